@@ -1,0 +1,18 @@
+"""Finds the parts of the package that run outside this interpreter."""
+
+import sys
+from importlib.util import find_spec
+
+from hiptrace.model.errors import HiptraceError
+
+
+def library_path(module: str) -> str:
+    spec = find_spec(module)
+    if spec is None or spec.origin is None:
+        raise HiptraceError(f"the library {module} was not built", "reinstall hiptrace with a C compiler")
+    return spec.origin
+
+
+def module_command(module: str, *arguments: object) -> list[str]:
+    """-P keeps the user's own files, such as a zmq.py, from being imported."""
+    return [sys.executable, "-P", "-m", module, *map(str, arguments)]

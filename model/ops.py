@@ -1,0 +1,155 @@
+"""What a program asked of the GPU. The numbers and strings here are part of the file format."""
+
+from enum import IntEnum, IntFlag, StrEnum
+from typing import NamedTuple
+
+from hiptrace.model.kernels import Kernel
+
+
+class OpKind(StrEnum):
+    LAUNCH = "launch"
+    COPY = "copy"
+    MEMSET = "memset"
+    ALLOCATE = "allocate"
+    FREE = "free"
+    SYNC = "sync"
+    CALL = "call"  # Any other call: one that was not decoded, or that failed.
+
+    @property
+    def moves_data(self) -> bool:
+        return self in (OpKind.LAUNCH, OpKind.COPY, OpKind.MEMSET)
+
+
+class MemoryKind(StrEnum):
+    DEVICE = "device"
+    PINNED = "pinned"
+    REGISTERED = "registered"
+    MANAGED = "managed"
+    POOLED = "pooled"
+    VIRTUAL = "virtual"
+    IMPORTED = "imported"
+    SYMBOL = "symbol"
+    TENSOR = "tensor"
+
+    @property
+    def host_visible(self) -> bool:
+        """Whether the host can write it without any op."""
+        return self in (MemoryKind.PINNED, MemoryKind.REGISTERED, MemoryKind.MANAGED)
+
+
+class Role(IntEnum):
+    REACHED = 0  # By a kernel, which may read it, write it, or neither.
+    SOURCE = 1
+    DESTINATION = 2
+    SUBJECT = 3  # What an allocation or a free is about.
+
+
+class Gap(IntFlag):
+    """Why an op's record holds less than everything."""
+
+    UNSELECTED = 1  # The user left it out, so no evidence is missing.
+    UNDECODED = 2
+    IN_FLIGHT = 4
+    NOT_WAITED = 8
+    UNREADABLE = 16
+    CAPTURE_OPEN = 32
+    POINTER_LIMIT = 64
+    SIZE_LIMIT = 128
+    WHOLE_GRAPH = 256
+    OTHER_PITCH = 512  # Never stored: a diff sets it.
+
+    @property
+    def reasons(self) -> list[str]:
+        return [GAP_REASONS[gap] for gap in GAP_REASONS if gap & self]
+
+
+GAP_REASONS = {
+    Gap.UNSELECTED: "outside the selection",
+    Gap.UNDECODED: "arguments not decoded",
+    Gap.IN_FLIGHT: "in flight when the recording ended",
+    Gap.NOT_WAITED: "still running at the deadline (see record --wait)",
+    Gap.UNREADABLE: "memory could not be read",
+    Gap.CAPTURE_OPEN: "ran while a graph was being captured",
+    Gap.POINTER_LIMIT: "more pointers than are followed",
+    Gap.SIZE_LIMIT: "digests only, past --max-size",
+    Gap.WHOLE_GRAPH: "in a graph that had to run whole",
+    Gap.OTHER_PITCH: "on rows of another pitch, which only --capture values can compare",
+}
+
+
+class Allocation(NamedTuple):
+    """A block of memory from its allocation to its free. A reused address gets a new id."""
+
+    id: int
+    address: int
+    size: int
+    kind: MemoryKind
+    device: int
+    name: str | None  # Of a symbol.
+    born: int | None  # How many ops came before it. None if it is older than the recording.
+
+
+class Site(NamedTuple):
+    """What the ops of a loop have in common. Streams and threads count from 0 in order of first use."""
+
+    id: int
+    kind: OpKind
+    call: str
+    kernel: Kernel | None
+    stream: int  # 0 is the null stream.
+    device: int
+    thread: int
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    shared: int
+    stack: int | None
+
+
+class Operand(NamedTuple):
+    """A region that an op can reach. A digest is None where that side was not captured."""
+
+    position: int
+    path: str  # arg2, arg0+24, arg1[3]+8, symbol params; src and dst for copies and memsets.
+    role: int  # A Role.
+    allocation: int | None  # None for ordinary host memory.
+    offset: int  # From the allocation's start.
+    size: int
+    parent: int | None  # The position of the operand that held the pointer; None for an argument.
+    held_at: int | None  # The pointer's byte offset in its parent, or in the op's `args`.
+    before: bytes | None
+    after: bytes | None
+    outside: bytes | None  # After an outside write: the region's digest when an op last saw it.
+
+
+class Op(NamedTuple):
+    number: int  # From 1 within its process.
+    site: Site
+    launch: int  # How many launches there have been, this op included.
+    occurrence: int  # For a launch, how many launches of this kernel name. Otherwise 0.
+    status: int | None  # The call's return code; None if it had not returned.
+    gaps: int  # A Gap.
+    start: int  # Nanoseconds since the recording began.
+    duration: int
+    args: bytes | None  # A launch's explicit arguments, each at its offset.
+    detail: str | None  # A JSON object; docs/format.md lists the keys.
+    marker: str | None  # The open ROCTx or NVTX ranges, outermost first, joined by "/".
+    operands: list[Operand]
+
+    @property
+    def name(self) -> str:
+        return self.site.kernel.name if self.site.kernel else self.site.call
+
+    @property
+    def window_launch(self) -> int:
+        """The launch that a range must include to select this op: its own, or else the next."""
+        return self.launch + (self.site.kind is not OpKind.LAUNCH)
+
+
+class Frame(NamedTuple):
+    """One line of a host call stack."""
+
+    binary: str | None  # None for Python code.
+    offset: int
+    function: str | None
+    file: str | None
+    line: int | None

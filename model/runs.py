@@ -1,0 +1,85 @@
+"""The context that a run keeps about itself and its processes."""
+
+import signal
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+HOST_DIGESTS = "digests were made on the host, which waits for each op"  # Starts a note. Diffs look for it.
+
+
+class Capture(StrEnum):
+    CALLS = "calls"
+    DIGESTS = "digests"
+    VALUES = "values"
+
+
+class EndKind(StrEnum):
+    OPEN = "open"  # Still being recorded, or the recorder died.
+    EXIT = "exit"
+    SIGNAL = "signal"
+    EXEC = "exec"
+    DETACHED = "detached"
+    LOST = "lost"  # The process went on after its recording failed.
+
+
+class Ending(NamedTuple):
+    kind: EndKind = EndKind.OPEN
+    code: int | None = None  # The exit status or signal, where it is known.
+
+    @property
+    def whole(self) -> bool:
+        """False if the recording was cut off."""
+        return self.kind in (EndKind.EXIT, EndKind.EXEC, EndKind.DETACHED)
+
+    def __str__(self) -> str:
+        if self.kind is EndKind.EXIT:
+            return f"exited with status {self.code}"
+        if self.kind is EndKind.SIGNAL:
+            names = {number.value: number.name for number in signal.Signals}
+            return f"cut off: killed by {names.get(self.code or 0, 'a signal')}"
+        return {
+            EndKind.OPEN: "cut off, or still being recorded",
+            EndKind.EXEC: "replaced by exec",
+            EndKind.DETACHED: "detached",
+            EndKind.LOST: "cut off: the recording stopped before the program did",
+        }[self.kind]
+
+
+class Device(NamedTuple):
+    ordinal: int
+    name: str
+    architecture: str
+    wave_size: int
+
+
+@dataclass
+class RunInfo:
+    command: list[str]
+    started: float = 0.0  # Unix time.
+    version: str = ""  # Of hiptrace.
+    capture: Capture = Capture.VALUES
+    attached: bool = False
+    kernel_patterns: list[str] = field(default_factory=list)
+    first_launch: int = 1
+    last_launch: int | None = None
+    fill: str | None = None  # "zero" or "nan"
+    rank: int | None = None  # Set where a launcher started one recorder for each rank.
+    world_size: int | None = None
+    ending: Ending = field(default_factory=Ending)
+    problems: list[str] = field(default_factory=list)  # Each is evidence missing from the run.
+
+
+@dataclass
+class ProcessInfo:
+    pid: int
+    command: list[str]
+    host: str = ""
+    rank: int | None = None
+    platform: str = "hip"  # or "cuda"
+    runtime_version: str = ""
+    devices: list[Device] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)
+    waited: bool = False  # Whether tracing made the program wait for the GPU.
+    notes: list[str] = field(default_factory=list)  # How recording changed the run. No evidence is missing.
+    ending: Ending = field(default_factory=Ending)

@@ -1,0 +1,61 @@
+"""The one syntax that picks processes, launches and kernels, for every verb."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from hiptrace.model.errors import HiptraceError
+from hiptrace.model.kernels import Kernel
+
+_RANGE = re.compile(r"\s*(?:([0-9]{0,18})\s*:)?\s*([0-9]{0,18})\s*")
+
+
+class LaunchRange(NamedTuple):
+    """Launches count from 1, and both ends are included."""
+
+    first: int = 1
+    last: int | None = None
+
+    def includes(self, launch: int) -> bool:
+        return self.first <= launch and (self.last is None or launch <= self.last)
+
+    def __str__(self) -> str:
+        return f"{self.first}:{self.last or ''}"
+
+
+def parse_launches(text: str) -> LaunchRange:
+    """`A:B`, `A:`, `:B`, or `N` for the first N."""
+    match = _RANGE.fullmatch(text)
+    if match and text.strip():
+        first, last = int(match[1] or 1), int(match[2]) if match[2] else None
+        if first >= 1 and (last is None or last >= first):
+            return LaunchRange(first, last)
+    raise HiptraceError(
+        f"{text[:80]!r} is not a range of launches",
+        "write A:B with 1 <= A <= B, A: for A onwards, or N for the first N",
+    )
+
+
+def process_numbers(ranks: Sequence[int | None]) -> list[int]:
+    """How --process names a run's processes: by rank where each has its own, or else by place from 0."""
+    known = [rank for rank in ranks if rank is not None]
+    return known if len(set(known)) == len(ranks) else list(range(len(ranks)))
+
+
+def bare_name(name: str) -> str:
+    """`void ns::scale<float>(float*, int)` becomes `ns::scale`."""
+    kept, depth = [], 0
+    for character in name.replace("(anonymous namespace)::", ""):
+        depth += character in "<("
+        if depth == 0:
+            kept.append(character)
+        depth -= character in ">)" and depth > 0
+    return "".join(kept).strip().removeprefix("void ")
+
+
+def kernel_matches(pattern: str, kernel: Kernel) -> bool:
+    """Whether a glob matches the symbol, or the name with or without its namespace and arguments."""
+    bare = bare_name(kernel.name)
+    forms = (kernel.name, kernel.name.removeprefix("void "), bare, bare.rpartition("::")[2], kernel.symbol)
+    return any(form == pattern or fnmatchcase(form, pattern) for form in forms)
