@@ -1,0 +1,52 @@
+"""Moves committed pages from the log to the file and the disk, while the writer takes the next rows."""
+
+import os
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+from hiptrace.store.engine import connect, driver_of
+
+_MAX_LOG_PAGES = 768
+_FLUSH_BYTES = 32 << 20
+
+
+class Drain:
+    def __init__(self, path: Path, descriptor: int) -> None:
+        self._connection, self._descriptor = connect(path, "mode=rw"), descriptor
+        self._driver = driver_of(self._connection)
+        self._driver.execute("PRAGMA synchronous = OFF")
+        self._threads = ThreadPoolExecutor(2)
+        self._checkpoint: Future[None] | None = None
+        self._flush: Future[None] | None = None
+        self._flushed_size = self._log_pages = 0
+
+    def after_commit(self, commit_pages: int) -> None:
+        self._log_pages += commit_pages
+        if self._log_pages > _MAX_LOG_PAGES:
+            # The log starts over only if it is empty as a transaction begins, so this one is waited for.
+            self._settle()
+            self._copy_log()
+            self._log_pages = 0
+        elif self._checkpoint is None or self._checkpoint.done():
+            self._settle()
+            self._checkpoint = self._threads.submit(self._copy_log)
+        size = os.fstat(self._descriptor).st_size
+        if size - self._flushed_size > _FLUSH_BYTES and (self._flush is None or self._flush.done()):
+            # Starts the disk on what is new, and gives what it has finished back to the program.
+            self._flush = self._threads.submit(
+                os.posix_fadvise, self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED
+            )
+            self._flushed_size = size
+
+    def close(self) -> None:
+        self._threads.shutdown()
+        self._connection.close()
+
+    def _settle(self) -> None:
+        """Raises what the last checkpoint met, such as a full disk."""
+        checkpoint, self._checkpoint = self._checkpoint, None
+        if checkpoint:
+            checkpoint.result()
+
+    def _copy_log(self) -> None:
+        self._driver.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()

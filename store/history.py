@@ -1,0 +1,217 @@
+"""Questions about a process's memory over time. Nothing is read until one is asked."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hiptrace.model.elements import Array
+from hiptrace.model.ops import Allocation, MemoryKind, Op, Operand, Role
+from hiptrace.model.spans import Span, merged, without
+from hiptrace.store.reader import Process
+from hiptrace.store.snapshots import Snapshots
+
+_WRITABLE = f"role IN ({Role.REACHED:d}, {Role.DESTINATION:d})"
+_HOST_VISIBLE = ", ".join(f"'{kind}'" for kind in MemoryKind if kind.host_visible)
+_VISIBLE = f"SELECT id FROM allocations WHERE process = ?1 AND kind IN ({_HOST_VISIBLE})"
+_TENANTS = 64
+_NEIGHBOUR_BYTES = 8192
+_REMEMBERED_ALLOCATIONS = 20_000
+_WRITES_EXAMINED = 2000
+
+
+class View(NamedTuple):
+    """Part of an allocation as some op saw it."""
+
+    offset: int
+    size: int
+    digest: bytes
+
+
+class _Beginnings:
+    """How each byte of an allocation was first seen, and what copies and memsets have covered."""
+
+    def __init__(self) -> None:
+        self.views: list[tuple[list[Span], View]] = []
+        self.seen: list[Span] = []
+        self.covered: list[Span] = []
+        self.unread = 0  # The first op not yet taken in.
+
+
+class History:
+    def __init__(self, process: Process, snapshots: Snapshots) -> None:
+        self._process, self._snapshots, self._fetch = process, snapshots, process.file.fetch
+        self._beginnings: defaultdict[int, _Beginnings] = defaultdict(_Beginnings)
+
+    @cached_property
+    def unseen_writes(self) -> dict[int, Span]:
+        """For each allocation, the first and last op that could write it and was not captured."""
+        if not self._process.gaps:
+            return {}
+        query = (
+            "SELECT allocation, min(op), max(op) FROM operands"
+            f" WHERE process = ? AND after IS NULL AND {_WRITABLE} GROUP BY allocation"
+        )
+        return {row[0]: (row[1], row[2]) for row in self._fetch(query, (self._process.id,))}
+
+    @cached_property
+    def pointer_holders(self) -> set[int]:
+        """The allocations in which pointers were found."""
+        query = (
+            "SELECT DISTINCT holder.allocation FROM operands AS held JOIN operands AS holder"
+            " ON (holder.process, holder.op, holder.position) = (held.process, held.op, held.parent)"
+            " WHERE held.process = ? AND held.parent IS NOT NULL"
+        )
+        return {row[0] for row in self._fetch(query, (self._process.id,))}
+
+    @cached_property
+    def host_visible(self) -> Array:
+        """The allocations that the host can read and write without any op."""
+        return np.array(self._fetch(_VISIBLE, (self._process.id,)), np.int64).ravel()
+
+    def first_refill(self) -> Op | None:
+        """The first op to find that the host had rewritten memory which an earlier op could read."""
+        if not self._fetch(f"{_VISIBLE} LIMIT 1", (self._process.id,)):
+            return None
+        query = (
+            "SELECT min(op) FROM (SELECT op, before, outside,"
+            " min(op) OVER (PARTITION BY allocation) AS first,"
+            " lag(ifnull(after, before)) OVER (PARTITION BY allocation, offset, size ORDER BY op) AS last,"
+            f" max(role = {Role.DESTINATION:d}) OVER (PARTITION BY allocation) AS copied_to FROM operands"
+            f" WHERE process = ?1 AND role != {Role.SUBJECT:d} AND allocation IN ({_VISIBLE}))"
+            " WHERE op > first AND (outside IS NOT NULL OR (before != last AND NOT copied_to))"
+        )
+        number = self._fetch(query, (self._process.id,))[0][0]
+        return None if number is None else self._process.op(number)
+
+    @cached_property
+    def _addresses(self) -> Array:
+        """Rows of id, start, stop and birth, oldest first."""
+        query = (
+            "SELECT id, address, address + size, ifnull(born, -1) FROM allocations"
+            " WHERE process = ? AND id > ? ORDER BY id LIMIT 16384"
+        )
+        pages = [np.array([[0, 0, 0, 0]], np.int64)]
+        with self._process.file.checked():
+            while rows := self._fetch(query, (self._process.id, int(pages[-1][-1, 0]))):
+                pages.append(np.array(rows, np.int64))
+        table = np.concatenate(pages)[1:]
+        return table[np.argsort(table[:, 3], kind="stable")]
+
+    @cached_property
+    def _address_edges(self) -> Array:
+        spans = merged(
+            (start, stop + 1) for start, stop in np.unique(self._addresses[:, 1:3], axis=0).tolist()
+        )
+        return np.array(spans, np.int64).ravel()
+
+    def are_addresses(self, words: Array) -> Array:
+        """Which of these signed words point into, or just past, memory that was ever allocated."""
+        return np.searchsorted(self._address_edges, words, side="right") % 2 == 1  # type: ignore[no-any-return]
+
+    def tenants(self, address: int, op: int) -> list[Allocation]:
+        """The allocations that held an address before op number `op`, the latest first."""
+        ids, starts, stops, births = self._addresses.T
+        inside = (starts <= address) & (births < op)
+        found = ids[inside & (address < stops)]
+        found = found if len(found) else ids[inside & (address == stops)]
+        return [self._process.allocation(tenant) for tenant in found[::-1][:_TENANTS].tolist()]
+
+    def overrun_suspect(self, allocation: int, op: int) -> Op | None:
+        """The last launch before number `op` to write the very end of the block just below an allocation."""
+        address = self._process.allocation(allocation).address
+        ids, _, stops, births = self._addresses.T
+        near = ((stops <= address) & (stops > address - _NEIGHBOUR_BYTES) & (births < op)).nonzero()[0][::-1]
+        if len(near) == 0:
+            return None
+        below = self._process.allocation(int(ids[near[stops[near].argmax()]]))
+        writer = self.last_writer(below.id, max(below.size - 8, 0), below.size, op)
+        return writer[0] if writer and writer[0].site.kernel else None
+
+    def written(self, allocation: int, start: int, content: Array, op: int) -> Array:
+        """Which bytes of `content`, found at `start` by op number `op`, were written since the allocation."""
+        known, stop = self._beginnings_of(allocation, op), start + len(content)
+        written = np.zeros(len(content), bool)
+        for spans, view in known.views:
+            for low, high in ((max(low, start), min(high, stop)) for low, high in spans):
+                if low < high:
+                    first = self._snapshots.get(view.digest, view.size)
+                    now = content[low - start : high - start]
+                    changed = first is None or now != first.read(low - view.offset, high - view.offset)
+                    written[low - start : high - start] = changed
+        for low, high in known.covered:
+            written[max(low - start, 0) : max(high - start, 0)] = True
+        return written
+
+    def has_birth_snapshot(self, allocation: int) -> bool:
+        born = self._process.allocation(allocation).born
+        op = None if born is None else self._process.op(born + 1)
+        return bool(op and any(o.role == Role.SUBJECT and o.after for o in op.operands))
+
+    def _beginnings_of(self, allocation: int, op: int) -> _Beginnings:
+        if len(self._beginnings) > _REMEMBERED_ALLOCATIONS:
+            self._beginnings.clear()
+        known = self._beginnings[allocation]
+        first = known.unread or self._process.allocation(allocation).born or 0
+        known.unread = max(first, op)
+        query = (
+            "SELECT min(op), role, offset, size, iif(role = ?, after, before) FROM operands WHERE process = ?"
+            " AND op BETWEEN ? AND ? AND allocation = ? GROUP BY role, offset, size ORDER BY 1"
+        )
+        covered = []
+        for _, role, offset, size, digest in self._fetch(
+            query, (int(Role.SUBJECT), self._process.id, first, op - 1, allocation)
+        ):
+            if digest is None and role in (Role.DESTINATION, Role.REACHED):  # Copied to, or not captured.
+                covered.append((offset, offset + size))
+            elif digest is not None and (new := without([(offset, offset + size)], known.seen)):
+                known.views.append((new, View(offset, size, digest)))
+                known.seen = merged([*known.seen, *new])
+        known.covered = merged([*known.covered, *covered])
+        return known
+
+    def was_reached_below(self, operand: Operand, op: int) -> bool:
+        """Whether a launch up to number `op` had a lower pointer into the same allocation."""
+        query = (
+            "SELECT 1 FROM operands WHERE process = ? AND op <= ? AND allocation = ? AND offset < ?"
+            f" AND role = {Role.REACHED:d} LIMIT 1"
+        )
+        return bool(self._fetch(query, (self._process.id, op, operand.allocation, operand.offset)))
+
+    def last_use(self, allocation: int, offset: int) -> Op | None:
+        """The last op that could write that byte of an allocation."""
+        query = (
+            f"SELECT op FROM operands WHERE process = ? AND allocation = ? AND {_WRITABLE}"
+            " AND ? BETWEEN offset AND offset + size - 1 ORDER BY op DESC LIMIT 1"
+        )
+        rows = self._fetch(query, (self._process.id, allocation, offset))
+        return self._process.op(rows[0][0]) if rows else None
+
+    def last_writer(self, allocation: int, start: int, stop: int, op: int) -> tuple[Op, bool] | None:
+        """The last op before number `op` to write these bytes, and whether it did so in an earlier tenant."""
+        address = self._process.allocation(allocation).address
+        tenants = {tenant.id: tenant for tenant in self.tenants(address + start, op)}
+        for number, tenant, offset, size, before, after in self._writes(list(tenants), op):
+            shift = address - tenants[tenant].address - offset
+            low, high = max(start + shift, 0), min(stop + shift, size)
+            if low >= high:
+                continue
+            old, new = self._snapshots.get(before, size), self._snapshots.get(after, size)
+            unchanged = old and new and np.array_equal(old.read(low, high), new.read(low, high))
+            if not unchanged and (writer := self._process.op(number)):
+                return writer, tenant != allocation
+        return None
+
+    def _writes(self, allocations: list[int], op: int) -> Iterator[tuple[int, int, int, int, bytes, bytes]]:
+        query = (
+            "SELECT op, allocation, offset, size, before, after FROM operands WHERE process = ? AND op < ?"
+            f" AND allocation IN ({', '.join('?' * len(allocations))}) AND {_WRITABLE}"
+            " AND after IS NOT before ORDER BY op DESC LIMIT ?"
+        )
+        for limit in (16, _WRITES_EXAMINED):  # The first query usually spares a scan of the whole run.
+            rows = self._fetch(query, (self._process.id, op, *allocations, limit))
+            yield from rows
+            if len(rows) < limit:
+                break

@@ -1,0 +1,240 @@
+"""Reads a run: one file, or a folder with one file for each rank."""
+
+import json
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import sqlalchemy as sql
+
+from hiptrace.model.errors import HiptraceError
+from hiptrace.model.kernels import Kernel
+from hiptrace.model.ops import Allocation, Frame, Gap, MemoryKind, Op, Operand, OpKind, Site
+from hiptrace.model.paths import PathLike, rank_files, with_suffix
+from hiptrace.model.rows import Row, parse_kernel, parse_process
+from hiptrace.model.runs import ProcessInfo
+from hiptrace.store import schema
+from hiptrace.store.file import RunFile
+from hiptrace.store.validation import check_numbering, check_rows, well_typed
+
+_PAGE_OPS = 1024
+_TRIPPED = (ArithmeticError, AssertionError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
+
+
+class GapCount(NamedTuple):
+    site: Site
+    gaps: Gap
+    ops: int
+
+
+class Process:
+    """The ops of one process. `file` holds the bytes that their digests name."""
+
+    def __init__(self, file: RunFile, process_id: int, info: ProcessInfo) -> None:
+        self.file, self.id, self.info = file, process_id, info
+        self.site = lru_cache(maxsize=65536)(self._site)
+        self.allocation = lru_cache(maxsize=65536)(self._allocation)
+        last = "SELECT number, launch FROM ops WHERE process = ? ORDER BY number DESC LIMIT 1"
+        self.last_op: int
+        self.launches: int
+        self.last_op, self.launches = (file.fetch(last, (process_id,)) or [(0, 0)])[0]
+        with file.checked():
+            check_numbering(file.fetch, process_id, self.last_op)
+
+    @cached_property
+    def first_op(self) -> int:
+        """More than 1 in a slice."""
+        return self.file.fetch("SELECT min(number) FROM ops WHERE process = ?", (self.id,))[0][0] or 1
+
+    @cached_property
+    def kernels(self) -> dict[int, Kernel]:
+        rows = self.file.select(sql.select(schema.kernels).where(schema.kernels.c.process == self.id))
+        with self.file.checked():
+            return {row[1]: well_typed(parse_kernel(*row[2:])) for row in rows}
+
+    @cached_property
+    def gaps(self) -> list[GapCount]:
+        """The ops that hold less than everything, counted by site."""
+        query = "SELECT site, gaps, count(*) FROM ops WHERE process = ? AND gaps != 0 GROUP BY site, gaps"
+        with self.file.checked():
+            return [
+                GapCount(self.site(s), Gap(g), count) for s, g, count in self.file.fetch(query, (self.id,))
+            ]
+
+    def site_counts(self) -> Iterator[tuple[Site, int]]:
+        query = "SELECT site, count(*) FROM ops WHERE process = ? GROUP BY site"
+        return ((self.site(site), count) for site, count in self.file.fetch(query, (self.id,)))
+
+    def ops(self, first: int = 1, last: int | None = None) -> Iterator[Op]:
+        """The ops numbered `first` to `last`, in order. A cut-off run may lack some numbers."""
+        last = self.last_op if last is None else min(last, self.last_op)
+        while first <= last and (page := self._page(first, last)):
+            yield from page
+            first = page[-1].number + 1
+
+    def op(self, number: int) -> Op | None:
+        return next(self.ops(number, number), None)
+
+    def op_of_launch(self, launch: int) -> int:
+        """The number of that launch's op; past the last launch, one more than the last op."""
+        query = "SELECT launch FROM ops WHERE process = ? AND number >= ? ORDER BY number LIMIT 1"
+        numbers = range(1, self.last_op + 1)
+        return 1 + bisect_left(numbers, launch, key=lambda n: int(self.file.fetch(query, (self.id, n))[0][0]))
+
+    def launch(self, launch: int) -> Op | None:
+        number = self.op_of_launch(launch)
+        op = self.op(number)
+        return op if op and op.launch == launch and op.site.kind is OpKind.LAUNCH else None
+
+    def allocations(self) -> Iterator[Allocation]:
+        query = "SELECT * FROM allocations WHERE process = ? AND id > ? ORDER BY id LIMIT 4096"
+        last = 0
+        while rows := self.file.fetch(query, (self.id, last)):
+            yield from map(self._parse_allocation, rows)
+            last = rows[-1][1]
+
+    def stack(self, stack_id: int | None) -> list[Frame]:
+        """Innermost first: the native frames, then any Python frames."""
+        if stack_id is None:
+            return []
+        with self.file.checked():
+            frame_ids = json.loads(self._row(schema.stacks, stack_id)[2])
+            return [Frame(*self._row(schema.frames, frame)[2:]) for frame in frame_ids]
+
+    def _row(self, table: sql.Table, row_id: int) -> Row:
+        rows = self.file.fetch(f"SELECT * FROM {table.name} WHERE process = ? AND id = ?", (self.id, row_id))
+        with self.file.checked():
+            if not rows:
+                raise ValueError(f"row {row_id} of {table.name} is missing")
+        return rows[0]
+
+    def _site(self, site_id: int) -> Site:
+        _, _, kind, call, kernel_id, stream, device, thread, *shape, shared, stack = self._row(
+            schema.sites, site_id
+        )
+        with self.file.checked():
+            kernel = None if kernel_id is None else self.kernels[kernel_id]
+            grid, block = (shape[0], shape[1], shape[2]), (shape[3], shape[4], shape[5])
+            return Site(
+                site_id, OpKind(kind), call, kernel, stream, device, thread, grid, block, shared, stack
+            )
+
+    def _allocation(self, allocation_id: int) -> Allocation:
+        return self._parse_allocation(self._row(schema.allocations, allocation_id))
+
+    def _parse_allocation(self, row: Row) -> Allocation:
+        _, allocation_id, address, size, kind, device, name, born = row
+        with self.file.checked():
+            return Allocation(allocation_id, address, size, MemoryKind(kind), device, name, born)
+
+    def _page(self, first: int, last: int) -> list[Op]:
+        rows = self.file.fetch(
+            "SELECT * FROM ops WHERE process = ? AND number BETWEEN ? AND ? ORDER BY number LIMIT ?",
+            (self.id, first, last, _PAGE_OPS),
+        )
+        if not rows:
+            return []
+        operand_rows = self.file.fetch(
+            "SELECT * FROM operands WHERE process = ? AND op BETWEEN ? AND ? ORDER BY op, position",
+            (self.id, first, rows[-1][1]),
+        )
+        with self.file.checked():
+            ops = {row[1]: Op._make((row[1], self.site(row[2]), *row[3:], [])) for row in rows}
+            for row in operand_rows:
+                ops[row[1]].operands.append(Operand._make(row[2:]))
+        return list(ops.values())
+
+
+class Run:
+    """`name` is a file, a folder of files, or either without its suffix."""
+
+    def __init__(self, name: PathLike) -> None:
+        self.path = locate(name)
+        self.files = [RunFile(path) for path in _files_of(self.path)]
+        self.info = self.files[0].info
+        self.processes: list[Process] = []
+        for file in self.files:
+            with file.checked():
+                rows = file.select(sql.select(schema.processes).order_by(schema.processes.c.id))
+                self.processes += [
+                    Process(file, number, well_typed(parse_process(info))) for number, info in rows
+                ]
+        self.processes.sort(key=lambda process: (process.info.rank is None, process.info.rank or 0))
+
+    @property
+    def launches(self) -> int:
+        return sum(process.launches for process in self.processes)
+
+    @property
+    def problems(self) -> list[str]:
+        """Why the run as a whole is incomplete. Gaps in single ops are in `Process.gaps`."""
+        found = [problem for file in self.files for problem in file.info.problems]
+        endings = [str(file.info.ending) for file in self.files if not file.info.ending.whole]
+        for process in self.processes:
+            if not process.info.ending.whole and str(process.info.ending) not in endings:
+                rank = process.info.rank
+                who = f"process {process.info.pid}" if rank is None else f"rank {rank}"
+                found.append(f"{who} was {process.info.ending}")
+        if len({file.info.world_size for file in self.files}) > 1:
+            found.append("its files come from jobs of different sizes")
+        if absent := self._absent_ranks():
+            found.append(f"no recording of rank {', '.join(map(str, absent[:8]))}{'...' * (len(absent) > 8)}")
+        return list(dict.fromkeys([*(f"the run was {ending}" for ending in endings), *found]))
+
+    @property
+    def complete(self) -> bool:
+        return not self.problems
+
+    def close(self) -> None:
+        for file in self.files:
+            file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, traceback: object) -> None:
+        """Rows are trusted for speed. If reading them went wrong, see whether they are to blame."""
+        try:
+            if isinstance(error, _TRIPPED):
+                for file in self.files:
+                    with file.checked():
+                        check_rows(file.fetch)
+        finally:
+            self.close()
+
+    def _absent_ranks(self) -> list[int]:
+        expected = min(max((file.info.world_size or 0 for file in self.files), default=0), 1 << 20)
+        return sorted(set(range(expected)) - {file.info.rank for file in self.files})
+
+
+def locate(name: PathLike) -> Path:
+    given, suffixed = Path(name), with_suffix(name)
+    # `app` may be the program and `app.hiptrace` its run.
+    if suffixed.exists() and not _looks_like_run(given):
+        return suffixed
+    if given.exists():
+        return given
+    raise HiptraceError(f"there is no run at {given}", "check the path, or make one with `hiptrace record`")
+
+
+def _looks_like_run(path: Path) -> bool:
+    try:
+        if path.is_dir():
+            return bool(rank_files(path))
+        with open(path, "rb") as file:
+            return file.read(6) == b"SQLite"
+    except OSError:
+        return False
+
+
+def _files_of(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    files = rank_files(path)
+    if not files:
+        raise HiptraceError(
+            f"{path} is a folder with no rank files in it", "name a run; `hiptrace ls` lists them"
+        )
+    return files

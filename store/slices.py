@@ -1,0 +1,109 @@
+"""Copies a window of launches into a run of its own."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from hiptrace.model.digest import CHUNK_BYTES
+from hiptrace.model.ops import Role
+from hiptrace.model.rows import Row, Table, process_row, run_row
+from hiptrace.model.selectors import LaunchRange
+from hiptrace.store import schema
+from hiptrace.store.reader import Process, Run
+from hiptrace.store.writer import RunWriter
+
+_BATCH_OPS = 4096
+
+
+def op_numbers(process: Process, launches: LaunchRange) -> range:
+    """The window's launches, with the copies that lead up to the first and follow the last."""
+    first = process.op_of_launch(launches.first - 1) + 1 if launches.first > 1 else 1
+    stop = process.last_op + 1 if launches.last is None else process.op_of_launch(launches.last + 1)
+    return range(first, stop)
+
+
+def write_slice(run: Run, processes: list[Process], launches: LaunchRange, path: Path) -> None:
+    """One file, even from a folder of ranks. Ops and launches keep their numbers."""
+    info = replace(
+        run.info,
+        first_launch=launches.first,
+        last_launch=launches.last,
+        rank=None,
+        world_size=None,
+        problems=run.problems,
+    )
+    writer = RunWriter(path)
+    try:
+        writer.add(Table.RUN, [run_row(info)])
+        for number, process in enumerate(processes, 1):
+            writer.add(Table.PROCESSES, [process_row(number, process.info)])
+            _ProcessCopy(process, number, writer).copy(op_numbers(process, launches))
+    except BaseException:
+        writer.abandon()
+        raise
+    writer.close()
+
+
+class _ProcessCopy:
+    def __init__(self, process: Process, new_id: int, writer: RunWriter) -> None:
+        self._process, self._new_id, self._writer = process, new_id, writer
+        self._sites: set[int] = set()
+        self._allocations: set[int] = set()
+        self._digests: set[bytes] = set()
+
+    def copy(self, numbers: range) -> None:
+        for first in numbers[::_BATCH_OPS]:
+            self._copy_ops(first, min(first + _BATCH_OPS, numbers.stop) - 1)
+        self._copy_allocations(numbers.start)
+        sites = [self._process.site(site) for site in self._sites]
+        kernels = {site.kernel for site in sites}
+        self._copy_by_id(Table.SITES, self._sites)
+        self._copy_by_id(Table.KERNELS, {i for i, k in self._process.kernels.items() if k in kernels})
+        stacks = self._copy_by_id(Table.STACKS, {site.stack for site in sites if site.stack is not None})
+        with self._process.file.checked():
+            self._copy_by_id(Table.FRAMES, {frame for row in stacks for frame in json.loads(row[2])})
+
+    def _copy_ops(self, first: int, last: int) -> None:
+        self._sites.update(row[2] for row in self._copy(Table.OPS, "number BETWEEN ? AND ?", first, last))
+        for row in self._copy(Table.OPERANDS, "op BETWEEN ? AND ?", first, last):
+            allocation, _, size, _, _, *digests = row[5:]
+            if allocation is not None:
+                self._allocations.add(allocation)
+            for digest in set(filter(None, digests)) - self._digests:
+                self._copy_content(digest, size)
+        self._writer.commit()
+
+    def _copy_content(self, digest: bytes, size: int) -> None:
+        chunks = self._process.file.chunks(digest, size) or []
+        for chunk in chunks:
+            if chunk.digest not in self._digests:
+                self._writer.add(Table.CHUNKS, [(chunk.digest, self._process.file.read_chunk(chunk))])
+                self._digests.add(chunk.digest)
+        if chunks and size > CHUNK_BYTES:
+            self._writer.add(Table.CHUNK_LISTS, [(digest, b"".join(chunk.digest for chunk in chunks))])
+        self._digests.add(digest)
+
+    def _copy_allocations(self, first_op: int) -> None:
+        """Memory that an earlier op may have written becomes older than the recording."""
+        query = (
+            "SELECT DISTINCT allocation FROM operands WHERE process = ? AND op < ? AND role IN (?, ?)"
+            " AND (after IS NULL OR before IS NOT after)"
+        )
+        arguments = (self._process.id, first_op, Role.REACHED, Role.DESTINATION)
+        written = {allocation for (allocation,) in self._process.file.fetch(query, arguments)}
+        # An op with a gap may have written anything.
+        unseen = bool(self._process.gaps)
+        for allocation in map(self._process.allocation, self._allocations):
+            born = allocation.born
+            if born is not None and born < first_op - 1 and (unseen or allocation.id in written):
+                allocation = allocation._replace(born=None)
+            self._writer.add(Table.ALLOCATIONS, [(self._new_id, *allocation)])
+
+    def _copy_by_id(self, table: Table, ids: set[int]) -> list[Row]:
+        return [row for row_id in sorted(ids) for row in self._copy(table, "id = ?", row_id)]
+
+    def _copy(self, table: Table, condition: str, *values: int) -> list[Row]:
+        query = f"SELECT * FROM {schema.TABLES[table].name} WHERE process = ? AND {condition}"
+        rows = self._process.file.fetch(query, (self._process.id, *values))
+        self._writer.add(table, [(self._new_id, *row[1:]) for row in rows])
+        return rows

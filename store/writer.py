@@ -1,0 +1,159 @@
+"""Writes one run's file."""
+
+import contextlib
+import itertools
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from types import NoneType
+
+import sqlalchemy as sql
+import zstandard
+
+from hiptrace.model.digest import CHUNK_BYTES, chunk_bounds, digest_of, join_digests
+from hiptrace.model.rows import Row, Table, parse_run
+from hiptrace.store import schema
+from hiptrace.store.draining import Drain
+from hiptrace.store.engine import connect, driver_of
+
+_PAGE_BYTES = 65536
+_SAMPLE_BYTES = 2048
+_REMEMBERED_DIGESTS = 200_000
+_MAX_LIVE_INDEX_ROWS = 100_000
+
+# These change nothing, but sqlite3's fruitless search for them would take much of an insert's time.
+sqlite3.register_adapter(bytes, bytes)
+sqlite3.register_adapter(NoneType, dict[None, None]().get)
+
+
+class RunWriter:
+    """Rows become visible at each `commit`. The file must be empty or absent."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # Held to the end, since closing any descriptor of the file would drop SQLite's locks on it.
+        self._file = open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb", buffering=0)  # noqa: SIM115
+        self._committed_size = self._committed_changes = self._chunk_count = 0
+        self._connection = connect(path, "mode=rw")
+        self._driver = driver_of(self._connection)
+        self._compressor = zstandard.ZstdCompressor(level=-1)
+        self._recent: set[bytes] = set()
+        self._inserts = {
+            table: f"INSERT OR REPLACE INTO {stored.name} VALUES ({', '.join('?' * len(stored.columns))})"
+            for table, stored in schema.TABLES.items()
+        }
+        # Without fsync the file survives the death of any process. `close` makes it survive the machine's.
+        for pragma in (
+            f"page_size = {_PAGE_BYTES}",
+            "synchronous = OFF",
+            "journal_mode = WAL",
+            "cache_size = -8192",
+        ):
+            self._driver.execute(f"PRAGMA {pragma}")
+        self._driver.execute("PRAGMA wal_autocheckpoint = 0")
+        self._drain = Drain(path, self._file.fileno())
+        self._driver.execute("BEGIN")
+        self._driver.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
+        self._driver.execute(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
+        schema.metadata.create_all(self._connection, checkfirst=False)
+        self._driver.execute(schema.OP_LIST_VIEW)
+
+    def add(self, table: Table, rows: Sequence[Row]) -> None:
+        """Rows are as in the schema, except that a chunk is (digest, bytes)."""
+        stored: Iterable[Row] = rows
+        if table is Table.CHUNKS:
+            stored = [
+                (digest, schema.RAW, data) if len(data) < 2 * _SAMPLE_BYTES else self._encode(digest, data)
+                for digest, data in self._unseen(rows)
+            ]
+        elif table is Table.CHUNK_LISTS:
+            stored = self._unseen(rows)
+        if not self._driver.in_transaction:
+            self._driver.execute("BEGIN")
+        self._driver.executemany(self._inserts[table], stored)
+
+    def add_content(self, content: bytes) -> bytes:
+        """Stores a region and returns its digest."""
+        bounds = chunk_bounds(len(content))
+        pieces = [content[start:stop] for start, stop in itertools.pairwise(bounds)]
+        rows = [(digest_of(piece), piece) for piece in pieces]
+        self.add(Table.CHUNKS, rows)
+        listed = b"".join(digest for digest, _ in rows)
+        if len(rows) > 1:
+            self.add(Table.CHUNK_LISTS, [(join_digests(listed), listed)])
+        return join_digests(listed)
+
+    @property
+    def size(self) -> int:
+        return int(self._driver.execute("PRAGMA page_count").fetchone()[0]) * _PAGE_BYTES
+
+    def commit(self) -> None:
+        self._driver.commit()
+        # SQLite can lose pages if a checkpoint of an empty log meets a write that restarts it.
+        if self._driver.total_changes == self._committed_changes:
+            return
+        self._committed_changes = self._driver.total_changes
+        pages, self._committed_size = (self.size - self._committed_size) // _PAGE_BYTES, self.size
+        self._drain.after_commit(pages + len(self._inserts))  # The last page of each table is written again.
+        self._keep_index_if_cheap()
+
+    def roll_back(self) -> None:
+        self._driver.rollback()
+
+    def close(self) -> None:
+        try:
+            self._driver.commit()
+            self._drain.close()
+            for table in schema.CONTENT_TABLES:
+                self._index(table)
+            # A reader that holds the file keeps it in WAL mode, which does no harm.
+            self._driver.execute("PRAGMA busy_timeout = 200")
+            with contextlib.suppress(sqlite3.OperationalError):
+                self._driver.execute("PRAGMA journal_mode = DELETE")
+            for (info,) in self._driver.execute("SELECT info FROM run").fetchall():
+                with contextlib.suppress(OSError, OverflowError):
+                    os.utime(self._file.fileno(), (time.time(), schema.seal_of(parse_run(info).started)))
+            os.fsync(self._file.fileno())
+        finally:
+            self.abandon()
+
+    def abandon(self) -> None:
+        """Closes the file with what was last committed."""
+        self._drain.close()
+        self._connection.close()
+        self._file.close()
+
+    def _keep_index_if_cheap(self) -> None:
+        """Keeping an index of a few large chunks costs less than reading them back to build it at the end."""
+        if self._chunk_count > _MAX_LIVE_INDEX_ROWS:
+            self._driver.execute(f"DROP INDEX IF EXISTS {schema.digest_index(schema.chunks)}")
+        elif self._committed_size > max(16 << 20, self._chunk_count * CHUNK_BYTES // 4):
+            self._index(schema.chunks)
+
+    def _unseen(self, rows: Sequence[Row]) -> list[Row]:
+        if len(self._recent) > _REMEMBERED_DIGESTS:
+            self._recent.clear()  # `_index` removes any repeats that this lets through.
+        fresh = {row[0]: row for row in rows if row[0] not in self._recent}
+        self._recent.update(fresh)
+        self._chunk_count += len(fresh)
+        return list(fresh.values())
+
+    def _encode(self, digest: bytes, data: bytes) -> Row:
+        # Most float data does not shrink, which a sample shows at a fraction of the cost.
+        middle = len(data) // 2
+        if len(self._compressor.compress(data[middle : middle + _SAMPLE_BYTES])) < _SAMPLE_BYTES * 0.75:
+            packed = self._compressor.compress(data)
+            if len(packed) < len(data):
+                return digest, schema.ZSTD, packed
+        return digest, schema.RAW, data
+
+    def _index(self, table: sql.Table) -> None:
+        create = f"CREATE UNIQUE INDEX IF NOT EXISTS {schema.digest_index(table)} ON {table.name} (digest)"
+        try:
+            self._driver.execute(create)
+        except sqlite3.IntegrityError:
+            firsts = f"SELECT min(rowid) FROM {table.name} GROUP BY digest"
+            self._driver.execute(f"DELETE FROM {table.name} WHERE rowid NOT IN ({firsts})")
+            self._driver.execute(create)
