@@ -1,0 +1,1 @@
+"""Gets into a process, hooks it, and sends what it sees."""

@@ -1,0 +1,103 @@
+"""The recorder's end of the memory that it shares with an agent. See native/channel.h."""
+
+import ctypes
+import fcntl
+import mmap
+import os
+import platform
+from enum import IntEnum
+from typing import Any
+
+import msgpack
+
+from hiptrace.model.errors import HiptraceError
+
+LAYOUT = 1
+HEADER_BYTES, MAILBOX_BYTES, RING_BYTES = 4096, 1 << 20, 32 << 20
+_RING = HEADER_BYTES + MAILBOX_BYTES
+_FUTEX_WAIT, _FUTEX_WAKE = 0, 1
+_SYS_FUTEX = {"x86_64": 202, "aarch64": 98}.get(platform.machine(), -1)
+_libc = ctypes.CDLL(None)
+
+
+class State(IntEnum):
+    IDLE = 0
+    RECORDING = 1
+    STOPPING = 2  # Ops that have begun may finish.
+    ABANDONED = 3
+
+
+_FIELDS = """layout state session process capture first_launch last_launch stop_after_window fill attached
+    wait_ns stall_ns recorder_pid heartbeat tail stored value_limit answered answer_size
+    accepted_session start head doorbell asked question_size
+    unfinished_ops launches waited split_graphs size_limited ending exit_status"""
+
+
+class Header(ctypes.Structure):
+    _fields_ = (*((name, ctypes.c_uint64) for name in _FIELDS.split()), ("batch_ends", ctypes.c_uint64 * 33))
+
+
+class Channel:
+    def __init__(self, pid: int, descriptor: int) -> None:
+        self._file = os.open(f"/proc/{pid}/fd/{descriptor}", os.O_RDWR)
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(self._file)
+            raise HiptraceError(
+                f"process {pid} is being recorded already", "stop that recording first"
+            ) from None
+        self._memory = mmap.mmap(self._file, _RING + RING_BYTES)
+        self.header = Header.from_buffer(self._memory)
+        self._doorbell = ctypes.byref(self.header, Header.doorbell.offset)
+        if self.header.layout != LAYOUT:
+            raise HiptraceError(
+                f"process {pid} holds the agent of another hiptrace version", "use that version"
+            )
+
+    def close(self) -> None:
+        """The memory goes with the last reference to it, so the header is swapped for a copy."""
+        fcntl.flock(self._file, fcntl.LOCK_UN)
+        os.close(self._file)
+        self.header = Header.from_buffer_copy(self.header)
+        self._doorbell = ctypes.byref(self.header, Header.doorbell.offset)
+        del self._memory
+
+    @property
+    def joined(self) -> bool:
+        """Whether the agent has taken up the latest settings."""
+        return bool(self.header.accepted_session == self.header.session)
+
+    def wait_for_doorbell(self, last_seen: int, seconds: float) -> None:
+        timeout = (ctypes.c_long * 2)(0, int(seconds * 1e9))
+        _libc.syscall(_SYS_FUTEX, self._doorbell, _FUTEX_WAIT, ctypes.c_uint32(last_seen), timeout)
+
+    def ring_doorbell(self) -> None:
+        _libc.syscall(_SYS_FUTEX, self._doorbell, _FUTEX_WAKE, 1)
+
+    def batch_end(self, start: int, head: int) -> int | None:
+        """Small batches stay in the processor's cache, and in memory that the collector reuses."""
+        return min((end for end in self.header.batch_ends if start < end <= head), default=None)
+
+    def view(self, start: int, stop: int) -> list[memoryview]:
+        """The ring between two positions: in two parts where it wraps around."""
+        ring, first = memoryview(self._memory)[_RING:], start % RING_BYTES
+        size = min(stop - start, RING_BYTES)
+        if first + size <= RING_BYTES:
+            return [ring[first : first + size]]
+        return [ring[first:], ring[: first + size - RING_BYTES]]
+
+    def question(self) -> list[Any]:
+        size = min(self.header.question_size, MAILBOX_BYTES)
+        return list(
+            msgpack.unpackb(
+                self._memory[HEADER_BYTES : HEADER_BYTES + size], unicode_errors="surrogateescape"
+            )
+        )
+
+    def answer(self, number: int, content: bytes) -> None:
+        content = content if len(content) <= MAILBOX_BYTES else b""
+        self._memory[HEADER_BYTES : HEADER_BYTES + len(content)] = content
+        self.header.answer_size = len(content)
+        os.sched_yield()  # A barrier, for processors that reorder stores.
+        self.header.answered = number

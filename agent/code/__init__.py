@@ -1,0 +1,1 @@
+"""Reads GPU code objects and host binaries."""

@@ -1,0 +1,16 @@
+"""How much the parsers accept. Each limit is well above what real programs bring."""
+
+MAX_NAME_BYTES = 64 << 10  # Composable Kernel's mangled names reach a few KiB.
+MAX_BUNDLE_BYTES = 8 << 30  # Decompressed, with every architecture. It is streamed, never held.
+MAX_BUNDLE_ENTRIES = 1024
+MAX_OBJECT_BYTES = 2 << 30  # One code object. A large one lives in a temporary file.
+MAX_TABLE_BYTES = 256 << 20  # Anything read in one piece: metadata, a symbol table, a function.
+MAX_ARGUMENT_BYTES = 1 << 20
+MAX_PARAMETERS = 8192
+MAX_TYPE_DEPTH = 12
+MAX_TYPE_NODES = 2000  # In the debug type of one parameter.
+SEARCH_SECONDS = 5.0  # For one search of a process's memory or libraries.
+
+
+class UnreadableError(ValueError):
+    """The input is corrupt, gone, or over a limit."""

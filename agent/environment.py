@@ -1,0 +1,44 @@
+"""What a run keeps of a process's environment."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+_ALLOWED = re.compile(
+    r"(HIP|HSA|AMD|ROCM|ROCR|GPU|ROCBLAS|HIPBLASLT|TENSILE|MIOPEN|RCCL|NCCL|CUDA|CUBLAS|CUBLASLT|CUDNN"
+    r"|PYTORCH|TORCHINDUCTOR|TORCH_BLAS|TORCH_CUDNN|TRITON|GGML|DEBUG_CLR|DEBUG_HIP)_\w+"
+    r"|XLA_FLAGS|NVIDIA_TF32_OVERRIDE|TORCH_ALLOW_TF32_CUBLAS_OVERRIDE|OMP_NUM_THREADS"
+)
+_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|CRED|AUTH|KEY|COOKIE|LICEN[CS]E|PRIVATE|URL", re.IGNORECASE)
+# The innermost launcher comes first, since srun may start mpirun, and either may start torchrun.
+_LAUNCHERS = (
+    ("RANK", "WORLD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("PMIX_RANK", "SLURM_STEP_NUM_TASKS"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+)
+
+
+class Rank(NamedTuple):
+    rank: int
+    world_size: int | None
+
+
+def gpu_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value[:1024]
+        for name, value in sorted(environment.items())
+        if _ALLOWED.fullmatch(name) and not _SECRET_NAME.search(name) and "://" not in value
+    }
+
+
+def rank_of(environment: Mapping[str, str]) -> Rank | None:
+    def number(name: str) -> int | None:
+        text = environment.get(name, "")
+        return int(text) if re.fullmatch(r"[0-9]{1,9}", text) else None
+
+    for rank_name, size_name in _LAUNCHERS:
+        if (rank := number(rank_name)) is not None:
+            return Rank(rank, number(size_name))
+    return None

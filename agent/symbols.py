@@ -1,0 +1,32 @@
+"""Finds a symbol of a system library in another process."""
+
+from typing import NamedTuple
+
+from elftools.elf.elffile import ELFFile
+from elftools.elf.hash import GNUHashSection
+
+from hiptrace.agent import procfs
+
+
+class Symbol(NamedTuple):
+    address: int
+    size: int
+    first_bytes: bytes  # As they are in the file.
+
+
+def find_symbol(pid: int, library: str, name: str) -> Symbol | None:
+    """`library` is how the file's name starts."""
+    line = next((line for line in procfs.libraries_of(pid) if f"/{library}" in line), None)
+    if line is None:
+        return None
+    base, path = int(line.partition("-")[0], 16), line.split(maxsplit=5)[5]
+    try:
+        with open(f"/proc/{pid}/root{path}", "rb") as file:
+            elf = ELFFile(file)
+            for table in elf.iter_sections():
+                if isinstance(table, GNUHashSection) and (symbol := table.get_symbol(name)):
+                    file.seek(next(elf.address_offsets(symbol["st_value"]), 0))
+                    return Symbol(base + symbol["st_value"], symbol["st_size"], file.read(4))
+    except FileNotFoundError:  # Upgraded since the process started.
+        pass
+    return None
