@@ -1,0 +1,1 @@
+"""Receives recordings, validates them and writes them to the store."""

@@ -1,0 +1,34 @@
+"""The collector that `record` and `attach` start for themselves. Its arguments are an address and a file."""
+
+import gc
+import os
+import select
+import sys
+from pathlib import Path
+
+
+class _GivenFile:
+    """The recorder has claimed it, and decides what becomes of it."""
+
+    def __init__(self, path: str) -> None:
+        self.path = self.working = Path(path)
+
+    def keep(self) -> None:
+        pass
+
+    discard = keep
+
+
+def main(address: str, path: str) -> None:
+    gc.disable()  # Rows hold no cycles, and looking for them would take a fifth of the time.
+    from hiptrace.collector.server import Server, router
+
+    socket = router()
+    socket.bind(address)
+    server = Server(socket, lambda _: _GivenFile(path), lambda _: None)
+    # Standard input ends when the recorder does, however it dies.
+    server.serve(lambda: bool(select.select([sys.stdin], [], [], 0)[0]))
+    os._exit(0)  # Tearing the interpreter down would only keep the user waiting.
+
+
+main(*sys.argv[1:])

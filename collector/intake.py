@@ -1,0 +1,106 @@
+"""One recording as it arrives."""
+
+import os
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from hiptrace.agent import wire
+from hiptrace.collector.rows import BadMessageError, unpack_rows
+from hiptrace.model.rows import Row, Table, parse_run, run_row
+from hiptrace.store.validation import well_typed
+from hiptrace.store.writer import RunWriter
+
+COMMIT_SECONDS = 0.1
+_COMMIT_BYTES = 8 << 20
+_DISK_RESERVE = 8 << 20  # Left for the program, and for closing the file.
+_MAX_IN_FLIGHT_BYTES = 256 << 20
+
+
+class DiskFullError(Exception):
+    pass
+
+
+class Intake:
+    def __init__(self, path: Path, info: str) -> None:
+        self._info = well_typed(parse_run(info))
+        self._writer = RunWriter(path)
+        self._writer.add(Table.RUN, [run_row(self._info)])
+        self._writer.commit()
+        self._in_flight: dict[int, dict[int, bytes]] = defaultdict(dict)
+        self._sequences: dict[int, int] = defaultdict(int)
+        self._uncommitted = 0
+        self._torn = False  # Whether a write failed half way.
+        self._committed_at = self.heard_at = time.monotonic()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._sequences
+
+    @property
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self._writer.path).free
+
+    def take(self, process: int, sequence: int, frames: Sequence[memoryview]) -> int:
+        """Returns the size of the run so far."""
+        self._sequences[process] += 1
+        if sequence != self._sequences[process]:
+            raise BadMessageError("an earlier message was lost")
+        size = sum(map(len, frames))
+        # Each byte is written to the log, and then to the file.
+        if self.free_bytes < _DISK_RESERVE + 2 * (size + self._uncommitted) + self._log_size():
+            raise DiskFullError
+        tables = unpack_rows(frames, process)
+        self._torn = True
+        self._track_in_flight(process, tables)
+        self._write(tables)
+        self._torn = False
+        self._uncommitted += size
+        self.commit_if_due()
+        return self._writer.size
+
+    def commit_if_due(self) -> None:
+        overdue = time.monotonic() - self._committed_at >= COMMIT_SECONDS
+        if self._uncommitted >= _COMMIT_BYTES or (self._uncommitted and overdue):
+            self._torn = True
+            self._writer.commit()
+            self._torn, self._uncommitted, self._committed_at = False, 0, time.monotonic()
+
+    def close(self, info: str | None = None, problem: str | None = None) -> None:
+        """Without the final `info`, the run says that it was cut off."""
+        try:
+            if info is not None:
+                self._info = well_typed(parse_run(info))
+            if problem:
+                self._info.problems.append(problem)
+            if self._torn:  # The ops in flight may name rows that are lost.
+                self._writer.roll_back()
+                self._in_flight.clear()
+            for process, ops in self._in_flight.items():
+                for rows in ops.values():
+                    tables = unpack_rows([rows], process)
+                    self._write({table: tables[table] for table in (Table.OPS, Table.OPERANDS)})
+            self._writer.add(Table.RUN, [run_row(self._info)])
+            self._writer.close()
+        finally:
+            self.abandon()
+
+    def abandon(self) -> None:
+        self._writer.abandon()
+
+    def _log_size(self) -> int:
+        return os.path.getsize(f"{self._writer.path}-wal")
+
+    def _track_in_flight(self, process: int, tables: dict[int, list[Row]]) -> None:
+        ops = self._in_flight[process]
+        ops.update(tables.pop(wire.IN_FLIGHT, ()))
+        for row in tables.get(Table.OPS, ()):
+            ops.pop(row[1], None)
+        if sum(map(len, ops.values())) + 64 * len(ops) > _MAX_IN_FLIGHT_BYTES:
+            raise BadMessageError("too many ops are in flight")
+
+    def _write(self, tables: dict[int, list[Row]]) -> None:
+        for table, rows in tables.items():
+            self._writer.add(Table(table), rows)

@@ -1,0 +1,75 @@
+"""Unpacks a stream of rows, and checks each against its table."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from types import NoneType
+
+import msgpack
+
+from hiptrace.agent import wire
+from hiptrace.model.digest import CHUNK_BYTES, DIGEST_BYTES
+from hiptrace.model.rows import Row, Table, parse_process
+from hiptrace.store import schema
+from hiptrace.store.validation import well_typed
+
+_MAX_COLUMNS = 16
+_TYPES: dict[int, list[set[type]]] = {
+    table: [{column.type.python_type, *([NoneType] if column.nullable else [])} for column in stored.columns]
+    for table, stored in schema.TABLES.items()
+    if table is not Table.RUN
+}
+_TYPES[Table.CHUNKS] = [{bytes}, {bytes}]  # The writer adds the encoding.
+_TYPES[wire.IN_FLIGHT] = [{int}, {bytes}]
+
+
+class BadMessageError(Exception):
+    pass
+
+
+def unpack_rows(frames: Iterable[bytes | memoryview], process: int) -> dict[int, list[Row]]:
+    """By table."""
+    unpacker = msgpack.Unpacker(
+        use_list=False,
+        read_size=2 << 20,
+        unicode_errors="replace",
+        max_buffer_size=wire.MAX_FRAME_BYTES,
+        max_array_len=_MAX_COLUMNS,
+        max_map_len=0,
+        max_ext_len=0,
+    )
+    tables: dict[int, list[Row]] = defaultdict(list)
+    try:
+        size = 0
+        for frame in frames:
+            unpacker.feed(frame)
+            size += len(frame)
+        end = 0
+        for table, row in zip(unpacker, unpacker, strict=True):
+            tables[table].append(row)
+            end = unpacker.tell()
+        if end != size:
+            raise BadMessageError("it ends in the middle of a row")
+        for table, rows in tables.items():
+            _check(table, rows, process)
+    except (ValueError, TypeError, KeyError, RecursionError, msgpack.UnpackException) as error:
+        raise BadMessageError(f"its rows are malformed ({type(error).__name__})") from None
+    return tables
+
+
+def _check(table: int, rows: list[Row], process: int) -> None:
+    if set(map(type, rows)) != {tuple}:
+        raise TypeError
+    columns = list(zip(*rows, strict=True))
+    if any(
+        not set(map(type, column)) <= allowed for column, allowed in zip(columns, _TYPES[table], strict=True)
+    ):
+        raise BadMessageError(f"a row of table {table} has a value of the wrong type")
+    if table in (Table.CHUNKS, Table.CHUNK_LISTS):
+        too_long = table == Table.CHUNKS and max(map(len, columns[1])) > CHUNK_BYTES
+        if too_long or set(map(len, columns[0])) != {DIGEST_BYTES}:
+            raise BadMessageError("a chunk has the wrong size")
+    elif table != wire.IN_FLIGHT and set(columns[0]) != {process}:
+        raise BadMessageError("it holds rows of another process")
+    if table == Table.PROCESSES:
+        for info in columns[1]:
+            well_typed(parse_process(info))

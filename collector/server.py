@@ -1,0 +1,180 @@
+"""Answers recorders on a ZeroMQ socket. agent/wire.py describes the messages."""
+
+import ctypes
+import sqlite3
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import msgpack
+import sqlalchemy as sql
+import zmq
+
+from hiptrace.agent import wire
+from hiptrace.collector.intake import COMMIT_SECONDS, DiskFullError, Intake
+from hiptrace.collector.rows import BadMessageError
+from hiptrace.model.errors import HiptraceError
+
+_MAX_RECORDINGS = 256
+_SILENCE_SECONDS = 3600  # A live recorder pings far more often, but a job may be suspended.
+_MAX_HEADER_BYTES = 4 << 20
+_WRITE_ERRORS = (sqlite3.Error, sql.exc.DBAPIError, OSError)
+_MALFORMED = (ValueError, TypeError, KeyError, OverflowError, RecursionError, msgpack.UnpackException)
+
+
+class Place(Protocol):
+    path: Path
+    working: Path
+
+    def keep(self) -> None: ...
+    def discard(self) -> None: ...
+
+
+class _Open(NamedTuple):
+    intake: Intake
+    place: Place
+
+
+def _reuse_freed_memory() -> None:
+    """Left alone, malloc returns each message's buffers to the system, and faults them in again."""
+    trim_threshold, mmap_threshold = -1, -3
+    with suppress(AttributeError):
+        for setting, size in ((trim_threshold, 64 << 20), (mmap_threshold, 16 << 20)):
+            ctypes.CDLL(None).mallopt(setting, size)
+
+
+def router() -> zmq.Socket[bytes]:
+    socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.ROUTER)
+    # A recorder waits for its replies, so these limits only meet a client that misbehaves.
+    socket.maxmsgsize, socket.rcvhwm, socket.linger = wire.MAX_FRAME_BYTES, 4, 1000
+    return socket
+
+
+class Server:
+    def __init__(
+        self,
+        socket: zmq.Socket[bytes],
+        place_for: Callable[[dict[str, Any]], Place],
+        log: Callable[[str], None],
+    ) -> None:
+        self._socket, self._place_for, self._log = socket, place_for, log
+        self._recordings: dict[str, _Open] = {}
+        # Closing a large run takes a while, in which the other recordings must be served.
+        self._closer = ThreadPoolExecutor(4)
+        self._closing: list[tuple[Future[str | None], zmq.Frame, int]] = []
+
+    def serve(self, should_stop: Callable[[], bool]) -> None:
+        _reuse_freed_memory()
+        try:
+            while not should_stop():
+                self._take_one(0.002 if self._closing else COMMIT_SECONDS / 2)
+                self._tend()
+            deadline = time.monotonic() + 1
+            while self._recordings and time.monotonic() < deadline and self._take_one(0):
+                pass
+        finally:
+            for token in list(self._recordings):
+                self._end(token, problem="the collector stopped before the recording ended")
+            self._closer.shutdown()
+            self._tend()
+            self._socket.close()
+
+    def _take_one(self, seconds: float) -> bool:
+        if not self._socket.poll(int(seconds * 1000)):
+            return False
+        sender, header, *frames = self._socket.recv_multipart(copy=False)
+        token, sequence, error, value = None, 0, None, None
+        try:
+            if len(header) > _MAX_HEADER_BYTES:
+                raise BadMessageError("its header is too long")
+            version, verb, named, sequence, argument = msgpack.unpackb(
+                header.bytes, max_array_len=16, max_map_len=16
+            )
+            if version != wire.VERSION:
+                raise HiptraceError(
+                    "the collector is of another hiptrace version", "use the same on both sides"
+                )
+            token, sequence = str(named), int(sequence)
+            value = self._obey(wire.Verb(verb), token, sequence, argument, [frame.buffer for frame in frames])
+            if isinstance(value, Future):
+                self._closing.append((value, sender, sequence))
+                return True
+        except HiptraceError as refusal:
+            error = str(refusal)
+        except (DiskFullError, *_WRITE_ERRORS) as failure:
+            error = _write_failure(failure)
+        except (BadMessageError, *_MALFORMED) as fault:
+            error = f"the collector got a bad message: {str(fault)[:200]}"
+        if error and token in self._recordings:
+            self._end(token, problem=error)
+        self._reply(sender, sequence, error, value)
+        return True
+
+    def _reply(self, sender: zmq.Frame, sequence: int, error: str | None, value: object = None) -> None:
+        self._socket.send_multipart([sender, wire.pack([0 if error else sequence, error, value])])
+
+    def _obey(
+        self, verb: wire.Verb, token: str, sequence: int, argument: Any, frames: list[memoryview]
+    ) -> object:
+        if verb is wire.Verb.OPEN:
+            return self._open(token, argument)
+        if token not in self._recordings:
+            raise HiptraceError("the collector has ended this recording")
+        intake = self._recordings[token].intake
+        intake.heard_at = time.monotonic()
+        if verb is wire.Verb.ROWS:
+            return intake.take(int(argument), sequence, frames)
+        return self._end(token, info=str(argument)) if verb is wire.Verb.CLOSE else None
+
+    def _open(self, token: str, request: dict[str, Any]) -> object:
+        if token in self._recordings or len(self._recordings) >= _MAX_RECORDINGS:
+            raise HiptraceError(f"the collector has {len(self._recordings)} recordings open", "start another")
+        place = self._place_for(request)
+        try:
+            intake = Intake(place.working, request["info"])
+        except BaseException:
+            place.discard()
+            raise
+        self._recordings[token] = _Open(intake, place)
+        self._log(f"recording {place.path}")
+        return [str(place.path), intake.free_bytes]
+
+    def _tend(self) -> None:
+        for entry in [entry for entry in self._closing if entry[0].done()]:
+            self._closing.remove(entry)
+            closed, sender, sequence = entry
+            self._reply(sender, sequence, closed.result())
+        for token, (intake, _) in list(self._recordings.items()):
+            try:
+                intake.commit_if_due()
+            except _WRITE_ERRORS as failure:
+                self._end(token, problem=_write_failure(failure))
+                continue
+            if time.monotonic() - intake.heard_at > _SILENCE_SECONDS:
+                self._end(token, problem="the recorder fell silent")
+
+    def _end(self, token: str, *, info: str | None = None, problem: str | None = None) -> Future[str | None]:
+        return self._closer.submit(self._close, *self._recordings.pop(token), info, problem)
+
+    def _close(self, intake: Intake, place: Place, info: str | None, problem: str | None) -> str | None:
+        """Returns why the file could not be closed. It then keeps what was committed."""
+        try:
+            intake.close(info, problem)
+        except (BadMessageError, *_MALFORMED, *_WRITE_ERRORS) as failure:
+            problem = _write_failure(failure)
+        with suppress(OSError):
+            if intake.is_empty and place.working != place.path:
+                place.discard()  # It is no reason to lose the old run.
+            else:
+                place.keep()
+        self._log(f"finished {place.path}" + (f": {problem}" if problem else ""))
+        return problem
+
+
+def _write_failure(error: Exception) -> str:
+    if isinstance(error, DiskFullError):
+        return "the disk is full"
+    return f"the run could not be written: {str(getattr(error, 'orig', error))[:200]}"
