@@ -1,0 +1,1 @@
+"""Aligns runs, compares values and assigns blame."""

@@ -1,0 +1,1 @@
+"""Judges one run by itself, or against references."""

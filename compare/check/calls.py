@@ -1,0 +1,104 @@
+"""Calls that failed, and what was running at a crash."""
+
+import signal
+from collections.abc import Iterator
+from typing import Any
+
+from hiptrace.compare.check.findings import Check, Finding, Severity
+from hiptrace.model.ops import Gap, Op, OpKind
+from hiptrace.model.runs import Ending, EndKind
+from hiptrace.store.reader import Process
+
+# Libraries ask in order to find out, and expect these answers.
+_ROUTINE_ERRORS = ("notready", "notfound", "alreadyenabled", "alreadyregistered", "deinitialized")
+_ROUTINE_CALLS = (
+    "ModuleGetFunction",
+    "ModuleGetGlobal",
+    "LibraryGetKernel",
+    "GetProcAddress",
+    "PointerGetAttribute",
+    "GetAddressRange",
+)
+_CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV, signal.SIGTRAP)
+_REMEMBERED = 64
+
+
+def failed_call(op: Op, detail: dict[str, Any]) -> Finding:
+    error = str(detail.get("error") or f"status {op.status}")
+    plain = error.replace("_", "").lower()
+    routine = plain.endswith(_ROUTINE_ERRORS) and not plain.endswith(("filenotfound", "symbolnotfound"))
+    lookup = any(call in op.site.call for call in _ROUTINE_CALLS)
+    severity = (
+        Severity.WARNING if lookup or (routine and op.site.kind is not OpKind.LAUNCH) else Severity.FAILURE
+    )
+    return Finding(Check.CALL, severity, op, f"{op.site.call} failed with {error}", error=error)
+
+
+class CrashCheck:
+    """Give it each op, then ask for its findings."""
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._in_flight: list[Op] = []
+        self._unfinished: Op | None = None  # The last launch that was not seen to end.
+        self._last: Op | None = None
+        self._faulted = False
+
+    def add(self, op: Op) -> None:
+        self._last = op
+        if op.gaps & Gap.IN_FLIGHT:
+            self._in_flight = [*self._in_flight[-_REMEMBERED:], op]
+        elif op.site.kind is OpKind.LAUNCH and not op.status:
+            waited = self._process.info.waited and not op.gaps
+            self._unfinished = None if waited else op
+        elif (
+            self._unfinished
+            and op.site.kind in (OpKind.SYNC, OpKind.COPY)
+            and _waits_for(op, self._unfinished)
+        ):
+            self._unfinished = None
+
+    def fault(self, op: Op, error: str) -> Iterator[Finding]:
+        """The GPU reported an error while we waited. It then repeats it for every later op."""
+        if not self._faulted:
+            self._faulted = True
+            yield Finding(Check.CRASH, Severity.FAILURE, op, f"the GPU reported {error}", error=error)
+
+    def findings(self) -> Iterator[Finding]:
+        ending = self._ending()
+        crashed = ending.kind is EndKind.SIGNAL and ending.code in (*_CRASHES, None)
+        event = (
+            f"the process was {str(ending).removeprefix('cut off: ')}"
+            if ending.kind is EndKind.SIGNAL
+            else "the recording ended"
+        )
+        launches = [op for op in self._in_flight if op.site.kind is OpKind.LAUNCH]
+        severity = Severity.FAILURE if crashed else Severity.WARNING
+        if crashed and not launches and self._unfinished:
+            yield Finding(
+                Check.CRASH, severity, self._unfinished, f"the last launch, not seen to end when {event}"
+            )
+        else:
+            for op in launches[:1] or self._in_flight[:1]:
+                others = [f"also in flight: {other.name}" for other in self._in_flight[:4] if other is not op]
+                yield Finding(Check.CRASH, severity, op, f"in flight when {event}", notes=others)
+            if crashed and self._last and not self._in_flight:
+                yield Finding(
+                    Check.CRASH, Severity.WARNING, self._last, f"the last op; it had ended when {event}"
+                )
+
+    def _ending(self) -> Ending:
+        own, whole_run = self._process.info.ending, self._process.file.info.ending
+        return whole_run if own.kind is EndKind.OPEN else own
+
+
+def _waits_for(op: Op, launch: Op) -> bool:
+    call = op.site.call
+    if "DeviceSynchronize" in call or "CtxSynchronize" in call:
+        return op.site.device == launch.site.device
+    to_host = (
+        op.site.kind is OpKind.COPY
+        and "Async" not in call
+        and any(o.path == "dst" and o.allocation is None for o in op.operands)
+    )
+    return op.site.stream == launch.site.stream and (to_host or "StreamSynchronize" in call)

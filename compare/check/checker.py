@@ -1,0 +1,193 @@
+"""Takes each op of a run through every check."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+from hiptrace.compare.check.calls import CrashCheck, failed_call
+from hiptrace.compare.check.const import check_const
+from hiptrace.compare.check.findings import CheckResult, Finding, Severity
+from hiptrace.compare.check.ledger import Ledger
+from hiptrace.compare.check.numbers import NumberCheck
+from hiptrace.compare.check.references import Reference
+from hiptrace.compare.check.transfers import check_copy, check_memset
+from hiptrace.compare.check.trial import Trial
+from hiptrace.compare.check.typed_process import TypedProcess, rule_applies
+from hiptrace.compare.rules import Rules
+from hiptrace.model.kernels import Kernel
+from hiptrace.model.ops import Gap, Op, OpKind
+from hiptrace.model.paths import short_name
+from hiptrace.model.runs import Capture, EndKind
+from hiptrace.model.selectors import kernel_matches, process_numbers
+from hiptrace.store.reader import Process, Run
+
+_FINDINGS = 200  # Of each severity. Repeats by one kernel count once.
+_PROGRESS_OPS = 256
+Progress = Callable[[int, int], None]
+
+
+def check_run(
+    run: Run, rules: Rules, references: Sequence[Reference] = (), progress: Progress | None = None
+) -> CheckResult:
+    for file in run.files:
+        file.verify()
+    waited = any(process.info.waited for process in run.processes)
+    result = CheckResult(
+        short_name(run.path), run.info.capture.value, run.info.command, len(run.processes), waited
+    )
+    tally = _Tally(result, rules, references)
+    done, total = 0, sum(process.last_op for process in run.processes)
+    numbers = process_numbers([process.info.rank for process in run.processes])
+    for number, process in zip(numbers, run.processes, strict=True):
+        judge = _Judge(process, number, tally)
+        for op in process.ops():
+            judge.add(op)
+            if progress and op.number % _PROGRESS_OPS == 0:
+                progress(done + op.number, total)
+        judge.finish()
+        done += process.last_op
+    if len(run.processes) > 1:
+        result.findings.sort(key=lambda finding: finding.op.launch)
+    result.gaps = [*run.problems, *tally.gaps(run)]
+    statuses = {file.info.ending.code for file in run.files if file.info.ending.kind is EndKind.EXIT}
+    result.notes += [f"the program exited with status {status}" for status in statuses if status]
+    result.notes += [f"{rule.origin} matches nothing in this run" for rule in tally.unused_rules]
+    return result
+
+
+class _Tally:
+    """What is gathered across processes."""
+
+    def __init__(self, result: CheckResult, rules: Rules, references: Sequence[Reference]) -> None:
+        self.result, self.rules, self.references = result, rules, references
+        self.tried: set[Reference] = set()
+        self.unused_rules = list(rules.rules)
+        self.lacking: Counter[str] = Counter()
+        self._known: dict[tuple[Any, ...], Finding] = {}
+        self._counts: Counter[Severity] = Counter()
+
+    def add(self, finding: Finding, process: Process, number: int) -> None:
+        key = (number, finding.check, finding.severity, finding.op.name, finding.operand, finding.error)
+        if key in self._known:
+            self._known[key].repeats += self._known[key].op is not finding.op
+            return
+        self._counts[finding.severity] += 1
+        if self._counts[finding.severity] <= _FINDINGS:
+            finding.process, finding.stack = number, process.stack(finding.op.site.stack)
+            self._known[key] = finding
+            self.result.findings.append(finding)
+        elif self._counts[finding.severity] == _FINDINGS + 1:
+            self.result.notes.append(f"only the first {_FINDINGS} {finding.severity}s are listed")
+
+    def gaps(self, run: Run) -> Iterator[str]:
+        result = self.result
+        if not result.launches:
+            yield "the run has no launches"
+        elif any(file.info.capture is not Capture.VALUES for file in run.files):
+            yield f"the run has {result.capture}, not values, so NaN, Inf and references were not checked"
+        elif not result.checked and not self.lacking:
+            yield "no launch in the selection has values"
+        yield from (
+            f"{count:,} op{'s' * (count > 1)}: {reason}" for reason, count in self.lacking.most_common()
+        )
+        for reference in self.references:
+            if reference not in self.tried:
+                wanted = (
+                    f"launch {reference.launch}"
+                    if reference.launch is not None
+                    else " or ".join(reference.patterns)
+                )
+                yield f"{reference.origin} was not used: no launch with values matches {wanted}"
+
+
+class _Judge:
+    def __init__(self, process: Process, number: int, tally: _Tally) -> None:
+        self._process, self._number, self._tally = process, number, tally
+        self._source = TypedProcess(process, tally.rules)
+        self._ledger = Ledger(self._source)
+        self._numbers, self._crash = NumberCheck(self._source, self._ledger), CrashCheck(process)
+        self._values = process.file.info.capture is Capture.VALUES
+        self._references = lru_cache(maxsize=4096)(self._references_of)
+        self._last: dict[Reference, Op] = {}
+        self._sites: set[int] = set()
+
+    def add(self, op: Op) -> None:
+        self._count(op)
+        self._crash.add(op)
+        with self._process.file.checked():
+            self._ledger.arrive(op)
+            self._report(self._findings(op))
+            self._ledger.leave(op)
+
+    def finish(self) -> None:
+        for reference, op in self._last.items():
+            if self._has_values(op):
+                self._report(self._try([reference], op))
+        self._report(self._crash.findings())
+
+    def _findings(self, op: Op) -> Iterator[Finding]:
+        kind = op.site.kind
+        if op.gaps & Gap.UNREADABLE and (fault := _detail(op).get("fault")):
+            yield from self._crash.fault(op, str(fault))
+        if op.status:
+            yield failed_call(op, _detail(op))
+        elif kind is OpKind.LAUNCH:
+            yield from self._launch(op)
+        elif op.gaps & ~Gap.SIZE_LIMIT or self._ignored(op):
+            return
+        elif kind is OpKind.COPY:
+            yield from check_copy(self._source, op, _detail(op), self._ledger)
+        elif kind is OpKind.MEMSET:
+            yield from check_memset(self._source, op, _detail(op))
+
+    def _launch(self, op: Op) -> Iterator[Finding]:
+        matching = self._references(op.site.kernel) if op.site.kernel and not op.gaps & Gap.UNSELECTED else []
+        self._last |= {reference: op for reference in matching if reference.last_only}
+        if not op.gaps & ~Gap.SIZE_LIMIT:
+            yield from check_const(self._source, op)
+        if self._has_values(op):
+            self._tally.result.checked += 1
+            yield from self._numbers.judge(op)
+            yield from self._try(
+                [r for r in matching if not r.last_only and r.launch in (None, op.launch)], op
+            )
+        elif self._values and not op.gaps:
+            self._tally.lacking["values are missing"] += 1
+
+    def _try(self, references: list[Reference], op: Op) -> Iterator[Finding]:
+        self._tally.tried.update(references)
+        trials = [Trial(self._source, op, reference).findings() for reference in references]
+        self._tally.result.referenced += any(
+            all(finding.severity is not Severity.ERROR for finding in findings) for findings in trials
+        )
+        return chain.from_iterable(trials)
+
+    def _has_values(self, op: Op) -> bool:
+        return self._values and not op.gaps and all(map(self._source.change, op.operands))
+
+    def _ignored(self, op: Op) -> bool:
+        return any(self._tally.rules.treatment(op, operand).ignore for operand in op.operands)
+
+    def _count(self, op: Op) -> None:
+        tally = self._tally
+        tally.result.launches += op.site.kind is OpKind.LAUNCH
+        if op.gaps and not op.gaps & Gap.UNSELECTED:
+            named = f"{op.site.call}, " if op.site.kind is OpKind.CALL else ""
+            tally.lacking.update(named + reason for reason in Gap(op.gaps).reasons)
+        if tally.unused_rules and op.site.id not in self._sites:
+            self._sites.add(op.site.id)
+            tally.unused_rules = [rule for rule in tally.unused_rules if not rule_applies(rule, op)]
+
+    def _references_of(self, kernel: Kernel) -> list[Reference]:
+        return [r for r in self._tally.references if any(kernel_matches(each, kernel) for each in r.patterns)]
+
+    def _report(self, findings: Iterator[Finding]) -> None:
+        for finding in findings:
+            self._tally.add(finding, self._process, self._number)
+
+
+def _detail(op: Op) -> dict[str, Any]:
+    return dict(json.loads(op.detail or "{}"))

@@ -1,0 +1,45 @@
+"""Writes through a pointer that the kernel declares const."""
+
+from collections.abc import Iterator
+
+from hiptrace.compare.check.content import changed_operands, own_size
+from hiptrace.compare.check.findings import Check, Finding, Severity
+from hiptrace.compare.check.typed_process import TypedProcess
+from hiptrace.model.declarations import Typed, TypeSource, declaration_of
+from hiptrace.model.elements import BYTES
+from hiptrace.model.ops import Op
+
+_AS_BYTES = Typed(BYTES, TypeSource.SIGNATURE)
+
+
+def check_const(source: TypedProcess, op: Op) -> Iterator[Finding]:
+    changed = changed_operands(op)
+    for operand in changed:
+        declaration = declaration_of(op, operand)
+        if not declaration.const or operand.allocation is None or source.rules.treatment(op, operand).ignore:
+            continue
+        aliases = [
+            other
+            for other in changed
+            if other.allocation == operand.allocation
+            and other.offset <= operand.offset
+            and not declaration_of(op, other).const
+        ]
+        if aliases:  # In place, or a neighbour in a pool: the write may well have gone through that one.
+            continue
+        size, typed = own_size(operand, op.operands), declaration.typed or _AS_BYTES
+        change = source.change(operand)
+        count, first = change.elements(0, size, typed.element.size) if change else (None, None)
+        if count == 0 or (change is None and size < operand.size):
+            continue
+        message = "is declared const, yet changed" + (
+            f": {count:,} element{'s' * (count > 1)}, first at [{first}]" if count else ""
+        )
+        finding = Finding(Check.CONST, Severity.FAILURE, op, message, operand.path, typed, first, count)
+        # At `digests` nothing waits, so another stream may be at work in the same allocation.
+        if not source.process.info.waited:
+            finding.severity = Severity.WARNING
+            finding.notes.append(
+                "the recording did not wait, so the host or another stream may have written it"
+            )
+        yield finding

@@ -1,0 +1,56 @@
+"""Expected values from a .npy or .npz file."""
+
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hiptrace.compare.check.content import differing
+from hiptrace.compare.check.launches import Launch
+from hiptrace.model.elements import Array
+from hiptrace.model.errors import HiptraceError
+
+
+def expected_values(path: Path, output: str | None) -> Callable[[Launch], Any]:
+    """A reference function that returns what the file holds."""
+    try:
+        loaded = np.load(path, allow_pickle=False)
+        if not isinstance(loaded, np.ndarray):
+            with loaded:
+                loaded = dict(loaded)
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+        raise HiptraceError(
+            f"cannot read {path}: {error}", "save plain arrays with numpy.save or numpy.savez"
+        ) from None
+    if isinstance(loaded, dict) and output and len(loaded) > 1:
+        key = output.replace("symbol ", "symbol_", 1)
+        if output not in loaded and f"{key}_after" not in loaded:
+            raise HiptraceError(f"{path} has no array for {output}", f"it has {', '.join(list(loaded)[:12])}")
+
+    def expected(launch: Launch) -> Any:
+        if not isinstance(loaded, dict):
+            return loaded
+        arrays = _exported(loaded, launch) or loaded
+        if list(arrays) == ["arr_0"] or (output and len(loaded) == 1):
+            return next(iter(arrays.values()))
+        return arrays[output] if output else arrays
+
+    return expected
+
+
+def _exported(arrays: dict[str, Array], launch: Launch) -> dict[str, Array]:
+    """The results in a file from `hiptrace export`. What neither launch wrote does not count."""
+    results = {}
+    for name in (name.removesuffix("_after") for name in arrays if name.endswith("_after")):
+        path, after = name.replace("symbol_", "symbol ", 1), arrays[f"{name}_after"].copy()
+        argument, before = launch.operands.get(path), arrays.get(f"{name}_before")
+        if argument and before is not None and before.nbytes == after.nbytes == argument.after.nbytes:
+            old, new, our_old, our_new = (
+                each.reshape(-1).view(np.uint8) for each in (before, after, argument.before, argument.after)
+            )
+            written = differing(old, new, after.itemsize) | differing(our_old, our_new, after.itemsize)
+            np.copyto(new, our_new, where=np.repeat(~written, after.itemsize))
+        results[path] = after
+    return results

@@ -1,0 +1,74 @@
+"""What a check finds. All of it is plain data that outlives the run's files."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from hiptrace.model.declarations import Typed
+from hiptrace.model.ops import Frame, Op
+
+
+class Severity(StrEnum):
+    FAILURE = "failure"
+    ERROR = "error"  # The reference is at fault, so the kernel was not judged.
+    WARNING = "warning"
+
+
+class Check(StrEnum):
+    NAN = "nan"
+    INF = "inf"
+    COPY = "copy"
+    MEMSET = "memset"
+    CALL = "call"
+    CONST = "const"
+    CRASH = "crash"
+    UNWRITTEN = "unwritten"
+    REFERENCE = "reference"
+
+
+@dataclass
+class Finding:
+    check: Check
+    severity: Severity
+    op: Op
+    message: str
+    operand: str | None = None
+    typed: Typed | None = None
+    first_index: int | None = None
+    count: int | None = None
+    error: str | None = None  # The runtime's name for a failed call's status.
+    notes: list[str] = field(default_factory=list)
+    repeats: int = 0  # Later ops of the same name with the same finding.
+    process: int = 0  # Its rank if it has one, or else its place in the run.
+    stack: list[Frame] = field(default_factory=list)
+
+
+@dataclass
+class CheckResult:
+    run: str
+    capture: str
+    command: list[str]
+    processes: int
+    waited: bool
+    launches: int = 0
+    checked: int = 0  # Launches whose values were there to check.
+    referenced: int = 0  # Launches that a reference judged.
+    findings: list[Finding] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)  # Missing evidence. Any of it prevents `passed`.
+    notes: list[str] = field(default_factory=list)
+
+    def of(self, severity: Severity) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity is severity]
+
+    @property
+    def first(self) -> Finding | None:
+        return next(iter(self.of(Severity.FAILURE)), None)
+
+    @property
+    def verdict(self) -> str:
+        return (
+            "failed" if self.first else "inconclusive" if self.gaps or self.of(Severity.ERROR) else "passed"
+        )
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.first else 2 if self.of(Severity.ERROR) else 3 if self.gaps else 0

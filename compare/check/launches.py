@@ -1,0 +1,143 @@
+"""A recorded launch as users' code sees it: typed arrays, read on demand."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hiptrace.compare.check.typed_process import TypedProcess
+from hiptrace.model.declarations import Scalar, Typed, TypeSource, parameter_name
+from hiptrace.model.elements import BYTES, Array, element_type
+from hiptrace.model.errors import HiptraceError
+from hiptrace.model.ops import Gap, Op, Operand
+
+
+class Argument:
+    """A parameter of a launch, or other memory that the launch can reach.
+
+    For a pointer, `before` and `after` run from the pointer to the end of its allocation or tensor.
+    For a scalar or a struct, both are its value.
+    """
+
+    def __init__(self, source: TypedProcess, op: Op, held: Operand | Scalar) -> None:
+        self._source, self._op, self._held = source, op, held
+        self.path: str = held.path
+        # Known where the kernel was built with debug information.
+        self.name: str | None = parameter_name(op, held) if isinstance(held, Operand) else held.name
+
+    @property
+    def is_pointer(self) -> bool:
+        return isinstance(self._held, Operand)
+
+    @property
+    def before(self) -> Array:
+        return self._read("before")
+
+    @property
+    def after(self) -> Array:
+        return self._read("after")
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._typed.element.dtype
+
+    @property
+    def type_source(self) -> str:
+        """`user`, `debug information`, `signature`, `kernel name`, `another op` or `guess`."""
+        return self._typed.source.value
+
+    def __array__(self, dtype: np.dtype[Any] | None = None, copy: bool | None = None) -> Array:
+        return np.array(self.after, dtype) if copy else np.asarray(self.after, dtype)
+
+    def __repr__(self) -> str:
+        element = self._typed.element
+        shown = (
+            f"[{self._held.size // element.size}]" if isinstance(self._held, Operand) else f" = {self.after}"
+        )
+        return f"<{self.path}: {element}{shown}>"
+
+    @cached_property
+    def _typed(self) -> Typed:
+        if isinstance(self._held, Operand):
+            return self._source.types.type_of(self._op, self._held)
+        return self._held.typed or Typed(element_type(_guess_scalar(self._held.content)), TypeSource.GUESS)
+
+    def _read(self, side: str) -> Array:
+        element = self._typed.element
+        if isinstance(self._held, Scalar):
+            values = element.view(self._held.content)
+            return values[0, ...] if len(values) == 1 else values
+        digest = getattr(self._held, side)
+        data = digest and self._source.process.file.read(digest, self._held.size)
+        if data is None:
+            reasons = ", ".join(Gap(self._op.gaps).reasons) or (
+                "the launch failed" if self._op.status else ""
+            )
+            raise HiptraceError(
+                f"the run has no values of {self.path} {side} launch {self._op.launch}"
+                + f" ({reasons})" * bool(reasons),
+                "record that launch with --capture values",
+            )
+        return element.view(data)
+
+
+class Launch:
+    """One launch of a kernel."""
+
+    def __init__(self, source: TypedProcess, op: Op) -> None:
+        self._source, self._op = source, op
+        self.name: str = op.name  # The kernel's, demangled.
+        self.number: int = op.launch  # From 1 within its process, as on the command line.
+        self.occurrence: int = op.occurrence  # From 1 among this kernel's launches.
+        self.grid: tuple[int, int, int] = op.site.grid
+        self.block: tuple[int, int, int] = op.site.block
+        self.stream: int = op.site.stream
+        self.rank: int | None = source.process.info.rank
+
+    @cached_property
+    def args(self) -> list[Argument]:
+        """One for each parameter, in order."""
+        op, kernel = self._op, self._op.site.kernel
+        if kernel is None or kernel.parameters is None or (op.args is None and kernel.parameters):
+            raise HiptraceError(
+                f"the arguments of launch {self.number} were not decoded", "`hiptrace show` says why"
+            )
+        scalars = {scalar.path: scalar for scalar in self._source.scalars(op)}
+        pointers = {operand.held_at: operand for operand in op.operands if operand.parent is None}
+        arguments = []
+        for number, parameter in enumerate(kernel.parameters):
+            path = f"arg{number}"
+            pointer = pointers.get(parameter.offset) if parameter.size == 8 else None
+            held = scalars.get(path) or pointer or Scalar(path, parameter.name, parameter.offset, b"", None)
+            arguments.append(Argument(self._source, op, held))
+        return arguments
+
+    @cached_property
+    def operands(self) -> dict[str, Argument]:
+        """All the memory that it can reach, by path: `arg2`, `arg0+24`, `arg1[3]+8`, `symbol params`."""
+        return {operand.path: Argument(self._source, self._op, operand) for operand in self._op.operands}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Launch) and (self._source, self.number) == (other._source, other.number)
+
+    def __hash__(self) -> int:
+        return hash((self._source, self.number))
+
+    def __repr__(self) -> str:
+        return f"<launch {self.number}: {self.name}>"
+
+
+def typed_of(argument: Argument) -> Typed:
+    return argument._typed
+
+
+def operand_of(argument: Argument) -> Operand | None:
+    return argument._held if isinstance(argument._held, Operand) else None
+
+
+def _guess_scalar(content: bytes) -> np.dtype[Any]:
+    """A float far from 1 is more likely an integer. A struct stays as bytes."""
+    size = len(content)
+    if size in (4, 8) and 1e-20 < abs(np.frombuffer(content, f"f{size}")[0]) < 1e20:
+        return np.dtype(f"f{size}")
+    return np.dtype(f"i{size}") if size in (1, 2, 4, 8) else BYTES.dtype

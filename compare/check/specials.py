@@ -1,0 +1,128 @@
+"""Finds NaN and Inf in a block of bytes, whose type may be unknown."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hiptrace.model.elements import Array, ElementType, element_type, is_float
+from hiptrace.model.guessing import SAMPLE_BYTES, guess_type
+
+_WIDE = (element_type(np.dtype(np.float32)), element_type(np.dtype(np.float64)))
+UNTYPED_UNIT = 2
+_ENOUGH = 16  # Values from which to tell a type.
+
+
+class Specials(NamedTuple):
+    """Masks of elements."""
+
+    element: ElementType
+    nan: Array
+    computed_nan: Array  # With the payload that arithmetic gives, unlike garbage or a fill of 0xff.
+    inf: Array
+    positive_inf: Array
+
+
+def typed_specials(data: Array, element: ElementType) -> Specials | None:
+    """`data` holds whole elements. None if all are finite."""
+    rows, found = data.reshape(-1, element.size), []
+    for field in element.fields:
+        if is_float(field.scalar):
+            columns = rows[:, field.offset : field.offset + field.lanes * field.scalar.itemsize]
+            values = np.ascontiguousarray(columns).view(field.scalar)
+            if not np.isfinite(values).all():
+                nan, inf = np.isnan(values), np.isinf(values)
+                computed = nan & _is_computed(values)
+                found.append([mask.any(axis=1) for mask in (nan, computed, inf, inf & (values > 0))])
+    return Specials(element, *np.logical_or.reduce(found)) if found else None
+
+
+def guessed_specials(
+    data: Array, written: Array | None, hints: tuple[ElementType, ...], cuda: bool
+) -> Specials | None:
+    """Only the bit patterns that arithmetic makes count, and only among values that look like that type.
+
+    `written` is what the block held before, if the elements that changed are the ones to judge by.
+    """
+    if not _top_halves()[data.view(np.uint16)].any():
+        return None
+    for element in dict.fromkeys((*(hint for hint in hints if hint in _usual()), *_usual())):
+        width = element.size
+        values = element.view(data)
+        bits, special = values.view(f"u{width}"), _is_computed(values, cuda)
+        chosen = (
+            np.ones(len(bits), bool) if written is None else bits != element.view(written).view(bits.dtype)
+        )
+        if (special & chosen).any() and _bears_out(element, bits, special, chosen, hints):
+            nan, inf = special & np.isnan(values), special & np.isinf(values)
+            return Specials(element, nan, nan, inf, inf & (values > 0))
+    return None
+
+
+def specials_in_arguments(content: bytes) -> Iterator[Specials]:
+    """In a struct or scalar of unknown type, where there is too little to guess from."""
+    for element in _WIDE if len(content) != 2 else _usual()[2:]:
+        values = element.view(content)
+        found = values[_is_computed(values, cuda=False)]
+        if specials := typed_specials(found.view(np.uint8), element):
+            yield specials
+
+
+def _bears_out(
+    element: ElementType, bits: Array, special: Array, chosen: Array, hints: tuple[ElementType, ...]
+) -> bool:
+    narrow = element.size == 2  # One in 8,192 halves of a wider value has such a pattern.
+    if narrow:
+        words = np.logical_or.reduceat(chosen, np.arange(0, len(chosen), 2))
+        chosen = np.repeat(words, 2)[: len(chosen)]
+    others = bits[chosen & ~special & (bits != 0)][: SAMPLE_BYTES // element.size]
+    if narrow and len(others) < _ENOUGH:
+        halves = min(np.count_nonzero((special & chosen)[half::2]) for half in (0, 1))
+        return bool(element in hints or 2 * halves >= _ENOUGH) and not _is_largest(bits[special])
+    if len(others) == 0:
+        return not _is_largest(bits[special])
+    if narrow and np.median(others & 0x7FFF) >= 0x7800:  # Counters pass through these on their way up.
+        return False
+    # Zeros stay in: they show that these are the halves of something wider.
+    sample = np.where(special, 0 if narrow else others[0], bits)[chosen]
+    start = int(np.flatnonzero(sample)[0]) & ~3
+    guess = guess_type(sample[start:].view(np.uint8), hints).element
+    return guess == element or (guess.has_floats and len(others) < _ENOUGH)
+
+
+def _is_largest(bits: Array) -> bool:
+    """NVIDIA's NaN is also the largest integer."""
+    return bool((bits == np.iinfo(bits.dtype).max >> 1).any())
+
+
+def _is_computed(values: Array, cuda: bool = True) -> Array:
+    """Whether each is an Inf, or a NaN as a GPU or CPU makes it."""
+    if values.itemsize == 1:
+        return np.asarray(~np.isfinite(values))
+    bits = values.view(f"u{values.itemsize}")
+    largest = np.iinfo(bits.dtype).max >> 1
+    inf, nan = _patterns(values.dtype)
+    magnitude = bits & largest
+    return np.asarray((magnitude == inf) | (magnitude == nan) | (cuda and bits == largest))
+
+
+@cache
+def _patterns(scalar: np.dtype[Any]) -> list[int]:
+    return list(np.array([np.inf, np.nan], scalar).view(f"u{scalar.itemsize}").tolist())
+
+
+@cache
+def _top_halves() -> Array:
+    """For each 16 bits, whether they can be the top of such a value."""
+    table = np.zeros(1 << 16, bool)
+    tops = [pattern >> 8 * (each.size - 2) for each in _usual() for pattern in _patterns(each.dtype)]
+    table[[0x7FFF, *tops, *(top | 0x8000 for top in tops)]] = True
+    return table
+
+
+@cache
+def _usual() -> tuple[ElementType, ...]:
+    import ml_dtypes  # It is slow to load.
+
+    return (*_WIDE, element_type(np.dtype(ml_dtypes.bfloat16)), element_type(np.dtype(np.float16)))

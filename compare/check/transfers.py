@@ -1,0 +1,179 @@
+"""Copies and memsets that did not do what was asked, and copies of what nothing wrote."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hiptrace.compare.check.content import BLOCK_BYTES, blocks
+from hiptrace.compare.check.findings import Check, Finding, Severity
+from hiptrace.compare.check.ledger import Ledger
+from hiptrace.compare.check.typed_process import TypedProcess
+from hiptrace.model.declarations import Typed, TypeSource
+from hiptrace.model.digest import chunk_bounds, digest_of, join_digests
+from hiptrace.model.elements import BYTES, Array
+from hiptrace.model.ops import Op, Operand, Role
+from hiptrace.store.snapshots import Snapshot
+
+Detail = dict[str, Any]
+_AS_BYTES = Typed(BYTES, TypeSource.SIGNATURE)
+
+
+class _Piece(NamedTuple):
+    """Part of one slice: `rows` rows from `row`, and `width` bytes of each from `column`."""
+
+    layer: int
+    row: int
+    rows: int
+    column: int
+    width: int
+
+
+class _Layout(NamedTuple):
+    width: int
+    height: int
+    depth: int
+    pitch: int
+    slice: int
+
+    @property
+    def dense(self) -> bool:
+        return (self.height == 1 or self.pitch == self.width) and (
+            self.depth == 1 or self.slice == self.width * self.height
+        )
+
+    def offset(self, piece: _Piece) -> int:
+        return piece.layer * self.slice + piece.row * self.pitch + piece.column
+
+    def read(self, content: Snapshot, piece: _Piece) -> Array:
+        start = self.offset(piece)
+        data = content.read(start, start + (piece.rows - 1) * self.pitch + piece.width)
+        return np.ndarray((piece.rows, piece.width), np.uint8, data, 0, (self.pitch, 1))
+
+
+def check_copy(source: TypedProcess, op: Op, detail: Detail, ledger: Ledger) -> Iterator[Finding]:
+    sides = {operand.role: operand for operand in op.operands}
+    dst, src = sides.get(Role.DESTINATION), sides.get(Role.SOURCE)
+    if not (dst and src and dst.after and src.before):
+        return
+    to_host = dst.allocation is None or source.process.allocation(dst.allocation).kind.host_visible
+    if to_host and src.size and ledger.never_written(src):
+        message = f"copies back {src.size:,} bytes that nothing seems to have written"
+        yield Finding(Check.UNWRITTEN, Severity.WARNING, op, message, src.path)
+    elif to_host and source.process.file.info.fill == "nan" and "width" not in detail:
+        yield from _poison_copied_back(source, op, src, ledger)
+    layout, source_layout = _layout(dst, "dst", detail), _layout(src, "src", detail)
+    dense = layout.dense and source_layout.dense
+    if dense and dst.after == src.before:
+        return
+    result, original = source.snapshots.get(dst.after, dst.size), source.snapshots.get(src.before, src.size)
+    if result and original:
+        pieces = _pieces(layout, max(layout.pitch, source_layout.pitch))
+        yield from _wrong_bytes(
+            Check.COPY, op, result, layout, pieces, lambda piece: source_layout.read(original, piece)
+        )
+    elif dense:
+        yield Finding(Check.COPY, Severity.FAILURE, op, "its digest is not the source's", dst.path)
+
+
+def check_memset(source: TypedProcess, op: Op, detail: Detail) -> Iterator[Finding]:
+    dst = next((operand for operand in op.operands if operand.role == Role.DESTINATION), None)
+    if not (dst and dst.after and detail.get("element") in (1, 2, 4, 8) and "value" in detail):
+        return
+    pattern = (detail["value"] % (1 << 8 * detail["element"])).to_bytes(detail["element"], "little")
+    layout = _layout(dst, "dst", detail)
+    if layout.dense and dst.after == _digest_of_fill(pattern, dst.size):
+        return
+    if result := source.snapshots.get(dst.after, dst.size):
+        pieces = _pieces(layout, layout.pitch)
+        yield from _wrong_bytes(
+            Check.MEMSET,
+            op,
+            result,
+            layout,
+            pieces,
+            lambda piece: np.frombuffer(_fill(pattern, piece.width), np.uint8),
+        )
+    elif layout.dense:
+        yield Finding(
+            Check.MEMSET, Severity.FAILURE, op, "its digest is not that of the value asked for", dst.path
+        )
+
+
+def _poison_copied_back(source: TypedProcess, op: Op, src: Operand, ledger: Ledger) -> Iterator[Finding]:
+    """Arithmetic keeps a NaN's bits, so a kernel that carries the fill to a filled output changes nothing."""
+    content, count, first = source.snapshots.get(src.before, src.size), 0, None
+    if content is None:
+        return
+    for start, stop in blocks(src.size, 4):
+        data = content.read(start, stop)
+        poison = data.view(np.int32) == -1
+        if poison.any() and (poison := poison & ledger.stale(src, start, data, 4)).any():
+            first = start + 4 * int(poison.argmax()) if first is None else first
+            count += 4 * int(np.count_nonzero(poison))
+    if count:
+        message = f"copies back {count:,} bytes that hold the NaN of --fill, first at [{first}]"
+        yield Finding(Check.UNWRITTEN, Severity.WARNING, op, message, src.path, None, first, count)
+
+
+def _layout(operand: Operand, side: str, detail: Detail) -> _Layout:
+    if "width" not in detail:
+        return _Layout(operand.size, 1, 1, operand.size, operand.size)
+    width, height, depth = detail["width"], detail.get("height", 1), detail.get("depth", 1)
+    if operand.allocation is None:
+        return _Layout(width, height, depth, width, width * height)
+    pitch = detail.get(f"{side}_pitch") or width
+    layout = _Layout(width, height, depth, pitch, detail.get(f"{side}_slice") or pitch * height)
+    if width * height * depth > operand.size:
+        raise ValueError("a copy's rows do not fit its operand")
+    return layout
+
+
+def _pieces(layout: _Layout, pitch: int) -> Iterator[_Piece]:
+    step = max(BLOCK_BYTES // max(pitch, 1), 1)
+    for layer in range(layout.depth if layout.width and layout.height else 0):
+        for row in range(0, layout.height, step):
+            for column in range(0, layout.width, BLOCK_BYTES):
+                yield _Piece(
+                    layer,
+                    row,
+                    min(step, layout.height - row),
+                    column,
+                    min(BLOCK_BYTES, layout.width - column),
+                )
+
+
+def _wrong_bytes(
+    check: Check,
+    op: Op,
+    result: Snapshot,
+    layout: _Layout,
+    pieces: Iterator[_Piece],
+    asked: Callable[[_Piece], Array],
+) -> Iterator[Finding]:
+    count, first, example = 0, None, ""
+    for piece in pieces:
+        found = layout.read(result, piece)
+        wanted = np.broadcast_to(asked(piece), found.shape)
+        wrong = found != wanted
+        count += int(np.count_nonzero(wrong))
+        if count and first is None:
+            row, column = divmod(int(wrong.argmax()), piece.width)
+            first = layout.offset(piece) + row * layout.pitch + column
+            example = f"{found[row, column]:#04x}, not {wanted[row, column]:#04x}"
+    if count:
+        message = f"{count:,} bytes are not what was asked, first at [{first}]: {example}"
+        yield Finding(check, Severity.FAILURE, op, message, "dst", _AS_BYTES, first, count)
+
+
+def _fill(pattern: bytes, size: int) -> bytes:
+    return (pattern * (size // len(pattern) + 1))[:size]
+
+
+@lru_cache(maxsize=1024)
+def _digest_of_fill(pattern: bytes, size: int) -> bytes:
+    lengths = [stop - start for start, stop in pairwise(chunk_bounds(size))]
+    digests = {length: digest_of(_fill(pattern, length)) for length in set(lengths)}
+    return join_digests(b"".join(digests[length] for length in lengths))

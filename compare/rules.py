@@ -1,0 +1,77 @@
+"""Which comparison applies to which operand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from hiptrace.compare.tolerance import Tolerance
+from hiptrace.model.elements import ElementType
+from hiptrace.model.errors import HiptraceError
+from hiptrace.model.ops import Op, Operand, Site
+from hiptrace.model.selectors import kernel_matches
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """`kernel` is a glob for a kernel, or for the call of a copy. `operand` is one for a path."""
+
+    origin: str  # Where the user wrote it.
+    kernel: str = "*"
+    operand: str = "*"
+    choices: dict[str, Any] = field(default_factory=dict)  # Keywords of Tolerance.changed.
+    dtype: ElementType | None = None
+    ignore: bool = False
+
+    def matches(self, site: Site, path: str) -> bool:
+        if self.operand not in (path, path.removeprefix("symbol ")) and not fnmatchcase(path, self.operand):
+            return False
+        if site.kernel:
+            return kernel_matches(self.kernel, site.kernel)
+        return fnmatchcase(site.call, self.kernel)
+
+
+class Treatment(NamedTuple):
+    tolerance: Tolerance
+    dtype: ElementType | None = None
+    ignore: bool = False
+
+
+class Rules:
+    """Later rules override earlier ones."""
+
+    def __init__(
+        self, tolerance: Tolerance | None = None, rules: Sequence[Rule] = (), file: str | None = None
+    ) -> None:
+        self.tolerance, self.rules, self.file = tolerance or Tolerance(), list(rules), file
+        self._plain = Treatment(self.tolerance)
+        self._known: dict[tuple[str, str], Treatment] = {}
+
+    def treatment(self, op: Op, operand: Operand) -> Treatment:
+        if not self.rules:
+            return self._plain
+        key = (op.name, operand.path)
+        if key not in self._known:
+            tolerance, dtype, ignore = self._plain
+            for rule in self.rules:
+                if rule.matches(op.site, operand.path):
+                    tolerance = tolerance.changed(**rule.choices)
+                    dtype, ignore = rule.dtype or dtype, rule.ignore or ignore
+            self._known[key] = Treatment(tolerance, dtype, ignore)
+        return self._known[key]
+
+    def __str__(self) -> str:
+        count = len(self.rules)
+        rules = f", with {count} rule{'s' * (count > 1)}" if count else ""
+        return f"{self.tolerance}{rules}{f' ({self.file})' if self.file else ''}"
+
+
+def split_selector(text: str) -> tuple[str, str]:
+    """`KERNEL` or `KERNEL:OPERAND`. The colons of a C++ name come in pairs."""
+    at = text.replace("::", "  ").rfind(":")
+    kernel, operand = (text, "*") if at < 0 else (text[:at], text[at + 1 :])
+    if not text.strip() or not operand.strip():
+        raise HiptraceError(
+            f"{text[:80]!r} selects nothing", "write KERNEL or KERNEL:OPERAND, as in gemm*:arg2"
+        )
+    return kernel.strip() or "*", operand.strip()

@@ -1,0 +1,92 @@
+"""Finds the element type of an operand, and says where it came from."""
+
+from hiptrace.compare.rules import Rules
+from hiptrace.model.declarations import Declaration, Typed, TypeSource, declaration_of
+from hiptrace.model.elements import Array
+from hiptrace.model.guessing import SAMPLE_BYTES, guess_type
+from hiptrace.model.ops import Op, Operand, OpKind, Role
+from hiptrace.store.reader import Process
+
+_NEIGHBOURS = 6
+_REACH = 4096  # Ops that are searched each way.
+_HINTED_REACH = 64  # The kernel's name nearly always settles it.
+_REMEMBERED = 65536
+_RECHECK_OPS = 512
+_USES = (
+    "SELECT op, position FROM operands WHERE process = ? AND op BETWEEN ? AND ? AND allocation = ?"
+    f" AND offset BETWEEN ? AND ? AND role < {Role.SUBJECT:d} ORDER BY op {{}} LIMIT {_NEIGHBOURS}"
+)
+
+
+class TypeResolver:
+    """In order: the user, the kernel's declaration, another op on the same data, then content."""
+
+    def __init__(self, process: Process, rules: Rules | None = None) -> None:
+        self._process, self._rules = process, rules or Rules()
+        self._borrowed: dict[tuple[int | None, int, int, int], tuple[int, Declaration]] = {}
+
+    def type_of(self, op: Op, operand: Operand, sample: bytes | Array | None = None) -> Typed:
+        """`sample` is content to guess from. By default it is the start of the operand."""
+        declaration = self.declaration(op, operand)
+        if declaration.typed:
+            return declaration.typed
+        if sample is None:
+            digest = operand.after or operand.before
+            sample = (digest and self._process.file.read(digest, operand.size, 0, SAMPLE_BYTES)) or b""
+        return guess_type(sample, declaration.hints)
+
+    def declaration(self, op: Op, operand: Operand) -> Declaration:
+        """What is known without looking at content."""
+        own = self._own(op, operand)
+        if own.typed:
+            return own
+        if operand.allocation is None:  # The host's side of a copy has the type of the other side.
+            operand = next((other for other in op.operands if other.allocation is not None), operand)
+            if operand.allocation is None or (own := self._own(op, operand)).typed:
+                return own
+        key = (operand.allocation, operand.offset, op.site.id, operand.position)
+        found_at, borrowed = self._borrowed.get(key, (-_RECHECK_OPS, own))
+        if abs(op.number - found_at) >= _RECHECK_OPS:
+            if len(self._borrowed) > _REMEMBERED:
+                self._borrowed.clear()
+            borrowed = self._borrow(op, operand, own, hops=1)
+            self._borrowed[key] = op.number, borrowed
+        return borrowed
+
+    def _own(self, op: Op, operand: Operand) -> Declaration:
+        declaration = declaration_of(op, operand)
+        dtype = self._rules.treatment(op, operand).dtype
+        return Declaration(Typed(dtype, TypeSource.USER), declaration.const) if dtype else declaration
+
+    def _borrow(self, op: Op, operand: Operand, own: Declaration, hops: int) -> Declaration:
+        """Written data takes its type from what uses it next, and other data from what came before."""
+        writes = operand.role != Role.SOURCE and operand.before != operand.after
+        hints, struct = own.hints, own.struct
+        for ahead in (writes, not writes):
+            for other, use in self._uses(op, operand, ahead, _HINTED_REACH if own.hints else _REACH):
+                theirs = self._own(other, use)
+                if other.site.kind is OpKind.COPY and not theirs.typed and hops and not hints:
+                    for far in other.operands:
+                        if far is not use and far.allocation is not None:
+                            theirs = self._borrow(other, far, theirs, hops - 1)
+                if theirs.typed:
+                    typed = Typed(theirs.typed.element, TypeSource.OTHER_OP)
+                    return Declaration(typed, own.const, theirs.struct)
+                hints, struct = hints or theirs.hints, struct or theirs.struct
+                if ahead and use.role == Role.DESTINATION and other.site.id != op.site.id:
+                    break
+        return Declaration(None, own.const, struct, hints)
+
+    def _uses(self, op: Op, operand: Operand, ahead: bool, reach: int) -> list[tuple[Op, Operand]]:
+        """The nearest ops with this very pointer. For a copy, failing that, any that overlap it."""
+        process, number = self._process, op.number
+        born = operand.allocation is not None and process.allocation(operand.allocation).born
+        span = (number + 1, number + reach) if ahead else (max(born or 0, number - reach), number - 1)
+        query, rows = _USES.format("ASC" if ahead else "DESC"), []
+        ranges = [(operand.offset, operand.offset)]
+        if op.site.kind is not OpKind.LAUNCH and operand.offset:
+            ranges.append((0, operand.offset - 1))
+        for offsets in ranges:
+            rows += process.file.fetch(query, (process.id, *span, operand.allocation, *offsets))
+        others = [(process.op(number), position) for number, position in rows]
+        return [(other, use) for other, at in others if other for use in other.operands if use.position == at]

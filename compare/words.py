@@ -1,0 +1,71 @@
+"""Reads the differing words of a struct whose layout is unknown."""
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+USER_ADDRESSES = range(1 << 40, 1 << 48)
+_LOW_HEAP = range(1 << 22, 1 << 32)  # Of a program that is not position-independent, such as many a Python.
+_SMALL = 1 << 23
+_USUAL_SIZES = (1e-12, 1e12)
+
+
+class Word(NamedTuple):
+    offset: int
+    a: int | float
+    b: int | float
+    plausible: bool  # Whether it reads as a number in both runs. If not, `a` and `b` are its bits.
+
+
+def differing_words(a: bytes, b: bytes) -> Iterator[Word]:
+    """Leaves out what looks like an address in both runs."""
+    for at in range(0, len(a), 8):
+        x, y = a[at : at + 8], b[at : at + 8]
+        if x == y:
+            continue
+        halves = [_half(at + n, x[n : n + 4], y[n : n + 4]) for n in range(0, len(x), 4)]
+        if len(x) == 8 and _is_address(x) and _is_address(y):
+            # A field of four bytes may have been stored over half of an old address.
+            if halves[0].a != halves[0].b and _is_round(halves[0]):
+                yield halves[0]
+            continue
+        if len(x) == 8:
+            whole = Word(at, struct.unpack("<d", x)[0], struct.unpack("<d", y)[0], True)
+            # People write short numbers, so the reading with fewer digits is the likelier.
+            if _usual(whole.a) and _usual(whole.b) and _digits([whole]) <= _digits(halves):
+                yield whole
+                continue
+        yield from (half for half in halves if half.a != half.b)
+
+
+def _is_address(content: bytes) -> bool:
+    value = int.from_bytes(content, "little")
+    return value in USER_ADDRESSES or (value in _LOW_HEAP and value % 8 == 0 and value % 1024 != 0)
+
+
+def _is_round(word: Word) -> bool:
+    return word.plausible and all(isinstance(n, int) or float(f"{n:.5g}") == n for n in (word.a, word.b))
+
+
+def _half(offset: int, x: bytes, y: bytes) -> Word:
+    a, b = (int.from_bytes(side, "little", signed=True) for side in (x, y))
+    if max(abs(a), abs(b)) < _SMALL:
+        return Word(offset, a, b, True)
+    if len(x) == 4 and _usual(ours := _float(x)) and _usual(theirs := _float(y)):
+        return Word(offset, ours, theirs, True)
+    return Word(offset, a & 0xFFFFFFFF, b & 0xFFFFFFFF, False)
+
+
+def _float(content: bytes) -> float:
+    """With seven digits if they are enough, so that 0.1f is 0.1."""
+    value: float = struct.unpack("<f", content)[0]
+    short = float(f"{value:.7g}")
+    return short if _usual(value) and struct.pack("<f", short) == content else value
+
+
+def _usual(value: float) -> bool:
+    return value == 0 or _USUAL_SIZES[0] <= abs(value) <= _USUAL_SIZES[1]
+
+
+def _digits(words: list[Word]) -> int:
+    return sum(len(f"{word.a}{word.b}") if word.plausible else 64 for word in words)
