@@ -1,0 +1,72 @@
+"""Picks processes and ops from a run."""
+
+import shlex
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from hiptrace.model.errors import HiptraceError
+from hiptrace.model.ops import Op, OpKind, Site
+from hiptrace.model.paths import short_name
+from hiptrace.model.selectors import LaunchRange, kernel_matches, process_numbers
+from hiptrace.store.reader import Process, Run
+from hiptrace.store.slices import op_numbers
+
+
+def numbered_processes(run: Run, wanted: int | None = None) -> dict[int, Process]:
+    numbers = process_numbers([process.info.rank for process in run.processes])
+    found = dict(zip(numbers, run.processes, strict=True))
+    if wanted is None:
+        return found
+    if wanted not in found:
+        raise HiptraceError(f"{run.path} has no process {wanted}", _choose_among(found))
+    return {wanted: found[wanted]}
+
+
+def find_op(run: Run, process: int | None, launch: int | None, number: int | None) -> tuple[int, Process, Op]:
+    """The op of that launch, or else with that number, with its process and the process's number."""
+    if launch is not None and number is not None:
+        raise HiptraceError("a launch and --op each name an op", "give one of them")
+    chosen = numbered_processes(run, process)
+    wanted = f"op {number}" if launch is None else f"launch {launch}"
+    found = {}
+    for index, candidate in chosen.items():
+        if op := candidate.op(max(number or 0, 0)) if launch is None else candidate.launch(launch):
+            found[index] = (index, candidate, op)
+    if len(found) > 1:
+        raise HiptraceError(f"{len(found)} processes of {run.path} have {wanted}", _choose_among(found))
+    if not found:
+        last = max((p.last_op if launch is None else p.launches for p in chosen.values()), default=0)
+        name = shlex.quote(short_name(run.path))
+        fix = f"the last is {last}; `hiptrace show {name} --ops` lists them" if last else "it has none at all"
+        raise HiptraceError(f"{run.path} has no {wanted}", fix)
+    return found.popitem()[1]
+
+
+@dataclass(frozen=True)
+class OpFilter:
+    """An empty collection lets everything through."""
+
+    launches: LaunchRange = LaunchRange()  # noqa: RUF009 (a tuple)
+    kernels: Collection[str] = ()
+    kinds: Collection[OpKind] = ()
+    streams: Collection[int] = ()
+
+    def ops(self, process: Process) -> Iterator[Op]:
+        numbers, passes = op_numbers(process, self.launches), lru_cache(65536)(self._passes)
+        return (op for op in process.ops(numbers.start, numbers.stop - 1) if passes(op.site))
+
+    def _passes(self, site: Site) -> bool:
+        named = site.kernel and any(kernel_matches(pattern, site.kernel) for pattern in self.kernels)
+        return (
+            bool(named or not self.kernels)
+            and (not self.kinds or site.kind in self.kinds)
+            and (not self.streams or site.stream in self.streams)
+        )
+
+
+def _choose_among(numbers: Collection[int]) -> str:
+    if not numbers:
+        return "none of its processes used a GPU"
+    listed = ", ".join(map(str, list(numbers)[:16])) + ", ..." * (len(numbers) > 16)
+    return f"pass --process with one of {listed}"
