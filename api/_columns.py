@@ -1,0 +1,86 @@
+"""Keys of one or several columns, reduced to integers that order and compare as the rows do."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hiptrace.model.elements import Array, is_float
+
+Keys = ArrayLike | Sequence[ArrayLike]  # One column, a list or tuple of columns, or a matrix of rows.
+
+
+def total_order(column: Array) -> Array:
+    """Floats become integers in IEEE 754's total order: -NaN, -Inf, ..., -0, +0, ..., +Inf, +NaN."""
+    if not is_float(column.dtype):
+        return column
+    bits = column.view(f"i{column.itemsize}")
+    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
+
+def is_several(keys: Keys) -> bool:
+    return isinstance(keys, list | tuple) and len(keys) > 0 and np.ndim(keys[0]) > 0
+
+
+def columns_of(keys: Keys) -> list[Array]:
+    if isinstance(keys, list | tuple) and is_several(keys):
+        columns = [np.asarray(column) for column in keys]
+    else:
+        table = np.asarray(keys)
+        columns = [table[name] for name in table.dtype.names or ()] or (
+            list(table.T) if table.ndim == 2 else [table]
+        )
+    if any(column.ndim != 1 or column.shape != columns[0].shape for column in columns):
+        raise ValueError(f"columns must be vectors of one length, not of shapes {[c.shape for c in columns]}")
+    return columns
+
+
+def rows_at(keys: Keys, indices: Array) -> Any:
+    """In the form in which the keys were given; a tuple for several columns."""
+    return (
+        tuple(column[indices] for column in columns_of(keys))
+        if is_several(keys)
+        else np.asarray(keys)[indices]
+    )
+
+
+def joined(left: Keys, right: Keys) -> Any:
+    """The rows of `left`, then those of `right`."""
+    sides = columns_of(left), columns_of(right)
+    if len(sides[0]) != len(sides[1]):
+        raise ValueError(f"one side has {len(sides[0])} columns and the other {len(sides[1])}")
+    if is_several(left) or is_several(right):
+        return tuple(map(_concatenate, *sides))
+    return _concatenate(np.asarray(left), np.asarray(right))
+
+
+def ranks(keys: Keys) -> Array:
+    """For each row, how many distinct rows are smaller. The first column counts most."""
+    columns = [total_order(column) for column in columns_of(keys)]
+    order = np.lexsort(columns[::-1])
+    result = np.empty(len(order), np.int64)
+    result[order] = np.cumsum(run_starts([column[order] for column in columns])) - 1
+    return result
+
+
+def shared_ranks(left: Keys, right: Keys) -> tuple[Array, Array]:
+    both, count = ranks(joined(left, right)), len(columns_of(left)[0])
+    return both[:count], both[count:]
+
+
+def run_starts(keys: Keys) -> Array:
+    """Whether each row differs from the one before it."""
+    columns = [total_order(column) for column in columns_of(keys)]
+    starts = np.ones(len(columns[0]), bool)
+    starts[1:] = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
+    return starts
+
+
+def _concatenate(first: Array, second: Array) -> Array:
+    if not (len(first) and len(second)):  # An empty list is float64, which would spread.
+        return first if len(first) else second
+    both = np.concatenate([first, second])
+    if is_float(both.dtype) and not (is_float(first.dtype) and is_float(second.dtype)):
+        raise TypeError(f"{first.dtype} and {second.dtype} keys have no exact common type; cast one side")
+    return both

@@ -1,0 +1,74 @@
+"""`hiptrace diff`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from hiptrace.cli.compare_options import AsJson, Comparison, Html
+from hiptrace.report.files import check_html_path, check_xml_path
+
+Baselines = Annotated[
+    list[Path] | None,
+    Option(
+        "--baseline", metavar="RUN", help="Another good run, to learn noise from. Repeatable.", readable=False
+    ),
+]
+
+
+def diff(
+    *,
+    run_a: Annotated[Path, Argument(metavar="RUN_A", help="The good run.", readable=False)],
+    run_b: Annotated[Path, Argument(metavar="RUN_B", help="The run in doubt.", readable=False)],
+    as_json: AsJson = False,
+    html: Html = None,
+    junit: Annotated[Path | None, Option("--junit", metavar="FILE", help="Also write JUnit XML.")] = None,
+    every: Annotated[bool, Option("--all", help="List every differing op, victims too.")] = False,
+    baselines: Baselines = None,
+    comparison: Comparison,
+) -> None:
+    """Compare two runs, and name the op at which they part.
+
+    Exit status: 0 same, 1 diverged, 2 unusable run or option, 3 inconclusive.
+
+    \b
+    Examples:
+      hiptrace diff runA runB --html report.html
+      hiptrace diff runA runB --rtol 1e-4 --dtype 'gemm*:arg2=bf16'
+      hiptrace diff runA runB --baseline runA2 --baseline runA3 --junit diff.xml
+    """
+    from hiptrace.cli.outcome import print_result, progress_line
+    from hiptrace.compare.diff import diff_runs
+    from hiptrace.store.reader import Run
+
+    rules = comparison.rules()
+    if junit:
+        check_xml_path(junit)
+    if html:
+        from hiptrace.report.html_diff import DiffReport
+
+        check_html_path(html)
+    with ExitStack() as stack:
+        a, b, *others = (stack.enter_context(Run(path)) for path in (run_a, run_b, *(baselines or ())))
+        progress = stack.enter_context(progress_line())
+        report = DiffReport(a, b, rules) if html else None
+        observe = report.observe if report else None
+        result = diff_runs(
+            a,
+            b,
+            rules,
+            baselines=others,
+            observe=observe,
+            keep_all=every,
+            hurry=True,
+            parallel=True,
+            progress=progress,
+        )
+        if html and report:
+            report.write(html, result)
+    if junit:
+        from hiptrace.report.junit import write_junit
+
+        write_junit(junit, result)
+    raise Exit(print_result(result, as_json))

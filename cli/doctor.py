@@ -1,0 +1,39 @@
+"""`hiptrace doctor`."""
+
+import json
+
+from typer import Exit
+
+from hiptrace.cli.compare_options import AsJson
+
+_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": "default"}
+
+
+def doctor(as_json: AsJson = False) -> None:
+    """Check that this machine can record.
+
+    Each failure comes with its fix, and makes the exit status 1.
+
+    \b
+    Example:
+      hiptrace doctor
+    """
+    from rich.console import Console
+    from rich.text import Text
+
+    from hiptrace._doctor import examine
+    from hiptrace.report.text import printable
+
+    console, findings = Console(soft_wrap=True), []
+    for finding in examine():
+        findings.append(finding)
+        if not as_json:
+            state = (f"{finding.state:<9}", _COLOURS[finding.state])
+            fix = f"\n{'fix':>18}  {printable(finding.fix)}" if finding.fix else ""
+            console.print(Text.assemble(state, f"{finding.check:<11}{printable(finding.detail)}{fix}"))
+    failed = any(finding.state == "failed" for finding in findings)
+    if as_json:
+        print(
+            json.dumps({"schema": 1, "ok": not failed, "checks": [f._asdict() for f in findings]}, indent=2)
+        )
+    raise Exit(int(failed))

@@ -1,0 +1,63 @@
+"""`hiptrace export`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from hiptrace.cli.compare_options import Config, Dtype
+from hiptrace.cli.select_options import Launch, Launches, OpNumber, ProcessNumber, RunPath, with_types
+from hiptrace.model.errors import HiptraceError
+from hiptrace.model.selectors import parse_launches
+
+
+def export(
+    path: RunPath,
+    launch: Launch = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="The .npz file or the slice to write.")
+    ] = None,
+    perfetto: Annotated[
+        Path | None, Option("--perfetto", metavar="FILE", help="Write a timeline by process and stream.")
+    ] = None,
+    launches: Launches = None,
+    op: OpNumber = None,
+    process: ProcessNumber = None,
+    dtype: Dtype = None,
+    config: Config = None,
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write a launch as NumPy arrays, a timeline, or a slice.
+
+    \b
+    Examples:
+      hiptrace export runB 35 -o launch35.npz
+      hiptrace export runB --perfetto timeline.json
+      hiptrace export runB --launches 30:40 -o small.hiptrace
+    """
+    from hiptrace import _export
+    from hiptrace.report.selection import find_op
+    from hiptrace.report.text import printable
+    from hiptrace.store.reader import Run
+
+    single = launch is not None or op is not None
+    if (single and (perfetto or launches)) or (perfetto and output):
+        raise HiptraceError(
+            "more than one export was asked for", "see the examples in `hiptrace export --help`"
+        )
+    window = parse_launches(launches or "1:")
+    with Run(path) as run:
+        if single:
+            _, owner, found = find_op(run, process, launch, op)
+            source = with_types(owner, found, dtype, config)
+            lines = _export.export_arrays(run, source, found, output, force=force)
+        elif perfetto:
+            lines = _export.export_timeline(run, process, window, perfetto, force=force)
+        elif launches and output:
+            lines = _export.export_slice(run, process, window, output, force=force)
+        else:
+            raise HiptraceError(
+                "nothing to export", "give a LAUNCH, --perfetto FILE, or --launches A:B -o FILE"
+            )
+    print(*map(printable, lines), sep="\n", file=sys.stderr)

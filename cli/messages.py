@@ -1,0 +1,25 @@
+"""What the verbs say on stderr."""
+
+import shlex
+import sys
+from typing import TYPE_CHECKING
+
+from hiptrace.model.paths import short_name
+from hiptrace.report.layout import counted
+from hiptrace.report.text import printable
+
+if TYPE_CHECKING:
+    from hiptrace._delivery import Recorded
+
+RECORDING_FAILED = 125
+
+
+def say(text: object) -> None:
+    print(f"hiptrace: {printable(text)}", file=sys.stderr, flush=True)
+
+
+def say_recorded(recorded: "Recorded") -> None:
+    count = counted(recorded.launches, "launch", "launches")
+    state = " (incomplete)" if recorded.problems else ""
+    show = f"hiptrace show {shlex.quote(short_name(recorded.path))}"
+    say(f"recorded {count} in {recorded.path}{state}; next: {show}")

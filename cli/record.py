@@ -1,0 +1,76 @@
+"""`hiptrace record`."""
+
+import os
+import resource
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+from typer import Argument, Exit, Option
+
+from hiptrace.cli.attach import attach
+from hiptrace.cli.messages import RECORDING_FAILED, say, say_recorded
+from hiptrace.cli.record_options import Capturing, Destination, Duration
+from hiptrace.model.errors import HiptraceError
+
+
+def record(
+    *,
+    command: Annotated[list[str] | None, Argument(metavar="-- COMMAND", show_default=False)] = None,
+    destination: Destination,
+    capturing: Capturing,
+    pid: Annotated[int | None, Option("--pid", metavar="PID", help="Attach to this process instead.")] = None,
+    duration: Duration = None,
+) -> None:
+    """Run a command, and record what it does on the GPU.
+
+    It ends as the program did, or with 125 if only the recording failed.
+
+    \b
+    Examples:
+      hiptrace record -o runA -- ./app --steps 100
+      hiptrace record --capture digests -- python train.py
+      hiptrace record --launches 1200:1210 --kernel 'gemm*' -- ./app
+    """
+    if pid is not None:
+        if command:
+            raise HiptraceError("--pid and a command exclude each other", "give one of them")
+        attach(pid, destination, capturing, duration)
+        return
+    if duration is not None:
+        raise HiptraceError(
+            "--duration is for a running process", "use it with --pid, or select with --launches"
+        )
+    options = capturing.options()
+
+    from hiptrace._recording import record_command
+    from hiptrace.agent.procfs import parse_environment
+    from hiptrace.report.status import status_line
+
+    with status_line() as progress:
+        recorded = record_command(
+            command or [],
+            destination.output,
+            force=destination.force,
+            options=options,
+            env=parse_environment(Path("/proc/self/environ").read_bytes()),  # Python and we alter our own.
+            collector=destination.daemon(),
+            progress=progress,
+            in_its_place=True,
+        )
+    with suppress(OSError):  # A closed stderr must not change how we end.
+        if recorded.unused:
+            say(recorded.problems[0])
+        else:
+            say_recorded(recorded)
+    _end_like(recorded.returncode or (RECORDING_FAILED if recorded.problems else 0))
+
+
+def _end_like(returncode: int) -> NoReturn:
+    if returncode < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # The core that matters is the program's.
+        with suppress(OSError):
+            signal.signal(-returncode, signal.SIG_DFL)
+        os.kill(os.getpid(), -returncode)
+    raise Exit(returncode if returncode >= 0 else 128 - returncode)

@@ -1,0 +1,64 @@
+"""The options that `record` and `attach` share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from hiptrace.model.options import Fill, RecordOptions, parse_size
+from hiptrace.model.runs import Capture
+from hiptrace.model.selectors import LaunchRange, parse_launches
+
+if TYPE_CHECKING:
+    from hiptrace._delivery import Daemon
+
+Duration = Annotated[
+    float | None, Option("--duration", metavar="SECONDS", min=0, help="Detach after this long.")
+]
+Keys = Annotated[
+    Path | None,
+    Option(
+        "--keys", metavar="DIR", envvar="HIPTRACE_KEYS", help="The folder from `hiptrace keys`, for tcp://."
+    ),
+]
+
+
+@dataclass
+class Destination:
+    output: Annotated[
+        Path | None,
+        Option("-o", "--output", metavar="RUN", help="Where to keep it; by default a free name."),
+    ] = None
+    force: Annotated[bool, Option("--force", help="Replace the run if it exists.")] = False
+    collector: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Send it to `hiptrace collect`; `default` is its own.")
+    ] = None
+    keys: Keys = None
+
+    def daemon(self) -> "Daemon | None":
+        from hiptrace._delivery import Daemon
+
+        return Daemon(self.collector, self.keys) if self.collector else None
+
+
+@dataclass
+class Capturing:
+    capture: Annotated[Capture, Option(help="How much to keep of each operand.")] = Capture.VALUES
+    kernel: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Capture only these kernels. Repeatable.")
+    ] = None
+    launches: Annotated[
+        str | None, Option(metavar="A:B", help="Capture only these launches; N is the first N.")
+    ] = None
+    max_size: Annotated[
+        str | None,
+        Option(metavar="SIZE", help="Past this, keep only digests (default: half the free disk)."),
+    ] = None
+    fill: Annotated[Fill | None, Option(help="Fill fresh allocations.")] = None
+    wait: Annotated[float, Option(metavar="SECONDS", help="Longest wait for one op.")] = RecordOptions.wait
+
+    def options(self) -> RecordOptions:
+        window = LaunchRange() if self.launches is None else parse_launches(self.launches)
+        size = None if self.max_size is None else parse_size(self.max_size)
+        return RecordOptions(self.capture, tuple(self.kernel or ()), window, size, self.fill, self.wait)

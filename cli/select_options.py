@@ -1,0 +1,42 @@
+"""How `show` and `export` pick from a run."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from hiptrace.cli.messages import say
+
+if TYPE_CHECKING:
+    from hiptrace.compare.check.typed_process import TypedProcess
+    from hiptrace.model.ops import Op
+    from hiptrace.store.reader import Process
+
+RunPath = Annotated[Path, Argument(metavar="RUN", help="A run, or a folder of ranks.", readable=False)]
+Launch = Annotated[int | None, Argument(metavar="LAUNCH", help="A launch's number, from 1.")]
+OpNumber = Annotated[
+    int | None,
+    Option("--op", metavar="N", help="Any op by its number, in place of a launch."),
+]
+ProcessNumber = Annotated[
+    int | None,
+    Option("--process", metavar="N", help="One process: its rank, or else its place from 0."),
+]
+Launches = Annotated[
+    str | None, Option("--launches", metavar="A:B", help="Launches A to B. A: runs on; N is the first N.")
+]
+Kernels = Annotated[
+    list[str] | None, Option("--kernel", metavar="GLOB", help="Launches of these kernels. Repeatable.")
+]
+
+
+def with_types(process: "Process", op: "Op", dtype: list[str] | None, config: Path | None) -> "TypedProcess":
+    """Warns of a --dtype that misses the op. A file's rules are for whole runs, so those may."""
+    from hiptrace.compare.check.typed_process import TypedProcess, rule_applies
+    from hiptrace.compare.config import load_rules
+
+    rules = load_rules(config=config, dtype=dtype)
+    for rule in rules.rules:
+        if rule.origin.startswith("--dtype") and not rule_applies(rule, op):
+            say(f"warning: {rule.origin} matches nothing in this op; operands have names such as arg0")
+    return TypedProcess(process, rules)
