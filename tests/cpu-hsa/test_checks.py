@@ -1,0 +1,18 @@
+"""cpu-hsa's own checks: each is a program that exits with 0 on a runtime that works."""
+
+import pytest
+import rig
+
+CHECKS = rig.CPU_HSA / "checks"
+NEED_HIP6 = {
+    "virtual_memory": "cpu-hsa has the virtual memory API only in the form that HIP 6 uses",
+    "host_register": "HIP 5.2.3 needs registered memory to have another address on the device",
+}
+
+
+@pytest.mark.parametrize("check", sorted(path.stem for path in CHECKS.glob("*.hip")))
+def test_check(runtime, check):
+    if check in NEED_HIP6 and runtime.major < 6:
+        pytest.skip(NEED_HIP6[check])
+    folder = runtime.build_module(CHECKS / "module.kernels").parent
+    rig.run(runtime.build(CHECKS / f"{check}.hip"), env=runtime.env, cwd=folder, status=0)
