@@ -1,0 +1,124 @@
+"""The digest kernel: how it is built, and what it changes about a recording."""
+
+import json
+import sys
+
+import pytest
+import rig
+
+from hiptrace.agent.code.objects import CodeObject
+from hiptrace.agent.code.regions import Region
+from hiptrace.model.ops import OpKind
+
+DIGESTS = ["--capture", "digests"]
+COMPILE = (
+    "import sys; from hiptrace.agent.proof import *; sys.stdout.write(compile_for_amd(*sys.argv[1:]).hex())"
+)
+
+
+def digests(recording):
+    return [[(o.path, o.before, o.after) for o in op.operands] for op in recording.launches]
+
+
+@pytest.mark.parametrize("architecture", ["gfx90a", "gfx942", "gfx1100"])
+def test_hiprtc_compiles_it(architecture):
+    if rig.HIP6.missing:
+        pytest.skip(rig.HIP6.missing)
+    built = rig.run(sys.executable, "-c", COMPILE, rig.HIP6.library, architecture, status=0).stdout
+    code = CodeObject(Region.spooled([bytes.fromhex(built)]))
+    assert architecture.encode() in bytes.fromhex(built)
+    assert [code.layout(f"hiptrace_digest_{size}")[0].size for size in ("few", "many")] == [216, 4056]
+
+
+def test_the_committed_ptx_is_that_of_the_source():
+    if rig.run("sh", "-c", "command -v clang-19").returncode:
+        pytest.skip("clang-19 is missing")
+    built = rig.run(rig.ROOT / "scripts/build-ptx", status=0).stdout
+    assert built == (rig.ROOT / "agent/device/digest.ptx").read_text()
+
+
+@pytest.mark.parametrize(("isa", "wave_size"), [("gfx906", 64), ("gfx1030", 32)])
+def test_the_device_makes_the_hosts_digests_and_never_waits(runtime, trace, isa, wave_size):
+    target = f"--offload-arch={isa}"
+    kernel = runtime.build_module(rig.ROOT / "agent/device/digest.hip", f"-I{rig.ROOT / 'model'}", target)
+    env = {"CPU_HSA_ISA": isa, "CPU_HSA_GARBAGE": "0"}
+    program = runtime.build("warp_sum", target)
+    on_device = trace(program, options=DIGESTS, env=env | {"HIPTRACE_DIGEST_KERNEL": str(kernel)})
+    info = on_device.process.info
+    assert (info.waited, info.notes, info.devices[0].wave_size, on_device.gaps) == (False, [], wave_size, [])
+    assert digests(on_device) == digests(trace(program, env=env))
+    assert on_device.after(on_device.launches[0]) is None
+
+
+def test_a_kernel_that_cannot_run_leaves_the_work_to_the_host_and_the_run_says_so(any_runtime, tmp_path):
+    recording = rig.trace(any_runtime, tmp_path, any_runtime.build("warp_sum"), options=DIGESTS)
+    assert (recording.process.info.waited, recording.gaps) == (True, [])
+    assert "made on the host" in recording.process.info.notes[0]
+    assert all(operand.after for op in recording.launches for operand in op.operands)
+
+
+def test_digests_are_queued_inside_graphs(any_runtime, tmp_path):
+    env = {"HIPTRACE_DIGEST_KERNEL": str(any_runtime.digest_kernel)}
+    command = any_runtime.build("graphs"), "captured"
+    queued = rig.trace(any_runtime, tmp_path, *command, options=DIGESTS, env=env)
+    assert (queued.process.info.waited, len(queued.launches)) == (False, 4)
+    assert digests(queued) == digests(rig.trace(any_runtime, tmp_path, *command))
+
+
+def test_values_of_a_large_operand_come_through_the_devices_digests(any_runtime, tmp_path):
+    env = {"HIPTRACE_DIGEST_KERNEL": str(any_runtime.digest_kernel), "CPU_HSA_GARBAGE": "0"}
+    command = any_runtime.build("sparse_writes")
+    recording = rig.trace(any_runtime, tmp_path, command, env=env)
+    assert recording.gaps == []
+    for count, op in enumerate(recording.launches, 1):
+        values = recording.after(op)
+        assert {i: v for i, v in enumerate(values) if v} == {100_000 * n: n + 1 for n in range(count)}
+    assert recording.after(recording.of_kind(OpKind.COPY)[-1], "dst") == values
+    # Only the chunk that each launch changed was copied, beside the few that the memset made.
+    assert 3 * 65536 <= int(recording.stdout) < 10 * 65536
+
+
+@pytest.mark.parametrize("level", ["values", "digests"])
+def test_our_own_buffers_never_become_operands(any_runtime, tmp_path, level):
+    env = {"HIPTRACE_DIGEST_KERNEL": str(any_runtime.digest_kernel)}
+    program = any_runtime.build("stack_leftovers")
+    recording = rig.trace(any_runtime, tmp_path, program, options=["--capture", level], env=env)
+    assert len(recording.launches) == 10
+    assert [allocation.size for allocation in recording.process.allocations()] == [256]
+
+
+def test_streams_that_share_a_buffer_do_not_diverge_by_their_timing(any_runtime, tmp_path, hiptrace):
+    env = {"HIPTRACE_DIGEST_KERNEL": str(any_runtime.digest_kernel)}
+    program = any_runtime.build("overlap")
+    a, b = (rig.trace(any_runtime, tmp_path, program, options=DIGESTS, env=env) for _ in "ab")
+    assert sum("non_blocking" in (op.detail or "") for op in a.ops) == 4
+    hiptrace("diff", a.path, b.path, status=0)
+    commands = "--good", program, "--bad", f"{program} bad"
+    first = json.loads(hiptrace("hunt", "--json", *commands, env=any_runtime.env | env, status=1).stdout)[
+        "first"
+    ]
+    assert (first["launch_b"], first["operand"]) == (15, "arg0")
+
+
+class TestAcrossVendors:
+    """The fixtures are warp_sum.hip, good and bad, built by nvcc and recorded on an H100."""
+
+    @pytest.fixture
+    def diff(self, any_runtime, tmp_path, hiptrace):
+        def against_hip(fixture, variant, status):
+            ours = rig.record(any_runtime, tmp_path, any_runtime.build("warp_sum"), variant)
+            theirs = rig.ROOT / "tests/fixtures" / fixture
+            return json.loads(hiptrace("diff", theirs, ours, "--json", status=status).stdout)
+
+        return against_hip
+
+    def test_one_source_is_the_same_within_tolerance(self, diff):
+        assert diff("h100_warp_sum", "good", 0)["verdict"] == "same"
+
+    def test_a_warp_size_bug_is_named(self, diff):
+        first = diff("h100_warp_sum_bad", "bad", 1)["first"]
+        assert (first["name"].partition("(")[0], first["launch_b"], first["operand"]) == (
+            "block_sums",
+            2,
+            "arg0",
+        )

@@ -1,0 +1,183 @@
+"""NaN and Inf: who made them, and when they are harmless."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from checking import Checker, pick, summary
+
+MAP = "map(float*, float const*)"
+VALUES = np.linspace(0.5, 9, 500, dtype=np.float32)
+
+
+@pytest.fixture
+def check(tmp_path):
+    with np.errstate(all="ignore"):
+        yield Checker(tmp_path)
+
+
+def apply(run, source, changes=None, name=MAP, out=None, *scalars):
+    """A launch that doubles its input, and then has `changes` planted."""
+    out = out or run.allocate(len(source.values), source.dtype)
+    with run.launch(name, out, source, *scalars):
+        out.values[: len(source.values)] = source.values + source.values
+        for index, value in (changes or {}).items():
+            out.values[index] = value
+    return out
+
+
+@pytest.mark.parametrize(
+    ("dtype", "spelling"),
+    [
+        (np.float32, "float"),
+        (np.float64, "double"),
+        (np.float16, "__half"),
+        (ml_dtypes.bfloat16, "hip_bfloat16"),
+        (ml_dtypes.float8_e4m3fnuz, "__hip_fp8_e4m3_fnuz"),
+        *((dtype, None) for dtype in (np.float32, np.float64, np.float16, ml_dtypes.bfloat16)),
+    ],
+)
+def test_the_first_nan_is_named_and_its_heirs_are_not(check, dtype, spelling):
+    name = f"map({spelling}*, {spelling} const*)" if spelling else "map"
+    with check.recording() as run:
+        data = apply(run, run.upload(VALUES.astype(dtype)), name=name)
+        apply(run, apply(run, data, {7: np.nan, 90: np.nan}, name), name=name)
+    found = check()
+    assert summary(found) == [("failure", "nan", 2)]
+    assert pick(found["first"], "kind operand dtype first_index count") == (
+        "kernel",
+        "arg0",
+        np.dtype(dtype).name,
+        7,
+        2,
+    )
+    assert (found["verdict"], found["exit"], "guessed" in found["text"]) == ("failed", 1, not spelling)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16])
+@pytest.mark.parametrize("value", [np.nan, -np.nan, np.inf])
+def test_an_untyped_output_with_no_finite_value_left(check, dtype, value):
+    with check.recording() as run:
+        apply(run, run.upload(VALUES.astype(dtype)), {...: value}, "map")
+    assert pick(check()["first"], "dtype count") == (np.dtype(dtype).name, 500)
+
+
+@pytest.mark.parametrize("name", ["mix", "mix(unsigned int*)"])
+def test_integers_are_not_taken_for_nan(check, name):
+    chance = np.random.default_rng(1)
+    with check.recording() as run:
+        out = run.allocate(200_000, np.uint32)
+        for values in (2**32 - 1, 2**31 - 1, np.arange(200_000), *chance.integers(2**32, size=(5, 200_000))):
+            with run.launch(name, out):
+                out.values[:] = values
+        with run.launch(name, out):
+            out.values[:] = chance.integers(2**32, size=200_000)
+            out.values[5] = 0x7FC00000
+    assert (summary(check()), check()["exit"]) == ([], 0)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int32, np.int64, np.float32])
+@pytest.mark.parametrize("count", [1, 3, 40, 1000])
+def test_half_of_an_untyped_value_is_not_taken_for_nan(check, dtype, count):
+    high = 0x3F800000 if dtype is np.float32 else 0
+    with check.recording() as run:
+        out = run.upload(np.zeros(count, dtype))
+        for low in (0x7C00, 0x7E00, 0x7F80, 0x7FC0):
+            with run.launch("iota", out):
+                out.cast(f"i{out.dtype.itemsize}").values[:] = high + low - np.arange(count)
+    assert summary(check()) == []
+
+
+def test_a_record_across_chunks(check):
+    with check.recording() as run:
+        out = run.upload(np.ones(90_000, np.float32))
+        with run.launch("move(HIP_vector_type<float, 3u>*)", out):
+            out.values[:] = 2
+            out.values[3 * 25_000 + 1] = np.nan
+    assert pick(check()["first"], "dtype first_index count") == ("float32x3", 25_000, 1)
+
+
+@pytest.mark.parametrize("kind", ["device", "managed", "tensor"])
+def test_garbage_in_fresh_memory_neither_is_a_nan_nor_excuses_one(check, kind):
+    for changes, expected in [({}, []), ({3: np.nan}, [("failure", "nan", 1)])]:
+        with check.recording() as run:
+            out = run.allocate(50_000, kind=kind)
+            assert np.isnan(out.values[500:]).any()
+            apply(run, run.upload(VALUES), changes, out=out)
+        assert summary(check()) == expected
+
+
+def test_poison_in_the_output_is_no_input(check):
+    with check.recording() as run:
+        out = run.allocate(500)
+        run.memset(out, 0xFF)
+        apply(run, run.upload(VALUES), {3: np.nan}, out=out)
+    assert summary(check()) == [("failure", "nan", 1)]
+
+
+def test_nan_read_from_memory_that_nothing_wrote(check):
+    with check.recording() as run:
+        source = run.allocate(500)
+        source.values[:] = np.nan
+        run.upload(VALUES[:400], to=source)
+        apply(run, source)
+    assert summary(check()) == [("failure", "nan", 1)]
+    assert "arg1 holds NaN or Inf in bytes that nothing has written" in check()["text"]
+
+
+@pytest.mark.parametrize("route", ["upload", "old", "scalar", "bytes", "unselected"])
+def test_nan_that_the_kernel_was_given_is_a_warning(check, route):
+    values = VALUES.copy()
+    values[3] = 1 if route == "scalar" else np.nan
+    with check.recording(first_launch=2 if route == "unselected" else 1) as run:
+        source = run.allocate(500, old=route == "old")
+        if route == "old":
+            source.values[:] = values
+        elif route == "unselected":
+            with run.launch("make(float*)", source):
+                source.values[:] = values
+        else:
+            run.upload(values, to=source)
+        name = f"map(float*, {'char' if route == 'bytes' else 'float'} const*, float)"
+        apply(run, source, {3: np.nan}, name, None, np.nan if route == "scalar" else 1.0)
+    assert (summary(check()), check()["exit"]) == ([("warning", "nan", run.launches)], 0)
+
+
+def test_an_overflow_fails_and_so_does_the_nan_that_comes_of_it(check):
+    with check.recording() as run:
+        data = apply(run, apply(run, run.upload(VALUES), {4: np.inf}))
+        apply(run, data, {4: np.nan})
+    assert summary(check()) == [("failure", "inf", 1), ("failure", "nan", 3)]
+    assert "made from the Inf in arg1" in check()["text"]
+
+
+def test_masks_and_start_values_are_warnings(check):
+    with check.recording() as run:
+        apply(run, apply(run, run.upload(VALUES), {4: -np.inf}, "mask(float*, float const*)"))
+        apply(run, run.upload(VALUES), {4: np.inf}, "fill(float*, float const*, float)", None, np.inf)
+        distances = run.allocate(500)
+        for _ in range(2):
+            with run.launch("reset(float*, int)", distances, 500):
+                distances.values[:] = np.inf
+            run.upload(VALUES, to=distances)
+    found = check()
+    assert summary(found) == [("warning", "inf", launch) for launch in (1, 3, 4)]
+    assert (found["verdict"], found["warnings"][2]["repeats"]) == ("passed", 1)
+
+
+def test_a_pool_s_nan_belongs_to_the_nearest_pointer(check):
+    with check.recording() as run:
+        pool = run.upload(np.ones(300, np.float32))
+        with run.launch("split(float*, float*)", pool, pool + 100):
+            pool.values[105] = np.nan
+    assert pick(check()["first"], "operand first_index") == ("arg1", 5)
+
+
+def test_the_user_s_types_and_exclusions_count(check):
+    with check.recording() as run:
+        apply(run, run.upload(VALUES), {3: np.nan})
+    assert check(ignore=["map:arg0"])["verdict"] == check(dtype=["map:arg0=i32"])["verdict"] == "passed"
+    misspelt = check(ignore=["mop"])
+    assert (misspelt["verdict"], misspelt["coverage"]["notes"]) == (
+        "failed",
+        ["--ignore mop matches nothing in this run"],
+    )

@@ -1,0 +1,74 @@
+"""`hiptrace check` on recordings of real programs."""
+
+import json
+
+import pytest
+import rig
+from checking import pick, summary
+
+EXAMPLE = rig.ROOT / "examples/sort_and_scan"
+
+
+def checked(hiptrace, run, *options, status):
+    return json.loads(hiptrace("check", run, "--json", *options, status=status).stdout)
+
+
+def test_a_nan_in_a_module_kernel_with_no_good_run(runtime, record, hiptrace):
+    good, bad = (record(*rig.case(runtime, "late_runtime_nan", variant)) for variant in ("good", "bad"))
+    assert summary(checked(hiptrace, good, status=0)) == []
+    found = checked(hiptrace, bad, status=1)
+    assert summary(found) == [("failure", "nan", 137)]
+    assert pick(found["first"], "name occurrence operand dtype first_index") == (
+        "quantise",
+        69,
+        "arg0",
+        "float32",
+        0,
+    )
+
+
+def test_rocprim_passes_and_an_unstable_sort_fails(any_runtime, tmp_path, hiptrace):
+    def check(*flags, status):
+        run = rig.record(any_runtime, tmp_path, any_runtime.build(EXAMPLE.with_suffix(".hip"), *flags))
+        return checked(hiptrace, run, "--reference", EXAMPLE.with_suffix(".py"), status=status)
+
+    good, bad = check(status=0), check("-DPLANT_BUG", status=1)
+    assert (summary(good), good["coverage"]["referenced"]) == ([], 2)
+    assert summary(bad) == [("failure", "reference", 1)]
+    assert (bad["first"]["name"].partition("(")[0], bad["first"]["operand"]) == ("rank_sort", "arg3")
+
+
+@pytest.fixture
+def faulty(runtime, record, hiptrace):
+    def check(scenario, *options, ends=0, status=1):
+        run = record(runtime.build("single_run_faults"), scenario, options=options, status=ends)
+        return checked(hiptrace, run, status=status)
+
+    return check
+
+
+def test_a_failed_call_has_the_runtime_s_name_for_it(faulty):
+    assert pick(faulty("failed_call")["first"], "name error") == ("hipMalloc", "hipErrorOutOfMemory")
+
+
+def test_a_write_through_const(faulty):
+    assert pick(faulty("const_write")["first"], "check operand first_index count") == ("const", "arg1", 5, 1)
+
+
+def test_the_launch_that_crashed(faulty):
+    assert pick(faulty("crash", ends=-11)["first"], "check name launch_a") == ("crash", "store(int*)", 2)
+
+
+def test_filling_fresh_memory_with_nan_exposes_its_reader(faulty):
+    first = faulty("reads_fresh", "--fill", "nan")["first"]
+    assert pick(first, "check first_index count") == ("nan", 0, 64)
+    assert "nothing has written" in first["notes"][0]
+
+
+def test_a_fill_that_reaches_the_host_is_a_warning(faulty):
+    (warning,) = faulty("stops_short", "--fill", "nan", status=0)["warnings"]
+    assert pick(warning, "check first_index count") == ("unwritten", 240, 16)
+
+
+def test_healthy_memory_ops_pass(faulty):
+    assert summary(faulty("healthy", status=0)) == []

@@ -1,0 +1,99 @@
+"""What reaches the host without a paired copy."""
+
+import numpy as np
+import pytest
+from kernels import N, apply, double, samples, update
+
+from hiptrace.compare.deliveries import Deliveries
+from hiptrace.compare.findings import Findings
+from hiptrace.compare.results import OpResult, Pairing
+from hiptrace.compare.rules import Rules
+from hiptrace.compare.sides import Side
+from hiptrace.store.reader import Run
+
+CAPTURES = pytest.mark.parametrize("capture", ["values", "digests"])
+
+
+def batches(run, change):
+    x, out = run.allocate(N), run.allocate(N)
+    for batch in range(4):
+        odd = change if batch == 1 else None
+        if odd == "skipped":
+            continue
+        apply(run, "infer", out, run.upload(samples(batch), x), double)
+        if odd in ("early", "debug"):
+            run.download(out)
+        update(run, "bias", out)
+        if odd != "early":
+            run.download(out)
+
+
+@CAPTURES
+@pytest.mark.parametrize(
+    ("change", "verdict", "kind"),
+    [("early", "inconclusive", "gaps"), ("skipped", "same", "warnings"), ("debug", "same", "notes")],
+)
+def test_a_copy_to_the_host_in_one_run_only(compare, capture, change, verdict, kind):
+    outcome = compare(batches, None, change, record={"capture": capture})
+    said = [k for k in ("gaps", "warnings", "notes") if "data only in" in " ".join(outcome["coverage"][k])]
+    assert (outcome["verdict"], said) == (verdict, [kind])
+
+
+def test_a_copy_that_only_the_trusted_run_makes_gets_a_warning(compare):
+    outcome = compare(batches, "debug", None)
+    assert outcome["verdict"] == "same"
+    assert "data only in A" in outcome["coverage"]["warnings"][0]
+
+
+@CAPTURES
+def test_a_missing_launch_that_alone_wrote_a_row_of_managed_memory(compare, capture):
+    def program(run, skip):
+        x, rows = run.upload(samples()), run.allocate(4 * N, kind="managed")
+        rows.values[:] = 0
+        for row in [0, 2, 3] if skip else range(4):
+            apply(run, "fill", rows + row * N, x, lambda values, row=row: values + row, row)
+
+    assert compare(program, record={"capture": capture}).blamed == [("missing", "fill", 2)]
+
+
+@pytest.mark.parametrize("launches_before", [0, 100])
+@pytest.mark.parametrize(("kind", "warned"), [("pinned", True), ("device", False)])
+def test_equal_data_at_another_offset(compare, kind, warned, launches_before):
+    def program(run, shifted):
+        x, results = run.upload(samples()), run.allocate(2 * N, kind=kind)
+        if not launches_before:  # A difference in digests keeps the ops from being paired in bulk.
+            apply(run, "pad", run.allocate(N + 8), x, np.copy)
+        for _ in range(launches_before):
+            update(run, "step", x)
+        run.copy(results + shifted * N, x)
+
+    outcome = compare(program)
+    assert outcome["verdict"] == "same"
+    assert ("at offset 0 in A and 1,024 in B" in outcome.text) == warned
+
+
+def test_many_trials_in_mapped_memory_hide_no_earlier_missing_launch(compare):
+    def program(run, skip):
+        x = run.upload(samples())
+        result, scratch = run.allocate(N, kind="pinned"), run.allocate(100 * N, kind="pinned")
+        if not skip:
+            apply(run, "publish", result, x, double)
+            for trial in range(100):
+                apply(run, "try", scratch + trial * N, x, double)
+        run.memset(scratch)
+        update(run, "step", x)
+
+    assert compare(program).blamed == [("missing", "publish", 1)]
+
+
+def test_the_last_of_thousands_of_unpaired_copies_counts(make_run):
+    with Run(make_run(lambda run: [run.download(run.upload(samples(seed))) for seed in (0, 1)])) as run:
+        process, pairing = run.processes[0], Pairing(0, 0, None)
+        usual, odd = (op for op in process.ops() if op.operands[0].allocation is None)
+        findings = Findings(pairing)
+        deliveries = Deliveries((Side("A", process, Rules()), Side("B", process, Rules())), findings)
+        for a, b in [(usual, usual)] * 5000 + [(usual, odd)]:
+            deliveries.lone_op(OpResult(pairing, a, None))
+            deliveries.lone_op(OpResult(pairing, None, b))
+        deliveries.settle_copies()
+    assert "copied back other data" in " ".join(findings.gaps)

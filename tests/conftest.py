@@ -1,0 +1,67 @@
+"""Fixtures for tests that run real HIP programs. The work is done in rig/."""
+
+import signal
+from functools import partial
+
+import pytest
+import rig
+
+
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="run every workload under the sanitizers")
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def usable(runtime):
+    if runtime.missing:
+        pytest.skip(runtime.missing)
+    return runtime
+
+
+@pytest.fixture(scope="session", params=rig.RUNTIMES, ids=str)
+def runtime(request):
+    """Each HIP runtime in turn."""
+    return usable(request.param)
+
+
+@pytest.fixture(scope="session", params=[*rig.RUNTIMES, rig.HIP7], ids=str)
+def abi(request):
+    """Each HIP runtime in turn, and the stand-in for HIP 7."""
+    return usable(request.param)
+
+
+@pytest.fixture(scope="session")
+def any_runtime():
+    """The newest HIP runtime here, for tests that do not depend on the version."""
+    return usable(rig.HIP5 if rig.HIP6.missing else rig.HIP6)
+
+
+@pytest.fixture
+def hiptrace(tmp_path):
+    """hiptrace("diff", a, b, status=1) runs the command line in tmp_path."""
+    return partial(rig.run_hiptrace, cwd=tmp_path)
+
+
+@pytest.fixture
+def trace(runtime, tmp_path):
+    """Like `record`, but gives a rig.Recording: the program's output, and the run opened for reading."""
+    return partial(rig.trace, runtime, tmp_path)
+
+
+@pytest.fixture
+def record(runtime, tmp_path):
+    """record(program, "bad", options=["--capture", "digests"]) gives the path of a new run."""
+    return partial(rig.record, runtime, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def own_mounts():
+    """The words that run a command with mounts of its own, which go when it ends."""
+    words = ["unshare", "--map-root-user", "--mount"]
+    if rig.run(*words, "true").returncode:
+        pytest.skip("this machine allows no mount namespaces")
+    return words

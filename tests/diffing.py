@@ -1,0 +1,33 @@
+"""Diffs two runs in this process, which is faster than the command and shows the same."""
+
+from contextlib import ExitStack
+
+from hiptrace.compare.config import load_rules
+from hiptrace.compare.diff import diff_runs
+from hiptrace.report.diff_json import diff_document
+from hiptrace.report.verdict import verdict_lines
+from hiptrace.store.reader import Run
+
+
+class Outcome(dict):
+    """The JSON of a diff. `text` is what the terminal shows."""
+
+    text = ""
+
+    @property
+    def blamed(self):
+        """The kind, short name and occurrence of each origin."""
+        return [(o["kind"], o["name"].partition("(")[0], o["occurrence"]) for o in self["origins"]]
+
+    def __repr__(self):
+        return self.text
+
+
+def diff_files(a, b, *, baselines=(), earlier_ops_agree=False, **choices):
+    with ExitStack() as stack:
+        x, y, *others = (stack.enter_context(Run(path)) for path in (a, b, *baselines))
+        result = diff_runs(x, y, load_rules(**choices), baselines=others, earlier_ops_agree=earlier_ops_agree)
+    outcome = Outcome(diff_document(result))
+    outcome.text = "\n".join(verdict_lines(result))
+    print(outcome.text)
+    return outcome

@@ -1,0 +1,47 @@
+"""The native library under AddressSanitizer with UBSan, and under ThreadSanitizer.
+
+A report ends the program, and so fails the test. scripts/sanitize runs every workload at every level.
+"""
+
+import pytest
+import rig
+from rig.sanitizers import under_address_sanitizer, under_thread_sanitizer
+
+GRAPHS = "captured by_hand updated node_changed child host_node forked tangle launch_during_capture"
+MEMORY = "allocators variables outside_write bulky"
+WORKLOADS = [
+    *("crowd", "hidden_pointers", "launch_paths", "memory_calls", "last_error"),
+    *(f"graphs {name}" for name in GRAPHS.split()),
+    *(f"memory_kinds {name}" for name in MEMORY.split()),
+    *(f"waits {name}" for name in ("host", "stream_value", "callback", "event", "neighbour")),
+    *(f"cases/{name}" for name in ("two_streams", "mutual_wait", "constant_functor", "stale_padding")),
+]
+QUICK = [
+    ("crowd", "values"),
+    ("cases/two_streams", "digests"),
+    ("hidden_pointers", "values"),
+    ("graphs tangle", "values"),
+]
+
+
+def pytest_generate_tests(metafunc):
+    everything = [(workload, level) for workload in WORKLOADS for level in ("values", "digests", "calls")]
+    metafunc.parametrize(("workload", "level"), everything if metafunc.config.option.thorough else QUICK)
+
+
+@pytest.mark.parametrize(
+    "under", [under_address_sanitizer, under_thread_sanitizer], ids=["address", "thread"]
+)
+def test_no_report(any_runtime, tmp_path, under, workload, level):
+    program, *arguments = workload.split()
+    if program == "launch_paths":
+        arguments = [any_runtime.build_module("shift_module", *flags) for flags in ([], ["-DOTHER"])]
+    launcher, env = under(any_runtime, tmp_path)
+    if level == "digests":
+        env = env | {"HIPTRACE_DIGEST_KERNEL": str(any_runtime.digest_kernel)}
+    options = ["--capture", level, "--wait", 1 if "wait" in workload else 30]
+    command = [*launcher, any_runtime.build(program), *arguments]
+    recording = rig.trace(any_runtime, tmp_path, *command, options=options, env=env)
+    assert "Sanitizer" not in recording.stderr
+    assert recording.run.launches > 0
+    assert recording.run.complete

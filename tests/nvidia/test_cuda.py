@@ -1,0 +1,94 @@
+"""CUDA programs, with cudart linked in statically."""
+
+import json
+import signal
+
+import numpy as np
+import pytest
+import rig
+
+from hiptrace.model.digest import digest_of
+from hiptrace.model.ops import Gap, OpKind
+
+ELEVENS = digest_of(np.full(64, 11, "i4").tobytes())
+DIGESTS = ["--capture", "digests"]
+FEATURES = """virtual pooled managed registered pitched symbol per_thread after_reset
+    graph graph_by_hand graph_updated graph_with_clusters graph_with_branches"""
+
+
+@pytest.mark.parametrize("level", ["values", "digests"])
+@pytest.mark.parametrize("scenario", FEATURES.split())
+def test_everything_is_captured(runtime, trace, scenario, level):
+    recording = trace(runtime.build("cuda/features"), scenario, options=["--capture", level])
+    assert (recording.gaps, recording.run.problems) == ([], [])
+    assert recording.process.info.waited == (level == "values")
+    assert recording.operand(recording.of_kind(OpKind.COPY)[-1], "src").before == ELEVENS
+    launch = recording.launches[-1]
+    assert recording.changed(launch) == ["arg0", "symbol stored"][: 1 + (scenario == "symbol")]
+    if level == "values":
+        assert recording.after(launch)[:64] == [11] * 64
+
+
+@pytest.mark.parametrize("scenario", ["graph_that_allocates", "graph_past_a_lowered_limit"])
+def test_a_graph_that_cannot_be_split_says_so(runtime, trace, scenario):
+    recording = trace(runtime.build("cuda/features"), scenario)
+    assert [op.gaps for op in recording.launches] == [Gap.WHOLE_GRAPH] * 2
+
+
+@pytest.mark.parametrize("level", ["values", "digests"])
+def test_attach(runtime, tmp_path, level):
+    with rig.started(runtime.build("cuda/features"), "serve", env=runtime.env) as process:
+        assert process.stdout.readline() == "0\n"
+        for visit in (1, 2):
+            recording = rig.Recording(tmp_path / f"run{visit}.hiptrace")
+            command = [rig.HIPTRACE, "attach", process.pid, "-o", recording.path, "--capture", level]
+            with rig.started(*command, env=runtime.env) as tracer:
+                assert "attached" in tracer.stderr.readline()
+                print(file=process.stdin, flush=True)
+                assert process.stdout.readline() == f"{5 * visit}\n"
+                tracer.send_signal(signal.SIGINT)
+                assert tracer.wait(60) == 0
+            expected = np.zeros(1 << 20, "i4")
+            expected[:64] = 5 * visit
+            assert (len(recording.launches), recording.gaps) == (5, [])
+            assert recording.launches[-1].operands[0].after == digest_of(expected.tobytes())
+        process.communicate(timeout=60)
+        assert process.returncode == 0
+
+
+@pytest.mark.parametrize(
+    "case", ["one_bad_cell", "pointer_table", "graph_replay", "mapped_result", "two_streams", "bad_upload"]
+)
+@pytest.mark.parametrize("options", [[], DIGESTS], ids=["values", "digests"])
+def test_a_planted_fault_is_found(runtime, record, hiptrace, case, options):
+    good, again, bad = (
+        record(*rig.case(runtime, case, variant), options=options) for variant in ("good", "good", "bad")
+    )
+    assert json.loads(hiptrace("diff", good, bad, "--json", status=1).stdout)["first"]
+    assert hiptrace("diff", good, again).returncode in ((0, 3) if options else (0,))
+
+
+def test_streams_that_share_a_buffer_do_not_diverge_by_their_timing(runtime, record, hiptrace):
+    a, b = (record(runtime.build("overlap"), options=DIGESTS) for _ in "ab")
+    hiptrace("diff", a, b, status=0)
+
+
+def test_digests_show_a_race_that_waiting_hides(runtime, trace, hiptrace):
+    good, bad = (
+        trace(*rig.case(runtime, "pinned_race", variant), options=DIGESTS) for variant in ("good", "bad")
+    )
+    assert good.stdout != bad.stdout
+    first = json.loads(hiptrace("diff", good.path, bad.path, "--json", status=1).stdout)["first"]
+    assert (first["launch_b"], first["operand"]) == (2, "arg1")
+
+
+@pytest.mark.parametrize("level", ["values", "digests"])
+def test_kernels_that_wait_for_each_other_do_not_deadlock(runtime, trace, level):
+    recording = trace(*rig.case(runtime, "mutual_wait"), options=["--capture", level, "--wait", 1])
+    assert any(op.gaps & Gap.NOT_WAITED for op in recording.launches) == (level == "values")
+
+
+def test_only_unseen_chunks_of_a_large_operand_are_stored(runtime, trace):
+    recording = trace(runtime.build("workloads"), "huge_operand", 3)
+    assert [operand.size for op in recording.launches for operand in op.operands] == [4 << 30] * 3
+    assert (recording.gaps, recording.path.stat().st_size < 16 << 20) == ([], True)

@@ -1,0 +1,2 @@
+// See hip_runtime.h.
+#include "hip_runtime.h"

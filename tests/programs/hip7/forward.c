@@ -1,0 +1,34 @@
+// Every export of HIP 6. The build defines EXPORTS as a list of RETURNS_ERROR(name) and RETURNS_OTHER(name).
+#include "forward.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void *runtime;
+
+__attribute__((constructor)) static void load_runtime(void) {
+  runtime = dlopen(UNDERLYING_PATH, RTLD_NOW | RTLD_LOCAL);
+  if (runtime) return;
+  fprintf(stderr, "%s\n", dlerror());
+  abort();
+}
+
+void *underlying(const char *name) { return dlsym(runtime, name); }
+
+// No export takes a float, or more than this much on the stack.
+typedef struct {
+  long words[12];
+} Stack;
+
+// Weak, so that additions.c can replace any of them.
+#define FORWARD(name, on_return)                                                                \
+  __attribute__((weak)) long name(long a, long b, long c, long d, long e, long f, Stack rest) { \
+    static __typeof__(name) *target;                                                            \
+    if (!target) target = underlying(#name);                                                    \
+    return on_return(target(a, b, c, d, e, f, rest));                                           \
+  }
+#define RETURNS_ERROR(name) FORWARD(name, finish)
+#define RETURNS_OTHER(name) FORWARD(name, )
+
+EXPORTS

@@ -1,0 +1,59 @@
+// What `hiptrace check` finds in a single run, one scenario each.
+#include "program.h"
+
+__global__ void store(int *out) { *out = 1; }
+
+__global__ void twice(float *out, const float *in) { out[threadIdx.x] = 2 * in[threadIdx.x]; }
+
+__global__ void meddle(float *out, const float *in) {
+  out[threadIdx.x] = in[threadIdx.x];
+  if (threadIdx.x == 5) const_cast<float *>(in)[5] = 0;
+}
+
+void failed_call() {
+  store<<<1, 1>>>(fresh<int>(1));
+  void *memory;
+  EXPECT(hipMalloc(&memory, size_t(1) << 50) != hipSuccess);
+}
+
+void const_write() { meddle<<<1, 64>>>(fresh<float>(64), upload(samples(64))); }
+
+void crash() {
+  store<<<1, 1>>>(fresh<int>(1));
+  store<<<1, 1>>>(nullptr);
+  HIP(hipDeviceSynchronize());
+}
+
+void reads_fresh() { twice<<<1, 64>>>(zeros<float>(64), fresh<float>(64)); }
+
+void stops_short() {
+  float *out = fresh<float>(64);
+  twice<<<1, 60>>>(out, upload(samples(64)));
+  print_sum("out", out, 64);
+}
+
+void healthy() {
+  constexpr size_t kWidth = 100, kHeight = 7;
+  char *rows;
+  size_t pitch;
+  std::vector<float> host = samples(kWidth * kHeight);
+  HIP(hipMallocPitch((void **)&rows, &pitch, kWidth, kHeight));
+  HIP(hipMemset2D(rows, pitch, 3, kWidth, kHeight));
+  HIP(hipMemcpy2D(rows, pitch, host.data(), 2 * kWidth, kWidth, kHeight, hipMemcpyHostToDevice));
+  HIP(hipMemcpy2D(host.data(), 3 * kWidth, rows, pitch, kWidth, kHeight, hipMemcpyDeviceToHost));
+  float *in = fresh<float>(50000), *out = fresh<float>(50000);
+  HIP(hipMemsetD16(in, 0x3f80, 100000));
+  HIP(hipMemsetD32(in + 1, 0x40000000, 7));
+  HIP(hipMemset(in + 9, 0, 12));
+  twice<<<1, 64>>>(out, in);
+  print_sum("out", out, 64);
+}
+
+int main(int, char **argv) {
+  return run_scenario(argv, {{"failed_call", failed_call},
+                             {"const_write", const_write},
+                             {"crash", crash},
+                             {"reads_fresh", reads_fresh},
+                             {"stops_short", stops_short},
+                             {"healthy", healthy}});
+}

@@ -1,0 +1,73 @@
+// Carves tensors out of one block and reports them, as PyTorch's allocator does. Link with c10.c.
+#include "program.h"
+
+extern "C" void report_memory(void *block,
+                              long size) __asm__("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE");
+
+struct Arguments {
+  int *values, *padding;
+};
+
+__global__ void bump(Arguments arguments) { arguments.values[global_id()]++; }
+
+namespace {
+
+char *pool;
+hipStream_t stream;
+
+int *take(size_t offset, long size) {
+  report_memory(pool + offset, size);
+  return (int *)(pool + offset);
+}
+
+void enqueue(int *values, int *padding = nullptr) { bump<<<1, 64, 0, stream>>>({values, padding}); }
+
+template <class Work>
+hipGraphExec_t capture(Work work) {
+  hipGraph_t graph;
+  hipGraphExec_t executable;
+  HIP(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  work();
+  HIP(hipStreamEndCapture(stream, &graph));
+  HIP(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+  return executable;
+}
+
+// The second launch has a stale pointer to a freed tensor in its padding.
+void eager() {
+  int *first = take(0, 512), *second = take(512, 1024);
+  enqueue(first);
+  report_memory(first, -512);
+  enqueue(second, first);
+}
+
+// Two temporaries take turns in one place.
+void graph() {
+  hipGraphExec_t executable = capture([] {
+    for (long size : {512, 1024}) {
+      enqueue(take(0, size));
+      report_memory(pool, -size);
+    }
+  });
+  for (int i = 0; i < 2; ++i) HIP(hipGraphLaunch(executable, stream));
+}
+
+// A node's padding points to a tensor whose place is reused before the replay.
+void stray_in_graph() {
+  int *state = take(4096, 512), *old = take(512, 512);
+  hipGraphExec_t executable = capture([=] { enqueue(state, old); });
+  report_memory(old, -512);
+  int *live = take(0, 2048);
+  HIP(hipGraphLaunch(executable, stream));
+  enqueue(live);
+}
+
+}  // namespace
+
+int main(int, char **argv) {
+  pool = zeros<char>(8192);
+  stream = new_stream();
+  HIP(hipDeviceSynchronize());
+  run_scenario(argv, {{"eager", eager}, {"graph", graph}, {"stray_in_graph", stray_in_graph}});
+  HIP(hipDeviceSynchronize());
+}

@@ -1,0 +1,233 @@
+"""The HTML report, driven in headless Chromium."""
+
+import shutil
+import sqlite3
+
+import numpy as np
+import pytest
+import rig
+from playwright.sync_api import expect, sync_playwright
+from synthetic import SyntheticRun
+
+FLUX, UPDATE = "flux(float*, float const*, int)", "update(float*, float const*)"
+NASTY = (
+    "</script><script>window.hacked=1</script><img src=x onerror=window.hacked=1><a href='//x'>{{7*7}}</a>"
+)
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page offline, and fails on any error in it or any request from it."""
+    context = browser.new_context(offline=True, viewport={"width": 1400, "height": 1000})
+    page, trouble = context.new_page(), []
+    page.on("pageerror", lambda error: trouble.append(error.stack))
+    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    page.on(
+        "request", lambda request: request.url.startswith(("file:", "data:")) or trouble.append(request.url)
+    )
+
+    def open_page(path, **media):
+        page.emulate_media(**media)
+        page.goto(path.as_uri())
+        page.wait_for_selector("html[data-ready]")
+        return page
+
+    yield open_page
+    context.close()
+    assert trouble == []
+
+
+def write_solver(path, *, fault=None, flux=FLUX, extra=False, **options):
+    """20 steps. At the 12th, launch 23, `fault` spoils every 128th element from 43 on."""
+    with SyntheticRun(path, seed=int(fault is not None), **options) as run:
+        u, flow = run.upload(np.linspace(1, 2, 4096, dtype=np.float32)), run.allocate(4096)
+        for step in range(1, 21):
+            with run.launch(flux, flow, u, step):
+                flow.values[:] = u.values / 8
+                if fault is not None and step == 12:
+                    flow.values[43::128] *= fault
+            with run.launch(UPDATE, u, flow):
+                u.values[:] += flow.values
+        if extra:
+            run.process.environment["HIP_VISIBLE_DEVICES"] = "3"
+            with run.launch("probe(float const*)", u):
+                pass
+        run.download(u)
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    write_solver(folder / "a.hiptrace")
+    write_solver(folder / "b.hiptrace", fault=1.5, extra=True)
+    rig.run_hiptrace("diff", "a", "b", "--html", "page.html", cwd=folder, status=1)
+    return folder / "page.html"
+
+
+def traces(page, plot="chart"):
+    data = page.locator(f"#{plot}").evaluate("plot => plot.data.map(({name, x, y, z}) => ({name, x, y, z}))")
+    return {trace["name"] or number: trace for number, trace in enumerate(data)}
+
+
+def test_it_opens_on_the_origin(visit, report):
+    page = visit(report)
+    expect(page.locator("h1")).to_contain_text("DIVERGED at launch 23")
+    expect(page.locator("#context .differs", has_text="HIP_VISIBLE_DEVICES")).to_contain_text("not set")
+    expect(page.locator("#selected")).to_have_text(f"launch 23: {FLUX}")
+    expect(page.locator("#detail")).to_contain_text("int32 = 12")
+    expect(page.locator("#mismatches tbody td:first-child").nth(1)).to_have_text("171")
+    assert sum(traces(page, "histogram")[0]["y"]) == 32
+
+
+def test_the_chart_shows_the_jump(visit, report):
+    page = visit(report)
+    chart = traces(page)
+    assert chart["equal"]["x"][:2] == [0.5, 22.5]
+    assert (chart["origin"]["x"], chart["victim"]["x"][0]) == ([23], 24)
+    assert chart["origin"]["y"][0] == pytest.approx(1 / 3, rel=0.01)
+    assert chart["tolerance 1.3e-6"]["y"] == [1.3e-6] * 2
+    point = (
+        page.locator("#chart .trace").nth(list(chart).index("victim")).locator(".point").first.bounding_box()
+    )
+    page.mouse.click(point["x"] + point["width"] / 2, point["y"] + point["height"] / 2, delay=100)
+    expect(page.locator("#selected")).to_contain_text("launch 24")
+
+
+def test_the_right_row_width_turns_a_stride_into_a_column(visit, report):
+    page = visit(report)
+    for width, columns in {64: {43}, 256: {43, 171}}.items():
+        page.fill("#width", str(width))
+        cells = traces(page, "heatmap")[2]["z"]
+        assert {x for row in cells for x, cell in enumerate(row) if cell is not None} == columns
+
+
+def test_keyboard_search_and_writers(visit, report):
+    page = visit(report)
+    selected = page.locator("#selected")
+    page.keyboard.press("n")
+    expect(selected).to_have_text(f"launch 24: {UPDATE}")
+    page.locator(".writers a", has_text="launch 23").first.press("Enter")
+    expect(selected).to_contain_text("launch 23")
+    page.keyboard.press("/")
+    page.keyboard.type("probe")
+    page.keyboard.press("Enter")
+    expect(page.locator("#ops .row")).to_have_count(1)
+    expect(page.locator("#detail")).to_contain_text("Only run B has this op")
+    page.fill("#search", "update")
+    for key in ("Enter", "End", "ArrowUp"):
+        page.keyboard.press(key)
+    expect(selected).to_have_text(f"launch 38: {UPDATE}")
+
+
+def test_light_and_dark(visit, report):
+    page = visit(report, color_scheme="dark")
+    paper = page.locator("#chart svg").first
+    expect(paper).to_have_css("background-color", "rgb(24, 28, 37)")
+    page.locator("#theme").press("Enter")
+    expect(paper).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
+def test_names_stay_text(visit, hiptrace, tmp_path):
+    for name, fault in {"a": None, "b": 2}.items():
+        write_solver(tmp_path / f"{name}.hiptrace", fault=fault, flux="<script>x</script>", problems=[NASTY])
+        with sqlite3.connect(tmp_path / f"{name}.hiptrace") as run:
+            run.execute("UPDATE ops SET marker = ?", (NASTY,))
+            run.execute("UPDATE kernels SET name = ? WHERE name = ?", (NASTY, UPDATE))
+    hiptrace("diff", "a", "b", "--html", "page.html", status=1)
+    assert "<img" not in (tmp_path / "page.html").read_text()
+    page = visit(tmp_path / "page.html")
+    expect(page.locator("h1")).to_contain_text("<script>x</script>")
+    page.keyboard.press("n")
+    expect(page.locator("#detail p.code")).to_have_text(NASTY)
+    assert page.evaluate(
+        "[window.hacked, document.querySelectorAll('img, a:not([href^=\"#\"])').length]"
+    ) == [None, 0]
+
+
+def test_check_shows_where_the_nan_is(visit, hiptrace, tmp_path):
+    write_solver(tmp_path / "run.hiptrace", fault=np.nan)
+    hiptrace("check", "run", "--html", "page.html", status=1)
+    page = visit(tmp_path / "page.html")
+    expect(page.locator("h1")).to_contain_text("FAILED at launch 23")
+    expect(page.locator("#mismatches tbody tr").first).to_contain_text("NaN")
+    assert traces(page)["failed"]["x"] == [23]
+
+
+def test_a_window_does_not_claim_that_its_inputs_were_never_written(visit, hiptrace, tmp_path):
+    write_solver(tmp_path / "run.hiptrace", fault=np.nan, first_launch=23)
+    hiptrace("check", "run", "--html", "page.html", status=1)
+    expect(visit(tmp_path / "page.html").locator(".writers")).to_contain_text("an op that was not captured")
+
+
+def test_ranks_open_on_the_one_at_fault(visit, hiptrace, tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        for rank in range(2):
+            fault = 2 if (name, rank) == ("b", 1) else None
+            write_solver(
+                tmp_path / name / f"rank{rank}.hiptrace",
+                fault=fault,
+                rank=rank,
+                capture="digests",
+                fill="zero",
+            )
+    hiptrace("diff", "a", "b", "--html", "page.html", status=1)
+    page = visit(tmp_path / "page.html")
+    expect(page.locator("#detail")).to_contain_text("hiptrace show b 23 --process 1")
+    page.select_option("#process", index=0)
+    expect(page.locator("#detail")).to_contain_text("--process 0")
+    assert "origin" not in traces(page)
+
+
+def test_runs_with_nothing_in_them(visit, hiptrace, tmp_path):
+    SyntheticRun(tmp_path / "run.hiptrace").close()
+    for words in (["diff", "run", "run"], ["check", "run"]):
+        hiptrace(*words, "--html", "page.html", status=3)
+        expect(visit(tmp_path / "page.html").locator("h1")).to_contain_text("INCONCLUSIVE")
+
+
+def test_a_page_replaces_no_other_kind_of_file(hiptrace, tmp_path):
+    write_solver(tmp_path / "run.hiptrace")
+    assert "not an HTML page" in hiptrace("diff", "run", "run", "--html", "run.hiptrace", status=2).stderr
+    hiptrace("show", "run", status=0)
+
+
+def test_a_million_launches_are_summarised(visit, hiptrace, tmp_path):
+    for name, fault in {"a": 1, "b": 2}.items():
+        with SyntheticRun(tmp_path / f"{name}.hiptrace") as run:
+            x = run.upload(np.ones(64, np.float32))
+            with run.launch("first(float*)", x):
+                x.values[:] += fault
+            with run.launch("double(float*)", x):
+                x.values[:] *= 2
+        repeated = run.ops
+        repeat_op(run.path, repeated, 999_998)
+    hiptrace("diff", "a", "b", "--html", "page.html", status=1)
+    assert (tmp_path / "page.html").stat().st_size < 10 << 20
+    page = visit(tmp_path / "page.html")
+    expect(page.locator("#summarised")).to_contain_text("Summarised from 1,000,001 ops")
+    victims = traces(page)["victim"]
+    assert max(victims["x"]) > 990_000
+    assert victims["y"][-1] == pytest.approx(1 / 3, rel=0.01)
+
+
+def repeat_op(path, number, times):
+    steps = f"WITH RECURSIVE steps(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM steps WHERE i < {times})"
+    ops = "number + i, site, launch + i, occurrence + i, status, gaps, start, duration, args, detail, marker"
+    operands = (
+        "op + i, position, path, role, allocation, offset, size, parent, held_at, before, after, outside"
+    )
+    with sqlite3.connect(path) as run:
+        for table, key, columns in (("ops", "number", ops), ("operands", "op", operands)):
+            source = f"(SELECT * FROM {table} WHERE {key} = {number} LIMIT 1), steps"
+            run.execute(f"{steps} INSERT INTO {table} SELECT process, {columns} FROM {source}")

@@ -1,0 +1,35 @@
+"""Builds HIP programs, runs them on real HIP runtimes over cpu-hsa, and runs hiptrace on them."""
+
+import os
+
+from .cases import CASES, case
+from .commands import HIPTRACE, MPIRUN, run, run_hiptrace, started
+from .hip7 import HIP7
+from .paths import BUILD, CPU_HSA, PROGRAMS, ROOT
+from .recordings import Recording, record, trace
+from .runtimes import HIP5, HIP6, RUNTIMES, Runtime
+
+FUZZ_EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))  # Set by scripts/fuzz.
+
+__all__ = [
+    "BUILD",
+    "CASES",
+    "CPU_HSA",
+    "FUZZ_EXAMPLES",
+    "HIP5",
+    "HIP6",
+    "HIP7",
+    "HIPTRACE",
+    "MPIRUN",
+    "PROGRAMS",
+    "ROOT",
+    "RUNTIMES",
+    "Recording",
+    "Runtime",
+    "case",
+    "record",
+    "run",
+    "run_hiptrace",
+    "started",
+    "trace",
+]

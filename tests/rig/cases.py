@@ -1,0 +1,17 @@
+"""The programs with planted faults, in tests/programs/cases."""
+
+from .paths import PROGRAMS
+
+CASES = sorted(path.stem for path in (PROGRAMS / "cases").iterdir() if not path.stem.endswith("_module"))
+
+
+def case(runtime, name, variant="good", *arguments):
+    """The command that runs a case, with all that it needs built. `variant` is "good" or "bad"."""
+    program = f"cases/{name}"
+    if (PROGRAMS / f"{program}.c").exists():
+        command = [runtime.build_c(program), variant, runtime.library]
+    else:
+        command = [runtime.build(program), variant]
+    if (PROGRAMS / f"{program}_module.hip").exists():
+        command.append(runtime.build_module(f"{program}_module"))
+    return [*command, *arguments]

@@ -1,0 +1,73 @@
+"""An installed hiptrace records and diffs from outside the checkout."""
+
+import json
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+import rig
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """A repository of the work tree as it is, with nothing built in it."""
+    if not (rig.ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    folder = tmp_path_factory.mktemp("repository")
+    listing = rig.run(
+        "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=rig.ROOT, status=0
+    )
+    for name in listing.stdout.split("\0"):
+        if (rig.ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(rig.ROOT / name, folder / name)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    for step in (["init"], ["add", "."], [*identity, "commit", "--message", "Snapshot"]):
+        rig.run("git", *step, cwd=folder, status=0)
+    return folder
+
+
+def new_environment(folder):
+    """It borrows our dependencies. Their .pth files are not run, so it cannot see the checkout."""
+    rig.run(sys.executable, "-m", "venv", "--without-pip", folder, status=0)
+    packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    return packages
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_finds_the_example_bug(any_runtime, repository, tmp_path, source):
+    if source == "wheel":  # By way of the source distribution, which must therefore be whole too.
+        rig.run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, repository, status=0)
+        (requirement,) = tmp_path.glob("*.whl")
+    else:
+        requirement = f"git+{repository.as_uri()}"
+    packages = new_environment(tmp_path / "env")
+    install = [
+        "install",
+        "--no-deps",
+        "--no-index",
+        "--no-build-isolation",
+        "--ignore-installed",
+        requirement,
+    ]
+    rig.run(tmp_path / "env/bin/python", "-m", "pip", *install, cwd=tmp_path, status=0)
+    assert [path.name for path in packages.iterdir() if path.suffix not in (".pth", ".dist-info")] == [
+        "hiptrace"
+    ]
+
+    def hiptrace(*arguments, status=0):
+        return rig.run(
+            tmp_path / "env/bin/hiptrace", *arguments, cwd=tmp_path, env=any_runtime.env, status=status
+        )
+
+    solver = rig.ROOT / "examples/solver.hip"
+    hiptrace("record", "-o", "good", "--", any_runtime.build(solver))
+    hiptrace("record", "-o", "bad", "--", any_runtime.build(solver, "-DPLANT_BUG"))
+    first = json.loads(hiptrace("diff", "good", "bad", "--json", "--html", "report.html", status=1).stdout)[
+        "first"
+    ]
+    assert (first["name"].partition("(")[0], first["operand"]) == ("flux", "arg0")
+    assert "flux" in (tmp_path / "report.html").read_text()
