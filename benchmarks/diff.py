@@ -1,0 +1,172 @@
+"""The speed and memory of `hiptrace diff`, on runs that are written directly, so that no GPU is needed."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hiptrace.compare.values import compare_arrays
+from hiptrace.model.digest import CHUNK_BYTES, digest_of, join_digests
+from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
+from hiptrace.model.rows import Table, kernel_row, process_row, run_row
+from hiptrace.model.runs import Ending, EndKind, ProcessInfo, RunInfo
+from hiptrace.store.writer import RunWriter
+
+Result = tuple[str, str, str, bool]
+EXITED = Ending(EndKind.EXIT, 0)
+LAYOUT = (Parameter(0, 8, ParameterKind.POINTER), Parameter(8, 4, ParameterKind.VALUE))
+MEMORY_MIB = 500
+BATCH = 10_000
+
+
+class Cost(NamedTuple):
+    seconds: float
+    mib: float
+
+
+def start_run(path: Path, address: int, size: int) -> RunWriter:
+    writer = RunWriter(path)
+    writer.add(Table.RUN, [run_row(RunInfo(["./app"], ending=EXITED))])
+    writer.add(Table.PROCESSES, [process_row(1, ProcessInfo(1, ["./app"], ending=EXITED))])
+    writer.add(Table.KERNELS, [kernel_row(1, 1, Kernel("step", "step(float*, int)", "c0de", LAYOUT))])
+    writer.add(Table.SITES, [(1, 1, "launch", "hipLaunchKernel", 1, 0, 0, 0, 1, 1, 1, 64, 1, 1, 0, None)])
+    writer.add(Table.ALLOCATIONS, [(1, 1, address, size, "device", 0, None, 0)])
+    return writer
+
+
+def add_launches(writer: RunWriter, first: int, address: int, size: int, digests: list[bytes]) -> None:
+    """Launch `first + i` turns `digests[i]` into `digests[i + 1]`."""
+    numbers = range(first, first + len(digests) - 1)
+    pointer = address.to_bytes(8, "little")
+    ops = [(1, n, 1, n, n, 0, 0, n, 1, pointer + n.to_bytes(4, "little"), None, None) for n in numbers]
+    writer.add(Table.OPS, ops)
+    changes = zip(numbers, digests, digests[1:], strict=False)
+    writer.add(
+        Table.OPERANDS, [(1, n, 0, "arg0", 0, 1, 0, size, None, 0, *pair, None) for n, *pair in changes]
+    )
+
+
+def write_loop(path: Path, launches: int, address: int, fault: int | None = None, garbage: int = 0) -> Path:
+    """Every launch changes all but the last two of 64 elements. From launch `fault` on, one is wrong."""
+    writer = start_run(path, address, 256)
+    for done in range(0, launches, BATCH):
+        steps = np.arange(done, min(done + BATCH, launches) + 1)
+        states = (steps[:, None] + np.arange(64)).astype(np.float32)
+        states[steps >= (fault or launches + 1), 7] *= -1
+        states[:, -2:] = garbage
+        chunks = [(digest_of(content), content) for content in map(np.ndarray.tobytes, states)]
+        writer.add(Table.CHUNKS, chunks)
+        add_launches(writer, done + 1, address, 256, [digest for digest, _ in chunks])
+    writer.close()
+    return path
+
+
+def write_large(path: Path, size: int, address: int, factor: float) -> Path:
+    """One launch fills an operand. Its chunks repeat, too far apart for any cache, to keep the file small."""
+    writer = start_run(path, address, size)
+    count, random = size // CHUNK_BYTES, np.random.default_rng(0)
+    contents = [
+        (factor * random.normal(size=CHUNK_BYTES // 4)).astype(np.float32).tobytes() for _ in range(509)
+    ]
+    distinct = [writer.add_content(content) for content in contents]
+    lists = [
+        writer.add_content(bytes(CHUNK_BYTES)) * count,
+        b"".join(distinct[i % 509] for i in range(count)),
+    ]
+    writer.add(Table.CHUNK_LISTS, [(join_digests(listed), listed) for listed in lists])
+    add_launches(writer, 1, address, size, [join_digests(listed) for listed in lists])
+    writer.close()
+    return path
+
+
+def diff(a: Path, b: Path, first_launch: int | None, repeats: int = 3) -> Cost:
+    """The best time of the whole command, which must name `first_launch` or else say `same`."""
+    # A child's peak memory starts at its parent's, so a small process stands between.
+    measure = (
+        "import resource, subprocess, sys, time; start = time.perf_counter(); subprocess.run(sys.argv[1:]);"
+        " print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", measure, sys.executable, "-m", "hiptrace", "diff", "--json", a, b]
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # An installed package has its bytecode.
+    costs = []
+    for _ in range(repeats):
+        output = subprocess.run(
+            list(map(os.fspath, command)), stdout=subprocess.PIPE, cwd=a.parent, env=environment, check=True
+        )
+        text, _, last = output.stdout.decode().rstrip().rpartition("\n")
+        document = json.loads(text)
+        named = document["first"]["launch_b"] if document["first"] else document["verdict"]
+        if named != (first_launch or "same"):
+            raise RuntimeError(f"the diff gave {named}, not {first_launch or 'same'}")
+        costs.append(Cost(float(last.split()[0]), int(last.split()[1]) / 1024))
+    return min(costs)
+
+
+def many_launches(folder: Path, floor_seconds: float, quick: bool) -> Iterator[Result]:
+    sizes = [100_000] if quick else [100_000, 1_000_000]
+    cases = (("equal", None, 0), ("equal beside garbage", None, 1), ("a fault at launch 100", 100, 0))
+    for name, fault, garbage in cases:
+        costs = []
+        for size in sizes:
+            good = folder / f"good{size}.hiptrace"
+            if not good.exists():
+                write_loop(good, size, 0x7F00_0000_0000)
+            other = write_loop(folder / "other.hiptrace", size, 0x7E00_0000_0000, fault, garbage)
+            costs.append(diff(good, other, fault, 3 if size == sizes[0] else 1))
+            other.unlink()
+        share = costs[0].seconds / floor_seconds
+        measured = f"{share:.2f}x the floor ({costs[0].seconds:.2f} s)"
+        yield f"diff of 100,000 launches, {name}", measured, "at most 0.33x", share <= 1 / 3
+        for large in costs[1:]:
+            ratio, what = large.seconds / 10 / costs[0].seconds, f"diff of 1,000,000 launches, {name}"
+            yield (
+                what,
+                f"{ratio:.2f}x the time per launch ({large.seconds:.1f} s)",
+                "at most 1.3x",
+                ratio <= 1.3,
+            )
+            yield f"{what}: memory", f"{large.mib:.0f} MiB", f"under {MEMORY_MIB} MiB", large.mib < MEMORY_MIB
+
+
+def large_operands(folder: Path, quick: bool) -> Result:
+    size = (1 if quick else 4) << 30
+    a = write_large(folder / "large_a.hiptrace", size, 0x7F00_0000_0000, 1)
+    b = write_large(folder / "large_b.hiptrace", size, 0x7E00_0000_0000, 1.001)
+    cost = diff(a, b, 1, repeats=1)
+    measured = f"{cost.mib:.0f} MiB ({cost.seconds:.1f} s)"
+    what = f"diff of two {size >> 30} GiB operands that differ throughout: memory"
+    return what, measured, f"under {MEMORY_MIB} MiB", cost.mib < MEMORY_MIB
+
+
+def against_isclose() -> Result:
+    a = np.random.default_rng(0).normal(size=1 << 24).astype(np.float32)
+    b = a * np.float32(1.001)
+
+    def seconds(ours: bool) -> float:
+        start = time.perf_counter()
+        compare_arrays(a, b) if ours else np.isclose(a, b)
+        return time.perf_counter() - start
+
+    ours, theirs = (
+        min(times) for times in zip(*[(seconds(True), seconds(False)) for _ in range(5)], strict=True)
+    )
+    measured = f"{ours / theirs:.2f}x numpy.isclose ({a.nbytes / ours / 1e9:.2f} GB/s)"
+    return "comparing 16 million differing floats", measured, "at most 1x", ours <= theirs
+
+
+def main(floor_seconds: float, quick: bool) -> list[Result]:
+    """Rows of what was measured, the figure, the target, and whether it is met."""
+    with tempfile.TemporaryDirectory(prefix="hiptrace-bench-") as name:
+        folder = Path(name)
+        return [
+            *many_launches(folder, floor_seconds, quick),
+            large_operands(folder, quick),
+            against_isclose(),
+        ]

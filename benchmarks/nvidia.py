@@ -1,0 +1,60 @@
+"""Recording on a real NVIDIA GPU."""
+
+import json
+import statistics
+import sys
+
+import rig
+from measuring import Result, fresh_floats, recording, scratch, timed
+from rig.nvidia import CUDA
+
+from hiptrace.store.reader import Run
+
+_WARM_STEPS = 3
+
+
+def _gpt2(steps: int) -> list[Result]:
+    command = [sys.executable, rig.PROGRAMS / "gpt2.py", "--steps", steps]
+    with scratch() as folder:
+        reports = {"alone": json.loads(timed(command, CUDA.env).output)}
+        for level in ("digests", "calls"):
+            traced = recording(folder / f"{level}.hiptrace", level, command)
+            reports[level] = json.loads(timed(traced, CUDA.env).output)
+        with Run(folder / "digests") as run:
+            launches, size = run.launches, run.path.stat().st_size
+    step = {name: statistics.median(report["seconds"][_WARM_STEPS:]) for name, report in reports.items()}
+    extra = (reports["digests"]["device_bytes"] - reports["alone"]["device_bytes"]) / 2**20
+
+    def slowdown(level: str, target: float) -> Result:
+        ratio = step[level] / step["alone"]
+        measured = f"{ratio:.2f}x ({step[level] * 1e3:.1f} against {step['alone'] * 1e3:.1f} ms)"
+        return f"NVIDIA: GPT-2 step, {level}", measured, f"at most {target}x", ratio <= target
+
+    return [
+        slowdown("digests", 3),
+        slowdown("calls", 1.15),
+        (
+            f"NVIDIA: file size, {launches:,} launches",
+            f"{size / launches:,.0f} B each",
+            "at most 2,048 B",
+            size <= 2048 * launches,
+        ),
+        ("NVIDIA: extra device memory", f"{extra:.0f} MiB", "under 256 MiB", extra < 256),
+    ]
+
+
+def _digest_speed(launches: int) -> Result:
+    """Each launch of an empty kernel costs one pass, as it starts from what the one before left."""
+    command = [CUDA.build("workloads"), "huge_operand", launches]
+    with scratch() as folder:
+        seconds = float(timed(recording(folder / "run.hiptrace", "digests", command), CUDA.env).output)
+    speed = (launches - 1) * 4 * 2**30 / seconds / 1e9
+    return "NVIDIA: digest of a 4 GiB operand", f"{speed:,.0f} GB/s", "at least 2,500 GB/s", speed >= 2500
+
+
+def main(floor_seconds: float, quick: bool) -> list[Result]:
+    if CUDA.missing_for_pytorch:
+        print(f"NVIDIA: skipped, as {CUDA.missing_for_pytorch}")
+        return []
+    floats = fresh_floats(CUDA.build("workloads"), CUDA.env, 2 if quick else 8, "NVIDIA: ")
+    return [_digest_speed(200), floats, *_gpt2(10 if quick else 30)]

@@ -1,0 +1,41 @@
+"""Measures hiptrace against its targets. The exit status is 1 if any was missed."""
+
+import argparse
+import sys
+
+import check
+import diff
+import nvidia
+import record
+import scale
+
+PARTS = {
+    "check": check.main,  # First, as a child's peak memory starts at this process's.
+    "record": record.main,
+    "diff": diff.main,
+    "scale": scale.main,
+    "nvidia": nvidia.main,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; by default all")
+    parser.add_argument("--quick", action="store_true", help="smaller sizes, for a rough figure")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)}")
+    runtimes, floor, all_met = record.usable_runtimes(), 0.0, True
+    for name in filter(set(options.parts or PARTS).__contains__, PARTS):
+        if name in ("record", "diff") and not runtimes:
+            print(f"{name}: skipped, as no HIP runtime can run here")
+            continue
+        if name == "diff":
+            floor = record.time_floor(runtimes[-1])
+        for what, measured, target, met in PARTS[name](floor, options.quick):
+            print(f"{'met   ' if met else 'MISSED'}  {what}: {measured}; target {target}", flush=True)
+            all_met &= met
+    return 0 if all_met else 1
+
+
+sys.exit(main())
