@@ -6,17 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hiptrace.model.elements import Array, is_float
+from hiptrace.model.elements import Array, is_float, total_order
 
 Keys = ArrayLike | Sequence[ArrayLike]  # One column, a list or tuple of columns, or a matrix of rows.
-
-
-def total_order(column: Array) -> Array:
-    """Floats become integers in IEEE 754's total order: -NaN, -Inf, ..., -0, +0, ..., +Inf, +NaN."""
-    if not is_float(column.dtype):
-        return column
-    bits = column.view(f"i{column.itemsize}")
-    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
 
 
 def is_several(keys: Keys) -> bool:

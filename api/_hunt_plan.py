@@ -14,6 +14,7 @@ from hiptrace.model.ops import OpKind
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.report.names import shorten
 from hiptrace.store.reader import Process, Run
+from hiptrace.store.slices import op_numbers
 
 Windows = tuple[LaunchRange, LaunchRange]
 _FIRST_WIDTH, _WIDENING = 32, 8
@@ -186,7 +187,7 @@ def _launch_at(process: Process, number: int) -> int:
 def _new_bytes(process: Process, first: int) -> Iterator[tuple[int, int]]:
     """For each op, the most that its values could add to a run."""
     seen: set[bytes | None] = {None}
-    for op in process.ops(process.op_of_launch(first - 1) + 1 if first > 1 else 1):
+    for op in process.ops(op_numbers(process, LaunchRange(first)).start):
         if len(seen) > 200_000:
             seen = {None}
         new = {digest: each.size for each in op.operands for digest in {each.before, each.after} - seen}

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from hiptrace import _columns
 from hiptrace._columns import Keys
-from hiptrace.model.elements import Array, is_float
+from hiptrace.model.elements import Array, is_float, total_order
 
 __all__ = [
     "anti_join",
@@ -85,7 +85,7 @@ def filter_mask(values: ArrayLike, relation: Relation, operand: ArrayLike) -> Ar
     if not is_float(column.dtype):
         return np.asarray(_RELATIONS[relation](column, operand))
     other = np.asarray(operand).astype(column.dtype)
-    return np.asarray(_RELATIONS[relation](_columns.total_order(column), _columns.total_order(other)))
+    return np.asarray(_RELATIONS[relation](total_order(column), total_order(other)))
 
 
 def filter_values(values: ArrayLike, relation: Relation, operand: ArrayLike) -> Array:
@@ -232,9 +232,9 @@ def _runs(keys: Keys, values: Array) -> Array:
 
 def _extreme_by_key(extreme: np.ufunc, keys: Keys, values: Array) -> tuple[Any, Array]:
     starts = _runs(keys, values)
-    ordered = extreme.reduceat(_columns.total_order(values), starts)
+    ordered = extreme.reduceat(total_order(values), starts)
     # The mapping is its own inverse.
-    return _columns.rows_at(keys, starts), _columns.total_order(ordered.view(values.dtype)).view(values.dtype)
+    return _columns.rows_at(keys, starts), total_order(ordered.view(values.dtype)).view(values.dtype)
 
 
 def _repeats(ranks: Array) -> Array:

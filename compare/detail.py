@@ -9,9 +9,9 @@ from hiptrace.compare.operands import whole_pair
 from hiptrace.compare.places import Places
 from hiptrace.compare.results import OpResult
 from hiptrace.compare.rules import Rules
-from hiptrace.compare.scanning import Both, Scanner, read, unequal
+from hiptrace.compare.scanning import Both, Scanner, read
 from hiptrace.compare.sides import Side
-from hiptrace.compare.values import ValueComparer
+from hiptrace.compare.values import ValueComparer, unequal
 from hiptrace.model.declarations import route_of
 from hiptrace.model.elements import BYTES, Array
 from hiptrace.model.errors import HiptraceError

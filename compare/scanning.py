@@ -11,7 +11,7 @@ from hiptrace.compare.places import Places
 from hiptrace.compare.rules import Rules, Treatment
 from hiptrace.compare.sides import Side, Sides
 from hiptrace.compare.tolerance import Tolerance
-from hiptrace.compare.values import BLOCK_BYTES, ValueComparer, any_in
+from hiptrace.compare.values import BLOCK_BYTES, ValueComparer, any_in, unequal
 from hiptrace.model.declarations import Declaration, Typed, TypeSource
 from hiptrace.model.elements import Array, ElementType
 from hiptrace.model.guessing import SAMPLE_BYTES, guess_type
@@ -198,13 +198,6 @@ def read(snapshot: Snapshot, start: int, stop: int, limit: int) -> Array:
     return np.concatenate([snapshot.read(start, limit), np.zeros(stop - max(start, limit), np.uint8)])
 
 
-def unequal(a: Array, b: Array, size: int) -> Array:
-    """Which elements differ in any bit."""
-    word = f"u{min(size & -size, 8)}"
-    different: Array = a.view(word) != b.view(word)
-    return different if size in (1, 2, 4, 8) else any_in(different, len(different) * size // len(a))
-
-
 def mask_of(spans: list[Span], start: int, length: int) -> Array:
     mask = np.zeros(length, bool)
     for low, high in common(spans, [(start, start + length)]):
@@ -232,7 +225,7 @@ def _as_written(typed: Typed, a: Array, b: Array, changed: Array) -> Array:
     rows = changed.reshape(-1, element.size)
     for field in element.fields:
         width = field.scalar.itemsize
-        columns = rows[:, field.offset : field.offset + width * field.lanes]
+        columns = rows[:, field.offset : field.offset + field.size]
         columns[:] = any_in(np.ascontiguousarray(columns).ravel(), width).repeat(width).reshape(len(rows), -1)
     return np.where(changed, b, a)
 

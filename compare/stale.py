@@ -7,8 +7,8 @@ import numpy as np
 from hiptrace.compare.inputs import Inputs
 from hiptrace.compare.marks import Taint
 from hiptrace.compare.operands import Pair
-from hiptrace.compare.scanning import Both, Scanner, mask_of, read, unequal
-from hiptrace.compare.values import BLOCK_BYTES, any_in
+from hiptrace.compare.scanning import Both, Scanner, mask_of, read
+from hiptrace.compare.values import BLOCK_BYTES, any_in, unequal
 from hiptrace.compare.words import USER_ADDRESSES
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.elements import Array, float_info, is_float

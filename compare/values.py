@@ -9,7 +9,7 @@ from hiptrace.compare import patterns
 from hiptrace.compare.mismatch import Mismatch, Sample
 from hiptrace.compare.scalars import Distance, float_distance, integer_distance, scales_of
 from hiptrace.compare.tolerance import Tolerance
-from hiptrace.model.elements import Array, ElementType, Field, element_type, is_float
+from hiptrace.model.elements import Array, ElementType, Field, element_type, is_float, total_order
 from hiptrace.model.errors import HiptraceError
 
 BLOCK_BYTES = 1 << 18  # Small enough that the temporaries stay in cache.
@@ -123,8 +123,7 @@ class ValueComparer:
     ) -> tuple[Array, Array] | None:
         """Masks of the elements in which this field differs at all, and beyond tolerance."""
         width, mismatch = field.scalar.itemsize, self._mismatch
-        columns = slice(field.offset, field.offset + width * field.lanes)
-        a, b = (np.ascontiguousarray(side[:, columns]).view(field.scalar).ravel() for side in (x, y))
+        a, b = field.values_in(x).ravel(), field.values_in(y).ravel()
         different = a.view(f"u{width}") != b.view(f"u{width}")
         if not np.count_nonzero(different):
             return None
@@ -214,14 +213,16 @@ class ValueComparer:
     def _sorted(self, rows: Array) -> Array:
         keys: list[Array] = []
         for field in sorted(self._element.fields, key=lambda field: is_float(field.scalar)):
-            columns = rows[:, field.offset : field.offset + field.scalar.itemsize * field.lanes]
-            values = np.ascontiguousarray(columns).view(field.scalar)
-            if is_float(field.scalar):
-                bits = values.view(f"i{values.itemsize}")
-                values = bits ^ ((bits >> 8 * bits.itemsize - 1) & np.iinfo(bits.dtype).max)
-            keys.extend(values.T)
+            keys.extend(total_order(field.values_in(rows)).T)
         order = np.argsort(keys[0]) if len(keys) == 1 else np.lexsort(keys[::-1])
         return rows.take(order, axis=0).ravel()
+
+
+def unequal(a: Array, b: Array, size: int) -> Array:
+    """Which elements of `size` bytes differ in any bit."""
+    width = min(size & -size, 8)
+    different: Array = a.view(f"u{width}") != b.view(f"u{width}")
+    return different if size == width else any_in(different, size // width)
 
 
 def any_in(mask: Array, size: int) -> Array:

@@ -73,6 +73,14 @@ def float_info(scalar: np.dtype[Any]) -> Any:
     return ml_dtypes.finfo(scalar)  # type: ignore[no-untyped-call]
 
 
+def total_order(column: Array) -> Array:
+    """Floats become integers in IEEE 754's total order: -NaN, -Inf, ..., -0, +0, ..., +Inf, +NaN."""
+    if not is_float(column.dtype):
+        return column
+    bits = column.view(f"i{column.itemsize}")
+    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
+
 class Field(NamedTuple):
     """`lanes` scalars side by side. The one field of a scalar or a vector has no name."""
 
@@ -80,6 +88,14 @@ class Field(NamedTuple):
     offset: int
     scalar: np.dtype[Any]
     lanes: int = 1
+
+    @property
+    def size(self) -> int:
+        return self.scalar.itemsize * self.lanes
+
+    def values_in(self, rows: Array) -> Array:
+        """From the bytes of elements, one to a row. The result has a column for each lane."""
+        return np.ascontiguousarray(rows[:, self.offset : self.offset + self.size]).view(self.scalar)
 
 
 @dataclass(frozen=True)
@@ -98,7 +114,7 @@ class ElementType:
 
     @property
     def is_padded(self) -> bool:
-        return sum(field.scalar.itemsize * field.lanes for field in self.fields) < self.size
+        return sum(field.size for field in self.fields) < self.size
 
     def view(self, content: bytes | Array) -> Array:
         """The whole elements in `content`, without a copy."""

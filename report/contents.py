@@ -39,8 +39,7 @@ def statistics(file: RunFile, digest: bytes | None, size: int, element: ElementT
     tallies = [_Tally() for _ in element.fields]
     for rows in content:
         for field, tally in zip(element.fields, tallies, strict=True):
-            columns = rows[:, field.offset : field.offset + field.scalar.itemsize * field.lanes]
-            tally.add(np.ascontiguousarray(columns).view(field.scalar).ravel())
+            tally.add(field.values_in(rows).ravel())
     return [{"field": f.name, **tally.result()} for f, tally in zip(element.fields, tallies, strict=True)]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from hiptrace.compare.results import OperandResult, OpResult, Pairing, Status
 from hiptrace.compare.tolerance import Tolerance
-from hiptrace.compare.values import ValueComparer
+from hiptrace.compare.values import ValueComparer, unequal
 from hiptrace.model.elements import ElementType
 from hiptrace.report.html_details import MOST_VIEWS, Source
 from hiptrace.store.snapshots import Snapshot
@@ -39,7 +39,7 @@ def _error(element: ElementType, a: Snapshot, b: Snapshot, before: Snapshot | No
     start = next(iter(b.unlike(before or a, 0, size)), (0, 0))[0] // element.size * element.size
     stop = start + min(size - start, _READ_BYTES) // element.size * element.size
     new = b.read(start, stop)
-    written = (new != before.read(start, stop)).reshape(-1, element.size).any(axis=1) if before else None
+    written = unequal(new, before.read(start, stop), element.size) if before else None
     comparer = ValueComparer(element, Tolerance(), detailed=False)
     comparer.add(a.read(start, stop), new, 0, written)
     return comparer.finish().error

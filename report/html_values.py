@@ -11,7 +11,7 @@ import numpy as np
 from hiptrace.compare.scalars import scales_of
 from hiptrace.compare.tolerance import Tolerance
 from hiptrace.compare.values import ValueComparer
-from hiptrace.model.elements import Array, ElementType, Field, is_float
+from hiptrace.model.elements import Array, ElementType, is_float
 from hiptrace.model.ops import Op
 from hiptrace.report.html_page import shown
 from hiptrace.report.json_values import Json, plain
@@ -79,7 +79,7 @@ def single_view(region: Region, sides: dict[str, Snapshot]) -> Json:
     marks = []
     for start, stop in _blocks(region):
         rows = _rows(content, element, start, stop)
-        floats = [_column(rows, field) for field in element.fields if is_float(field.scalar)]
+        floats = [field.values_in(rows) for field in element.fields if is_float(field.scalar)]
         broken = [~np.isfinite(values).all(axis=1) for values in floats]
         marks.append(np.logical_or.reduce([np.zeros(len(rows), bool), *broken]) * np.uint8(_NOT_FINITE))
     codes = np.concatenate(marks)
@@ -105,7 +105,7 @@ def _view(region: Region, codes: Array, sides: dict[str, Snapshot], listed: list
     values = {}
     if len(window) <= _MOST_VALUES:
         for name, side in sides.items():
-            first_lane = _column(_rows(side, element, window.start, window.stop), element.fields[0])[:, 0]
+            first_lane = element.fields[0].values_in(_rows(side, element, window.start, window.stop))[:, 0]
             values[name] = b64encode(first_lane.astype("<f4").tobytes()).decode()
     total, part = region.size // element.size, element.lane_name(element.fields[0], 0)
     caption = [
@@ -139,16 +139,11 @@ def _rows(side: Snapshot, element: ElementType, start: int, stop: int) -> Array:
     return side.read(start * element.size, stop * element.size).reshape(-1, element.size)
 
 
-def _column(rows: Array, field: Field) -> Array:
-    width = field.scalar.itemsize * field.lanes
-    return np.ascontiguousarray(rows[:, field.offset : field.offset + width]).view(field.scalar)
-
-
 def _error_codes(element: ElementType, a: Array, b: Array) -> Array:
     """As in a verdict, the error is relative to the value or, if that is larger, to the buffer's scale."""
     worst = np.zeros(len(a), np.uint8)
     for field in element.fields:
-        x, y = _column(a, field), _column(b, field)
+        x, y = field.values_in(a), field.values_in(b)
         differs = x.view(f"u{x.itemsize}") != y.view(f"u{x.itemsize}")
         scale = scales_of(x.ravel(), y.ravel(), field.lanes) if is_float(field.scalar) else 0
         x, y = x.astype(np.float64), y.astype(np.float64)
@@ -163,7 +158,7 @@ def _mismatch(element: ElementType, pair: Sequence[Snapshot], index: int) -> lis
     a, b = (_rows(side, element, index, index + 1) for side in pair)
     rows = []
     for field in element.fields:
-        for lane, (x, y) in enumerate(zip(_column(a, field)[0], _column(b, field)[0], strict=True)):
+        for lane, (x, y) in enumerate(zip(field.values_in(a)[0], field.values_in(b)[0], strict=True)):
             if x.tobytes() != y.tobytes():
                 gap = f"{float(y) - float(x):+.3g}" if is_float(field.scalar) else f"{int(y) - int(x):+}"
                 name = shown(f"{index}.{element.lane_name(field, lane)}".rstrip("."))

@@ -1,5 +1,6 @@
 """One op as plain data: briefly for a list, or with typed arguments and statistics."""
 
+from hiptrace.compare.check.content import changed_operands
 from hiptrace.compare.check.typed_process import TypedProcess
 from hiptrace.compare.context import detail_of
 from hiptrace.model.declarations import parameter_name
@@ -19,7 +20,7 @@ def op_brief(process: Process, op: Op) -> Json:
     if site.kind is OpKind.LAUNCH:
         brief |= {"launch": op.launch, "occurrence": op.occurrence, "call": site.call}
         brief |= {"grid": site.grid, "block": site.block, "shared": site.shared}
-        brief["changed"] = [o.path for o in op.operands if o.before and o.after and o.before != o.after]
+        brief["changed"] = [operand.path for operand in changed_operands(op)]
     else:
         brief["memory"] = {operand.path: memory_of(process, operand) for operand in op.operands}
     return brief | {

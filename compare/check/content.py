@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hiptrace.compare.values import unequal
 from hiptrace.model import spans
-from hiptrace.model.elements import Array
 from hiptrace.model.ops import Op, Operand
 from hiptrace.model.spans import Span
 from hiptrace.store.snapshots import Snapshot
@@ -27,7 +27,7 @@ class Change(NamedTuple):
         count, first = 0, None
         for low, high in self.spans(stop, unit):
             if high > (low := max(low, start)):
-                changed = differing(self.before.read(low, high), self.after.read(low, high), unit)
+                changed = unequal(self.before.read(low, high), self.after.read(low, high), unit)
                 if first is None and changed.any():
                     first = low // unit + int(changed.argmax())
                 count += int(np.count_nonzero(changed))
@@ -36,13 +36,6 @@ class Change(NamedTuple):
 
 def blocks(size: int, unit: int = 1) -> Iterator[Span]:
     return spans.blocks([(0, size)], unit, BLOCK_BYTES, size)
-
-
-def differing(a: Array, b: Array, unit: int) -> Array:
-    """A mask of the elements whose bytes differ."""
-    if unit in (1, 2, 4, 8):
-        return np.not_equal(a.view(f"u{unit}"), b.view(f"u{unit}"))  # type: ignore[no-any-return]
-    return np.asarray((a != b).reshape(-1, unit).any(axis=1))
 
 
 def own_size(operand: Operand, others: list[Operand]) -> int:

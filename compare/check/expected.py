@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hiptrace.compare.check.content import differing
 from hiptrace.compare.check.launches import Launch
+from hiptrace.compare.values import unequal
 from hiptrace.model.elements import Array
 from hiptrace.model.errors import HiptraceError
 
@@ -50,7 +50,7 @@ def _exported(arrays: dict[str, Array], launch: Launch) -> dict[str, Array]:
             old, new, our_old, our_new = (
                 each.reshape(-1).view(np.uint8) for each in (before, after, argument.before, argument.after)
             )
-            written = differing(old, new, after.itemsize) | differing(our_old, our_new, after.itemsize)
+            written = unequal(old, new, after.itemsize) | unequal(our_old, our_new, after.itemsize)
             np.copyto(new, our_new, where=np.repeat(~written, after.itemsize))
         results[path] = after
     return results

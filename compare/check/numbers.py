@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hiptrace.compare.check.content import blocks, changed_operands, differing, own_size
+from hiptrace.compare.check.content import blocks, changed_operands, own_size
 from hiptrace.compare.check.findings import Check, Finding, Severity
 from hiptrace.compare.check.ledger import Ledger
 from hiptrace.compare.check.specials import (
@@ -16,6 +16,7 @@ from hiptrace.compare.check.specials import (
     typed_specials,
 )
 from hiptrace.compare.check.typed_process import TypedProcess
+from hiptrace.compare.values import unequal
 from hiptrace.model.declarations import Declaration, Typed, TypeSource, declaration_of
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Op, Operand
@@ -119,7 +120,7 @@ class NumberCheck:
                 continue
             width = found.element.size
             whole = len(found.nan) * width
-            new = differing(change.before.read(start, start + whole), after[:whole], width)
+            new = unequal(change.before.read(start, start + whole), after[:whole], width)
             for check, mask in ((Check.NAN, found.nan & new), (Check.INF, found.inf & new)):
                 if mask.any():
                     first = start // width + int(mask.argmax())
@@ -165,7 +166,7 @@ class NumberCheck:
                 stale = self._ledger.stale(operand, start, data, width)
                 # Garbage or poison that the launch then overwrote was no input.
                 replaced = (
-                    differing(data, change.after.read(start, start + len(data)), width) & ~found.computed_nan
+                    unequal(data, change.after.read(start, start + len(data)), width) & ~found.computed_nan
                 )
                 for name, mask in (
                     ("nan", found.nan & ~stale & ~replaced),

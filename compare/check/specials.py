@@ -29,8 +29,7 @@ def typed_specials(data: Array, element: ElementType) -> Specials | None:
     rows, found = data.reshape(-1, element.size), []
     for field in element.fields:
         if is_float(field.scalar):
-            columns = rows[:, field.offset : field.offset + field.lanes * field.scalar.itemsize]
-            values = np.ascontiguousarray(columns).view(field.scalar)
+            values = field.values_in(rows)
             if not np.isfinite(values).all():
                 nan, inf = np.isnan(values), np.isinf(values)
                 computed = nan & _is_computed(values)
