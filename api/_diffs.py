@@ -18,7 +18,7 @@ from hiptrace.model.paths import PathLike
 from hiptrace.report.diff_json import describe_op, diff_document
 from hiptrace.report.differences import numbered
 from hiptrace.report.names import shorten
-from hiptrace.report.verdict import render_verdict
+from hiptrace.report.verdict import verdict_lines
 from hiptrace.store.reader import Run
 
 
@@ -151,7 +151,7 @@ class Diff:
         self.close()
 
     def __str__(self) -> str:
-        return render_verdict(self._result).plain
+        return "\n".join(verdict_lines(self._result))
 
     def __repr__(self) -> str:
         return f"<diff: {self.verdict}>"

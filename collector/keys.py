@@ -8,8 +8,6 @@ from pathlib import Path
 
 from hiptrace.model.errors import HiptraceError
 
-KEYS_VARIABLE = "HIPTRACE_KEYS"
-
 
 def default_address() -> str:
     folder = Path(os.environ.get("XDG_RUNTIME_DIR") or tempfile.gettempdir()) / f"hiptrace-{os.geteuid()}"

@@ -3,18 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from hiptrace.compare.results import Cause, DiffResult, Growth, OpResult, Status, Verdict
 from hiptrace.model.ops import OpKind, Role
 from hiptrace.report import differences as words
 from hiptrace.report.commands import next_commands
-from hiptrace.report.layout import CAPTURES, Rows, coloured, counted, first_rows, labelled, size_text, table
+from hiptrace.report.layout import CAPTURES, Rows, counted, first_rows, labelled, size_text, table
 from hiptrace.report.names import shorten
 from hiptrace.report.text import printable
-
-if TYPE_CHECKING:
-    from rich.text import Text
 
 _SHOWN = 3  # Of each list.
 _FAR_OFF = 0.1
@@ -22,10 +18,6 @@ _FAR_OFF = 0.1
 
 def verdict_lines(result: DiffResult) -> list[str]:
     return [printable(headline(result)), *labelled(_rows(result))]
-
-
-def render_verdict(result: DiffResult) -> "Text":
-    return coloured(verdict_lines(result))
 
 
 def differing_lines(result: DiffResult) -> Iterator[str]:

@@ -26,7 +26,8 @@ from hiptrace.model.options import parse_size
 from hiptrace.model.selectors import kernel_matches, parse_launches
 from hiptrace.model.signatures import parameter_types
 from hiptrace.report.diff_json import diff_document
-from hiptrace.report.verdict import render_verdict
+from hiptrace.report.layout import coloured
+from hiptrace.report.verdict import verdict_lines
 from hiptrace.store.reader import Run
 
 fuzz = settings(
@@ -101,7 +102,7 @@ def test_a_recording_with_one_thing_wrong_is_refused_or_readable(collector, data
                 result = diff_runs(one, other, load_rules())
                 assert (
                     json.loads(json.dumps(diff_document(result)))["verdict"]
-                    in str(render_verdict(result)).lower()
+                    in str(coloured(verdict_lines(result))).lower()
                 )
         finally:
             shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
