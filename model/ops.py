@@ -132,7 +132,7 @@ class Op(NamedTuple):
     duration: int
     args: bytes | None  # A launch's explicit arguments, each at its offset.
     detail: str | None  # A JSON object; docs/format.md lists the keys.
-    marker: str | None  # The open ROCTx or NVTX ranges, outermost first, joined by "/".
+    marker: str | None  # The open ROCTx ranges, outermost first, joined by "/".
     operands: list[Operand]
 
     @property
