@@ -78,7 +78,7 @@ def test_types_in_kernel_names(kernel, names):
 )
 def test_any_name_parses_or_is_refused(pieces):
     text = "".join(pieces)
-    assert all(parameter.stars >= 0 for parameter in parameter_types(f"f({text})") or ())
+    assert all(each.element is None or each.element.size > 0 for each in parameter_types(f"f({text})") or ())
     assert all(element.has_floats for element in floats_mentioned(text))
     try:
         size = parse_type(text).size
