@@ -123,7 +123,7 @@ def test_a_process_inside_dlopen_is_waited_for(any_runtime, tmp_path):
 
 
 def test_a_python_process_that_is_importing(any_runtime, tmp_path, hiptrace):
-    plugin = any_runtime.build_library("plugin", link=[rig.PROGRAMS / "plugin_startup.cpp"])
+    plugin = any_runtime.plugin
     with rig.started(sys.executable, rig.PROGRAMS / "importer.py", plugin, env=any_runtime.env) as process:
         assert process.stdout.readline() == "importing\n"
         hiptrace("attach", process.pid, "-o", "run", "--launches", 3, status=0)

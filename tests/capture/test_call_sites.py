@@ -52,7 +52,7 @@ def test_a_launch_from_python_has_its_lines(any_runtime, tmp_path, version):
     python = sys.executable if sys.version.startswith(version) else shutil.which(f"python{version}")
     if not python or rig.run(python, "-V").returncode:
         pytest.skip(f"python{version} is not on PATH")
-    plugin = any_runtime.build_library("plugin", link=[rig.PROGRAMS / "plugin_startup.cpp"])
+    plugin = any_runtime.plugin
     recording = rig.trace(any_runtime, tmp_path, python, script := rig.PROGRAMS / "caller.py", plugin)
     for op, line in zip(recording.launches[1:], [10, 11, 10, 11], strict=True):
         frames = [frame[2:] for frame in recording.process.stack(op.site.stack) if frame.binary is None]

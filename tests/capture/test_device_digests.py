@@ -58,7 +58,7 @@ def test_a_kernel_that_cannot_run_leaves_the_work_to_the_host_and_the_run_says_s
 
 
 def test_digests_are_queued_inside_graphs(any_runtime, tmp_path):
-    env = {"HIPTRACE_DIGEST_KERNEL": str(any_runtime.digest_kernel)}
+    env = any_runtime.digest_env
     command = any_runtime.build("graphs"), "captured"
     queued = rig.trace(any_runtime, tmp_path, *command, options=DIGESTS, env=env)
     assert (queued.process.info.waited, len(queued.launches)) == (False, 4)
@@ -66,7 +66,7 @@ def test_digests_are_queued_inside_graphs(any_runtime, tmp_path):
 
 
 def test_values_of_a_large_operand_come_through_the_devices_digests(any_runtime, tmp_path):
-    env = {"HIPTRACE_DIGEST_KERNEL": str(any_runtime.digest_kernel), "CPU_HSA_GARBAGE": "0"}
+    env = any_runtime.digest_env | {"CPU_HSA_GARBAGE": "0"}
     command = any_runtime.build("sparse_writes")
     recording = rig.trace(any_runtime, tmp_path, command, env=env)
     assert recording.gaps == []
@@ -80,7 +80,7 @@ def test_values_of_a_large_operand_come_through_the_devices_digests(any_runtime,
 
 @pytest.mark.parametrize("level", ["values", "digests"])
 def test_our_own_buffers_never_become_operands(any_runtime, tmp_path, level):
-    env = {"HIPTRACE_DIGEST_KERNEL": str(any_runtime.digest_kernel)}
+    env = any_runtime.digest_env
     program = any_runtime.build("stack_leftovers")
     recording = rig.trace(any_runtime, tmp_path, program, options=["--capture", level], env=env)
     assert len(recording.launches) == 10
@@ -88,7 +88,7 @@ def test_our_own_buffers_never_become_operands(any_runtime, tmp_path, level):
 
 
 def test_streams_that_share_a_buffer_do_not_diverge_by_their_timing(any_runtime, tmp_path, hiptrace):
-    env = {"HIPTRACE_DIGEST_KERNEL": str(any_runtime.digest_kernel)}
+    env = any_runtime.digest_env
     program = any_runtime.build("overlap")
     a, b = (rig.trace(any_runtime, tmp_path, program, options=DIGESTS, env=env) for _ in "ab")
     assert sum("non_blocking" in (op.detail or "") for op in a.ops) == 4

@@ -52,7 +52,7 @@ def test_a_graph_built_by_hand_runs_in_the_order_of_its_edges(scenario):
 
 @pytest.fixture
 def queued(runtime, scenario):
-    kernel = {"HIPTRACE_DIGEST_KERNEL": str(runtime.digest_kernel)}
+    kernel = runtime.digest_env
     return lambda name, **env: scenario(name, options=["--capture", "digests"], env=kernel | env)
 
 

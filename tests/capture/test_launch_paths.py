@@ -69,7 +69,7 @@ def test_the_run_knows_its_runtime_and_device(abi, every_path):
 
 @pytest.mark.parametrize("arrival", ["linked", "dlopen"])
 def test_a_launch_from_a_library_constructor(runtime, trace, arrival):
-    plugin = runtime.build_library("plugin", link=[rig.PROGRAMS / "plugin_startup.cpp"])
+    plugin = runtime.plugin
     if arrival == "linked":
         recording = trace(runtime.build_c("plugin_host", "-Wl,--no-as-needed", plugin))
     else:

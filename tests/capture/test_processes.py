@@ -70,7 +70,7 @@ def test_a_child_that_crashes_makes_the_run_incomplete(any_runtime, tmp_path):
 
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])
 def test_python_workers_that_load_the_runtime_late(any_runtime, tmp_path, start_method):
-    plugin = any_runtime.build_library("plugin", link=[rig.PROGRAMS / "plugin_startup.cpp"])
+    plugin = any_runtime.plugin
     recording = rig.trace(
         any_runtime, tmp_path, sys.executable, rig.PROGRAMS / "workers.py", start_method, plugin
     )

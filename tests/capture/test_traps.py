@@ -15,7 +15,7 @@ def runtime():
 
 @pytest.fixture
 def with_digests(runtime, trace):
-    env = {"HIPTRACE_DIGEST_KERNEL": str(runtime.digest_kernel)}
+    env = runtime.digest_env
     return lambda scenario, *options: trace(
         runtime.build("traps"), scenario, options=["--capture", "digests", *options], env=env
     )

@@ -134,7 +134,7 @@ def test_waiting_may_hide_a_race_on_pinned_memory(recorded):
 def test_digests_show_the_race_on_pinned_memory(recorded, any_runtime):
     options = {
         "options": ["--capture", "digests"],
-        "env": {"HIPTRACE_DIGEST_KERNEL": str(any_runtime.digest_kernel)},
+        "env": any_runtime.digest_env,
     }
     a, control, bad = (recorded("pinned_race", variant, **options) for variant in ("good", "good", "bad"))
     assert diff_files(a, control)["verdict"] == "same"

@@ -39,7 +39,7 @@ def test_a_small_disk(any_runtime, tmp_path, own_mounts, limit):
 @pytest.mark.parametrize("level", ["values", "digests"])
 def test_no_pinned_or_device_memory_is_left(runtime, tmp_path, hiptrace, level):
     """By attaching, because a tracer that is there from the start takes its memory first."""
-    env = {"CPU_HSA_GARBAGE": "0", "HIPTRACE_DIGEST_KERNEL": str(runtime.digest_kernel)}
+    env = runtime.digest_env | {"CPU_HSA_GARBAGE": "0"}
     path = tmp_path / "run.hiptrace"
     with service(runtime, env=env) as process:
         tell(process, "churn 1")  # Makes the runtime take what it needs for copies.

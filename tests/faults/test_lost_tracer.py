@@ -97,7 +97,7 @@ def test_a_daemon_that_is_replaced_in_mid_run(any_runtime, tmp_path, hiptrace, n
 @pytest.mark.parametrize("level", ["values", "digests", "calls"])
 @pytest.mark.parametrize("victim", ["program", "job"])
 def test_sigkill_loses_only_the_last_moment(any_runtime, tmp_path, victim, level):
-    env = {"HIPTRACE_DIGEST_KERNEL": str(any_runtime.digest_kernel)}
+    env = any_runtime.digest_env
     with recorded_service(any_runtime, tmp_path, "--capture", level, env=env) as recorder:
         collector = child_of(recorder, "hiptrace.collector")
         target = child_of(recorder, "service_module") if victim == "program" else -recorder.pid

@@ -38,7 +38,7 @@ def test_no_report(any_runtime, tmp_path, under, workload, level):
         arguments = [any_runtime.build_module("shift_module", *flags) for flags in ([], ["-DOTHER"])]
     launcher, env = under(any_runtime, tmp_path)
     if level == "digests":
-        env = env | {"HIPTRACE_DIGEST_KERNEL": str(any_runtime.digest_kernel)}
+        env = env | any_runtime.digest_env
     options = ["--capture", level, "--wait", 1 if "wait" in workload else 30]
     command = [*launcher, any_runtime.build(program), *arguments]
     recording = rig.trace(any_runtime, tmp_path, *command, options=options, env=env)

@@ -2,7 +2,7 @@
 
 import os
 
-from .cases import CASES, case
+from .cases import case
 from .commands import HIPTRACE, MPIRUN, run, run_hiptrace, started
 from .hip7 import HIP7
 from .paths import BUILD, CPU_HSA, PROGRAMS, ROOT
@@ -13,7 +13,6 @@ FUZZ_EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))  # Set by scripts/fuzz.
 
 __all__ = [
     "BUILD",
-    "CASES",
     "CPU_HSA",
     "FUZZ_EXAMPLES",
     "HIP5",

@@ -2,8 +2,6 @@
 
 from .paths import PROGRAMS
 
-CASES = sorted(path.stem for path in (PROGRAMS / "cases").iterdir() if not path.stem.endswith("_module"))
-
 
 def case(runtime, name, variant="good", *arguments):
     """The command that runs a case, with all that it needs built. `variant` is "good" or "bad"."""

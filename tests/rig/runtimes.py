@@ -98,19 +98,21 @@ class Runtime:
         return [*search, f"-l:{self.library.name}", "-pthread"]
 
     @property
-    def digest_kernel(self):
-        """For HIPTRACE_DIGEST_KERNEL. What hipRTC builds cannot run on cpu-hsa."""
-        return self.build_module(ROOT / "agent/device/digest.hip", f"-I{ROOT / 'model'}")
+    def digest_env(self):
+        """Names a prebuilt digest kernel. What hipRTC builds cannot run on cpu-hsa."""
+        kernel = self.build_module(ROOT / "agent/device/digest.hip", f"-I{ROOT / 'model'}")
+        return {"HIPTRACE_DIGEST_KERNEL": str(kernel)}
+
+    @property
+    def plugin(self):
+        """A shared library that launches from its constructor."""
+        inputs = [_hipcc("plugin", ".o", ["-c", "-fPIC"]), PROGRAMS / "plugin_startup.cpp"]
+        return compiled("libplugin.so", ["c++", "-shared", "-fPIC", *inputs, *self.link_flags])
 
     def build(self, program, *flags, link=()):
         """An executable. `flags` go to hipcc; `link` goes to the linker, ahead of the runtime."""
         unit = _hipcc(program, ".o", ["-c", *flags])
         return compiled(unit.stem, ["c++", unit, *link, *self.link_flags])
-
-    def build_library(self, program, *flags, link=()):
-        """A shared library, lib<program>.so."""
-        unit = _hipcc(program, ".o", ["-c", "-fPIC", *flags])
-        return compiled(f"lib{unit.stem}.so", ["c++", "-shared", "-fPIC", unit, *link, *self.link_flags])
 
     def build_module(self, program, *flags):
         """A bundle of code objects for hipModuleLoad."""
