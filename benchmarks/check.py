@@ -37,7 +37,7 @@ def measure(*arguments: str | Path) -> tuple[float, float]:
     return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
-def main(floor_seconds: float, quick: bool) -> list[tuple[str, str, str, bool]]:
+def main(quick: bool) -> list[tuple[str, str, str, bool]]:
     launches, rows = 10_000 if quick else 100_000, []
     with tempfile.TemporaryDirectory() as folder:
         run, references = Path(folder, "run.hiptrace"), Path(folder, "refs.py")

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import record
+from measuring import Result
 
 from hiptrace.compare.values import compare_arrays
 from hiptrace.model.digest import CHUNK_BYTES, digest_of, join_digests
@@ -19,7 +21,6 @@ from hiptrace.model.rows import Table, kernel_row, process_row, run_row
 from hiptrace.model.runs import Ending, EndKind, ProcessInfo, RunInfo
 from hiptrace.store.writer import RunWriter
 
-Result = tuple[str, str, str, bool]
 EXITED = Ending(EndKind.EXIT, 0)
 LAYOUT = (Parameter(0, 8, ParameterKind.POINTER), Parameter(8, 4, ParameterKind.VALUE))
 MEMORY_MIB = 500
@@ -161,8 +162,9 @@ def against_isclose() -> Result:
     return "comparing 16 million differing floats", measured, "at most 1x", ours <= theirs
 
 
-def main(floor_seconds: float, quick: bool) -> list[Result]:
+def main(quick: bool) -> list[Result]:
     """Rows of what was measured, the figure, the target, and whether it is met."""
+    floor_seconds = record.time_floor(record.usable_runtimes()[-1])
     with tempfile.TemporaryDirectory(prefix="hiptrace-bench-") as name:
         folder = Path(name)
         return [

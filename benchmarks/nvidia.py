@@ -52,7 +52,7 @@ def _digest_speed(launches: int) -> Result:
     return "NVIDIA: digest of a 4 GiB operand", f"{speed:,.0f} GB/s", "at least 2,500 GB/s", speed >= 2500
 
 
-def main(floor_seconds: float, quick: bool) -> list[Result]:
+def main(quick: bool) -> list[Result]:
     if CUDA.missing_for_pytorch:
         print(f"NVIDIA: skipped, as {CUDA.missing_for_pytorch}")
         return []

@@ -58,7 +58,7 @@ def _small_commands(runtime: rig.Runtime) -> Result:
     return "a script of 200 small commands", f"{lost:.2f} s lost", "at most 2 s", lost <= 2
 
 
-def main(floor_seconds: float, quick: bool) -> list[Result]:
+def main(quick: bool) -> list[Result]:
     runtimes = usable_runtimes()
     results = [result for runtime in runtimes for result in _tiny_launches(runtime, 1 if quick else 3)]
     floats = fresh_floats(

@@ -25,14 +25,12 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)}")
-    runtimes, floor, all_met = record.usable_runtimes(), 0.0, True
+    runtimes, all_met = record.usable_runtimes(), True
     for name in filter(set(options.parts or PARTS).__contains__, PARTS):
         if name in ("record", "diff") and not runtimes:
             print(f"{name}: skipped, as no HIP runtime can run here")
             continue
-        if name == "diff":
-            floor = record.time_floor(runtimes[-1])
-        for what, measured, target, met in PARTS[name](floor, options.quick):
+        for what, measured, target, met in PARTS[name](options.quick):
             print(f"{'met   ' if met else 'MISSED'}  {what}: {measured}; target {target}", flush=True)
             all_met &= met
     return 0 if all_met else 1

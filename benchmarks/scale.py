@@ -32,7 +32,7 @@ def _watch(command: list[object], environment: dict[str, str]) -> tuple[float, i
     return time.perf_counter() - start, peak
 
 
-def main(floor_seconds: float, quick: bool) -> list[Result]:
+def main(quick: bool) -> list[Result]:
     few = 100_000 if quick else 1_000_000
     if not CUDA.missing:
         program, environment = CUDA.build("workloads"), CUDA.env
