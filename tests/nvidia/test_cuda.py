@@ -12,8 +12,20 @@ from hiptrace.model.ops import Gap, OpKind
 
 ELEVENS = digest_of(np.full(64, 11, "i4").tobytes())
 DIGESTS = ["--capture", "digests"]
-FEATURES = """virtual pooled managed registered pitched symbol per_thread after_reset
-    graph graph_by_hand graph_updated graph_with_clusters graph_with_branches"""
+FEATURES = """virtual pooled managed registered pitched symbol managed_variable cooperative per_thread
+    after_reset graph graph_by_hand graph_updated graph_with_clusters graph_with_branches"""
+SYMBOLS = {"symbol": ["symbol stored"], "managed_variable": ["symbol shared_with_host"]}
+GUILTY = {
+    "one_bad_cell": "flux",
+    "pointer_table": "integrate",
+    "graph_replay": "accumulate",
+    "mapped_result": "depth_map",
+    "pool_overrun": "prepare",
+    "missing_launch": "add_bias",
+    "half_denormals": "convolve",
+    "two_streams": "step",
+    "bad_upload": "cuMemcpy",
+}
 
 
 @pytest.mark.parametrize("level", ["values", "digests"])
@@ -24,7 +36,7 @@ def test_everything_is_captured(runtime, trace, scenario, level):
     assert recording.process.info.waited == (level == "values")
     assert recording.operand(recording.of_kind(OpKind.COPY)[-1], "src").before == ELEVENS
     launch = recording.launches[-1]
-    assert recording.changed(launch) == ["arg0", "symbol stored"][: 1 + (scenario == "symbol")]
+    assert recording.changed(launch) == ["arg0", *SYMBOLS.get(scenario, [])]
     if level == "values":
         assert recording.after(launch)[:64] == [11] * 64
 
@@ -33,6 +45,21 @@ def test_everything_is_captured(runtime, trace, scenario, level):
 def test_a_graph_that_cannot_be_split_says_so(runtime, trace, scenario):
     recording = trace(runtime.build("cuda/features"), scenario)
     assert [op.gaps for op in recording.launches] == [Gap.WHOLE_GRAPH] * 2
+
+
+def test_memory_that_a_graph_allocated_is_captured_afterwards(runtime, trace):
+    recording = trace(runtime.build("cuda/features"), "graph_memory")
+    assert recording.after(recording.launches[-1])[:64] == [11] * 64
+
+
+def test_memory_lent_to_another_process(runtime, trace):
+    (borrower,) = trace(runtime.build("cuda/features"), "lend").processes
+    assert (borrower.gaps, borrower.after(borrower.launches[-1])[:64]) == ([], [11] * 64)
+
+
+def test_the_doctor_makes_a_real_recording(runtime, hiptrace):
+    checks = json.loads(hiptrace("doctor", "--json", env=runtime.env, status=0).stdout)["checks"]
+    assert {check["state"] for check in checks if check["check"] == "self-test"} == {"ok"}
 
 
 @pytest.mark.parametrize("level", ["values", "digests"])
@@ -56,15 +83,13 @@ def test_attach(runtime, tmp_path, level):
         assert process.returncode == 0
 
 
-@pytest.mark.parametrize(
-    "case", ["one_bad_cell", "pointer_table", "graph_replay", "mapped_result", "two_streams", "bad_upload"]
-)
+@pytest.mark.parametrize("case", GUILTY)
 @pytest.mark.parametrize("options", [[], DIGESTS], ids=["values", "digests"])
 def test_a_planted_fault_is_found(runtime, record, hiptrace, case, options):
     good, again, bad = (
         record(*rig.case(runtime, case, variant), options=options) for variant in ("good", "good", "bad")
     )
-    assert json.loads(hiptrace("diff", good, bad, "--json", status=1).stdout)["first"]
+    assert GUILTY[case] in json.loads(hiptrace("diff", good, bad, "--json", status=1).stdout)["first"]["name"]
     assert hiptrace("diff", good, again).returncode in ((0, 3) if options else (0,))
 
 

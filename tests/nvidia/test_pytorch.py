@@ -46,6 +46,13 @@ def test_an_altered_operator_is_named_with_its_line_and_then_its_values(runtime,
     assert found["count"] > 1000
 
 
+def test_a_hunt_finds_the_altered_operator_and_its_values(runtime, hiptrace):
+    good, bad = (shlex.join(map(str, [*GPT2, step])) for step in (0, 3))
+    hunt = hiptrace("hunt", "--good", good, "--bad", bad, "--json", env=runtime.env, status=1, timeout=280)
+    first = json.loads(hunt.stdout)["first"]
+    assert ("leaky_relu" in first["name"], first["occurrence"], first["dtype"]) == (True, 3, "bfloat16")
+
+
 def test_a_nondeterministic_operator_is_the_first_bit_difference(trace, hiptrace):
     a, b = (trace(*OPS, "index_add") for _ in range(2))
     result = json.loads(hiptrace("diff", a.path, b.path, "--json").stdout)

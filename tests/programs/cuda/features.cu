@@ -1,7 +1,9 @@
 // What only CUDA's API has, or has in another form. Each scenario leaves 64 integers that all equal 11.
 #include <cuda.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <iostream>
 
 #include "../program.h"
@@ -13,8 +15,11 @@ constexpr size_t kBytes = kCount * sizeof(int);
 int *values;
 cudaStream_t stream;
 __device__ int stored[kCount];
+__managed__ int shared_with_host[kCount];
 
 __global__ void from_symbol(int *out) { out[global_id()] = ++stored[global_id()]; }
+
+__global__ void from_managed_variable(int *out) { out[global_id()] = ++shared_with_host[global_id()]; }
 
 __global__ void add_cluster_size(int *out) {
   unsigned blocks;
@@ -110,6 +115,33 @@ void symbol() {
   from_symbol<<<1, kCount>>>(values);
 }
 
+void managed_variable() {
+  std::fill_n(shared_with_host, kCount, 10);
+  from_managed_variable<<<1, kCount>>>(values);
+}
+
+void cooperative() {
+  int amount = 11;
+  void *arguments[] = {&values, &amount};
+  HIP(cudaLaunchCooperativeKernel((void *)add<int>, 1, kCount, arguments, 0, stream));
+}
+
+// Starts this program again, as `borrow`, and hands it the memory through its input.
+void lend() {
+  cudaIpcMemHandle_t handle;
+  HIP(cudaIpcGetMemHandle(&handle, values));
+  HIP(cudaDeviceSynchronize());
+  FILE *child = popen(("/proc/" + std::to_string(getpid()) + "/exe borrow").c_str(), "w");
+  EXPECT(fwrite(&handle, sizeof handle, 1, child) == 1 && pclose(child) == 0);
+}
+
+void borrow() {
+  cudaIpcMemHandle_t handle;
+  EXPECT(fread(&handle, sizeof handle, 1, stdin) == 1);
+  HIP(cudaIpcOpenMemHandle((void **)&values, handle, cudaIpcMemLazyEnablePeerAccess));
+  add_both(values);
+}
+
 void per_thread() { add_both(values, cudaStreamPerThread); }
 
 void graph() {
@@ -182,6 +214,13 @@ void graph_with_branches() {
 
 void graph_that_allocates() { run(capture(pooled)); }
 
+void graph_memory() {
+  int *block;
+  run(capture([&] { HIP(cudaMallocAsync(&block, kBytes, stream)); }));
+  finish_from(block);
+  HIP(cudaFreeAsync(block, stream));
+}
+
 void graph_past_a_lowered_limit() {
   constexpr int kShared = 64 << 10;
   cudaGraphExec_t executable;
@@ -219,6 +258,10 @@ int main(int, char **argv) {
                       {"registered", registered},
                       {"pitched", pitched},
                       {"symbol", symbol},
+                      {"managed_variable", managed_variable},
+                      {"cooperative", cooperative},
+                      {"lend", lend},
+                      {"borrow", borrow},
                       {"per_thread", per_thread},
                       {"graph", graph},
                       {"graph_by_hand", graph_by_hand},
@@ -226,6 +269,7 @@ int main(int, char **argv) {
                       {"graph_with_clusters", graph_with_clusters},
                       {"graph_with_branches", graph_with_branches},
                       {"graph_that_allocates", graph_that_allocates},
+                      {"graph_memory", graph_memory},
                       {"graph_past_a_lowered_limit", graph_past_a_lowered_limit},
                       {"after_reset", after_reset},
                       {"serve", serve}});
