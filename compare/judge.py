@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from hiptrace.compare.blame import IGNORED, Blame, Write
-from hiptrace.compare.context import scalar_differences
+from hiptrace.compare.context import detail_of, scalar_differences
 from hiptrace.compare.deliveries import Deliveries
 from hiptrace.compare.findings import Findings, Request
 from hiptrace.compare.inputs import Input, Inputs, Intruder
@@ -193,6 +193,8 @@ class Judge:
         """Structs from the host hold padding and addresses, so they count only once they change a result."""
         side, declaration = self.scanner.sides[0], self.scanner.declaration(upload)
         typed, values = upload.result.typed or declaration.typed, upload.result.output is not None
+        if not values and any("pointers" in detail_of(op) for op in upload.ops):
+            return Taint.UNSURE
         known = (
             typed and typed.source not in (TypeSource.GUESS, TypeSource.TEMPLATE) and not declaration.struct
         )

@@ -167,6 +167,14 @@ static void record_failure(Op *op) {
   op->gaps &= GAP_UNSELECTED;
 }
 
+// Digests cannot show that two uploads differ only in the addresses that they carry.
+static void count_copied_pointers(Op *op) {
+  const Operand *dst = ITEMS(op->operands, Operand);
+  size_t count = 0;
+  if (op->operands.size && dst->block) pointers_within(dst->block, dst->address, dst->size, &count);
+  if (count) op_add_detail(op, "pointers", count);
+}
+
 void op_end(Op *op, int status) {
   if (!op) return;
   op->status = status;
@@ -184,8 +192,11 @@ void op_end(Op *op, int status) {
   if (!status && (op->gaps & GAP_NOT_WAITED) && op->observation != QUEUED) waiting_leave_running(op);
   if (!status && (op->gaps & GAP_UNSELECTED) && channel->capture != CAPTURE_CALLS)
     waiting_note_unselected(op);
+  if (!status && op->kind == OP_COPY && op->observation != UNOBSERVED) count_copied_pointers(op);
   waiting_end_turn(op);
+  bool has_waited = op->kind == OP_SYNC || op->blocking;
   if (!queued_hold(op)) op_finish(op);
+  if (has_waited) queued_send_landed();  // The program may abort at what it is about to see.
   session_unlock();
 }
 

@@ -201,6 +201,10 @@ bool queued_hold(Op *op) {
   return true;
 }
 
+void queued_send_landed(void) {
+  while (first_held && is_ready(first_held)) finish_first();
+}
+
 void queued_drain(void) {
   Pacer pacer = {0};
   for (u64 left, before = 0; (left = LOAD(held_count)) && !LOAD(stalled); before = left) {

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import rig
+from diffing import diff_files
 
 from hiptrace.agent.code.objects import CodeObject
 from hiptrace.agent.code.regions import Region
@@ -98,6 +99,23 @@ def test_streams_that_share_a_buffer_do_not_diverge_by_their_timing(any_runtime,
         "first"
     ]
     assert (first["launch_b"], first["operand"]) == (15, "arg0")
+
+
+def test_addresses_that_a_library_uploads_are_no_other_input(any_runtime, tmp_path):
+    program = any_runtime.build("idle_tables")
+    a, b, bad = (
+        rig.record(any_runtime, tmp_path, program, variant, options=DIGESTS, env=any_runtime.digest_env)
+        for variant in ("good", "moved", "bad")
+    )
+    assert diff_files(a, b)["verdict"] == "same"
+    assert diff_files(b, bad).blamed == [("kernel", "void add<int>", 1)]
+
+
+def test_what_the_program_waited_for_survives_its_abort(any_runtime, tmp_path):
+    command = rig.case(any_runtime, "constant_functor", "bad")
+    env = any_runtime.digest_env
+    recording = rig.trace(any_runtime, tmp_path, *command, options=DIGESTS, env=env, status=-6)
+    assert (len(recording.launches), recording.gaps) == (7, [])
 
 
 class TestAcrossVendors:
