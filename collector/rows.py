@@ -1,5 +1,6 @@
 """Unpacks a stream of rows, and checks each against its table."""
 
+import struct
 from collections import defaultdict
 from collections.abc import Iterable
 from types import NoneType
@@ -18,8 +19,13 @@ _TYPES: dict[int, list[set[type]]] = {
     for table, stored in schema.TABLES.items()
     if table is not Table.RUN
 }
-_TYPES[Table.CHUNKS] = [{bytes}, {bytes}]  # The writer adds the encoding.
+_TYPES[Table.CHUNKS] = [{bytes}, {bytes, memoryview}]  # The writer adds the encoding.
 _TYPES[wire.IN_FLIGHT] = [{int}, {bytes}]
+
+# How the agent packs a chunk: its table, an array of two and the digest's size; the digest; the data's size.
+_CHUNK_HEAD = struct.Struct(f">11s{DIGEST_BYTES}sBI")
+_ARRAY32, _BIN32 = 0xDD, 0xC6
+_CHUNK_OPENING = struct.pack(">BBIBI", Table.CHUNKS, _ARRAY32, 2, _BIN32, DIGEST_BYTES)
 
 
 class BadMessageError(Exception):
@@ -41,8 +47,9 @@ def unpack_rows(frames: Iterable[bytes | memoryview], process: int) -> dict[int,
     try:
         size = 0
         for frame in frames:
-            unpacker.feed(frame)
-            size += len(frame)
+            rest = frame if size else _take_leading_chunks(memoryview(frame), tables)
+            unpacker.feed(rest)
+            size += len(rest)
         end = 0
         for table, row in zip(unpacker, unpacker, strict=True):
             tables[table].append(row)
@@ -54,6 +61,18 @@ def unpack_rows(frames: Iterable[bytes | memoryview], process: int) -> dict[int,
     except (ValueError, TypeError, KeyError, RecursionError, msgpack.UnpackException) as error:
         raise BadMessageError(f"its rows are malformed ({type(error).__name__})") from None
     return tables
+
+
+def _take_leading_chunks(frame: memoryview, tables: dict[int, list[Row]]) -> memoryview:
+    """Returns the rest. A large operand fills whole frames with chunks, which msgpack would copy twice."""
+    while len(frame) >= _CHUNK_HEAD.size:
+        opening, digest, code, size = _CHUNK_HEAD.unpack_from(frame)
+        end = _CHUNK_HEAD.size + size
+        if opening != _CHUNK_OPENING or code != _BIN32 or end > len(frame):
+            break
+        tables[Table.CHUNKS].append((digest, frame[_CHUNK_HEAD.size : end]))
+        frame = frame[end:]
+    return frame
 
 
 def _check(table: int, rows: list[Row], process: int) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hiptrace.store.engine import connect, driver_of
 
-_MAX_LOG_PAGES = 768
+_MAX_LOG_PAGES = 2048
 _FLUSH_BYTES = 32 << 20
 
 

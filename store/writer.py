@@ -10,21 +10,22 @@ from pathlib import Path
 from types import NoneType
 
 import sqlalchemy as sql
-import zstandard
 
 from hiptrace.model.digest import CHUNK_BYTES, chunk_bounds, digest_of, join_digests
 from hiptrace.model.rows import Row, Table, parse_run
 from hiptrace.store import schema
+from hiptrace.store.compression import ChunkEncoder
 from hiptrace.store.draining import Drain
 from hiptrace.store.engine import connect, driver_of
 
 _PAGE_BYTES = 65536
-_SAMPLE_BYTES = 2048
-_REMEMBERED_DIGESTS = 200_000
+_CACHE_KIB = 14 << 10  # Holds a commit and the index. Pages spilled before a commit are checksummed twice.
+_REMEMBERED_DIGESTS = 100_000
 _MAX_LIVE_INDEX_ROWS = 100_000
 
 # These change nothing, but sqlite3's fruitless search for them would take much of an insert's time.
 sqlite3.register_adapter(bytes, bytes)
+sqlite3.register_adapter(memoryview, memoryview)
 sqlite3.register_adapter(NoneType, dict[None, None]().get)
 
 
@@ -38,7 +39,7 @@ class RunWriter:
         self._committed_size = self._committed_changes = self._chunk_count = 0
         self._connection = connect(path, "mode=rw")
         self._driver = driver_of(self._connection)
-        self._compressor = zstandard.ZstdCompressor(level=-1)
+        self._encoder = ChunkEncoder()
         self._recent: set[bytes] = set()
         self._inserts = {
             table: f"INSERT OR REPLACE INTO {stored.name} VALUES ({', '.join('?' * len(stored.columns))})"
@@ -49,7 +50,7 @@ class RunWriter:
             f"page_size = {_PAGE_BYTES}",
             "synchronous = OFF",
             "journal_mode = WAL",
-            "cache_size = -8192",
+            f"cache_size = -{_CACHE_KIB}",
         ):
             self._driver.execute(f"PRAGMA {pragma}")
         self._driver.execute("PRAGMA wal_autocheckpoint = 0")
@@ -64,10 +65,7 @@ class RunWriter:
         """Rows are as in the schema, except that a chunk is (digest, bytes)."""
         stored: Iterable[Row] = rows
         if table is Table.CHUNKS:
-            stored = [
-                (digest, schema.RAW, data) if len(data) < 2 * _SAMPLE_BYTES else self._encode(digest, data)
-                for digest, data in self._unseen(rows)
-            ]
+            stored = [self._encoder.row(digest, data) for digest, data in self._unseen(rows)]
         elif table is Table.CHUNK_LISTS:
             stored = self._unseen(rows)
         if not self._driver.in_transaction:
@@ -139,15 +137,6 @@ class RunWriter:
         self._recent.update(fresh)
         self._chunk_count += len(fresh)
         return list(fresh.values())
-
-    def _encode(self, digest: bytes, data: bytes) -> Row:
-        # Most float data does not shrink, which a sample shows at a fraction of the cost.
-        middle = len(data) // 2
-        if len(self._compressor.compress(data[middle : middle + _SAMPLE_BYTES])) < _SAMPLE_BYTES * 0.75:
-            packed = self._compressor.compress(data)
-            if len(packed) < len(data):
-                return digest, schema.ZSTD, packed
-        return digest, schema.RAW, data
 
     def _index(self, table: sql.Table) -> None:
         create = f"CREATE UNIQUE INDEX IF NOT EXISTS {schema.digest_index(table)} ON {table.name} (digest)"

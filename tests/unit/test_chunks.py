@@ -1,0 +1,52 @@
+"""Chunks on their way from a message into the file."""
+
+import os
+import struct
+
+import pytest
+
+from hiptrace.agent import wire
+from hiptrace.collector.rows import BadMessageError, unpack_rows
+from hiptrace.model.digest import CHUNK_BYTES, digest_of
+from hiptrace.model.rows import Table
+from hiptrace.store import schema
+from hiptrace.store.compression import ChunkEncoder
+
+
+def as_the_agent_packs(data):
+    return (
+        struct.pack(">BBIBI16sBI", Table.CHUNKS, 0xDD, 2, 0xC6, 16, digest_of(data), 0xC6, len(data)) + data
+    )
+
+
+def test_a_message_reads_the_same_wherever_its_frames_are_cut():
+    contents = [b"first", as_the_agent_packs(b"data that looks like a row"), b"", b"last"]
+    listed = (bytes(16), bytes(32))
+    *leading, last = map(as_the_agent_packs, contents)
+    stream = b"".join([*leading, wire.pack_rows([(Table.CHUNK_LISTS, listed)]), last])
+    expected = {Table.CHUNKS: [(digest_of(data), data) for data in contents], Table.CHUNK_LISTS: [listed]}
+    for cut in range(len(stream) + 1):
+        assert unpack_rows([stream[:cut], stream[cut:]], 0) == expected
+
+
+def test_leading_chunks_are_not_copied():
+    frame = as_the_agent_packs(b"data")
+    ((_, data),) = unpack_rows([b"", frame], 0)[Table.CHUNKS]
+    assert data.obj is frame
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [as_the_agent_packs(b"data")[:-1], as_the_agent_packs(bytes(CHUNK_BYTES + 1))],
+    ids=["cut", "long"],
+)
+def test_a_bad_leading_chunk_is_refused(frame):
+    with pytest.raises(BadMessageError):
+        unpack_rows([frame], 0)
+
+
+def test_compression_soon_resumes_after_a_long_stretch_of_noise():
+    encoder = ChunkEncoder()
+    assert {encoder.row(b"", os.urandom(CHUNK_BYTES))[1] for _ in range(200)} == {schema.RAW}
+    encodings = [encoder.row(b"", bytes(CHUNK_BYTES))[1] for _ in range(32)]
+    assert encodings[16:] == [schema.ZSTD] * 16
