@@ -6,7 +6,7 @@ Otherwise those become extra ops, which is cheap only where their run has more o
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -54,6 +54,8 @@ class Aligner:
         if self._obvious(a, b):
             return [self._pair(a, b)]
         for_a, for_b = self._search(a, b)
+        if self._keep_step_in_a_pool(a, b, filter(None, (for_a, for_b))):
+            return [self._pair(a, b)]
         for run, head, match in ((0, a, for_a), (1, b, for_b)):
             hopeless = match is None or (head.passed_over > _PATIENCE and match.score < _CONVINCING)
             if hopeless and self._surplus(run, head.family) > 0:
@@ -132,6 +134,17 @@ class Aligner:
             return False
         return a.scalars == b.scalars or _in_lockstep(a, b)
 
+    def _keep_step_in_a_pool(self, a: Entry, b: Entry, rivals: Iterable[_Match]) -> bool:
+        """A pool that reuses its places differently in each run says too little to pair ops out of turn."""
+        x, y = a.op, b.op
+        if a.request != b.request or (x.launch, x.site.grid) != (y.launch, y.site.grid):
+            return False
+        if self._surplus(0, a.family) or self._streams.get(x.site.stream) != y.site.stream:
+            return False
+        if not (self._alike(a, b) and any(map(self._places.is_shuffled, a.places))):
+            return False
+        return all(_shared_data(rival.a, rival.b) <= _shared_data(a, b) for rival in rivals)
+
     def _search(self, a: Entry, b: Entry) -> tuple[_Match | None, _Match | None]:
         reach = _FAR if self._adrift else _NEAR
         while True:
@@ -196,11 +209,7 @@ class Aligner:
 
     def _similarity(self, a: Entry, b: Entry) -> float:
         x, y = a.op.site, b.op.site
-        inputs = len(a.inputs & b.inputs) / max(len(a.inputs), len(b.inputs), 1)
-        outputs = len(a.outputs & b.outputs) / max(len(a.outputs), len(b.outputs), 1)
-        if a.end_state == b.end_state and any(a.end_state):
-            outputs = 1
-        score = _INPUTS * inputs + _OUTPUTS * outputs + _PLACES * self._agreement(a, b)
+        score = _shared_data(a, b) + _PLACES * self._agreement(a, b)
         if x.stream in self._streams:
             score += _STREAM if self._streams[x.stream] == y.stream else -_STREAM
         if a.family != b.family:
@@ -267,6 +276,14 @@ class Aligner:
                     break
                 length += 1
         return length
+
+
+def _shared_data(a: Entry, b: Entry) -> float:
+    inputs = len(a.inputs & b.inputs) / max(len(a.inputs), len(b.inputs), 1)
+    outputs = len(a.outputs & b.outputs) / max(len(a.outputs), len(b.outputs), 1)
+    if a.end_state == b.end_state and any(a.end_state):
+        outputs = 1
+    return _INPUTS * inputs + _OUTPUTS * outputs
 
 
 def _in_lockstep(a: Entry, b: Entry) -> bool:

@@ -50,6 +50,10 @@ class Places:
             return 1
         return -1 if a in self.in_b or b in self.in_a else 0
 
+    def is_shuffled(self, a: Place | None) -> bool:
+        """Whether a place of A's is in an allocation whose blocks lie in another order in B."""
+        return a is not None and a[0] in self._shifts and self._shifts[a[0]] is None
+
     def displaced(self, a: Operand, b: Operand) -> bool:
         """Whether either operand's place has another partner."""
         return self.agreement(place_of(a), place_of(b)) < 0

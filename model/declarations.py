@@ -41,6 +41,11 @@ class Declaration(NamedTuple):
     struct: bool = False  # It holds pointers or structs, so perhaps padding.
     hints: tuple[ElementType, ...] = ()  # Types that the name mentions, where none is declared.
 
+    @property
+    def is_table(self) -> bool:
+        """Whether it holds nothing but pointers."""
+        return self.struct and self.typed is not None and self.typed.element.dtype == _ADDRESS
+
 
 class Scalar(NamedTuple):
     """An argument that is not just a pointer."""

@@ -45,8 +45,8 @@ def guess_type(content: bytes | Array, hints: tuple[ElementType, ...] = ()) -> T
 def _saving(sample: Array, size: int, exponent_bits: int) -> float:
     """Read as the right type, exponents cluster, and not far from 1: the bits per byte that this saves."""
     bits = sample[: len(sample) // size * size].view(f"u{size}")
-    if not bits.any() or (len(bits) > 1 and size < 8 and not bits[::2].any()):
-        return 0  # The low halves of a wider type.
+    if not bits.any() or (size < 8 and 2 * np.count_nonzero(bits[::2]) < np.count_nonzero(bits[1::2])):
+        return 0  # The low halves of a wider type, whose values need few digits.
     exponents = (bits[bits != 0] >> 8 * size - 1 - exponent_bits) & ((1 << exponent_bits) - 1)
     outliers = len(exponents) // 16
     typical = np.sort(exponents.astype(np.float32))[outliers : len(exponents) - outliers]

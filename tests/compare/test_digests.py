@@ -187,3 +187,37 @@ def test_a_shorter_view_of_a_region_is_no_sign_that_it_was_rewritten(compare):
         run.copy(run.upload(np.zeros(N, np.float32)), padded, 4 * N, spoil=lambda data: data.sort())
 
     assert compare(program, record=DIGESTS)["first"]["name"].startswith("fill")
+
+
+def test_addresses_that_a_kernel_computes_as_integers_are_no_divergence(compare):
+    def program(run, bad):
+        matrices, table = run.upload(samples()), run.upload(np.zeros(4, np.int64))
+        with run.launch("arange<long>(Range, Out)", (matrices,), (table,)):
+            table.values[:] = matrices.address + N * np.arange(4)
+        with run.launch("factorise(float* const*)", table):
+            pass
+        update(run, "scale", matrices, wrong=3 if bad else None)
+        run.download(matrices)
+
+    assert compare(program, b=False, record=DIGESTS)["verdict"] == "same"
+    assert compare(program, record=DIGESTS).blamed == [("kernel", "scale", 1)]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_pool_that_each_run_reuses_in_its_own_order_keeps_ops_in_step(compare, seed):
+    def program(run, other):
+        pool, zero = run.allocate(8 * N), run.upload(np.zeros(1, np.float32))
+        order = np.random.default_rng([seed, other])
+        for step in range(4):
+            counter, copied, x, y = (pool + int(block) * N for block in order.permutation(8)[:4])
+            run.copy(counter, zero)
+            run.copy(copied, counter, 4)
+            run.upload(samples(step), x)
+            for _ in range(3):
+                apply(run, "layer", y, x, double, count=N)
+                update(run, "count", copied, count=1)
+            update(run, "finish", counter, count=1)
+            run.download(y, N)
+
+    outcome = compare(program, record=DIGESTS)
+    assert (outcome["verdict"], outcome["coverage"]["compared"]) == ("same", 28)

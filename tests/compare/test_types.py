@@ -110,6 +110,12 @@ def test_content_chooses_among_the_types_that_a_name_mentions():
     assert guess_type(np.arange(99).tobytes(), hints) == (parse_type("int64"), "guess")
 
 
+def test_floats_with_few_digits_are_not_taken_for_halves():
+    widened = np.random.default_rng(0).normal(0, 20, 2048).astype(parse_type("bf16").dtype).astype(np.float32)
+    for content in (widened, widened - 1):
+        assert guess_type(content.tobytes(), (parse_type("f32"),)) == (parse_type("f32"), "kernel name")
+
+
 def test_a_guessed_float_does_not_swallow_an_integer_field(compare):
     def program(run, bad):
         x = run.upload(samples())
