@@ -7,6 +7,7 @@
 #include "operands.h"
 #include "queued.h"
 #include "session.h"
+#include "tensors.h"
 #include "waiting.h"
 #include "workspace.h"
 
@@ -147,9 +148,9 @@ u64 on_tensor(Call *call) {
   if (session_is_joined() && channel->capture != CAPTURE_CALLS) {
     session_lock();
     if ((int64_t)call->field.size > 0)
-      memory_add_tensor(call->field.address, call->field.size, any_capture_is_open());
+      tensors_add(call->field.address, call->field.size, any_capture_is_open());
     else
-      memory_free_tensor(call->field.address);
+      tensors_free(call->field.address);
     session_unlock();
   }
   return call_real(call);

@@ -83,12 +83,9 @@ u64 graphs_capture(Call *call, OpKind kind) {
   NodeNote *note = copy_note(kind == OP_COPY ? &call->field : NULL);
   session_lock();
   Op *op = op_describe(call, kind);
-  FOR_EACH (Operand, operand, op->operands) {
-    const Allocation *tensor = operand->allocation;
-    if (tensor != operand->block)
-      *APPEND(note->tensors, TensorBounds) =
-          (TensorBounds){tensor->facts.address, tensor->facts.size, tensor->identity, tensor->of_graph};
-  }
+  FOR_EACH (Operand, operand, op->operands)
+    if (operand->allocation != operand->block)
+      *APPEND(note->tensors, TensorBounds) = tensors_capture(operand->allocation);
   note->context = op->context;
   note->needs_graph = hides_state(call, kind);
   bool does_something = op->operands.size || kind == OP_LAUNCH || kind == OP_CALL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "branches.h"
+#include "tensors.h"
 
 // Whether the call only adds to a graph. It marks a call that runs but must not be looked at.
 bool stream_is_capturing(Call *call);

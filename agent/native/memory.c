@@ -4,42 +4,23 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "layout.h"
 #include "ops.h"
 #include "pointers.h"
 #include "rows.h"
 #include "session.h"
+#include "tensors.h"
 
-// Arrays of Allocation*, sorted by address, that never overlap within themselves.
-static Buffer blocks, tensors;
+static Layout blocks;
 static Buffer seams;  // Sorted addresses.
 static Buffer own;    // Ranges.
 static Map reservations;
-static u64 last_id, last_identity;
+static u64 last_id;
 static u64 not_gpu[1024];  // Probes that failed, until the next allocation.
 
 typedef struct {
   u64 address, size;
 } Range;
-
-#define ENTRY(table, index) ITEMS(table, Allocation *)[index]
-
-static size_t first_ending_after(const Buffer *table, u64 address) {
-  size_t low = 0, high = COUNT(*table, Allocation *);
-  while (low < high) {
-    size_t middle = (low + high) / 2;
-    if (end_of(ENTRY(*table, middle)) > address)
-      high = middle;
-    else
-      low = middle + 1;
-  }
-  return low;
-}
-
-static Allocation *first_in(const Buffer *table, u64 address, u64 size) {
-  size_t index = first_ending_after(table, address);
-  if (index == COUNT(*table, Allocation *)) return NULL;
-  return ENTRY(*table, index)->facts.address < address + size ? ENTRY(*table, index) : NULL;
-}
 
 void memory_retain(Allocation *allocation) { allocation->users++; }
 
@@ -50,18 +31,6 @@ void memory_release(Allocation *allocation) {
   free(allocation);
 }
 
-// Takes out whatever overlaps the range, and puts `fresh` there unless it is NULL.
-static void replace(Buffer *table, u64 address, u64 size, Allocation *fresh) {
-  size_t first = first_ending_after(table, address), last = first;
-  for (; last < COUNT(*table, Allocation *) && ENTRY(*table, last)->facts.address < address + size; last++) {
-    Allocation *old = ENTRY(*table, last);
-    old->removed = true;
-    memory_retain(old);
-    memory_release(old);
-  }
-  buffer_splice(table, first * sizeof fresh, (last - first) * sizeof fresh, &fresh, fresh ? sizeof fresh : 0);
-}
-
 bool memory_could_be_pointer(u64 word) { return word >> 32 && !(word >> 48); }
 
 void memory_bounds(u64 *lowest, u64 *highest) {
@@ -70,18 +39,9 @@ void memory_bounds(u64 *lowest, u64 *highest) {
   *highest = count ? end_of(ENTRY(blocks, count - 1)) : 0;
 }
 
-static Allocation *create(const MemoryFacts *facts, bool older_than_recording) {
-  Allocation *allocation = allocate_zeroed(sizeof *allocation);
-  allocation->facts = *facts;
-  allocation->born = ops_so_far();
-  allocation->older_than_recording = older_than_recording;
-  allocation->shared = facts->kind == MEMORY_IMPORTED;
-  return allocation;
-}
-
 Allocation *memory_add(const MemoryFacts *facts, bool older_than_recording) {
-  Allocation *block = create(facts, older_than_recording);
-  replace(&blocks, facts->address, facts->size, block);
+  Allocation *block = allocation_create(facts, older_than_recording);
+  layout_replace(&blocks, facts->address, facts->size, block);
   if (!older_than_recording) memset(not_gpu, 0, sizeof not_gpu);
   return block;
 }
@@ -93,7 +53,7 @@ void memory_name(Allocation *block, const char *name) {
 }
 
 Allocation *memory_add_symbol(u64 address, u64 size, int device, const char *name, u64 module) {
-  Allocation *symbol = first_in(&blocks, address, 1);
+  Allocation *symbol = layout_first_in(&blocks, address, 1);
   if (!symbol || symbol->facts.kind != MEMORY_SYMBOL || symbol->facts.address != address ||
       symbol->facts.size != size)
     symbol = memory_add(&(MemoryFacts){address, size, 0, address, MEMORY_SYMBOL, device}, true);
@@ -108,30 +68,30 @@ Allocation *memory_symbol_of(u64 module) {
   return NULL;
 }
 
-Allocation *memory_first_block_in(u64 address, u64 size) { return first_in(&blocks, address, size); }
+Allocation *memory_first_block_in(u64 address, u64 size) { return layout_first_in(&blocks, address, size); }
 
 void memory_remove(Allocation *block) {
   if (block->removed) return;
-  replace(&tensors, block->facts.address, block->facts.size, NULL);
-  replace(&blocks, block->facts.address, block->facts.size, NULL);
+  tensors_remove(block->facts.address, block->facts.size);
+  layout_replace(&blocks, block->facts.address, block->facts.size, NULL);
 }
 
 void memory_bury(Allocation *block) {
   block->buried = true;
-  replace(&tensors, block->facts.address, block->facts.size, NULL);
+  tensors_remove(block->facts.address, block->facts.size);
 }
 
 void memory_resize(Allocation *block, u64 size) {
   u64 old_size = block->facts.size;
-  if (size < old_size) replace(&tensors, block->facts.address + size, old_size - size, NULL);
-  if (size > old_size) replace(&blocks, end_of(block), size - old_size, NULL);
+  if (size < old_size) tensors_remove(block->facts.address + size, old_size - size);
+  if (size > old_size) layout_replace(&blocks, end_of(block), size - old_size, NULL);
   block->facts.size = size;
   if (block->id && size > old_size) send_allocation(block);
 }
 
 // The runtime's answer may span symbols that are known one by one.
 static void clip_to_free_space(MemoryFacts *facts, u64 address) {
-  size_t next = first_ending_after(&blocks, address);
+  size_t next = layout_first_ending_after(&blocks, address);
   u64 start = most(facts->address, next ? end_of(ENTRY(blocks, next - 1)) : 0);
   u64 end = facts->address + facts->size;
   if (next < COUNT(blocks, Allocation *)) end = least(end, ENTRY(blocks, next)->facts.address);
@@ -154,7 +114,7 @@ static bool is_own(u64 address) {
 }
 
 Allocation *memory_block_at(Runtime *runtime, u64 address) {
-  Allocation *block = first_in(&blocks, address, 1);
+  Allocation *block = layout_first_in(&blocks, address, 1);
   if (block || !runtime || !address) return block && block->buried ? NULL : block;
   u64 *remembered = &not_gpu[hash_step(0, address) % LENGTH(not_gpu)];
   if (*remembered == address || is_own(address)) return NULL;
@@ -179,7 +139,7 @@ bool memory_reach(Runtime *runtime, u64 address, Reach *reach) {
   if (block && is_unmapped(block)) memory_bury(block);
   if (!block || block->buried) return false;
   u64 end = end_of(block);
-  Allocation *tensor = first_in(&tensors, address, end - address);
+  Allocation *tensor = tensors_first_in(address, end - address);
   if (tensor && tensor->facts.address <= address) {
     tensor->facts.device = block->facts.device;
     *reach = (Reach){block, tensor, least(end, end_of(tensor)) - address, tensor->freed};
@@ -188,46 +148,6 @@ bool memory_reach(Runtime *runtime, u64 address, Reach *reach) {
     *reach = (Reach){block, block, (tensor ? tensor->facts.address : end) - address, between_tensors};
   }
   return true;
-}
-
-static void place_tensor(u64 address, u64 size, u64 identity, bool of_graph) {
-  Allocation *block = first_in(&blocks, address, 1);
-  if (!block && !session_attached) return;  // A CPU tensor.
-  Allocation *tensor = create(&(MemoryFacts){.address = address, .size = size, .kind = MEMORY_TENSOR}, false);
-  tensor->identity = identity;
-  tensor->of_graph = of_graph;
-  replace(&tensors, address, size, tensor);
-  if (!block) return;
-  block->has_tensors = true;
-  pointers_forget(block, address, size);
-}
-
-void memory_add_tensor(u64 address, u64 size, bool during_capture) {
-  place_tensor(address, size, ++last_identity, during_capture);
-}
-
-static bool is_used_outside_graphs(u64 address, u64 size) {
-  for (size_t i = first_ending_after(&tensors, address);
-       i < COUNT(tensors, Allocation *) && ENTRY(tensors, i)->facts.address < address + size; i++)
-    if (!ENTRY(tensors, i)->freed && !ENTRY(tensors, i)->of_graph) return true;
-  return false;
-}
-
-void memory_revive_tensor(const TensorBounds *bounds) {
-  Allocation *tensor = first_in(&tensors, bounds->address, 1);
-  if (tensor && tensor->identity == bounds->identity) {
-    tensor->of_graph |= tensor->freed;
-    tensor->freed = false;
-  } else if (bounds->of_graph || !is_used_outside_graphs(bounds->address, bounds->size)) {
-    // Otherwise it was only a stray word in padding that led the node there.
-    place_tensor(bounds->address, bounds->size, bounds->identity, true);
-  }
-}
-
-void memory_free_tensor(u64 address) {
-  // It keeps its bounds until the place is reused: a temporary can be freed before its last launch.
-  Allocation *tensor = first_in(&tensors, address, 1);
-  if (tensor) tensor->freed = true;
 }
 
 static size_t first_seam_after(u64 address) { return count_below(&seams, sizeof address, address + 1); }
@@ -250,7 +170,7 @@ bool memory_runs_on(u64 address, const Reach *reach) {
   u64 end = end_of(reach->block);
   if (reach->block->facts.kind != MEMORY_VIRTUAL || address + reach->size != end) return false;
   if (reach->allocation != reach->block) return end_of(reach->allocation) > end;
-  const Allocation *next = first_in(&blocks, end, 1);
+  const Allocation *next = layout_first_in(&blocks, end, 1);
   return next && next->facts.kind == MEMORY_VIRTUAL && !memory_starts_reservation(end);
 }
 
@@ -271,8 +191,8 @@ void memory_forget_unconfirmed(Runtime *runtime) {
 }
 
 void memory_forget_all(void) {
-  replace(&tensors, 0, UINT64_MAX, NULL);
-  replace(&blocks, 0, UINT64_MAX, NULL);
+  tensors_remove(0, UINT64_MAX);
+  layout_replace(&blocks, 0, UINT64_MAX, NULL);
   buffer_free(&seams);
   map_clear(&reservations, NULL);
   memset(not_gpu, 0, sizeof not_gpu);

@@ -25,9 +25,10 @@ typedef struct {
   bool gone;     // Its users were too slow, and must not read it any more.
   bool buried;   // Freed, but the runtime would still vouch for it if asked.
   bool shared;   // Another process can write it.
-  bool has_tensors;
+  bool has_tensors, is_graph_pool;
   bool freed;        // Of a tensor.
   bool of_graph;     // A tensor that a capture made, or that a replay brought back.
+  bool feeds_graph;  // A tensor made outside a capture and used in one.
   u64 identity;      // A tensor keeps this when a graph's replay brings it back.
   u64 last_stream;   // That of its users.
   u64 stuck_stamp;   // Names the stuck stream that last used it.
@@ -73,15 +74,6 @@ void memory_add_seam(u64 address, bool starts_reservation);
 bool memory_starts_reservation(u64 address);
 u64 memory_next_seam(u64 address);
 bool memory_runs_on(u64 address, const Reach *reach);  // Into mappings that could not join its block.
-
-typedef struct {
-  u64 address, size, identity;
-  bool of_graph;
-} TensorBounds;
-
-void memory_add_tensor(u64 address, u64 size, bool during_capture);
-void memory_revive_tensor(const TensorBounds *bounds);
-void memory_free_tensor(u64 address);
 
 u64 memory_id(Allocation *allocation);  // Sends its row first if need be.
 void memory_retain(Allocation *allocation);

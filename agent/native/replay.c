@@ -20,7 +20,7 @@ static Call call_of(const Call *launch, const Executable *executable, const Node
   call.place.node = node - ITEMS(executable->nodes, Node) + 1;
   if (!node->decoded) call.gaps |= GAP_UNDECODED;
   session_lock();
-  FOR_EACH (TensorBounds, tensor, node->tensors) memory_revive_tensor(tensor);
+  FOR_EACH (TensorBounds, tensor, node->tensors) tensors_revive(tensor);
   session_unlock();
   return call;
 }

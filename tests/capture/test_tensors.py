@@ -3,6 +3,12 @@
 import pytest
 
 
+@pytest.fixture
+def traced(runtime, trace):
+    c10 = runtime.build_c("c10", "-shared", "-fPIC", name="libc10.so")
+    return lambda scenario: trace(runtime.build("tensors", link=[c10]), scenario)
+
+
 @pytest.mark.parametrize(
     ("scenario", "sizes", "results"),
     [
@@ -11,11 +17,25 @@ import pytest
         ("stray_in_graph", [512, 2048], [1, 1]),
     ],
 )
-def test_an_operand_ends_with_its_tensor(runtime, trace, scenario, sizes, results):
-    c10 = runtime.build_c("c10", "-shared", "-fPIC", name="libc10.so")
-    recording = trace(runtime.build("tensors", link=[c10]), scenario)
+def test_an_operand_ends_with_its_tensor(traced, scenario, sizes, results):
+    recording = traced(scenario)
     assert [recording.operand(op, "arg0+0").size for op in recording.launches] == sizes
     assert [recording.after(op, "arg0+0")[0] for op in recording.launches] == results
     assert recording.gaps == []
     if scenario == "eager":
         assert [operand.path for operand in recording.launches[1].operands] == ["arg0+0"]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "tensors", "sizes"),
+    [
+        ("within_input", [0] * 6, [1024] * 6),
+        ("across_input", [0] * 6, [1536, 1536, 1024] * 2),
+        ("two_graphs", [0, 0, 1], [512, 512, 1024]),
+    ],
+)
+def test_what_a_graph_reads_is_the_tensor_that_was_written_for_it(traced, scenario, tensors, sizes):
+    recording = traced(scenario)
+    operands = [recording.operand(op, "arg0+0") for op in recording.launches]
+    assert [operand.allocation - operands[0].allocation for operand in operands] == tensors
+    assert [operand.size for operand in operands] == sizes

@@ -84,6 +84,12 @@ def test_compiled_code_and_graphs(runtime, trace, hiptrace, scenario, kernel, op
     assert kernel in verdict(hiptrace, good, bad, 1)["first"]["name"]
 
 
+def test_a_fault_is_followed_into_graphs_that_reuse_their_inputs(trace, hiptrace):
+    good, bad = (trace(*OPS, "graphed_training", variant) for variant in ("good", "bad"))
+    origins = verdict(hiptrace, good, bad, 1)["origins"]
+    assert {("leaky_relu" in origin["name"], origin["occurrence"]) for origin in origins} == {(True, 1)}
+
+
 def test_torchrun_gives_one_run_with_a_rank_for_each_process(trace):
     launcher = [
         sys.executable,

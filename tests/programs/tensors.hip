@@ -62,12 +62,44 @@ void stray_in_graph() {
   enqueue(live);
 }
 
+// As under torch.compile, a graph reuses the place of its input, which is refilled before each replay.
+void reuse_input(size_t offset, long size) {
+  int *input = take(0, 1024);
+  hipGraphExec_t executable = capture([=] {
+    enqueue(input);
+    report_memory(input, -1024);
+    enqueue(take(offset, size));
+    report_memory(pool + offset, -size);
+  });
+  for (int i = 0; i < 2; ++i) {
+    enqueue(input);
+    HIP(hipGraphLaunch(executable, stream));
+  }
+}
+
+// The backward graph is captured after the forward one has run, and reuses the place of an activation.
+void two_graphs() {
+  int *activation;
+  HIP(hipGraphLaunch(capture([&] { enqueue(activation = take(0, 512)); }), stream));
+  hipGraphExec_t backward = capture([=] {
+    enqueue(activation);
+    report_memory(activation, -512);
+    enqueue(take(0, 1024));
+  });
+  HIP(hipGraphLaunch(backward, stream));
+}
+
 }  // namespace
 
 int main(int, char **argv) {
   pool = zeros<char>(8192);
   stream = new_stream();
   HIP(hipDeviceSynchronize());
-  run_scenario(argv, {{"eager", eager}, {"graph", graph}, {"stray_in_graph", stray_in_graph}});
+  run_scenario(argv, {{"eager", eager},
+                      {"graph", graph},
+                      {"stray_in_graph", stray_in_graph},
+                      {"within_input", [] { reuse_input(0, 512); }},
+                      {"across_input", [] { reuse_input(512, 1024); }},
+                      {"two_graphs", two_graphs}});
   HIP(hipDeviceSynchronize());
 }

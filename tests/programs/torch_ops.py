@@ -37,5 +37,20 @@ def graph():
     return values
 
 
+def graphed_training():
+    """Such graphs reuse the places of their inputs. Only the first step of a bad run is wrong."""
+    layers = torch.nn.Sequential(torch.nn.Linear(128, 256), torch.nn.GELU(), torch.nn.Linear(256, 128)).cuda()
+    graphed, optimizer = torch.compile(layers, backend="cudagraphs"), torch.optim.SGD(layers.parameters(), 1)
+    values = torch.randn(64, 128, device="cuda")
+    for step in range(5):
+        loss = (
+            torch.nn.functional.leaky_relu(graphed(values), 0.5 if BAD and not step else 0.1).square().mean()
+        )
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return loss
+
+
 torch.manual_seed(0)
 print(globals()[sys.argv[1]]().float().sum().item().hex())
