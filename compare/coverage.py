@@ -86,7 +86,7 @@ def _op_gaps(run: Run) -> Iterator[str]:
                 counts.setdefault(reason, Counter())[name] += ops
     for reason, names in counts.items():
         listed = ", ".join(name for name, _ in names.most_common(_NAMED)) + ", ..." * (len(names) > _NAMED)
-        yield f"{names.total():,} op{'s' * (names.total() > 1)} {reason}: {listed}"
+        yield f"{names.total():,} op{'s' * (names.total() > 1)} ({listed}): {reason}"
 
 
 def _notes(run: Run) -> Iterator[str]:

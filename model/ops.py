@@ -67,7 +67,7 @@ GAP_REASONS = {
     Gap.UNSELECTED: "outside the selection",
     Gap.UNDECODED: "arguments not decoded",
     Gap.IN_FLIGHT: "in flight when the recording ended",
-    Gap.NOT_WAITED: "still running at the deadline (see record --wait)",
+    Gap.NOT_WAITED: "not finished by the deadline (see record --wait)",
     Gap.UNREADABLE: "memory could not be read",
     Gap.CAPTURE_OPEN: "ran while a graph was being captured",
     Gap.POINTER_LIMIT: "more pointers than are followed",

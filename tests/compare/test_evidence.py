@@ -52,7 +52,7 @@ def test_a_launch_with_a_gap(compare, gap):
 
     outcome = compare(program, None, None)
     assert outcome["verdict"] == "inconclusive"
-    assert f"{gap.reasons[0]}: opaque" in outcome.text
+    assert f"(opaque): {gap.reasons[0]}" in outcome.text
     assert compare(program, None, 4).blamed == [("kernel", "step", 4)]
 
 
