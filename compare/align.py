@@ -6,7 +6,7 @@ Otherwise those become extra ops, which is cheap only where their run has more o
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -54,7 +54,7 @@ class Aligner:
         if self._obvious(a, b):
             return [self._pair(a, b)]
         for_a, for_b = self._search(a, b)
-        if self._keep_step_in_a_pool(a, b, filter(None, (for_a, for_b))):
+        if self._keep_step_in_a_pool(a, b, list(filter(None, (for_a, for_b)))):
             return [self._pair(a, b)]
         for run, head, match in ((0, a, for_a), (1, b, for_b)):
             hopeless = match is None or (head.passed_over > _PATIENCE and match.score < _CONVINCING)
@@ -134,7 +134,7 @@ class Aligner:
             return False
         return a.scalars == b.scalars or _in_lockstep(a, b)
 
-    def _keep_step_in_a_pool(self, a: Entry, b: Entry, rivals: Iterable[_Match]) -> bool:
+    def _keep_step_in_a_pool(self, a: Entry, b: Entry, rivals: list[_Match]) -> bool:
         """A pool that reuses its places differently in each run says too little to pair ops out of turn."""
         x, y = a.op, b.op
         if a.request != b.request or (x.launch, x.site.grid) != (y.launch, y.site.grid):
@@ -143,7 +143,12 @@ class Aligner:
             return False
         if not (self._alike(a, b) and any(map(self._places.is_shuffled, a.places))):
             return False
-        return all(_shared_data(rival.a, rival.b) <= _shared_data(a, b) for rival in rivals)
+        shared = _shared_data(a, b)
+        if not shared and any(
+            self._agreement(rival.a, rival.b) == 1 and not rival.skipped for rival in rivals
+        ):
+            return False  # Rounding hides the data, and the places are all there is to go by.
+        return all(_shared_data(rival.a, rival.b) <= shared for rival in rivals)
 
     def _search(self, a: Entry, b: Entry) -> tuple[_Match | None, _Match | None]:
         reach = _FAR if self._adrift else _NEAR

@@ -193,7 +193,7 @@ class Judge:
         """Structs from the host hold padding and addresses, so they count only once they change a result."""
         side, declaration = self.scanner.sides[0], self.scanner.declaration(upload)
         typed, values = upload.result.typed or declaration.typed, upload.result.output is not None
-        if not values and any("pointers" in detail_of(op) for op in upload.ops):
+        if not values and all("pointers" in detail_of(op) for op in upload.ops):
             return Taint.UNSURE
         known = (
             typed and typed.source not in (TypeSource.GUESS, TypeSource.TEMPLATE) and not declaration.struct

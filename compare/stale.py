@@ -135,9 +135,9 @@ def depends_on_timing(scanner: Scanner, pair: Pair) -> bool:
 def may_hold_pointers(scanner: Scanner, pair: Pair) -> bool:
     """Addresses differ in every run, and digests cannot leave them out."""
     # Its writer may take a table for integers, as PyTorch's does for a batch of matrices.
-    if scanner.declaration(pair).is_table:
+    if scanner.sides[0].types.is_read_as_table(pair.ops[0], pair.a):
         return True
-    typed, _, struct, hints = declaration_of(pair.ops[0], pair.a)
+    typed, _, struct, hints, _ = declaration_of(pair.ops[0], pair.a)
     if hints or (typed and not typed.element.dtype.names):
         return struct
     return pair.a.allocation in scanner.sides[0].history.pointer_holders

@@ -53,6 +53,15 @@ class TypeResolver:
             self._borrowed[key] = op.number, borrowed
         return borrowed
 
+    def is_read_as_table(self, op: Op, operand: Operand) -> bool:
+        """Whether a later launch takes the operand as pointers, before anything changes it."""
+        for other, use in self._uses(op, operand, True, _HINTED_REACH):
+            if use.role != Role.SOURCE and use.before != use.after:
+                break
+            if declaration_of(other, use).table:
+                return True
+        return False
+
     def _own(self, op: Op, operand: Operand) -> Declaration:
         declaration = declaration_of(op, operand)
         dtype = self._rules.treatment(op, operand).dtype

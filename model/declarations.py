@@ -40,11 +40,7 @@ class Declaration(NamedTuple):
     const: bool = False
     struct: bool = False  # It holds pointers or structs, so perhaps padding.
     hints: tuple[ElementType, ...] = ()  # Types that the name mentions, where none is declared.
-
-    @property
-    def is_table(self) -> bool:
-        """Whether it holds nothing but pointers."""
-        return self.struct and self.typed is not None and self.typed.element.dtype == _ADDRESS
+    table: bool = False  # It holds nothing but pointers.
 
 
 class Scalar(NamedTuple):
@@ -122,7 +118,8 @@ def _declaration(kernel: Kernel, route: Route) -> Declaration:
                 return Declaration(Typed(declared.element, TypeSource.SIGNATURE), const)
             pointer = _debug_pointer(parameter.debug_type, [offsets[0] - parameter.offset, *offsets[1:]])
             if pointer and (typed := _debug_element(pointer["pointer"])):
-                return Declaration(typed, bool(pointer.get("const")), struct=typed.element.dtype == _ADDRESS)
+                const, wide = bool(pointer.get("const")), typed.element.dtype == _ADDRESS
+                return Declaration(typed, const, struct=wide, table="pointer" in pointer["pointer"])
             if declared:
                 return _undeclared(kernel, declared, len(route))
     return Declaration(hints=floats_mentioned(kernel.name))
@@ -130,7 +127,7 @@ def _declaration(kernel: Kernel, route: Route) -> Declaration:
 
 def _undeclared(kernel: Kernel, declared: CType, depth: int) -> Declaration:
     if declared.stars > depth:
-        return Declaration(Typed(element_type(_ADDRESS), TypeSource.SIGNATURE), struct=True)
+        return Declaration(Typed(element_type(_ADDRESS), TypeSource.SIGNATURE), struct=True, table=True)
     if declared.stars == depth and declared.is_struct:
         return Declaration(const=declared.const, struct=True)
     # The other parameters of a plain function say nothing about this one.

@@ -2,6 +2,7 @@
 
 #include "layout.h"
 #include "pointers.h"
+#include "rows.h"
 #include "session.h"
 
 static Layout tensors;
@@ -22,20 +23,28 @@ static Allocation *put(u64 address, u64 size, u64 identity) {
   return tensor;
 }
 
+static void extend(Allocation *tensor, u64 end) {
+  if (end == end_of(tensor)) return;
+  tensors_remove(end_of(tensor), end - end_of(tensor));
+  tensor->facts.size = end - tensor->facts.address;
+  if (tensor->id) send_allocation(tensor);
+}
+
 // A graph may reuse the place of its input, which the program refills with no word from the allocator.
 // So an input in a graph's pool is never cut up: it takes in what overlaps it.
 static bool merge_with_graph_inputs(const TensorBounds *bounds) {
   u64 start = bounds->address, end = start + bounds->size;
-  bool any = false;
+  Allocation *lowest = NULL;
   for (Allocation *tensor = tensors_first_in(start, bounds->size); tensor; tensor = next_below(tensor, end)) {
     if (!tensor->feeds_graph) continue;
-    if (tensor->facts.address <= start && end <= end_of(tensor)) return true;
-    any = true;
-    start = least(start, tensor->facts.address);
+    if (!lowest) lowest = tensor;
     end = most(end, end_of(tensor));
   }
-  if (any) put(start, end - start, bounds->identity)->feeds_graph = true;
-  return any;
+  if (lowest && lowest->facts.address <= start)
+    extend(lowest, end);
+  else if (lowest)
+    put(start, end - start, bounds->identity)->feeds_graph = true;
+  return lowest != NULL;
 }
 
 static void place(const TensorBounds *bounds, bool of_graph) {
@@ -44,8 +53,8 @@ static void place(const TensorBounds *bounds, bool of_graph) {
   if (block) {
     block->has_tensors = true;
     block->is_graph_pool |= bounds->of_graph;
-    pointers_forget(block, bounds->address, bounds->size);
     if (block->is_graph_pool && merge_with_graph_inputs(bounds)) return;
+    pointers_forget(block, bounds->address, bounds->size);
   }
   Allocation *tensor = put(bounds->address, bounds->size, bounds->identity);
   tensor->of_graph = of_graph;

@@ -6,7 +6,7 @@ import pytest
 @pytest.fixture
 def traced(runtime, trace):
     c10 = runtime.build_c("c10", "-shared", "-fPIC", name="libc10.so")
-    return lambda scenario: trace(runtime.build("tensors", link=[c10]), scenario)
+    return lambda scenario, **options: trace(runtime.build("tensors", link=[c10]), scenario, **options)
 
 
 @pytest.mark.parametrize(
@@ -29,8 +29,8 @@ def test_an_operand_ends_with_its_tensor(traced, scenario, sizes, results):
 @pytest.mark.parametrize(
     ("scenario", "tensors", "sizes"),
     [
-        ("within_input", [0] * 6, [1024] * 6),
-        ("across_input", [0] * 6, [1536, 1536, 1024] * 2),
+        ("within_input", [0] * 7, [1024] * 7),
+        ("across_input", [0] * 7, [1024, *[1536, 1536, 1024] * 2]),
         ("two_graphs", [0, 0, 1], [512, 512, 1024]),
     ],
 )
@@ -39,3 +39,8 @@ def test_what_a_graph_reads_is_the_tensor_that_was_written_for_it(traced, scenar
     operands = [recording.operand(op, "arg0+0") for op in recording.launches]
     assert [operand.allocation - operands[0].allocation for operand in operands] == tensors
     assert [operand.size for operand in operands] == sizes
+
+
+def test_digests_follow_a_table_in_a_place_that_joined_an_input(runtime, traced):
+    recording = traced("table_beside_input", options=["--capture", "digests"], env=runtime.digest_env)
+    assert recording.changed(recording.launches[1]) == ["arg0[0]"]

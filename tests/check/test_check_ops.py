@@ -155,7 +155,7 @@ def test_a_crash_when_tracing_did_not_wait(check, finished):
         ({"ending": Ending()}, 0, "cut off"),
         ({"first_launch": 9}, 0, "no launch in the selection"),
         ({}, Gap.UNDECODED, "1 op: arguments not decoded"),
-        ({}, Gap.NOT_WAITED, "1 op: still running"),
+        ({}, Gap.NOT_WAITED, "1 op: not finished"),
         ({}, None, "no launches"),
     ],
 )

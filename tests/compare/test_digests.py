@@ -221,3 +221,15 @@ def test_a_pool_that_each_run_reuses_in_its_own_order_keeps_ops_in_step(compare,
 
     outcome = compare(program, record=DIGESTS)
     assert (outcome["verdict"], outcome["coverage"]["compared"]) == ("same", 28)
+
+
+def test_a_workspace_that_once_held_pointers_is_judged_as_any_other(compare):
+    def program(run, bad):
+        workspace = run.upload(np.zeros(N, np.float32))
+        with run.launch("batched(float**)", workspace):
+            pass
+        with run.launch("elementwise<float>(Args)", (workspace,)):
+            workspace.values[:] = 1 + bad
+        run.download(workspace)
+
+    assert compare(program, record=DIGESTS).blamed == [("kernel", "elementwise<float>", 1)]

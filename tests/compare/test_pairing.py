@@ -315,3 +315,18 @@ def test_a_launch_that_only_comes_later_is_said_to(compare):
         run.download(x)
 
     assert "as often, but in another order" in compare(program).text
+
+
+def test_noisy_launches_in_another_order_pair_by_their_places_in_a_shuffled_pool(compare):
+    def program(run, other):
+        pool = run.upload(np.zeros(4 * N, np.float32))
+        blocks = [pool + N * place for place in ([1, 0, 2, 3] if other else [0, 1, 2, 3])]
+        for number, block in enumerate(blocks):
+            with run.launch(f"start{number}(float*)", block):
+                block.values[:N] = nudged(samples(number)) if other else samples(number)
+        for number in (3, 2) if other else (2, 3):
+            update(run, "step", blocks[number], count=N)
+        for block in blocks:
+            run.download(block, N)
+
+    assert compare(program)["verdict"] == "same"

@@ -10,6 +10,8 @@ struct Arguments {
 
 __global__ void bump(Arguments arguments) { arguments.values[global_id()]++; }
 
+__global__ void bump_first(int **table) { table[0][global_id()]++; }
+
 namespace {
 
 char *pool;
@@ -65,6 +67,7 @@ void stray_in_graph() {
 // As under torch.compile, a graph reuses the place of its input, which is refilled before each replay.
 void reuse_input(size_t offset, long size) {
   int *input = take(0, 1024);
+  enqueue(input);
   hipGraphExec_t executable = capture([=] {
     enqueue(input);
     report_memory(input, -1024);
@@ -75,6 +78,20 @@ void reuse_input(size_t offset, long size) {
     enqueue(input);
     HIP(hipGraphLaunch(executable, stream));
   }
+}
+
+// A later temporary joins the place of a table of pointers to the input's.
+void table_beside_input() {
+  int *input = take(0, 1024), **pinned;
+  HIP(hipHostMalloc(&pinned, sizeof *pinned));
+  *pinned = take(4096, 512);
+  hipGraphExec_t executable = capture([=] {
+    enqueue(input);
+    HIP(hipMemcpyAsync(take(1024, 512), pinned, sizeof *pinned, hipMemcpyHostToDevice, stream));
+    bump_first<<<1, 64, 0, stream>>>((int **)(pool + 1024));
+    enqueue(take(512, 1024));
+  });
+  HIP(hipGraphLaunch(executable, stream));
 }
 
 // The backward graph is captured after the forward one has run, and reuses the place of an activation.
@@ -100,6 +117,7 @@ int main(int, char **argv) {
                       {"stray_in_graph", stray_in_graph},
                       {"within_input", [] { reuse_input(0, 512); }},
                       {"across_input", [] { reuse_input(512, 1024); }},
+                      {"table_beside_input", table_beside_input},
                       {"two_graphs", two_graphs}});
   HIP(hipDeviceSynchronize());
 }
