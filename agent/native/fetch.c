@@ -137,10 +137,7 @@ bool fetch_from_host(Op *op, const Operand *operand, u64 offset, size_t size, Di
   const Allocation *block = operand->block;
   session_lock();
   bool read = block ? !block->gone : gather_rows(bytes, operand, offset, size);
-  if (read && block)
-    memcpy(bytes,
-           (const char *)block->facts.host_address + (operand->address - block->facts.address) + offset,
-           size);
+  if (read && block) memcpy(bytes, host_address_of(operand) + offset, size);
   if (read) *digest = contents_take(op, operand, operand->address + offset, bytes, size, NULL);
   // With queued digests, an upload is the only sight of a table.
   const Operand *dst = ITEMS(op->operands, Operand);

@@ -166,8 +166,7 @@ void queued_note_pointers(Op *op, size_t operand_index) {
   if (!block || !operand->wanted[BEFORE] || operand->role == ROLE_DESTINATION) return;
   // Reading managed memory would move its pages.
   if (block->facts.host_address && block->facts.kind != MEMORY_MANAGED)
-    pointers_note(op->runtime, block, operand->address,
-                  (const char *)block->facts.host_address + (operand->address - block->facts.address),
+    pointers_note(op->runtime, block, operand->address, host_address_of(operand),
                   least(operand->size, CHUNK_BYTES));
   if (op->kind == OP_COPY && dst->block && dst->size == operand->size)
     pointers_copy(dst->block, dst->address, block, operand->address, operand->size);

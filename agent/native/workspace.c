@@ -127,6 +127,11 @@ u64 device_address_of(const Operand *operand) {
   return operand->block->facts.device_address + (operand->address - operand->block->facts.address);
 }
 
+const char *host_address_of(const Operand *operand) {
+  return (const char *)operand->block->facts.host_address +
+         (operand->address - operand->block->facts.address);
+}
+
 size_t workspace_digest(const Op *op, const JobRegion *regions, size_t count, bool by_chunk) {
   const Workspace *workspace = op->workspace;
   struct {

@@ -27,6 +27,7 @@ u64 workspace_stream(Op *op);
 bool workspace_can_digest(Op *op);
 bool workspace_can_read(const Op *op, const Operand *operand);
 u64 device_address_of(const Operand *operand);
+const char *host_address_of(const Operand *operand);
 
 // Queues the digests of the regions in the op's stream. Returns how many regions were queued.
 size_t workspace_digest(const Op *op, const JobRegion *regions, size_t count, bool by_chunk);
