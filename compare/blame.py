@@ -130,12 +130,9 @@ class Blame:
             pending = any(item.pair is pair and item.taint is Taint.PENDING for item in live)
             explained = top is Taint.FAULT or (pending and pair.ops[0].name == pair.ops[1].name)
             stale = may_keep_garbage(self._scanner, pair) or depends_on_timing(self._scanner, pair)
-            addresses = (
-                top is not Taint.FAULT
-                and pair.a.role == Role.REACHED
-                and may_hold_pointers(self._scanner, pair)
-            )
-            if noise or addresses or top in (Taint.NOISE, Taint.GROWTH) or (stale and not explained):
+            excused = noise or top in (Taint.NOISE, Taint.GROWTH) or (stale and not explained)
+            clean_launch = top is not Taint.FAULT and pair.a.role == Role.REACHED
+            if excused or (clean_launch and may_hold_pointers(self._scanner, pair)):
                 operand.forgiven = UNSURE
         elif noise and math.isnan(noise.error):
             operand.forgiven = UNSURE

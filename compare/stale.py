@@ -134,13 +134,11 @@ def depends_on_timing(scanner: Scanner, pair: Pair) -> bool:
 
 def may_hold_pointers(scanner: Scanner, pair: Pair) -> bool:
     """Addresses differ in every run, and digests cannot leave them out."""
+    side, own = scanner.sides[0], declaration_of(pair.ops[0], pair.a)
+    declared = own.hints or (own.typed and not own.typed.element.dtype.names)
+    known = own.struct if declared else pair.a.allocation in side.history.pointer_holders
     # Its writer may take a table for integers, as PyTorch's does for a batch of matrices.
-    if scanner.sides[0].types.is_read_as_table(pair.ops[0], pair.a):
-        return True
-    typed, _, struct, hints, _ = declaration_of(pair.ops[0], pair.a)
-    if hints or (typed and not typed.element.dtype.names):
-        return struct
-    return pair.a.allocation in scanner.sides[0].history.pointer_holders
+    return known or side.types.is_read_as_table(pair.ops[0], pair.a)
 
 
 def like_padding(scanner: Scanner, pair: Pair, spans: list[Span], *, recurring: bool = False) -> bool:

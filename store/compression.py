@@ -14,14 +14,14 @@ class ChunkEncoder:
         self._compressor = zstandard.ZstdCompressor(level=-1)
         self._misses = self._unsampled = 0
 
-    def row(self, digest: bytes, data: bytes) -> Row:
+    def row(self, digest: bytes, data: bytes | memoryview) -> Row:
         if len(data) >= 2 * _SAMPLE_BYTES and self._is_promising(data):
             packed = self._compressor.compress(data)
             if len(packed) < len(data):
                 return digest, schema.ZSTD, packed
         return digest, schema.RAW, data
 
-    def _is_promising(self, data: bytes) -> bool:
+    def _is_promising(self, data: bytes | memoryview) -> bool:
         """Most float data does not shrink, which a sample shows. In a long stretch of it, few are taken."""
         if self._unsampled < min(self._misses // 4, _MAX_UNSAMPLED):
             self._unsampled += 1
