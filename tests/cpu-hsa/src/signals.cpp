@@ -5,7 +5,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <climits>
+#include <cstdlib>
 #include <list>
 #include <mutex>
 #include <thread>
@@ -29,6 +31,8 @@ std::mutex mutex;
 auto &spare_signals = *new std::vector<Signal *>;
 auto &new_handlers = *new std::list<Handler>;
 Event handler_event;
+std::atomic<uint64_t> handler_rounds;
+pid_t handler_process;
 
 volatile int64_t *value_of(hsa_signal_t signal) { return &object<Signal>(signal).abi.value; }
 
@@ -57,8 +61,18 @@ void serve_handlers() {
       if (--signal.handlers == 0 && signal.destroyed) spare_signals.push_back(&signal);
       return true;
     });
+    ++handler_rounds;
     return false;
   });
+}
+
+// HIP 6 tears itself down at exit, though a handler may still be releasing finished commands.
+void finish_due_handlers() {
+  constexpr uint64_t kPatienceNs = 1'000'000'000;  // A user's callback may never return.
+  if (getpid() != handler_process) return;
+  for (uint64_t goal = handler_rounds + 2, start = now_ns();
+       handler_rounds < goal && now_ns() - start < kPatienceNs; usleep(100))
+    handler_event.notify();
 }
 
 }  // namespace
@@ -174,7 +188,11 @@ hsa_status_t hsa_amd_signal_async_handler(hsa_signal_t signal, hsa_signal_condit
                                           hsa_signal_value_t operand, hsa_amd_signal_handler call,
                                           void *data) {
   static std::once_flag started;
-  std::call_once(started, [] { std::thread(serve_handlers).detach(); });
+  std::call_once(started, [] {
+    handler_process = getpid();
+    std::thread(serve_handlers).detach();
+    atexit(finish_due_handlers);
+  });
   ++object<Signal>(signal).handlers;
   {
     std::lock_guard lock(mutex);
