@@ -48,11 +48,13 @@ class Plan:
                 self._seen.frombytes(launches.astype(np.int64).tobytes())
         elif step.a and step.b:
             self._paired[step.pairing].append((step.a.launch, step.b.launch))
-            if any(operand.output_differs for operand in step.operands) or step.status is Status.ORIGIN:
+            differs = any(operand.output_differs for operand in step.operands)
+            if differs or step.blind or step.status is Status.ORIGIN:
                 self._seen.extend((step.a.window_launch, step.b.window_launch))
                 self._include_lone_writers(step)
         else:
             self._lone[step] = self._place_of_lone(step)
+            self._seen.extend(self._lone[step] if step.blind else ())
             for operand in step.op.operands:
                 if operand.after not in (None, operand.before):
                     self._lone_writers[step.pairing, step.a is None, operand.allocation] = step

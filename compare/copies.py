@@ -119,6 +119,8 @@ class CopyJudge:
         if self._scanner.treatment(dst).ignore:
             self._blame.lay(dst, [(0, dst.size)], Mark(Taint.IGNORED))
             return
+        if src.a.size == src.b.size:
+            judge.pin_on_blind_launch(src)
         comparable = both or (src.a.size == src.b.size and judge.inputs.is_reproducible(src))
         intruder = judge.inputs.intruder(src) if comparable else None
         # Before a hunt's window each place agreed with its partner, but this is another place.

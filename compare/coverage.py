@@ -115,6 +115,9 @@ def _guesses(findings: Findings) -> Iterator[str]:
 
 def doubts_of_digests(findings: Findings) -> Iterator[str]:
     """The gaps that values would close."""
+    if blind := findings.first_blind:
+        more = f" and {findings.blind_count - 1:,} more" * (findings.blind_count > 1)
+        yield f"{locate(blind.op)}{_rank(blind)}{more} took a table of pointers that only values can follow"
     if (result := findings.unresolved) and not (findings.origins or findings.unproven):
         yield f"{_at(result)} differs, but digests cannot tell that from {_INNOCENT} or noise"
         if (copy := findings.unsure_copied) and copy is not result:
@@ -143,8 +146,11 @@ def _remarks(findings: Findings) -> Iterator[str]:
 
 
 def _at(result: OpResult) -> str:
-    rank = "" if result.pairing.rank is None else f" on rank {result.pairing.rank}"
-    return f"{f'{result.culprit.path} of ' if result.culprit else ''}{locate(result.op)}{rank}"
+    return f"{f'{result.culprit.path} of ' if result.culprit else ''}{locate(result.op)}{_rank(result)}"
+
+
+def _rank(result: OpResult) -> str:
+    return "" if result.pairing.rank is None else f" on rank {result.pairing.rank}"
 
 
 def _idle_rules(runs: tuple[Run, Run], rules: Rules) -> Iterator[str]:

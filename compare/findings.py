@@ -49,6 +49,9 @@ class Findings:
     outlasted: OpResult | None = None  # The first to find streams done, and their memory still differing.
     # The first op that digests show to have gone wrong, though not why, and where its inputs began to differ.
     unproven: Unproven | None = None
+    first_blind: OpResult | None = None  # Of the launches with a table of pointers that was not followed.
+    last_blind: OpResult | None = None
+    blind_count: int = 0
     stale_copied: OpResult | None = None
     sent: dict[Digests, OpResult] = field(default_factory=dict)  # The first bad copies to the host.
     uncaptured_start: str | None = None  # An operand of the first origin, before which bytes went unseen.

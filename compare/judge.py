@@ -15,6 +15,7 @@ from hiptrace.compare.operands import Pair
 from hiptrace.compare.results import Cause, OperandResult, OpResult, Status
 from hiptrace.compare.scanning import Scanner, changed_spans
 from hiptrace.compare.stale import carries_garbage, depends_on_timing, made_from_garbage
+from hiptrace.compare.tables import BlindLaunches
 from hiptrace.compare.tolerance import Limit
 from hiptrace.model.declarations import TypeSource, declaration_of
 from hiptrace.model.ops import Gap, MemoryKind, Op, Operand, Role
@@ -30,6 +31,7 @@ class Judge:
         self.scanner, self.findings, self.request, self._baseline = scanner, findings, request, baseline
         self.inputs = Inputs(scanner)
         self.blame = Blame(scanner, self.inputs, findings, request, baseline)
+        self.blind = BlindLaunches(scanner, self.inputs, findings, noisy=baseline is not None)
         self.side_results: list[OpResult] = []  # Differing host data, met at some op.
         self.deliveries = Deliveries(scanner.sides, findings)
 
@@ -45,6 +47,7 @@ class Judge:
         hold = None
         if writes:
             inputs += self._through_scalars(*pairs[0].ops, writes, inputs)
+            inputs += self.blind.unseen_inputs(result)
             hold = self._doubt(
                 result, pairs, [write for write in writes if write.pair.result.exceeds], inputs, is_trial
             )
@@ -54,6 +57,7 @@ class Judge:
         for run, operands in enumerate(lone):
             for operand in operands:
                 self._hold(result, inputs, run, operand, (0, operand.size))
+        self.blind.note(result)
         return inputs
 
     def _doubt(
@@ -98,9 +102,14 @@ class Judge:
     def differing_inputs(self, pair: Pair) -> list[Input]:
         if pair.a.before == pair.b.before or pair.a.before is None or pair.b.before is None:
             return []
-        if intruder := self.inputs.intruder(pair):
+        if not self.pin_on_blind_launch(pair) and (intruder := self.inputs.intruder(pair)):
             self.intrusion(pair, intruder)
         return self.inputs.find(pair)
+
+    def pin_on_blind_launch(self, pair: Pair) -> bool:
+        if mark := self.blind.explain(pair):
+            self.blame.lay(pair, [(0, pair.size)], mark)
+        return mark is not None
 
     def outputs(self, pairs: list[Pair], inputs: list[Input]) -> list[Write]:
         # An op with clean inputs may have to be named, and a large operand is too slow to read twice.
@@ -223,6 +232,7 @@ class Judge:
         for operand in sorted(op.operands, key=lambda o: (not declaration_of(op, o).const, o.offset)):
             if spans := changed_spans(side, operand, 0, operand.size):
                 self._lay_alone(result, op, run, operand, spans, sources)
+        self.blind.note(result)
 
     def _hold(self, result: OpResult, inputs: list[Input], run: int, operand: Operand, span: Span) -> None:
         """Sets aside what a paired op wrote where the other run's op does not reach."""

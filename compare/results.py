@@ -108,6 +108,7 @@ class OpResult:
     context: list[str] = field(default_factory=list)  # What else differs: grid, scalars, code object...
     notes: list[str] = field(default_factory=list)
     garbled_since: "OpResult | None" = None  # If its output looks made from garbage, the op that began it.
+    blind: bool = False  # Whether it was given a table of pointers that was not followed.
     victims: int = 0  # Later ops that inherit its difference.
     stack: list[Frame] = field(default_factory=list)  # Filled in for the ops that a result names.
 
@@ -195,6 +196,7 @@ class DiffResult:
     guessed: OpResult | None = None  # The first difference that only a guessed type forgives.
     unsure: OpResult | None = None  # The first that digests cannot tell from stale bytes, if that is a gap.
     unsure_delivery: OpResult | None = None  # Where such a difference first reached the host.
+    blind: list[OpResult] = field(default_factory=list)  # The first and last blind launch of each process.
     doubts: list[str] = field(default_factory=list)  # Those of the coverage's gaps that values would close.
     presumed: bool = False  # Whether some digests differ, in what may be only stale bytes.
     unproven: Unproven | None = None

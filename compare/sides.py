@@ -5,6 +5,7 @@ from functools import cached_property
 from hiptrace.compare.marks import MarkMap
 from hiptrace.compare.rules import Rules
 from hiptrace.compare.types import TypeResolver
+from hiptrace.model.elements import Array
 from hiptrace.model.ops import MemoryKind, Op, Operand
 from hiptrace.model.runs import EndKind
 from hiptrace.model.selectors import LaunchRange
@@ -12,6 +13,7 @@ from hiptrace.store.concurrency import Contested, find_contested
 from hiptrace.store.history import History
 from hiptrace.store.reader import Process
 from hiptrace.store.snapshots import Snapshot, Snapshots
+from hiptrace.store.tables import find_blind_launches
 
 
 class Side:
@@ -19,6 +21,7 @@ class Side:
 
     def __init__(self, label: str, process: Process, rules: Rules, window: LaunchRange | None = None) -> None:
         self.label, self.process, self.window = label, process, window or LaunchRange()
+        self.rules = rules
         self.snapshots = Snapshots(process.file)
         self.history = History(process, self.snapshots)
         self.types = TypeResolver(process, rules)
@@ -45,6 +48,15 @@ class Side:
         if op.number in self._contested.beside_host_functions and self.on_host(operand):
             return True
         return op.number in self._contested.by_allocation.get(operand.allocation or 0, ())
+
+    @cached_property
+    def blind_launches(self) -> Array:
+        return find_blind_launches(self.process)
+
+    def is_blind(self, op: Op) -> bool:
+        """Whether it was given a table of pointers that was not followed."""
+        numbers = self.blind_launches
+        return len(numbers) > 0 and op.number == numbers.take(numbers.searchsorted(op.number), mode="clip")
 
     @property
     def stops_early(self) -> bool:

@@ -73,6 +73,17 @@ def declaration_of(op: Op, operand: Operand) -> Declaration:
     return _declaration(op.site.kernel, route_of(op, operand)) if op.site.kernel else Declaration()
 
 
+def table_offsets(kernel: Kernel) -> list[int]:
+    """Where the arguments hold a pointer to nothing but pointers."""
+    return [
+        at
+        for parameter in kernel.parameters or ()
+        if parameter.size == 8 or parameter.debug_type
+        for at in range(parameter.offset, parameter.offset + min(parameter.size, _MAX_RECORD_BYTES), 8)
+        if _declaration(kernel, (at,)).table
+    ]
+
+
 def parameter_name(op: Op, operand: Operand) -> str | None:
     parameters = op.site.kernel.parameters if op.site.kernel and operand.parent is None else None
     return next((p.name for p in parameters or () if p.offset == operand.held_at and p.size == 8), None)

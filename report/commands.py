@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Iterable
 from itertools import count
 
 from hiptrace.compare.results import Cause, DiffResult, OpResult, Status, Verdict
@@ -16,8 +17,10 @@ _WIDEST_WINDOW = 64
 def capture_window(result: DiffResult) -> LaunchRange | None:
     """The launches whose values would settle a difference that only digests show."""
     if result.unproven and result.first is result.unproven.began:
-        ends = [op.window_launch for step in result.unproven for op in (step.a, step.b) if op]
-        return LaunchRange(max(min(ends), 1), max(ends))
+        return _spanning(result.unproven)
+    if result.blind and not result.first:
+        steps = filter(None, (*result.blind, result.unsure, result.unsure_delivery))
+        return _spanning(steps)
     first = result.first or result.unsure
     culprit = first and first.culprit
     if not (first and first.a and first.b and culprit) or culprit.output or not culprit.output_differs:
@@ -28,6 +31,11 @@ def capture_window(result: DiffResult) -> LaunchRange | None:
     unsure = (s for s in result.suspects if s.status is Status.UNKNOWN and s.pairing == first.pairing)
     earlier = [s.op.launch for s in unsure if 0 <= min(own) - s.op.launch < _WIDEST_WINDOW]
     return LaunchRange(max(min(*own, *earlier, first.op.launch or 1), 1), max(own))
+
+
+def _spanning(steps: Iterable[OpResult]) -> LaunchRange:
+    ends = [op.window_launch for step in steps for op in (step.a, step.b) if op]
+    return LaunchRange(max(min(ends), 1), max(ends))
 
 
 def next_commands(result: DiffResult) -> list[str]:

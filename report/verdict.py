@@ -42,7 +42,8 @@ def headline(result: DiffResult) -> str:
     where = f"{words.place(op)}{f' of {total:,}' * known}{words.process_text(first, result.processes)}"
     what = f"{shorten(op.name)}{words.turn(op)}"
     if not (result.origins or result.growth):
-        return f"DIVERGED, but digests cannot show the origin; outputs first differ at {where}: {what}"
+        start = "the first suspect is" if first.blind else "outputs first differ at"
+        return f"DIVERGED, but digests cannot show the origin; {start} {where}: {what}"
     if not result.origins:
         return f"DIVERGED smoothly, with no single origin; it began at {where}: {what}"
     if first.cause is Cause.MISSING:
@@ -185,6 +186,8 @@ def _outcome(result: OpResult) -> str:
 
 
 def _suspicion(result: OpResult) -> str:
+    if result.blind:
+        return "digests do not show what it wrote through its table of pointers"
     if result.status is Status.UNKNOWN:
         return "its output differs too, though perhaps only in stale bytes or another stream's work"
     if result.cause is Cause.INPUT:

@@ -9,12 +9,15 @@ from synthetic import SyntheticRun
 
 @pytest.fixture
 def make_run(tmp_path):
-    """make_run(program, *arguments) calls program(run, *arguments), with new addresses and garbage."""
-    seeds = count(1)
+    """make_run(program, *arguments) calls program(run, *arguments), with new addresses and garbage.
 
-    def make(program, *arguments, **options):
-        seed = next(seeds)
-        with SyntheticRun(tmp_path / f"run{seed}.hiptrace", seed=seed, **options) as run:
+    Runs that are given one `seed` share those.
+    """
+    numbers = count(1)
+
+    def make(program, *arguments, seed=None, **options):
+        number = next(numbers)
+        with SyntheticRun(tmp_path / f"run{number}.hiptrace", seed=seed or number, **options) as run:
             program(run, *arguments)
         return run.path
 

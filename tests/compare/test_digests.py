@@ -199,7 +199,7 @@ def test_addresses_that_a_kernel_computes_as_integers_are_no_divergence(compare)
         update(run, "scale", matrices, wrong=3 if bad else None)
         run.download(matrices)
 
-    assert compare(program, b=False, record=DIGESTS)["verdict"] == "same"
+    assert compare(program, b=False, record=DIGESTS)["first"] is None
     assert compare(program, record=DIGESTS).blamed == [("kernel", "scale", 1)]
 
 
