@@ -119,8 +119,7 @@ class CopyJudge:
         if self._scanner.treatment(dst).ignore:
             self._blame.lay(dst, [(0, dst.size)], Mark(Taint.IGNORED))
             return
-        if src.a.size == src.b.size:
-            judge.pin_on_blind_launch(src)
+        explained = src.a.size == src.b.size and judge.pin_on_blind_launch(src, result if to_host else None)
         comparable = both or (src.a.size == src.b.size and judge.inputs.is_reproducible(src))
         intruder = judge.inputs.intruder(src) if comparable else None
         # Before a hunt's window each place agreed with its partner, but this is another place.
@@ -131,7 +130,8 @@ class CopyJudge:
         )
         if comparable and (intruder is None or displaced):
             judge.intrusion(src, Intruder.ELSEWHERE)
-        inputs = judge.differing_inputs(src) if both or src.a.size == src.b.size else []
+        find = judge.inputs.find if explained else judge.differing_inputs
+        inputs = find(src) if both or src.a.size == src.b.size else []
         if to_host:
             inputs = [item for item in inputs if not self._is_returned_padding(item)]
             self._blame.promoter.promote([item for item in inputs if _waits(item)])

@@ -236,7 +236,9 @@ def _gather(result: DiffResult, found: list[Findings]) -> None:
     result.guessed = next((findings.guessed for findings in found if findings.guessed), None)
     if doubtful := next((findings for findings in found if findings.unresolved), None):
         result.unsure, result.unsure_delivery = doubtful.unresolved, doubtful.unsure_delivery
-    result.blind = [op for f in found for op in (f.first_blind, f.last_blind) if op]
+    for findings in found:
+        if findings.first_blind:
+            result.blind += filter(None, (findings.unsure, findings.first_blind, findings.last_blind))
     result.doubts = [doubt for findings in found for doubt in doubts_of_digests(findings)]
     result.presumed = any(findings.unsure for findings in found)
     unproven = [findings.unproven for findings in found if findings.unproven]

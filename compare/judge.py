@@ -42,22 +42,25 @@ class Judge:
         lone: list[list[Operand]],
         is_trial: Callable[[Op, Op], bool],
     ) -> list[Input]:
-        inputs = [item for pair in pairs for item in self.differing_inputs(pair)]
+        result.blind = self.blind.includes(result)
+        data = [p for p in pairs if not declaration_of(p.ops[0], p.a).table] if result.blind else pairs
+        inputs = [item for pair in data for item in self.differing_inputs(pair)]
         writes = self.outputs(pairs, inputs)
         hold = None
         if writes:
             inputs += self._through_scalars(*pairs[0].ops, writes, inputs)
-            inputs += self.blind.unseen_inputs(result)
+            inputs += [self.blind.unseen_input(result)] if result.blind else []
             hold = self._doubt(
                 result, pairs, [write for write in writes if write.pair.result.exceeds], inputs, is_trial
             )
             if result.garbled_since:
                 inputs = [item for item in inputs if not _is_garbled(item)]
         self.conclude(result, pairs, writes, inputs, hold)
+        if result.blind:
+            self.blind.note(result)
         for run, operands in enumerate(lone):
             for operand in operands:
                 self._hold(result, inputs, run, operand, (0, operand.size))
-        self.blind.note(result)
         return inputs
 
     def _doubt(
@@ -103,11 +106,14 @@ class Judge:
         if pair.a.before == pair.b.before or pair.a.before is None or pair.b.before is None:
             return []
         if not self.pin_on_blind_launch(pair) and (intruder := self.inputs.intruder(pair)):
-            self.intrusion(pair, intruder)
+            # What a hunt has cleared before its window does not excuse a write by the host inside it.
+            rewritten = (pair.a.outside or pair.b.outside) and self.scanner.sides[0].on_host(pair.a)
+            cleared = intruder is Intruder.OLD and self.request.earlier_ops_agree
+            self.intrusion(pair, Intruder.HOST if cleared and rewritten else intruder)
         return self.inputs.find(pair)
 
-    def pin_on_blind_launch(self, pair: Pair) -> bool:
-        if mark := self.blind.explain(pair):
+    def pin_on_blind_launch(self, pair: Pair, delivery: OpResult | None = None) -> bool:
+        if mark := self.blind.explain(pair, delivery):
             self.blame.lay(pair, [(0, pair.size)], mark)
         return mark is not None
 
@@ -232,7 +238,9 @@ class Judge:
         for operand in sorted(op.operands, key=lambda o: (not declaration_of(op, o).const, o.offset)):
             if spans := changed_spans(side, operand, 0, operand.size):
                 self._lay_alone(result, op, run, operand, spans, sources)
-        self.blind.note(result)
+        result.blind = self.blind.includes(result)
+        if result.blind:
+            self.blind.note(result)
 
     def _hold(self, result: OpResult, inputs: list[Input], run: int, operand: Operand, span: Span) -> None:
         """Sets aside what a paired op wrote where the other run's op does not reach."""

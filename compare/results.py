@@ -196,7 +196,8 @@ class DiffResult:
     guessed: OpResult | None = None  # The first difference that only a guessed type forgives.
     unsure: OpResult | None = None  # The first that digests cannot tell from stale bytes, if that is a gap.
     unsure_delivery: OpResult | None = None  # Where such a difference first reached the host.
-    blind: list[OpResult] = field(default_factory=list)  # The first and last blind launch of each process.
+    # For each process with blind launches: the first doubt that they may have read, their first and last.
+    blind: list[OpResult] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # Those of the coverage's gaps that values would close.
     presumed: bool = False  # Whether some digests differ, in what may be only stale bytes.
     unproven: Unproven | None = None

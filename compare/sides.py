@@ -21,7 +21,6 @@ class Side:
 
     def __init__(self, label: str, process: Process, rules: Rules, window: LaunchRange | None = None) -> None:
         self.label, self.process, self.window = label, process, window or LaunchRange()
-        self.rules = rules
         self.snapshots = Snapshots(process.file)
         self.history = History(process, self.snapshots)
         self.types = TypeResolver(process, rules)

@@ -1,7 +1,6 @@
 """Keeps the ops behind a blind launch, whose table of pointers was not followed, from taking its blame."""
 
 import math
-from collections import deque
 
 from hiptrace.compare.findings import Findings
 from hiptrace.compare.inputs import Input, Inputs
@@ -11,62 +10,61 @@ from hiptrace.compare.results import OpResult, Status, Unproven
 from hiptrace.compare.scanning import Scanner
 from hiptrace.model.ops import MemoryKind
 
-_REMEMBERED = 1024
 _STAGING = (None, MemoryKind.PINNED, MemoryKind.REGISTERED)
 
 
 class BlindLaunches:
+    """Any of them may read what an earlier one wrote, so the first stands for all."""
+
     def __init__(self, scanner: Scanner, inputs: Inputs, findings: Findings, *, noisy: bool) -> None:
-        """`noisy` says that baselines may excuse a difference, so that none is certain."""
-        self._scanner, self._inputs, self._findings, self._noisy = scanner, inputs, findings, noisy
-        self._recent: deque[OpResult] = deque(maxlen=_REMEMBERED)
+        """`noisy` says that baselines may excuse a difference."""
+        self._scanner, self._inputs, self._findings, self._excusable = scanner, inputs, findings, noisy
+        self._first: OpResult | None = None
+        self._latest = [0, 0]  # Op numbers in each run.
 
     def includes(self, result: OpResult) -> bool:
-        return any(
-            op and side.is_blind(op) and not all(side.rules.treatment(op, o).ignore for o in op.operands)
-            for side, op in zip(self._scanner.sides, (result.a, result.b), strict=True)
-        )
+        a, b = self._scanner.sides
+        return bool((result.a and a.is_blind(result.a)) or (result.b and b.is_blind(result.b)))
+
+    def unseen_input(self, result: OpResult) -> Input:
+        return Input(None, Mark(Taint.UNSURE, (self._first or result,)), [], Taint.UNSURE, 0)
 
     def note(self, result: OpResult) -> None:
-        """Takes in a launch that has been judged."""
-        findings = self._findings
-        if self.includes(result):
-            result.blind = True
-            self._recent.append(result)
+        """Takes in a blind launch that has been judged."""
+        findings, op = self._findings, result.op
+        self._first = self._first or result
+        for run, own in enumerate((result.a, result.b)):
+            self._latest[run] = max(self._latest[run], own.number if own else 0)
+        if result.status is Status.SAME:
+            result.status, result.error = Status.UNKNOWN, math.nan
+        if all(self._scanner.rules.treatment(op, operand).ignore for operand in op.operands):
+            self._excusable = True
+        else:
             findings.first_blind, findings.last_blind = findings.first_blind or result, result
             findings.blind_count += 1
 
-    def unseen_inputs(self, result: OpResult) -> list[Input]:
-        """One blind launch may read what an earlier one wrote."""
-        first = self._findings.first_blind
-        if not (first and self.includes(result)):
-            return []
-        return [Input(None, Mark(Taint.UNSURE, (first,)), [], Taint.UNSURE, 0)]
+    def explain(self, pair: Pair, delivery: OpResult | None = None) -> Mark | None:
+        """A mark for an input that differs for no other reason, if a blind launch may have written it.
 
-    def explain(self, pair: Pair) -> Mark | None:
-        """A mark for an input that differs for no other reason, if a blind launch may have written it."""
-        scanner, findings = self._scanner, self._findings
+        `delivery` is the op, if it copies that input to the host.
+        """
+        findings, first = self._findings, self._first
+        if not (first and self._may_have_written(pair)) or self._inputs.marked(pair):
+            return None
+        findings.add_suspect(first)
+        sure = delivery and not self._excusable and not self._inputs.intruder(pair)
+        if delivery and sure and self._inputs.is_reproducible(pair):
+            findings.unproven = findings.unproven or Unproven(first, delivery)
+            findings.first_bit = findings.first_bit or delivery
+            return Mark(Taint.FAULT, (first,), math.inf, math.inf)
+        return Mark(Taint.UNSURE, (first,), math.inf, math.inf)
+
+    def _may_have_written(self, pair: Pair) -> bool:
+        sides = self._scanner.sides
         overwritten = pair.a.after is not None and pair.a.after == pair.b.after
-        if not self._recent or overwritten or scanner.before(pair) or self._inputs.marked(pair):
-            return None
-        if scanner.sides[0].memory(pair.a) in _STAGING or not (writer := self._first_since_seen(pair)):
-            return None
-        findings.add_suspect(writer)
-        if self._noisy or scanner.treatment(pair).ignore or not self._inputs.is_reproducible(pair):
-            return Mark(Taint.UNSURE, (writer,), math.inf, math.inf)
-        reader = OpResult(findings.pairing, *pair.ops, Status.VICTIM)
-        findings.unproven = findings.unproven or Unproven(writer, reader)
-        findings.identical = False
-        return Mark(Taint.FAULT, (writer,), math.inf, math.inf)
-
-    def _first_since_seen(self, pair: Pair) -> OpResult | None:
-        seen = [
-            side.history.last_sight(operand, op.number)
-            for side, op, operand in zip(self._scanner.sides, pair.ops, (pair.a, pair.b), strict=True)
-        ]
-        found = None
-        for blind in reversed(self._recent):
-            if not any(op and op.number > last for op, last in zip((blind.a, blind.b), seen, strict=True)):
-                return found
-            found = blind
-        return self._findings.first_blind
+        if overwritten or sides[0].memory(pair.a) in _STAGING or self._scanner.before(pair):
+            return False
+        return any(
+            operand.allocation and latest > (side.process.allocation(operand.allocation).born or 0)
+            for side, operand, latest in zip(sides, (pair.a, pair.b), self._latest, strict=True)
+        )

@@ -145,7 +145,7 @@ class Walk:
         self._note_paired(a.number, b.number)
         if result.status is Status.SAME:
             judge.deliveries.paired_op(result, pairs)
-            if result.blind or not captured:
+            if not captured:
                 result.status = Status.UNKNOWN
         elif result.status is Status.VICTIM and self._hurried:
             self._victims += 1

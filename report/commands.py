@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable
 from itertools import count
 
+from hiptrace.compare.findings import precedes
 from hiptrace.compare.results import Cause, DiffResult, OpResult, Status, Verdict
 from hiptrace.model.declarations import TypeSource
 from hiptrace.model.ops import OpKind
@@ -17,7 +18,8 @@ _WIDEST_WINDOW = 64
 def capture_window(result: DiffResult) -> LaunchRange | None:
     """The launches whose values would settle a difference that only digests show."""
     if result.unproven and result.first is result.unproven.began:
-        return _spanning(result.unproven)
+        unseen = [step for step in result.blind if precedes(step, result.unproven.seen)]
+        return _spanning([*unseen, *result.unproven])
     if result.blind and not result.first:
         steps = filter(None, (*result.blind, result.unsure, result.unsure_delivery))
         return _spanning(steps)

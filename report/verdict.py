@@ -14,6 +14,7 @@ from hiptrace.report.text import printable
 
 _SHOWN = 3  # Of each list.
 _FAR_OFF = 0.1
+_BLIND = "digests do not show what it may have read or written through its table of pointers"
 
 
 def verdict_lines(result: DiffResult) -> list[str]:
@@ -170,7 +171,8 @@ def _outcome(result: OpResult) -> str:
     if not (result.a and result.b):
         return f"missing from {'B' if result.a else 'A'}"
     if not (culprit and culprit.output_differs):
-        return "not captured" if result.status is Status.UNKNOWN else "; ".join(result.notes)
+        unknown = _BLIND if result.blind else "not captured"
+        return unknown if result.status is Status.UNKNOWN else "; ".join(result.notes)
     text = words.summary(culprit) if culprit.output or culprit.exceeds else "differs"
     if culprit.output and culprit.output.reordered:
         text = f"has {culprit.output.pattern}"
@@ -187,7 +189,7 @@ def _outcome(result: OpResult) -> str:
 
 def _suspicion(result: OpResult) -> str:
     if result.blind:
-        return "digests do not show what it wrote through its table of pointers"
+        return _BLIND
     if result.status is Status.UNKNOWN:
         return "its output differs too, though perhaps only in stale bytes or another stream's work"
     if result.cause is Cause.INPUT:

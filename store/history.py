@@ -189,18 +189,6 @@ class History:
         rows = self._fetch(query, (self._process.id, allocation, offset))
         return self._process.op(rows[0][0]) if rows else None
 
-    def last_sight(self, operand: Operand, op: int) -> int:
-        """The number of the last op before `op` to show all of an operand, or else of its allocation."""
-        born = self._process.allocation(operand.allocation or 0).born or 0
-        query = (
-            "SELECT op FROM operands WHERE process = ? AND op BETWEEN ? AND ? AND allocation = ?"
-            " AND offset <= ? AND offset + size >= ? AND ifnull(after, before) IS NOT NULL"
-            " ORDER BY op DESC LIMIT 1"
-        )
-        place = operand.allocation, operand.offset, operand.offset + operand.size
-        rows = self._fetch(query, (self._process.id, born, op - 1, *place))
-        return int(rows[0][0]) if rows else born
-
     def last_writer(self, allocation: int, start: int, stop: int, op: int) -> tuple[Op, bool] | None:
         """The last op before number `op` to write these bytes, and whether it did so in an earlier tenant."""
         address = self._process.allocation(allocation).address

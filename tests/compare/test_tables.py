@@ -5,16 +5,17 @@ import pytest
 from diffing import diff_files
 from kernels import N, apply, double, samples, update
 
+from hiptrace.model.runs import HOST_DIGESTS
 from hiptrace.store.reader import Run
 from hiptrace.store.tables import find_blind_launches
 
 DIGESTS = {"capture": "digests"}
 
 
-def table_of(run, rows):
-    table = run.upload(np.zeros(1, np.uint64))
+def table_of(run, rows, place=None):
+    table = place or run.upload(np.zeros(1, np.uint64))
     with run.launch("point(float**, float*)", table, rows):
-        table.values[:] = rows.address
+        table.values[0] = rows.address
     return table
 
 
@@ -44,8 +45,7 @@ def test_equal_addresses_in_a_long_run_do_not_hide_it(make_run):
 @pytest.mark.parametrize("written", [False, True])
 def test_the_next_reader_is_not_blamed(compare, written):
     def program(run, bad):
-        earlier = run.upload(samples(1))
-        solve(run, table_of(run, earlier), earlier)
+        update(run, "warm_up", run.upload(samples(1)))
         rows = run.upload(samples()) if written else run.allocate(N)
         solve(run, table_of(run, rows), rows, wrong=bad)
         out = run.upload(samples(2))
@@ -53,9 +53,9 @@ def test_the_next_reader_is_not_blamed(compare, written):
         run.download(out)
 
     outcome = compare(program, record=DIGESTS)
-    assert (outcome["verdict"], outcome.blamed, outcome["first"]["launch_b"]) == ("diverged", [], 4)
-    assert "the first suspect is launch 4 of 5: solve" in outcome.text
-    assert "--launches 4:5 " in outcome["next"][0]
+    assert (outcome["verdict"], outcome.blamed, outcome["first"]["launch_b"]) == ("diverged", [], 3)
+    assert "the first suspect is launch 3 of 4: solve" in outcome.text
+    assert "--launches 2:4 " in outcome["next"][0]
     assert compare(program, b=False, record=DIGESTS)["verdict"] == "inconclusive"
 
 
@@ -82,42 +82,118 @@ def test_a_later_fault_beside_fresh_memory_keeps_its_own_blame(compare):
 
 
 @pytest.mark.parametrize(
-    ("kind", "old", "verdict"),
-    [
-        ("device", False, "same"),
-        ("pinned", False, "same"),
-        ("managed", False, "inconclusive"),
-        ("device", True, "inconclusive"),
-    ],
+    ("kind", "verdict"), [("device", "same"), ("pinned", "same"), ("managed", "inconclusive")]
 )
-def test_a_table_of_nulls_is_no_gap_if_the_agent_saw_it_filled(compare, kind, old, verdict):
+def test_a_table_of_nulls_is_no_gap_if_the_agent_saw_it_filled(compare, kind, verdict):
     def program(run, _):
-        table = run.upload(np.zeros(4, np.uint64), run.allocate(4, np.uint64, kind=kind, old=old))
+        table = run.upload(np.zeros(4, np.uint64), run.allocate(4, np.uint64, kind=kind))
         with run.launch("idle(float**)", table):
             pass
 
     assert compare(program, record=DIGESTS)["verdict"] == verdict
 
 
-def test_a_copy_of_a_built_table_is_no_better(compare):
+def uploaded_table(run, rows, place=None):
+    return run.upload(np.array([rows.address], np.uint64), place)
+
+
+def older_than_the_run(run, rows):
+    solve(run, run.allocate(1, np.uint64, old=True), rows)
+
+
+def copied(run, rows):
+    table = run.allocate(1, np.uint64)
+    run.copy(table, table_of(run, rows))
+    solve(run, table, rows)
+
+
+def pinned(run, rows):
+    solve(run, table_of(run, rows, run.allocate(1, np.uint64, kind="pinned")), rows, follow=True)
+
+
+def rebuilt(run, rows):
+    table = uploaded_table(run, run.upload(samples(1)))
+    solve(run, table_of(run, rows, table), rows, follow=True)
+
+
+def advanced(run, rows):
+    table = table_of(run, rows)
+    with run.launch("solve(float**)", table):
+        table.values[:] += 8
+
+
+def beside_an_output(run, rows):
+    workspace = table_of(run, rows, run.upload(np.zeros(4, np.uint64)))
+    with run.launch("solve(float* const*, long*)", workspace, workspace + 2):
+        workspace.values[2] = 1
+
+
+@pytest.mark.parametrize("use", [older_than_the_run, copied, pinned, rebuilt, advanced, beside_an_output])
+def test_other_tables_that_the_agent_cannot_know(compare, use):
     def program(run, _):
-        rows, table = run.upload(samples()), run.allocate(1, np.uint64)
-        run.copy(table, table_of(run, rows))
-        solve(run, table, rows)
-        run.download(rows)
-
-    assert "launch 2 (solve) took a table" in compare(program, record=DIGESTS).text
-
-
-def test_it_is_no_gap_once_followed_or_ignored(compare):
-    def program(run, follow):
         rows = run.upload(samples())
-        solve(run, table_of(run, rows), rows, follow=follow)
+        use(run, rows)
         run.download(rows)
 
-    assert compare(program, True, True, record=DIGESTS)["verdict"] == "same"
-    assert compare(program, False, False, record=DIGESTS, ignore=["solve"])["verdict"] == "same"
-    assert compare(program, False, False, record=DIGESTS)["verdict"] == "inconclusive"
+    outcome = compare(program, record=DIGESTS)
+    assert outcome["verdict"] == "inconclusive"
+    assert "(solve) took a table" in outcome["coverage"]["gaps"][0]
+
+
+def test_an_uploaded_table_in_a_pool_with_its_targets_is_no_gap(make_run):
+    def program(run):
+        pool = run.upload(np.zeros(2 * N, np.float32))
+        table = uploaded_table(run, pool + N, pool.cast(np.uint64))
+        for _ in range(3):
+            with run.launch("solve(float**)", table, follow=True):
+                pool.values[N:] += 1
+
+    assert diff_files(*(make_run(program, seed=1, **DIGESTS) for _ in "ab"))["verdict"] == "same"
+
+
+def test_a_built_table_is_followed_where_the_host_makes_the_digests(compare):
+    def program(run, _):
+        run.process.notes.append(HOST_DIGESTS)
+        rows = run.upload(samples())
+        solve(run, table_of(run, rows), rows, follow=True)
+        run.download(rows)
+
+    assert compare(program, record=DIGESTS)["verdict"] == "same"
+
+
+def test_an_ignored_launch_is_no_gap_and_its_writes_prove_nothing(compare):
+    def program(run, bad):
+        rows = run.upload(samples())
+        solve(run, table_of(run, rows), rows, wrong=bad)
+        run.download(rows)
+
+    assert compare(program, b=False, record=DIGESTS, ignore=["solve"])["verdict"] == "same"
+    assert compare(program, record=DIGESTS, ignore=["solve"])["verdict"] == "inconclusive"
+
+
+def test_a_launch_in_another_stream_may_see_its_work_or_not(compare):
+    def program(run, late):
+        halves = run.upload(samples(count=2 * N))
+        with run.launch("solve(float**)", table_of(run, halves + N), stream=1):
+            halves.values[N:] *= 1 if late else 2
+        update(run, "step", halves, count=N, stream=2)
+        halves.values[N:] *= 2 if late else 1
+        run.sync()
+        run.download(halves)
+
+    assert compare(program, record=DIGESTS)["verdict"] == "inconclusive"
+
+
+def test_what_only_the_run_with_values_saw_is_no_divergence(make_run):
+    def program(run, follow):
+        padded = run.allocate(N + 8)
+        with run.launch("fill(float**)", table_of(run, padded), follow=follow):
+            padded.values[:N] = 1
+        run.download(padded)
+
+    assert (
+        diff_files(make_run(program, True), make_run(program, False, **DIGESTS))["verdict"] == "inconclusive"
+    )
 
 
 def test_the_search_takes_as_many_steps_for_each_launch_of_a_longer_run(make_run):
