@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hiptrace.compare.results import DiffResult, OpResult, Pairing, Status, Stretch
+from hiptrace.compare.results import Cause, DiffResult, OpResult, Pairing, Status, Stretch
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import OpKind
 from hiptrace.model.selectors import LaunchRange
@@ -22,6 +22,12 @@ _FIRST_BYTES = 256 << 20
 _BEST_SHRINKING = 0.02
 _RECENT_PAIRS = 128
 _SITES = "SELECT site FROM ops WHERE process = ? AND number BETWEEN ? AND ? ORDER BY number"
+_USE_BEFORE_HOST_WRITE = """
+SELECT max(op) FROM operands WHERE process = ?1 AND allocation = ?2 AND after IS NOT NULL AND op < (
+    SELECT min(op) FROM operands WHERE process = ?1 AND allocation = ?2 AND op BETWEEN ?3 AND ?4
+    AND outside IS NOT NULL
+)
+"""
 
 
 class Plan:
@@ -179,6 +185,28 @@ def recurs(origin: OpResult, a: Run, b: Run) -> bool:
     return not differing or any(
         outputs[0].get(each.path) != outputs[1].get(each.b.path if each.b else "") for each in differing
     )
+
+
+def lead_for_host_write(origin: OpResult, a: Run, b: Run, windows: Windows) -> int:
+    """How many launches earlier the windows must open to tell a write by the host from stale bytes."""
+    mapped = [each for each in origin.operands if each.memory and each.memory.host_visible]
+    paths = {each.path for each in mapped if each.a and each.b and each.a.before != each.b.before}
+    sides = (a, origin.pairing.a, origin.a, windows[0]), (b, origin.pairing.b, origin.b, windows[1])
+    return max(
+        (
+            _lead(run.processes[index], op.launch, paths, window)
+            for run, index, op, window in sides
+            if op and origin.cause is Cause.KERNEL and index < len(run.processes)
+        ),
+        default=0,
+    )
+
+
+def _lead(process: Process, launch: int, paths: set[str], window: LaunchRange) -> int:
+    op, start = process.launch(launch), op_numbers(process, window).start
+    places = [(o.allocation, start, op.number) for o in op.operands if o.path in paths] if op else []
+    uses = (process.file.fetch(_USE_BEFORE_HOST_WRITE, (process.id, *place))[0][0] for place in places)
+    return max([0, *(window.first - _launch_at(process, use) for use in uses if use)])
 
 
 def _launch_at(process: Process, number: int) -> int:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from hiptrace._hunt_plan import Plan, Windows, detour, recurs
+from hiptrace._hunt_plan import Plan, Windows, detour, lead_for_host_write, recurs
 from hiptrace.compare.diff import diff_runs
 from hiptrace.compare.results import Cause, DiffResult, OpResult, Status, Verdict
 from hiptrace.compare.rules import Rules
@@ -142,6 +142,11 @@ class _Search:
 
     def _wider(self, result: DiffResult, windows: Windows) -> Windows | None:
         """Windows to look at instead, where these cannot settle what they show."""
+        if result.origins and (lead := lead_for_host_write(result.origins[0], *self._runs, windows)):
+            a, b = (LaunchRange(max(window.first - lead, 1), window.last) for window in windows)
+            if self._left and (a, b) != windows:
+                return a, b
+            self._warnings.append("the host wrote its memory too, which may be the cause; raise --reruns")
         if result.origins or not (result.first and self._left):
             return None
         # Noise that has outgrown the tolerance cannot be left behind, yet a jump may follow it.

@@ -56,6 +56,14 @@ def test_garbage_in_mapped_memory_is_not_blamed_on_the_host(hunt, any_runtime):
     )
 
 
+def test_a_write_by_the_host_is_not_blamed_on_the_kernel_that_opens_the_window(hunt, any_runtime):
+    program = any_runtime.build(Path(__file__).with_name("host_write.hip"))
+    verdict = hunt("--good", program, "--bad", f"{program} bad", status=1)
+    assert blamed(verdict) == ("input", "void add<float>", 5, 3)
+    hurried = hunt("--good", program, "--bad", f"{program} bad", "--reruns", 1, status=1)
+    assert "the host wrote its memory too" in hurried["coverage"]["warnings"][0]
+
+
 def test_it_moves_on_past_noise(hunt, job, tmp_path):
     verdict = hunt("--good", job, "--bad", f"X=1 {job} noise bug </dev/null", "-o", "kept", status=1)
     assert blamed(verdict) == ("kernel", "smooth", 150, 7)
