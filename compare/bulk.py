@@ -79,7 +79,7 @@ class BulkPairer:
         alike = (a.family[:count] == b.family[:count]) & (a.operand_count[:count] == b.operand_count[:count])
         alike &= (a.unfinished[:count] | b.unfinished[:count] == 0) & (a.gaps[:count] == b.gaps[:count])
         for side, page in zip(self._sides, (a, b), strict=True):
-            alike &= ~_among(page.number[:count], side.blind_launches)
+            alike &= ~side.are_blind(page.number[:count])
         good = _leading(alike)
         rows = int(a.operand_count[:good].sum())
         x, y = (OperandColumns(*(column[:rows] for column in page.operands)) for page in (a, b))
@@ -204,10 +204,6 @@ def places_before_window(sides: Sides, rules: Rules) -> Places | None:
 
 def _leading(mask: Array) -> int:
     return len(mask) if mask.all() else int(mask.argmin())
-
-
-def _among(numbers: Array, ordered: Array) -> Array:
-    return np.asarray(ordered.searchsorted(numbers) != ordered.searchsorted(numbers, "right"))
 
 
 def _differ(x: Array, y: Array) -> Array:

@@ -31,7 +31,7 @@ class Judge:
         self.scanner, self.findings, self.request, self._baseline = scanner, findings, request, baseline
         self.inputs = Inputs(scanner)
         self.blame = Blame(scanner, self.inputs, findings, request, baseline)
-        self.blind = BlindLaunches(scanner, self.inputs, findings, noisy=baseline is not None)
+        self.blind = BlindLaunches(scanner, self.inputs, findings, request.rules, noisy=baseline is not None)
         self.side_results: list[OpResult] = []  # Differing host data, met at some op.
         self.deliveries = Deliveries(scanner.sides, findings)
 

@@ -37,7 +37,7 @@ class Block(NamedTuple):
 
 class Scanner:
     def __init__(self, sides: Sides, places: Places, rules: Rules) -> None:
-        self.sides, self.places, self.rules = sides, places, rules
+        self.sides, self.places, self._rules = sides, places, rules
         self._guesses: dict[tuple[int, int, int | None], Typed] = {}
         self.on_block: Callable[[], None] = lambda: None
 
@@ -54,9 +54,9 @@ class Scanner:
 
     def treatment(self, pair: Pair) -> Treatment:
         """A rule may name the kernel of either run."""
-        ours = self.rules.treatment(pair.ops[0], pair.a)
-        if ours.tolerance is self.rules.tolerance and not (ours.dtype or ours.ignore):
-            return self.rules.treatment(pair.ops[1], pair.b)
+        ours = self._rules.treatment(pair.ops[0], pair.a)
+        if ours.tolerance is self._rules.tolerance and not (ours.dtype or ours.ignore):
+            return self._rules.treatment(pair.ops[1], pair.b)
         return ours
 
     def declaration(self, pair: Pair) -> Declaration:

@@ -2,6 +2,8 @@
 
 from functools import cached_property
 
+import numpy as np
+
 from hiptrace.compare.marks import MarkMap
 from hiptrace.compare.rules import Rules
 from hiptrace.compare.types import TypeResolver
@@ -49,13 +51,16 @@ class Side:
         return op.number in self._contested.by_allocation.get(operand.allocation or 0, ())
 
     @cached_property
-    def blind_launches(self) -> Array:
+    def _blind_launches(self) -> Array:
         return find_blind_launches(self.process)
 
+    def are_blind(self, numbers: Array | int) -> Array:
+        """Which of these ops were given a table of pointers that was not followed."""
+        blind = self._blind_launches
+        return np.asarray(blind.searchsorted(numbers) != blind.searchsorted(numbers, "right"))
+
     def is_blind(self, op: Op) -> bool:
-        """Whether it was given a table of pointers that was not followed."""
-        numbers = self.blind_launches
-        return len(numbers) > 0 and op.number == numbers.take(numbers.searchsorted(op.number), mode="clip")
+        return len(self._blind_launches) > 0 and bool(self.are_blind(op.number))
 
     @property
     def stops_early(self) -> bool:

@@ -7,6 +7,7 @@ from hiptrace.compare.inputs import Input, Inputs
 from hiptrace.compare.marks import Mark, Taint
 from hiptrace.compare.operands import Pair
 from hiptrace.compare.results import OpResult, Status, Unproven
+from hiptrace.compare.rules import Rules
 from hiptrace.compare.scanning import Scanner
 from hiptrace.model.ops import MemoryKind
 
@@ -16,9 +17,12 @@ _STAGING = (None, MemoryKind.PINNED, MemoryKind.REGISTERED)
 class BlindLaunches:
     """Any of them may read what an earlier one wrote, so the first stands for all."""
 
-    def __init__(self, scanner: Scanner, inputs: Inputs, findings: Findings, *, noisy: bool) -> None:
+    def __init__(
+        self, scanner: Scanner, inputs: Inputs, findings: Findings, rules: Rules, *, noisy: bool
+    ) -> None:
         """`noisy` says that baselines may excuse a difference."""
-        self._scanner, self._inputs, self._findings, self._excusable = scanner, inputs, findings, noisy
+        self._scanner, self._inputs, self._findings, self._rules = scanner, inputs, findings, rules
+        self._excusable = noisy
         self._first: OpResult | None = None
         self._latest = [0, 0]  # Op numbers in each run.
 
@@ -37,7 +41,7 @@ class BlindLaunches:
             self._latest[run] = max(self._latest[run], own.number if own else 0)
         if result.status is Status.SAME:
             result.status, result.error = Status.UNKNOWN, math.nan
-        if all(self._scanner.rules.treatment(op, operand).ignore for operand in op.operands):
+        if all(self._rules.treatment(op, operand).ignore for operand in op.operands):
             self._excusable = True
         else:
             findings.first_blind, findings.last_blind = findings.first_blind or result, result
@@ -48,12 +52,11 @@ class BlindLaunches:
 
         `delivery` is the op, if it copies that input to the host.
         """
-        findings, first = self._findings, self._first
-        if not (first and self._may_have_written(pair)) or self._inputs.marked(pair):
+        findings, inputs, first = self._findings, self._inputs, self._first
+        if not (first and self._may_have_written(pair)) or inputs.marked(pair):
             return None
         findings.add_suspect(first)
-        sure = delivery and not self._excusable and not self._inputs.intruder(pair)
-        if delivery and sure and self._inputs.is_reproducible(pair):
+        if delivery and not (self._excusable or inputs.intruder(pair)) and inputs.is_reproducible(pair):
             findings.unproven = findings.unproven or Unproven(first, delivery)
             findings.first_bit = findings.first_bit or delivery
             return Mark(Taint.FAULT, (first,), math.inf, math.inf)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Op, OpKind, Role
-from hiptrace.model.runs import HOST_DIGESTS, Capture
+from hiptrace.model.runs import Capture
 from hiptrace.store.clocks import Clocks
 from hiptrace.store.reader import Process
 
@@ -25,8 +25,11 @@ class Contested(NamedTuple):
 
 
 def find_contested(process: Process, host_visible: set[int]) -> Contested:
-    on_host = any(note.startswith(HOST_DIGESTS) for note in process.info.notes)
-    if on_host or process.file.info.capture is not Capture.DIGESTS or not _may_overlap(process):
+    if (
+        process.digests_on_host
+        or process.file.info.capture is not Capture.DIGESTS
+        or not _may_overlap(process)
+    ):
         return Contested({}, set())
     users, mapped, clocks = {number: _Users() for number in _shared_allocations(process)}, _Users(), Clocks()
     with process.file.checked():

@@ -14,7 +14,7 @@ from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import Allocation, Frame, Gap, MemoryKind, Op, Operand, OpKind, Site
 from hiptrace.model.paths import PathLike, rank_files, with_suffix
 from hiptrace.model.rows import Row, parse_kernel, parse_process
-from hiptrace.model.runs import ProcessInfo
+from hiptrace.model.runs import HOST_DIGESTS, ProcessInfo
 from hiptrace.store import schema
 from hiptrace.store.file import RunFile
 from hiptrace.store.validation import check_numbering, check_rows, well_typed
@@ -62,6 +62,11 @@ class Process:
             return [
                 GapCount(self.site(s), Gap(g), count) for s, g, count in self.file.fetch(query, (self.id,))
             ]
+
+    @property
+    def digests_on_host(self) -> bool:
+        """Whether the agent did without the digest kernel, and so waited for each op."""
+        return any(note.startswith(HOST_DIGESTS) for note in self.info.notes)
 
     def site_counts(self) -> Iterator[tuple[Site, int]]:
         query = "SELECT site, count(*) FROM ops WHERE process = ? GROUP BY site"

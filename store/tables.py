@@ -17,7 +17,7 @@ from hiptrace.model.declarations import table_offsets
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Allocation, MemoryKind, Role
 from hiptrace.model.rows import Row
-from hiptrace.model.runs import HOST_DIGESTS, Capture
+from hiptrace.model.runs import Capture
 from hiptrace.store.reader import Process
 
 _PAGE_OPS = 16384
@@ -105,7 +105,7 @@ def _blind_launches(process: Process) -> Iterator[int]:
     for allocation, offset in _pages(process, _PLACES.format(declared)):
         offsets[allocation].add(offset)
     tables = {key: _Tables(process.allocation(key), places) for key, places in offsets.items()}
-    waited = any(note.startswith(HOST_DIGESTS) for note in process.info.notes)
+    waited = process.digests_on_host
     rows = _pages(process, _USES.format(declared), json.dumps(list(tables)))
     for op, group in groupby(map(_Use._make, rows), lambda use: use.op):
         uses = sorted(group, key=lambda use: use.allocation)

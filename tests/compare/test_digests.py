@@ -199,7 +199,11 @@ def test_addresses_that_a_kernel_computes_as_integers_are_no_divergence(compare)
         update(run, "scale", matrices, wrong=3 if bad else None)
         run.download(matrices)
 
-    assert compare(program, b=False, record=DIGESTS)["first"] is None
+    control = compare(program, b=False, record=DIGESTS)
+    assert (control["verdict"], control["coverage"]["gaps"]) == (
+        "inconclusive",
+        ["launch 2 (factorise) took a table of pointers that only values can follow"],
+    )
     assert compare(program, record=DIGESTS).blamed == [("kernel", "scale", 1)]
 
 
