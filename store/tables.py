@@ -32,9 +32,9 @@ _USES = f"""
 SELECT op, allocation, offset, size, role, before != after, {_IS_TABLE},
     EXISTS (SELECT 1 FROM operands WHERE (process, op, parent) = (?1, own.op, own.position)),
     EXISTS (
-        SELECT 1 FROM operands JOIN allocations ON (allocations.process, allocations.id) = (?1, allocation)
+        SELECT 1 FROM operands LEFT JOIN allocations AS block ON (block.process, block.id) = (?1, allocation)
         WHERE (operands.process, op, role) = (?1, own.op, {Role.SOURCE:d})
-        AND allocations.kind NOT IN ('{MemoryKind.PINNED}', '{MemoryKind.REGISTERED}')
+        AND (operands.size != own.size OR block.kind NOT IN ('pinned', 'registered'))
     )
 {_OPERANDS} AND allocation IN (SELECT value FROM json_each(?4)) ORDER BY op
 """
@@ -51,7 +51,7 @@ class _Use(NamedTuple):
     changed: bool | None  # None unless it was captured before and after.
     is_table: bool
     followed: bool  # Whether it led to other operands.
-    from_device: bool  # Whether its op is a copy from device memory.
+    copied_unseen: bool  # Whether its op copies from device memory, or at another pitch.
 
 
 class _State(IntEnum):
@@ -83,7 +83,7 @@ class _Tables:
             low, high = (bisect_left(self._offsets, at) for at in (use.offset, use.offset + use.size))
             states = self._states[low:high]
             if use.role == Role.DESTINATION:
-                states[:] = _State.DOUBTFUL if use.from_device else _State.SEEN
+                states[:] = _State.DOUBTFUL if use.copied_unseen else _State.SEEN
             elif use.role == Role.REACHED and use.changed != 0 and low < high:
                 states.clip(_State.DOUBTFUL, out=states)
                 if use.offset == writer == self._offsets[low]:

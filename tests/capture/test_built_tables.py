@@ -30,6 +30,12 @@ def test_a_fault_that_nothing_reads_is_not_same_and_the_next_commands_find_it(an
     assert (first["launch_b"], first["operand"]) == (2, "arg0[2]")
 
 
+def test_a_table_that_a_pitched_copy_uploads_is_not_followed_either(digests):
+    outcome = diff_files(digests("pitched", "unread"), digests("pitched", "unread", "bad"))
+    assert outcome["verdict"] == "inconclusive"
+    assert "launch 1 (scale_rows) took a table of pointers" in outcome["coverage"]["gaps"][0]
+
+
 def test_the_copy_that_shows_the_fault_is_not_blamed(digests):
     outcome = diff_files(digests(), digests("bad"))
     assert (outcome["verdict"], outcome.blamed, outcome["first"]["launch_b"]) == ("diverged", [], 2)
