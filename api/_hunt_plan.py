@@ -206,7 +206,8 @@ def _lead(process: Process, launch: int, paths: set[str], window: LaunchRange) -
     op, start = process.launch(launch), op_numbers(process, window).start
     places = [(o.allocation, start, op.number) for o in op.operands if o.path in paths] if op else []
     uses = (process.file.fetch(_USE_BEFORE_HOST_WRITE, (process.id, *place))[0][0] for place in places)
-    return max([0, *(window.first - _launch_at(process, use) for use in uses if use)])
+    earlier = (process.op(use) for use in uses if use and use < start)
+    return max((window.first - use.window_launch for use in earlier if use), default=0)
 
 
 def _launch_at(process: Process, number: int) -> int:

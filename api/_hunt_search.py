@@ -143,8 +143,8 @@ class _Search:
     def _wider(self, result: DiffResult, windows: Windows) -> Windows | None:
         """Windows to look at instead, where these cannot settle what they show."""
         if result.origins and (lead := lead_for_host_write(result.origins[0], *self._runs, windows)):
-            a, b = (LaunchRange(max(window.first - lead, 1), window.last) for window in windows)
-            if self._left and (a, b) != windows:
+            if self._left:
+                a, b = (LaunchRange(max(window.first - lead, 1), window.last) for window in windows)
                 return a, b
             self._warnings.append("the host wrote its memory too, which may be the cause; raise --reruns")
         if result.origins or not (result.first and self._left):

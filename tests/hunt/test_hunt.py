@@ -64,6 +64,12 @@ def test_a_write_by_the_host_is_not_blamed_on_the_kernel_that_opens_the_window(h
     assert "the host wrote its memory too" in hurried["coverage"]["warnings"][0]
 
 
+def test_a_window_that_already_holds_the_hosts_write_draws_no_warning(hunt, any_runtime):
+    program = any_runtime.build(Path(__file__).with_name("early_host_write.hip"))
+    verdict = hunt("--good", program, "--bad", f"{program} bad", status=1)
+    assert (verdict["first"]["kind"], verdict["coverage"]["warnings"]) == ("kernel", [])
+
+
 def test_it_moves_on_past_noise(hunt, job, tmp_path):
     verdict = hunt("--good", job, "--bad", f"X=1 {job} noise bug </dev/null", "-o", "kept", status=1)
     assert blamed(verdict) == ("kernel", "smooth", 150, 7)
