@@ -1,8 +1,10 @@
-"""What a run keeps of a process's environment."""
+"""The environment variables that matter to a recording: those that a run keeps, ranks, and our own."""
 
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
+
+GATE_VARIABLE = "HIPTRACE_GATE"  # The preloaded gate does nothing where this is unset.
 
 _ALLOWED = re.compile(
     r"(HIP|HSA|AMD|ROCM|ROCR|GPU|ROCBLAS|HIPBLASLT|TENSILE|MIOPEN|RCCL|NCCL|CUDA|CUBLAS|CUBLASLT|CUDNN"

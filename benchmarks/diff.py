@@ -14,7 +14,7 @@ import numpy as np
 import record
 from measuring import Result
 
-from hiptrace.compare.values import compare_arrays
+from hiptrace.compare.values.comparer import compare_arrays
 from hiptrace.model.digest import CHUNK_BYTES, digest_of, join_digests
 from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
 from hiptrace.model.rows import Table, kernel_row, process_row, run_row

@@ -25,8 +25,8 @@ def attach(
     """
     options = capturing.options()
 
-    from hiptrace._attaching import attach_process
-    from hiptrace.report.status import status_line
+    from hiptrace.report.text.status import status_line
+    from hiptrace.workflows.attach import attach_process
 
     with status_line() as progress:
         recorded = attach_process(

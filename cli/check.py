@@ -44,7 +44,8 @@ def check(
     from hiptrace.cli.outcome import print_verdict, progress_line
     from hiptrace.compare.check.checker import check_run
     from hiptrace.compare.check.references import load_references
-    from hiptrace.report.check import check_document, check_lines
+    from hiptrace.report.json.check import check_document
+    from hiptrace.report.text.check import check_lines
     from hiptrace.store.reader import Run
 
     rules = comparison.rules()
@@ -55,7 +56,7 @@ def check(
         loaded = [each for text in references or () for each in load_references(text)]
         result = check_run(opened, rules, loaded, progress)
         if html:
-            from hiptrace.report.html_check import write_check_report
+            from hiptrace.report.html.check import write_check_report
 
             write_check_report(html, opened, rules, result)
     if as_json:

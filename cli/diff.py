@@ -46,7 +46,7 @@ def diff(
     if junit:
         check_xml_path(junit)
     if html:
-        from hiptrace.report.html_diff import DiffReport
+        from hiptrace.report.html.diff import DiffReport
 
         check_html_path(html)
     with ExitStack() as stack:
@@ -68,7 +68,7 @@ def diff(
         if html and report:
             report.write(html, result)
     if junit:
-        from hiptrace.report.junit import write_junit
+        from hiptrace.report.export.junit import write_junit
 
         write_junit(junit, result)
     raise Exit(print_result(result, as_json))

@@ -21,8 +21,8 @@ def doctor(as_json: AsJson = False) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    from hiptrace._doctor import examine
-    from hiptrace.report.text import printable
+    from hiptrace.report.wording.printable import printable
+    from hiptrace.workflows.doctor import examine
 
     console, findings = Console(soft_wrap=True), []
     for finding in examine():

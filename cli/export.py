@@ -36,10 +36,10 @@ def export(
       hiptrace export runB --perfetto timeline.json
       hiptrace export runB --launches 30:40 -o small.hiptrace
     """
-    from hiptrace import _export
     from hiptrace.report.selection import find_op
-    from hiptrace.report.text import printable
+    from hiptrace.report.wording.printable import printable
     from hiptrace.store.reader import Run
+    from hiptrace.workflows.export import export_arrays, export_slice, export_timeline
 
     single = launch is not None or op is not None
     if (single and (perfetto or launches)) or (perfetto and output):
@@ -51,11 +51,11 @@ def export(
         if single:
             _, owner, found = find_op(run, process, launch, op)
             source = with_types(owner, found, dtype, config)
-            lines = _export.export_arrays(run, source, found, output, force=force)
+            lines = export_arrays(run, source, found, output, force=force)
         elif perfetto:
-            lines = _export.export_timeline(run, process, window, perfetto, force=force)
+            lines = export_timeline(run, process, window, perfetto, force=force)
         elif launches and output:
-            lines = _export.export_slice(run, process, window, output, force=force)
+            lines = export_slice(run, process, window, output, force=force)
         else:
             raise HiptraceError(
                 "nothing to export", "give a LAUNCH, --perfetto FILE, or --launches A:B -o FILE"

@@ -53,9 +53,9 @@ def hunt(
       hiptrace hunt --good './app_good --steps 900' --bad './app_bad --steps 900'
       hiptrace hunt --repeat 20 -- python train.py
     """
-    from hiptrace._hunt import Hunt, make_folder
     from hiptrace.cli.outcome import print_result
-    from hiptrace.report.html_diff import write_diff_report
+    from hiptrace.report.html.diff import write_diff_report
+    from hiptrace.workflows.hunt.runner import Hunt, make_folder
 
     if good and bad and not (command or repeat or keep_going):
         commands = [_words(good), _words(bad)]

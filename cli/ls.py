@@ -19,9 +19,9 @@ def ls(
     Example:
       hiptrace ls /scratch/runs
     """
-    from hiptrace.report.run_json import list_runs
-    from hiptrace.report.run_text import listing_lines
-    from hiptrace.report.text import printable
+    from hiptrace.report.json.run import list_runs
+    from hiptrace.report.text.run import listing_lines
+    from hiptrace.report.wording.printable import printable
 
     runs = list_runs(folder)
     if as_json:

@@ -24,7 +24,7 @@ from hiptrace.cli.record import record
 from hiptrace.cli.show import show
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.version import VERSION
-from hiptrace.report.text import printable
+from hiptrace.report.wording.printable import printable
 
 _TROUBLE = 2  # Never 1, which says "diverged".
 _CLOSED_PIPE = 128 + signal.SIGPIPE

@@ -5,11 +5,11 @@ import sys
 from typing import TYPE_CHECKING
 
 from hiptrace.model.paths import short_name
-from hiptrace.report.layout import counted
-from hiptrace.report.text import printable
+from hiptrace.report.wording.layout import counted
+from hiptrace.report.wording.printable import printable
 
 if TYPE_CHECKING:
-    from hiptrace._delivery import Recorded
+    from hiptrace.workflows.delivery import Recorded
 
 RECORDING_FAILED = 125
 

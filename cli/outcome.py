@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 from hiptrace.cli.messages import say
 from hiptrace.compare.results import DiffResult
-from hiptrace.report.diff_json import diff_document
-from hiptrace.report.layout import coloured
-from hiptrace.report.verdict import differing_lines, verdict_lines
+from hiptrace.report.json.diff import diff_document
+from hiptrace.report.text.verdict import differing_lines, verdict_lines
+from hiptrace.report.wording.layout import coloured
 
 _QUIET_SECONDS = 1.5
 _REDRAW_SECONDS, _LOG_SECONDS = 0.2, 10

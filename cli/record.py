@@ -44,9 +44,9 @@ def record(
         )
     options = capturing.options()
 
-    from hiptrace._recording import record_command
     from hiptrace.agent.procfs import parse_environment
-    from hiptrace.report.status import status_line
+    from hiptrace.report.text.status import status_line
+    from hiptrace.workflows.record import record_command
 
     with status_line() as progress:
         recorded = record_command(

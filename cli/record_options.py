@@ -11,7 +11,7 @@ from hiptrace.model.runs import Capture
 from hiptrace.model.selectors import LaunchRange, parse_launches
 
 if TYPE_CHECKING:
-    from hiptrace._delivery import Daemon
+    from hiptrace.workflows.delivery import Daemon
 
 Duration = Annotated[
     float | None, Option("--duration", metavar="SECONDS", min=0, help="Detach after this long.")
@@ -37,7 +37,7 @@ class Destination:
     keys: Keys = None
 
     def daemon(self) -> "Daemon | None":
-        from hiptrace._delivery import Daemon
+        from hiptrace.workflows.delivery import Daemon
 
         return Daemon(self.collector, self.keys) if self.collector else None
 

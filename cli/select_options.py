@@ -8,7 +8,7 @@ from typer import Argument, Option
 from hiptrace.cli.messages import say
 
 if TYPE_CHECKING:
-    from hiptrace.compare.check.typed_process import TypedProcess
+    from hiptrace.compare.facts.typed_process import TypedProcess
     from hiptrace.model.ops import Op
     from hiptrace.store.reader import Process
 
@@ -32,8 +32,8 @@ Kernels = Annotated[
 
 def with_types(process: "Process", op: "Op", dtype: list[str] | None, config: Path | None) -> "TypedProcess":
     """Warns of a --dtype that misses the op. A file's rules are for whole runs, so those may."""
-    from hiptrace.compare.check.typed_process import TypedProcess, rule_applies
     from hiptrace.compare.config import load_rules
+    from hiptrace.compare.facts.typed_process import TypedProcess, rule_applies
 
     rules = load_rules(config=config, dtype=dtype)
     for rule in rules.rules:

@@ -49,7 +49,11 @@ def show(
       hiptrace show runA --kernel 'flux*' --launches 30:40
       hiptrace show runA 35
     """
-    from hiptrace.report import op_json, op_text, run_json, run_text, selection
+    from hiptrace.report import selection
+    from hiptrace.report.json.op import op_details
+    from hiptrace.report.json.run import summary
+    from hiptrace.report.text.op import op_lines
+    from hiptrace.report.text.run import summary_lines
     from hiptrace.store.reader import Run
 
     listed, single = ops or launches or kernel or kind or stream, launch is not None or op is not None
@@ -65,19 +69,19 @@ def show(
         elif single:
             number, owner, found = selection.find_op(run, process, launch, op)
             source = with_types(owner, found, dtype, config)
-            data = {"schema": 1, "process": number, **op_json.op_details(source, found)}
-            lines = [json.dumps(data, indent=2)] if as_json else op_text.op_lines(data)
+            data = {"schema": 1, "process": number, **op_details(source, found)}
+            lines = [json.dumps(data, indent=2)] if as_json else op_lines(data)
         else:
-            data = run_json.summary(run, chosen)
-            lines = [json.dumps(data, indent=2)] if as_json else run_text.summary_lines(data)
+            data = summary(run, chosen)
+            lines = [json.dumps(data, indent=2)] if as_json else summary_lines(data)
         for line in lines:
             print(line)
 
 
 def _op_list(chosen: dict[int, "Process"], wanted: "OpFilter", as_json: bool) -> Iterable[str]:
-    from hiptrace.report.names import short_names
-    from hiptrace.report.op_json import op_brief
-    from hiptrace.report.op_text import op_list_lines
+    from hiptrace.report.json.op import op_brief
+    from hiptrace.report.text.op import op_list_lines
+    from hiptrace.report.wording.names import short_names
 
     ops = ({"process": n, **op_brief(owner, op)} for n, owner in chosen.items() for op in wanted.ops(owner))
     if as_json:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from hiptrace.compare.rules import Rule, Rules, split_selector
-from hiptrace.compare.tolerance import Tolerance
+from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.elements import is_float, parse_type
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.paths import PathLike

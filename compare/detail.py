@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hiptrace.compare.operands import whole_pair
-from hiptrace.compare.places import Places
+from hiptrace.compare.align.operands import whole_pair
+from hiptrace.compare.align.places import Places
+from hiptrace.compare.blame.marks import MarkedSide
+from hiptrace.compare.blame.scanning import Both, Scanner, read
 from hiptrace.compare.results import OpResult
 from hiptrace.compare.rules import Rules
-from hiptrace.compare.scanning import Both, Scanner, read
-from hiptrace.compare.sides import Side
-from hiptrace.compare.values import ValueComparer, unequal
+from hiptrace.compare.values.comparer import ValueComparer, unequal
 from hiptrace.model.declarations import route_of
 from hiptrace.model.elements import BYTES, Array
 from hiptrace.model.errors import HiptraceError
@@ -32,7 +32,10 @@ def mismatches(a: Run, b: Run, rules: Rules, result: OpResult, path: str) -> Mis
     """`path` names the operand as A does."""
     if not (result.a and result.b):
         raise HiptraceError(f"{result.name} is in one run only, so it has nothing to be compared with")
-    sides = (Side("A", a.processes[result.pairing.a], rules), Side("B", b.processes[result.pairing.b], rules))
+    sides = (
+        MarkedSide("A", a.processes[result.pairing.a], rules),
+        MarkedSide("B", b.processes[result.pairing.b], rules),
+    )
     x = next((operand for operand in result.a.operands if operand.path == path), None)
     known = next((operand for operand in result.operands if operand.a and operand.a.path == path), None)
     partners = [known.b] if known and known.b else result.b.operands

@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from hiptrace.compare.coverage import coverage_of, doubts_of_digests, race_warning
-from hiptrace.compare.findings import Findings, Request
-from hiptrace.compare.noise import Baseline
-from hiptrace.compare.pitches import match_pitches
-from hiptrace.compare.processes import pair_processes
+from hiptrace.compare.align.pitches import match_pitches
+from hiptrace.compare.align.processes import pair_processes
+from hiptrace.compare.blame.coverage import coverage_of, doubts_of_digests, race_warning
+from hiptrace.compare.blame.findings import Findings, Request
+from hiptrace.compare.blame.noise import Baseline
+from hiptrace.compare.blame.walk import Walk
 from hiptrace.compare.results import Cause, DiffResult, OpResult, Pairing, Status, Stretch, Verdict
 from hiptrace.compare.rules import Rules
-from hiptrace.compare.walk import Walk
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.ops import Gap, OpKind
 from hiptrace.model.paths import short_name

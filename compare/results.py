@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from hiptrace.compare.mismatch import Mismatch
+from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.model.declarations import Typed
 from hiptrace.model.ops import Frame, MemoryKind, Op, Operand
 

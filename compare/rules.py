@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from hiptrace.compare.tolerance import Tolerance
+from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.elements import ElementType
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.ops import Op, Operand, Site

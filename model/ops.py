@@ -1,7 +1,8 @@
 """What a program asked of the GPU. The numbers and strings here are part of the file format."""
 
+import json
 from enum import IntEnum, IntFlag, StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hiptrace.model.kernels import Kernel
 
@@ -143,6 +144,15 @@ class Op(NamedTuple):
     def window_launch(self) -> int:
         """The launch that a range must include to select this op: its own, or else the next."""
         return self.launch + (self.site.kind is not OpKind.LAUNCH)
+
+
+def detail_of(op: Op) -> dict[str, Any]:
+    """What else the call said, under the keys that docs/format.md lists. Empty if there is nothing usable."""
+    try:
+        detail = json.loads(op.detail or "{}")
+    except (ValueError, RecursionError):
+        return {}
+    return detail if isinstance(detail, dict) else {}
 
 
 class Frame(NamedTuple):

@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 from hiptrace.compare.config import load_rules
 from hiptrace.compare.diff import diff_runs
-from hiptrace.report.diff_json import diff_document
-from hiptrace.report.verdict import verdict_lines
+from hiptrace.report.json.diff import diff_document
+from hiptrace.report.text.verdict import verdict_lines
 from hiptrace.store.reader import Run
 
 

@@ -20,9 +20,9 @@ def repository(tmp_path_factory):
         "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=rig.ROOT, status=0
     )
     for name in listing.stdout.split("\0"):
-        if (rig.ROOT / name).is_file():
+        if (rig.ROOT / name).is_file() or (rig.ROOT / name).is_symlink():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(rig.ROOT / name, folder / name)
+            shutil.copy(rig.ROOT / name, folder / name, follow_symlinks=False)
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
     for step in (["init"], ["add", "."], [*identity, "commit", "--message", "Snapshot"]):
         rig.run("git", *step, cwd=folder, status=0)

@@ -15,7 +15,7 @@ from hiptrace.compare.check.numbers import NumberCheck
 from hiptrace.compare.check.references import Reference
 from hiptrace.compare.check.transfers import check_copy, check_memset
 from hiptrace.compare.check.trial import Trial
-from hiptrace.compare.check.typed_process import TypedProcess, rule_applies
+from hiptrace.compare.facts.typed_process import TypedProcess, rule_applies
 from hiptrace.compare.rules import Rules
 from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import Gap, Op, OpKind

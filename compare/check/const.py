@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from hiptrace.compare.check.content import changed_operands, own_size
 from hiptrace.compare.check.findings import Check, Finding, Severity
-from hiptrace.compare.check.typed_process import TypedProcess
+from hiptrace.compare.facts.content import changed_operands, own_size
+from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.model.declarations import Typed, TypeSource, declaration_of
 from hiptrace.model.elements import BYTES
 from hiptrace.model.ops import Op

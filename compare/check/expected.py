@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hiptrace.compare.check.launches import Launch
-from hiptrace.compare.values import unequal
+from hiptrace.compare.values.comparer import unequal
 from hiptrace.model.elements import Array
 from hiptrace.model.errors import HiptraceError
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hiptrace.compare.check.typed_process import TypedProcess
+from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.model.declarations import Scalar, Typed, TypeSource, parameter_name
 from hiptrace.model.elements import BYTES, Array, element_type
 from hiptrace.model.errors import HiptraceError

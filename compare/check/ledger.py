@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hiptrace.compare.check.typed_process import TypedProcess
+from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import MemoryKind, Op, Operand, OpKind, Role
 from hiptrace.model.spans import Span

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hiptrace.compare.check.content import blocks, changed_operands, own_size
 from hiptrace.compare.check.findings import Check, Finding, Severity
 from hiptrace.compare.check.ledger import Ledger
 from hiptrace.compare.check.specials import (
@@ -15,8 +14,9 @@ from hiptrace.compare.check.specials import (
     specials_in_arguments,
     typed_specials,
 )
-from hiptrace.compare.check.typed_process import TypedProcess
-from hiptrace.compare.values import unequal
+from hiptrace.compare.facts.content import blocks, changed_operands, own_size
+from hiptrace.compare.facts.typed_process import TypedProcess
+from hiptrace.compare.values.comparer import unequal
 from hiptrace.model.declarations import Declaration, Typed, TypeSource, declaration_of
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Op, Operand

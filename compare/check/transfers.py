@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hiptrace.compare.check.content import BLOCK_BYTES, blocks
 from hiptrace.compare.check.findings import Check, Finding, Severity
 from hiptrace.compare.check.ledger import Ledger
-from hiptrace.compare.check.typed_process import TypedProcess
+from hiptrace.compare.facts.content import BLOCK_BYTES, blocks
+from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.model.declarations import Typed, TypeSource
 from hiptrace.model.digest import chunk_bounds, digest_of, join_digests
 from hiptrace.model.elements import BYTES, Array

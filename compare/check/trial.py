@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from hiptrace.compare.check.content import blocks, changed_operands, own_size
 from hiptrace.compare.check.findings import Check, Finding, Severity
 from hiptrace.compare.check.launches import Argument, Launch, operand_of, typed_of
 from hiptrace.compare.check.references import Reference, describe_exception
-from hiptrace.compare.check.typed_process import TypedProcess
-from hiptrace.compare.mismatch import Mismatch
-from hiptrace.compare.tolerance import Tolerance
-from hiptrace.compare.values import ValueComparer
+from hiptrace.compare.facts.content import blocks, changed_operands, own_size
+from hiptrace.compare.facts.typed_process import TypedProcess
+from hiptrace.compare.values.comparer import ValueComparer
+from hiptrace.compare.values.mismatch import Mismatch
+from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.declarations import Typed, TypeSource, declaration_of
 from hiptrace.model.elements import BYTES, Array, element_type, is_float
 from hiptrace.model.errors import DamagedRunError, HiptraceError

@@ -10,8 +10,8 @@ import pytest
 import rig
 from rig.service import attached, children_with, final_value, needs_ptrace, service, tell
 
-from hiptrace.agent.forks import ForkBarrier
-from hiptrace.agent.readiness import wait_for_thread_to_lend
+from hiptrace.agent.inject.forks import ForkBarrier
+from hiptrace.agent.inject.readiness import wait_for_thread_to_lend
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.ops import Gap
 from hiptrace.model.runs import EndKind
@@ -102,7 +102,7 @@ def test_the_process_outlives_a_killed_tracer_and_can_be_attached_again(any_runt
 
 
 def test_where_ptrace_is_forbidden_the_process_is_left_alone(any_runtime, tmp_path):
-    confined = any_runtime.build_c("no_tracing"), "seccomp"
+    confined = any_runtime.build_c("processes/no_tracing"), "seccomp"
     with service(any_runtime) as process:
         result = rig.run(*confined, rig.HIPTRACE, "attach", process.pid, cwd=tmp_path, status=2)
         assert "seccomp" in result.stderr
@@ -111,7 +111,7 @@ def test_where_ptrace_is_forbidden_the_process_is_left_alone(any_runtime, tmp_pa
 
 
 def test_a_process_inside_dlopen_is_waited_for(any_runtime, tmp_path):
-    library = any_runtime.build_c("roctx", "-shared", "-fPIC", name="libreloaded.so")
+    library = any_runtime.build_c("calls/roctx", "-shared", "-fPIC", name="libreloaded.so")
     recording = rig.Recording(tmp_path / "run.hiptrace")
     with service(any_runtime) as process:
         tell(process, f"dlopen {library}", "loading")
@@ -124,7 +124,9 @@ def test_a_process_inside_dlopen_is_waited_for(any_runtime, tmp_path):
 
 def test_a_python_process_that_is_importing(any_runtime, tmp_path, hiptrace):
     plugin = any_runtime.plugin
-    with rig.started(sys.executable, rig.PROGRAMS / "importer.py", plugin, env=any_runtime.env) as process:
+    with rig.started(
+        sys.executable, rig.PROGRAMS / "processes/importer.py", plugin, env=any_runtime.env
+    ) as process:
         assert process.stdout.readline() == "importing\n"
         hiptrace("attach", process.pid, "-o", "run", "--launches", 3, status=0)
         assert process.communicate(timeout=60) == ("unharmed\n", "")
@@ -135,7 +137,7 @@ def test_a_python_process_that_is_importing(any_runtime, tmp_path, hiptrace):
 @contextlib.contextmanager
 def busy(runtime, *arguments):
     """A process that must come to no harm."""
-    program = runtime.build_c("busy", "-Wl,--no-as-needed", *runtime.link_flags)
+    program = runtime.build_c("processes/busy", "-Wl,--no-as-needed", *runtime.link_flags)
     with rig.started(program, *arguments) as process:
         assert process.stdout.readline() == "ready\n"
         yield process
@@ -160,7 +162,7 @@ def test_forks_go_on_when_frida_dies_in_an_attach(any_runtime, tmp_path):
     with busy(any_runtime, "fork") as process:
         ForkBarrier(process.pid).place()
         with rig.started(rig.HIPTRACE, "attach", process.pid, cwd=tmp_path) as tracer:
-            while not (injectors := children_with(tracer, "hiptrace.agent.injector")):
+            while not (injectors := children_with(tracer, "hiptrace.agent.inject.injector")):
                 assert tracer.poll() is None
             os.kill(injectors[0], signal.SIGKILL)
             assert "Frida's process died; try again" in tracer.communicate(timeout=60)[1]

@@ -10,7 +10,7 @@ from diffing import diff_files
 
 @pytest.fixture
 def program(any_runtime):
-    return any_runtime.build("built_table")
+    return any_runtime.build("calls/built_table")
 
 
 @pytest.fixture

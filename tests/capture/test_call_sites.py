@@ -8,8 +8,8 @@ import rig
 
 
 def program(runtime, *flags):
-    roctx = runtime.build_c("roctx", "-shared", "-fPIC", name="libroctx64.so")
-    return runtime.build("call_sites", *flags, link=[roctx])
+    roctx = runtime.build_c("calls/roctx", "-shared", "-fPIC", name="libroctx64.so")
+    return runtime.build("calls/call_sites", *flags, link=[roctx])
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def test_a_launch_from_python_has_its_lines(any_runtime, tmp_path, version):
     if not python or rig.run(python, "-V").returncode:
         pytest.skip(f"python{version} is not on PATH")
     plugin = any_runtime.plugin
-    recording = rig.trace(any_runtime, tmp_path, python, script := rig.PROGRAMS / "caller.py", plugin)
+    recording = rig.trace(any_runtime, tmp_path, python, script := rig.PROGRAMS / "calls/caller.py", plugin)
     for op, line in zip(recording.launches[1:], [10, 11, 10, 11], strict=True):
         frames = [frame[2:] for frame in recording.process.stack(op.site.stack) if frame.binary is None]
         assert frames == [("étape", str(script), line), ("<module>", str(script), 15)]

@@ -13,7 +13,8 @@ from hiptrace.model.ops import OpKind
 
 DIGESTS = ["--capture", "digests"]
 COMPILE = (
-    "import sys; from hiptrace.agent.proof import *; sys.stdout.write(compile_for_amd(*sys.argv[1:]).hex())"
+    "import sys; from hiptrace.agent.device.proof import *;"
+    " sys.stdout.write(compile_for_amd(*sys.argv[1:]).hex())"
 )
 
 
@@ -60,7 +61,7 @@ def test_a_kernel_that_cannot_run_leaves_the_work_to_the_host_and_the_run_says_s
 
 def test_digests_are_queued_inside_graphs(any_runtime, tmp_path):
     env = any_runtime.digest_env
-    command = any_runtime.build("graphs"), "captured"
+    command = any_runtime.build("calls/graphs"), "captured"
     queued = rig.trace(any_runtime, tmp_path, *command, options=DIGESTS, env=env)
     assert (queued.process.info.waited, len(queued.launches)) == (False, 4)
     assert digests(queued) == digests(rig.trace(any_runtime, tmp_path, *command))
@@ -68,7 +69,7 @@ def test_digests_are_queued_inside_graphs(any_runtime, tmp_path):
 
 def test_values_of_a_large_operand_come_through_the_devices_digests(any_runtime, tmp_path):
     env = any_runtime.digest_env | {"CPU_HSA_GARBAGE": "0"}
-    command = any_runtime.build("sparse_writes")
+    command = any_runtime.build("calls/sparse_writes")
     recording = rig.trace(any_runtime, tmp_path, command, env=env)
     assert recording.gaps == []
     for count, op in enumerate(recording.launches, 1):
@@ -82,7 +83,7 @@ def test_values_of_a_large_operand_come_through_the_devices_digests(any_runtime,
 @pytest.mark.parametrize("level", ["values", "digests"])
 def test_our_own_buffers_never_become_operands(any_runtime, tmp_path, level):
     env = any_runtime.digest_env
-    program = any_runtime.build("stack_leftovers")
+    program = any_runtime.build("calls/stack_leftovers")
     recording = rig.trace(any_runtime, tmp_path, program, options=["--capture", level], env=env)
     assert len(recording.launches) == 10
     assert [allocation.size for allocation in recording.process.allocations()] == [256]
@@ -90,7 +91,7 @@ def test_our_own_buffers_never_become_operands(any_runtime, tmp_path, level):
 
 def test_streams_that_share_a_buffer_do_not_diverge_by_their_timing(any_runtime, tmp_path, hiptrace):
     env = any_runtime.digest_env
-    program = any_runtime.build("overlap")
+    program = any_runtime.build("calls/overlap")
     a, b = (rig.trace(any_runtime, tmp_path, program, options=DIGESTS, env=env) for _ in "ab")
     assert sum("non_blocking" in (op.detail or "") for op in a.ops) == 4
     hiptrace("diff", a.path, b.path, status=0)
@@ -102,7 +103,7 @@ def test_streams_that_share_a_buffer_do_not_diverge_by_their_timing(any_runtime,
 
 
 def test_addresses_that_a_library_uploads_are_no_other_input(any_runtime, tmp_path):
-    program = any_runtime.build("idle_tables")
+    program = any_runtime.build("calls/idle_tables")
     a, b, bad = (
         rig.record(any_runtime, tmp_path, program, variant, options=DIGESTS, env=any_runtime.digest_env)
         for variant in ("good", "moved", "bad")

@@ -10,7 +10,7 @@ from hiptrace.model.ops import Gap, OpKind
 
 @pytest.fixture
 def scenario(runtime, trace):
-    return lambda name, **options: trace(runtime.build("graphs"), name, **options)
+    return lambda name, **options: trace(runtime.build("calls/graphs"), name, **options)
 
 
 def amount(op):

@@ -11,7 +11,7 @@ BUMPED = list(range(5, 69))
 
 @pytest.fixture(scope="module")
 def recording(runtime, tmp_path_factory):
-    return rig.trace(runtime, tmp_path_factory.mktemp("hidden"), runtime.build("hidden_pointers"))
+    return rig.trace(runtime, tmp_path_factory.mktemp("hidden"), runtime.build("calls/hidden_pointers"))
 
 
 def launch_of(recording, kernel):

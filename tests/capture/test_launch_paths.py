@@ -13,8 +13,8 @@ PATHS_EXPORTED = {5: 14, 6: 19, 7: 24}
 
 @pytest.fixture(scope="module")
 def every_path(abi, tmp_path_factory):
-    modules = abi.build_module("shift_module"), abi.build_module("shift_module", "-DOTHER")
-    return rig.trace(abi, tmp_path_factory.mktemp("paths"), abi.build("launch_paths"), *modules)
+    modules = abi.build_module("calls/shift_module"), abi.build_module("calls/shift_module", "-DOTHER")
+    return rig.trace(abi, tmp_path_factory.mktemp("paths"), abi.build("calls/launch_paths"), *modules)
 
 
 @pytest.fixture(scope="module")
@@ -71,9 +71,9 @@ def test_the_run_knows_its_runtime_and_device(abi, every_path):
 def test_a_launch_from_a_library_constructor(runtime, trace, arrival):
     plugin = runtime.plugin
     if arrival == "linked":
-        recording = trace(runtime.build_c("plugin_host", "-Wl,--no-as-needed", plugin))
+        recording = trace(runtime.build_c("processes/plugin_host", "-Wl,--no-as-needed", plugin))
     else:
-        recording = trace(runtime.build_c("plugin_host"), plugin)
+        recording = trace(runtime.build_c("processes/plugin_host"), plugin)
     assert recording.stdout == "11\n"
     assert [recording.after(op)[0] for op in recording.launches] == [1, 11]
 

@@ -21,12 +21,12 @@ def plus(amount, values=SEQUENCE):
 
 @pytest.fixture
 def scenario(runtime, trace):
-    return lambda name, **options: trace(runtime.build("memory_kinds"), name, **options)
+    return lambda name, **options: trace(runtime.build("calls/memory_kinds"), name, **options)
 
 
 @pytest.fixture(scope="module")
 def every_call(abi, tmp_path_factory):
-    return rig.trace(abi, tmp_path_factory.mktemp("calls"), abi.build("memory_calls"))
+    return rig.trace(abi, tmp_path_factory.mktemp("calls"), abi.build("calls/memory_calls"))
 
 
 def calls_under_test(recording):
@@ -108,8 +108,8 @@ def test_virtual_memory_across_two_mappings(runtime, scenario):
 def test_a_multicast_address_is_never_read(runtime, trace):
     if runtime.major < 6:
         pytest.skip("cpu-hsa has the virtual memory API only in the form that HIP 6 uses")
-    driver = runtime.build_c("multicast", "-shared", "-fPIC", name="libcuda.so")
-    recording = trace(runtime.build("memory_kinds", link=["-Wl,--no-as-needed", driver]), "multicast")
+    driver = runtime.build_c("calls/multicast", "-shared", "-fPIC", name="libcuda.so")
+    recording = trace(runtime.build("calls/memory_kinds", link=["-Wl,--no-as-needed", driver]), "multicast")
     (op,) = recording.launches
     assert [operand.path for operand in op.operands] == ["arg1"]
     assert recording.after(op, "arg1") == plus(5)
@@ -152,7 +152,7 @@ def test_a_host_write_between_launches_is_an_outside_write(scenario):
 
 
 def test_an_operand_over_4_gib(any_runtime, tmp_path):
-    program = any_runtime.build("memory_kinds")
+    program = any_runtime.build("calls/memory_kinds")
     recording = rig.trace(
         any_runtime, tmp_path, program, "huge", env={"CPU_HSA_GARBAGE": "0", "CPU_HSA_PROTECT": "0"}
     )

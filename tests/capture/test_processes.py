@@ -20,7 +20,7 @@ def results(view):
     [("abort", -signal.SIGABRT), ("segfault", -signal.SIGSEGV), ("kill", -signal.SIGKILL), ("_exit", 5)],
 )
 def test_a_sudden_end_loses_no_op(runtime, trace, scenario, status):
-    recording = trace(runtime.build("lifecycle"), scenario, status=status)
+    recording = trace(runtime.build("processes/lifecycle"), scenario, status=status)
     assert results(recording) == [1, 2, 3]
     ending = Ending(EndKind.SIGNAL, -status) if status < 0 else Ending(EndKind.EXIT, status)
     assert recording.run.info.ending == recording.process.info.ending == ending
@@ -28,7 +28,7 @@ def test_a_sudden_end_loses_no_op(runtime, trace, scenario, status):
 
 
 def test_the_launch_that_kills_the_process_is_kept_with_its_inputs(runtime, trace):
-    recording = trace(runtime.build("lifecycle"), "kernel_fault", status=-signal.SIGSEGV)
+    recording = trace(runtime.build("processes/lifecycle"), "kernel_fault", status=-signal.SIGSEGV)
     last = recording.launches[-1]
     assert (last.launch, bare_name(last.name), last.gaps) == (4, "crash", Gap.IN_FLIGHT)
     assert (recording.before(last), recording.after(last)) == ([3] * 64, None)
@@ -39,7 +39,7 @@ def test_the_launch_that_kills_the_process_is_kept_with_its_inputs(runtime, trac
     [("fork_first", [[1, 2, 3]] * 3), ("fork_later", [[1, 2, 3] * 2]), ("exec", [[1, 2, 3]] * 2)],
 )
 def test_forks_and_execs_go_into_one_run(runtime, trace, scenario, expected):
-    recording = trace(runtime.build("lifecycle"), scenario)
+    recording = trace(runtime.build("processes/lifecycle"), scenario)
     assert [results(view) for view in recording.processes] == expected
     assert recording.run.problems == []
 
@@ -51,7 +51,9 @@ def test_a_shell_script_with_ranks_and_many_small_commands(any_runtime, tmp_path
         (cd / && RANK=0 "$0" finish)
         wait
     """
-    recording = rig.trace(any_runtime, tmp_path, "bash", "-c", script, any_runtime.build("lifecycle"))
+    recording = rig.trace(
+        any_runtime, tmp_path, "bash", "-c", script, any_runtime.build("processes/lifecycle")
+    )
     assert [(view.process.info.rank, results(view)) for view in recording.processes] == [
         (0, [1, 2, 3]),
         (1, [1, 2, 3]),
@@ -62,7 +64,7 @@ def test_a_shell_script_with_ranks_and_many_small_commands(any_runtime, tmp_path
 
 def test_a_child_that_crashes_makes_the_run_incomplete(any_runtime, tmp_path):
     recording = rig.trace(
-        any_runtime, tmp_path, "sh", "-c", '"$0" abort; true', any_runtime.build("lifecycle")
+        any_runtime, tmp_path, "sh", "-c", '"$0" abort; true', any_runtime.build("processes/lifecycle")
     )
     assert results(recording) == [1, 2, 3]
     assert not recording.run.complete
@@ -72,7 +74,7 @@ def test_a_child_that_crashes_makes_the_run_incomplete(any_runtime, tmp_path):
 def test_python_workers_that_load_the_runtime_late(any_runtime, tmp_path, start_method):
     plugin = any_runtime.plugin
     recording = rig.trace(
-        any_runtime, tmp_path, sys.executable, rig.PROGRAMS / "workers.py", start_method, plugin
+        any_runtime, tmp_path, sys.executable, rig.PROGRAMS / "processes/workers.py", start_method, plugin
     )
     assert recording.stdout.split() == ["11", "11"]
     assert [(view.process.info.rank, results(view)) for view in recording.processes] == [

@@ -86,7 +86,7 @@ def test_a_result_that_is_never_copied(runtime, trace, kind):
 
 
 def test_rocprim_is_fully_covered(runtime, trace):
-    recording = trace(runtime.build(rig.CPU_HSA / "checks/rocprim.hip"), 100_003)
+    recording = trace(runtime.build(rig.CPU_HSA / "checks/kernels/rocprim.hip"), 100_003)
     assert recording.gaps == []
     assert recording.run.complete
     for algorithm in ("reduce", "scan", "sort"):

@@ -10,7 +10,7 @@ import rig
 @pytest.fixture
 def finish(any_runtime, hiptrace):
     """Records a small program with these options."""
-    program = any_runtime.build("lifecycle")
+    program = any_runtime.build("processes/lifecycle")
     return lambda *options, status=0: hiptrace(
         "record", *options, "--", program, "finish", env=any_runtime.env, status=status
     )
@@ -57,7 +57,7 @@ def test_a_command_that_cannot_start_replaces_nothing(hiptrace, tmp_path, comman
 
 
 def test_a_static_binary(any_runtime, hiptrace):
-    result = hiptrace("record", "--", any_runtime.build_c("plugin_host", "-static"), status=2)
+    result = hiptrace("record", "--", any_runtime.build_c("processes/plugin_host", "-static"), status=2)
     assert_one_line(result, "static")
 
 
@@ -94,7 +94,7 @@ def test_a_full_disk_fails_the_recording_but_not_the_program(any_runtime, tmp_pa
         "bash",
         "-c",
         'ulimit -S -f unlimited; "$0" bulky && echo ran',
-        any_runtime.build("memory_kinds"),
+        any_runtime.build("calls/memory_kinds"),
     ]
     result = rig.run(*limited, *program, env=any_runtime.env, cwd=tmp_path, status=125)
     assert result.stdout == "ran\n"

@@ -57,7 +57,7 @@ def test_the_levels_record_the_same_ops_and_digests(layers):
 
 
 def test_past_the_size_limit_digests_are_kept(runtime, trace):
-    program = runtime.build("memory_kinds")
+    program = runtime.build("calls/memory_kinds")
     full, limited = trace(program, "bulky"), trace(program, "bulky", options=["--max-size", "6M"])
     assert full.path.stat().st_size > 24 << 20
     assert limited.path.stat().st_size < 8 << 20
@@ -68,7 +68,7 @@ def test_past_the_size_limit_digests_are_kept(runtime, trace):
 
 @pytest.mark.parametrize(("fill", "byte"), [("zero", "00"), ("nan", "ff")])
 def test_fresh_memory_is_filled(runtime, trace, fill, byte):
-    recording = trace(runtime.build("memory_kinds"), "unwritten", options=["--fill", fill])
+    recording = trace(runtime.build("calls/memory_kinds"), "unwritten", options=["--fill", fill])
     assert recording.stdout.split() == [byte * 64] * 2
     assert recording.run.info.fill == fill
 
@@ -82,7 +82,7 @@ def test_a_launch_that_changes_nothing_adds_no_chunk(runtime, trace):
 
 def test_a_terminal_shows_a_status_line(runtime, tmp_path):
     ours, theirs = pty.openpty()
-    command = [rig.HIPTRACE, "record", "--", runtime.build("lifecycle"), "endless"]
+    command = [rig.HIPTRACE, "record", "--", runtime.build("processes/lifecycle"), "endless"]
     env = runtime.env | {"TERM": "xterm"}
     with rig.started(*command, env=env, cwd=tmp_path, stderr=theirs, stdout=subprocess.DEVNULL):
         os.close(theirs)

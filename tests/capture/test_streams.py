@@ -8,7 +8,7 @@ from hiptrace.model.ops import Gap, OpKind
 
 @pytest.mark.parametrize("awaited", ["host", "stream_value", "callback"])
 def test_a_launch_that_cannot_finish_yet_is_marked_and_recording_goes_on(runtime, trace, awaited):
-    recording = trace(runtime.build("waits"), awaited, options=["--wait", "0.5"])
+    recording = trace(runtime.build("calls/waits"), awaited, options=["--wait", "0.5"])
     stuck, later = recording.launches
     assert stuck.gaps & Gap.NOT_WAITED
     assert recording.operand(stuck, "arg0").after is None
@@ -16,25 +16,29 @@ def test_a_launch_that_cannot_finish_yet_is_marked_and_recording_goes_on(runtime
 
 
 def test_an_op_outside_the_selection_does_not_write_into_the_snapshots_of_another(runtime, trace):
-    recording = trace(runtime.build("waits"), "neighbour", options=["--launches", "2:2"])
+    recording = trace(runtime.build("calls/waits"), "neighbour", options=["--launches", "2:2"])
     op = recording.launches[1]
     assert (recording.before(op), recording.after(op)) == ([0] * 64 + [1] * 64, [2] * 64 + [1] * 64)
 
 
 def test_a_snapshot_behind_a_held_copy_engine_is_given_up(runtime, trace):
-    recording = trace(runtime.build("waits"), "copy_engine", options=["--launches", "3:4", "--wait", "0.5"])
+    recording = trace(
+        runtime.build("calls/waits"), "copy_engine", options=["--launches", "3:4", "--wait", "0.5"]
+    )
     held, later = recording.launches[2:]
     assert held.gaps == Gap.NOT_WAITED
     assert (later.gaps, recording.after(later)) == (0, [101] * 64)
 
 
 def test_a_signal_handler_may_wait_for_another_threads_launch(runtime, trace):
-    _, other, later = trace(runtime.build("waits"), "signal_handler", options=["--wait", "0.5"]).launches
+    _, other, later = trace(
+        runtime.build("calls/waits"), "signal_handler", options=["--wait", "0.5"]
+    ).launches
     assert (other.gaps, later.gaps) == (Gap.NOT_WAITED, 0)
 
 
 def test_events_and_waits_are_ops(runtime, trace):
-    recording = trace(runtime.build("waits"), "event")
+    recording = trace(runtime.build("calls/waits"), "event")
     first, second, last = recording.launches
     waits = [(op.site.call, op.site.stream) for op in recording.of_kind(OpKind.SYNC)]
     assert waits[:2] == [("hipEventRecord", first.site.stream), ("hipStreamWaitEvent", second.site.stream)]

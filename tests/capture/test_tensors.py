@@ -5,8 +5,8 @@ import pytest
 
 @pytest.fixture
 def traced(runtime, trace):
-    c10 = runtime.build_c("c10", "-shared", "-fPIC", name="libc10.so")
-    return lambda scenario, **options: trace(runtime.build("tensors", link=[c10]), scenario, **options)
+    c10 = runtime.build_c("calls/c10", "-shared", "-fPIC", name="libc10.so")
+    return lambda scenario, **options: trace(runtime.build("calls/tensors", link=[c10]), scenario, **options)
 
 
 @pytest.mark.parametrize(

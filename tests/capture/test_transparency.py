@@ -11,7 +11,7 @@ from hiptrace.model.runs import Ending, EndKind
 
 @pytest.mark.parametrize("level", ["values", "digests", "calls"])
 def test_errors_are_the_same_as_alone(abi, tmp_path, level):
-    program = abi.build("last_error")
+    program = abi.build("calls/last_error")
     alone = rig.run(program, env=abi.env, status=0).stdout
     assert "launch(64): 0, then 0" in alone
     assert ("hipFree(block): 0, then 2" in alone) == (abi.major == 7), "only HIP 7 keeps an error pending"
@@ -23,15 +23,15 @@ def test_errors_are_the_same_as_alone(abi, tmp_path, level):
 
 @pytest.mark.parametrize(("cause", "words"), [("debugger", "is being traced"), ("seccomp", "forbids ptrace")])
 def test_a_program_that_ptrace_cannot_reach_runs_unrecorded(any_runtime, tmp_path, cause, words):
-    launcher, recorder = [any_runtime.build_c("no_tracing"), cause], [rig.HIPTRACE, "record", "--"]
+    launcher, recorder = [any_runtime.build_c("processes/no_tracing"), cause], [rig.HIPTRACE, "record", "--"]
     start = recorder + launcher if cause == "debugger" else launcher + recorder
-    result = rig.run(*start, any_runtime.build("graphs"), "captured", env=any_runtime.env, cwd=tmp_path)
+    result = rig.run(*start, any_runtime.build("calls/graphs"), "captured", env=any_runtime.env, cwd=tmp_path)
     assert (result.stdout, result.returncode) == ("22\n", 125)
     assert words in result.stderr
 
 
 def test_input_output_and_status_pass_through(runtime, trace):
-    recording = trace(runtime.build("lifecycle"), "echo", input="one\ntwo\n", status=7)
+    recording = trace(runtime.build("processes/lifecycle"), "echo", input="one\ntwo\n", status=7)
     assert recording.stdout == "out one\nout two\n"
     assert "err one\nerr two\n" in recording.stderr
     assert recording.run.info.ending == Ending(EndKind.EXIT, 7)
@@ -41,24 +41,25 @@ def test_input_output_and_status_pass_through(runtime, trace):
 def test_arguments_that_look_like_options_reach_the_program(any_runtime, tmp_path):
     words = ["--help", "-o", "two words", "", "[bold]", "--"]
     script = '"$0" finish && printf "<%s>" "$@"'
-    recording = rig.trace(any_runtime, tmp_path, "sh", "-c", script, any_runtime.build("lifecycle"), *words)
+    recording = rig.trace(
+        any_runtime, tmp_path, "sh", "-c", script, any_runtime.build("processes/lifecycle"), *words
+    )
     assert recording.stdout == "".join(f"<{word}>" for word in words)
 
 
 def test_the_users_preload_is_kept(any_runtime, tmp_path):
-    library = any_runtime.build_c("roctx", "-shared", "-fPIC", name="libpreloaded.so")
+    library = any_runtime.build_c("calls/roctx", "-shared", "-fPIC", name="libpreloaded.so")
     preload = f"{any_runtime.env['LD_PRELOAD']}:{library}"
     script = '"$0" finish && grep -c libpreloaded.so /proc/self/maps'
-    program = any_runtime.build("lifecycle")
+    program = any_runtime.build("processes/lifecycle")
     recording = rig.trace(any_runtime, tmp_path, "sh", "-c", script, program, env={"LD_PRELOAD": preload})
     assert int(recording.stdout) > 0
     assert recording.run.launches == 3
 
 
 def test_signals_and_open_files_are_inherited_as_alone(any_runtime, tmp_path):
-    script = (
-        f'grep -E "^Sig(Blk|Ign)" /proc/self/status; echo kept >&3; {any_runtime.build("lifecycle")} finish'
-    )
+    program = any_runtime.build("processes/lifecycle")
+    script = f'grep -E "^Sig(Blk|Ign)" /proc/self/status; echo kept >&3; {program} finish'
     launcher = ["sh", "-c", 'trap "" HUP; exec "$@" 3>&1', "-"]
     outputs = [
         rig.run(*launcher, *prefix, "sh", "-c", script, env=any_runtime.env, cwd=tmp_path, status=0).stdout
@@ -69,7 +70,7 @@ def test_signals_and_open_files_are_inherited_as_alone(any_runtime, tmp_path):
 
 def test_only_gpu_variables_of_the_environment_are_stored(any_runtime, tmp_path):
     env = {"HIP_VISIBLE_DEVICES": "0", "MY_PASSWORD": "swordfish"}
-    recording = rig.trace(any_runtime, tmp_path, any_runtime.build("lifecycle"), "finish", env=env)
+    recording = rig.trace(any_runtime, tmp_path, any_runtime.build("processes/lifecycle"), "finish", env=env)
     assert recording.process.info.environment["HIP_VISIBLE_DEVICES"] == "0"
     assert b"swordfish" not in recording.path.read_bytes()
     assert recording.path.stat().st_mode & 0o777 == 0o600
@@ -77,7 +78,7 @@ def test_only_gpu_variables_of_the_environment_are_stored(any_runtime, tmp_path)
 
 def interrupted(runtime, folder, scenario, send):
     path = folder / "run.hiptrace"
-    command = [rig.HIPTRACE, "record", "-o", path, "--", runtime.build("lifecycle"), scenario]
+    command = [rig.HIPTRACE, "record", "-o", path, "--", runtime.build("processes/lifecycle"), scenario]
     with rig.started(*command, env=runtime.env) as recorder:
         assert recorder.stdout.readline() == "running\n"
         send(recorder.pid)
@@ -122,7 +123,7 @@ def loadable():
     ("probes", "flags"), [(2, []), (0, ["-fsanitize=address"])], ids=["reloaded", "asan"]
 )
 def test_a_program_that_loads_the_runtime_by_hand(loadable, tmp_path, probes, flags):
-    command = loadable.build_c("reloader", *flags), loadable.library, probes
+    command = loadable.build_c("processes/reloader", *flags), loadable.library, probes
     env = {"ASAN_OPTIONS": "detect_leaks=0"}
     alone = rig.run(*command, env=loadable.env | {"ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0"})
     recording = rig.trace(loadable, tmp_path, *command, env=env)
@@ -131,7 +132,7 @@ def test_a_program_that_loads_the_runtime_by_hand(loadable, tmp_path, probes, fl
 
 
 def test_a_dlopen_on_a_helper_thread_leaves_the_main_thread_alone(loadable, tmp_path):
-    recording = rig.trace(loadable, tmp_path, loadable.build_c("helper_thread"), loadable.library)
+    recording = rig.trace(loadable, tmp_path, loadable.build_c("processes/helper_thread"), loadable.library)
     assert recording.stdout == "1 event\n"
     assert [op.name for op in recording.ops] == ["hipDeviceSynchronize"]
 
@@ -139,5 +140,5 @@ def test_a_dlopen_on_a_helper_thread_leaves_the_main_thread_alone(loadable, tmp_
 def test_a_process_that_cannot_reach_the_recorder_says_so(loadable, tmp_path):
     if os.geteuid():
         pytest.skip("only root can become another user")
-    command = loadable.build_c("helper_thread"), loadable.library, 65534
+    command = loadable.build_c("processes/helper_thread"), loadable.library, 65534
     assert "cannot reach the recorder" in rig.trace(loadable, tmp_path, *command, status=125).stderr

@@ -17,49 +17,49 @@ def runtime():
 def with_digests(runtime, trace):
     env = runtime.digest_env
     return lambda scenario, *options: trace(
-        runtime.build("traps"), scenario, options=["--capture", "digests", *options], env=env
+        runtime.build("calls/traps"), scenario, options=["--capture", "digests", *options], env=env
     )
 
 
 def test_a_graph_whose_nodes_hide_state_runs_whole(runtime, trace):
-    command = runtime.build("traps"), "graphs_with_odd_memsets"
+    command = runtime.build("calls/traps"), "graphs_with_odd_memsets"
     recording = trace(*command)
     assert recording.stdout == rig.run(*command, env=runtime.env, status=0).stdout
     assert [op.gaps for op in recording.launches] == [Gap.WHOLE_GRAPH] * 2
 
 
 def test_launches_that_run_in_spite_of_a_capture_are_named(runtime, trace):
-    recording = trace(runtime.build("traps"), "launches_in_spite_of_capture")
+    recording = trace(runtime.build("calls/traps"), "launches_in_spite_of_capture")
     assert [name for _, name, _ in recording.gaps] == ["hipGraphLaunch", "hipExtLaunchMultiKernelMultiDevice"]
 
 
 def test_a_graph_brings_back_memory_that_was_freed(runtime, trace):
-    recording = trace(runtime.build("traps"), "graph_allocates_again")
+    recording = trace(runtime.build("calls/traps"), "graph_allocates_again")
     assert [recording.changed(op) for op in recording.launches] == [["arg0+0"]] * 2
 
 
 def test_memory_that_went_without_a_plain_free_is_never_read(runtime, trace):
-    launches = trace(runtime.build("traps"), "stale_pointers").launches
+    launches = trace(runtime.build("calls/traps"), "stale_pointers").launches
     assert [[operand.path for operand in op.operands] for op in launches] == [["arg0+0"]] * 5
 
 
 def test_a_write_to_device_memory_after_a_wait_is_not_the_next_kernels(runtime, trace):
-    recording = trace(runtime.build("traps"), "host_writes_device_memory", env={"CPU_HSA_PROTECT": "0"})
+    recording = trace(runtime.build("calls/traps"), "host_writes_device_memory", env={"CPU_HSA_PROTECT": "0"})
     assert [recording.before(op)[0] for op in recording.launches] == [10, 20, 30]
     assert all(recording.operand(op, "arg0").outside for op in recording.launches)
 
 
 def test_an_operand_that_runs_on_into_an_earlier_mapping_is_a_gap(runtime, trace):
-    assert trace(runtime.build("traps"), "mapped_last_first").launches[0].gaps == Gap.UNREADABLE
+    assert trace(runtime.build("calls/traps"), "mapped_last_first").launches[0].gaps == Gap.UNREADABLE
 
 
 def test_a_reset_leaves_the_tables_of_other_devices_known(runtime, trace):
-    recording = trace(runtime.build("traps"), "other_device_is_reset", env={"CPU_HSA_GPUS": "2"})
+    recording = trace(runtime.build("calls/traps"), "other_device_is_reset", env={"CPU_HSA_GPUS": "2"})
     assert recording.changed(recording.launches[0]) == ["arg0[1]"]
 
 
 def test_fill_spares_virtual_memory_that_holds_data(runtime, trace):
-    recording = trace(runtime.build("traps"), "access_granted_again", options=["--fill", "nan"])
+    recording = trace(runtime.build("calls/traps"), "access_granted_again", options=["--fill", "nan"])
     assert recording.before(recording.launches[0]) == list(range(1024))
 
 

@@ -7,7 +7,8 @@ from synthetic import SyntheticRun
 from hiptrace.compare.check.checker import check_run
 from hiptrace.compare.check.references import load_references
 from hiptrace.compare.config import load_rules
-from hiptrace.report.check import check_document, check_lines
+from hiptrace.report.json.check import check_document
+from hiptrace.report.text.check import check_lines
 from hiptrace.store.reader import Run
 
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from hiptrace import _doctor, _selftest
+from hiptrace.workflows import doctor, selftest
 
 
 def checks(done):
@@ -30,6 +30,6 @@ def test_without_a_gpu_it_fails_with_a_fix(hiptrace):
 def test_the_self_test_looks_at_the_stored_bytes(any_runtime, monkeypatch):
     for name, value in any_runtime.env.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(_selftest, "UPLOADED", b"not what the program uploads")
-    finding = _doctor._self_test(str(any_runtime.library))
+    monkeypatch.setattr(selftest, "UPLOADED", b"not what the program uploads")
+    finding = doctor._self_test(str(any_runtime.library))
     assert (finding.state, "not the bytes" in finding.detail) == ("failed", True)

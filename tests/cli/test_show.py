@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from hiptrace.cli.main import app
 from hiptrace.model.ops import Gap
 from hiptrace.model.runs import Ending, EndKind
-from hiptrace.report.run_json import list_runs
+from hiptrace.report.json.run import list_runs
 
 SCALE = "scale(float*, float const*, float, long)"
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from kernels import N, apply, double, samples, update
 
-from hiptrace.compare.deliveries import Deliveries
-from hiptrace.compare.findings import Findings
+from hiptrace.compare.blame.deliveries import Deliveries
+from hiptrace.compare.blame.findings import Findings
+from hiptrace.compare.blame.marks import MarkedSide
 from hiptrace.compare.results import OpResult, Pairing
 from hiptrace.compare.rules import Rules
-from hiptrace.compare.sides import Side
 from hiptrace.store.reader import Run
 
 CAPTURES = pytest.mark.parametrize("capture", ["values", "digests"])
@@ -91,7 +91,9 @@ def test_the_last_of_thousands_of_unpaired_copies_counts(make_run):
         process, pairing = run.processes[0], Pairing(0, 0, None)
         usual, odd = (op for op in process.ops() if op.operands[0].allocation is None)
         findings = Findings(pairing)
-        deliveries = Deliveries((Side("A", process, Rules()), Side("B", process, Rules())), findings)
+        deliveries = Deliveries(
+            (MarkedSide("A", process, Rules()), MarkedSide("B", process, Rules())), findings
+        )
         for a, b in [(usual, usual)] * 5000 + [(usual, odd)]:
             deliveries.lone_op(OpResult(pairing, a, None))
             deliveries.lone_op(OpResult(pairing, None, b))

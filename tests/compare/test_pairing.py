@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from kernels import N, apply, double, nudged, samples, update
 
-from hiptrace.compare import align
+from hiptrace.compare.align import aligner
 from hiptrace.model.ops import OpKind
 
 
@@ -149,7 +149,7 @@ def test_threads_may_interleave_in_any_way(compare, orders):
 
 
 def test_threads_may_drift_further_apart_than_is_held_in_memory(compare, monkeypatch):
-    monkeypatch.setattr(align, "_FAR", 64)
+    monkeypatch.setattr(aligner, "_FAR", 64)
     outcome = compare(lambda run, order: threads(run, (order, False), 900), [0, 1], [1, 0])
     assert (outcome["verdict"], outcome["coverage"]["compared"]) == ("same", 1800)
 

@@ -5,9 +5,9 @@ import pytest
 from diffing import diff_files
 from kernels import N, apply, double, samples, update
 
+from hiptrace.compare.facts.pointer_tables import find_blind_launches
 from hiptrace.model.runs import HOST_DIGESTS
 from hiptrace.store.reader import Run
-from hiptrace.store.tables import find_blind_launches
 
 DIGESTS = {"capture": "digests"}
 

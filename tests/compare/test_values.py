@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from kernels import nudged, samples
 
-from hiptrace.compare import values
-from hiptrace.compare.tolerance import Tolerance
-from hiptrace.compare.values import compare_arrays, mismatched_indices
+from hiptrace.compare.values import comparer
+from hiptrace.compare.values.comparer import compare_arrays, mismatched_indices
+from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.elements import FLOAT_NAMES, parse_type
 from hiptrace.model.errors import HiptraceError
 
@@ -136,7 +136,7 @@ def test_multisets():
 
 
 def test_multisets_too_large_to_sort(monkeypatch):
-    monkeypatch.setattr(values, "_SORTED_ELEMENTS", 70_000)
+    monkeypatch.setattr(comparer, "_SORTED_ELEMENTS", 70_000)
     a = np.arange(200_000)
     assert differ(a, a[::-1], np.int32, unordered=True).matches
     assert not differ(a, [*a[:1:-1], 2, -1], np.int32, unordered=True).matches

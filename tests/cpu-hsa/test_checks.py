@@ -10,9 +10,9 @@ NEED_HIP6 = {
 }
 
 
-@pytest.mark.parametrize("check", sorted(path.stem for path in CHECKS.glob("*.hip")))
+@pytest.mark.parametrize("check", sorted(CHECKS.rglob("*.hip")), ids=lambda path: path.stem)
 def test_check(runtime, check):
-    if check in NEED_HIP6 and runtime.major < 6:
-        pytest.skip(NEED_HIP6[check])
+    if check.stem in NEED_HIP6 and runtime.major < 6:
+        pytest.skip(NEED_HIP6[check.stem])
     folder = runtime.build_module(CHECKS / "module.kernels").parent
-    rig.run(runtime.build(CHECKS / f"{check}.hip"), env=runtime.env, cwd=folder, status=0)
+    rig.run(runtime.build(check), env=runtime.env, cwd=folder, status=0)

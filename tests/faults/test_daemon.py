@@ -10,7 +10,7 @@ from rig.daemon import daemon
 from rig.service import service, tell
 from wire_client import OPEN, ask
 
-from hiptrace.agent.link import Endpoint, Link, LinkError
+from hiptrace.agent.session.link import Endpoint, Link, LinkError
 from hiptrace.agent.wire import Verb
 
 
@@ -19,7 +19,15 @@ def send(any_runtime, hiptrace):
     """Records three launches to a collector."""
 
     def send(address, *options, status=0, env=None):
-        command = ["record", "--collector", address, *options, "--", any_runtime.build("lifecycle"), "finish"]
+        command = [
+            "record",
+            "--collector",
+            address,
+            *options,
+            "--",
+            any_runtime.build("processes/lifecycle"),
+            "finish",
+        ]
         return hiptrace(*command, env=any_runtime.env | (env or {}), status=status)
 
     return send

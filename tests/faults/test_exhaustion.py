@@ -18,7 +18,7 @@ def test_a_small_disk(any_runtime, tmp_path, own_mounts, limit):
         "small/run",
         *limit,
         "--",
-        any_runtime.build("memory_kinds"),
+        any_runtime.build("calls/memory_kinds"),
         "bulky",
     ]
     result = rig.run(

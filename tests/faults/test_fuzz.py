@@ -25,9 +25,9 @@ from hiptrace.model.kernels import Kernel
 from hiptrace.model.options import parse_size
 from hiptrace.model.selectors import kernel_matches, parse_launches
 from hiptrace.model.signatures import parameter_types
-from hiptrace.report.diff_json import diff_document
-from hiptrace.report.layout import coloured
-from hiptrace.report.verdict import verdict_lines
+from hiptrace.report.json.diff import diff_document
+from hiptrace.report.text.verdict import verdict_lines
+from hiptrace.report.wording.layout import coloured
 from hiptrace.store.reader import Run
 
 fuzz = settings(
@@ -111,7 +111,7 @@ def test_a_recording_with_one_thing_wrong_is_refused_or_readable(collector, data
 @fuzz
 @given(data=st.data())
 def test_bundles_and_code_objects(any_runtime, tmp_path, data):
-    image = bytearray(any_runtime.build_module("shift_module").read_bytes())
+    image = bytearray(any_runtime.build_module("calls/shift_module").read_bytes())
     landmarks = st.sampled_from(
         [0, image.index(b"\x7fELF"), image.index(b"amdhsa.kernels"), len(image) - 900]
     )

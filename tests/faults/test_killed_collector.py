@@ -7,7 +7,7 @@ import threading
 
 from wire_client import CLOSE, OPEN, SIZE, ask, content, launch_rows, opening_rows
 
-from hiptrace.agent.link import Endpoint, Link, LinkError
+from hiptrace.agent.session.link import Endpoint, Link, LinkError
 from hiptrace.agent.wire import Verb
 from hiptrace.collector import intake
 from hiptrace.collector.private import private_folder

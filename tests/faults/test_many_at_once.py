@@ -18,7 +18,7 @@ needs_mpi = pytest.mark.skipif(not shutil.which("mpirun"), reason="mpirun is not
 @pytest.mark.parametrize("level", ["values", "digests", "calls"])
 def test_sixteen_threads_while_another_forks(runtime, trace, level):
     env = runtime.digest_env
-    recording = trace(runtime.build("crowd"), options=["--capture", level], env=env)
+    recording = trace(runtime.build("processes/crowd"), options=["--capture", level], env=env)
     kinds = (OpKind.ALLOCATE, OpKind.MEMSET, OpKind.LAUNCH, OpKind.COPY, OpKind.FREE)
     assert Counter(op.site.kind for op in recording.ops) == dict.fromkeys(kinds, 400)
     assert [op.number for op in recording.ops] == list(range(1, 2001))

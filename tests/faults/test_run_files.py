@@ -16,7 +16,7 @@ from rig.service import service, tell
 from hiptrace.compare.config import load_rules
 from hiptrace.compare.diff import diff_runs
 from hiptrace.model.errors import HiptraceError
-from hiptrace.report.diff_json import diff_document
+from hiptrace.report.json.diff import diff_document
 from hiptrace.store.reader import Run
 
 
@@ -150,7 +150,7 @@ def test_odd_characters_in_every_path(any_runtime, tmp_path):
 def test_no_secret_from_the_environment_is_stored(any_runtime, tmp_path):
     names = ["HF_TOKEN", "DATABASE", "AMD_LICENSE_KEY", "HIP_API_TOKEN", "NCCL_PASSWORD", "PYTORCH_AUTH"]
     env = dict.fromkeys(names, "swordfish") | {"TRITON_CACHE": "redis://user:swordfish@cache.invalid"}
-    program = any_runtime.build("lifecycle")
+    program = any_runtime.build("processes/lifecycle")
     path = rig.record(any_runtime, tmp_path, program, "abort", env=env, status=-signal.SIGABRT)
     assert b"swordfish" not in path.read_bytes()
 

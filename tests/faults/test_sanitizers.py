@@ -10,17 +10,18 @@ from rig.sanitizers import under_address_sanitizer, under_thread_sanitizer
 GRAPHS = "captured by_hand updated node_changed child host_node forked tangle launch_during_capture"
 MEMORY = "allocators variables outside_write bulky"
 WORKLOADS = [
-    *("crowd", "hidden_pointers", "launch_paths", "memory_calls", "last_error"),
-    *(f"graphs {name}" for name in GRAPHS.split()),
-    *(f"memory_kinds {name}" for name in MEMORY.split()),
-    *(f"waits {name}" for name in ("host", "stream_value", "callback", "event", "neighbour")),
+    "processes/crowd",
+    *(f"calls/{name}" for name in ("hidden_pointers", "launch_paths", "memory_calls", "last_error")),
+    *(f"calls/graphs {name}" for name in GRAPHS.split()),
+    *(f"calls/memory_kinds {name}" for name in MEMORY.split()),
+    *(f"calls/waits {name}" for name in ("host", "stream_value", "callback", "event", "neighbour")),
     *(f"cases/{name}" for name in ("two_streams", "mutual_wait", "constant_functor", "stale_padding")),
 ]
 QUICK = [
-    ("crowd", "values"),
+    ("processes/crowd", "values"),
     ("cases/two_streams", "digests"),
-    ("hidden_pointers", "values"),
-    ("graphs tangle", "values"),
+    ("calls/hidden_pointers", "values"),
+    ("calls/graphs tangle", "values"),
 ]
 
 
@@ -34,8 +35,8 @@ def pytest_generate_tests(metafunc):
 )
 def test_no_report(any_runtime, tmp_path, under, workload, level):
     program, *arguments = workload.split()
-    if program == "launch_paths":
-        arguments = [any_runtime.build_module("shift_module", *flags) for flags in ([], ["-DOTHER"])]
+    if program == "calls/launch_paths":
+        arguments = [any_runtime.build_module("calls/shift_module", *flags) for flags in ([], ["-DOTHER"])]
     launcher, env = under(any_runtime, tmp_path)
     if level == "digests":
         env = env | any_runtime.digest_env

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from synthetic import SyntheticRun
 
-from hiptrace._hunt_plan import Plan
 from hiptrace.store.reader import Run
+from hiptrace.workflows.hunt.plan import Plan
 
 
 @pytest.fixture

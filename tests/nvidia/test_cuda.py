@@ -94,7 +94,7 @@ def test_a_planted_fault_is_found(runtime, record, hiptrace, case, options):
 
 
 def test_streams_that_share_a_buffer_do_not_diverge_by_their_timing(runtime, record, hiptrace):
-    a, b = (record(runtime.build("overlap"), options=DIGESTS) for _ in "ab")
+    a, b = (record(runtime.build("calls/overlap"), options=DIGESTS) for _ in "ab")
     hiptrace("diff", a, b, status=0)
 
 

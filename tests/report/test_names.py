@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hiptrace.report.names import short_names, shorten
+from hiptrace.report.wording.names import short_names, shorten
 
 
 def elementwise(functor):

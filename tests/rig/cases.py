@@ -10,6 +10,7 @@ def case(runtime, name, variant="good", *arguments):
         command = [runtime.build_c(program), variant, runtime.library]
     else:
         command = [runtime.build(program), variant]
-    if (PROGRAMS / f"{program}_module.hip").exists():
-        command.append(runtime.build_module(f"{program}_module"))
+    module = PROGRAMS / f"cases/modules/{name}_module.hip"
+    if module.exists():
+        command.append(runtime.build_module(module))
     return [*command, *arguments]

@@ -106,7 +106,10 @@ class Runtime:
     @property
     def plugin(self):
         """A shared library that launches from its constructor."""
-        inputs = [_hipcc("plugin", ".o", ["-c", "-fPIC"]), PROGRAMS / "plugin_startup.cpp"]
+        inputs = [
+            _hipcc("processes/plugin", ".o", ["-c", "-fPIC"]),
+            PROGRAMS / "processes/plugin_startup.cpp",
+        ]
         return compiled("libplugin.so", ["c++", "-shared", "-fPIC", *inputs, *self.link_flags])
 
     def build(self, program, *flags, link=()):

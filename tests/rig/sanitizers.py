@@ -5,7 +5,7 @@ import re
 import subprocess
 from importlib.machinery import EXTENSION_SUFFIXES
 
-from hiptrace.agent.tables import compiled_tables
+from hiptrace.agent.hooks import compiled_tables
 
 from .cache import compiled
 from .paths import PROGRAMS, ROOT
@@ -44,9 +44,9 @@ def under_address_sanitizer(runtime, folder):
     """A launcher and variables for `rig.trace`. The recorder gets a package with one file changed."""
     agent = folder / "hiptrace/agent"
     agent.mkdir(parents=True)
-    others = [ROOT / name for name in ("cli", "collector", "compare", "model", "report", "store")]
-    for path in (*ROOT.glob("api/*"), *others):
-        (agent.parent / path.name).symlink_to(path)
+    for path in ROOT.glob("hiptrace/*"):
+        if path.name != agent.name:
+            (agent.parent / path.name).symlink_to(path)
     library = native_library("address,undefined")
     for name, path in ({path.name: path for path in ROOT.glob("agent/*")} | {library.name: library}).items():
         (agent / name).symlink_to(path)

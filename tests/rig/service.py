@@ -20,7 +20,7 @@ needs_ptrace = pytest.mark.skipif(
 @contextlib.contextmanager
 def service(runtime, *launcher, env=None, **options):
     """Ready for orders. With a `launcher`, such as `hiptrace record --`, the process is the launcher's."""
-    command = runtime.build("service"), runtime.build_module("service_module")
+    command = runtime.build("processes/service"), runtime.build_module("processes/service_module")
     with started(*launcher, *command, env=runtime.env | (env or {}), **options) as process:
         assert process.stdout.readline() == "ready\n"
         yield process

@@ -1,0 +1,33 @@
+"""Every hooked function, as data. docs/architecture.md shows how to add one."""
+
+from typing import Any
+
+from hiptrace.agent.hooks import cuda, hip
+from hiptrace.agent.hooks.lines import Line, compile_line
+
+ROCTX = [
+    Line("roctxRangePushA", "push_range", "name"),
+    Line("roctxRangePop", "pop_range"),
+    Line("roctxRangeStartA", "start_range", "name"),
+    Line("roctxRangeStop", "stop_range", "value"),
+]
+# c10::reportMemoryUsageToProfiler, called by PyTorch's allocator for each block. A free's size is negative.
+PYTORCH = [Line("_ZN3c1027reportMemoryUsageToProfilerEPvl{mm,ll}NS_6DeviceE", "tensor", "address size")]
+
+# The start of a library's file name, its platform if it is a runtime, and its lines.
+_LIBRARIES = [
+    ("libamdhip64", "hip", hip.LINES),
+    ("libcuda.so", "cuda", cuda.LINES),
+    ("libroctx64", None, ROCTX),
+    ("librocprofiler-sdk-roctx", None, ROCTX),
+    ("libc10.so", None, PYTORCH),
+]
+RUNTIME_PREFIXES = tuple(prefix for prefix, platform, _ in _LIBRARIES if platform)
+
+
+def compiled_tables() -> list[dict[str, Any]]:
+    """As agent/inject/script.js takes them."""
+    return [
+        {"prefix": prefix, "platform": platform, "lines": [compile_line(line) for line in lines]}
+        for prefix, platform, lines in _LIBRARIES
+    ]

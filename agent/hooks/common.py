@@ -1,0 +1,43 @@
+"""Signatures that HIP took over from CUDA's driver."""
+
+from hiptrace.agent.hooks.lines import Line
+from hiptrace.model.ops import MemoryKind
+
+DEVICE, PINNED, REGISTERED, MANAGED, POOLED, IMPORTED = (
+    f"kind={list(MemoryKind).index(MemoryKind(name))}"
+    for name in ("device", "pinned", "registered", "managed", "pooled", "imported")
+)
+
+FUNCTION_LAUNCH = "function grid:xyz block:xyz shared:32 stream params"
+CONFIGURATION = "grid@0:dim3 block@12:dim3 shared@24:32 stream@32"
+FUNCTION_LAUNCH_ITEM = "*(function@0 grid@8:dim3 block@20:dim3 shared@32:32 stream@40 params@48)"
+COPY_2D = (
+    "*(src_x@0 src_y@8 src_type@16:32 src_host@24 src@32 src_pitch@48"
+    " dst_x@56 dst_y@64 dst_type@72:32 dst_host@80 dst@88 dst_pitch@104 width@112 height@120)"
+)
+GRANT_ACCESS = "address size *(value@4:32 kind@8:32)"
+
+
+def memsets(prefix: str, blocking_suffix: str = "") -> list[Line]:
+    """They count elements, not bytes."""
+    lines = []
+    for bits in (8, 16, 32):
+        for name, signature in (("D", "dst value:32 width"), ("D2D", "dst dst_pitch value:32 width height")):
+            element = f"element={bits // 8}"
+            lines.append(Line(f"{prefix}{name}{bits}{blocking_suffix}", "memset", f"{signature} {element}"))
+            lines.append(Line(f"{prefix}{name}{bits}Async", "memset", f"{signature} stream {element}"))
+    return lines
+
+
+def with_per_thread_forms(lines: list[Line], suffixes: str) -> list[Line]:
+    """In these forms of a call, the null stream means the thread's own."""
+    named = [line for line in lines if not line.names.startswith("/")]
+    per_thread = [
+        line._replace(
+            names=" ".join(name + suffixes for name in line.names.split()),
+            signature=f"{line.signature} per_thread=1",
+        )
+        for line in named
+        if line.action != "layout"
+    ]
+    return named + per_thread + lines[len(named) :]

@@ -1,0 +1,76 @@
+"""Reaches the agent of a running process, injecting it on the first visit."""
+
+import json
+import os
+import re
+import select
+import subprocess
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from hiptrace.agent import procfs
+from hiptrace.agent.inject.forks import ForkBarrier
+from hiptrace.agent.inject.permissions import attach_obstacle, privilege_fix
+from hiptrace.agent.session.channel import Channel
+from hiptrace.model.errors import HiptraceError
+from hiptrace.model.libraries import module_command
+
+_AGENT = re.compile(r"/agent/_native\.|/tmp/hiptrace-\w+\.so")
+_CHANNEL_NAME = "/memfd:hiptrace"
+_DIED = "Frida's process died"
+
+
+def check_attachable(pid: int) -> None:
+    if obstacle := attach_obstacle(pid):
+        raise obstacle
+
+
+def open_channel(pid: int, interrupted: Callable[[], bool]) -> Channel:
+    try:
+        descriptor = _resident_channel(pid)
+        return Channel(pid, _inject(pid, interrupted) if descriptor is None else descriptor)
+    except PermissionError:
+        raise HiptraceError(f"the system does not permit tracing process {pid}", privilege_fix()) from None
+    except (FileNotFoundError, ProcessLookupError):
+        raise HiptraceError(
+            f"process {pid} ended during the attach", "run it under `hiptrace record`"
+        ) from None
+
+
+def _resident_channel(pid: int) -> int | None:
+    for entry in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            if os.readlink(entry).startswith(_CHANNEL_NAME):
+                return int(entry.name)
+    return None
+
+
+def _inject(pid: int, interrupted: Callable[[], bool]) -> int:
+    if any(map(_AGENT.search, procfs.libraries_of(pid))):
+        raise HiptraceError(f"process {pid} was started or forked under hiptrace", "restart it to attach")
+    command = module_command("hiptrace.agent.inject.injector", "attach", pid)
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+    ) as injector:
+        assert injector.stdin
+        assert injector.stdout
+        while not select.select([injector.stdout], [], [], 0.05)[0]:
+            if interrupted():
+                injector.stdin.close()
+        topic, value = "problem", _DIED
+        with suppress(ValueError):
+            topic, value = json.loads(injector.stdout.readline())
+    if topic == "channel" and int(value) >= 0:
+        return int(value)
+    if topic == "channel":
+        raise HiptraceError(f"process {pid} cannot share 33 MiB of memory", "raise its limits with prlimit")
+    if topic == "refused":
+        raise HiptraceError(value)
+    ForkBarrier(pid).lift()  # In case the injector died.
+    check_attachable(pid)
+    # Frida times out if a child that is spawned just then takes a copy of its socket.
+    passing = value == _DIED or "timed out" in value
+    raise HiptraceError(
+        f"cannot attach to process {pid}: {value}", "try again" if passing else privilege_fix()
+    )

@@ -1,0 +1,172 @@
+"""Answers an agent's questions, and gathers from them what the run says about its process."""
+
+import os
+import re
+import socket
+import struct
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from hiptrace.agent import procfs
+from hiptrace.agent.device import digest_kernel
+from hiptrace.agent.environment import gpu_variables, rank_of
+from hiptrace.agent.session.callstacks import CallStacks
+from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
+from hiptrace.model.options import RecordOptions
+from hiptrace.model.rows import Row, Table, kernel_row
+from hiptrace.model.runs import HOST_DIGESTS, Capture, Device, ProcessInfo
+from hiptrace.model.selectors import kernel_matches
+
+if TYPE_CHECKING:
+    from hiptrace.agent.code.catalog import Catalog, Variable
+
+# Collectives wait for work that is queued only after their launch returns.
+_COLLECTIVE = re.compile(r"\b(nccl|rccl|msccl)\w*Kernel")
+
+
+def _words(*numbers: int) -> bytes:
+    return struct.pack(f"={len(numbers)}Q", *numbers)
+
+
+def _counted(content: bytes) -> bytes:
+    return _words(len(content)) + content
+
+
+class Answers:
+    """Each `on_` method answers the topic of its name; native/*.c reads the result."""
+
+    def __init__(
+        self, pid: int, process: int, options: RecordOptions, send: Callable[[Table, Row], None]
+    ) -> None:
+        self.info = ProcessInfo(pid, procfs.command_of(pid), socket.gethostname())
+        self.problems: list[str] = []
+        self.selected_any = False
+        self._process, self._options, self._send = process, options, send
+        self._stacks = CallStacks(pid, process, send)
+        self._kernel_ids: dict[object, int] = {}
+        self._name_indexes: dict[str, int] = {}
+        self._runtime_path = ""
+        self._environment: dict[str, str] = {}
+
+    def answer(self, topic: str, *arguments: Any) -> bytes:
+        return getattr(self, f"on_{topic}")(*arguments) or b""
+
+    def finish(self) -> None:
+        self._stacks.finish()
+
+    def forget(self) -> None:
+        """Keeps only what is said about the process."""
+        self._stacks.stop()
+        self._kernel_ids, self._name_indexes, self._environment = {}, {}, {}
+        self.__dict__.pop("_catalog", None)
+
+    def note(self, text: str) -> None:
+        if text not in self.info.notes:
+            self.info.notes.append(text)
+
+    def on_problem(self, lines: str) -> None:
+        self.problems += lines.splitlines()
+
+    def on_runtime(self, platform: str, path: str, version: int, environment: bytes) -> None:
+        self._runtime_path = os.path.join(f"/proc/{self.info.pid}/cwd", path)
+        self._environment = procfs.parse_environment(environment)
+        rank = rank_of(self._environment)
+        self.info.platform, self.info.rank = platform, rank.rank if rank else None
+        self.info.environment = gpu_variables(self._environment)
+        if platform == "cuda":
+            self.info.runtime_version = f"{version // 1000}.{version % 1000 // 10}"
+        else:
+            self.info.runtime_version = f"{version // 10**7}.{version // 10**5 % 100}.{version % 10**5}"
+
+    def on_device(self, ordinal: int, name: str, architecture: str, wave_size: int) -> None:
+        self.info.devices = sorted({*self.info.devices, Device(ordinal, name, architecture, wave_size)})
+
+    def on_module_file(self, module: int, path: str) -> None:
+        self._catalog.add_module_file(module, path)
+
+    def on_module_image(self, module: int, address: int) -> None:
+        self._catalog.add_module_image(module, address)
+
+    def on_module_unloaded(self, module: int) -> None:
+        self._catalog.drop_module(module)
+
+    def on_stack(self, native: list[Any], python: list[Any], borrowed: int) -> bytes:
+        return _words(self._stacks.add(native, python, borrowed))
+
+    def on_kernel(
+        self,
+        symbol: str | None,
+        device: int,
+        module: int,
+        wrapper: int,
+        handle: int,
+        layout: list[int] | None,
+    ) -> bytes:
+        from hiptrace.agent.code.names import demangle
+
+        variables: list[Variable] = []
+        if symbol and self.info.platform == "hip":
+            architecture = self._device(device).architecture
+            kernel, variables = self._catalog.find(
+                symbol, architecture, module=module, wrapper=wrapper, handle=handle
+            )
+        else:
+            kernel = Kernel(symbol or "", demangle(symbol) if symbol else "(unknown kernel)", None, None)
+        if kernel.parameters is None and layout is not None:
+            pairs = zip(layout[::2], layout[1::2], strict=True)
+            kernel = replace(
+                kernel, parameters=tuple(Parameter(*pair, ParameterKind.VALUE) for pair in pairs)
+            )
+        patterns = self._options.kernels
+        selected = not patterns or any(kernel_matches(pattern, kernel) for pattern in patterns)
+        self.selected_any |= selected
+        name_index = self._name_indexes.setdefault(kernel.name, len(self._name_indexes))
+        parameters = kernel.parameters or ()
+        return b"".join(
+            [
+                _words(self._kernel_id(kernel), name_index, selected, bool(_COLLECTIVE.search(kernel.name))),
+                _words(kernel.parameters is not None, len(parameters)),
+                *(_words(p.offset, p.size, p.kind is ParameterKind.POINTER) for p in parameters),
+                _words(len(variables)),
+                *(
+                    _counted(os.fsencode(v.name))
+                    + _words(v.host_address, v.constant or v.name.startswith("__"))
+                    for v in variables
+                ),
+            ]
+        )
+
+    def on_digest_kernel(self, ordinal: int) -> bytes:
+        target = digest_kernel.Target(
+            self.info.platform,
+            self.info.runtime_version,
+            os.path.realpath(self._runtime_path),
+            self._device(ordinal),
+        )
+        try:
+            return _counted(digest_kernel.obtain(target, self._environment))
+        except digest_kernel.UnavailableError as error:
+            self.on_host_digests(str(error))
+            return b""
+
+    def on_host_digests(self, reason: str) -> None:
+        if self._options.capture is Capture.DIGESTS:
+            self.note(f"{HOST_DIGESTS}: {reason}")
+
+    @cached_property
+    def _catalog(self) -> "Catalog":
+        from hiptrace.agent.code.catalog import Catalog
+
+        return Catalog(self.info.pid)
+
+    def _device(self, ordinal: int) -> Device:
+        return next((d for d in self.info.devices if d.ordinal == ordinal), Device(ordinal, "", "", 0))
+
+    def _kernel_id(self, kernel: Kernel) -> int:
+        identity = kernel_row(self._process, 0, kernel)
+        if identity not in self._kernel_ids:
+            self._kernel_ids[identity] = len(self._kernel_ids) + 1
+            self._send(Table.KERNELS, kernel_row(self._process, self._kernel_ids[identity], kernel))
+        return self._kernel_ids[identity]

@@ -1,0 +1,155 @@
+"""One run on its way to a collector, from any number of processes."""
+
+import secrets
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from hiptrace.agent import wire
+from hiptrace.agent.session.channel import Channel
+from hiptrace.agent.session.link import Endpoint, Link, LinkError
+from hiptrace.agent.session.relay import Relay
+from hiptrace.model.options import RecordOptions
+from hiptrace.model.rows import run_row
+from hiptrace.model.runs import Ending, EndKind, RunInfo
+
+_HEARTBEAT_SECONDS = 0.05
+_PING_SECONDS = 30
+_CLOSE_SECONDS = 600  # Closing builds an index and waits for the disk.
+
+
+class Progress(NamedTuple):
+    launches: int
+    size: int
+    processes: int
+
+
+class Recording:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        info: RunInfo,
+        options: RecordOptions,
+        request: Mapping[str, object],
+        warn: Callable[[str], None],
+    ) -> None:
+        self.info, self.path, self.failed = info, "", False
+        self.relays: list[Relay] = []
+        self._endpoint, self._options, self._print_warning = endpoint, options, warn
+        self._max_size = options.max_size
+        self._token = secrets.token_hex(16)
+        self._warned: set[str] = set()
+        self._lock, self._control_lock = threading.RLock(), threading.Lock()
+        self._opened, self._closed = threading.Event(), threading.Event()
+        self._control = self.connect()
+        self._control.send(wire.Verb.OPEN, {**request, "info": run_row(info)[1]})
+        threading.Thread(target=self._keep_in_touch, daemon=True).start()
+        threading.Thread(target=self._beat, daemon=True).start()
+
+    def add_process(self, pid: int, channel: Channel) -> Relay:
+        with self._lock:
+            for earlier in self.relays:
+                if earlier.pid == pid:  # It has called exec.
+                    earlier.stop()
+            relay = Relay(pid, len(self.relays) + 1, channel, self._options, self)
+            relay.begin(attached=self.info.attached)
+            self.relays.append(relay)
+            return relay
+
+    @property
+    def closed(self) -> bool:
+        return self._closed.is_set()
+
+    def progress(self) -> Progress:
+        relays = list(self.relays)
+        size = max((relay.file_size for relay in relays), default=0)
+        return Progress(sum(relay.launches for relay in relays), size, len(relays))
+
+    def finish(self, ending: Ending) -> None:
+        for relay in self.relays:
+            relay.stop()
+        for relay in self.relays:
+            relay.join()
+            for problem in relay.answers.problems:
+                self.report(problem)
+            if relay.answers.info.ending.kind is EndKind.LOST and not self.failed:
+                problem = f"process {relay.pid} went on after its recording had ended"
+                if relay.gave_up:
+                    self.info.problems.append(problem)
+                else:
+                    self.report(problem)
+        if (
+            self._options.kernels
+            and self.relays
+            and not any(relay.answers.selected_any for relay in self.relays)
+        ):
+            self.warn(
+                f"no kernel matched {', '.join(self._options.kernels)}; `hiptrace show` lists their names"
+            )
+        self.info.ending = ending
+        if self.is_open(wait=True):
+            with self._control_lock:
+                self._closed.set()
+                try:
+                    self._control.send(wire.Verb.CLOSE, run_row(self.info)[1])
+                    self._control.receive(1 if self.failed else _CLOSE_SECONDS)
+                except LinkError as error:
+                    self.fail(str(error))
+        self._closed.set()
+        self._control.close()
+
+    def report(self, problem: str) -> None:
+        """Something is missing from the run, but the recording goes on."""
+        with self._lock:
+            if problem not in self.info.problems:
+                self.info.problems.append(problem)
+                self.warn(problem)
+
+    def fail(self, cause: str) -> None:
+        with self._lock:
+            if not self.failed:
+                self.failed = True
+                self.info.problems.append(cause)
+                if self.path or self.relays:
+                    self.warn(f"{cause}; the program goes on unrecorded")
+
+    def warn(self, text: str) -> None:
+        with self._lock:
+            if text not in self._warned:
+                self._warned.add(text)
+                with suppress(OSError):
+                    self._print_warning(text)
+
+    def is_open(self, wait: bool) -> bool:
+        return self._opened.wait(None if wait else 0) and bool(self.path)
+
+    def connect(self) -> Link:
+        return Link(self._endpoint, self._token)
+
+    def room_left(self, file_size: int) -> int:
+        return 1 << 30 if self._max_size is None else max(self._max_size - file_size, 0)
+
+    def _keep_in_touch(self) -> None:
+        try:
+            self.path, free_bytes = self._control.receive(self._endpoint.greeting_seconds)
+            if self._max_size is None:
+                # On a disk that is nearly full, SQLite's log needs most of the room.
+                self._max_size = free_bytes // (2 if free_bytes > 1 << 30 else 8)
+            self._opened.set()
+            while not self._closed.wait(_PING_SECONDS):
+                with self._control_lock:
+                    if not self._closed.is_set():
+                        self._control.send(wire.Verb.PING)
+                        self._control.receive()
+        except LinkError as error:
+            self.fail(str(error))
+        finally:
+            self._opened.set()
+
+    def _beat(self) -> None:
+        """Tells the agents that we are alive, however long an answer or the disk takes."""
+        while not self._closed.wait(_HEARTBEAT_SECONDS):
+            for relay in list(self.relays):
+                if relay.is_alive():
+                    relay.header.heartbeat += 1

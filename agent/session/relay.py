@@ -1,0 +1,193 @@
+"""Serves one traced process: answers its agent, and passes its rows on to the collector."""
+
+import os
+import threading
+import time
+from collections import deque
+from typing import Protocol
+
+from hiptrace.agent import wire
+from hiptrace.agent.procfs import Watch
+from hiptrace.agent.session.answers import Answers
+from hiptrace.agent.session.channel import Channel, State
+from hiptrace.agent.session.link import Link, LinkError
+from hiptrace.model.options import Fill, RecordOptions
+from hiptrace.model.rows import Row, Table, process_row
+from hiptrace.model.runs import Capture, Ending, EndKind
+
+_TICK_SECONDS = 0.04
+_REQUESTS_IN_FLIGHT = 4
+_CAPTURES = (Capture.CALLS, Capture.DIGESTS, Capture.VALUES)
+_FILLS = (None, Fill.ZERO, Fill.NAN)
+_EXITED, _EXECED = 1, 2
+
+
+class Destination(Protocol):
+    @property
+    def failed(self) -> bool: ...
+    def is_open(self, wait: bool) -> bool: ...
+    def connect(self) -> Link: ...
+    def room_left(self, file_size: int) -> int: ...
+    def fail(self, cause: str) -> None: ...
+    def warn(self, text: str) -> None: ...
+
+
+class Relay(threading.Thread):
+    def __init__(
+        self, pid: int, process: int, channel: Channel, options: RecordOptions, destination: Destination
+    ) -> None:
+        super().__init__(daemon=True)
+        self.pid, self.header = pid, channel.header
+        self._process, self._channel, self._options, self._destination = (
+            process,
+            channel,
+            options,
+            destination,
+        )
+        self._rows: deque[tuple[Table, Row]] = deque()
+        self.answers = Answers(pid, process, options, lambda table, row: self._rows.append((table, row)))
+        self._watch = Watch(pid)
+        self._link: Link | None = None
+        self._unanswered: deque[int] = deque()  # Where in the ring each request ended.
+        self._sent, self._sent_at = 0, 0.0
+        self._last_info = ""
+        self._stop_by: float | None = None
+        self._due: float | None = None
+        self.launches = self.file_size = 0
+        self.gave_up = False  # The agent stopped recording by itself, and has said why.
+
+    def begin(self, *, attached: bool) -> None:
+        header, options = self.header, self._options
+        header.state = State.IDLE
+        header.process, header.attached, header.stop_after_window = self._process, attached, attached
+        header.capture, header.fill = _CAPTURES.index(options.capture), _FILLS.index(options.fill)
+        header.first_launch, header.last_launch = options.launches.first, options.launches.last or 0
+        header.wait_ns, header.stall_ns = int(options.wait * 1e9), int(wire.stall_seconds() * 1e9)
+        same_pids = os.readlink(f"/proc/{self.pid}/ns/pid") == os.readlink("/proc/self/ns/pid")
+        header.recorder_pid = os.getpid() if same_pids else 0
+        header.stored, header.value_limit = header.head, header.head + self._destination.room_left(0)
+        header.answered = header.asked
+        header.session += 1
+        header.state = State.RECORDING
+        self.start()
+
+    def stop(self) -> None:
+        """Ends the recording of a process that goes on. Ops that have begun get time to finish."""
+        if self.header.state == State.RECORDING:
+            self.header.state = State.STOPPING
+
+    def wake(self) -> None:
+        self._channel.ring_doorbell()
+
+    def run(self) -> None:
+        try:
+            ending = self._serve()
+            self.gave_up = self.header.state == State.ABANDONED
+            self.header.state = State.IDLE
+            self._destination.is_open(wait=True)
+            while self._send_batch(however_small=True):
+                pass
+            self.answers.finish()
+            self.answers.info.ending = ending
+            self._send_batch(however_small=True)
+            self._take_replies(0)
+        except LinkError as error:
+            self._destination.fail(str(error))
+        except Exception as error:  # Whatever went wrong, the program must be let go.
+            self._destination.fail(f"recording process {self.pid} failed: {error!r}")
+        finally:
+            self.header.state = State.IDLE
+            if self._link:
+                self._link.close()
+            self._watch.close()
+            self._channel.close()
+            # A run may have thousands of processes, each with 33 MiB of ring and its parsed code.
+            self.header = self._channel.header
+            self.answers.forget()
+
+    def _serve(self) -> Ending:
+        header = self.header
+        while True:
+            doorbell, ending = header.doorbell, self._ending()
+            if ending:
+                return ending
+            if self._channel.joined and (asked := header.asked) > header.answered:
+                self._channel.answer(asked, self.answers.answer(*self._channel.question()))
+            overdue = time.monotonic() - self._sent_at >= _TICK_SECONDS
+            if not (self._destination.is_open(wait=False) and self._send_batch(however_small=overdue)):
+                self._channel.wait_for_doorbell(doorbell, _TICK_SECONDS / (4 if self._unanswered else 1))
+
+    def _ending(self) -> Ending | None:
+        header = self.header
+        if header.state == State.ABANDONED or self._destination.failed:
+            return Ending(EndKind.LOST)
+        if self._watch.ended():
+            if header.ending == _EXITED:
+                return Ending(EndKind.EXIT, header.exit_status)
+            if header.ending == _EXECED:
+                return Ending(EndKind.EXEC)
+            status = self._watch.wait_status()
+            if status is not None and os.WIFEXITED(status):
+                return Ending(EndKind.EXIT, os.WEXITSTATUS(status))
+            return Ending(EndKind.SIGNAL, None if status is None else os.WTERMSIG(status))
+        if header.state != State.STOPPING:
+            return None
+        # The deadline is for an op that is stuck, not for one that is sending a large operand.
+        if self._stop_by is None or self._unanswered:
+            self._stop_by = time.monotonic() + self._options.wait + 1
+            return None
+        if self._channel.joined and header.unfinished_ops and time.monotonic() < self._stop_by:
+            return None
+        if header.ending == _EXECED:
+            return Ending(EndKind.EXEC)
+        return Ending(EndKind.DETACHED if header.attached else EndKind.LOST)
+
+    def _send_batch(self, *, however_small: bool) -> bool:
+        """Returns whether more is waiting."""
+        link = self._link = self._link or self._destination.connect()
+        joined = self._channel.joined
+        head = self.header.head if joined else 0
+        start = max(self._sent, self.header.start) if joined else 0
+        stop = self._channel.batch_end(start, head)
+        if stop or however_small:
+            stop = stop or head
+            self._update_info(joined)
+            # Taken after the head was read, so that they hold every kernel and stack that its rows name.
+            rows = wire.pack_rows(self._rows.popleft() for _ in range(len(self._rows)))
+            if rows or stop > start:
+                link.send(wire.Verb.ROWS, self._process, [rows, *self._channel.view(start, stop)])
+                self._unanswered.append(stop)
+                self._sent, self._sent_at = stop, time.monotonic()
+        self._take_replies(_REQUESTS_IN_FLIGHT - 1)
+        return stop is not None and stop < head
+
+    def _take_replies(self, allowed_in_flight: int) -> None:
+        while self._link and self._unanswered:
+            if len(self._unanswered) <= allowed_in_flight and not self._is_due(self._link):
+                return
+            self.file_size = self._link.receive()
+            if stored := self._unanswered.popleft():
+                self.header.value_limit = stored + self._destination.room_left(self.file_size)
+                self.header.tail = self.header.stored = stored
+            self._due = None
+
+    def _is_due(self, link: Link) -> bool:
+        """Whether a reply has come, or has been outstanding so long that it is to be waited for."""
+        self._due = self._due or time.monotonic() + 0.5
+        return link.has_reply() or time.monotonic() > self._due
+
+    def _update_info(self, joined: bool) -> None:
+        answers = self.answers
+        if joined:
+            self.launches = self.header.launches
+            answers.info.waited = bool(self.header.waited)
+            if self.header.split_graphs:
+                answers.note("graphs ran node by node")
+            if self.header.size_limited:
+                self._destination.warn(
+                    "the run has reached --max-size, so from here on it keeps only digests"
+                )
+        state = repr(answers.info)
+        if state != self._last_info:
+            self._last_info = state
+            self._rows.append((Table.PROCESSES, process_row(self._process, answers.info)))

@@ -1,0 +1,245 @@
+"""The ops of one run that have been read but not yet paired."""
+
+from collections import Counter, OrderedDict, deque
+from collections.abc import Hashable, Iterator
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from hiptrace.compare.align.places import Place, place_of
+from hiptrace.compare.align.sides import Side
+from hiptrace.model.ops import Op, Role, Site
+
+_PAGE_OPS = 128
+_PEEKED_OPS = 256
+_PEEKED_LANES = 64
+_TARGETS = 16
+
+Lane = tuple[int, int]  # A thread and a stream.
+
+
+class _FamilyLane(NamedTuple):
+    family: str
+    thread: int
+    stream: int
+
+
+class _Filling(NamedTuple):
+    """Of the copies and memsets that one lane makes into one allocation."""
+
+    allocation: int
+    thread: int
+    stream: int
+
+
+def family_of(site: Site) -> str:
+    """What an op does, whichever vendor's call asked for it."""
+    return site.kernel.name if site.kernel else site.kind.value
+
+
+def masked_args(op: Op) -> bytes:
+    """An op's arguments with its pointers cleared."""
+    args = bytearray(op.args or b"")
+    for operand in op.operands:
+        if operand.parent is None and operand.held_at is not None and 0 <= operand.held_at <= len(args) - 8:
+            args[operand.held_at : operand.held_at + 8] = bytes(8)
+    return bytes(args)
+
+
+class Entry:
+    """An op, with what pairing looks at."""
+
+    def __init__(self, op: Op) -> None:
+        self.op, self.family = op, family_of(op.site)
+        self.places = [place_of(operand) for operand in op.operands]
+        self.end_state = tuple([operand.after or operand.before for operand in op.operands])
+        self.taken = False
+        self.passed_over = 0
+
+    @cached_property
+    def scalars(self) -> Hashable:
+        return masked_args(self.op) if self.op.args else tuple(o.size for o in self.op.operands)
+
+    @property
+    def request(self) -> Hashable:
+        return self.family, self.scalars
+
+    @cached_property
+    def inputs(self) -> frozenset[bytes]:
+        return frozenset(o.before for o in self.op.operands if o.before and o.role != Role.DESTINATION)
+
+    @cached_property
+    def outputs(self) -> frozenset[bytes]:
+        return frozenset(o.after for o in self.op.operands if o.after and o.after != o.before)
+
+    @cached_property
+    def written(self) -> dict[Place, int]:
+        """The size of each operand that it wrote, or may have."""
+        return {
+            place: o.size
+            for place, o in zip(self.places, self.op.operands, strict=True)
+            if place and o.role != Role.SOURCE and (o.after != o.before or o.after is None)
+        }
+
+    @cached_property
+    def targets(self) -> dict[Place, int]:
+        """Of what it wrote, the highest in each allocation. In a pool, those below only seem written."""
+        highest = {place[0]: place for place in sorted(self.written)}
+        return {place: self.written[place] for place in islice(highest.values(), _TARGETS)}
+
+    @cached_property
+    def pooled(self) -> bool:
+        places = set(filter(None, self.places))
+        return len({allocation for allocation, _ in places}) < len(places)
+
+    @cached_property
+    def keys(self) -> set[Hashable]:
+        site = self.op.site
+        lane = _FamilyLane(self.family, site.thread, site.stream)
+        fillings = () if site.kernel else (_Filling(place[0], *lane[1:]) for place in self.written)
+        places = filter(None, self.places)
+        return {self.family, lane, self.request, self.end_state, self.inputs, *fillings, *places}
+
+
+class Pending:
+    def __init__(self, side: Side) -> None:
+        self._side, self._process = side, side.process
+        self._next = side.first_op  # The first op not yet read.
+        self._queue: deque[Entry] = deque()
+        self._unindexed: deque[Entry] = deque()
+        self._index: dict[Hashable, OrderedDict[int, Entry]] = {}
+        self._peeked: dict[int, Entry] = {}  # Read out of turn.
+        self._last_taken = 0
+        self.count = 0
+        self.failed: dict[str, Op] = {}  # The first of each family.
+        self.unpaired: Counter[str] = Counter()  # Ops that left without a partner of their family.
+
+    def head(self) -> Entry | None:
+        while True:
+            while self._queue and self._queue[0].taken:
+                self._queue.popleft()
+            if self._queue or not self._read_page():
+                return self._queue[0] if self._queue else None
+
+    def take(self, entry: Entry) -> None:
+        entry.taken = True
+        self.count -= 1
+        self._last_taken = max(self._last_taken, entry.op.number)
+        while self._unindexed and self._unindexed[0].taken:
+            self._unindexed.popleft()
+        for key in entry.keys if self._index else ():
+            if (found := self._index.get(key)) and found.pop(entry.op.number, None) and not found:
+                del self._index[key]
+
+    def resume_point(self) -> int | None:
+        """The number of the next op, if every op before it is taken and none after it."""
+        head = self.head() if self.count else None
+        number = head.op.number if head else self._next
+        return number if number > self._last_taken else None
+
+    def skip_to(self, number: int) -> None:
+        """Forgets the ops before `number`, which were paired in bulk."""
+        while (head := self.head() if self.count else None) and head.op.number < number:
+            self.take(head)
+        self._next = max(self._next, number)
+
+    def look_ahead(self, count: int) -> None:
+        while self.count < count and self._read_page():
+            pass
+        while self._unindexed:
+            if not (entry := self._unindexed.popleft()).taken:
+                for key in entry.keys:
+                    self._index.setdefault(key, OrderedDict())[entry.op.number] = entry
+
+    @property
+    def exhausted(self) -> bool:
+        return self._next > self._side.last_op
+
+    def peek_at_other_lanes(self) -> None:
+        """Reads the next ops of threads and streams that lag too far for `look_ahead` to reach."""
+        present = {key[1:] for key in self._index if type(key) is _FamilyLane}
+        for lane in [lane for lane in self.lanes if lane not in present][:_PEEKED_LANES]:
+            query = (
+                "SELECT number FROM ops WHERE process = ?1 AND number BETWEEN ?2 AND ?3 AND status IS 0"
+                " AND site IN (SELECT id FROM sites WHERE process = ?1 AND thread = ?4 AND stream = ?5"
+                f" AND kind IN ('launch', 'copy', 'memset')) ORDER BY number LIMIT {_PEEKED_OPS}"
+            )
+            start = max(self._next, self.lanes[lane])
+            rows = self._process.file.fetch(query, (self._process.id, start, self._side.last_op, *lane))
+            self.lanes[lane] = (rows[-1][0] if len(rows) == _PEEKED_OPS else self._side.last_op) + 1
+            for op in filter(None, (self._process.op(number) for (number,) in rows)):
+                self._peeked[op.number] = Entry(op)
+                self._unindexed.append(self._peeked[op.number])
+                self.count += 1
+        self.look_ahead(0)
+
+    def find(self, key: Hashable, limit: int) -> Iterator[Entry]:
+        """The first ops with this family, place or content."""
+        return islice(self._index.get(key, {}).values(), limit)
+
+    def first(self, limit: int) -> Iterator[Entry]:
+        return (entry for entry in islice(self._queue, limit) if not entry.taken)
+
+    def blockers(self, entry: Entry, limit: int) -> list[Entry]:
+        """The earlier ops that cannot be moved past `entry`."""
+        found = {}
+        for place in filter(None, entry.places):
+            for other in self.find(place, limit):
+                if other.op.number >= entry.op.number:
+                    break
+                if place in entry.written or place in other.written or other.places == entry.places:
+                    found[other.op.number] = other
+        site = entry.op.site
+        # A launch may read any slice above its pointer.
+        for allocation, offset in filter(None, entry.places) if site.kernel else ():
+            for other in self.find(_Filling(allocation, site.thread, site.stream), limit):
+                if other.op.number >= entry.op.number:
+                    break
+                if max(other.written)[1] > offset:
+                    found[other.op.number] = other
+        return [found[number] for number in sorted(found)]
+
+    def total(self, family: str) -> int:
+        return self._totals[0][family]
+
+    def unmatched(self, family: str) -> int:
+        """How many ops of a family this run has, but for those that left without a partner."""
+        return self.total(family) - self.unpaired[family]
+
+    @property
+    def lanes(self) -> dict[Lane, int]:
+        """For each thread and stream, the first op not yet peeked at."""
+        return self._totals[1]
+
+    @cached_property
+    def _totals(self) -> tuple[Counter[str], dict[Lane, int]]:
+        query = (
+            "SELECT site, count(*) FROM ops WHERE process = ? AND number BETWEEN ? AND ?"
+            " AND ifnull(status, 0) = 0 GROUP BY site"
+        )
+        families: Counter[str] = Counter()
+        lanes = {}
+        span = (self._process.id, self._side.first_op, self._side.last_op)
+        for site_id, count in self._process.file.fetch(query, span):
+            if (site := self._process.site(site_id)).kind.moves_data:
+                families[family_of(site)] += count
+                lanes[site.thread, site.stream] = 0
+        return families, lanes
+
+    def _read_page(self) -> bool:
+        if self.exhausted:
+            return False
+        query = "SELECT min(number) FROM ops WHERE process = ? AND number >= ?"  # A slice skips numbers.
+        first = self._process.file.fetch(query, (self._process.id, self._next))[0][0] or self._next
+        last = min(first + _PAGE_OPS - 1, self._side.last_op)
+        for op in self._process.ops(first, last):
+            if op.number in self._peeked:
+                self._queue.append(self._peeked.pop(op.number))
+            elif op.site.kind.moves_data and op.status:
+                self.failed.setdefault(family_of(op.site), op)
+            elif op.site.kind.moves_data:
+                self._queue.append(Entry(op))
+                self._unindexed.append(self._queue[-1])
+                self.count += 1
+        self._next = last + 1
+        return True

@@ -1,0 +1,151 @@
+"""What else differs between two ops, or two set-ups. None of it is a divergence by itself."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hiptrace.compare.align.backlog import masked_args
+from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.align.sides import Sides
+from hiptrace.compare.values.comparer import ValueComparer
+from hiptrace.compare.values.mismatch import number_pair
+from hiptrace.compare.values.tolerance import Tolerance
+from hiptrace.compare.values.words import USER_ADDRESSES, Word, differing_words
+from hiptrace.model.declarations import Scalar, scalars_of
+from hiptrace.model.elements import ElementType
+from hiptrace.model.ops import Op, OpKind, detail_of
+from hiptrace.model.signatures import parameter_types
+from hiptrace.store.reader import Process
+
+_ALIGNMENT = 256
+_WORDS_SHOWN = 3
+_LISTED = 8
+
+
+class Difference(NamedTuple):
+    text: str
+    certain: bool = True  # False if it may be just the padding in a struct.
+    integer: bool = False  # For a scalar.
+
+
+def row_differences(a: Op, b: Op) -> list[Difference]:
+    """How two copies or memsets of rows differ in shape."""
+    x, y = (detail_of(op) if op.detail and "width" in op.detail else {} for op in (a, b))
+    keys = [key for key in ("width", "height", "depth", "dst_pitch", "src_pitch") if key in x and key in y]
+    return [found for key in keys for found in _unequal(key.replace("_", " "), x[key], y[key])]
+
+
+def context_of(sides: Sides, a: Op, b: Op, pairs: list[Pair], *, padding: bool = True) -> list[Difference]:
+    """Without `padding`, only what is certain."""
+    x, y, found = a.site, b.site, []
+    if x.kernel and y.kernel:
+        if a.name != b.name:
+            found.append(Difference("another kernel"))
+        elif x.kernel.code_hash and y.kernel.code_hash and x.kernel.code_hash != y.kernel.code_hash:
+            found.append(Difference("code object differs"))
+        found += _unequal("grid", _shape(x.grid), _shape(y.grid))
+        found += _unequal("block", _shape(x.block), _shape(y.block))
+        found += _unequal("shared memory", f"{x.shared} bytes", f"{y.shared} bytes")
+        found += scalar_differences(a, b, padding=padding)
+    elif x.kind is OpKind.MEMSET and detail_of(a).get("element") == detail_of(b).get("element"):
+        found += _unequal("value", detail_of(a).get("value"), detail_of(b).get("value"))
+    found += row_differences(a, b)
+    for pair in pairs[:64]:
+        if pair.a.allocation is None or pair.b.allocation is None:
+            continue
+        path = pair.a.path
+        if pair.b.path != path and any(pair.changed):
+            found.append(Difference(f"A's {path} is B's {pair.b.path}"))
+        found += _unequal(f"{path} length", f"{pair.a.size:,} bytes", f"{pair.b.size:,} bytes")
+        found += _unequal(f"{path} alignment", _alignment(pair.a.offset), _alignment(pair.b.offset))
+        found += _unequal(f"{path} memory", sides[0].memory(pair.a), sides[1].memory(pair.b))
+    return sorted(found, key=lambda difference: not difference.certain)
+
+
+def scalar_differences(a: Op, b: Op, *, padding: bool = True) -> list[Difference]:
+    if a.name != b.name or masked_args(a) == masked_args(b):
+        return []
+    ours, theirs = ({s.path: s for s in scalars_of(op._replace(args=masked_args(op)))} for op in (a, b))
+    signed = parameter_types(a.name) is not None  # Then an argument without a type is a struct or an enum.
+    shared = [(x, theirs[path]) for path, x in ours.items() if path in theirs]
+    found = [difference for x, y in shared for difference in _in_scalar(x, y, signed, padding)]
+    lone = [
+        (ours.get(path) or theirs[path], "B" if path in ours else "A") for path in sorted({*ours} ^ {*theirs})
+    ]
+    found += [Difference(f"{scalar.path} points to known memory only in {run}") for scalar, run in lone]
+    return found
+
+
+def _in_scalar(x: Scalar, y: Scalar, signed: bool, padding: bool) -> list[Difference]:
+    if x.content == y.content or len(x.content) != len(y.content):
+        return []
+    label = x.name or x.path
+    if x.typed:
+        return _in_typed(label, x.typed.element, x.content, y.content)
+    if signed and len(x.content) == 1:  # An empty functor takes one byte of garbage.
+        return []
+    certain = len(x.content) <= (4 if signed else 8)
+    if not (certain or padding):
+        return []
+    words = list(differing_words(x.content, y.content))
+    shown = [word for word in words if word.plausible][:_WORDS_SHOWN] or words[:1]
+    return [
+        Difference(
+            f"{label}{f'+{word.offset}' * (not certain or word.offset > 0)} {_word_text(word, certain)}",
+            certain,
+            word.plausible and isinstance(word.a, int),
+        )
+        for word in shown
+    ]
+
+
+def _word_text(word: Word, certain: bool) -> str:
+    a, b = number_pair(word.a, word.b) if word.plausible else (f"{word.a:#x}", f"{word.b:#x}")
+    return f"{a} in A, {b} in B{' (or padding)' * (not certain)}"
+
+
+def _in_typed(label: str, element: ElementType, x: bytes, y: bytes) -> list[Difference]:
+    a, b = (np.frombuffer(content, np.uint8).copy() for content in (x, y))
+    words = [field for field in element.fields if field.scalar == np.uint64]
+    for at in (field.offset + 8 * lane for field in words for lane in range(field.lanes)):
+        # Pointers into the host's own memory.
+        if all(int.from_bytes(side[at : at + 8], "little") in USER_ADDRESSES for side in (x, y)):
+            b[at : at + 8] = a[at : at + 8]
+    comparer = ValueComparer(element, Tolerance(exact=True))
+    comparer.add(a, b, 0)
+    mismatch = comparer.finish()
+    if mismatch.first is None:
+        return []
+    _, field, ours, theirs = mismatch.first
+    texts = number_pair(ours, theirs)
+    text = f"{label}{'.' * bool(field)}{field} {texts[0]} in A, {texts[1]} in B"
+    return [Difference(text, True, mismatch.integers)]
+
+
+def environment_of(a: Process, b: Process) -> list[str]:
+    x, y = a.info, b.info
+    found = _unequal("platform", x.platform, y.platform) + _unequal(
+        "runtime", x.runtime_version, y.runtime_version
+    )
+    for ours, theirs in zip(x.devices[:1], y.devices[:1], strict=False):
+        found += _unequal(
+            "GPU", f"{ours.name} ({ours.architecture})", f"{theirs.name} ({theirs.architecture})"
+        )
+        found += _unequal("wave size", ours.wave_size, theirs.wave_size)
+    found += _unequal("fill of fresh memory", a.file.info.fill or "none", b.file.info.fill or "none")
+    names = sorted(name for name, _ in x.environment.items() ^ y.environment.items())
+    for name in list(dict.fromkeys(names))[:_LISTED]:
+        found += _unequal(name, x.environment.get(name, "unset"), y.environment.get(name, "unset"))
+    return [difference.text for difference in found]
+
+
+def _unequal(what: str, a: object, b: object) -> list[Difference]:
+    return [Difference(f"{what} {a} in A, {b} in B")] if a != b else []
+
+
+def _shape(sizes: tuple[int, int, int]) -> str:
+    return "x".join(map(str, sizes)).removesuffix("x1").removesuffix("x1")
+
+
+def _alignment(offset: int) -> int:
+    return min(offset & -offset or _ALIGNMENT, _ALIGNMENT)

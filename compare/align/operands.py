@@ -1,0 +1,177 @@
+"""Pairs the operands of two ops, and gives each byte of a pool to one of them."""
+
+from collections import Counter
+from dataclasses import dataclass
+from struct import Struct
+
+from hiptrace.compare.align.places import Places, place_of
+from hiptrace.compare.results import OperandResult
+from hiptrace.model.declarations import declaration_of, route_of
+from hiptrace.model.ops import Op, Operand, Role
+
+_LANES = Struct("<QQ")
+
+
+@dataclass(slots=True, eq=False)
+class Pair:
+    """One operand in both runs."""
+
+    ops: tuple[Op, Op]
+    a: Operand
+    b: Operand
+    reach: tuple[int, int]  # In each run, the bytes from the pointer that no other operand accounts for.
+    shadowed: bool = False  # Whether another operand accounts for all that is written here.
+    _const: bool | None = None
+    _result: OperandResult | None = None
+
+    @property
+    def size(self) -> int:
+        return min(self.reach)
+
+    @property
+    def const(self) -> bool:
+        if self._const is None:
+            self._const = declaration_of(self.ops[0], self.a).const
+        return self._const
+
+    @property
+    def changed(self) -> tuple[bool, bool]:
+        return self.a.after not in (None, self.a.before), self.b.after not in (None, self.b.before)
+
+    @property
+    def steady_gap(self) -> int | None:
+        """How far apart the digests lie, if the op left that as it was.
+
+        A digest is a sum over words, so then both runs made the same changes, whatever else differs.
+        """
+        a, b = self.a, self.b
+        if a.size != b.size or not (a.before and b.before and a.after and b.after):
+            return None
+        gap = _lanes_apart(a.before, b.before)
+        return gap[0] if gap == _lanes_apart(a.after, b.after) else None
+
+    @property
+    def result(self) -> OperandResult:
+        if self._result is None:
+            self._result = OperandResult(self.a, self.b, self.size)
+        return self._result
+
+    @property
+    def differs(self) -> bool:
+        return self._result is not None and (self._result.input_differs or self._result.output_differs)
+
+
+def _lanes_apart(x: bytes, y: bytes) -> tuple[int, int]:
+    ours, theirs = _LANES.unpack(x), _LANES.unpack(y)
+    return (ours[0] - theirs[0]) % 2**64, (ours[1] - theirs[1]) % 2**64
+
+
+def whole_pair(ops: tuple[Op, Op], a: Operand, b: Operand) -> Pair:
+    return Pair(ops, a, b, (a.size, b.size))
+
+
+def pair_operands(a: Op, b: Op, places: Places) -> tuple[list[Pair], list[list[Operand]]]:
+    """The pairs, and for each run the operands without a partner."""
+    matched = _by_route(a, b) if a.name == b.name else _by_data(a, b, places)
+    matched = _without_strays(matched)
+    pairs = [Pair((a, b), x, y, (x.size, y.size)) for x, y in matched]
+    in_a, in_b = {x.allocation for x, _ in matched}, {y.allocation for _, y in matched}
+    if len(in_a) < len(pairs) or len(in_b) < len(pairs):
+        pairs = _share_out(pairs)
+    # A stray word in padding may point into a real operand's memory, and then seems to be written.
+    lone = [[o for o in op.operands if o.allocation not in seen] for op, seen in ((a, in_a), (b, in_b))]
+    return pairs, lone
+
+
+def _without_strays(matched: list[tuple[Operand, Operand]]) -> list[tuple[Operand, Operand]]:
+    """A stray word leads to other places in the two runs, and may seem written where it lands in an output.
+
+    If another pair shows those very bytes to agree, it says nothing.
+    """
+    agreeing = [(x, y) for x, y in matched if x.after is not None and x.after == y.after]
+    if len(agreeing) == len(matched):
+        return matched
+
+    def explained(operand: Operand, run: int) -> bool:
+        return operand.after in (None, operand.before) or any(
+            cover.allocation == operand.allocation
+            and cover.offset <= operand.offset
+            and operand.offset + operand.size <= cover.offset + cover.size
+            for cover in (pair[run] for pair in agreeing)
+        )
+
+    def is_stray(x: Operand, y: Operand) -> bool:
+        written = x.after not in (None, x.before) or y.after not in (None, y.before)
+        return (
+            x.role == Role.REACHED and written and x.after != y.after and explained(x, 0) and explained(y, 1)
+        )
+
+    return [(x, y) for x, y in matched if not is_stray(x, y)]
+
+
+def _by_route(a: Op, b: Op) -> list[tuple[Operand, Operand]]:
+    if len(a.operands) == len(b.operands):
+        matched = list(zip(a.operands, b.operands, strict=True))
+        if all(x.held_at == y.held_at and x.parent == y.parent and x.path == y.path for x, y in matched):
+            return matched
+    theirs = {route_of(b, y): y for y in b.operands}
+    return [(x, theirs[route]) for x in a.operands if (route := route_of(a, x)) in theirs]
+
+
+def _by_data(a: Op, b: Op, places: Places) -> list[tuple[Operand, Operand]]:
+    """Another kernel may take its arguments in another order."""
+    uses = [Counter(operand.allocation for operand in op.operands) for op in (a, b)]
+
+    def evidence(x: Operand, y: Operand) -> tuple[bool, ...]:
+        known = places.agreement(place_of(x), place_of(y))
+        written = (x.before != x.after) == (y.before != y.after)
+        same_data = x.after is not None and x.after == y.after
+        likely = known > 0 or same_data or (known == 0 and written and x.size == y.size)
+        # In a pool, neither the length nor an earlier partner says much about a block that is written.
+        pooled = uses[0][x.allocation] > 1 or uses[1][y.allocation] > 1
+        possible = likely or (pooled and written and x.before != x.after)
+        shared = place_of(x) not in places.unshared[0] and place_of(y) not in places.unshared[1]
+        ranks = known > 0 and written, same_data, known > 0, shared, x.before == y.before, x.path == y.path
+        return possible, likely, *ranks
+
+    options = [(evidence(x, y), x, y) for x in a.operands[:256] for y in b.operands[:256]]
+    matched: dict[int, tuple[Operand, Operand]] = {}
+    taken = set()
+    for (possible, *_), x, y in sorted(options, key=lambda option: option[0], reverse=True):
+        if possible and x.position not in matched and y.position not in taken:
+            matched[x.position] = (x, y)
+            taken.add(y.position)
+    return [matched[position] for position in sorted(matched)]
+
+
+def _share_out(pairs: list[Pair]) -> list[Pair]:
+    """Changed bytes belong to the operand whose pointer lies nearest below them, unless it is const."""
+    kept: list[Pair] = []
+    seen: tuple[set[object], set[object]] = (set(), set())
+    for pair in sorted(pairs, key=lambda pair: (not all(pair.changed), pair.const)):
+        own = (place_of(pair.a), place_of(pair.b))
+        new = [place not in known for place, known in zip(own, seen, strict=True)]
+        if any(new):
+            kept.append(pair)
+            pair.shadowed = not any(
+                is_new and changed for is_new, changed in zip(new, pair.changed, strict=True)
+            )
+            seen[0].add(own[0])
+            seen[1].add(own[1])
+    for run in (0, 1):
+        ordered = sorted(((pair.b if run else pair.a, pair) for pair in kept), key=_by_place)
+        above = None
+        for operand, pair in reversed(ordered):
+            if above and above.allocation == operand.allocation and above.offset > operand.offset:
+                reach = min(pair.reach[run], above.offset - operand.offset)
+                pair.reach = (pair.reach[0], reach) if run else (reach, pair.reach[1])
+            above = above if pair.const else operand
+        below = None
+        for operand, pair in ordered:
+            pair.shadowed |= pair.const and below == operand.allocation
+            below = below if pair.const else operand.allocation
+    return sorted(kept, key=lambda pair: pair.a.position)
+
+
+def _by_place(item: tuple[Operand, Pair]) -> tuple[int, int]:
+    return item[0].allocation or 0, item[0].offset

@@ -1,0 +1,100 @@
+"""One process of one run, with all that a diff keeps about it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from hiptrace.compare.facts.concurrency import Contested, find_contested
+from hiptrace.compare.facts.history import History
+from hiptrace.compare.facts.pointer_tables import find_blind_launches
+from hiptrace.compare.facts.types import TypeResolver
+from hiptrace.compare.rules import Rules
+from hiptrace.model.elements import Array
+from hiptrace.model.ops import MemoryKind, Op, Operand
+from hiptrace.model.runs import EndKind
+from hiptrace.model.selectors import LaunchRange
+from hiptrace.store.reader import Process
+from hiptrace.store.snapshots import Snapshot, Snapshots
+
+
+class Side:
+    """Only the ops of the launches in `window` are compared."""
+
+    def __init__(self, label: str, process: Process, rules: Rules, window: LaunchRange | None = None) -> None:
+        self.label, self.process, self.window = label, process, window or LaunchRange()
+        self.snapshots = Snapshots(process.file)
+        self.history = History(process, self.snapshots)
+        self.types = TypeResolver(process, rules)
+
+    @cached_property
+    def first_op(self) -> int:
+        if self.window.first == 1:
+            return 1
+        number = self.process.op_of_launch(self.window.first - 1)
+        return number + (self.process.launch(self.window.first - 1) is not None)
+
+    @cached_property
+    def last_op(self) -> int:
+        last = self.process.last_op
+        return last if self.window.last is None else min(self.process.op_of_launch(self.window.last), last)
+
+    @cached_property
+    def _contested(self) -> Contested:
+        return find_contested(self.process, set(self.history.host_visible.tolist()))
+
+    def is_contested(self, op: Op, operand: Operand) -> bool:
+        """Whether another stream may have been writing its allocation while its digests were made."""
+        if op.number in self._contested.beside_host_functions and self.on_host(operand):
+            return True
+        return op.number in self._contested.by_allocation.get(operand.allocation or 0, ())
+
+    @cached_property
+    def _blind_launches(self) -> Array:
+        return find_blind_launches(self.process)
+
+    def are_blind(self, numbers: Array | int) -> Array:
+        """Which of these ops were given a table of pointers that was not followed."""
+        blind = self._blind_launches
+        return np.asarray(blind.searchsorted(numbers) != blind.searchsorted(numbers, "right"))
+
+    def is_blind(self, op: Op) -> bool:
+        return len(self._blind_launches) > 0 and bool(self.are_blind(op.number))
+
+    @property
+    def stops_early(self) -> bool:
+        """Whether the program may have gone on after the last op that is compared."""
+        windowed = self.window.last is not None and self.window.last <= self.process.launches
+        ending = self.process.info.ending
+        return windowed or not ending.whole or ending.kind is EndKind.DETACHED or self.starts_anywhere
+
+    @property
+    def starts_anywhere(self) -> bool:
+        return self.process.file.info.attached
+
+    def before(self, operand: Operand) -> Snapshot | None:
+        return self.snapshots.get(operand.before, operand.size)
+
+    def after(self, operand: Operand) -> Snapshot | None:
+        return self.snapshots.get(operand.after, operand.size)
+
+    def memory(self, operand: Operand) -> MemoryKind | None:
+        return None if operand.allocation is None else self.process.allocation(operand.allocation).kind
+
+    def on_host(self, operand: Operand) -> bool:
+        """Whether the host can read and write it without any op."""
+        kind = self.memory(operand)
+        return kind is None or kind.host_visible
+
+
+Sides = tuple[Side, Side]
+
+
+def windows_of(a: Process, b: Process) -> tuple[LaunchRange, LaunchRange]:
+    """The launches of each run that can be compared."""
+    x, y = (LaunchRange(p.file.info.first_launch, p.file.info.last_launch) for p in (a, b))
+    # Windows of one length at two places are meant to match, where one run has extra launches before it.
+    shifted = x.last and y.last and x.last - x.first == y.last - y.first and a.launches != b.launches
+    if shifted or a.file.info.attached or b.file.info.attached:
+        return x, y
+    both = LaunchRange(max(x.first, y.first), min(filter(None, (x.last, y.last)), default=None))
+    return both, both

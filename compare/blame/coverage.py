@@ -1,0 +1,168 @@
+"""Says how much a verdict rests on, and which evidence is missing."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from hiptrace.compare.blame.findings import Findings
+from hiptrace.compare.facts.history import History
+from hiptrace.compare.results import Coverage, OpResult
+from hiptrace.compare.rules import Rules
+from hiptrace.model.ops import Gap, Op, OpKind
+from hiptrace.model.runs import Capture
+from hiptrace.model.selectors import bare_name
+from hiptrace.store.reader import Process, Run
+from hiptrace.store.snapshots import Snapshots
+
+_HARMLESS = Gap.UNSELECTED | Gap.SIZE_LIMIT
+_NAMED = 3
+_INNOCENT = "stale bytes, addresses, other streams' work"
+
+
+def coverage_of(runs: tuple[Run, Run], found: Sequence[Findings], rules: Rules) -> Coverage:
+    levels = list(Capture)
+    capture = min((run.info.capture for run in runs), key=levels.index)
+    coverage = Coverage(
+        sum(findings.launches[0] for findings in found),
+        sum(findings.launches[1] for findings in found),
+        0 if capture is Capture.CALLS else sum(findings.compared for findings in found),
+        capture.value,
+        any(process.info.waited for run in runs for process in run.processes),
+        all(run.info.first_launch == 1 and not run.info.last_launch for run in runs),
+        sum(max(findings.extra[0], 0) for findings in found),
+        sum(max(findings.extra[1], 0) for findings in found),
+    )
+    coverage.gaps += _labelled(*([*run.problems, *_op_gaps(run)] for run in runs))
+    coverage.notes += _labelled(*(list(_notes(run)) for run in runs))
+    if coverage.compared == 0 and capture is not Capture.CALLS:
+        empty = [label for label, run in zip("AB", runs, strict=True) if run.launches == 0]
+        lack = "neither run has a launch" if len(empty) == 2 else f"{''.join(empty)} has no launch"
+        coverage.gaps.append(lack if empty else "no launch was captured in both runs")
+    for findings in found:
+        coverage.gaps += [*_guesses(findings), *doubts_of_digests(findings), *findings.gaps]
+        coverage.notes += [*findings.notes, *_remarks(findings)]
+        coverage.warnings += findings.warnings
+    coverage.warnings += _idle_rules(runs, rules)
+    return coverage
+
+
+def race_warning(runs: tuple[Run, Run]) -> str | None:
+    """A program that refills pinned memory too early is cured by a tracer that waits."""
+    for label, run in zip("BA", runs[::-1], strict=True):
+        for process in run.processes:
+            if process.info.waited and (op := History(process, Snapshots(process.file)).first_refill()):
+                advice = (
+                    "Record with --capture digests, which never waits"
+                    if run.info.capture is Capture.VALUES
+                    else "Digests wait only without the digest kernel; see `hiptrace doctor`"
+                )
+                return (
+                    f"waiting may hide a race: before {locate(op)} of {label}, the host rewrote memory"
+                    f" that the GPU had been given to read. {advice}"
+                )
+    return None
+
+
+def locate(op: Op) -> str:
+    if op.site.kind is OpKind.LAUNCH:
+        return f"launch {op.launch:,} ({bare_name(op.name)[:60] or op.name[:60]})"
+    return f"the {op.name} {f'after launch {op.launch:,}' if op.launch else 'before the first launch'}"
+
+
+def _labelled(a: list[str], b: list[str]) -> list[str]:
+    return [
+        f"{'B' if text not in a else 'A and B' if text in b else 'A'}: {text}"
+        for text in dict.fromkeys(a + b)
+    ]
+
+
+def _op_gaps(run: Run) -> Iterator[str]:
+    if run.info.capture is Capture.CALLS:
+        yield "only calls were captured, with no values or digests"
+    counts: dict[str, Counter[str]] = {}
+    for process in run.processes:
+        for site, gaps, ops in process.gaps:
+            name = bare_name(site.kernel.name)[:60] if site.kernel else site.call
+            for reason in (gaps & ~_HARMLESS).reasons:
+                counts.setdefault(reason, Counter())[name] += ops
+    for reason, names in counts.items():
+        listed = ", ".join(name for name, _ in names.most_common(_NAMED)) + ", ..." * (len(names) > _NAMED)
+        yield f"{names.total():,} op{'s' * (names.total() > 1)} ({listed}): {reason}"
+
+
+def _notes(run: Run) -> Iterator[str]:
+    for process in run.processes:
+        yield from process.info.notes
+        if limited := sum(count.ops for count in process.gaps if count.gaps & Gap.SIZE_LIMIT):
+            yield f"{limited:,} ops have digests only, past --max-size"
+        if process.info.ending.whole and process.info.ending.code:
+            yield f"{_who(process)} {process.info.ending}"
+    if run.info.kernel_patterns:
+        yield f"only the kernels {', '.join(run.info.kernel_patterns)} were captured"
+    if run.info.first_launch > 1 or run.info.last_launch:
+        yield f"only launches {run.info.first_launch}:{run.info.last_launch or ''} were captured"
+
+
+def _who(process: Process) -> str:
+    return "the program" if process.info.rank is None else f"rank {process.info.rank}"
+
+
+def _guesses(findings: Findings) -> Iterator[str]:
+    if result := findings.guessed:
+        typed = result.culprit and result.culprit.typed
+        guess = f" ({typed.element})" if typed else ""
+        yield f"{_at(result)} differs, and only a guessed type{guess} puts that within tolerance"
+
+
+def doubts_of_digests(findings: Findings) -> Iterator[str]:
+    """The gaps that values would close."""
+    if blind := findings.first_blind:
+        more = f" and {findings.blind_count - 1:,} more" * (findings.blind_count > 1)
+        yield f"{locate(blind.op)}{_rank(blind)}{more} took a table of pointers that only values can follow"
+    if (result := findings.unresolved) and not (findings.origins or findings.unproven):
+        yield f"{_at(result)} differs, but digests cannot tell that from {_INNOCENT} or noise"
+        if (copy := findings.unsure_copied) and copy is not result:
+            yield f"{locate(copy.op)} gave the host other data, which may be that difference"
+        elif mapped := findings.unsure_mapped:
+            yield f"the host can read what {locate(mapped.op)} wrote without any copy"
+        elif later := findings.outlasted:
+            yield f"it still differs at {locate(later.op)}, once the streams are done"
+
+
+def _remarks(findings: Findings) -> Iterator[str]:
+    if findings.unsure and not (findings.unresolved or findings.origins or findings.unproven):
+        cause = "stale bytes, addresses or timing"
+        yield f"{_at(findings.unsure)} differs, likely in {cause}; copies to the host agree"
+    if findings.stale_copied:
+        yield f"{locate(findings.stale_copied.op)} gave the host bytes that nothing had written"
+    if (result := findings.set_aside) and result not in findings.origins and not findings.origins:
+        yield f"{_at(result)} differs, but that reached no result: it may be a trial, or padding"
+    if (result := findings.other_context) and not (findings.origins or findings.growth):
+        texts = "; ".join(findings.other_context_texts[:_NAMED])
+        yield f"{locate(result.op)} is the first to differ in context: {texts}"
+    if path := findings.uncaptured_start:
+        yield f"{path} points into the middle of its block; a negative index from it would not be seen"
+    if findings.unmeasured:
+        yield f"{findings.unmeasured:,} victims were judged by their digests; --all measures every one"
+
+
+def _at(result: OpResult) -> str:
+    return f"{f'{result.culprit.path} of ' if result.culprit else ''}{locate(result.op)}{_rank(result)}"
+
+
+def _rank(result: OpResult) -> str:
+    return "" if result.pairing.rank is None else f" on rank {result.pairing.rank}"
+
+
+def _idle_rules(runs: tuple[Run, Run], rules: Rules) -> Iterator[str]:
+    idle = list(rules.rules)
+    query = (
+        "SELECT DISTINCT site, path FROM operands JOIN ops ON (ops.process, number) = (operands.process, op)"
+        " WHERE operands.process = ? AND op BETWEEN ? AND ?"
+    )
+    for process in (process for run in runs for process in run.processes):
+        for first in range(process.first_op, process.last_op + 1, 16384) if idle else ():
+            for site, path in process.file.fetch(query, (process.id, first, first + 16383)) if idle else ():
+                idle = [rule for rule in idle if not rule.matches(process.site(site), path)]
+    return (
+        f"{rule.origin} matches nothing in these runs; `hiptrace show` lists their kernels" for rule in idle
+    )

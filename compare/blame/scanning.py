@@ -1,0 +1,262 @@
+"""Reads and compares the values of paired operands, skipping every chunk that digests prove equal."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.align.places import Places
+from hiptrace.compare.align.sides import Side
+from hiptrace.compare.blame.marks import MarkedSides
+from hiptrace.compare.rules import Rules, Treatment
+from hiptrace.compare.values.comparer import BLOCK_BYTES, ValueComparer, any_in, unequal
+from hiptrace.compare.values.mismatch import Mismatch
+from hiptrace.compare.values.tolerance import Tolerance
+from hiptrace.model.declarations import Declaration, Typed, TypeSource
+from hiptrace.model.elements import Array, ElementType
+from hiptrace.model.guessing import SAMPLE_BYTES, guess_type
+from hiptrace.model.ops import Operand
+from hiptrace.model.spans import Span, blocks, common, merged
+from hiptrace.store.snapshots import Snapshot
+
+Both = tuple[Snapshot, Snapshot]
+# Given a block's start and both runs' bytes, says which bytes count.
+Selector = Callable[[int, Array, Array], Array]
+
+_UNSURE = (TypeSource.GUESS, TypeSource.TEMPLATE)
+_SPANS_PER_BLOCK = 64
+_REMEMBERED_GUESSES = 4096
+
+
+class Block(NamedTuple):
+    start: int
+    a: Array
+    b: Array  # With A's pointers in place of corresponding ones.
+    raw_b: Array
+
+
+class Scanner:
+    def __init__(self, sides: MarkedSides, places: Places, rules: Rules) -> None:
+        self.sides, self.places, self._rules = sides, places, rules
+        self._guesses: dict[tuple[int, int, int | None], Typed] = {}
+        self.on_block: Callable[[], None] = lambda: None
+
+    def before(self, pair: Pair) -> Both | None:
+        """None unless both runs kept the values."""
+        x = self.sides[0].before(pair.a)
+        y = x and self.sides[1].before(pair.b)
+        return (x, y) if x and y else None
+
+    def after(self, pair: Pair) -> Both | None:
+        x = self.sides[0].after(pair.a)
+        y = x and self.sides[1].after(pair.b)
+        return (x, y) if x and y else None
+
+    def treatment(self, pair: Pair) -> Treatment:
+        """A rule may name the kernel of either run."""
+        ours = self._rules.treatment(pair.ops[0], pair.a)
+        if ours.tolerance is self._rules.tolerance and not (ours.dtype or ours.ignore):
+            return self._rules.treatment(pair.ops[1], pair.b)
+        return ours
+
+    def declaration(self, pair: Pair) -> Declaration:
+        ours = self.sides[0].types.declaration(pair.ops[0], pair.a)
+        if ours.typed and ours.typed.source is not TypeSource.OTHER_OP:
+            return ours
+        theirs = self.sides[1].types.declaration(pair.ops[1], pair.b)
+        better = theirs.typed and not (ours.typed and theirs.typed.source is TypeSource.OTHER_OP)
+        return theirs if better else ours
+
+    def type_of(self, pair: Pair, both: Both, spans: list[Span], earlier: Both | None = None) -> Typed:
+        """A guess rests on the start of `spans`; if `earlier` is given, on what changed there since."""
+        if pair.result.typed:
+            return pair.result.typed
+        declaration = self.declaration(pair)
+        key = (pair.ops[0].site.id, pair.a.position, None if declaration.hints else pair.a.allocation)
+        typed = declaration.typed or self._guesses.get(key)
+        if typed is None:
+            typed = guess_type(_sample(both, spans[0], earlier), declaration.hints)
+            if len(self._guesses) > _REMEMBERED_GUESSES:
+                self._guesses.clear()
+            if earlier and (typed.source is TypeSource.TEMPLATE or not declaration.hints):
+                self._guesses[key] = typed
+        pair.result.typed = typed
+        return typed
+
+    def blocks(self, pair: Pair, both: Both, spans: list[Span], typed: Typed | None) -> Iterator[Block]:
+        """Whole elements; a last one that is cut short is filled up with zeros."""
+        unit = typed.element.size if typed else 8
+        pointers = typed is None or typed.source in _UNSURE or _has_words(typed.element)
+        for start, stop in blocks(spans, unit, BLOCK_BYTES, pair.size + unit - 1):
+            a, b = read(both[0], start, stop, pair.size), read(both[1], start, stop, pair.size)
+            same = self.places.without_pointers(a, b, pair.a.offset + start, pair.ops) if pointers else b
+            yield Block(start, a, same, b)
+            if stop - start > BLOCK_BYTES // 2:
+                self.on_block()
+
+    def differs(self, pair: Pair, both: Both, spans: list[Span]) -> bool:
+        spans = common(spans, both[0].unlike(both[1], 0, pair.size))
+        return any(
+            ((block.a != block.b) & mask_of(spans, block.start, len(block.a))).any()
+            for block in self.blocks(pair, both, spans, None)
+        )
+
+    def measure(
+        self,
+        pair: Pair,
+        both: Both,
+        spans: list[Span],
+        select: Selector | None = None,
+        *,
+        detailed: bool = True,
+    ) -> tuple[Mismatch, list[Span]] | None:
+        """Compares the spans, or the bytes in them that are selected. None if all of those agree."""
+        wanted = spans
+        spans = common(spans, both[0].unlike(both[1], 0, pair.size))
+        if not spans:
+            return None
+        typed = self.type_of(pair, both, spans)
+        size, found = typed.element.size, []
+        comparer = _comparer(typed, self.treatment(pair).tolerance, detailed)
+        for block in self.blocks(pair, both, spans, typed):
+            counted = mask_of(spans, block.start, len(block.a))
+            differing = counted & (block.a != block.b)
+            if select and differing.any():
+                counted &= select(block.start, block.a, block.raw_b)
+                differing &= counted
+            hit, different = any_in(differing, size), unequal(block.a, block.b, size)
+            if hit.any():
+                comparer.add(
+                    block.a, block.b, block.start // size, hit | (any_in(counted, size) & ~different)
+                )
+                found += _spans_of(hit, different, block.start, size)
+        comparer.extend(0, (wanted[-1][1] - 1) // size)
+        return (comparer.finish(), merged(found)) if found else None
+
+    def output(self, pair: Pair, tolerance: Tolerance, moved: list[Span], *, detailed: bool) -> list[Span]:
+        """Compares what either run wrote, into `pair.result`, and returns where that differs.
+
+        `moved` is where order already differed, which an order-free comparison must take in.
+        """
+        after, before, result = self.after(pair), self.before(pair), pair.result
+        assert after is not None
+        changed = [(0, pair.size)]
+        if before:
+            changed = merged(
+                [*before[0].unlike(after[0], 0, pair.size), *before[1].unlike(after[1], 0, pair.size), *moved]
+            )
+        spans = common(after[0].unlike(after[1], 0, pair.size), changed)
+        if not spans:
+            return []
+        typed = self.type_of(pair, after, spans, before)
+        element, size, found = typed.element, typed.element.size, []
+        comparer = _comparer(typed, tolerance, detailed)
+        result.only_a = result.only_b = 0
+        for start, a, b, raw_b in self.blocks(pair, after, spans, typed):
+            hit = different = unequal(a, b, size)
+            written = None
+            if before:
+                old_a, old_b = (read(side, start, start + len(a), pair.size) for side in before)
+                in_a, in_b = unequal(old_a, a, size), unequal(old_b, raw_b, size)
+                written = in_a | in_b
+                if moved:
+                    written |= any_in(mask_of(moved, start, len(a)), size)
+                elif before[0].digest != before[1].digest and _partly_writable(typed):
+                    b = _as_written(typed, a, b, (old_a != a) | (old_b != raw_b))
+                    hit = unequal(a, b, size)
+                hit = hit & written
+                result.only_a += int(np.count_nonzero(hit > in_b))
+                result.only_b += int(np.count_nonzero(hit > in_a))
+            comparer.add(a, b, start // size, written)
+            found += _spans_of(hit, different, start, size)
+        if not found:
+            return []
+        if changed[0][0] < spans[0][0] or changed[-1][1] > spans[-1][1]:
+            comparer.extend(changed[0][0] // element.size, (changed[-1][1] - 1) // element.size)
+        result.output = comparer.finish()
+        result.output_differs = result.output.different > 0
+        return merged(found)
+
+
+def changed_spans(side: Side, operand: Operand, start: int, stop: int) -> list[Span]:
+    """Roughly where one run's op wrote an operand."""
+    if operand.after is None or operand.after == operand.before or start >= stop:
+        return []
+    before, after = side.before(operand), side.after(operand)
+    if not (before and after):
+        return [(start, stop)]
+    found = []
+    for low, high in blocks(before.unlike(after, start, stop), 1, BLOCK_BYTES, stop):
+        changed = before.read(low, high) != after.read(low, high)
+        found += _spans_of(changed, changed, low, 1)
+    return merged(found)
+
+
+def read(snapshot: Snapshot, start: int, stop: int, limit: int) -> Array:
+    if stop <= limit:
+        return snapshot.read(start, stop)
+    return np.concatenate([snapshot.read(start, limit), np.zeros(stop - max(start, limit), np.uint8)])
+
+
+def mask_of(spans: list[Span], start: int, length: int) -> Array:
+    mask = np.zeros(length, bool)
+    for low, high in common(spans, [(start, start + length)]):
+        mask[low - start : high - start] = True
+    return mask
+
+
+def _comparer(typed: Typed, tolerance: Tolerance, detailed: bool) -> ValueComparer:
+    return ValueComparer(typed.element, tolerance, detailed=detailed, unsure=typed.source in _UNSURE)
+
+
+def _has_words(element: ElementType) -> bool:
+    return any(field.scalar.kind in "iu" and field.scalar.itemsize in (1, 8) for field in element.fields)
+
+
+def _partly_writable(typed: Typed) -> bool:
+    return typed.source in _UNSURE or typed.element.fields[0].scalar.itemsize < typed.element.size
+
+
+def _as_written(typed: Typed, a: Array, b: Array, changed: Array) -> Array:
+    """B's bytes, with A's in the parts of elements that neither run wrote."""
+    element = typed.element
+    if typed.source in _UNSURE:  # An element may really be several, so go by bytes.
+        return np.where(any_in(changed & (a != b), element.size).repeat(element.size), b, a)
+    rows = changed.reshape(-1, element.size)
+    for field in element.fields:
+        width = field.scalar.itemsize
+        columns = rows[:, field.offset : field.offset + field.size]
+        columns[:] = any_in(np.ascontiguousarray(columns).ravel(), width).repeat(width).reshape(len(rows), -1)
+    return np.where(changed, b, a)
+
+
+def _spans_of(hit: Array, different: Array, start: int, size: int) -> list[Span]:
+    """Spans that hold the `hit` elements, and if they can, no other that is `different`."""
+    flags = hit.tobytes()
+    first, last = flags.find(1), flags.rfind(1)
+    if first < 0:
+        return []
+    others = None if hit is different else different[first:last] > hit[first:last]
+    if others is not None and np.count_nonzero(others):
+        hits = hit[first : last + 1].nonzero()[0]
+        breaks = np.diff(np.searchsorted(others.nonzero()[0], hits)).nonzero()[0]
+        if len(breaks) < _SPANS_PER_BLOCK:
+            lows, highs = (first + hits[[0, *breaks + 1]]).tolist(), (first + hits[[*breaks, -1]]).tolist()
+            return [
+                (start + low * size, start + (high + 1) * size) for low, high in zip(lows, highs, strict=True)
+            ]
+    return [(start + first * size, start + (last + 1) * size)]
+
+
+def _sample(both: Both, span: Span, earlier: Both | None) -> Array:
+    start = span[0] - span[0] % 8
+    stop = min(start + BLOCK_BYTES, span[1] + -span[1] % 8, both[0].size, both[1].size)
+    content = both[0].read(start, stop)
+    if earlier:
+        run = 0 if (earlier[0].read(start, stop) != content).any() else 1
+        content = both[run].read(start, stop)
+        changed = (earlier[run].read(start, stop) != content).tobytes()
+        first, last = max(changed.find(1), 0), changed.rfind(1) + 1 or len(changed)
+        content = content[first - first % 8 : last + -last % 4]
+    return content[:SAMPLE_BYTES]

@@ -1,0 +1,103 @@
+"""Finds the ops that may have run while another wrote their memory, so their digests depend on timing."""
+
+import re
+from collections import defaultdict, deque
+from typing import NamedTuple
+
+from hiptrace.compare.facts.clocks import Clocks
+from hiptrace.model.elements import Array
+from hiptrace.model.ops import Op, OpKind, Role
+from hiptrace.model.runs import Capture
+from hiptrace.store.reader import Process
+
+_HOST_FUNCTION = re.compile("Callback|HostFunc|GraphLaunch")  # The calls of the syncs that run one.
+_IN_STREAMS = "sites.process = ? AND kind IN ('launch', 'copy', 'memset', 'sync')"
+_SEVERAL = "min(stream) != max(stream) OR min(thread) != max(thread) OR min(device) != max(device)"
+
+Access = tuple[int, int]  # An op's number, and when its call returned.
+
+
+class Contested(NamedTuple):
+    """Numbers of ops."""
+
+    by_allocation: dict[int, set[int]]
+    beside_host_functions: set[int]  # Those may write any memory that the host can.
+
+
+def find_contested(process: Process, host_visible: set[int]) -> Contested:
+    if (
+        process.digests_on_host
+        or process.file.info.capture is not Capture.DIGESTS
+        or not _may_overlap(process)
+    ):
+        return Contested({}, set())
+    users, mapped, clocks = {number: _Users() for number in _shared_allocations(process)}, _Users(), Clocks()
+    with process.file.checked():
+        for op in process.ops() if users or host_visible else ():
+            allocations = [operand.allocation for operand in op.operands]
+            reaches_mapped = not host_visible.isdisjoint(allocations)
+            # A copy within the device returns at once, whatever its name.
+            blocks = (
+                "Memcpy" in op.name and "Async" not in op.name and (reaches_mapped or None in allocations)
+            )
+            place = clocks.advance(op, blocks_host=op.site.kind is OpKind.COPY and blocks)
+            if place is None:
+                continue
+            calls_host = op.site.kind is OpKind.SYNC and bool(_HOST_FUNCTION.search(op.site.call))
+            if reaches_mapped or calls_host:
+                mapped.add(op, *place, clocks.host, writes=calls_host)
+            for allocation in users.keys() & allocations:
+                users[allocation].add(op, *place, clocks.host, writes=_may_write(op, allocation))
+    return Contested({number: found.contested for number, found in users.items()}, mapped.contested)
+
+
+def _may_write(op: Op, allocation: int) -> bool:
+    return any(
+        o.allocation == allocation and o.role != Role.SOURCE and (o.after is None or o.after != o.before)
+        for o in op.operands
+    )
+
+
+def _may_overlap(process: Process) -> bool:
+    query = f"SELECT {_SEVERAL} OR max(call LIKE '%GraphLaunch%') FROM sites WHERE {_IN_STREAMS}"
+    return bool(process.file.fetch(query, (process.id,))[0][0])
+
+
+def _shared_allocations(process: Process) -> list[int]:
+    query = (
+        "SELECT allocation FROM operands JOIN ops ON (ops.process, number) = (operands.process, op)"
+        " JOIN sites ON (sites.process, id) = (ops.process, site)"
+        f" WHERE {_IN_STREAMS} AND allocation IS NOT NULL GROUP BY allocation"
+        f" HAVING {_SEVERAL} OR max(detail LIKE '%\"branch\"%')"
+    )
+    return [row[0] for row in process.file.fetch(query, (process.id,))]
+
+
+class _Users:
+    """The ops that reach one allocation. A kernel's operand runs to its end, so offsets would say little."""
+
+    def __init__(self) -> None:
+        self.contested: set[int] = set()
+        self._last_writes: dict[int, Access] = {}
+        self._unchallenged: defaultdict[int, deque[Access]] = defaultdict(deque)
+
+    def add(self, op: Op, lane: int, finished: Array, known_to_host: Array, *, writes: bool) -> None:
+        def is_after(access: Access, last_finished: int) -> bool:
+            return access[0] > last_finished or access[1] > op.start  # Two threads can queue in one stream.
+
+        for other, write in list(self._last_writes.items()):
+            if is_after(write, finished[other]):
+                self.contested.add(op.number)
+            elif not is_after(write, known_to_host[other]):
+                del self._last_writes[other]
+        for other, accesses in list(self._unchallenged.items()) if writes else ():
+            while accesses and is_after(accesses[-1], finished[other]):
+                self.contested.add(accesses.pop()[0])
+            if not accesses or not is_after(accesses[-1], known_to_host[other]):
+                del self._unchallenged[other]
+        own, accesses = (op.number, op.start + op.duration), self._unchallenged[lane]
+        while accesses and not is_after(accesses[0], known_to_host[lane]):
+            accesses.popleft()
+        accesses.append(own)
+        if writes:
+            self._last_writes[lane] = own

@@ -1,0 +1,50 @@
+"""Walks an operand's bytes a block at a time, so that its size does not matter."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hiptrace.compare.values.comparer import unequal
+from hiptrace.model import spans
+from hiptrace.model.ops import Op, Operand
+from hiptrace.model.spans import Span
+from hiptrace.store.snapshots import Snapshot
+
+BLOCK_BYTES = 1 << 18
+
+
+class Change(NamedTuple):
+    before: Snapshot
+    after: Snapshot
+
+    def spans(self, stop: int, unit: int = 1) -> Iterator[Span]:
+        """Blocks of whole elements that cover every changed chunk. No others are read."""
+        return spans.blocks(self.before.unlike(self.after, 0, stop), unit, BLOCK_BYTES, stop)
+
+    def elements(self, start: int, stop: int, unit: int) -> tuple[int, int | None]:
+        """How many elements changed between these offsets, and the index of the first."""
+        count, first = 0, None
+        for low, high in self.spans(stop, unit):
+            if high > (low := max(low, start)):
+                changed = unequal(self.before.read(low, high), self.after.read(low, high), unit)
+                if first is None and changed.any():
+                    first = low // unit + int(changed.argmax())
+                count += int(np.count_nonzero(changed))
+        return count, first
+
+
+def blocks(size: int, unit: int = 1) -> Iterator[Span]:
+    return spans.blocks([(0, size)], unit, BLOCK_BYTES, size)
+
+
+def own_size(operand: Operand, others: list[Operand]) -> int:
+    """In a pool an operand runs over its neighbours. Its own bytes end where the next of these begins."""
+    pool = (other for other in others if other.allocation == operand.allocation is not None)
+    return min(
+        [operand.size, *(other.offset - operand.offset for other in pool if other.offset > operand.offset)]
+    )
+
+
+def changed_operands(op: Op) -> list[Operand]:
+    return [each for each in op.operands if each.before and each.after and each.before != each.after]

@@ -1,0 +1,252 @@
+"""Compares values under a tolerance, a block at a time."""
+
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from hiptrace.compare.values import patterns
+from hiptrace.compare.values.mismatch import Mismatch, Sample
+from hiptrace.compare.values.scalars import Distance, float_distance, integer_distance, scales_of
+from hiptrace.compare.values.tolerance import Tolerance
+from hiptrace.model.elements import Array, ElementType, Field, element_type, is_float, total_order
+from hiptrace.model.errors import HiptraceError
+
+BLOCK_BYTES = 1 << 18  # Small enough that the temporaries stay in cache.
+_PATTERN_ELEMENTS = 4096
+_PATTERN_BYTES = 1 << 20
+_SORTED_ELEMENTS = 1 << 21
+_SORTED_BYTES = 1 << 25
+
+
+def compare_arrays(a: Array, b: Array, tolerance: Tolerance | None = None) -> Mismatch:
+    """Two arrays of one dtype and size. Indices are flat."""
+    comparer, blocks = _prepare(a, b, tolerance, detailed=True)
+    for block in blocks:
+        comparer.add(*block)
+    return comparer.finish()
+
+
+def mismatched_indices(a: Array, b: Array, tolerance: Tolerance | None = None) -> Array:
+    """The flat indices beyond tolerance, position by position."""
+    comparer, blocks = _prepare(a, b, replace(tolerance or Tolerance(), unordered=False), detailed=False)
+    return np.concatenate([np.empty(0, np.intp), *(comparer.locate(*block) for block in blocks)])
+
+
+def _prepare(
+    a: Array, b: Array, tolerance: Tolerance | None, *, detailed: bool
+) -> tuple["ValueComparer", list[tuple[Array, Array, int]]]:
+    if a.dtype != b.dtype or a.size != b.size:
+        raise HiptraceError(f"cannot compare {a.dtype}[{a.size}] with {b.dtype}[{b.size}]")
+    element = element_type(a.dtype)
+    x, y = (np.ascontiguousarray(side).reshape(-1).view(np.uint8) for side in (a, b))
+    step = max(BLOCK_BYTES // element.size, 1) * element.size
+    blocks = [(x[at : at + step], y[at : at + step], at // element.size) for at in range(0, len(x), step)]
+    return ValueComparer(element, tolerance or Tolerance(), detailed=detailed), blocks
+
+
+class ValueComparer:
+    """Give it blocks in order, then call `finish`. Without `detailed`, it finds counts and `error` alone."""
+
+    def __init__(
+        self, element: ElementType, tolerance: Tolerance, *, detailed: bool = True, unsure: bool = False
+    ) -> None:
+        self._element, self._tolerance, self._detailed, self._unsure = element, tolerance, detailed, unsure
+        self._mismatch = Mismatch(element.name)
+        self._extent: tuple[int, int] | None = None
+        self._beyond: list[Array] = []
+        self._examples: tuple[Array, Array] | None = None
+        self._first_bit: Sample | None = None
+        # The elements that differ, kept to see whether they were only moved.
+        self._kept: list[tuple[Array, Array, Array]] | None = [] if detailed or tolerance.unordered else None
+        self._checksum = 0
+
+    def add(self, a: Array, b: Array, first_index: int, chosen: Array | None = None) -> None:
+        """`a` and `b` are the bytes of whole elements. `chosen` is a mask of those that count."""
+        self._add(a, b, first_index, chosen)
+
+    def locate(self, a: Array, b: Array, first_index: int, chosen: Array | None = None) -> Array:
+        """As `add`, and returns the indices beyond tolerance."""
+        found = self._add(a, b, first_index, chosen)
+        return np.empty(0, np.intp) if found is None else _indices(*found)
+
+    def extend(self, first: int, last: int) -> None:
+        """Elements as far out as these are known to agree, so a difference is not "the tail"."""
+        if self._extent:
+            self._extent = (min(self._extent[0], first), max(self._extent[1], last))
+
+    def finish(self) -> Mismatch:
+        mismatch = self._mismatch
+        mismatch.first = mismatch.first or self._first_bit
+        if mismatch.count and (self._detailed or self._tolerance.unordered):
+            with np.errstate(all="ignore"):
+                self._describe(mismatch)
+        return mismatch
+
+    def _add(
+        self, a: Array, b: Array, start: int, chosen: Array | None
+    ) -> tuple[Array, Array | None, int] | None:
+        size, mismatch = self._element.size, self._mismatch
+        count = len(a) // size
+        if self._tolerance.first is not None:
+            count = max(min(count, self._tolerance.first - start), 0)
+        x, y = a[: count * size].reshape(count, size), b[: count * size].reshape(count, size)
+        places = None
+        if chosen is not None and np.count_nonzero(chosen[:count]) < count:
+            places = chosen[:count].nonzero()[0]
+            x, y, count = x.take(places, axis=0), y.take(places, axis=0), len(places)
+        if count == 0:
+            return None
+        mismatch.compared += count
+        low, high = (0, count - 1) if places is None else (int(places[0]), int(places[-1]))
+        self._extent = (self._extent[0] if self._extent else start + low, start + high)
+        with np.errstate(all="ignore"):
+            fields = [self._add_field(field, x, y, places, start) for field in self._element.fields]
+        found = [masks for masks in fields if masks]
+        if not found:
+            return None
+        different, beyond = (reduce(np.logical_or, masks) for masks in zip(*found, strict=True))
+        mismatch.different += int(np.count_nonzero(different))
+        exceeding = int(np.count_nonzero(beyond))
+        if exceeding and self._detailed:
+            if mismatch.count < _PATTERN_ELEMENTS:
+                self._beyond.append(_indices(beyond, places, start)[:_PATTERN_ELEMENTS])
+            last = beyond.tobytes().rfind(1)
+            mismatch.last_index = start + (last if places is None else int(places[last]))
+        mismatch.count += exceeding
+        if self._kept is not None or self._tolerance.unordered:
+            self._keep(x, y, different, places, start)
+        return beyond, places, start
+
+    def _add_field(
+        self, field: Field, x: Array, y: Array, places: Array | None, start: int
+    ) -> tuple[Array, Array] | None:
+        """Masks of the elements in which this field differs at all, and beyond tolerance."""
+        width, mismatch = field.scalar.itemsize, self._mismatch
+        a, b = field.values_in(x).ravel(), field.values_in(y).ravel()
+        different = a.view(f"u{width}") != b.view(f"u{width}")
+        if not np.count_nonzero(different):
+            return None
+
+        def sample(at: int) -> Sample:
+            row, lane = divmod(at, field.lanes)
+            number = float if is_float(field.scalar) else int
+            index = start + (row if places is None else int(places[row]))
+            return Sample(index, self._element.lane_name(field, lane), number(a[at]), number(b[at]))
+
+        (beyond, worst, error, max_abs), rtol = self._measure(a, b, field.lanes)
+        if self._tolerance.exact:
+            beyond = different
+        if error > mismatch.error or (error == mismatch.error and max_abs > mismatch.max_abs):
+            mismatch.error, mismatch.rtol = error, rtol
+            mismatch.worst = sample(worst) if self._detailed else None
+        mismatch.max_abs = max(mismatch.max_abs, max_abs)
+        if self._detailed:
+            self._first_bit = _earlier(self._first_bit, sample(int(different.argmax())))
+            if beyond[at := int(beyond.argmax())]:
+                mismatch.first = _earlier(mismatch.first, sample(at))
+                if self._examples is None:
+                    self._examples = a[beyond][:_PATTERN_ELEMENTS], b[beyond][:_PATTERN_ELEMENTS]
+        if field.lanes == 1:
+            return different, beyond
+        return any_in(different, field.lanes), any_in(beyond, field.lanes)
+
+    def _measure(self, a: Array, b: Array, lanes: int) -> tuple[Distance, float]:
+        details = self._mismatch if self._detailed else None
+        if not is_float(a.dtype):
+            self._mismatch.integers = True
+            return integer_distance(a, b, details), 0
+        limit = self._tolerance.limits[a.dtype.type.__name__]
+        distance = float_distance(a, b, limit, scales_of(a, b, lanes), self._unsure, details)
+        if details and distance.error == np.inf:
+            details.nan_a += int(np.count_nonzero(np.isnan(a)))
+            details.nan_b += int(np.count_nonzero(np.isnan(b)))
+            details.inf_a += int(np.count_nonzero(np.isinf(a)))
+            details.inf_b += int(np.count_nonzero(np.isinf(b)))
+        return distance, 0 if self._tolerance.exact else limit.rtol
+
+    def _keep(self, x: Array, y: Array, different: Array, places: Array | None, start: int) -> None:
+        count, unordered = self._mismatch.different, self._tolerance.unordered
+        room = _SORTED_BYTES if unordered else _PATTERN_BYTES
+        if count > _SORTED_ELEMENTS or count * x.shape[1] > room:
+            # Too many to sort: sums that ignore order can still show the values equal bit for bit.
+            for a, b, _ in [*(self._kept or []), (x, y, different)] if unordered else []:
+                self._checksum += int(row_hashes(a).sum()) - int(row_hashes(b).sum())
+            self._kept = None
+        elif self._kept is not None:
+            rows = different.nonzero()[0]
+            self._kept.append(
+                (x.take(rows, axis=0), y.take(rows, axis=0), _indices(different, places, start))
+            )
+
+    def _describe(self, mismatch: Mismatch) -> None:
+        unordered, missing = self._tolerance.unordered, None
+        if self._kept:
+            a, b, indices = (np.concatenate(parts) for parts in zip(*self._kept, strict=True))
+            in_order = ValueComparer(self._element, replace(self._tolerance, unordered=False, first=None))
+            in_order._detailed, in_order._kept = False, None
+            in_order.add(self._sorted(a), self._sorted(b), 0)
+            result = in_order.finish()
+            mismatch.reordered = result.matches and len(a) > 1
+            if unordered:
+                mismatch.count, mismatch.error = result.count, result.error
+                mismatch.integers = result.integers
+            if not result.matches:
+                only_a, only_b = patterns.unmatched_rows(a, b)
+                if unordered or 4 * len(only_a) <= len(a):
+                    missing = patterns.describe_missing(self._element, a[only_a], b[only_b])
+                if unordered and len(only_a) <= result.count and len(only_a):
+                    mismatch.count = len(only_a)
+                    row = only_a[0]
+                    one = ValueComparer(self._element, Tolerance(exact=True))
+                    one.add(a[row], b[row], int(indices[row]))
+                    mismatch.first = one.finish().first
+        elif unordered and self._checksum % (1 << 64) == 0:
+            mismatch.reordered, mismatch.count, mismatch.error, mismatch.integers = True, 0, 0, False
+        if mismatch.reordered or missing:
+            mismatch.pattern = missing or patterns.REORDERED
+        elif self._beyond and self._extent and self._examples:
+            where = patterns.describe_places(mismatch, np.concatenate(self._beyond), *self._extent)
+            what = patterns.describe_values(*self._examples)
+            mismatch.pattern = "; ".join(filter(None, (where, what))) or None
+
+    def _sorted(self, rows: Array) -> Array:
+        keys: list[Array] = []
+        for field in sorted(self._element.fields, key=lambda field: is_float(field.scalar)):
+            keys.extend(total_order(field.values_in(rows)).T)
+        order = np.argsort(keys[0]) if len(keys) == 1 else np.lexsort(keys[::-1])
+        return rows.take(order, axis=0).ravel()
+
+
+def unequal(a: Array, b: Array, size: int) -> Array:
+    """Which elements of `size` bytes differ in any bit."""
+    width = min(size & -size, 8)
+    different: Array = a.view(f"u{width}") != b.view(f"u{width}")
+    return different if size == width else any_in(different, size // width)
+
+
+def any_in(mask: Array, size: int) -> Array:
+    """For each group of `size` flags, whether any is set."""
+    if size in (1, 2, 4, 8):
+        return np.asarray(mask.view(f"u{size}") != 0)
+    return np.asarray(mask.reshape(-1, size).any(axis=1))
+
+
+def _indices(mask: Array, places: Array | None, start: int) -> Array:
+    return start + (mask.nonzero()[0] if places is None else places[mask])
+
+
+def _earlier(known: Sample | None, found: Sample) -> Sample:
+    return known if known and known.index <= found.index else found
+
+
+def row_hashes(rows: Array) -> Array:
+    """Their sum is the same in any order."""
+    width = min(8, rows.shape[1] & -rows.shape[1])
+    mixed = np.zeros(len(rows), np.uint64)
+    for column in np.ascontiguousarray(rows).view(f"u{width}").T:
+        mixed += column
+        for factor in (0x7137449123EF65CD, 0xB5C0FBCFEC4D3B2F):
+            mixed ^= mixed >> np.uint64(29)
+            mixed *= np.uint64(factor)
+    return mixed ^ mixed >> np.uint64(32)

@@ -1,0 +1,65 @@
+"""Writes ops in the Trace Event format, which Perfetto opens."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, TextIO
+
+from hiptrace.model.ops import Gap, Op, OpKind
+from hiptrace.report.wording.names import short_names
+from hiptrace.store.reader import Process
+
+Event = dict[str, Any]
+
+
+def write_timeline(tracks: Iterable[tuple[int, Process, Iterable[Op]]], out: TextIO) -> int:
+    """Each track is a process's number, the process, and its ops. Returns the count of ops."""
+    written, separator = 0, "\n"
+    out.write('{"displayTimeUnit": "ns", "traceEvents": [')
+    for number, process, ops in tracks:
+        for event in _events(number, process, ops):
+            out.write(separator + json.dumps(event))
+            separator = ",\n"
+            written += event["ph"] == "X"
+    out.write("\n]}\n")
+    return written
+
+
+def _events(number: int, process: Process, ops: Iterable[Op]) -> Iterator[Event]:
+    # Pids repeat across hosts, and Perfetto keeps 0 for the kernel.
+    pid, info = number + 1, process.info
+    who = f"process {number}" if info.rank is None else f"rank {info.rank}"
+    yield _label("process_name", pid, 0, f"{who}: {' '.join(info.command)} (pid {info.pid})")
+    names = short_names(kernel.name for kernel in process.kernels.values())
+    tracks: dict[tuple[int, int, int], int] = {}
+    for op in ops:
+        site = op.site
+        # Calls from two threads may overlap on one stream, which one track cannot show.
+        place = (site.device, site.stream, site.thread)
+        if place not in tracks:
+            tracks[place] = len(tracks) + 1
+            title = f"stream {site.stream} (device {site.device}, thread {site.thread})"
+            yield _label("thread_name", pid, tracks[place], title)
+        yield {
+            "ph": "X",
+            "name": names.get(op.name, op.name),
+            "cat": site.kind.value,
+            "pid": pid,
+            "tid": tracks[place],
+            "ts": op.start / 1000,
+            "dur": op.duration / 1000,
+            "args": _arguments(op),
+        }
+
+
+def _label(kind: str, pid: int, tid: int, name: str) -> Event:
+    return {"ph": "M", "name": kind, "pid": pid, "tid": tid, "args": {"name": name}}
+
+
+def _arguments(op: Op) -> Event:
+    found: Event = {"op": op.number}
+    if op.site.kind is OpKind.LAUNCH:
+        found |= {"launch": op.launch, "grid": op.site.grid, "block": op.site.block}
+    elif op.operands:
+        found["bytes"] = op.operands[0].size
+    extras = {"status": op.status, "marker": op.marker, "gaps": Gap(op.gaps).reasons}
+    return found | {key: value for key, value in extras.items() if value}

@@ -1,0 +1,177 @@
+"""What a page says about one op: its arguments, its call, and who wrote its inputs."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
+
+from hiptrace.compare.facts.history import History
+from hiptrace.compare.facts.typed_process import TypedProcess
+from hiptrace.compare.rules import Rules
+from hiptrace.model.declarations import parameter_name
+from hiptrace.model.ops import Gap, Op, Operand, OpKind, Role, detail_of
+from hiptrace.report.html.page import shown
+from hiptrace.report.html.sequence import op_key
+from hiptrace.report.html.values import Region, row_width, single_view
+from hiptrace.report.json.op import memory_of, scalar_entries
+from hiptrace.report.json.values import Json
+from hiptrace.report.text.op import argument_order, scalar_text
+from hiptrace.report.wording.differences import numbered
+from hiptrace.report.wording.layout import clipped, size_text
+from hiptrace.report.wording.names import shorten
+from hiptrace.report.wording.stacks import stack_lines
+from hiptrace.store.reader import Process
+
+MOST_VIEWS = 4
+_MOST_ARGUMENTS = 64
+_MOST_WRITERS = 8
+_CHAIN_LENGTH = 5
+_SEARCHED_OPS = 20_000_000  # The search for a writer reads back through the run, so its total is capped.
+_UNCAPTURED = (
+    "SELECT 1 FROM operands WHERE process = ? AND op > ? AND op < ? AND allocation = ? AND after IS NULL"
+    f" AND role IN ({Role.REACHED:d}, {Role.DESTINATION:d}) LIMIT 1"
+)
+
+
+@dataclass
+class Annotation:
+    """What a verdict adds to an op. `views` reads values, so it is called only while there is room."""
+
+    notes: list[str] = field(default_factory=list)
+    remarks: Mapping[str, str] = field(default_factory=dict)  # By the path of an operand that differs.
+    suspicious: str | None = None  # The input whose history matters most.
+    views: Callable[[], Iterable[Json]] = tuple
+
+
+class Source(TypedProcess):
+    """One process of one run, which can also say who wrote an operand."""
+
+    def __init__(self, process: Process, rules: Rules) -> None:
+        super().__init__(process, rules)
+        self.op = lru_cache(maxsize=256)(process.op)
+        self.writer = lru_cache(maxsize=16384)(self._writer)
+        self._history = History(process, self.snapshots)
+        self._searched = 0
+
+    def _writer(self, number: int, operand: Operand) -> tuple[Op, bool] | str:
+        if operand.allocation is None:
+            return "the host"
+        if operand.outside:
+            return "an outside write, as by the host"
+        if self._searched > _SEARCHED_OPS:
+            return "not looked for"
+        found = self._history.last_writer(
+            operand.allocation, operand.offset, operand.offset + operand.size, number
+        )
+        self._searched += number - (found[0].number if found else 0)
+        since = found[0].number if found else 0
+        if self.process.file.fetch(_UNCAPTURED, (self.process.id, since, number, operand.allocation)):
+            return "unknown: an op that was not captured could write it"
+        older = self.process.allocation(operand.allocation).born is None
+        return found or ("older than the recording" if older else "nothing since it was allocated")
+
+
+class Describer:
+    def __init__(self, place: int, sources: Sequence[Source], differs: Callable[[int, int], bool]) -> None:
+        """`differs(side, number)` says whether an op has a difference of its own."""
+        self._place, self._sources, self._differs = place, sources, differs
+
+    def describe(self, numbers: Sequence[int], annotation: Annotation) -> Json:
+        ops = [source.op(number) for source, number in zip(self._sources, numbers, strict=True)]
+        side, op = [(side, op) for side, op in enumerate(ops) if op][-1]
+        pairs = list(zip(self._sources, ops, strict=True))
+        arguments = _side_by_side([_arguments(source, op) if op else None for source, op in pairs])
+        arguments.sort(key=lambda line: argument_order(line["label"]))
+        for line in arguments:
+            if remark := annotation.remarks.get(line["label"]):
+                line |= {"remark": shown(remark), "differs": True}
+        frames = self._sources[side].process.stack(op.site.stack)
+        return {
+            "notes": [shown(note) for note in annotation.notes[:20]],
+            "arguments": arguments,
+            "facts": _side_by_side([_facts(op) if op else None for source, op in pairs]),
+            "writers": [
+                self._chain(side, op, each, annotation) for each in islice(_inputs(op), _MOST_WRITERS)
+            ],
+            "stack": [shown(line) for line in stack_lines(frames)[:64]],
+        }
+
+    def _chain(self, side: int, op: Op, operand: Operand, annotation: Annotation) -> list[Json]:
+        """The operand's last writer. For the suspicious one, also that writer's, and so on back."""
+        source, chain = self._sources[side], list[Json]()
+        for _ in range(_CHAIN_LENGTH if operand.path == annotation.suspicious else 1):
+            found = source.writer(op.number, operand)
+            if isinstance(found, str):
+                return [*chain, {"path": shown(operand.path), "text": found}]
+            op, recycled = found
+            text = f"{numbered(op)}: {shorten(op.name, 72)}{' (for an earlier block)' * recycled}"
+            key = op_key(self._place, side, op.number)
+            chain.append({"path": shown(operand.path), "text": shown(text), "key": key})
+            inputs = list(islice(_inputs(op), _MOST_WRITERS))
+            if not inputs:
+                break
+            operand = max(inputs, key=lambda each: self._interest(side, op, each))
+        return chain
+
+    def _interest(self, side: int, op: Op, operand: Operand) -> tuple[bool, bool, int]:
+        found = self._sources[side].writer(op.number, operand)
+        number = 0 if isinstance(found, str) else found[0].number
+        return bool(number) and self._differs(side, number), operand.before == operand.after, number
+
+
+def own_views(source: Source, op: Op, focus: Mapping[str, int | None]) -> Iterator[Json]:
+    """One run's operands, after and before. `focus` has those to show first, with an element of each."""
+    for operand in sorted(op.operands, key=lambda operand: operand.path not in focus)[:MOST_VIEWS]:
+        digests = {"after": operand.after, "before": operand.before}
+        found = {name: source.snapshots.get(digest, operand.size) for name, digest in digests.items()}
+        sides = {name: snapshot for name, snapshot in found.items() if snapshot}
+        element, origin = source.types.type_of(op, operand)
+        if sides and operand.size >= element.size:
+            summary = f"{element}[{operand.size // element.size}], type from {origin}."
+            region = Region(
+                operand.path, summary, element, operand.size, focus.get(operand.path), row_width(op)
+            )
+            yield single_view(region, sides)
+
+
+def _inputs(op: Op) -> Iterator[Operand]:
+    return (operand for operand in op.operands if operand.role in (Role.REACHED, Role.SOURCE))
+
+
+def _side_by_side(sides: Sequence[Mapping[str, str] | None]) -> list[Json]:
+    """An op that one run lacks is shown from the other alone."""
+    present = [side for side in sides if side is not None]
+    labels = dict.fromkeys(label for side in present for label, text in side.items() if text)
+    return [
+        {"label": shown(label), "cells": [shown(side.get(label, "")) for side in present]} for label in labels
+    ]
+
+
+def _arguments(source: Source, op: Op) -> dict[str, str]:
+    found = {scalar["path"]: scalar_text(scalar) for scalar in scalar_entries(source, op)[:_MOST_ARGUMENTS]}
+    for operand in op.operands[:_MOST_ARGUMENTS]:
+        typed = source.types.declaration(op, operand).typed
+        shape = size_text(operand.size)
+        if typed:
+            shape = f"{clipped(typed.element.name, 60)}[{operand.size // typed.element.size}]"
+        written = ", written" * bool(operand.after and operand.before != operand.after)
+        name = f"{declared}: " if (declared := parameter_name(op, operand)) else ""
+        found[operand.path] = f"{name}{shape}, {memory_of(source.process, operand)}{written}"
+    if len(op.operands) > _MOST_ARGUMENTS:
+        found["more"] = f"{len(op.operands):,} operands in all"
+    return found
+
+
+def _facts(op: Op) -> dict[str, str]:
+    site, detail = op.site, detail_of(op)
+    facts = {"call": site.call, "stream": f"{site.stream} on device {site.device}"}
+    if site.kind is OpKind.LAUNCH:
+        grid, block = (" x ".join(map(str, shape)) for shape in (site.grid, site.block))
+        facts["shape"] = f"grid {grid}, block {block}, {size_text(site.shared)} shared"
+        facts["code object"] = (site.kernel.code_hash or "")[:16] if site.kernel else ""
+    return facts | {
+        "details": ", ".join(f"{key} {value}" for key, value in detail.items()),
+        "ranges": op.marker or "",
+        "status": "never returned" if op.status is None else str(op.status or ""),
+        "gaps": "; ".join(Gap(op.gaps).reasons),
+    }

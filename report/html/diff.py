@@ -1,0 +1,228 @@
+"""The page of `diff --html`."""
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from hiptrace.compare.diff import diff_runs
+from hiptrace.compare.results import DiffResult, OperandResult, OpResult, Pairing, Status, Stretch
+from hiptrace.compare.rules import Rules
+from hiptrace.model.runs import Capture
+from hiptrace.report.html.details import MOST_VIEWS, Annotation, Source, own_views
+from hiptrace.report.html.report import Track, write_report
+from hiptrace.report.html.samples import sampled_victim
+from hiptrace.report.html.sequence import CODES, OpIndex, OpSequence
+from hiptrace.report.html.values import Region, compared_view, row_width
+from hiptrace.report.json.values import Json
+from hiptrace.report.text.verdict import verdict_lines
+from hiptrace.report.wording.layout import counted
+from hiptrace.report.wording.names import shorten
+from hiptrace.store.reader import Run
+
+_KEPT_RESULTS, _SAMPLED = 1500, 1000
+
+
+class _Steps:
+    """A process's results as columns, since there may be millions."""
+
+    def __init__(self) -> None:
+        self.a, self.b, self.status, self.error = array("q"), array("q"), array("b"), array("d")
+        self.stretches: list[tuple[int, Stretch]] = []  # Each with the count of results before it.
+        self.kept: list[OpResult] = []
+        self.tolerances: Counter[float] = Counter()
+
+
+class DiffReport:
+    """Give `observe` to the diff, then its result to `write`."""
+
+    def __init__(self, a: Run, b: Run, rules: Rules) -> None:
+        self._runs, self._rules = (a, b), rules
+        self._steps: dict[Pairing, _Steps] = defaultdict(_Steps)
+        self._room = _KEPT_RESULTS
+
+    def observe(self, step: OpResult | Stretch) -> None:
+        steps = self._steps[step.pairing]
+        if isinstance(step, Stretch):
+            steps.stretches.append((len(steps.a), step))
+            return
+        steps.a.append(step.a.number if step.a else 0)
+        steps.b.append(step.b.number if step.b else 0)
+        steps.status.append(_code(step))
+        steps.error.append(step.error)
+        if step.rtol > 0:
+            steps.tolerances[step.rtol] += 1
+        if self._room and (step.status is not Status.SAME or step.operands):
+            steps.kept.append(step)
+            self._room -= 1
+
+    def write(self, path: Path, result: DiffResult) -> None:
+        growth = result.growth
+        grown = [growth.began, growth.exceeded, growth.first_integer] if growth else []
+        named = [op for op in (*result.origins, *grown, *result.suspects, result.first_bit_difference) if op]
+        first = named[0].pairing if named else None
+        named = [op for op in named if self._covers(op)]
+        pairings = sorted({*self._steps, *(op.pairing for op in named)}, key=lambda pairing: pairing.b)
+        tracks = [
+            self._track(place, pairing, [op for op in named if op.pairing == pairing])
+            for place, pairing in enumerate(pairings)
+        ]
+        lines = verdict_lines(result)
+        write_report(path, self._runs, tracks, lines, pairings.index(first) if first in pairings else 0)
+
+    def _covers(self, result: OpResult) -> bool:
+        """A hunt may name an op from an earlier window, of which these runs hold nothing."""
+        info = self._runs[result.b is not None].info
+        return result.op.window_launch >= info.first_launch
+
+    def _track(self, place: int, pairing: Pairing, named: Sequence[OpResult]) -> Track:
+        steps = self._steps[pairing]
+        processes = (self._runs[0].processes[pairing.a], self._runs[1].processes[pairing.b])
+        sources = [Source(process, self._rules) for process in processes]
+        sequence = _sequence(place, [OpIndex(process) for process in processes], steps)
+        track = Track(sequence, sources, tolerances=[rtol for rtol, _ in steps.tolerances.most_common(3)])
+        victims = np.flatnonzero(sequence.unmeasured)
+        # At random, since even steps would keep meeting the same kernel of a loop.
+        sample = np.sort(np.random.default_rng(0).permutation(victims)[: _SAMPLED // len(self._steps) + 1])
+        sequence.unmeasured[sample] = False
+        sampled = [sampled_victim(pairing, sources, numbers) for numbers in sequence.numbers[sample].tolist()]
+        for result in dict.fromkeys([*named, *steps.kept, *sampled]):
+            row = sequence.row_of(int(result.b is not None), result.op.number)
+            if row is not None and row not in track.annotations:
+                sequence.status[row] = _code(result)  # An extra op may have become an origin since.
+                sequence.error[row] = result.error
+                track.annotations[row] = _annotation(result, sources, self._rules)
+                if result in named:
+                    track.named.append(row)
+        if any(run.info.capture is not Capture.VALUES for run in self._runs):
+            sequence.error[np.isinf(sequence.error)] = np.nan  # Digests show no NaN, only an unknown size.
+        return track
+
+
+def write_diff_report(path: Path, runs: tuple[Path, Path], rules: Rules, result: DiffResult) -> None:
+    """For a verdict that also rests on other runs, as a hunt's does. All before their window agrees."""
+    with Run(runs[0]) as a, Run(runs[1]) as b:
+        report = DiffReport(a, b, rules)
+        diff_runs(a, b, rules, observe=report.observe, earlier_ops_agree=True, hurry=True)
+        report.write(path, result)
+
+
+def _code(result: OpResult) -> int:
+    return CODES["missing" if result.status is Status.EXTRA and result.b is None else result.status]
+
+
+def _sequence(place: int, indexes: Sequence[OpIndex], steps: _Steps) -> OpSequence:
+    """Single results, with the ops of each stretch put in between."""
+    positions, stretched, spoiled = [np.arange(0)], [np.zeros((0, 2), np.int64)], [np.zeros(0, bool)]
+    moving = [index.number[index.moves_data] for index in indexes]
+    for position, stretch in steps.stretches:
+        starts = (np.searchsorted(moving[0], stretch.first_a), np.searchsorted(moving[1], stretch.first_b))
+        stretched.append(
+            np.column_stack([ops[at : at + stretch.ops] for ops, at in zip(moving, starts, strict=True)])
+        )
+        positions.append(np.full(stretch.ops, position))
+        spoiled.append(np.isin(np.arange(stretch.ops), stretch.victims))
+    at, added, victims = (np.concatenate(parts) for parts in (positions, stretched, spoiled))
+    unseen = np.zeros(len(added), bool)
+    for side, index in enumerate(indexes):
+        unseen |= index.gaps[index.places(added[:, side])] != 0
+        unseen |= index.process.file.info.capture is Capture.CALLS
+    numbers = np.insert(np.column_stack([steps.a, steps.b]).astype(np.int64), at, added, axis=0)
+    codes = np.select([victims, unseen], [CODES["victim"], CODES["unknown"]], CODES["same"])
+    status = np.insert(np.array(steps.status, np.int8), at, codes)
+    error = np.insert(np.array(steps.error), at, np.where(victims, np.nan, 0))
+    sequence = OpSequence(place, indexes, numbers, status, error)
+    sequence.unmeasured = np.insert(np.zeros(len(steps.a), bool), at, victims)
+    return sequence
+
+
+def _annotation(result: OpResult, sources: Sequence[Source], rules: Rules) -> Annotation:
+    notes = list(result.notes)
+    if result.a is None or result.b is None:
+        notes.append(f"Only run {'B' if result.b else 'A'} has this op.")
+    if result.context:
+        notes.append(f"Context: {'; '.join(result.context)}.")
+    if result.victims:
+        notes.append(f"{counted(result.victims, 'later op')} inherited its difference.")
+    for operand in result.operands:
+        for writer in operand.writers if operand.stale_bytes or operand.only_a or operand.only_b else ():
+            where = f"op {writer.op.number}, {shorten(writer.op.name)}"
+            notes.append(f"In {writer.run}, those bytes of {operand.path} were last written by {where}.")
+    inputs = [operand for operand in result.operands if operand.input_differs or operand.stale_bytes]
+    suspicious = max(inputs, key=lambda operand: operand.input_error, default=None)
+    read = [
+        operand.path for operand in result.op.operands if operand.before and operand.before == operand.after
+    ]
+    return Annotation(
+        notes,
+        {_path(operand): _remark(operand) for operand in result.operands},
+        _path(suspicious) if suspicious else next(iter(read), None),
+        lambda: islice(_views(result, sources, rules), MOST_VIEWS),
+    )
+
+
+def _path(operand: OperandResult) -> str:
+    return operand.b.path if operand.b else operand.path
+
+
+def _remark(operand: OperandResult) -> str:
+    output = operand.output
+    parts = [
+        "differs before" * operand.input_differs,
+        f"{operand.stale_bytes:,} stale bytes differ" * bool(operand.stale_bytes),
+        "points to other data" * operand.displaced,
+    ]
+    if operand.output_differs:
+        after = (
+            "differs" if output is None else f"{output.count:,} beyond tolerance" if output.count else "noise"
+        )
+        parts.append(f"{after} after")
+    return "; ".join(filter(None, [*parts, operand.forgiven]))
+
+
+def _views(result: OpResult, sources: Sequence[Source], rules: Rules) -> Iterator[Json]:
+    """The outputs that differ, the culprit first, and then the inputs."""
+    if not (result.a and result.b):
+        yield from own_views(sources[result.a is None], result.op, dict.fromkeys(map(_path, result.operands)))
+        return
+    operands = sorted(result.operands, key=lambda operand: operand is not result.culprit)
+    wanted = [(each, "after") for each in operands if each.output_differs]
+    wanted += [(each, "before") for each in operands if each.input_differs or each.stale_bytes]
+    for operand, moment in wanted:
+        if not (operand.a and operand.b):
+            continue
+        sides = list(zip(sources, (operand.a, operand.b), strict=True))
+        before = [got for source, own in sides if (got := source.snapshots.get(own.before, own.size))]
+        after = [got for source, own in sides if (got := source.snapshots.get(own.after, own.size))]
+        pair, earlier = (after, before if len(before) == 2 else None) if moment == "after" else (before, None)
+        element, origin = operand.typed or sources[1].types.type_of(result.b, operand.b)
+        if len(pair) < 2 or operand.size < element.size:
+            continue
+        output = operand.output if moment == "after" else None
+        summary = (
+            f"{element}[{operand.size // element.size}], type from {origin}{_findings(operand, moment)}."
+        )
+        focus = output.first.index if output and output.first else None
+        region = Region(
+            f"{_path(operand)} {moment}", summary, element, operand.size, focus, row_width(result.b)
+        )
+        tolerance = rules.treatment(result.a, operand.a).tolerance
+        limit = None if tolerance.exact else tolerance.limits.get(element.fields[0].scalar.name)
+        rtol = output.rtol if output else limit.rtol if limit else 0
+        yield compared_view(region, pair, earlier, tolerance) | {"tolerance": rtol}
+
+
+def _findings(operand: OperandResult, moment: str) -> str:
+    output = operand.output
+    if moment == "before" or output is None:
+        return ""
+    parts = [
+        f"{output.different:,} differ{'s' * (output.different == 1)}, {output.count:,} beyond tolerance",
+        output.pattern,
+        f"{operand.only_a:,} written only in A" * bool(operand.only_a),
+        f"{operand.only_b:,} written only in B" * bool(operand.only_b),
+    ]
+    return ": " + "; ".join(filter(None, parts))

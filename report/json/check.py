@@ -1,0 +1,49 @@
+"""A check's result as JSON. docs/check.md lists the keys."""
+
+from hiptrace.compare.check.findings import CheckResult, Finding, Severity
+from hiptrace.model.ops import OpKind
+from hiptrace.report.json.values import Json
+
+_KINDS = {OpKind.LAUNCH: "kernel", OpKind.COPY: "copy", OpKind.MEMSET: "copy"}
+
+
+def check_document(result: CheckResult) -> Json:
+    return {
+        "schema": 1,
+        "verdict": result.verdict,
+        "first": _describe(result.first) if result.first else None,
+        **{f"{severity}s": [_describe(finding) for finding in result.of(severity)] for severity in Severity},
+        "coverage": {
+            "launches": result.launches,
+            "checked": result.checked,
+            "referenced": result.referenced,
+            "capture": result.capture,
+            "waited": result.waited,
+            "gaps": result.gaps,
+            "notes": result.notes,
+        },
+    }
+
+
+def _describe(finding: Finding) -> Json:
+    op, typed = finding.op, finding.typed
+    return {
+        "kind": _KINDS.get(op.site.kind, "call"),
+        "name": op.name,
+        "occurrence": op.occurrence,
+        # One run stands for both of a diff's, so that a script can read either verb's `first`.
+        "launch_a": op.launch,
+        "launch_b": op.launch,
+        "operand": finding.operand,
+        "dtype": typed and typed.element.name,
+        "first_index": finding.first_index,
+        "count": finding.count,
+        "check": finding.check.value,
+        "message": finding.message,
+        "error": finding.error,
+        "type_source": typed and typed.source.value,
+        "op": op.number,
+        "process": finding.process,
+        "repeats": finding.repeats,
+        "notes": finding.notes,
+    }

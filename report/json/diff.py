@@ -1,0 +1,117 @@
+"""A diff as JSON. docs/diff.md lists the keys."""
+
+import math
+from dataclasses import asdict
+
+from hiptrace.compare.results import DiffResult, OperandResult, OpResult, Writer
+from hiptrace.compare.values.mismatch import Mismatch, Sample
+from hiptrace.model.ops import detail_of
+from hiptrace.report.json.values import Json, json_number
+from hiptrace.report.wording.commands import next_commands
+from hiptrace.report.wording.stacks import call_site
+
+
+def diff_document(result: DiffResult) -> Json:
+    growth = result.growth
+    document = {
+        "schema": 1,
+        "verdict": result.verdict.value,
+        "first": _optional(result.first),
+        "origins": [describe_op(origin) for origin in result.origins],
+        "origin_count": result.origin_count,
+        "suspects": [describe_op(suspect) for suspect in result.suspects],
+        "first_bit_difference": _optional(result.first_bit_difference),
+        "growth": growth
+        and {
+            "began": describe_op(growth.began),
+            "exceeded": describe_op(growth.exceeded),
+            "first_integer": _optional(growth.first_integer),
+            "largest_error": json_number(growth.largest_error),
+        },
+        "comparison": result.comparison,
+        "environment": result.environment,
+        "coverage": asdict(result.coverage),
+        "next": next_commands(result),
+    }
+    return document | (
+        {"differing": [describe_op(op) for op in result.differing]} if result.lists_all else {}
+    )
+
+
+def describe_op(result: OpResult) -> Json:
+    op, culprit, detail = result.op, result.culprit, detail_of(result.op)
+    mismatch = culprit and culprit.output
+    return {
+        "kind": result.cause.value,
+        "name": op.name,
+        "occurrence": op.occurrence,
+        "launch_a": result.a and result.a.launch,
+        "launch_b": result.b and result.b.launch,
+        "operand": culprit and culprit.path,
+        "dtype": culprit and culprit.typed and culprit.typed.element.name,
+        "first_index": mismatch.first.index if mismatch and mismatch.first else None,
+        "count": mismatch and (mismatch.count or mismatch.different),
+        "status": result.status.value,
+        "name_a": result.a and result.a.name,
+        "op_a": result.a and result.a.number,
+        "op_b": result.b and result.b.number,
+        "process": result.process,
+        "rank": result.pairing.rank,
+        "stream": op.site.stream,
+        "graph": {key: detail.get(key) for key in ("graph", "replay", "node")} if "graph" in detail else None,
+        "source": call_site(result.stack),
+        "marker": op.marker,
+        "error": None if math.isnan(result.error) else json_number(result.error),
+        "input_error": json_number(result.input_error),
+        "victims": result.victims,
+        "operands": [_operand(operand) for operand in result.operands],
+        "context": result.context,
+        "notes": result.notes,
+    }
+
+
+def _optional(result: OpResult | None) -> Json | None:
+    return describe_op(result) if result else None
+
+
+def _operand(operand: OperandResult) -> Json:
+    return {
+        "operand": operand.path,
+        "dtype": operand.typed and operand.typed.element.name,
+        "type_source": operand.typed and operand.typed.source.value,
+        "memory": operand.memory and operand.memory.value,
+        "differs_before": operand.input_differs or operand.displaced,
+        "differs_after": operand.output_differs,
+        "forgiven": operand.forgiven,
+        "changed_only_in_a": operand.only_a,
+        "changed_only_in_b": operand.only_b,
+        "stale_bytes": 0 if operand.displaced else operand.stale_bytes,
+        "last_writers": [_writer(writer) for writer in operand.writers],
+        "values": operand.output and _values(operand.output),
+    }
+
+
+def _writer(writer: Writer) -> Json:
+    run, op, recycled = writer
+    return {"run": run, "name": op.name, "launch": op.launch, "op": op.number, "recycled": recycled}
+
+
+def _values(mismatch: Mismatch) -> Json:
+    counts = ("count", "different", "nan_a", "nan_b", "inf_a", "inf_b", "max_ulp", "pattern")
+    return {name: getattr(mismatch, name) for name in counts} | {
+        "max_abs": json_number(mismatch.max_abs),
+        "max_rel": json_number(mismatch.max_rel),
+        "first": _sample(mismatch.first),
+        "worst": _sample(mismatch.worst),
+    }
+
+
+def _sample(sample: Sample | None) -> Json | None:
+    if sample is None:
+        return None
+    return {
+        "index": sample.index,
+        "field": sample.field or None,
+        "a": json_number(sample.a),
+        "b": json_number(sample.b),
+    }

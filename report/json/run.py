@@ -1,0 +1,124 @@
+"""What a run holds, as `show --json` and `ls --json` give it."""
+
+import contextlib
+import re
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+
+from hiptrace.model.errors import HiptraceError
+from hiptrace.model.ops import OpKind
+from hiptrace.model.paths import SUFFIX, rank_files
+from hiptrace.model.selectors import LaunchRange
+from hiptrace.report.json.values import Json
+from hiptrace.store.reader import Process, Run
+
+
+def list_runs(folder: Path) -> list[Json]:
+    """A run that cannot be read is listed with its `error`."""
+    try:
+        paths = [folder] if folder.is_file() else sorted(filter(_may_be_run, folder.iterdir()))
+    except OSError as error:
+        raise HiptraceError(f"cannot list {folder}: {error.strerror}", "check the path") from None
+    if paths and folder.is_dir() and all(re.fullmatch(rf"rank[0-9]+{SUFFIX}", path.name) for path in paths):
+        paths = [folder]  # Alone, each rank would look incomplete.
+    entries = []
+    for path in paths:
+        try:
+            with Run(path) as run:
+                entries.append((run.info.started, listing(run)))
+        except HiptraceError as error:
+            entries.append((0, {"path": str(path), "error": str(error)}))
+    return [entry for _, entry in sorted(entries, key=lambda dated: dated[0])]
+
+
+def _may_be_run(path: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return path.name.endswith(SUFFIX) or bool(rank_files(path))
+    return False
+
+
+def listing(run: Run) -> Json:
+    """The facts that need no pass over the ops."""
+    info = run.info
+    endings = [file.info.ending for file in run.files]
+    return {
+        "path": str(run.path),
+        "command": info.command,
+        "started": _date(info.started),
+        "capture": info.capture.value,
+        "launches": sum(map(_stored_launches, run.processes)),
+        "bytes": sum(file.path.stat().st_size for file in run.files),
+        "ending": str(max(endings, key=lambda ending: (not ending.whole, bool(ending.code)))),
+        "complete": run.complete,
+    }
+
+
+def summary(run: Run, chosen: dict[int, Process]) -> Json:
+    info, processes = run.info, chosen.values()
+    kinds: Counter[str] = Counter()
+    kernels: Counter[str] = Counter()
+    gaps: Counter[str] = Counter()
+    for process in processes:
+        for site, count in process.site_counts():
+            kinds[site.kind.value] += count
+            if site.kind is OpKind.LAUNCH:
+                kernels[site.kernel.name if site.kernel else site.call] += count
+        for site, flags, count in process.gaps:
+            for reason in flags.reasons:
+                gaps[f"{site.call}: {reason}" if site.kind is OpKind.CALL else reason] += count
+    window = LaunchRange(info.first_launch, info.last_launch)
+    return {
+        "schema": 1,
+        **listing(run),
+        "launches": kernels.total(),
+        "attached": info.attached,
+        "selection": {
+            "launches": None if window == LaunchRange() else str(window),
+            "kernels": info.kernel_patterns,
+        },
+        "fill": info.fill,
+        "problems": run.problems,
+        "gaps": dict(gaps),
+        "notes": list(dict.fromkeys(note for process in processes for note in process.info.notes)),
+        "waited": any(process.info.waited for process in processes),
+        "outside_writes": sum(_count(process, "operands", "outside IS NOT NULL") for process in processes),
+        "failed_calls": sum(_count(process, "ops", "status != 0") for process in processes),
+        "op_counts": {kind.value: kinds[kind] for kind in OpKind if kinds[kind]},
+        "kernels": [{"name": name, "launches": count} for name, count in kernels.most_common()],
+        "processes": [_process(number, process) for number, process in chosen.items()],
+    }
+
+
+def _process(number: int, process: Process) -> Json:
+    info = process.info
+    return {
+        "process": number,
+        "pid": info.pid,
+        "rank": info.rank,
+        "host": info.host,
+        "command": info.command,
+        "platform": info.platform,
+        "runtime_version": info.runtime_version,
+        "devices": [device._asdict() for device in info.devices],
+        "environment": info.environment,
+        "launches": _stored_launches(process),
+        "ending": str(info.ending),
+    }
+
+
+def _stored_launches(process: Process) -> int:
+    """A slice lacks its first launches, though the rest keep their numbers."""
+    first = next(process.ops(), None)
+    return process.launches - first.window_launch + 1 if first else 0
+
+
+def _count(process: Process, table: str, condition: str) -> int:
+    query = f"SELECT count(*) FROM {table} WHERE process = ? AND {condition}"
+    return int(process.file.fetch(query, (process.id,))[0][0])
+
+
+def _date(unix_time: float) -> str | None:
+    with contextlib.suppress(ValueError, OverflowError, OSError, TypeError):
+        return datetime.fromtimestamp(unix_time).astimezone().isoformat(timespec="seconds")
+    return None

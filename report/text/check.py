@@ -1,0 +1,79 @@
+"""A check's result, on one screen."""
+
+import shlex
+
+from hiptrace.compare.check.findings import Check, CheckResult, Finding, Severity
+from hiptrace.model.declarations import TypeSource
+from hiptrace.report.wording.differences import numbered, turn
+from hiptrace.report.wording.layout import Rows, counted, first_rows, labelled
+from hiptrace.report.wording.names import shorten
+from hiptrace.report.wording.printable import printable
+from hiptrace.report.wording.stacks import call_site
+
+_SHOWN = 5  # Of each list, so that the verdict fits one screen.
+
+
+def check_lines(result: CheckResult) -> list[str]:
+    return [printable(_headline(result)), *labelled(_rows(result))]
+
+
+def _headline(result: CheckResult) -> str:
+    if first := result.first:
+        return f"FAILED at {_where(result, first)}"
+    if result.verdict == "inconclusive":
+        reason = "a reference could not be used" if result.of(Severity.ERROR) else "evidence is missing"
+        return f"INCONCLUSIVE: no failure found, but {reason}"
+    warnings = len(result.of(Severity.WARNING))
+    return (
+        f"PASSED: {counted(result.checked, 'launch', 'launches')} checked"
+        + f", {counted(warnings, 'warning')}" * bool(warnings)
+    )
+
+
+def _rows(result: CheckResult) -> Rows:
+    failures = result.of(Severity.FAILURE)
+    for first in failures[:1]:
+        yield first.check.value, _what(first)
+        yield from ((first.check.value, note) for note in first.notes)
+        yield "where", call_site(first.stack) or ""
+    groups = {
+        "also": failures[1:],
+        "error": result.of(Severity.ERROR),
+        "warning": result.of(Severity.WARNING),
+    }
+    for label, findings in groups.items():
+        yield from first_rows(label, [f"{_where(result, each)}: {_what(each)}" for each in findings], _SHOWN)
+    yield from first_rows("missing", result.gaps, _SHOWN)
+    yield from first_rows("note", result.notes, _SHOWN)
+    referenced = f", {result.referenced:,} against references" * bool(result.referenced)
+    waited = "waited after each launch" if result.waited else "did not wait"
+    yield "covered", f"{result.checked:,}/{result.launches:,} launches{referenced}; tracing {waited}"
+    yield "next", _next_command(result)
+
+
+def _where(result: CheckResult, finding: Finding) -> str:
+    op = finding.op
+    process = f" in process {finding.process}" * (result.processes > 1)
+    return f"{numbered(op)}{process}: {shorten(op.name)}{turn(op)}"
+
+
+def _what(finding: Finding) -> str:
+    typed, subject = finding.typed, finding.operand or ""
+    if typed and finding.check not in (Check.COPY, Check.MEMSET):
+        subject += (
+            f" ({typed.element}, {'guessed' if typed.source is TypeSource.GUESS else f'from {typed.source}'})"
+        )
+    repeats = f"; likewise {counted(finding.repeats, 'later op')}" * bool(finding.repeats)
+    return f"{subject}{': ' * bool(subject)}{finding.message}{repeats}"
+
+
+def _next_command(result: CheckResult) -> str:
+    run = shlex.quote(result.run)
+    finding = result.first or next(iter(result.findings), None)
+    if result.first is None and result.capture != "values":
+        return f"hiptrace record --capture values -- {shlex.join(result.command)}"
+    if finding is None:
+        return f"hiptrace show {run}"
+    op = finding.op
+    process = f" --process {finding.process}" * (result.processes > 1)
+    return f"hiptrace show {run} {op.launch if op.occurrence else f'--op {op.number}'}{process}"

@@ -1,0 +1,146 @@
+"""One op or a list of ops as `show` prints them, made from the data of its --json."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from hiptrace.model.ops import Frame
+from hiptrace.report.json.values import Json
+from hiptrace.report.wording.layout import clipped, counted, labelled, size_text
+from hiptrace.report.wording.names import shorten
+from hiptrace.report.wording.printable import printable
+from hiptrace.report.wording.stacks import stack_lines
+
+_LISTED_FIELDS = 8
+
+
+def op_list_lines(ops: Iterable[Json], names: Mapping[str, str], *, processes: bool) -> Iterator[str]:
+    """The columns are fixed, so that a long list starts at once."""
+    yield f"{'PROCESS ' * processes}{'OP':>8} {'LAUNCH':>8} {'STREAM':>6}  WHAT"
+    for op in ops:
+        process = f"{op['process']:>7} " if processes else ""
+        what = "  ".join(filter(None, [names.get(op["name"], op["name"]), *_remarks(op)]))
+        yield f"{process}{op['op']:>8} {op.get('launch', ''):>8} {op['stream']:>6}  {printable(what)}"
+
+
+def op_lines(op: Json) -> Iterator[str]:
+    launch = op["kind"] == "launch"
+    title = f"launch {op['launch']} (op {op['op']})" if launch else f"op {op['op']}"
+    short = shorten(op["name"], 90)
+    yield printable(f"{title}: {short}")
+    place = f"stream {op['stream']}, device {op['device']}, thread {op['thread']}"
+    rows = [
+        ("name", "" if op["name"].endswith(short) else op["name"]),
+        ("call", f"{op.get('call', op['kind'])} on {place}, at {op['start_ns'] / 1e9:.6f} s"),
+        ("shape", f"{_shape(op)}, {size_text(op['shared'])} shared" if launch else _movement(op)),
+        ("kernel", _kernel(op) if launch else ""),
+        ("graph", _graph(op["detail"])),
+        ("ranges", op["marker"] or ""),
+        ("status", _status(op)),
+        *(("gaps", reason) for reason in op["gaps"]),
+    ]
+    arguments = [(scalar["path"], [scalar_text(scalar)]) for scalar in op["scalars"]]
+    arguments += [(operand["path"], list(_operand(operand))) for operand in op["operands"]]
+    arguments.sort(key=lambda argument: argument_order(argument[0]))
+    rows += [(path, line) for path, lines in arguments for line in lines]
+    rows += [("stack", line) for line in stack_lines([Frame(**fields) for fields in op["stack"]])]
+    yield from labelled(rows)
+
+
+def argument_order(path: str) -> int:
+    found = re.match(r"arg([0-9]{1,9})", path)
+    return int(found[1]) if found else 1 << 30
+
+
+def scalar_text(scalar: Json) -> str:
+    name = f"{scalar['name']}: " if scalar["name"] else ""
+    if scalar["dtype"]:
+        return f"{name}{clipped(scalar['dtype'], 60)} = {clipped(_value(scalar['value'], 17), 400)}"
+    words = re.findall(".{1,8}", scalar["value"][:256])
+    for at in scalar["pointers_at"]:
+        if at % 4 == 0 and at // 4 + 2 <= len(words):
+            words[at // 4 : at // 4 + 2] = "(pointer)", ""
+    return f"{name}{counted(scalar['bytes'], 'byte')} = {clipped(' '.join(filter(None, words)), 72)}"
+
+
+def _remarks(op: Json) -> Iterator[str]:
+    if op["kind"] == "launch":
+        yield _shape(op)
+        if changed := op["changed"]:
+            yield f"wrote {', '.join(changed[:4])}{', ...' * (len(changed) > 4)}"
+    else:
+        yield _movement(op)
+    if op["outside_writes"]:
+        yield f"[outside write to {', '.join(op['outside_writes'][:4])}]"
+    yield from (
+        f"[{text}]" for text in (_graph(op["detail"]), op["marker"], _status(op), *op["gaps"]) if text
+    )
+
+
+def _shape(op: Json) -> str:
+    grid, block = (re.sub("(x1)+$", "", "x".join(map(str, op[key]))) for key in ("grid", "block"))
+    return f"grid {grid}, block {block}"
+
+
+def _kernel(op: Json) -> str:
+    code = f"; code object {op['code_hash'][:16]}" if op["code_hash"] else ""
+    return f"occurrence {op['occurrence']:,}{code}"
+
+
+def _movement(op: Json) -> str:
+    memory, detail = op["memory"], op["detail"]
+    places = " to ".join(memory[path] for path in ("src", "dst", "memory") if path in memory)
+    extras = [f"{key} {detail[key]}" for key in ("value", "height", "event") if key in detail]
+    size = size_text(detail["size"]) if isinstance(detail.get("size"), int) else ""
+    return ", ".join(filter(None, [size, places, *extras]))
+
+
+def _graph(detail: Json) -> str:
+    return ", ".join(f"{key} {detail[key]}" for key in ("graph", "replay", "node") if key in detail)
+
+
+def _status(op: Json) -> str:
+    if op["status"] is None:
+        return "never returned"
+    return f"failed: {op['detail'].get('error', 'error')} ({op['status']})" if op["status"] else ""
+
+
+def _operand(operand: Json) -> Iterator[str]:
+    place = f"{size_text(operand['bytes'])} of {operand['memory']} memory"
+    if operand["allocation"] is not None:
+        offset = f"+{operand['offset']}" if operand["offset"] else ""
+        place += f", allocation {operand['allocation']}{offset}"
+    if "dtype" not in operand:
+        yield place
+        return
+    name = f"{operand['name']}: " if operand["name"] else ""
+    source = "guessed" if operand["type_source"] == "guess" else f"from {operand['type_source']}"
+    yield f"{name}{clipped(operand['dtype'], 60)}[{operand['elements']}] ({source}); {place}"
+    if operand["outside_write"]:
+        yield "  changed by an outside write since the last op"
+    sides = {side: operand[side] for side in ("before", "after") if operand[side]}
+    if operand.get("elements_changed") == 0 and sides["before"] == sides["after"]:
+        sides = {"unchanged": sides["before"]}
+    for side, content in sides.items():
+        if not content["statistics"]:
+            yield f"  {side:<9}  digest {content['digest']}"
+        for field in content["statistics"][:_LISTED_FIELDS]:
+            yield f"  {side:<9}  {_statistics(field, operand['elements'])}"
+    if operand.get("elements_changed"):
+        yield f"  {'changed':<9}  {counted(operand['elements_changed'], 'element')}"
+
+
+def _statistics(field: Json, elements: int) -> str:
+    parts = [f"{key} {_value(field[key])}" for key in ("min", "max", "mean") if field[key] is not None]
+    special = {"nan": "NaN", "inf": "Inf", "zeros": "zero"}
+    parts += [f"{field[key]:,} {word}" for key, word in special.items() if field[key]]
+    first = ", ".join(map(_value, field["first"][:4])) + ", ..." * (max(elements, len(field["first"])) > 4)
+    return f"{field['field'] and field['field'] + ': '}{', '.join(parts)}; [{first}]"
+
+
+def _value(value: Any, digits: int = 5) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name}: {_value(item, digits)}" for name, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(_value(item, digits) for item in value) + "]"
+    return f"{value:.{digits}g}" if isinstance(value, float) and digits < 17 else str(value)

@@ -1,0 +1,96 @@
+"""Runs as `show` and `ls` print them, made from the data of their --json."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from hiptrace.model.paths import short_name
+from hiptrace.report.json.values import Json
+from hiptrace.report.wording.layout import CAPTURES, clipped, counted, labelled, size_text, table
+from hiptrace.report.wording.names import short_names
+from hiptrace.report.wording.printable import printable
+
+_LISTED_PROCESSES = 16
+
+
+def listing_lines(entries: Sequence[Json]) -> Iterator[str]:
+    rows: list[Sequence[object]] = [("RUN", "DATE", "LAUNCHES", "SIZE", "CAPTURE", "ENDED", "COMMAND")]
+    for entry in entries:
+        name = short_name(entry["path"])
+        if "error" in entry:
+            rows.append((name, "", "", "", "", "unreadable", entry["error"]))
+            continue
+        ending = entry["ending"]
+        if not entry["complete"] and "cut off" not in ending:
+            ending += ", incomplete"
+        facts = (_date(entry)[:16], f"{entry['launches']:,}", size_text(entry["bytes"]), entry["capture"])
+        rows.append((name, *facts, ending, clipped(shlex.join(entry["command"]), 80)))
+    return table(rows, right=(2, 3))
+
+
+def summary_lines(run: Json) -> Iterator[str]:
+    name, processes = short_name(run["path"]), run["processes"]
+    yield printable(f"{name}: {clipped(shlex.join(run['command']), 400)}")
+    others = ", ".join(f"{count:,} {kind}" for kind, count in run["op_counts"].items() if kind != "launch")
+    yield from labelled(
+        [
+            ("recorded", f"{_date(run)}{', by attaching' * run['attached']}; {size_text(run['bytes'])}"),
+            ("ended", run["ending"]),
+            ("ops", counted(run["launches"], "launch", "launches") + (others and f"; {others}")),
+            ("covered", _coverage(run)),
+            *(("missing", problem) for problem in run["problems"]),
+            *(("gaps", f"{counted(count, 'op')}: {reason}") for reason, count in run["gaps"].items()),
+            ("failed", counted(run["failed_calls"], "call") * bool(run["failed_calls"])),
+            ("outside", _outside_writes(run["outside_writes"])),
+            *(("note", note) for note in run["notes"]),
+            *(row for process in processes[:_LISTED_PROCESSES] for row in _process(process, len(processes))),
+            ("...", f"{len(processes):,} processes in all" * (len(processes) > _LISTED_PROCESSES)),
+        ]
+    )
+    if run["kernels"]:
+        names = short_names((kernel["name"] for kernel in run["kernels"]), 90)
+        rows = [(f"{kernel['launches']:,}", names[kernel["name"]]) for kernel in run["kernels"]]
+        yield ""
+        yield from table([("LAUNCHES", "KERNEL"), *rows], right=(0,), indent="  ")
+    if processes:
+        yield ""
+        yield printable(f"  next  hiptrace show {shlex.quote(name)} --ops")
+
+
+def _date(run: Json) -> str:
+    return str(run["started"] or "unknown")[:19].replace("T", " ")
+
+
+def _coverage(run: Json) -> str:
+    selection = run["selection"]
+    parts = [
+        CAPTURES[run["capture"]],
+        selection["launches"] and f"launches {selection['launches']}",
+        selection["kernels"] and f"kernels {', '.join(selection['kernels'])}",
+        run["fill"] and f"fresh memory filled with {run['fill']}",
+        "incomplete" if not run["complete"] else "with gaps" if run["gaps"] else "complete",
+    ]
+    waited = "tracing made the program wait" if run["waited"] else "tracing did not wait"
+    return f"{', '.join(filter(None, parts))}; {waited}"
+
+
+def _outside_writes(count: int) -> str:
+    return f"{counted(count, 'write')} between ops, as by the host to mapped memory" if count else ""
+
+
+def _process(process: Json, count: int) -> Iterator[tuple[str, str]]:
+    devices = dict.fromkeys(
+        f"{device['name']} ({device['architecture']}, wave {device['wave_size']})"
+        for device in process["devices"]
+    )
+    runtime = f"{process['platform'].upper()} {process['runtime_version']}".strip()
+    runtime += f" on {', '.join(devices)}" if devices else ""
+    if count == 1:
+        yield "runtime", runtime
+        yield from (
+            ("env", clipped(f"{name}={value}", 100)) for name, value in process["environment"].items()
+        )
+    else:
+        rank = "" if process["rank"] is None else f"rank {process['rank']}, "
+        launches = counted(process["launches"], "launch", "launches")
+        facts = f"{rank}pid {process['pid']}, {launches}, {process['ending']}; {runtime}"
+        yield f"process {process['process']}", facts

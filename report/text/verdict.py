@@ -1,0 +1,201 @@
+"""The verdict of a diff, on one screen."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+from hiptrace.compare.results import Cause, DiffResult, Growth, OpResult, Status, Verdict
+from hiptrace.model.ops import OpKind, Role
+from hiptrace.report.wording import differences as words
+from hiptrace.report.wording.commands import next_commands
+from hiptrace.report.wording.layout import CAPTURES, Rows, counted, first_rows, labelled, size_text, table
+from hiptrace.report.wording.names import shorten
+from hiptrace.report.wording.printable import printable
+
+_SHOWN = 3  # Of each list.
+_FAR_OFF = 0.1
+_BLIND = "digests do not show what it may have read or written through its table of pointers"
+
+
+def verdict_lines(result: DiffResult) -> list[str]:
+    return [printable(headline(result)), *labelled(_rows(result))]
+
+
+def differing_lines(result: DiffResult) -> Iterator[str]:
+    """Every differing op, for --all."""
+    rows = [(op.status.value, words.brief(op, result.processes), _outcome(op)) for op in result.differing]
+    return table(rows)
+
+
+def headline(result: DiffResult) -> str:
+    coverage, first = result.coverage, result.first
+    if result.verdict is Verdict.INCONCLUSIVE:
+        return "INCONCLUSIVE: no divergence found, but evidence is missing"
+    if first is None:
+        how = " within tolerance" if result.first_bit_difference else " bit for bit" * result.identical
+        caveat = ", but see the warning" * bool(coverage.warnings)
+        if result.presumed:
+            return f"SAME: what the program copied back agrees, though some digests differ{caveat}"
+        agree = "agrees" if coverage.compared == 1 else "agree"
+        return f"SAME: {counted(coverage.compared, 'launch', 'launches')} {agree}{how}{caveat}"
+    op, total = first.op, coverage.launches_b if first.b else coverage.launches_a
+    known = op.site.kind is OpKind.LAUNCH and result.processes == 1 and coverage.whole
+    where = f"{words.place(op)}{f' of {total:,}' * known}{words.process_text(first, result.processes)}"
+    what = f"{shorten(op.name)}{words.turn(op)}"
+    if not (result.origins or result.growth):
+        start = "the first suspect is" if first.blind else "outputs first differ at"
+        return f"DIVERGED, but digests cannot show the origin; {start} {where}: {what}"
+    if not result.origins:
+        return f"DIVERGED smoothly, with no single origin; it began at {where}: {what}"
+    if first.cause is Cause.MISSING:
+        has, lacks = "AB" if first.a else "BA"
+        return f"DIVERGED at {where} in {has}: {what}{',' * bool(op.occurrence)} is missing from {lacks}"
+    if first.cause is Cause.INPUT:
+        return f"DIVERGED in the input, at {where}: {what}"
+    return f"DIVERGED at {where}: {what}"
+
+
+def _rows(result: DiffResult) -> Rows:
+    coverage = result.coverage
+    yield from first_rows("WARNING", coverage.warnings, _SHOWN)
+    if result.origins:
+        yield from origin_rows(result.origins[0])
+        yield from _other_origins(result)
+    if result.growth:
+        yield from _growth(result, result.growth)
+    suspects = [f"{words.brief(op, result.processes)}: {_suspicion(op)}" for op in result.suspects]
+    yield from first_rows("suspect", suspects, _SHOWN)
+    bit = result.first_bit_difference
+    if bit and bit is not result.first and not (result.growth and bit is result.growth.began):
+        yield "first bit", f"{words.brief(bit, result.processes)}: {_outcome(bit)}"
+    yield "set-up", "; ".join(result.environment)
+    extras = [
+        f"{counted(n, 'op')} only in {run}"
+        for run, n in (("A", coverage.extra_a), ("B", coverage.extra_b))
+        if n
+    ]
+    yield "set aside", " and ".join(extras)
+    yield from first_rows("missing", coverage.gaps, 2 * _SHOWN)
+    yield from first_rows("note", coverage.notes, _SHOWN)
+    plain = result.comparison == "default tolerance" and (
+        result.origins or not bit or coverage.capture != "values"
+    )
+    yield "compared", "" if plain else result.comparison
+    level = CAPTURES[coverage.capture]
+    waited = "waited after each launch" if coverage.waited else "did not wait"
+    launches = max(coverage.launches_a, coverage.launches_b)
+    yield "covered", f"{coverage.compared:,}/{launches:,} launches, {level}; tracing {waited}"
+    yield from (("next", command) for command in next_commands(result))
+
+
+def origin_rows(origin: OpResult) -> Rows:
+    yield "where", words.whereabouts(origin)
+    if origin.cause is Cause.INPUT and not origin.notes:
+        yield "cause", "the host supplied other data; no kernel is to blame"
+    yield from (("cause", note) for note in origin.notes)
+    copied = origin.cause is Cause.COPY and origin.op.site.kind is OpKind.COPY and not origin.notes
+    if origin.cause is Cause.KERNEL or copied:
+        yield from _inputs(origin)
+    outputs = [operand for operand in origin.operands if operand.exceeds]
+    for operand in outputs[:_SHOWN]:
+        yield operand.path, words.summary(operand)
+        yield from ((operand.path, line) for line in words.details(operand) if operand is outputs[0])
+    if len(outputs) > _SHOWN:
+        yield "also", f"{counted(len(outputs) - _SHOWN, 'more operand')}, which --json lists"
+    if origin.a and origin.b:
+        context = origin.context[: 2 * _SHOWN] + ["..."] * (len(origin.context) > 2 * _SHOWN)
+        yield (
+            "context",
+            "; ".join(context) or "code object, grid and scalars agree" * bool(origin.a.site.kernel),
+        )
+
+
+def _inputs(origin: OpResult) -> Rows:
+    differing = [operand for operand in origin.operands if operand.input_differs or operand.displaced]
+    if not differing:
+        inputs = [operand.size for operand in origin.op.operands if operand.role != Role.DESTINATION]
+        yield "inputs", f"agree ({counted(len(inputs), 'operand')}, {size_text(sum(inputs))})"
+    for operand in differing[:_SHOWN]:
+        how = f"differed by {words.error_text(operand.input_error)}, too little to explain this"
+        if operand.displaced:
+            how = "points to other data"
+        elif not 0 < operand.input_error < min(origin.error, 1):
+            how = "differed too, though perhaps harmlessly"
+        elif operand.input_error <= origin.rtol:
+            how = f"agrees within tolerance (error {words.error_text(operand.input_error)})"
+        yield "inputs", f"{operand.path} {how}{words.writers_text(operand.writers)}"
+    for operand in [
+        o for o in origin.operands if o.stale_bytes and not o.displaced and not o.only_a + o.only_b
+    ][:_SHOWN]:
+        writers = words.writers_text(operand.writers) or "; nothing recorded wrote them"
+        yield "stale", f"{operand.path} has {counted(operand.stale_bytes, 'stale byte')} that differ{writers}"
+
+
+def _other_origins(result: DiffResult) -> Rows:
+    first, others = result.origins[0], result.origin_count - 1
+    more_origins = counted(others, "other origin") if others else "no other origin"
+    inherit = (
+        f"{counted(first.victims, 'op')} inherit{'s' * (first.victims == 1)} it" if first.victims else ""
+    )
+    yield (
+        "later",
+        f"{inherit or 'no op inherits it'}; {more_origins}",
+    )
+    groups = defaultdict(list)
+    for origin in result.origins[1:]:
+        groups[origin.pairing, origin.name].append(origin)
+    texts = [
+        f"{words.brief(origin, result.processes)}: {_outcome(origin)}"
+        + f"; {len(more):,} more like it" * bool(more)
+        for origin, *more in groups.values()
+    ]
+    yield from first_rows("origin", texts, _SHOWN)
+
+
+def _growth(result: DiffResult, growth: Growth) -> Rows:
+    def brief(op: OpResult) -> str:
+        return words.brief(op, result.processes)
+
+    yield "began", f"{brief(growth.began)}: {_outcome(growth.began)}"
+    if not result.origins:
+        yield "context", "; ".join(growth.began.context[:_SHOWN])
+    if growth.exceeded is not growth.first_integer:
+        largest = words.error_text(growth.largest_error)
+        yield "growth", f"smooth: past the tolerance at {brief(growth.exceeded)}, and up to {largest} later"
+    if growth.first_integer:
+        yield "integer", f"first flipped at {brief(growth.first_integer)}: {_outcome(growth.first_integer)}"
+
+
+def _outcome(result: OpResult) -> str:
+    culprit = result.culprit
+    if not (result.a and result.b):
+        return f"missing from {'B' if result.a else 'A'}"
+    if not (culprit and culprit.output_differs):
+        unknown = _BLIND if result.blind else "not captured"
+        return unknown if result.status is Status.UNKNOWN else "; ".join(result.notes)
+    text = words.summary(culprit) if culprit.output or culprit.exceeds else "differs"
+    if culprit.output and culprit.output.reordered:
+        text = f"has {culprit.output.pattern}"
+    excuse = f"; {culprit.forgiven}" if culprit.forgiven else ""
+    if (
+        (found := culprit.output)
+        and found.matches
+        and not excuse
+        and found.max_rel > _FAR_OFF > found.rtol > 0
+    ):
+        excuse = "; small beside its neighbours, which --rtol would not forgive"
+    return f"{'input, ' * (result.cause is Cause.INPUT)}{culprit.path} {text}{excuse}"
+
+
+def _suspicion(result: OpResult) -> str:
+    if result.blind:
+        return _BLIND
+    if result.status is Status.UNKNOWN:
+        return "its output differs too, though perhaps only in stale bytes or another stream's work"
+    if result.cause is Cause.INPUT:
+        return "the host supplied other data, which may have come from another rank"
+    inputs = ", ".join([operand.path for operand in result.operands if operand.input_differs][:_SHOWN])
+    if math.isnan(result.error):
+        return f"its output differs, but {inputs or 'a scalar'} differed before, which may explain it"
+    errors = f"{words.error_text(result.input_error)} in, {words.error_text(result.error)} out"
+    return f"{inputs or 'a scalar'} differed before, but may not explain its output (error {errors})"

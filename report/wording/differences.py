@@ -1,0 +1,139 @@
+"""Puts one op's differences into words."""
+
+import math
+from collections.abc import Iterator
+
+from hiptrace.compare.results import OperandResult, OpResult, Writer
+from hiptrace.compare.values.mismatch import Mismatch, Sample, number_pair
+from hiptrace.compare.values.patterns import ordinal
+from hiptrace.model.declarations import TypeSource
+from hiptrace.model.ops import MemoryKind, Op, OpKind, detail_of
+from hiptrace.report.wording.layout import counted, size_text
+from hiptrace.report.wording.names import shorten
+from hiptrace.report.wording.stacks import call_site
+
+
+def place(op: Op) -> str:
+    if op.site.kind is OpKind.LAUNCH:
+        return f"launch {op.launch:,}"
+    return f"the {op.site.kind} {f'after launch {op.launch:,}' if op.launch else 'before the first launch'}"
+
+
+def numbered(op: Op) -> str:
+    """As `show` would be asked for it."""
+    return f"launch {op.launch}" if op.site.kind is OpKind.LAUNCH else f"op {op.number}"
+
+
+def brief(result: OpResult, processes: int = 1) -> str:
+    """`launch 35, flux`, with the run if only one has it."""
+    run = "" if result.a and result.b else " of A" if result.a else " of B"
+    return f"{place(result.op)}{run}{process_text(result, processes)}, {shorten(result.name, 48)}"
+
+
+def process_text(result: OpResult, processes: int) -> str:
+    if result.pairing.rank is not None:
+        return f" on rank {result.pairing.rank}"
+    return f" in process {result.process}" * (processes > 1)
+
+
+def turn(op: Op) -> str:
+    return f", its {ordinal(op.occurrence)} launch" if op.occurrence else ""
+
+
+def error_text(error: float) -> str:
+    if not math.isfinite(error):
+        return "unknown" if math.isnan(error) else "NaN or Inf"
+    return (
+        f"{100 * error:.0f}%" if error >= 0.1 else f"{100 * error:.2g}%" if error >= 1e-3 else f"{error:.1e}"
+    )
+
+
+def whereabouts(result: OpResult) -> str:
+    op, detail = result.op, detail_of(result.op)
+    parts = [call_site(result.stack), op.marker and f"in {op.marker}"]
+    if "graph" in detail:
+        parts.append(f"node {detail.get('node')} of graph {detail['graph']}, replay {detail.get('replay')}")
+    parts += [
+        f"{name} {number}"
+        for name, number in (("stream", op.site.stream), ("device", op.site.device))
+        if number
+    ]
+    if result.a and result.b and result.a.launch != result.b.launch:
+        parts.append(f"{place(result.a)} in A")
+    if result.a and result.b and result.a.site.kernel and result.a.name != result.b.name:
+        parts.append(f"A runs {shorten(result.a.name)}")
+    return "; ".join(str(part) for part in parts if part)
+
+
+def summary(operand: OperandResult) -> str:
+    """`float32[4096]: 4 differ, first at [811]: 2.031 in A, 2.771 in B (27% off)`."""
+    typed, mismatch = operand.typed, operand.output
+    shape = f"{typed.element}[{operand.size // typed.element.size}]" if typed else size_text(operand.size)
+    if mismatch is None:
+        return f"{shape}: differs; the size of the error is unknown"
+    count = mismatch.count or mismatch.different
+    text = f"{shape}: {count:,} differ{'s' * (count == 1)}"
+    return f"{text}, {'first ' * (count > 1)}at {_sample_text(mismatch.first)}" if mismatch.first else text
+
+
+def details(operand: OperandResult) -> Iterator[str]:
+    """What follows the summary, a line at a time."""
+    mismatch = operand.output
+    if mismatch and mismatch.count > 1 and mismatch.worst and mismatch.first and not mismatch.reordered:
+        worst = f"worst at {_sample_text(mismatch.worst)}" * (mismatch.worst.index != mismatch.first.index)
+        yield "; ".join(filter(None, (worst, _largest(mismatch))))
+    if mismatch:
+        yield "; ".join(filter(None, (mismatch.pattern, _specials(mismatch))))
+    for count, wrote, left in ((operand.only_a, "A", "B"), (operand.only_b, "B", "A")):
+        if count:
+            writers = writers_text([writer for writer in operand.writers if writer.run == left][:1])
+            yield f"{wrote} wrote {counted(count, 'element')} that {left} left unwritten{writers}"
+    source = operand.typed and operand.typed.source
+    origin = (
+        "type guessed from the content (see --dtype)"
+        if source is TypeSource.GUESS
+        else f"type from {_from(source)}"
+    )
+    unusual = operand.memory not in (None, MemoryKind.DEVICE, MemoryKind.TENSOR)
+    yield "; ".join(filter(None, (source and origin, unusual and f"in {operand.memory} memory")))  # type: ignore[arg-type]
+
+
+def writers_text(writers: list[Writer]) -> str:
+    texts = {
+        w.run: f"{place(w.op)}{f' ({numbered(w.op)})' * (not w.op.site.kernel)}, {shorten(w.op.name, 40)}"
+        + " (for an earlier block)" * w.recycled
+        for w in writers
+    }
+    if len(texts) == 2 and len(set(texts.values())) == 1:
+        return f"; last written by {texts['A']}"
+    return (
+        "; last written " + ", and ".join(f"in {run} by {text}" for run, text in texts.items())
+        if texts
+        else ""
+    )
+
+
+def _from(source: TypeSource | None) -> str:
+    articles = (TypeSource.USER, TypeSource.SIGNATURE, TypeSource.TEMPLATE)
+    return f"the {source}" if source in articles else str(source)
+
+
+def _sample_text(sample: Sample) -> str:
+    a, b = number_pair(sample.a, sample.b)
+    size = max(abs(sample.a), abs(sample.b))
+    finite = isinstance(sample.a, float) and math.isfinite(sample.a - sample.b) and size > 0
+    off = f" ({error_text(abs(sample.a - sample.b) / size)} off)" if finite else ""
+    return f"[{sample.index}]{'.' * bool(sample.field)}{sample.field}: {a} in A, {b} in B{off}"
+
+
+def _largest(mismatch: Mismatch) -> str:
+    if not mismatch.max_abs:
+        return ""
+    if not mismatch.max_ulp:
+        return f"off by up to {mismatch.max_abs:,}"
+    return f"up to {mismatch.max_abs:.3g} absolute, {mismatch.max_rel:.3g} relative, {mismatch.max_ulp:,} ULP"
+
+
+def _specials(m: Mismatch) -> str:
+    counts = (("NaN", m.nan_a, m.nan_b), ("Inf", m.inf_a, m.inf_b))
+    return "; ".join(f"{name}: {a:,} in A, {b:,} in B" for name, a, b in counts if a or b)

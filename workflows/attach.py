@@ -1,0 +1,50 @@
+"""Records a process that is already running."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable
+
+from hiptrace.agent import procfs
+from hiptrace.agent.inject.attaching import check_attachable, open_channel
+from hiptrace.agent.session.recording import Progress
+from hiptrace.model.options import RecordOptions
+from hiptrace.model.paths import PathLike
+from hiptrace.workflows.delivery import Daemon, Recorded, delivering, describe_run, warn_on_stderr
+
+
+def attach_process(
+    pid: int,
+    output: PathLike | None,
+    *,
+    force: bool,
+    options: RecordOptions,
+    duration: float | None,
+    collector: Daemon | None,
+    on_attached: Callable[[], None],
+    progress: Callable[[Progress], None],
+) -> Recorded:
+    """Until the window or the duration is over, the process ends, or this one is interrupted."""
+    check_attachable(pid)
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: stopping.set())
+    info = describe_run(procfs.command_of(pid) or [str(pid)], options, {})
+    info.attached = True
+    with delivering(info, options, output, force, collector, warn_on_stderr) as delivery:
+        channel = open_channel(pid, stopping.is_set)
+        recording = delivery.recording
+        relay = recording.add_process(pid, channel)
+        on_attached()
+        started = time.monotonic()
+        while (
+            relay.is_alive()
+            and not stopping.is_set()
+            and (duration is None or time.monotonic() - started < duration)
+        ):
+            relay.join(0.02)
+            progress(recording.progress())
+        relay.stop()
+        relay.join()
+        recording.finish(relay.answers.info.ending)
+        return delivery.result(0)

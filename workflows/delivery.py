@@ -1,0 +1,149 @@
+"""Sets up where a recording goes: a file through a collector of its own, or a daemon."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from hiptrace.agent.environment import rank_of
+from hiptrace.collector import keys
+from hiptrace.collector.private import PrivateCollector, private_folder
+from hiptrace.model.errors import HiptraceError
+from hiptrace.model.options import RecordOptions
+from hiptrace.model.paths import PathLike
+from hiptrace.model.runs import RunInfo
+from hiptrace.model.version import VERSION
+from hiptrace.report.wording.printable import printable
+from hiptrace.store.output import Output
+
+if TYPE_CHECKING:
+    from hiptrace.agent.session.recording import Recording
+
+_GREETING_SECONDS = 5
+_INTERPRETERS = ("python", "bash", "sh", "env", "torchrun")
+
+
+class Daemon(NamedTuple):
+    address: str
+    keys: Path | None = None
+
+
+class Recorded(NamedTuple):
+    path: Path
+    returncode: int  # Negative for a signal, as in subprocess.
+    launches: int
+    problems: list[str]  # Why the recording failed or is incomplete.
+    unused: bool = False  # The command never loaded a GPU runtime.
+
+
+def warn_on_stderr(text: str) -> None:
+    print(f"hiptrace: warning: {printable(text)}", file=sys.stderr, flush=True)
+
+
+def describe_run(command: Sequence[str], options: RecordOptions, environment: Mapping[str, str]) -> RunInfo:
+    info = RunInfo(list(command), time.time(), VERSION, options.capture, fill=options.fill)
+    info.kernel_patterns = list(options.kernels)
+    info.first_launch, info.last_launch = options.launches
+    rank = rank_of(environment)
+    if rank and (rank.world_size or 0) > 1:
+        info.rank, info.world_size = rank
+    return info
+
+
+def _program_name(command: Sequence[str]) -> str:
+    """`python train.py` is better known as train."""
+    if Path(command[0]).name.rstrip("0123456789.") in _INTERPRETERS:
+        scripts = [word for word in command[1:] if word.endswith((".py", ".sh")) and " " not in word]
+        return Path(scripts[0]).stem if scripts else command[0]
+    return command[0]
+
+
+class Delivery:
+    """The run is kept only if `recording` was begun, and it replaces another only if it holds something."""
+
+    def __init__(
+        self, folder: Path, info: RunInfo, options: RecordOptions, warn: Callable[[str], None]
+    ) -> None:
+        self.folder, self._info, self._options, self._warn = folder, info, options, warn
+        self._output: Output | None = None
+        self._collector: PrivateCollector | None = None
+        self._recording: Recording | None = None
+
+    def to_file(self, name: PathLike | None, force: bool) -> None:
+        self._output = Output(name, _program_name(self._info.command), force=force, rank=self._info.rank)
+        self._collector = PrivateCollector(self.folder, self._output.working)
+
+    def to_daemon(self, daemon: Daemon, name: PathLike | None, force: bool) -> None:
+        from hiptrace.agent.session.link import Endpoint, LinkError
+        from hiptrace.agent.session.recording import Recording
+
+        address, key_folder = keys.resolve(*daemon)
+        endpoint = Endpoint(
+            address, keys.recorder_keys(key_folder) if key_folder else None, _GREETING_SECONDS
+        )
+        request = {
+            "name": name and os.fspath(name),
+            "program": _program_name(self._info.command),
+            "force": force,
+        }
+        try:
+            self._recording = Recording(endpoint, self._info, self._options, request, self._warn)
+        except LinkError as error:
+            self._info.problems.append(str(error))
+        if not self._recording or not self._recording.is_open(wait=True):
+            cause = self._info.problems[0]
+            fix = "" if ";" in cause else "check that `hiptrace collect` listens there, with the same keys"
+            raise HiptraceError(f"{address}: {cause}", fix)
+
+    @property
+    def recording(self) -> "Recording":
+        # Imported late, so that the program and the collector can start meanwhile.
+        from hiptrace.agent.session.link import Endpoint
+        from hiptrace.agent.session.recording import Recording
+
+        if self._recording is None:
+            assert self._collector
+            endpoint = Endpoint(self._collector.address, is_alive=self._collector.is_alive)
+            self._recording = Recording(endpoint, self._info, self._options, {}, self._warn)
+        return self._recording
+
+    def result(self, returncode: int) -> Recorded:
+        path = self._output.path if self._output else Path(self.recording.path)
+        return Recorded(path, returncode, self.recording.progress().launches, self._info.problems)
+
+    def close(self) -> None:
+        recording = self._recording
+        if recording and not recording.closed:
+            recording.finish(self._info.ending)
+        if self._collector:
+            self._collector.close(2 if recording is None or recording.failed else 60)
+        if self._output:
+            replaces = self._output.working != self._output.path
+            if recording and recording.path and (recording.relays or not replaces):
+                self._output.keep()
+            else:
+                self._output.discard()
+
+
+@contextmanager
+def delivering(
+    info: RunInfo,
+    options: RecordOptions,
+    name: PathLike | None,
+    force: bool,
+    daemon: Daemon | None,
+    warn: Callable[[str], None],
+) -> Iterator[Delivery]:
+    with private_folder() as folder:
+        delivery = Delivery(folder, info, options, warn)
+        try:
+            if daemon:
+                delivery.to_daemon(daemon, name, force)
+            else:
+                delivery.to_file(name, force)
+            yield delivery
+        finally:
+            delivery.close()

@@ -1,0 +1,115 @@
+"""Finds a divergence by rerunning: digests of everything, then values of a window at a time."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+from hiptrace.agent.inject.commands import check_command
+from hiptrace.compare.results import Verdict
+from hiptrace.compare.rules import Rules
+from hiptrace.model.errors import HiptraceError
+from hiptrace.model.options import RecordOptions
+from hiptrace.model.runs import Capture
+from hiptrace.model.selectors import LaunchRange
+from hiptrace.report.text.status import status_line
+from hiptrace.report.wording.layout import counted
+from hiptrace.report.wording.names import shorten
+from hiptrace.store.reader import Run
+from hiptrace.workflows.hunt.search import Case, Outcome, Side, search
+from hiptrace.workflows.record import record_command
+
+_WINDOW_BYTES = 8 << 30
+_EVERYTHING = LaunchRange()
+
+
+@dataclass
+class Hunt:
+    folder: Path
+    rules: Rules
+    reruns: int  # The most value recordings of each command, for one pair of digest runs.
+    max_size: int | None
+    say: Callable[[str], None]
+    recordings: int = 0
+    comparisons: int = 0
+    disagreements: Counter[str] = field(default_factory=Counter)  # By the op blamed.
+
+    def between(self, good: Sequence[str], bad: Sequence[str]) -> Outcome:
+        return self._compare(self._survey("good", good), self._survey("bad", bad))
+
+    def repeat(self, command: Sequence[str], runs: int, *, keep_going: bool) -> Outcome:
+        """Holds each run against the first."""
+        first, outcomes = self._survey("run1", command), list[Outcome]()
+        for number in range(2, runs + 1):
+            earlier = set(self.folder.iterdir())
+            outcome = self._compare(first, self._survey(f"run{number}", command))
+            if blamed := outcome.result.first:
+                self.say(f"run {number} disagrees with run 1 at {shorten(blamed.name)}")
+            if outcomes and _weight(outcome) <= _weight(outcomes[0]):
+                _remove(set(self.folder.iterdir()) - earlier)
+            else:
+                _remove(earlier - {first.digests, first.digests.with_suffix(".log")} if outcomes else ())
+                outcomes = [outcome]
+            if (blamed and not keep_going) or not outcome.result.coverage.compared:
+                break
+        places = ", ".join(f"{n} at {shorten(name)}" for name, n in self.disagreements.most_common(5))
+        tally = f"{self.disagreements.total()} of {counted(self.comparisons, 'rerun')} disagreed with run 1"
+        outcomes[0].result.coverage.notes.insert(0, tally + (places and f": {places}"))
+        return outcomes[0]
+
+    def record(self, name: str, command: Sequence[str], window: LaunchRange | None = None) -> Path:
+        """Values in `window`, or else digests. The program's output goes to a log beside the run."""
+        what = "digests" if window is None else "values" + f" of launches {window}" * (window != _EVERYTHING)
+        self.say(f"recording {name}: {what}")
+        stem = f"{name}-digests" if window is None else f"{name}-values"
+        stems = (stem + f"-{number}" * (number > 1) for number in count(1))
+        path = next(p for s in stems if not (p := self.folder / f"{s}.hiptrace").exists())
+        options = RecordOptions(Capture.DIGESTS) if window is None else RecordOptions(launches=window)
+        with open(path.with_suffix(".log"), "wb") as log, status_line() as progress:
+            recorded = record_command(
+                command, path, options=options, stdout=log, stderr=log, progress=progress
+            )
+        self.recordings += 1
+        if recorded.unused:
+            raise HiptraceError(recorded.problems[0], f"its output is in {log.name}")
+        return recorded.path
+
+    def _survey(self, name: str, command: Sequence[str]) -> Side:
+        return Side(name, command, self.record(name, command))
+
+    def _compare(self, good: Side, bad: Side) -> Outcome:
+        budget = self.max_size or min(shutil.disk_usage(self.folder).free // 5, _WINDOW_BYTES)
+        with Run(good.digests) as a, Run(bad.digests) as b:
+            outcome = search(
+                Case((good, bad), (a, b), self.rules, self.record, self.say), self.reruns, budget
+            )
+        self.comparisons += 1
+        if outcome.result.first:
+            self.disagreements[outcome.result.first.name] += 1
+        return outcome
+
+
+def make_folder(folder: Path | None, commands: Sequence[Sequence[str]]) -> Path:
+    """A new or empty folder for the runs, once the commands are known to exist."""
+    for command in commands:
+        check_command(list(command), os.environ, None)
+    folder = folder or next(path for number in count(1) if not os.path.lexists(path := Path(f"hunt{number}")))
+    try:
+        folder.mkdir(exist_ok=True)
+        if any(folder.iterdir()):
+            raise HiptraceError(f"{folder} is not empty", "name a new folder for the hunt's runs")
+    except OSError as error:
+        raise HiptraceError(f"cannot use {folder}: {error.strerror}", "name another folder with -o") from None
+    return folder
+
+
+def _weight(outcome: Outcome) -> int:
+    return [Verdict.SAME, Verdict.INCONCLUSIVE, Verdict.DIVERGED].index(outcome.result.verdict)
+
+
+def _remove(paths: Iterable[Path]) -> None:
+    for path in paths:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,253 @@
+"""Works through the differences between two runs of digests, a window of values at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from hiptrace.compare.diff import diff_runs
+from hiptrace.compare.results import Cause, DiffResult, OpResult, Status, Verdict
+from hiptrace.compare.rules import Rules
+from hiptrace.model.selectors import LaunchRange
+from hiptrace.report.wording.layout import counted
+from hiptrace.report.wording.names import shorten
+from hiptrace.store.reader import Run
+from hiptrace.workflows.hunt.plan import Plan, Windows, detour, lead_for_host_write, recurs
+
+Pair = tuple[Path, Path]
+_TRIES = 3  # At a window, for a difference that comes and goes.
+_EVERYTHING = LaunchRange()
+
+
+class Outcome(NamedTuple):
+    result: DiffResult
+    proof: Pair  # The runs that `result` is about.
+
+
+class Side(NamedTuple):
+    name: str
+    command: Sequence[str]
+    digests: Path
+
+
+class Case(NamedTuple):
+    """Two commands, and the means to rerun them."""
+
+    sides: tuple[Side, Side]
+    runs: tuple[Run, Run]  # Their digests.
+    rules: Rules
+    record: Callable[[str, Sequence[str], LaunchRange], Path]
+    say: Callable[[str], None]
+
+
+def search(case: Case, reruns: int, budget: int) -> Outcome:
+    plan = Plan(*case.runs, budget)
+    survey = diff_runs(*case.runs, case.rules, observe=plan.observe, hurry=True)
+    plan.start(survey)
+    if survey.verdict is Verdict.SAME or not len(plan.pending):
+        return Outcome(survey, (case.sides[0].digests, case.sides[1].digests))
+    # A buffer that is only partly written differs from its first use on, and would use up the reruns.
+    # So the first sure origin is tried first, and the doubtful ops before it afterwards.
+    sure = next((origin for origin in survey.origins if origin.a and origin.b), None)
+    if sure and reruns > 2 and (parts := plan.split(sure)):
+        probe = _Search(case, survey, parts[1], min(_TRIES, reruns - 2))
+        outcome = probe.step()
+        if outcome and outcome.result.first and _identity(outcome.result.first) == _identity(sure):
+            return _unless_earlier(outcome, probe, _Search(case, survey, parts[0], 1))
+        probe.discard_values()
+        reruns -= probe.spent
+    return _Search(case, survey, plan, reruns).run()
+
+
+def _unless_earlier(outcome: Outcome, probe: "_Search", earlier: "_Search") -> Outcome:
+    found = earlier.run()
+    if found.result.first:
+        probe.discard_values()
+        return found
+    earlier.discard_values()
+    coverage = outcome.result.coverage
+    if found.result.verdict is Verdict.SAME:
+        outcome.result.suspects = [op for op in outcome.result.suspects if op.status is not Status.UNKNOWN]
+        coverage.notes.insert(1, "earlier launches differ in their digests, but their values agree")
+    else:
+        coverage.warnings.append(f"an earlier origin is not ruled out: {found.result.coverage.gaps[0]}")
+    outcome.result.first_bit_difference = (
+        found.result.first_bit_difference or outcome.result.first_bit_difference
+    )
+    return outcome
+
+
+class _Search:
+    def __init__(self, case: Case, survey: DiffResult, plan: Plan, reruns: int) -> None:
+        self._case, self._sides, self._runs = case, case.sides, case.runs
+        self._survey, self._plan, self._left = survey, plan, reruns
+        self.spent = 0
+        self._latest: Outcome | None = None
+        self._cleared: list[LaunchRange] = []
+        self._warnings: list[str] = []
+        self._gaps: list[str] = []
+        self._first_bit: OpResult | None = None
+        self._lost = False  # Whether a rerun left its path before its window closed.
+
+    def run(self) -> Outcome:
+        plan = self._plan
+        while len(plan.pending) and self._left:
+            if outcome := self.step():
+                return outcome
+        if len(plan.pending):
+            self._gaps.append(
+                f"from launch {plan.pending[:, 1].min():,} on, digests differ and values were not compared;"
+                " raise --reruns or --max-size"
+            )
+        return self._no_divergence()
+
+    def step(self) -> Outcome | None:
+        return self._examine(self._plan.next_windows(last_chance=self._left == 1))
+
+    def _examine(self, windows: Windows) -> Outcome | None:
+        """None if these launches agree within tolerance, and the hunt goes on."""
+        survey = self._survey
+        certain = [*survey.origins, *([survey.unproven.seen] if survey.unproven else [])]
+        unseen = [op for op in certain if _within(op, windows)]
+        lone = [o for o in survey.origins if o.cause is Cause.MISSING and _within(o, windows)]
+        for _ in range(min(_TRIES, self._left)):
+            result, proof = self._rerun(windows)
+            if self._lost:
+                return self._after_detour(result, proof, windows)
+            if wider := self._wider(result, windows):
+                return self._examine(wider)
+            if mispaired := next((o for o in lone if result.first and _pairs_off(result.first, o)), None):
+                return self._by_digests(mispaired)
+            if result.first:
+                return self._divergence(result, proof, windows)
+            with Run(proof[0]) as a, Run(proof[1]) as b:
+                recurring = {origin.name for origin in unseen if recurs(origin, a, b)}
+            if not (unseen := [origin for origin in unseen if origin.name not in recurring]):
+                break
+        if unseen:
+            self._warnings.append(
+                "the difference did not come back while values were recorded: it is rare, or waiting hides it"
+            )
+            return self._by_digests(unseen[0])
+        # An extra op without victims counts for being the last, which no window shows.
+        if last := next((origin for origin in lone if not origin.victims), None):
+            return self._by_digests(last)
+        self._case.say(f"launches {windows[1]} agree within tolerance")
+        self._gaps += result.coverage.gaps
+        self._first_bit = self._first_bit or result.first_bit_difference
+        self._cleared.append(windows[1])
+        self._plan.clear(windows, proof[1].stat().st_size)
+        # What an extra op wrote may be read after the window, where it would pass for stale.
+        return self._by_digests(lone[0]) if lone and len(self._plan.pending) else None
+
+    def _wider(self, result: DiffResult, windows: Windows) -> Windows | None:
+        """Windows to look at instead, where these cannot settle what they show."""
+        if result.origins and (lead := lead_for_host_write(result.origins[0], *self._runs, windows)):
+            if self._left:
+                a, b = (LaunchRange(max(window.first - lead, 1), window.last) for window in windows)
+                return a, b
+            self._warnings.append("the host wrote its memory too, which may be the cause; raise --reruns")
+        if result.origins or not (result.first and self._left):
+            return None
+        # Noise that has outgrown the tolerance cannot be left behind, yet a jump may follow it.
+        wider = self._plan.next_windows(last_chance=True) if self._plan.goes_beyond(windows) else windows
+        return wider if (wider[1].last or 0) > (windows[1].last or 0) else None
+
+    def _rerun(self, windows: Windows) -> Outcome:
+        self._left -= 1
+        self.spent += 1
+        self.discard_values()
+        x, y = (self._case.record(s.name, s.command, w) for s, w in zip(self._sides, windows, strict=True))
+        with Run(x) as a, Run(y) as b:
+            for side, original, rerun, window in zip(self._sides, self._runs, (a, b), windows, strict=True):
+                if found := detour(original, rerun):
+                    self._warnings.append(f"a rerun of {side.name} took another path: {found.text}")
+                    self._lost |= window.last is None or found.launch <= window.last
+            self._latest = Outcome(diff_runs(a, b, self._case.rules, earlier_ops_agree=True), (x, y))
+        return self._latest
+
+    def _after_detour(self, result: DiffResult, proof: Pair, windows: Windows) -> Outcome:
+        """Launch numbers no longer mean what they did, so only whole runs are sure to pair."""
+        if self._left and self._plan.everything_fits:
+            result, proof = self._rerun((_EVERYTHING, _EVERYTHING))
+            result.coverage.warnings[:0] = self._warnings[:1]
+            return Outcome(result, proof)
+        if result.origins and any(
+            result.origins[0].name == o.name for o in self._survey.origins if o.a and o.b
+        ):
+            return self._divergence(result, proof, windows)
+        self._gaps.append(
+            "a rerun took another path, so the values are not those of the launches that differed"
+        )
+        return self._no_divergence()
+
+    def _divergence(self, result: DiffResult, proof: Pair, windows: Windows) -> Outcome:
+        survey = self._survey
+        for origin in result.origins:
+            twins = [o for o in survey.origins if _identity(o) == _identity(origin)]
+            origin.victims = max([origin.victims, *(twin.victims for twin in twins)])
+        if result.growth and self._first_bit and not result.origins:
+            result.growth.began = self._first_bit
+        self._describe(result, [*self._cleared, windows[1]])
+        later = [o for o in survey.origins if o.op.window_launch > (windows[o.b is not None].last or 0)]
+        for origin in later[:1]:
+            where = f"launch {origin.op.launch:,}, {shorten(origin.name)}"
+            result.coverage.notes.insert(
+                1, f"digests show later origins of unknown size, the first at {where}"
+            )
+        return Outcome(result, proof)
+
+    def _no_divergence(self) -> Outcome:
+        assert self._latest is not None
+        result = replace(self._latest.result, origins=[], origin_count=0, suspects=[], growth=None)
+        self._describe(result, self._cleared)
+        warnings = [*result.coverage.warnings, *self._survey.coverage.warnings]
+        result.coverage.warnings = list(dict.fromkeys(warnings))
+        # Values have settled the doubts that digests leave, but not what the runs themselves lack.
+        unjudged = [gap for gap in self._survey.coverage.gaps if gap not in self._survey.doubts]
+        gaps = result.coverage.gaps = list(dict.fromkeys([*self._gaps, *unjudged]))
+        result.verdict = Verdict.INCONCLUSIVE if gaps else Verdict.SAME
+        if not gaps:
+            result.coverage.compared = self._survey.coverage.compared
+        return Outcome(result, self._latest.proof)
+
+    def _by_digests(self, first: OpResult) -> Outcome:
+        self.discard_values()
+        survey = self._survey
+        passed = survey.origins.index(first) if first in survey.origins else 0
+        result = replace(survey, origins=survey.origins[passed:], origin_count=survey.origin_count - passed)
+        result.coverage.warnings[:0] = dict.fromkeys(self._warnings)
+        return Outcome(result, (self._sides[0].digests, self._sides[1].digests))
+
+    def _describe(self, result: DiffResult, windows: Sequence[LaunchRange]) -> None:
+        """Makes the result of one window speak for the whole hunt."""
+        coverage, whole = result.coverage, self._survey.coverage
+        coverage.launches_a, coverage.launches_b, coverage.whole = whole.launches_a, whole.launches_b, True
+        coverage.warnings[:0] = dict.fromkeys(self._warnings)
+        values = f", then values of launches {', '.join(map(str, windows))}" * bool(windows)
+        others = [note for note in coverage.notes if ": only launches " not in note]
+        coverage.notes = [
+            f"compared digests of {counted(whole.compared, 'launch', 'launches')}{values}",
+            *others,
+        ]
+        result.first_bit_difference = self._first_bit or result.first_bit_difference
+
+    def discard_values(self) -> None:
+        for run in self._latest.proof if self._latest else ():
+            run.unlink(missing_ok=True)
+            run.with_suffix(".log").unlink(missing_ok=True)
+        self._latest = None  # Another search may take the same names.
+
+
+def _within(origin: OpResult, windows: Windows) -> bool:
+    return windows[origin.b is not None].includes(origin.op.window_launch)
+
+
+def _pairs_off(found: OpResult, lone: OpResult) -> bool:
+    """Whether a window, which sees less, gave a partner to an op that the whole run lacks one for."""
+    own = found.a if lone.a else found.b
+    return bool(found.a and found.b and own and own.number == lone.op.number)
+
+
+def _identity(origin: OpResult) -> object:
+    return origin.pairing, origin.name, origin.op.launch
