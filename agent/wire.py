@@ -11,7 +11,8 @@ from enum import StrEnum
 
 import msgpack
 
-from hiptrace.model.rows import Row, Table
+from hiptrace.model.rows import Row
+from hiptrace.model.schema import Table
 
 VERSION = 1
 MAX_FRAME_BYTES = 64 << 20

@@ -1,35 +1,33 @@
 """The speed and memory of `hiptrace diff`, on runs that are written directly, so that no GPU is needed."""
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import record
-from measuring import Result
+import sqlalchemy as sql
+from diffing import compare_arrays
+from measuring import Cost, Result, hiptrace_cost
+from synthetic import add_content
 
-from hiptrace.compare.values.comparer import compare_arrays
 from hiptrace.model.digest import CHUNK_BYTES, digest_of, join_digests
 from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
-from hiptrace.model.rows import Table, kernel_row, process_row, run_row
+from hiptrace.model.rows import kernel_row, process_row, run_row
 from hiptrace.model.runs import Ending, EndKind, ProcessInfo, RunInfo
+from hiptrace.model.schema import Table
+from hiptrace.store import schema
+from hiptrace.store.engine import connect, driver_of
+from hiptrace.store.statements import compiled, given
 from hiptrace.store.writer import RunWriter
 
 EXITED = Ending(EndKind.EXIT, 0)
 LAYOUT = (Parameter(0, 8, ParameterKind.POINTER), Parameter(8, 4, ParameterKind.VALUE))
 MEMORY_MIB = 500
 BATCH = 10_000
-
-
-class Cost(NamedTuple):
-    seconds: float
-    mib: float
 
 
 def start_run(path: Path, address: int, size: int) -> RunWriter:
@@ -76,9 +74,9 @@ def write_large(path: Path, size: int, address: int, factor: float) -> Path:
     contents = [
         (factor * random.normal(size=CHUNK_BYTES // 4)).astype(np.float32).tobytes() for _ in range(509)
     ]
-    distinct = [writer.add_content(content) for content in contents]
+    distinct = [add_content(writer, content) for content in contents]
     lists = [
-        writer.add_content(bytes(CHUNK_BYTES)) * count,
+        add_content(writer, bytes(CHUNK_BYTES)) * count,
         b"".join(distinct[i % 509] for i in range(count)),
     ]
     writer.add(Table.CHUNK_LISTS, [(join_digests(listed), listed) for listed in lists])
@@ -89,24 +87,16 @@ def write_large(path: Path, size: int, address: int, factor: float) -> Path:
 
 def diff(a: Path, b: Path, first_launch: int | None, repeats: int = 3) -> Cost:
     """The best time of the whole command, which must name `first_launch` or else say `same`."""
-    # A child's peak memory starts at its parent's, so a small process stands between.
-    measure = (
-        "import resource, subprocess, sys, time; start = time.perf_counter(); subprocess.run(sys.argv[1:]);"
-        " print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    command = [sys.executable, "-c", measure, sys.executable, "-m", "hiptrace", "diff", "--json", a, b]
-    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # An installed package has its bytecode.
     costs = []
     for _ in range(repeats):
-        output = subprocess.run(
-            list(map(os.fspath, command)), stdout=subprocess.PIPE, cwd=a.parent, env=environment, check=True
+        cost, output = hiptrace_cost(
+            "diff", "--json", a, b, status=int(first_launch is not None), cwd=a.parent
         )
-        text, _, last = output.stdout.decode().rstrip().rpartition("\n")
-        document = json.loads(text)
+        document = json.loads(output)
         named = document["first"]["launch_b"] if document["first"] else document["verdict"]
         if named != (first_launch or "same"):
             raise RuntimeError(f"the diff gave {named}, not {first_launch or 'same'}")
-        costs.append(Cost(float(last.split()[0]), int(last.split()[1]) / 1024))
+        costs.append(cost)
     return min(costs)
 
 
@@ -162,6 +152,24 @@ def against_isclose() -> Result:
     return "comparing 16 million differing floats", measured, "at most 1x", ours <= theirs
 
 
+def against_core_execute(folder: Path) -> Result:
+    """The reason why the store runs some statements on the driver: one lookup of a row, each way."""
+    ops, numbers = schema.ops, range(1, BATCH + 1)
+    lookup = sql.select(ops).where(ops.c.process == 1)
+    text = compiled(lookup.where(ops.c.number == given("number")))
+    bound = lookup.where(ops.c.number == sql.bindparam("number"))
+    with connect(write_loop(folder / "lookups.hiptrace", BATCH, 0), "mode=ro") as core:
+        driver = driver_of(core)
+        driver.execute("BEGIN")
+        ways = [
+            lambda: [driver.execute(text, {"number": number}).fetchall() for number in numbers],
+            lambda: [core.execute(bound, {"number": number}).all() for number in numbers],
+        ]
+        ours, theirs = (min(timeit.repeat(way, number=1)) / BATCH for way in ways)
+    measured = f"{ours / theirs:.2f}x SQLAlchemy's execute ({ours * 1e6:.1f} against {theirs * 1e6:.0f} µs)"
+    return "looking up one op on the driver", measured, "at most 0.5x", ours <= theirs / 2
+
+
 def main(quick: bool) -> list[Result]:
     """Rows of what was measured, the figure, the target, and whether it is met."""
     floor_seconds = record.time_floor(record.usable_runtimes()[-1])
@@ -171,4 +179,5 @@ def main(quick: bool) -> list[Result]:
             *many_launches(folder, floor_seconds, quick),
             large_operands(folder, quick),
             against_isclose(),
+            against_core_execute(folder),
         ]

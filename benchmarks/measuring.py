@@ -1,9 +1,10 @@
-"""What the benchmarks of recording share."""
+"""What the benchmarks share."""
 
 import os
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,6 +29,28 @@ def timed(command: Sequence[object], environment: Mapping[str, str]) -> Timed:
     if result.returncode:
         raise RuntimeError(f"{command} ended with {result.returncode}\n{result.stderr}")
     return Timed(time.perf_counter() - start, result.stdout)
+
+
+class Cost(NamedTuple):
+    seconds: float
+    mib: float  # At the peak.
+
+
+def hiptrace_cost(*arguments: object, status: int, cwd: Path) -> tuple[Cost, str]:
+    """What a command of hiptrace's takes, and what it prints. It must exit with `status`."""
+    # A child's peak memory starts at its parent's, so a small process stands between.
+    measure = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        " status = subprocess.run(sys.argv[1:]).returncode;"
+        " print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss);"
+        " sys.exit(status)"
+    )
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # An installed package has its bytecode.
+    command = sys.executable, "-c", measure, rig.HIPTRACE, *arguments
+    done = rig.run(*command, status=status, timeout=None, cwd=cwd, env=environment)
+    output, _, figures = done.stdout.rstrip().rpartition("\n")
+    seconds, kib = figures.split()
+    return Cost(float(seconds), int(kib) / 1024), output
 
 
 @contextmanager

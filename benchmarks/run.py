@@ -10,7 +10,7 @@ import record
 import scale
 
 PARTS = {
-    "check": check.main,  # First, as a child's peak memory starts at this process's.
+    "check": check.main,
     "record": record.main,
     "diff": diff.main,
     "scale": scale.main,

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from hiptrace.agent import wire
 from hiptrace.collector.rows import BadMessageError, unpack_rows
-from hiptrace.model.rows import Row, Table, parse_run, run_row
+from hiptrace.model.rows import Row, parse_run, run_row
+from hiptrace.model.schema import Table
 from hiptrace.store.validation import well_typed
 from hiptrace.store.writer import RunWriter
 

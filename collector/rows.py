@@ -9,17 +9,17 @@ import msgpack
 
 from hiptrace.agent import wire
 from hiptrace.model.digest import CHUNK_BYTES, DIGEST_BYTES
-from hiptrace.model.rows import Row, Table, parse_process
-from hiptrace.store import schema
+from hiptrace.model.rows import Row, parse_process
+from hiptrace.model.schema import SENT_COLUMNS, Table
 from hiptrace.store.validation import well_typed
 
-_MAX_COLUMNS = 16
+_MAX_COLUMNS = max(map(len, SENT_COLUMNS.values()))
 _TYPES: dict[int, list[set[type]]] = {
-    table: [{column.type.python_type, *([NoneType] if column.nullable else [])} for column in stored.columns]
-    for table, stored in schema.TABLES.items()
+    table: [{column.type, *([NoneType] if column.nullable else [])} for column in columns]
+    for table, columns in SENT_COLUMNS.items()
     if table is not Table.RUN
 }
-_TYPES[Table.CHUNKS] = [{bytes}, {bytes, memoryview}]  # The writer adds the encoding.
+_TYPES[Table.CHUNKS][-1].add(memoryview)  # As `_take_leading_chunks` leaves their data.
 _TYPES[wire.IN_FLIGHT] = [{int}, {bytes}]
 
 # How the agent packs a chunk: its table, an array of two and the digest's size; the digest; the data's size.

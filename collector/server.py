@@ -1,7 +1,6 @@
 """Answers recorders on a ZeroMQ socket. agent/wire.py describes the messages."""
 
 import ctypes
-import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,18 +9,18 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import msgpack
-import sqlalchemy as sql
 import zmq
 
 from hiptrace.agent import wire
 from hiptrace.collector.intake import COMMIT_SECONDS, DiskFullError, Intake
 from hiptrace.collector.rows import BadMessageError
 from hiptrace.model.errors import HiptraceError
+from hiptrace.store.engine import DATABASE_ERRORS, cause_of
 
 _MAX_RECORDINGS = 256
 _SILENCE_SECONDS = 3600  # A live recorder pings far more often, but a job may be suspended.
 _MAX_HEADER_BYTES = 4 << 20
-_WRITE_ERRORS = (sqlite3.Error, sql.exc.DBAPIError, OSError)
+_WRITE_ERRORS = (*DATABASE_ERRORS, OSError)
 _MALFORMED = (ValueError, TypeError, KeyError, OverflowError, RecursionError, msgpack.UnpackException)
 
 
@@ -177,4 +176,4 @@ class Server:
 def _write_failure(error: Exception) -> str:
     if isinstance(error, DiskFullError):
         return "the disk is full"
-    return f"the run could not be written: {str(getattr(error, 'orig', error))[:200]}"
+    return f"the run could not be written: {str(cause_of(error))[:200]}"

@@ -22,11 +22,7 @@ from hiptrace.model.paths import PathLike
 from hiptrace.model.runs import Capture, EndKind
 from hiptrace.model.selectors import kernel_matches
 from hiptrace.store import reader
-
-_LAUNCHES = (
-    "SELECT number, kernel FROM ops CROSS JOIN sites ON sites.process = ops.process AND sites.id = site"
-    " WHERE ops.process = ? AND number > ? AND kind = 'launch' ORDER BY number LIMIT 65536"
-)
+from hiptrace.store.queries.ops import launch_rows
 
 
 class Launches(Sequence[Launch]):
@@ -98,12 +94,10 @@ class Run:
     def launches(self) -> Launches:
         numbers, kernels, start = array("q"), array("q"), 0
         for process in self._run.processes:
-            last = 0
             with process.file.checked():
-                while rows := process.file.fetch(_LAUNCHES, (process.id, last)):
-                    numbers.extend(start + number for number, _ in rows)
-                    kernels.extend(-1 if kernel is None else kernel for _, kernel in rows)
-                    last = rows[-1][0]
+                for number, kernel in launch_rows(process):
+                    numbers.append(start + number)
+                    kernels.append(-1 if kernel is None else kernel)
             start += process.last_op
         sources = [TypedProcess(process, self._rules) for process in self._run.processes]
         return Launches(sources, numbers, kernels, range(len(numbers)))

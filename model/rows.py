@@ -1,28 +1,13 @@
-"""The tables of a run, as the agent sends them and the store keeps them. Part of the file format."""
+"""Turns a run's, a process's and a kernel's description into a row, and back. Part of the file format."""
 
 import json
 from dataclasses import asdict
-from enum import IntEnum
 from typing import Any
 
 from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
 from hiptrace.model.runs import Capture, Device, Ending, EndKind, ProcessInfo, RunInfo
 
-Row = tuple[Any, ...]
-
-
-class Table(IntEnum):
-    RUN = 0
-    PROCESSES = 1
-    KERNELS = 2
-    FRAMES = 3
-    STACKS = 4
-    SITES = 5
-    ALLOCATIONS = 6
-    OPS = 7
-    OPERANDS = 8
-    CHUNKS = 9
-    CHUNK_LISTS = 10
+Row = tuple[Any, ...]  # In the order of its table's columns in model/schema.py.
 
 
 def run_row(info: RunInfo) -> Row:

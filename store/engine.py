@@ -8,6 +8,8 @@ from urllib.parse import quote
 import sqlalchemy as sql
 from sqlalchemy.pool import NullPool
 
+DATABASE_ERRORS = (sqlite3.Error, sql.exc.DBAPIError)
+
 
 def connect(path: Path, options: str) -> sql.Connection:
     """A connection that begins no transaction of its own. `options` are those of a SQLite URI."""
@@ -16,11 +18,23 @@ def connect(path: Path, options: str) -> sql.Connection:
     def create() -> sqlite3.Connection:
         return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
 
-    return sql.create_engine("sqlite://", creator=create, poolclass=NullPool).connect()
+    engine = sql.create_engine("sqlite://", creator=create, poolclass=NullPool)
+    sql.event.listen(engine, "handle_error", _stay_open)
+    return engine.connect()
 
 
 def driver_of(connection: sql.Connection) -> sqlite3.Connection:
-    """For bulk rows, where SQLAlchemy's result objects would double the cost."""
+    """For compiled statements, and for SQLite's own commands, such as PRAGMA, which Core cannot express."""
     driver = connection.connection.driver_connection
     assert isinstance(driver, sqlite3.Connection)
     return driver
+
+
+def cause_of(error: Exception) -> BaseException:
+    """The driver's own error, without the statement and the link that SQLAlchemy adds to it."""
+    return getattr(error, "orig", None) or error
+
+
+def _stay_open(context: sql.ExceptionContext) -> None:
+    """SQLAlchemy would close the file after a Ctrl-C in a query, and the run would then seem damaged."""
+    context.is_disconnect = False

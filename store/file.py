@@ -2,23 +2,28 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import sqlalchemy as sql
 import zstandard
+from sqlalchemy.schema import CreateTable
 
 from hiptrace.model.digest import CHUNK_BYTES, DIGEST_BYTES, chunk_bounds, digest_of, join_digests
 from hiptrace.model.errors import DamagedRunError, HiptraceError
 from hiptrace.model.rows import Row, parse_run
 from hiptrace.store import schema
-from hiptrace.store.engine import connect, driver_of
+from hiptrace.store.engine import cause_of, connect, driver_of
+from hiptrace.store.statements import compiled, given
 from hiptrace.store.validation import well_typed
 
 _MAX_VALUE_BYTES = 64 << 20
 _DAMAGE = (sqlite3.Error, sql.exc.SQLAlchemyError, json.JSONDecodeError, KeyError, TypeError, ValueError)
+_DIGEST, _ONE = given("digest"), sql.literal_column("1", sql.Integer)
+# A transaction fixes what it sees at its first read, not at BEGIN.
+_FIRST_READ = compiled(sql.select(sql.func.count()).select_from(schema.catalogue))
 
 
 class Chunk(NamedTuple):
@@ -34,7 +39,8 @@ class RunFile:
         self.path = path
         _check_header(path)
         self._decompressor = zstandard.ZstdDecompressor()
-        self._lookups: dict[str, str] = {}
+        self._lookups: dict[tuple[sql.Table, bool], list[str]] = {}
+        self._places: set[sql.Table] = set()
         self.overlaid = self._closed = False
         with self.checked():
             self._open()
@@ -44,6 +50,11 @@ class RunFile:
     def close(self) -> None:
         self._connection.close()
         self._closed = True
+
+    @property
+    def size(self) -> int:
+        """In bytes, with what is still in the log."""
+        return int(self.fetch("PRAGMA page_count")[0][0] * self.fetch("PRAGMA page_size")[0][0])
 
     @contextmanager
     def checked(self) -> Iterator[None]:
@@ -57,8 +68,13 @@ class RunFile:
         with self.checked():
             return [tuple(row) for row in self._connection.execute(query)]
 
-    def fetch(self, statement: str, parameters: Sequence[object] = ()) -> list[Row]:
-        """Plain SQL, for the queries that run once for each op or chunk."""
+    def execute(self, statement: sql.Executable) -> None:
+        """For temporary tables. The file itself is read-only."""
+        with self.checked():
+            self._connection.execute(statement)
+
+    def fetch(self, statement: str, parameters: Mapping[str, object] | Sequence[object] = ()) -> list[Row]:
+        """Runs a PRAGMA or a compiled statement on the driver. statements.py says when that is worth it."""
         try:
             return self._driver.execute(statement, parameters).fetchall()
         except sqlite3.Error as error:
@@ -67,12 +83,12 @@ class RunFile:
     def chunks(self, digest: bytes, size: int) -> list[Chunk] | None:
         """How a region divides, without reading it. None if only its digest was kept."""
         if size <= CHUNK_BYTES:
-            stored = size == 0 or self._find(schema.chunks, "1", digest)
+            stored = size == 0 or self._find(schema.chunks, digest, with_content=False)
             return [Chunk(0, size, digest)][:size] if stored else None
-        row = self._find(schema.chunk_lists, "chunks", digest)
+        row = self._find(schema.chunk_lists, digest)
         if row is None:
             return None
-        listed = row[0]
+        listed = row[1]
         count = -(-size // CHUNK_BYTES)
         if type(listed) is not bytes or len(listed) != count * DIGEST_BYTES or join_digests(listed) != digest:
             raise DamagedRunError(self.path, f"the chunk list {digest.hex()} does not match its digest")
@@ -113,21 +129,21 @@ class RunFile:
     def verify(self) -> None:
         """Reads every chunk, and raises at the first that does not match its digest."""
         with self.checked():
-            for row in self._driver.execute("SELECT digest, encoding, data FROM chunks"):
+            for row in self._driver.execute(compiled(sql.select(schema.chunks))):
                 self._decode(*row)
 
     def _explained(self, error: Exception) -> HiptraceError:
         if self._closed:
             return HiptraceError(f"{self.path} has been closed", "read what you need before closing it")
-        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+        if getattr(cause_of(error), "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
             return HiptraceError("the temporary folder is full", "set TMPDIR to a folder with more room")
-        return DamagedRunError(self.path, str(getattr(error, "orig", error))[:200])
+        return DamagedRunError(self.path, str(cause_of(error))[:200])
 
     def _chunk_bytes(self, chunk: Chunk) -> bytes | None:
-        row = self._find(schema.chunks, "encoding, data", chunk.digest)
+        row = self._find(schema.chunks, chunk.digest)
         if row is None:
             return None
-        data = self._decode(chunk.digest, *row)
+        data = self._decode(*row)
         if len(data) != chunk.stop - chunk.start:
             raise DamagedRunError(self.path, f"chunk {chunk.digest.hex()} has the wrong length")
         return data
@@ -142,22 +158,37 @@ class RunFile:
             pass
         raise DamagedRunError(self.path, f"chunk {digest.hex()} does not match its digest")
 
-    def _find(self, table: sql.Table, columns: str, digest: bytes) -> Row | None:
-        if table.name not in self._lookups:
-            self._lookups[table.name] = self._plan_lookup(table)
-        rows = self.fetch(f"SELECT {columns} FROM {table.name} WHERE {self._lookups[table.name]}", (digest,))
+    def _find(self, table: sql.Table, digest: bytes, *, with_content: bool = True) -> Row | None:
+        """The row of a chunk or a chunk list. Without its content, the index alone answers."""
+        if (table, with_content) not in self._lookups:
+            added = schema.ADDED_CONTENT[table]
+            self._lookups[table, with_content] = [
+                compiled(
+                    (sql.select(source) if with_content else sql.select(_ONE))
+                    .select_from(source)
+                    .where(match)
+                )
+                for source, match in ((table, self._has_digest(table)), (added, added.c.digest == _DIGEST))
+            ]
+        in_file, in_overlay = self._lookups[table, with_content]
+        rows = self.fetch(in_file, {"digest": digest})
         if self.overlaid and not rows:
-            rows = self.fetch(f"SELECT {columns} FROM temp.added_{table.name} WHERE digest = ?", (digest,))
+            rows = self.fetch(in_overlay, {"digest": digest})
         return rows[0] if rows else None
 
-    def _plan_lookup(self, table: sql.Table) -> str:
-        if self.fetch("SELECT 1 FROM sqlite_master WHERE name = ?", (schema.digest_index(table),)):
-            return "digest = ?"
+    def _has_digest(self, table: sql.Table) -> sql.ColumnElement[bool]:
+        name = schema.catalogue.c.name
+        if self.select(sql.select(name).where(name == schema.DIGEST_INDEXES[table].name)):
+            return table.c.digest == _DIGEST
         # A run that was never closed has no index, so make one outside the file.
-        places = f"temp.{table.name}_places"
-        self.fetch(f"CREATE TABLE {places} (digest BLOB PRIMARY KEY, place INTEGER) WITHOUT ROWID")
-        self.fetch(f"INSERT OR IGNORE INTO {places} SELECT digest, rowid FROM {table.name} ORDER BY digest")
-        return f"rowid = (SELECT place FROM {places} WHERE digest = ?)"
+        places = schema.DIGEST_PLACES[table]
+        if table not in self._places:
+            rows = sql.select(table.c.digest, schema.ROWID).order_by(table.c.digest)
+            self.execute(CreateTable(places))
+            self.execute(places.insert().prefix_with("OR IGNORE").from_select(list(places.c), rows))
+            self._places.add(table)
+        place = sql.select(places.c.place).where(places.c.digest == _DIGEST)
+        return place.scalar_subquery() == schema.ROWID
 
     def _open(self) -> None:
         try:
@@ -174,7 +205,7 @@ class RunFile:
         self._driver.execute("PRAGMA trusted_schema = OFF")
         self._driver.execute("PRAGMA cache_size = -16384")
         self._driver.execute("BEGIN")
-        self._driver.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        self._driver.execute(_FIRST_READ).fetchall()
 
     def _check_format(self) -> None:
         if self.fetch("PRAGMA application_id")[0][0] != schema.APPLICATION_ID:
@@ -189,8 +220,9 @@ class RunFile:
                 "upgrade hiptrace",
             )
         # A view in a table's place would run a stranger's query.
-        real = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
-        if missing := set(schema.metadata.tables) - {name for (name,) in self.fetch(real)}:
+        entry = schema.catalogue.c
+        real = sql.select(entry.name).where(entry.type == "table", entry.rootpage > 0)
+        if missing := set(schema.metadata.tables) - {name for (name,) in self.select(real)}:
             raise DamagedRunError(self.path, f"it has no table {min(missing)}")
 
 

@@ -3,7 +3,7 @@
 import json
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -17,16 +17,33 @@ from hiptrace.model.rows import Row, parse_kernel, parse_process
 from hiptrace.model.runs import HOST_DIGESTS, ProcessInfo
 from hiptrace.store import schema
 from hiptrace.store.file import RunFile
+from hiptrace.store.schema import operands, ops
+from hiptrace.store.statements import FIRST, LAST, PROCESS, compiled, given
 from hiptrace.store.validation import check_numbering, check_rows, well_typed
 
 _PAGE_OPS = 1024
+# What code raises when a row holds something that no recorder writes.
 _TRIPPED = (ArithmeticError, AssertionError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
+
+_OPS_FROM = sql.select(ops).where(ops.c.process == PROCESS, ops.c.number >= FIRST).order_by(ops.c.number)
+_LAUNCHES_BY = compiled(_OPS_FROM.with_only_columns(ops.c.launch).limit(1))
+_OPS = compiled(_OPS_FROM.where(ops.c.number <= LAST).limit(_PAGE_OPS))
+_OPERANDS = compiled(
+    sql.select(operands)
+    .where(operands.c.process == PROCESS, operands.c.op.between(FIRST, LAST))
+    .order_by(operands.c.op, operands.c.position)
+)
 
 
 class GapCount(NamedTuple):
     site: Site
     gaps: Gap
     ops: int
+
+
+@cache
+def row_by_id(table: sql.Table) -> str:
+    return compiled(sql.select(table).where(table.c.process == PROCESS, table.c.id == given("id")))
 
 
 class Process:
@@ -36,17 +53,18 @@ class Process:
         self.file, self.id, self.info = file, process_id, info
         self.site = lru_cache(maxsize=65536)(self._site)
         self.allocation = lru_cache(maxsize=65536)(self._allocation)
-        last = "SELECT number, launch FROM ops WHERE process = ? ORDER BY number DESC LIMIT 1"
+        self._own = ops.c.process == process_id
+        last = sql.select(ops.c.number, ops.c.launch).where(self._own).order_by(ops.c.number.desc()).limit(1)
         self.last_op: int
         self.launches: int
-        self.last_op, self.launches = (file.fetch(last, (process_id,)) or [(0, 0)])[0]
+        self.last_op, self.launches = (file.select(last) or [(0, 0)])[0]
         with file.checked():
-            check_numbering(file.fetch, process_id, self.last_op)
+            check_numbering(self._lowest_number() or 0, self.last_op, file.size)
 
     @cached_property
     def first_op(self) -> int:
         """More than 1 in a slice."""
-        return self.file.fetch("SELECT min(number) FROM ops WHERE process = ?", (self.id,))[0][0] or 1
+        return self._lowest_number() or 1
 
     @cached_property
     def kernels(self) -> dict[int, Kernel]:
@@ -57,11 +75,10 @@ class Process:
     @cached_property
     def gaps(self) -> list[GapCount]:
         """The ops that hold less than everything, counted by site."""
-        query = "SELECT site, gaps, count(*) FROM ops WHERE process = ? AND gaps != 0 GROUP BY site, gaps"
+        query = sql.select(ops.c.site, ops.c.gaps, sql.func.count()).where(self._own, schema.HAS_GAPS)
+        rows = self.file.select(query.group_by(ops.c.site, ops.c.gaps))
         with self.file.checked():
-            return [
-                GapCount(self.site(s), Gap(g), count) for s, g, count in self.file.fetch(query, (self.id,))
-            ]
+            return [GapCount(self.site(site), Gap(gaps), count) for site, gaps, count in rows]
 
     @property
     def digests_on_host(self) -> bool:
@@ -69,8 +86,8 @@ class Process:
         return any(note.startswith(HOST_DIGESTS) for note in self.info.notes)
 
     def site_counts(self) -> Iterator[tuple[Site, int]]:
-        query = "SELECT site, count(*) FROM ops WHERE process = ? GROUP BY site"
-        return ((self.site(site), count) for site, count in self.file.fetch(query, (self.id,)))
+        query = sql.select(ops.c.site, sql.func.count()).where(self._own).group_by(ops.c.site)
+        return ((self.site(site), count) for site, count in self.file.select(query))
 
     def ops(self, first: int = 1, last: int | None = None) -> Iterator[Op]:
         """The ops numbered `first` to `last`, in order. A cut-off run may lack some numbers."""
@@ -84,21 +101,16 @@ class Process:
 
     def op_of_launch(self, launch: int) -> int:
         """The number of that launch's op; past the last launch, one more than the last op."""
-        query = "SELECT launch FROM ops WHERE process = ? AND number >= ? ORDER BY number LIMIT 1"
-        numbers = range(1, self.last_op + 1)
-        return 1 + bisect_left(numbers, launch, key=lambda n: int(self.file.fetch(query, (self.id, n))[0][0]))
+
+        def launches_by(number: int) -> int:
+            return int(self.file.fetch(_LAUNCHES_BY, {"process": self.id, "first": number})[0][0])
+
+        return 1 + bisect_left(range(1, self.last_op + 1), launch, key=launches_by)
 
     def launch(self, launch: int) -> Op | None:
         number = self.op_of_launch(launch)
         op = self.op(number)
         return op if op and op.launch == launch and op.site.kind is OpKind.LAUNCH else None
-
-    def allocations(self) -> Iterator[Allocation]:
-        query = "SELECT * FROM allocations WHERE process = ? AND id > ? ORDER BY id LIMIT 4096"
-        last = 0
-        while rows := self.file.fetch(query, (self.id, last)):
-            yield from map(self._parse_allocation, rows)
-            last = rows[-1][1]
 
     def stack(self, stack_id: int | None) -> list[Frame]:
         """Innermost first: the native frames, then any Python frames."""
@@ -108,8 +120,12 @@ class Process:
             frame_ids = json.loads(self._row(schema.stacks, stack_id)[2])
             return [Frame(*self._row(schema.frames, frame)[2:]) for frame in frame_ids]
 
+    def _lowest_number(self) -> int | None:
+        number: int | None = self.file.select(sql.select(sql.func.min(ops.c.number)).where(self._own))[0][0]
+        return number
+
     def _row(self, table: sql.Table, row_id: int) -> Row:
-        rows = self.file.fetch(f"SELECT * FROM {table.name} WHERE process = ? AND id = ?", (self.id, row_id))
+        rows = self.file.fetch(row_by_id(table), {"process": self.id, "id": row_id})
         with self.file.checked():
             if not rows:
                 raise ValueError(f"row {row_id} of {table.name} is missing")
@@ -127,29 +143,20 @@ class Process:
             )
 
     def _allocation(self, allocation_id: int) -> Allocation:
-        return self._parse_allocation(self._row(schema.allocations, allocation_id))
-
-    def _parse_allocation(self, row: Row) -> Allocation:
-        _, allocation_id, address, size, kind, device, name, born = row
+        _, _, address, size, kind, device, name, born = self._row(schema.allocations, allocation_id)
         with self.file.checked():
             return Allocation(allocation_id, address, size, MemoryKind(kind), device, name, born)
 
     def _page(self, first: int, last: int) -> list[Op]:
-        rows = self.file.fetch(
-            "SELECT * FROM ops WHERE process = ? AND number BETWEEN ? AND ? ORDER BY number LIMIT ?",
-            (self.id, first, last, _PAGE_OPS),
-        )
+        rows = self.file.fetch(_OPS, {"process": self.id, "first": first, "last": last})
         if not rows:
             return []
-        operand_rows = self.file.fetch(
-            "SELECT * FROM operands WHERE process = ? AND op BETWEEN ? AND ? ORDER BY op, position",
-            (self.id, first, rows[-1][1]),
-        )
+        operand_rows = self.file.fetch(_OPERANDS, {"process": self.id, "first": first, "last": rows[-1][1]})
         with self.file.checked():
-            ops = {row[1]: Op._make((row[1], self.site(row[2]), *row[3:], [])) for row in rows}
+            page = {row[1]: Op._make((row[1], self.site(row[2]), *row[3:], [])) for row in rows}
             for row in operand_rows:
-                ops[row[1]].operands.append(Operand._make(row[2:]))
-        return list(ops.values())
+                page[row[1]].operands.append(Operand._make(row[2:]))
+        return list(page.values())
 
 
 class Run:

@@ -1,64 +1,51 @@
-"""The SQLite schema. docs/format.md describes each column."""
+"""The tables of model/schema.py in SQLite, with the indexes, the view and the marks of a run's file."""
+
+from typing import Any
 
 import sqlalchemy as sql
-from sqlalchemy.types import TypeEngine
 
-from hiptrace.model.rows import Table
+from hiptrace.model.schema import COLUMNS, Table
 
 APPLICATION_ID = 0x48495054  # "HIPT"
 FORMAT_VERSION = 1
 RAW, ZSTD = 0, 1  # Encodings of a chunk.
 
 metadata = sql.MetaData()
-_TYPES: dict[str, type[TypeEngine[object]]] = {
-    "int": sql.Integer,
-    "text": sql.Text,
-    "blob": sql.LargeBinary,
+_TYPES: dict[type, type[sql.types.TypeEngine[object]]] = {
+    int: sql.Integer,
+    str: sql.Text,
+    bytes: sql.LargeBinary,
 }
 
 
-def _table(name: str, key: str, others: str, *, rowid: bool = False) -> sql.Table:
-    """Columns are written `name`, `name:text` or `name:blob`, with `?` where NULL is allowed."""
+def _table(table: Table) -> sql.Table:
+    columns = [
+        sql.Column(column.name, _TYPES[column.type], primary_key=column.in_key, nullable=column.nullable)
+        for column in COLUMNS[table]
+    ]
+    # Without a rowid, SQLite keeps rows in the order of their key, so a range of ops is one sequential read.
+    clustered = sum(column.in_key for column in COLUMNS[table]) > 1
+    return sql.Table(table.name.lower(), metadata, *columns, sqlite_with_rowid=not clustered)
 
-    def column(word: str, in_key: bool) -> sql.Column[object]:
-        column_name, _, kind = word.rstrip("?").partition(":")
-        return sql.Column(column_name, _TYPES[kind or "int"], primary_key=in_key, nullable=word.endswith("?"))
 
-    columns = [column(word, True) for word in key.split()] + [column(word, False) for word in others.split()]
-    return sql.Table(name, metadata, *columns, sqlite_with_rowid=rowid)
+TABLES = {table: _table(table) for table in Table}
+run, processes, kernels = TABLES[Table.RUN], TABLES[Table.PROCESSES], TABLES[Table.KERNELS]
+frames, stacks, sites = TABLES[Table.FRAMES], TABLES[Table.STACKS], TABLES[Table.SITES]
+allocations, ops, operands = TABLES[Table.ALLOCATIONS], TABLES[Table.OPS], TABLES[Table.OPERANDS]
+chunks, chunk_lists = CONTENT_TABLES = TABLES[Table.CHUNKS], TABLES[Table.CHUNK_LISTS]
 
+# The 0 is spelt out, since SQLite picks a partial index by the text of its condition.
+HAS_GAPS = ops.c.gaps != sql.literal_column("0")
+sql.Index("ops_with_gaps", ops.c.process, ops.c.site, ops.c.gaps, sqlite_where=HAS_GAPS)
 
-run = _table("run", "id", "info:text", rowid=True)
-processes = _table("processes", "id", "info:text", rowid=True)
-kernels = _table("kernels", "process id", "symbol:text name:text code_hash:text? parameters:text?")
-frames = _table("frames", "process id", "binary:text? offset function:text? file:text? line?")
-stacks = _table("stacks", "process id", "frames:text")
-sites = _table(
-    "sites",
-    "process id",
-    "kind:text call:text kernel? stream device thread grid_x grid_y grid_z block_x block_y block_z"
-    " shared stack?",
-)
-allocations = _table("allocations", "process id", "address size kind:text device name:text? born?")
-ops = _table(
-    "ops",
-    "process number",
-    "site launch occurrence status? gaps start duration args:blob? detail:text? marker:text?",
-)
-operands = _table(
-    "operands",
-    "process op position",
-    "path:text role allocation? offset size parent? held_at? before:blob? after:blob? outside:blob?",
-)
-# Digests are random, so an index on them would dirty a page for every chunk. It is mostly built on closing.
-chunks = _table("chunks", "", "digest:blob encoding data:blob", rowid=True)
-chunk_lists = _table("chunk_lists", "", "digest:blob chunks:blob", rowid=True)
-CONTENT_TABLES = (chunks, chunk_lists)
+# Digests are random, so an index on them would dirty a page for every chunk that is written. These are
+# kept out of `metadata`, and the writer builds them when that is cheapest, mostly on closing.
+DIGEST_INDEXES = {
+    table: sql.Index(f"{table.name}_by_digest", table.to_metadata(sql.MetaData()).c.digest, unique=True)
+    for table in CONTENT_TABLES
+}
 
-sql.Index("ops_with_gaps", ops.c.process, ops.c.site, ops.c.gaps, sqlite_where=sql.text("gaps != 0"))
-
-TABLES = {table: metadata.tables[table.name.lower()] for table in Table}
-
+# Text, because the file keeps it as written for those who use plain SQL.
 OP_LIST_VIEW = """
 CREATE VIEW op_list AS
 SELECT ops.process, ops.number, sites.kind, coalesce(kernels.name, sites.call) AS name,
@@ -68,11 +55,28 @@ FROM ops JOIN sites ON sites.process = ops.process AND sites.id = ops.site
 LEFT JOIN kernels ON kernels.process = sites.process AND kernels.id = sites.kernel
 """
 
+catalogue = sql.table("sqlite_master", sql.column("type"), sql.column("name"), sql.column("rootpage"))
+ROWID = sql.literal_column("rowid", sql.Integer)
+
+
+def _temporary(name: str, *columns: sql.Column[Any], rowid: bool) -> sql.Table:
+    key = sql.Column("digest", sql.LargeBinary, primary_key=True)
+    return sql.Table(name, sql.MetaData(), key, *columns, schema="temp", sqlite_with_rowid=rowid)
+
+
+# A reader makes these outside the file: a stand-in for a missing index, and the content that an overlay adds.
+DIGEST_PLACES = {
+    table: _temporary(f"{table.name}_places", sql.Column("place", sql.Integer), rowid=False)
+    for table in CONTENT_TABLES
+}
+ADDED_CONTENT = {
+    table: _temporary(
+        f"added_{table.name}", *(sql.Column(c.name, c.type) for c in list(table.c)[1:]), rowid=True
+    )
+    for table in CONTENT_TABLES
+}
+
 
 def seal_of(started: float) -> int:
     """The modification time that a file is given as it is closed. Any later write or plain copy breaks it."""
     return int(started) - 1
-
-
-def digest_index(table: sql.Table) -> str:
-    return f"{table.name}_by_digest"

@@ -4,15 +4,23 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import sqlalchemy as sql
+
 from hiptrace.model.digest import CHUNK_BYTES
-from hiptrace.model.ops import Role
-from hiptrace.model.rows import Row, Table, process_row, run_row
+from hiptrace.model.rows import Row, process_row, run_row
+from hiptrace.model.schema import Table
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.store import schema
-from hiptrace.store.reader import Process, Run
+from hiptrace.store.queries.operands import allocations_written_before
+from hiptrace.store.reader import Process, Run, row_by_id
+from hiptrace.store.statements import FIRST, LAST, PROCESS, compiled
 from hiptrace.store.writer import RunWriter
 
 _BATCH_OPS = 4096
+_OF_OPS = {
+    table: compiled(sql.select(op.table).where(op.table.c.process == PROCESS, op.between(FIRST, LAST)))
+    for table, op in ((Table.OPS, schema.ops.c.number), (Table.OPERANDS, schema.operands.c.op))
+}
 
 
 def op_numbers(process: Process, launches: LaunchRange) -> range:
@@ -64,8 +72,10 @@ class _ProcessCopy:
             self._copy_by_id(Table.FRAMES, {frame for row in stacks for frame in json.loads(row[2])})
 
     def _copy_ops(self, first: int, last: int) -> None:
-        self._sites.update(row[2] for row in self._copy(Table.OPS, "number BETWEEN ? AND ?", first, last))
-        for row in self._copy(Table.OPERANDS, "op BETWEEN ? AND ?", first, last):
+        self._sites.update(
+            row[2] for row in self._copy(Table.OPS, _OF_OPS[Table.OPS], first=first, last=last)
+        )
+        for row in self._copy(Table.OPERANDS, _OF_OPS[Table.OPERANDS], first=first, last=last):
             allocation, _, size, _, _, *digests = row[5:]
             if allocation is not None:
                 self._allocations.add(allocation)
@@ -85,12 +95,7 @@ class _ProcessCopy:
 
     def _copy_allocations(self, first_op: int) -> None:
         """Memory that an earlier op may have written becomes older than the recording."""
-        query = (
-            "SELECT DISTINCT allocation FROM operands WHERE process = ? AND op < ? AND role IN (?, ?)"
-            " AND (after IS NULL OR before IS NOT after)"
-        )
-        arguments = (self._process.id, first_op, Role.REACHED, Role.DESTINATION)
-        written = {allocation for (allocation,) in self._process.file.fetch(query, arguments)}
+        written = allocations_written_before(self._process, first_op)
         # An op with a gap may have written anything.
         unseen = bool(self._process.gaps)
         for allocation in map(self._process.allocation, self._allocations):
@@ -100,10 +105,10 @@ class _ProcessCopy:
             self._writer.add(Table.ALLOCATIONS, [(self._new_id, *allocation)])
 
     def _copy_by_id(self, table: Table, ids: set[int]) -> list[Row]:
-        return [row for row_id in sorted(ids) for row in self._copy(table, "id = ?", row_id)]
+        statement = row_by_id(schema.TABLES[table])
+        return [row for row_id in sorted(ids) for row in self._copy(table, statement, id=row_id)]
 
-    def _copy(self, table: Table, condition: str, *values: int) -> list[Row]:
-        query = f"SELECT * FROM {schema.TABLES[table].name} WHERE process = ? AND {condition}"
-        rows = self._process.file.fetch(query, (self._process.id, *values))
+    def _copy(self, table: Table, statement: str, **values: int) -> list[Row]:
+        rows = self._process.file.fetch(statement, {"process": self._process.id, **values})
         self._writer.add(table, [(self._new_id, *row[1:]) for row in rows])
         return rows

@@ -5,8 +5,14 @@ from functools import cache
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
+import sqlalchemy as sql
+
+from hiptrace.model.digest import DIGEST_BYTES
+from hiptrace.model.ops import OpKind, Role
 from hiptrace.model.rows import Row
 from hiptrace.store import schema
+from hiptrace.store.schema import allocations, operands, ops, sites
+from hiptrace.store.statements import Condition, compiled
 
 _Value = TypeVar("_Value")
 _SQL_TYPES = {int: "integer", str: "text", bytes: "blob"}
@@ -14,33 +20,6 @@ _MOST_OPS = 1 << 36  # A week at 100,000 a second.
 _LARGEST = 1 << 56  # More than any address, size or count, and small enough to add without overflow.
 
 
-def _absent(table: str, column: str, owner: str, key: str = "id") -> str:
-    match = f"o.process = {table}.process AND o.{key} = {table}.{column}"
-    return f"{column} IS NOT NULL AND NOT EXISTS (SELECT 1 FROM {owner} AS o WHERE {match})"
-
-
-def _outside(low: int, *columns: str) -> str:
-    return " OR ".join(f'"{column}" NOT BETWEEN {low} AND {_LARGEST}' for column in columns)
-
-
-_IMPOSSIBLE = (
-    ("ops", _outside(0, "number", "launch", "occurrence", "gaps") + " OR launch > number"),
-    ("ops", "CASE WHEN json_valid(detail) THEN json_type(detail) != 'object' ELSE detail IS NOT NULL END"),
-    ("ops", _absent("ops", "site", "sites")),
-    ("sites", _outside(0, "stream", "thread") + " OR " + _outside(-1, "device")),
-    ("sites", "kind = 'launch' AND kernel IS NULL"),
-    ("allocations", _outside(0, "id", "size", "born")),
-    (
-        "operands",
-        _outside(0, "position", "offset", "size", "parent", "held_at") + " OR role NOT BETWEEN 0 AND 3",
-    ),
-    (
-        "operands",
-        "parent >= position OR length(before) != 16 OR length(after) != 16 OR length(outside) != 16",
-    ),
-    ("operands", _absent("operands", "allocation", "allocations")),
-    ("operands", _absent("operands", "op", "ops", "number")),
-)
 _hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
@@ -68,10 +47,8 @@ def _is_a(value: Any, declared: Any) -> bool:
     return not hasattr(value, "_fields") or well_typed(value) is value
 
 
-def check_numbering(fetch: Callable[[str], list[Row]], process: int, last_op: int) -> None:
+def check_numbering(first_op: int, last_op: int, file_bytes: int) -> None:
     """Readers walk the numbers of the ops, so an absurd one would keep them for ever."""
-    first_op = fetch(f"SELECT min(number) FROM ops WHERE process = {process:d}")[0][0] or 0
-    file_bytes = fetch("PRAGMA page_count")[0][0] * fetch("PRAGMA page_size")[0][0]
     if not 0 <= first_op <= last_op <= min(first_op + file_bytes, _MOST_OPS):
         raise ValueError("its ops have impossible numbers")
 
@@ -80,15 +57,46 @@ def check_rows(fetch: Callable[[str], list[Row]]) -> None:
     """Reads the whole file, so it is only for explaining a failure."""
     if (verdict := fetch("PRAGMA quick_check(1)")[0][0]) != "ok":
         raise ValueError(" ".join(verdict.split()))
-    for table, condition in (*_wrong_types(), *_IMPOSSIBLE):
-        if fetch(f"SELECT 1 FROM {table} WHERE {condition} LIMIT 1"):
-            raise ValueError(f"its table {table} has an impossible row")
+    for table, condition in (*_wrong_types(), *_impossible_values()):
+        if fetch(compiled(sql.select(sql.null()).select_from(table).where(condition).limit(1))):
+            raise ValueError(f"its table {table.name} has an impossible row")
 
 
-def _wrong_types() -> Iterator[tuple[str, str]]:
-    for table in schema.metadata.tables.values():
-        conditions = []
-        for column in table.columns:
-            allowed = _SQL_TYPES[column.type.python_type], "null" if column.nullable else ""
-            conditions.append(f'typeof("{column.name}") NOT IN {allowed}')
-        yield table.name, " OR ".join(conditions)
+def _wrong_types() -> Iterator[tuple[sql.Table, Condition]]:
+    for table in schema.TABLES.values():
+        conditions = [
+            sql.func.typeof(column).not_in(
+                [_SQL_TYPES[column.type.python_type], *["null"] * bool(column.nullable)]
+            )
+            for column in table.c
+        ]
+        yield table, sql.or_(*conditions)
+
+
+def _impossible_values() -> Iterator[tuple[sql.Table, Condition]]:
+    op, site, operand = ops.c, sites.c, operands.c
+    yield ops, _outside(0, op.number, op.launch, op.occurrence, op.gaps) | (op.launch > op.number)
+    is_other_json = sql.func.json_type(op.detail) != "object"
+    yield ops, sql.case((sql.func.json_valid(op.detail), is_other_json), else_=op.detail.is_not(None))
+    yield ops, _names_no_row(op.site, sites.c.id)
+    yield sites, _outside(0, site.stream, site.thread) | _outside(-1, site.device)
+    yield sites, (site.kind == OpKind.LAUNCH) & site.kernel.is_(None)
+    yield allocations, _outside(0, allocations.c.id, allocations.c.size, allocations.c.born)
+    yield (
+        operands,
+        _outside(0, operand.position, operand.offset, operand.size, operand.parent, operand.held_at),
+    )
+    yield operands, ~operand.role.between(min(Role), max(Role)) | (operand.parent >= operand.position)
+    digests = operand.before, operand.after, operand.outside
+    yield operands, sql.or_(*(sql.func.length(digest) != DIGEST_BYTES for digest in digests))
+    yield operands, _names_no_row(operand.allocation, allocations.c.id)
+    yield operands, _names_no_row(operand.op, ops.c.number)
+
+
+def _outside(lowest: int, *columns: sql.Column[int]) -> Condition:
+    return sql.or_(*(~column.between(lowest, _LARGEST) for column in columns))
+
+
+def _names_no_row(reference: sql.Column[int], key: sql.Column[int]) -> Condition:
+    found = sql.exists().where(key.table.c.process == reference.table.c.process, key == reference)
+    return reference.is_not(None) & ~found

@@ -1,7 +1,6 @@
 """Writes one run's file."""
 
 import contextlib
-import itertools
 import os
 import sqlite3
 import time
@@ -10,18 +9,22 @@ from pathlib import Path
 from types import NoneType
 
 import sqlalchemy as sql
+from sqlalchemy.schema import CreateIndex, DropIndex
 
-from hiptrace.model.digest import CHUNK_BYTES, chunk_bounds, digest_of, join_digests
-from hiptrace.model.rows import Row, Table, parse_run
+from hiptrace.model.digest import CHUNK_BYTES
+from hiptrace.model.rows import Row, parse_run
+from hiptrace.model.schema import Table
 from hiptrace.store import schema
 from hiptrace.store.compression import ChunkEncoder
 from hiptrace.store.draining import Drain
 from hiptrace.store.engine import connect, driver_of
+from hiptrace.store.statements import compiled_insert
 
 _PAGE_BYTES = 65536
 _CACHE_KIB = 14 << 10  # Holds a commit and the index. Pages spilled before a commit are checksummed twice.
 _REMEMBERED_DIGESTS = 100_000
 _MAX_LIVE_INDEX_ROWS = 100_000
+_INSERTS = {table: compiled_insert(stored, "REPLACE") for table, stored in schema.TABLES.items()}
 
 # These change nothing, but sqlite3's fruitless search for them would take much of an insert's time.
 sqlite3.register_adapter(bytes, bytes)
@@ -41,10 +44,6 @@ class RunWriter:
         self._driver = driver_of(self._connection)
         self._encoder = ChunkEncoder()
         self._recent: set[bytes] = set()
-        self._inserts = {
-            table: f"INSERT OR REPLACE INTO {stored.name} VALUES ({', '.join('?' * len(stored.columns))})"
-            for table, stored in schema.TABLES.items()
-        }
         # Without fsync the file survives the death of any process. `close` makes it survive the machine's.
         for pragma in (
             f"page_size = {_PAGE_BYTES}",
@@ -59,10 +58,10 @@ class RunWriter:
         self._driver.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
         self._driver.execute(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
         schema.metadata.create_all(self._connection, checkfirst=False)
-        self._driver.execute(schema.OP_LIST_VIEW)
+        self._connection.execute(sql.text(schema.OP_LIST_VIEW))
 
     def add(self, table: Table, rows: Sequence[Row]) -> None:
-        """Rows are as in the schema, except that a chunk is (digest, bytes)."""
+        """Rows have the columns of `SENT_COLUMNS`."""
         stored: Iterable[Row] = rows
         if table is Table.CHUNKS:
             stored = [self._encoder.row(digest, data) for digest, data in self._unseen(rows)]
@@ -70,18 +69,7 @@ class RunWriter:
             stored = self._unseen(rows)
         if not self._driver.in_transaction:
             self._driver.execute("BEGIN")
-        self._driver.executemany(self._inserts[table], stored)
-
-    def add_content(self, content: bytes) -> bytes:
-        """Stores a region and returns its digest."""
-        bounds = chunk_bounds(len(content))
-        pieces = [content[start:stop] for start, stop in itertools.pairwise(bounds)]
-        rows = [(digest_of(piece), piece) for piece in pieces]
-        self.add(Table.CHUNKS, rows)
-        listed = b"".join(digest for digest, _ in rows)
-        if len(rows) > 1:
-            self.add(Table.CHUNK_LISTS, [(join_digests(listed), listed)])
-        return join_digests(listed)
+        self._driver.executemany(_INSERTS[table], stored)
 
     @property
     def size(self) -> int:
@@ -94,7 +82,7 @@ class RunWriter:
             return
         self._committed_changes = self._driver.total_changes
         pages, self._committed_size = (self.size - self._committed_size) // _PAGE_BYTES, self.size
-        self._drain.after_commit(pages + len(self._inserts))  # The last page of each table is written again.
+        self._drain.after_commit(pages + len(Table))  # The last page of each table is written again.
         self._keep_index_if_cheap()
 
     def roll_back(self) -> None:
@@ -110,7 +98,7 @@ class RunWriter:
             self._driver.execute("PRAGMA busy_timeout = 200")
             with contextlib.suppress(sqlite3.OperationalError):
                 self._driver.execute("PRAGMA journal_mode = DELETE")
-            for (info,) in self._driver.execute("SELECT info FROM run").fetchall():
+            for (info,) in self._connection.execute(sql.select(schema.run.c.info)).all():
                 with contextlib.suppress(OSError, OverflowError):
                     os.utime(self._file.fileno(), (time.time(), schema.seal_of(parse_run(info).started)))
             os.fsync(self._file.fileno())
@@ -126,7 +114,7 @@ class RunWriter:
     def _keep_index_if_cheap(self) -> None:
         """Keeping an index of a few large chunks costs less than reading them back to build it at the end."""
         if self._chunk_count > _MAX_LIVE_INDEX_ROWS:
-            self._driver.execute(f"DROP INDEX IF EXISTS {schema.digest_index(schema.chunks)}")
+            self._connection.execute(DropIndex(schema.DIGEST_INDEXES[schema.chunks], if_exists=True))
         elif self._committed_size > max(16 << 20, self._chunk_count * CHUNK_BYTES // 4):
             self._index(schema.chunks)
 
@@ -139,10 +127,10 @@ class RunWriter:
         return list(fresh.values())
 
     def _index(self, table: sql.Table) -> None:
-        create = f"CREATE UNIQUE INDEX IF NOT EXISTS {schema.digest_index(table)} ON {table.name} (digest)"
+        create = CreateIndex(schema.DIGEST_INDEXES[table], if_not_exists=True)
         try:
-            self._driver.execute(create)
-        except sqlite3.IntegrityError:
-            firsts = f"SELECT min(rowid) FROM {table.name} GROUP BY digest"
-            self._driver.execute(f"DELETE FROM {table.name} WHERE rowid NOT IN ({firsts})")
-            self._driver.execute(create)
+            self._connection.execute(create)
+        except sql.exc.IntegrityError:
+            firsts = sql.select(sql.func.min(schema.ROWID)).select_from(table).group_by(table.c.digest)
+            self._connection.execute(table.delete().where(schema.ROWID.not_in(firsts.correlate(None))))
+            self._connection.execute(create)

@@ -16,28 +16,22 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def usable(runtime):
-    if runtime.missing:
-        pytest.skip(runtime.missing)
-    return runtime
-
-
 @pytest.fixture(scope="session", params=rig.RUNTIMES, ids=str)
 def runtime(request):
     """Each HIP runtime in turn."""
-    return usable(request.param)
+    return rig.usable(request.param)
 
 
 @pytest.fixture(scope="session", params=[*rig.RUNTIMES, rig.HIP7], ids=str)
 def abi(request):
     """Each HIP runtime in turn, and the stand-in for HIP 7."""
-    return usable(request.param)
+    return rig.usable(request.param)
 
 
 @pytest.fixture(scope="session")
 def any_runtime():
     """The newest HIP runtime here, for tests that do not depend on the version."""
-    return usable(rig.HIP5 if rig.HIP6.missing else rig.HIP6)
+    return rig.usable(rig.HIP5 if rig.HIP6.missing else rig.HIP6)
 
 
 @pytest.fixture

@@ -1,9 +1,12 @@
-"""Diffs two runs in this process, which is faster than the command and shows the same."""
+"""Diffs two runs or two arrays in this process, which is faster than the command and shows the same."""
 
 from contextlib import ExitStack
 
 from hiptrace.compare.config import load_rules
 from hiptrace.compare.diff import diff_runs
+from hiptrace.compare.values.comparer import ValueComparer, blocks_of
+from hiptrace.compare.values.tolerance import Tolerance
+from hiptrace.model.elements import element_type
 from hiptrace.report.json.diff import diff_document
 from hiptrace.report.text.verdict import verdict_lines
 from hiptrace.store.reader import Run
@@ -31,3 +34,11 @@ def diff_files(a, b, *, baselines=(), earlier_ops_agree=False, **choices):
     outcome.text = "\n".join(verdict_lines(result))
     print(outcome.text)
     return outcome
+
+
+def compare_arrays(a, b, tolerance=None):
+    """The Mismatch of two arrays of one dtype and size."""
+    comparer = ValueComparer(element_type(a.dtype), tolerance or Tolerance())
+    for block in blocks_of(a, b):
+        comparer.add(*block)
+    return comparer.finish()

@@ -14,17 +14,30 @@ import contextlib
 import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from hiptrace.model.digest import digest_of
+from hiptrace.model.digest import chunk_bounds, digest_of, join_digests
 from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
 from hiptrace.model.ops import Gap, MemoryKind, OpKind, Role
-from hiptrace.model.rows import Table, kernel_row, process_row, run_row
+from hiptrace.model.rows import kernel_row, process_row, run_row
 from hiptrace.model.runs import Capture, Device, Ending, EndKind, ProcessInfo, RunInfo
+from hiptrace.model.schema import Table
 from hiptrace.store.writer import RunWriter
 
 EXITED = Ending(EndKind.EXIT, 0)
+
+
+def add_content(writer, content):
+    """Stores a region in chunks, as the agent sends it, and returns its digest."""
+    pieces = [content[start:stop] for start, stop in pairwise(chunk_bounds(len(content)))]
+    rows = [(digest_of(piece), piece) for piece in pieces]
+    writer.add(Table.CHUNKS, rows)
+    listed = b"".join(digest for digest, _ in rows)
+    if len(rows) > 1:
+        writer.add(Table.CHUNK_LISTS, [(join_digests(listed), listed)])
+    return join_digests(listed)
 
 
 @dataclass
@@ -220,7 +233,7 @@ class SyntheticRun:
 
     def _keep(self, content):
         if self.info.capture is Capture.VALUES:
-            return self._writer.add_content(content.tobytes())
+            return add_content(self._writer, content.tobytes())
         return digest_of(content.tobytes())
 
     def _operand(self, path, role, pointer, size, parent=None, held_at=None, before=None, after=None):

@@ -87,7 +87,7 @@ def key_paths(value, path):
 
 def json_keys():
     for name, (command, status) in DOCUMENTS.items():
-        yield from key_paths(json.loads(rig.run_hiptrace(*command, "--json", status=status).stdout), name)
+        yield from key_paths(rig.run_hiptrace(*command, "--json", status=status).json, name)
 
 
 SURFACES = {"python": python_names, "flags": flags, "json": json_keys}
@@ -112,7 +112,7 @@ def test_runs_of_format_1_diff_with_the_same_exit_codes(other, status):
 
 
 def test_the_origin_in_runs_of_format_1():
-    first = json.loads(rig.run_hiptrace("diff", GOOD, BAD, "--json").stdout)["first"]
+    first = rig.run_hiptrace("diff", GOOD, BAD, "--json").json["first"]
     assert (first["launch_b"], first["operand"], first["dtype"], first["count"]) == (2, "arg0", "float32", 8)
 
 

@@ -1,6 +1,5 @@
 """An installed hiptrace records and diffs from outside the checkout."""
 
-import json
 import shutil
 import sys
 import sysconfig
@@ -66,8 +65,6 @@ def test_an_installed_copy_finds_the_example_bug(any_runtime, repository, tmp_pa
     solver = rig.ROOT / "examples/solver.hip"
     hiptrace("record", "-o", "good", "--", any_runtime.build(solver))
     hiptrace("record", "-o", "bad", "--", any_runtime.build(solver, "-DPLANT_BUG"))
-    first = json.loads(hiptrace("diff", "good", "bad", "--json", "--html", "report.html", status=1).stdout)[
-        "first"
-    ]
+    first = hiptrace("diff", "good", "bad", "--json", "--html", "report.html", status=1).json["first"]
     assert (first["name"].partition("(")[0], first["operand"]) == ("flux", "arg0")
     assert "flux" in (tmp_path / "report.html").read_text()

@@ -15,8 +15,9 @@ from hiptrace.agent.environment import gpu_variables, rank_of
 from hiptrace.agent.session.callstacks import CallStacks
 from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
 from hiptrace.model.options import RecordOptions
-from hiptrace.model.rows import Row, Table, kernel_row
+from hiptrace.model.rows import Row, kernel_row
 from hiptrace.model.runs import HOST_DIGESTS, Capture, Device, ProcessInfo
+from hiptrace.model.schema import Table
 from hiptrace.model.selectors import kernel_matches
 
 if TYPE_CHECKING:

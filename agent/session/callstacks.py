@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from hiptrace.model.ops import Frame
-from hiptrace.model.rows import Row, Table
+from hiptrace.model.rows import Row
+from hiptrace.model.schema import Table
 
 _ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}  # CPython's widths of a character.
 _FINISH_SECONDS = 10

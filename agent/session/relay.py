@@ -12,8 +12,9 @@ from hiptrace.agent.session.answers import Answers
 from hiptrace.agent.session.channel import Channel, State
 from hiptrace.agent.session.link import Link, LinkError
 from hiptrace.model.options import Fill, RecordOptions
-from hiptrace.model.rows import Row, Table, process_row
+from hiptrace.model.rows import Row, process_row
 from hiptrace.model.runs import Capture, Ending, EndKind
+from hiptrace.model.schema import Table
 
 _TICK_SECONDS = 0.04
 _REQUESTS_IN_FLIGHT = 4

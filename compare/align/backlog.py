@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hiptrace.compare.align.places import Place, place_of
 from hiptrace.compare.align.sides import Side
 from hiptrace.model.ops import Op, Role, Site
+from hiptrace.store.queries.ops import next_number, unfailed_counts, work_in_stream
 
 _PAGE_OPS = 128
 _PEEKED_OPS = 256
@@ -159,15 +160,10 @@ class Pending:
         """Reads the next ops of threads and streams that lag too far for `look_ahead` to reach."""
         present = {key[1:] for key in self._index if type(key) is _FamilyLane}
         for lane in [lane for lane in self.lanes if lane not in present][:_PEEKED_LANES]:
-            query = (
-                "SELECT number FROM ops WHERE process = ?1 AND number BETWEEN ?2 AND ?3 AND status IS 0"
-                " AND site IN (SELECT id FROM sites WHERE process = ?1 AND thread = ?4 AND stream = ?5"
-                f" AND kind IN ('launch', 'copy', 'memset')) ORDER BY number LIMIT {_PEEKED_OPS}"
-            )
-            start = max(self._next, self.lanes[lane])
-            rows = self._process.file.fetch(query, (self._process.id, start, self._side.last_op, *lane))
-            self.lanes[lane] = (rows[-1][0] if len(rows) == _PEEKED_OPS else self._side.last_op) + 1
-            for op in filter(None, (self._process.op(number) for (number,) in rows)):
+            start, last = max(self._next, self.lanes[lane]), self._side.last_op
+            numbers = work_in_stream(self._process, *lane, start, last, _PEEKED_OPS)
+            self.lanes[lane] = (numbers[-1] if len(numbers) == _PEEKED_OPS else last) + 1
+            for op in filter(None, map(self._process.op, numbers)):
                 self._peeked[op.number] = Entry(op)
                 self._unindexed.append(self._peeked[op.number])
                 self.count += 1
@@ -213,15 +209,10 @@ class Pending:
 
     @cached_property
     def _totals(self) -> tuple[Counter[str], dict[Lane, int]]:
-        query = (
-            "SELECT site, count(*) FROM ops WHERE process = ? AND number BETWEEN ? AND ?"
-            " AND ifnull(status, 0) = 0 GROUP BY site"
-        )
         families: Counter[str] = Counter()
         lanes = {}
-        span = (self._process.id, self._side.first_op, self._side.last_op)
-        for site_id, count in self._process.file.fetch(query, span):
-            if (site := self._process.site(site_id)).kind.moves_data:
+        for site, count in unfailed_counts(self._process, self._side.first_op, self._side.last_op):
+            if site.kind.moves_data:
                 families[family_of(site)] += count
                 lanes[site.thread, site.stream] = 0
         return families, lanes
@@ -229,8 +220,7 @@ class Pending:
     def _read_page(self) -> bool:
         if self.exhausted:
             return False
-        query = "SELECT min(number) FROM ops WHERE process = ? AND number >= ?"  # A slice skips numbers.
-        first = self._process.file.fetch(query, (self._process.id, self._next))[0][0] or self._next
+        first = next_number(self._process, self._next) or self._next
         last = min(first + _PAGE_OPS - 1, self._side.last_op)
         for op in self._process.ops(first, last):
             if op.number in self._peeked:

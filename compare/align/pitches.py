@@ -10,13 +10,11 @@ from typing import NamedTuple
 
 from hiptrace.model.ops import Gap, Op, Operand, OpKind, Role, detail_of
 from hiptrace.store.overlay import Overlay
+from hiptrace.store.queries.operands import copied_sizes
+from hiptrace.store.queries.ops import pitched_allocation_ops
 from hiptrace.store.reader import Process, Run
 from hiptrace.store.snapshots import Snapshot, Snapshots
 
-_SITES = (
-    "SELECT id FROM sites WHERE process = ?1 AND kind = 'allocate'"
-    " AND (call GLOB '*Pitch*' OR call GLOB '*3D')"
-)
 _REMEMBERED_REGIONS = 4096
 _NAMED = 3
 
@@ -73,10 +71,7 @@ def match_pitches(runs: Sequence[Run]) -> list[str]:
 
 
 def _blocks(process: Process) -> Iterator[_Block]:
-    if not process.file.fetch(_SITES, (process.id,)):  # Spares most runs a scan of their ops.
-        return
-    query = f"SELECT number FROM ops WHERE process = ?1 AND site IN ({_SITES})"
-    for op in filter(None, (process.op(number) for (number,) in process.file.fetch(query, (process.id,)))):
+    for op in filter(None, map(process.op, pitched_allocation_ops(process))):
         width, pitch = (detail_of(op).get(key) for key in ("width", "pitch"))
         if op.operands and type(width) is int and type(pitch) is int and 0 < width <= pitch:
             yield _Block(op.operands[0].allocation or 0, width, pitch, op.operands[0].size // pitch)
@@ -84,11 +79,7 @@ def _blocks(process: Process) -> Iterator[_Block]:
 
 def _dense_widths(process: Process, blocks: list[_Block]) -> set[int]:
     """Some programs ask for rows and then ignore the pitch. A plain copy of all the data gives them away."""
-    query = (
-        "SELECT DISTINCT allocation, size FROM operands WHERE process = ? AND allocation IS NOT NULL"
-        f" AND (role = {Role.SOURCE:d} OR role = {Role.DESTINATION:d})"
-    )
-    copied = set(process.file.fetch(query, (process.id,)))
+    copied = copied_sizes(process)
     return {b.width for b in blocks if b.rows > 1 and (b.allocation, b.width * b.rows) in copied}
 
 

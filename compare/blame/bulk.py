@@ -13,7 +13,7 @@ from hiptrace.compare.rules import Rules
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Gap, OpKind
 from hiptrace.model.selectors import LaunchRange
-from hiptrace.store.columns import NONE, OperandColumns, read_columns
+from hiptrace.store.queries.columns import NONE, OperandColumns, read_columns
 
 _FIRST_PAGE, _LARGEST_PAGE = 64, 16384
 _PAGE_OPERANDS = 65536

@@ -10,6 +10,7 @@ from hiptrace.compare.rules import Rules
 from hiptrace.model.ops import Gap, Op, OpKind
 from hiptrace.model.runs import Capture
 from hiptrace.model.selectors import bare_name
+from hiptrace.store.queries.operands import paths_by_site
 from hiptrace.store.reader import Process, Run
 from hiptrace.store.snapshots import Snapshots
 
@@ -155,14 +156,9 @@ def _rank(result: OpResult) -> str:
 
 def _idle_rules(runs: tuple[Run, Run], rules: Rules) -> Iterator[str]:
     idle = list(rules.rules)
-    query = (
-        "SELECT DISTINCT site, path FROM operands JOIN ops ON (ops.process, number) = (operands.process, op)"
-        " WHERE operands.process = ? AND op BETWEEN ? AND ?"
-    )
-    for process in (process for run in runs for process in run.processes):
-        for first in range(process.first_op, process.last_op + 1, 16384) if idle else ():
-            for site, path in process.file.fetch(query, (process.id, first, first + 16383)) if idle else ():
-                idle = [rule for rule in idle if not rule.matches(process.site(site), path)]
+    seen = (pair for run in runs for process in run.processes for pair in paths_by_site(process))
+    while idle and (pair := next(seen, None)):
+        idle = [rule for rule in idle if not rule.matches(*pair)]
     return (
         f"{rule.origin} matches nothing in these runs; `hiptrace show` lists their kernels" for rule in idle
     )

@@ -8,11 +8,10 @@ from hiptrace.compare.facts.clocks import Clocks
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Op, OpKind, Role
 from hiptrace.model.runs import Capture
+from hiptrace.store.queries.streams import may_overlap, shared_allocations
 from hiptrace.store.reader import Process
 
 _HOST_FUNCTION = re.compile("Callback|HostFunc|GraphLaunch")  # The calls of the syncs that run one.
-_IN_STREAMS = "sites.process = ? AND kind IN ('launch', 'copy', 'memset', 'sync')"
-_SEVERAL = "min(stream) != max(stream) OR min(thread) != max(thread) OR min(device) != max(device)"
 
 Access = tuple[int, int]  # An op's number, and when its call returned.
 
@@ -28,10 +27,10 @@ def find_contested(process: Process, host_visible: set[int]) -> Contested:
     if (
         process.digests_on_host
         or process.file.info.capture is not Capture.DIGESTS
-        or not _may_overlap(process)
+        or not may_overlap(process)
     ):
         return Contested({}, set())
-    users, mapped, clocks = {number: _Users() for number in _shared_allocations(process)}, _Users(), Clocks()
+    users, mapped, clocks = {number: _Users() for number in shared_allocations(process)}, _Users(), Clocks()
     with process.file.checked():
         for op in process.ops() if users or host_visible else ():
             allocations = [operand.allocation for operand in op.operands]
@@ -56,21 +55,6 @@ def _may_write(op: Op, allocation: int) -> bool:
         o.allocation == allocation and o.role != Role.SOURCE and (o.after is None or o.after != o.before)
         for o in op.operands
     )
-
-
-def _may_overlap(process: Process) -> bool:
-    query = f"SELECT {_SEVERAL} OR max(call LIKE '%GraphLaunch%') FROM sites WHERE {_IN_STREAMS}"
-    return bool(process.file.fetch(query, (process.id,))[0][0])
-
-
-def _shared_allocations(process: Process) -> list[int]:
-    query = (
-        "SELECT allocation FROM operands JOIN ops ON (ops.process, number) = (operands.process, op)"
-        " JOIN sites ON (sites.process, id) = (ops.process, site)"
-        f" WHERE {_IN_STREAMS} AND allocation IS NOT NULL GROUP BY allocation"
-        f" HAVING {_SEVERAL} OR max(detail LIKE '%\"branch\"%')"
-    )
-    return [row[0] for row in process.file.fetch(query, (process.id,))]
 
 
 class _Users:

@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hiptrace.model.elements import Array
-from hiptrace.model.ops import Allocation, MemoryKind, Op, Operand, Role
+from hiptrace.model.ops import Allocation, Op, Operand, Role
 from hiptrace.model.spans import Span, merged, without
+from hiptrace.store.queries import allocations, operands
+from hiptrace.store.queries.pointer_tables import pointer_holders
 from hiptrace.store.reader import Process
 from hiptrace.store.snapshots import Snapshots
 
-_WRITABLE = f"role IN ({Role.REACHED:d}, {Role.DESTINATION:d})"
-_HOST_VISIBLE = ", ".join(f"'{kind}'" for kind in MemoryKind if kind.host_visible)
-_VISIBLE = f"SELECT id FROM allocations WHERE process = ?1 AND kind IN ({_HOST_VISIBLE})"
 _TENANTS = 64
 _NEIGHBOUR_BYTES = 8192
 _REMEMBERED_ALLOCATIONS = 20_000
@@ -42,63 +41,34 @@ class _Beginnings:
 
 class History:
     def __init__(self, process: Process, snapshots: Snapshots) -> None:
-        self._process, self._snapshots, self._fetch = process, snapshots, process.file.fetch
+        self._process, self._snapshots = process, snapshots
         self._beginnings: defaultdict[int, _Beginnings] = defaultdict(_Beginnings)
 
     @cached_property
     def unseen_writes(self) -> dict[int, Span]:
         """For each allocation, the first and last op that could write it and was not captured."""
-        if not self._process.gaps:
-            return {}
-        query = (
-            "SELECT allocation, min(op), max(op) FROM operands"
-            f" WHERE process = ? AND after IS NULL AND {_WRITABLE} GROUP BY allocation"
-        )
-        return {row[0]: (row[1], row[2]) for row in self._fetch(query, (self._process.id,))}
+        return operands.uncaptured_writes(self._process) if self._process.gaps else {}
 
     @cached_property
     def pointer_holders(self) -> set[int]:
         """The allocations in which pointers were found."""
-        query = (
-            "SELECT DISTINCT holder.allocation FROM operands AS held JOIN operands AS holder"
-            " ON (holder.process, holder.op, holder.position) = (held.process, held.op, held.parent)"
-            " WHERE held.process = ? AND held.parent IS NOT NULL"
-        )
-        return {row[0] for row in self._fetch(query, (self._process.id,))}
+        return pointer_holders(self._process)
 
     @cached_property
     def host_visible(self) -> Array:
         """The allocations that the host can read and write without any op."""
-        return np.array(self._fetch(_VISIBLE, (self._process.id,)), np.int64).ravel()
+        return np.array(allocations.host_visible(self._process), np.int64)
 
     def first_refill(self) -> Op | None:
         """The first op to find that the host had rewritten memory which an earlier op could read."""
-        if not self._fetch(f"{_VISIBLE} LIMIT 1", (self._process.id,)):
-            return None
-        query = (
-            "SELECT min(op) FROM (SELECT op, before, outside,"
-            " min(op) OVER (PARTITION BY allocation) AS first,"
-            " lag(ifnull(after, before)) OVER (PARTITION BY allocation, offset, size ORDER BY op) AS last,"
-            f" max(role = {Role.DESTINATION:d}) OVER (PARTITION BY allocation) AS copied_to FROM operands"
-            f" WHERE process = ?1 AND role != {Role.SUBJECT:d} AND allocation IN ({_VISIBLE}))"
-            " WHERE op > first AND (outside IS NOT NULL OR (before != last AND NOT copied_to))"
-        )
-        number = self._fetch(query, (self._process.id,))[0][0]
+        number = allocations.first_refill(self._process)
         return None if number is None else self._process.op(number)
 
     @cached_property
     def _addresses(self) -> Array:
         """Rows of id, start, stop and birth, oldest first."""
-        query = (
-            "SELECT id, address, address + size, ifnull(born, -1) FROM allocations"
-            " WHERE process = ? AND id > ? ORDER BY id LIMIT 16384"
-        )
-        pages = [np.array([[0, 0, 0, 0]], np.int64)]
-        with self._process.file.checked():
-            while rows := self._fetch(query, (self._process.id, int(pages[-1][-1, 0]))):
-                pages.append(np.array(rows, np.int64))
-        table = np.concatenate(pages)[1:]
-        return table[np.argsort(table[:, 3], kind="stable")]
+        extents = allocations.extents(self._process)
+        return extents[np.argsort(extents[:, 3], kind="stable")]
 
     @cached_property
     def _address_edges(self) -> Array:
@@ -156,14 +126,8 @@ class History:
         known = self._beginnings[allocation]
         first = known.unread or self._process.allocation(allocation).born or 0
         known.unread = max(first, op)
-        query = (
-            "SELECT min(op), role, offset, size, iif(role = ?, after, before) FROM operands WHERE process = ?"
-            " AND op BETWEEN ? AND ? AND allocation = ? GROUP BY role, offset, size ORDER BY 1"
-        )
         covered = []
-        for _, role, offset, size, digest in self._fetch(
-            query, (int(Role.SUBJECT), self._process.id, first, op - 1, allocation)
-        ):
+        for _, role, offset, size, digest in operands.first_views(self._process, allocation, first, op - 1):
             if digest is None and role in (Role.DESTINATION, Role.REACHED):  # Copied to, or not captured.
                 covered.append((offset, offset + size))
             elif digest is not None and (new := without([(offset, offset + size)], known.seen)):
@@ -174,20 +138,12 @@ class History:
 
     def was_reached_below(self, operand: Operand, op: int) -> bool:
         """Whether a launch up to number `op` had a lower pointer into the same allocation."""
-        query = (
-            "SELECT 1 FROM operands WHERE process = ? AND op <= ? AND allocation = ? AND offset < ?"
-            f" AND role = {Role.REACHED:d} LIMIT 1"
-        )
-        return bool(self._fetch(query, (self._process.id, op, operand.allocation, operand.offset)))
+        return operands.is_reached_below(self._process, operand.allocation, operand.offset, op)
 
     def last_use(self, allocation: int, offset: int) -> Op | None:
         """The last op that could write that byte of an allocation."""
-        query = (
-            f"SELECT op FROM operands WHERE process = ? AND allocation = ? AND {_WRITABLE}"
-            " AND ? BETWEEN offset AND offset + size - 1 ORDER BY op DESC LIMIT 1"
-        )
-        rows = self._fetch(query, (self._process.id, allocation, offset))
-        return self._process.op(rows[0][0]) if rows else None
+        number = operands.last_to_cover(self._process, allocation, offset)
+        return None if number is None else self._process.op(number)
 
     def last_writer(self, allocation: int, start: int, stop: int, op: int) -> tuple[Op, bool] | None:
         """The last op before number `op` to write these bytes, and whether it did so in an earlier tenant."""
@@ -204,14 +160,9 @@ class History:
                 return writer, tenant != allocation
         return None
 
-    def _writes(self, allocations: list[int], op: int) -> Iterator[tuple[int, int, int, int, bytes, bytes]]:
-        query = (
-            "SELECT op, allocation, offset, size, before, after FROM operands WHERE process = ? AND op < ?"
-            f" AND allocation IN ({', '.join('?' * len(allocations))}) AND {_WRITABLE}"
-            " AND after IS NOT before ORDER BY op DESC LIMIT ?"
-        )
+    def _writes(self, tenants: list[int], op: int) -> Iterator[operands.Write]:
         for limit in (16, _WRITES_EXAMINED):  # The first query usually spares a scan of the whole run.
-            rows = self._fetch(query, (self._process.id, op, *allocations, limit))
+            rows = operands.latest_writes(self._process, tenants, op, limit)
             yield from rows
             if len(rows) < limit:
                 break

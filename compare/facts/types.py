@@ -5,6 +5,7 @@ from hiptrace.model.declarations import Declaration, Typed, TypeSource, declarat
 from hiptrace.model.elements import Array
 from hiptrace.model.guessing import SAMPLE_BYTES, guess_type
 from hiptrace.model.ops import Op, Operand, OpKind, Role
+from hiptrace.store.queries.operands import uses
 from hiptrace.store.reader import Process
 
 _NEIGHBOURS = 6
@@ -12,10 +13,6 @@ _REACH = 4096  # Ops that are searched each way.
 _HINTED_REACH = 64  # The kernel's name nearly always settles it.
 _REMEMBERED = 65536
 _RECHECK_OPS = 512
-_USES = (
-    "SELECT op, position FROM operands WHERE process = ? AND op BETWEEN ? AND ? AND allocation = ?"
-    f" AND offset BETWEEN ? AND ? AND role < {Role.SUBJECT:d} ORDER BY op {{}} LIMIT {_NEIGHBOURS}"
-)
 
 
 class TypeResolver:
@@ -90,12 +87,15 @@ class TypeResolver:
         """The nearest ops with this very pointer. For a copy, failing that, any that overlap it."""
         process, number = self._process, op.number
         born = operand.allocation is not None and process.allocation(operand.allocation).born
-        span = (number + 1, number + reach) if ahead else (max(born or 0, number - reach), number - 1)
-        query, rows = _USES.format("ASC" if ahead else "DESC"), []
-        ranges = [(operand.offset, operand.offset)]
+        numbers = (
+            range(number + 1, number + reach + 1) if ahead else range(max(born or 0, number - reach), number)
+        )
+        ranges = [range(operand.offset, operand.offset + 1)]
         if op.site.kind is not OpKind.LAUNCH and operand.offset:
-            ranges.append((0, operand.offset - 1))
-        for offsets in ranges:
-            rows += process.file.fetch(query, (process.id, *span, operand.allocation, *offsets))
-        others = [(process.op(number), position) for number, position in rows]
+            ranges.append(range(operand.offset))
+        others = [
+            (process.op(use.op), use.position)
+            for offsets in ranges
+            for use in uses(process, operand.allocation, offsets, numbers, _NEIGHBOURS, latest=not ahead)
+        ]
         return [(other, use) for other, at in others if other for use in other.operands if use.position == at]

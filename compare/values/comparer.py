@@ -1,7 +1,9 @@
 """Compares values under a tolerance, a block at a time."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,52 +15,69 @@ from hiptrace.model.elements import Array, ElementType, Field, element_type, is_
 from hiptrace.model.errors import HiptraceError
 
 BLOCK_BYTES = 1 << 18  # Small enough that the temporaries stay in cache.
+# Caps on what is kept of the differing elements: to name a pattern, and to sort them for --unordered.
 _PATTERN_ELEMENTS = 4096
 _PATTERN_BYTES = 1 << 20
 _SORTED_ELEMENTS = 1 << 21
 _SORTED_BYTES = 1 << 25
 
 
-def compare_arrays(a: Array, b: Array, tolerance: Tolerance | None = None) -> Mismatch:
-    """Two arrays of one dtype and size. Indices are flat."""
-    comparer, blocks = _prepare(a, b, tolerance, detailed=True)
-    for block in blocks:
-        comparer.add(*block)
-    return comparer.finish()
+class _Exceeding(NamedTuple):
+    """The elements of one block that lie beyond tolerance."""
+
+    mask: Array  # Over the elements that were compared.
+    places: Array | None  # Where those stand in the block, if some were left out.
+    start: int  # The index of the block's first element.
+
+
+class _FieldMasks(NamedTuple):
+    """For each element, how one of its fields compares."""
+
+    different: Array  # In any bit.
+    beyond: Array  # The tolerance.
+
+
+class _Kept(NamedTuple):
+    """Elements that differ, each a row of bytes."""
+
+    a: Array
+    b: Array
+    indices: Array
 
 
 def mismatched_indices(a: Array, b: Array, tolerance: Tolerance | None = None) -> Array:
-    """The flat indices beyond tolerance, position by position."""
-    comparer, blocks = _prepare(a, b, replace(tolerance or Tolerance(), unordered=False), detailed=False)
-    return np.concatenate([np.empty(0, np.intp), *(comparer.locate(*block) for block in blocks)])
-
-
-def _prepare(
-    a: Array, b: Array, tolerance: Tolerance | None, *, detailed: bool
-) -> tuple["ValueComparer", list[tuple[Array, Array, int]]]:
+    """The flat indices beyond tolerance, position by position, in two arrays of one dtype and size."""
     if a.dtype != b.dtype or a.size != b.size:
         raise HiptraceError(f"cannot compare {a.dtype}[{a.size}] with {b.dtype}[{b.size}]")
-    element = element_type(a.dtype)
-    x, y = (np.ascontiguousarray(side).reshape(-1).view(np.uint8) for side in (a, b))
-    step = max(BLOCK_BYTES // element.size, 1) * element.size
-    blocks = [(x[at : at + step], y[at : at + step], at // element.size) for at in range(0, len(x), step)]
-    return ValueComparer(element, tolerance or Tolerance(), detailed=detailed), blocks
+    in_place = replace(tolerance or Tolerance(), unordered=False)
+    comparer = ValueComparer(element_type(a.dtype), in_place, detailed=False)
+    return np.concatenate([np.empty(0, np.intp), *(comparer.locate(*block) for block in blocks_of(a, b))])
+
+
+def blocks_of(a: Array, b: Array) -> Iterator[tuple[Array, Array, int]]:
+    """Two arrays as the arguments of successive calls to `ValueComparer.add`."""
+    x, y = (np.ascontiguousarray(each).reshape(-1).view(np.uint8) for each in (a, b))
+    step = max(BLOCK_BYTES // a.itemsize, 1) * a.itemsize
+    return ((x[at : at + step], y[at : at + step], at // a.itemsize) for at in range(0, len(x), step))
 
 
 class ValueComparer:
-    """Give it blocks in order, then call `finish`. Without `detailed`, it finds counts and `error` alone."""
+    """Compares two arrays of any size in bounded memory. Give it blocks in order, then call `finish`.
+
+    Without `detailed`, it finds counts and `error` alone. `unsure` says that the type is only a guess.
+    """
 
     def __init__(
         self, element: ElementType, tolerance: Tolerance, *, detailed: bool = True, unsure: bool = False
     ) -> None:
         self._element, self._tolerance, self._detailed, self._unsure = element, tolerance, detailed, unsure
         self._mismatch = Mismatch(element.name)
-        self._extent: tuple[int, int] | None = None
-        self._beyond: list[Array] = []
-        self._examples: tuple[Array, Array] | None = None
+        self._extent: tuple[int, int] | None = None  # The first and the last index compared.
+        self._beyond: list[Array] = []  # The first indices beyond tolerance, to find a pattern in.
+        self._examples: tuple[Array, Array] | None = None  # A's and B's first values beyond tolerance.
         self._first_bit: Sample | None = None
         # The elements that differ, kept to see whether they were only moved.
-        self._kept: list[tuple[Array, Array, Array]] | None = [] if detailed or tolerance.unordered else None
+        self._kept: list[_Kept] | None = [] if detailed or tolerance.unordered else None
         self._checksum = 0
 
     def add(self, a: Array, b: Array, first_index: int, chosen: Array | None = None) -> None:
@@ -71,7 +90,7 @@ class ValueComparer:
         return np.empty(0, np.intp) if found is None else _indices(*found)
 
     def extend(self, first: int, last: int) -> None:
-        """Elements as far out as these are known to agree, so a difference is not "the tail"."""
+        """Widens the extent to elements that were skipped as equal, so no pattern takes it for the whole."""
         if self._extent:
             self._extent = (min(self._extent[0], first), max(self._extent[1], last))
 
@@ -83,9 +102,7 @@ class ValueComparer:
                 self._describe(mismatch)
         return mismatch
 
-    def _add(
-        self, a: Array, b: Array, start: int, chosen: Array | None
-    ) -> tuple[Array, Array | None, int] | None:
+    def _add(self, a: Array, b: Array, start: int, chosen: Array | None) -> _Exceeding | None:
         size, mismatch = self._element.size, self._mismatch
         count = len(a) // size
         if self._tolerance.first is not None:
@@ -116,12 +133,12 @@ class ValueComparer:
         mismatch.count += exceeding
         if self._kept is not None or self._tolerance.unordered:
             self._keep(x, y, different, places, start)
-        return beyond, places, start
+        return _Exceeding(beyond, places, start)
 
     def _add_field(
         self, field: Field, x: Array, y: Array, places: Array | None, start: int
-    ) -> tuple[Array, Array] | None:
-        """Masks of the elements in which this field differs at all, and beyond tolerance."""
+    ) -> _FieldMasks | None:
+        """None if the field is equal throughout. `x` and `y` have a row of bytes for each element."""
         width, mismatch = field.scalar.itemsize, self._mismatch
         a, b = field.values_in(x).ravel(), field.values_in(y).ravel()
         different = a.view(f"u{width}") != b.view(f"u{width}")
@@ -148,10 +165,11 @@ class ValueComparer:
                 if self._examples is None:
                     self._examples = a[beyond][:_PATTERN_ELEMENTS], b[beyond][:_PATTERN_ELEMENTS]
         if field.lanes == 1:
-            return different, beyond
-        return any_in(different, field.lanes), any_in(beyond, field.lanes)
+            return _FieldMasks(different, beyond)
+        return _FieldMasks(any_in(different, field.lanes), any_in(beyond, field.lanes))
 
     def _measure(self, a: Array, b: Array, lanes: int) -> tuple[Distance, float]:
+        """The distance, and the relative tolerance that applied."""
         details = self._mismatch if self._detailed else None
         if not is_float(a.dtype):
             self._mismatch.integers = True
@@ -176,7 +194,7 @@ class ValueComparer:
         elif self._kept is not None:
             rows = different.nonzero()[0]
             self._kept.append(
-                (x.take(rows, axis=0), y.take(rows, axis=0), _indices(different, places, start))
+                _Kept(x.take(rows, axis=0), y.take(rows, axis=0), _indices(different, places, start))
             )
 
     def _describe(self, mismatch: Mismatch) -> None:
@@ -241,7 +259,7 @@ def _earlier(known: Sample | None, found: Sample) -> Sample:
 
 
 def row_hashes(rows: Array) -> Array:
-    """Their sum is the same in any order."""
+    """A hash of each row of bytes. Two arrays with equal sums of these hold the same rows, in any order."""
     width = min(8, rows.shape[1] & -rows.shape[1])
     mixed = np.zeros(len(rows), np.uint64)
     for column in np.ascontiguousarray(rows).view(f"u{width}").T:

@@ -38,6 +38,7 @@ def describe_values(a: Array, b: Array) -> str | None:
             return f"zero in {name}"
     if not np.isfinite(x).all() or (x == x[0]).all():  # Any one value is a multiple of another.
         return None
+    # The factors must agree closely, and more so near 1, where plain rounding would pass for scaling.
     factors = y / x
     factor = float(factors[len(factors) // 2])
     if np.abs(factors - factor).max() <= tight * min(abs(factor), 50 * abs(factor - 1)):
@@ -46,7 +47,7 @@ def describe_values(a: Array, b: Array) -> str | None:
 
 
 def unmatched_rows(a: Array, b: Array) -> tuple[Array, Array]:
-    """The rows of bytes that each side has more of than the other, as positions in that side."""
+    """The rows of bytes that each array has more of than the other, as positions in that array."""
     width = a.shape[1]
     keys = np.concatenate([a, b]).view(f"u{width}" if width in (1, 2, 4, 8) else f"V{width}").ravel()
     _, codes = np.unique(keys, return_inverse=True)

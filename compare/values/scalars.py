@@ -16,9 +16,9 @@ _FEWEST_VECTORS = 8
 
 
 class Distance(NamedTuple):
-    beyond: Array  # Of bool.
-    worst: int
-    error: float
+    beyond: Array  # A mask of the values beyond tolerance.
+    worst: int  # The index of the largest error.
+    error: float  # As `Mismatch.error` defines it.
     max_abs: int | float
 
 
@@ -33,7 +33,10 @@ def _format(scalar: np.dtype[Any]) -> _Format:
 
 
 def scales_of(a: Array, b: Array, lanes: int) -> list[float]:
-    """The last part of a float4 is often another quantity, such as a mass beside a position."""
+    """One scale for all lanes, or for a float4 one for each.
+
+    The last lane is often another quantity, such as a mass beside a position, which a large scale would hide.
+    """
     scale = scale_of(a, b)
     if lanes != 4 or len(a) < 4 * _FEWEST_VECTORS:
         return [scale]
@@ -54,18 +57,19 @@ def scale_of(a: Array, b: Array) -> float:
 def float_distance(
     a: Array, b: Array, limit: Limit, scales: Sequence[float], unsure: bool, details: Mismatch | None
 ) -> Distance:
-    """Call it with floating-point warnings off. `scales` repeat along the arrays.
+    """Call it with NumPy's floating-point warnings off.
 
-    `details` gathers the largest errors.
-    If the type is `unsure`, two subnormals are taken for the integers that they most likely are.
+    `scales` repeat along the arrays: a value below its scale is judged as if it were that large. If the type
+    is `unsure`, two subnormals are taken for the small integers that they most likely are, and must be equal.
+    `details`, if given, gathers the largest relative and ULP errors.
     """
     work, tiny = _format(a.dtype)
     x, y = a.astype(work, copy=False), b.astype(work, copy=False)
-    gap, size, error = x - y, np.abs(x), np.abs(y)  # The last is only room to work in, so far.
+    gap, size, error = x - y, np.abs(x), np.abs(y)  # `error` starts as scratch space, to spare allocations.
     np.abs(gap, out=gap)
     np.maximum(size, error, out=size)
     widest = float(gap.max())
-    special = broken = None
+    special = broken = None  # Masks: a NaN or an Inf in either run, and one that the other does not match.
     if not widest < math.inf:
         special = ~(np.isfinite(x) & np.isfinite(y))
         broken = special & (x != y) & ~(np.isnan(x) & np.isnan(y))
@@ -83,6 +87,7 @@ def float_distance(
     np.divide(gap, np.maximum(size, error, out=error), out=error)
     beyond = error > limit.rtol if limit.scaled else gap > limit.atol + limit.rtol * size
     if details and one_sign and not limit.ulp:
+        # No pair lies across zero, so the difference of the bit patterns is the distance in ULPs.
         steps = np.subtract(a.view(f"i{a.itemsize}"), b.view(f"i{a.itemsize}"))
         details.max_ulp = max(details.max_ulp, int(steps.max()), -int(steps.min()))
     elif limit.ulp or details:

@@ -27,6 +27,7 @@ def _for_all(limit: Limit) -> dict[str, Limit]:
 
 
 _RELATIVE = {"float64": 1e-7, "float32": 1.3e-6, "float16": 1e-3, "bfloat16": 1.6e-2}
+# The 8-bit floats may differ by one step: three bits of mantissa, or two.
 _ONE_STEP = {name: 0.125 if "e4m3" in name else 0.25 for name in FLOAT_NAMES if name not in _RELATIVE}
 PRESETS: dict[str, Mapping[str, Limit]] = {
     "default": {name: Limit(rtol=rtol, scaled=True) for name, rtol in (_RELATIVE | _ONE_STEP).items()},

@@ -4,10 +4,10 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-USER_ADDRESSES = range(1 << 40, 1 << 48)
+USER_ADDRESSES = range(1 << 40, 1 << 48)  # Where Linux puts heaps, stacks and mappings.
 _LOW_HEAP = range(1 << 22, 1 << 32)  # Of a program that is not position-independent, such as many a Python.
-_SMALL = 1 << 23
-_USUAL_SIZES = (1e-12, 1e12)
+_SMALL = 1 << 23  # Read as a float, anything less would be subnormal, so it is taken for an integer.
+_USUAL_SIZES = (1e-12, 1e12)  # Bits that read as a float outside this range are probably something else.
 
 
 class Word(NamedTuple):
@@ -48,7 +48,7 @@ def _is_round(word: Word) -> bool:
 
 
 def _half(offset: int, x: bytes, y: bytes) -> Word:
-    a, b = (int.from_bytes(side, "little", signed=True) for side in (x, y))
+    a, b = (int.from_bytes(content, "little", signed=True) for content in (x, y))
     if max(abs(a), abs(b)) < _SMALL:
         return Word(offset, a, b, True)
     if len(x) == 4 and _usual(ours := _float(x)) and _usual(theirs := _float(y)):

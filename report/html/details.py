@@ -20,6 +20,7 @@ from hiptrace.report.wording.differences import numbered
 from hiptrace.report.wording.layout import clipped, size_text
 from hiptrace.report.wording.names import shorten
 from hiptrace.report.wording.stacks import stack_lines
+from hiptrace.store.queries.operands import has_uncaptured_write
 from hiptrace.store.reader import Process
 
 MOST_VIEWS = 4
@@ -27,10 +28,6 @@ _MOST_ARGUMENTS = 64
 _MOST_WRITERS = 8
 _CHAIN_LENGTH = 5
 _SEARCHED_OPS = 20_000_000  # The search for a writer reads back through the run, so its total is capped.
-_UNCAPTURED = (
-    "SELECT 1 FROM operands WHERE process = ? AND op > ? AND op < ? AND allocation = ? AND after IS NULL"
-    f" AND role IN ({Role.REACHED:d}, {Role.DESTINATION:d}) LIMIT 1"
-)
 
 
 @dataclass
@@ -65,7 +62,7 @@ class Source(TypedProcess):
         )
         self._searched += number - (found[0].number if found else 0)
         since = found[0].number if found else 0
-        if self.process.file.fetch(_UNCAPTURED, (self.process.id, since, number, operand.allocation)):
+        if has_uncaptured_write(self.process, operand.allocation, since + 1, number - 1):
             return "unknown: an op that was not captured could write it"
         older = self.process.allocation(operand.allocation).born is None
         return found or ("older than the recording" if older else "nothing since it was allocated")

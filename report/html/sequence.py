@@ -12,6 +12,7 @@ from hiptrace.model.elements import Array
 from hiptrace.model.ops import OpKind
 from hiptrace.report.json.values import Json
 from hiptrace.report.wording.layout import counted
+from hiptrace.store.queries.ops import outline_pages
 from hiptrace.store.reader import Process
 
 # From the least telling to the most. Up to `ran`, there is nothing to plot.
@@ -21,9 +22,6 @@ STATUSES = (
 )
 CODES = {status: code for code, status in enumerate(STATUSES)}
 _NEIGHBOURS = 20
-_PAGE = (
-    "SELECT number, site, launch, gaps FROM ops WHERE process = ? AND number > ? ORDER BY number LIMIT 65536"
-)
 
 
 class OpIndex:
@@ -31,11 +29,10 @@ class OpIndex:
 
     def __init__(self, process: Process) -> None:
         self.process = process
-        pages = [np.zeros((1, 4), np.int64)]  # Op 0 stands for an op that this run lacks.
-        with process.file.checked():
-            while rows := process.file.fetch(_PAGE, (process.id, int(pages[-1][-1, 0]))):
-                pages.append(np.array(rows, np.int64))
-        self.number, self.site, self.launch, self.gaps = np.concatenate(pages).T.copy()
+        absent = np.zeros((1, 4), np.int64)  # Op 0 stands for an op that this run lacks.
+        self.number, self.site, self.launch, self.gaps = np.concatenate(
+            [absent, *outline_pages(process)]
+        ).T.copy()
         moving = [site for site in np.unique(self.site[1:]).tolist() if process.site(site).kind.moves_data]
         self.moves_data = np.isin(self.site, moving) & (self.number > 0)
 

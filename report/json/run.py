@@ -11,6 +11,8 @@ from hiptrace.model.ops import OpKind
 from hiptrace.model.paths import SUFFIX, rank_files
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.report.json.values import Json
+from hiptrace.store.queries.allocations import count_outside_writes
+from hiptrace.store.queries.ops import count_failed_calls
 from hiptrace.store.reader import Process, Run
 
 
@@ -82,8 +84,8 @@ def summary(run: Run, chosen: dict[int, Process]) -> Json:
         "gaps": dict(gaps),
         "notes": list(dict.fromkeys(note for process in processes for note in process.info.notes)),
         "waited": any(process.info.waited for process in processes),
-        "outside_writes": sum(_count(process, "operands", "outside IS NOT NULL") for process in processes),
-        "failed_calls": sum(_count(process, "ops", "status != 0") for process in processes),
+        "outside_writes": sum(map(count_outside_writes, processes)),
+        "failed_calls": sum(map(count_failed_calls, processes)),
         "op_counts": {kind.value: kinds[kind] for kind in OpKind if kinds[kind]},
         "kernels": [{"name": name, "launches": count} for name, count in kernels.most_common()],
         "processes": [_process(number, process) for number, process in chosen.items()],
@@ -111,11 +113,6 @@ def _stored_launches(process: Process) -> int:
     """A slice lacks its first launches, though the rest keep their numbers."""
     first = next(process.ops(), None)
     return process.launches - first.window_launch + 1 if first else 0
-
-
-def _count(process: Process, table: str, condition: str) -> int:
-    query = f"SELECT count(*) FROM {table} WHERE process = ? AND {condition}"
-    return int(process.file.fetch(query, (process.id,))[0][0])
 
 
 def _date(unix_time: float) -> str | None:

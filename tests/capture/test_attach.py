@@ -1,7 +1,6 @@
 """`hiptrace attach`, on processes that set everything up long before."""
 
 import contextlib
-import json
 import os
 import signal
 import sys
@@ -63,7 +62,7 @@ def test_two_attached_runs_can_be_compared(any_runtime, tmp_path, hiptrace):
         with service(any_runtime) as process, attached(process, tmp_path / name, "--launches", 6):
             tell(process, f"step 6 {wrong}")
     hiptrace("diff", "a", "b", status=0)
-    assert json.loads(hiptrace("diff", "a", "c", "--json", status=1).stdout)["first"]["launch_b"] == 4
+    assert hiptrace("diff", "a", "c", "--json", status=1).json["first"]["launch_b"] == 4
 
 
 def test_a_kernel_whose_code_object_is_gone(abi, tmp_path):

@@ -1,6 +1,5 @@
 """A table of pointers that a kernel builds, which values follow and digests cannot."""
 
-import json
 import shlex
 
 import pytest
@@ -26,7 +25,7 @@ def test_a_fault_that_nothing_reads_is_not_same_and_the_next_commands_find_it(an
     *records, diff = (shlex.split(command)[1:] for command in outcome["next"])
     for record in records:
         hiptrace(*record, env=any_runtime.env, status=0)
-    first = json.loads(hiptrace(*diff, "--json", status=1).stdout)["first"]
+    first = hiptrace(*diff, "--json", status=1).json["first"]
     assert (first["launch_b"], first["operand"]) == (2, "arg0[2]")
 
 
@@ -45,5 +44,5 @@ def test_the_copy_that_shows_the_fault_is_not_blamed(digests):
 def test_a_hunt_settles_it_with_values(any_runtime, program, hiptrace, words, status):
     commands = "--good", f"{program} {words.removesuffix('bad')}", "--bad", f"{program} {words}"
     env = any_runtime.env | any_runtime.digest_env
-    verdict = json.loads(hiptrace("hunt", "--json", *commands, env=env, status=status).stdout)
+    verdict = hiptrace("hunt", "--json", *commands, env=env, status=status).json
     assert [(op["launch_b"], op["operand"]) for op in verdict["origins"]] == [(2, "arg0[2]")] * status

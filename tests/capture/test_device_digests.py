@@ -1,6 +1,5 @@
 """The digest kernel: how it is built, and what it changes about a recording."""
 
-import json
 import sys
 
 import pytest
@@ -24,8 +23,7 @@ def digests(recording):
 
 @pytest.mark.parametrize("architecture", ["gfx90a", "gfx942", "gfx1100"])
 def test_hiprtc_compiles_it(architecture):
-    if rig.HIP6.missing:
-        pytest.skip(rig.HIP6.missing)
+    rig.usable(rig.HIP6)
     built = rig.run(sys.executable, "-c", COMPILE, rig.HIP6.library, architecture, status=0).stdout
     code = CodeObject(Region.spooled([bytes.fromhex(built)]))
     assert architecture.encode() in bytes.fromhex(built)
@@ -86,7 +84,7 @@ def test_our_own_buffers_never_become_operands(any_runtime, tmp_path, level):
     program = any_runtime.build("calls/stack_leftovers")
     recording = rig.trace(any_runtime, tmp_path, program, options=["--capture", level], env=env)
     assert len(recording.launches) == 10
-    assert [allocation.size for allocation in recording.process.allocations()] == [256]
+    assert [size for (size,) in rig.execute(recording.path, "SELECT size FROM allocations")] == [256]
 
 
 def test_streams_that_share_a_buffer_do_not_diverge_by_their_timing(any_runtime, tmp_path, hiptrace):
@@ -96,9 +94,7 @@ def test_streams_that_share_a_buffer_do_not_diverge_by_their_timing(any_runtime,
     assert sum("non_blocking" in (op.detail or "") for op in a.ops) == 4
     hiptrace("diff", a.path, b.path, status=0)
     commands = "--good", program, "--bad", f"{program} bad"
-    first = json.loads(hiptrace("hunt", "--json", *commands, env=any_runtime.env | env, status=1).stdout)[
-        "first"
-    ]
+    first = hiptrace("hunt", "--json", *commands, env=any_runtime.env | env, status=1).json["first"]
     assert (first["launch_b"], first["operand"]) == (15, "arg0")
 
 
@@ -127,7 +123,7 @@ class TestAcrossVendors:
         def against_hip(fixture, variant, status):
             ours = rig.record(any_runtime, tmp_path, any_runtime.build("warp_sum"), variant)
             theirs = rig.ROOT / "tests/fixtures" / fixture
-            return json.loads(hiptrace("diff", theirs, ours, "--json", status=status).stdout)
+            return hiptrace("diff", theirs, ours, "--json", status=status).json
 
         return against_hip
 

@@ -84,7 +84,7 @@ def test_digests_blame_a_branch_but_not_the_timing_of_others(queued, hiptrace):
     good, again, bad = (queued("side_by_side", AMOUNT=amount) for amount in ("10", "10", "11"))
     assert good.stdout == "333\n"
     hiptrace("diff", good.path, again.path, status=0)
-    verdict = json.loads(hiptrace("diff", good.path, bad.path, "--json", status=1).stdout)
+    verdict = hiptrace("diff", good.path, bad.path, "--json", status=1).json
     assert [amount(bad.launches[origin["launch_b"] - 1]) for origin in verdict["origins"]] == [11]
 
 

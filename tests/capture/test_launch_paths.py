@@ -79,8 +79,7 @@ def test_a_launch_from_a_library_constructor(runtime, trace, arrival):
 
 
 def test_a_bundled_copy_of_the_runtime(tmp_path):
-    if rig.HIP5.missing:
-        pytest.skip(rig.HIP5.missing)
+    rig.usable(rig.HIP5)
     program, variant, library, module = rig.case(rig.HIP5, "late_runtime_nan")
     bundled = shutil.copy(library, tmp_path / "libamdhip64.so")
     recording = rig.trace(rig.HIP5, tmp_path, program, variant, bundled, module)

@@ -1,7 +1,6 @@
 """What is captured of the programs with planted faults, and of rocPRIM. Verdicts are tested elsewhere."""
 
 import json
-import shutil
 import signal
 
 import pytest
@@ -61,7 +60,7 @@ def test_a_job_whose_second_rank_aborts(runtime, trace):
     assert_rank_1_went_wrong_and_aborted(trace(*rig.case(runtime, "bad_rank", "bad"), status=134))
 
 
-@pytest.mark.skipif(not shutil.which("mpirun"), reason="mpirun is not installed")
+@rig.needs_mpi
 def test_the_same_job_under_mpirun(any_runtime, tmp_path):
     job = rig.case(any_runtime, "bad_rank", "bad")
     assert_rank_1_went_wrong_and_aborted(

@@ -1,6 +1,5 @@
 """Output names, and what `record` says about input that it cannot use."""
 
-import json
 import os
 
 import pytest
@@ -85,7 +84,7 @@ def test_programs_that_never_load_hip_are_inconclusive(hiptrace):
         result = hiptrace("record", "-o", name, "--", "echo", "ran")
         assert result.stdout == "ran\n"
         assert "HIP" in result.stderr
-    assert json.loads(hiptrace("diff", "a", "b", "--json", status=3).stdout)["verdict"] == "inconclusive"
+    assert hiptrace("diff", "a", "b", "--json", status=3).json["verdict"] == "inconclusive"
 
 
 def test_a_full_disk_fails_the_recording_but_not_the_program(any_runtime, tmp_path):

@@ -114,9 +114,7 @@ def test_a_program_that_handles_ctrl_c_gets_it_once_and_stays_recorded(any_runti
 @pytest.fixture
 def loadable():
     """A runtime for programs that load it by hand. HIP 6 cannot be loaded twice."""
-    if rig.HIP5.missing:
-        pytest.skip(rig.HIP5.missing)
-    return rig.HIP5
+    return rig.usable(rig.HIP5)
 
 
 @pytest.mark.parametrize(

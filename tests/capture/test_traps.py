@@ -8,9 +8,7 @@ from hiptrace.model.ops import Gap
 
 @pytest.fixture
 def runtime():
-    if rig.HIP6.missing:
-        pytest.skip(rig.HIP6.missing)
-    return rig.HIP6
+    return rig.usable(rig.HIP6)
 
 
 @pytest.fixture

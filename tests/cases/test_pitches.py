@@ -1,8 +1,5 @@
 """CUDA pads a row of 200 bytes to 512, and HIP to 256. That is no difference between two runs."""
 
-import sqlite3
-from contextlib import closing
-
 import pytest
 import rig
 from diffing import diff_files
@@ -17,10 +14,9 @@ def recorded(any_runtime, tmp_path):
     def record(pitch, *words, options=()):
         command = rig.case(any_runtime, "pitched_image", *words, *["roomy"] * (pitch == 512))
         path = rig.record(any_runtime, tmp_path, *command, options=options)
-        with closing(sqlite3.connect(path)) as database, database:
-            asked = f"detail = json_object('width', {pitch - 56}, 'pitch', {pitch})"
-            change = f"UPDATE ops SET detail = json_set(detail, '$.width', 200) WHERE {asked}"
-            assert database.execute(change).rowcount == 2
+        asked = f"detail = json_object('width', {pitch - 56}, 'pitch', {pitch})"
+        change = f"UPDATE ops SET detail = json_set(detail, '$.width', 200) WHERE {asked} RETURNING number"
+        assert len(rig.execute(path, change)) == 2
         return path
 
     return record

@@ -1,11 +1,10 @@
 """Copies, memsets, const operands, failed calls, crashes and missing evidence."""
 
-import json
 import signal
-import sqlite3
 
 import numpy as np
 import pytest
+import rig
 from checking import Checker, pick, summary
 
 from hiptrace.model.ops import Gap, OpKind, Role
@@ -186,7 +185,7 @@ def test_the_command_line(check, hiptrace):
     text = hiptrace("check", "run", status=1).stdout
     assert text.startswith("FAILED at launch 1 in process 1: evil\\x1b[2J(float*), its 1st launch\n")
     assert text.endswith("hiptrace show run 1 --process 1\n")
-    document = json.loads(hiptrace("check", "run", "--json", status=1).stdout)
+    document = hiptrace("check", "run", "--json", status=1).json
     assert pick(document["first"], "process occurrence launch_a launch_b first_index") == (1, 1, 1, 1, 2)
 
 
@@ -194,9 +193,7 @@ def test_damage_in_a_chunk_that_no_check_needs(check, hiptrace):
     with check.recording() as run:
         work(run)
         run.upload(np.arange(77, dtype=np.uint8))
-    with sqlite3.connect(check.path) as file:
-        file.execute("UPDATE chunks SET data = zeroblob(77) WHERE length(data) = 77")
-    file.close()
+    rig.execute(check.path, "UPDATE chunks SET data = zeroblob(77) WHERE length(data) = 77")
     assert "run.hiptrace is damaged" in hiptrace("check", "run", status=2).stderr
 
 

@@ -1,7 +1,5 @@
 """`hiptrace check` on recordings of real programs."""
 
-import json
-
 import pytest
 import rig
 from checking import pick, summary
@@ -10,7 +8,7 @@ EXAMPLE = rig.ROOT / "examples/sort_and_scan"
 
 
 def checked(hiptrace, run, *options, status):
-    return json.loads(hiptrace("check", run, "--json", *options, status=status).stdout)
+    return hiptrace("check", run, "--json", *options, status=status).json
 
 
 def test_a_nan_in_a_module_kernel_with_no_good_run(runtime, record, hiptrace):

@@ -1,7 +1,5 @@
 """The user's references, and files of expected values."""
 
-import json
-
 import numpy as np
 import pytest
 from checking import Checker, pick, summary
@@ -188,7 +186,7 @@ def test_code_runs_only_when_named_and_cannot_spoil_the_json(check, tmp_path, hi
     )
     assert hiptrace("check", "run", status=0).stderr == ""
     result = hiptrace("check", "run", "--reference", "refs.py", "--json", "--exact", status=0)
-    assert (json.loads(result.stdout)["coverage"]["referenced"], result.stderr.split()[:2]) == (
+    assert (result.json["coverage"]["referenced"], result.stderr.split()[:2]) == (
         3,
         ["loaded", "100"],
     )

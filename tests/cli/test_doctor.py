@@ -1,6 +1,5 @@
 """`doctor`, on the real runtime."""
 
-import json
 import os
 
 import pytest
@@ -9,7 +8,7 @@ from hiptrace.workflows import doctor, selftest
 
 
 def checks(done):
-    return {check["check"]: check for check in reversed(json.loads(done.stdout)["checks"])}
+    return {check["check"]: check for check in reversed(done.json["checks"])}
 
 
 def test_a_working_machine_passes_a_real_recording(hiptrace, runtime):

@@ -83,7 +83,7 @@ def test_a_slice_is_smaller_and_holds_the_same_values(hiptrace, tmp_path):
             for operand in copy.launch(12).operands:
                 place = (operand.after, operand.size)
                 assert copy.file.read(*place) == bytes(original.file.read(*place))
-    assert json.loads(hiptrace("show", "small", "--json", status=0).stdout)["launches"] == 4
+    assert hiptrace("show", "small", "--json", status=0).json["launches"] == 4
     assert (
         "nothing of launches" in hiptrace("export", "job", "--launches", "30:", "-o", "no", status=2).stderr
     )
@@ -95,5 +95,5 @@ def test_two_slices_give_the_verdict_of_their_runs(hiptrace, tmp_path):
         write_run(tmp_path / f"{name}.hiptrace", **options)
         hiptrace("export", name, "--launches", "10:12", "-o", f"{name}-slice", status=0)
     hiptrace("diff", "a-slice", "b-slice", status=0)
-    first = json.loads(hiptrace("diff", "a-slice", "bad-slice", "--json", status=1).stdout)["first"]
+    first = hiptrace("diff", "a-slice", "bad-slice", "--json", status=1).json["first"]
     assert (first["kind"], first["launch_b"], first["operand"]) == ("kernel", 11, "arg1")

@@ -134,7 +134,7 @@ def test_ls(hiptrace, tmp_path):
     assert job.startswith("job ")
     assert "exited with status 4" in job
     assert "2033-05" in new
-    runs = json.loads(hiptrace("ls", "--json", status=0).stdout)["runs"]
+    runs = hiptrace("ls", "--json", status=0).json["runs"]
     assert [run.get("launches") for run in runs] == [None, 2, 6]
     assert "cannot list" in hiptrace("ls", "nowhere", status=2).stderr
 

@@ -1,9 +1,8 @@
 """Missing evidence prevents `same`, never `diverged`."""
 
-import sqlite3
-
 import numpy as np
 import pytest
+import rig
 from diffing import diff_files
 from kernels import N, apply, double, nudged, samples, update
 from synthetic import SyntheticRun
@@ -260,8 +259,7 @@ def test_chunks_with_equal_digests_are_never_read(make_run, monkeypatch):
 
 def test_a_damaged_chunk_is_an_error(make_run):
     a, b = make_run(loop, None), make_run(loop, 3)
-    with sqlite3.connect(b) as database:
-        database.execute("UPDATE chunks SET data = zeroblob(length(data))")
+    rig.execute(b, "UPDATE chunks SET data = zeroblob(length(data))")
     with pytest.raises(DamagedRunError, match="does not match its digest"):
         diff_files(a, b)
 

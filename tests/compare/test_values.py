@@ -3,10 +3,11 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from diffing import compare_arrays
 from kernels import nudged, samples
 
 from hiptrace.compare.values import comparer
-from hiptrace.compare.values.comparer import compare_arrays, mismatched_indices
+from hiptrace.compare.values.comparer import mismatched_indices
 from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.elements import FLOAT_NAMES, parse_type
 from hiptrace.model.errors import HiptraceError

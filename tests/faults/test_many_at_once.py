@@ -1,7 +1,6 @@
 """Many threads, many processes and many ranks: every op is stored exactly once."""
 
 import contextlib
-import json
 import shutil
 import struct
 from collections import Counter
@@ -11,8 +10,6 @@ import rig
 from rig.daemon import daemon
 
 from hiptrace.model.ops import OpKind
-
-needs_mpi = pytest.mark.skipif(not shutil.which("mpirun"), reason="mpirun is not installed")
 
 
 @pytest.mark.parametrize("level", ["values", "digests", "calls"])
@@ -64,13 +61,13 @@ def jobs(any_runtime, tmp_path_factory):
     return folder
 
 
-@needs_mpi
+@rig.needs_mpi
 def test_each_rank_has_a_file_and_every_verb_takes_the_folder(jobs, hiptrace):
     for name in ("good", "same"):
         assert sorted(path.name for path in (jobs / name).iterdir()) == [
             f"rank{n}.hiptrace" for n in range(4)
         ]
-    shown = json.loads(hiptrace("show", jobs / "good", "--json", status=0).stdout)
+    shown = hiptrace("show", jobs / "good", "--json", status=0).json
     assert (shown["launches"], shown["complete"]) == (2400, True)
     hiptrace("check", jobs / "good", status=0)
     hiptrace("export", jobs / "bad", 239, "--process", 2, "-o", "launch.npz", status=0)
@@ -80,7 +77,7 @@ def test_each_rank_has_a_file_and_every_verb_takes_the_folder(jobs, hiptrace):
     assert "launch 239" in verdict
 
 
-@needs_mpi
+@rig.needs_mpi
 def test_a_missing_rank_is_inconclusive(jobs, tmp_path, hiptrace):
     shutil.copytree(jobs / "bad", tmp_path / "partial", ignore=shutil.ignore_patterns("rank2*"))
     assert "rank 2" in hiptrace("diff", jobs / "good", "partial", status=3).stdout

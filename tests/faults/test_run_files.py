@@ -1,12 +1,9 @@
 """Runs that are damaged, foreign, read-only, still being written, or oddly named."""
 
-import contextlib
-import json
 import os
 import random
 import shutil
 import signal
-import sqlite3
 import time
 
 import pytest
@@ -28,14 +25,9 @@ def runs(any_runtime, tmp_path_factory):
     ]
 
 
-def execute(path, statement):
-    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as connection:
-        return connection.execute(statement).fetchall()
-
-
 def flip_a_byte_in_a_chunk(path):
     outputs = "SELECT data FROM chunks JOIN operands ON digest = after WHERE role = 0 AND before != after"
-    ((chunk,),) = execute(path, f"{outputs} ORDER BY op LIMIT 1")
+    ((chunk,),) = rig.execute(path, f"{outputs} ORDER BY op LIMIT 1")
     data = bytearray(path.read_bytes())
     data[data.index(chunk) + 5] ^= 1
     path.write_bytes(data)
@@ -46,8 +38,8 @@ DAMAGE = {
     "empty": lambda path: path.write_bytes(b""),
     "not a hiptrace run": lambda path: path.write_text("some notes"),
     "does not match its digest": flip_a_byte_in_a_chunk,
-    "SQLite database": lambda path: (path.unlink(), execute(path, "CREATE TABLE other (x)")),
-    "newer": lambda path: execute(path, "PRAGMA user_version = 999"),
+    "SQLite database": lambda path: (path.unlink(), rig.execute(path, "CREATE TABLE other (x)")),
+    "newer": lambda path: rig.execute(path, "PRAGMA user_version = 999"),
     "no run": lambda path: path.unlink(),
 }
 
@@ -95,7 +87,7 @@ def test_a_run_is_read_while_it_is_written(any_runtime, tmp_path, hiptrace):
     with service(any_runtime, rig.HIPTRACE, "record", "-o", "live", "--", cwd=tmp_path) as recorder:
         tell(recorder, "load")
         time.sleep(1)
-        counts = [json.loads(hiptrace("show", "live", "--json", status=0).stdout) for _ in range(2)]
+        counts = [hiptrace("show", "live", "--json", status=0).json for _ in range(2)]
         assert 0 < counts[0]["launches"] < counts[1]["launches"]
         assert not counts[1]["complete"]
         hiptrace("diff", "live", "live", status=3)
@@ -123,7 +115,7 @@ def test_reading_changes_nothing_and_needs_no_right_to_write(any_runtime, tmp_pa
     read_only = [*own_mounts, "sh", "-c", 'mount --bind -o ro kept kept && exec "$@"', "-"]
     for launcher in (read_only, []):
         shown = rig.run(*launcher, rig.HIPTRACE, "show", "kept/run", "--json", cwd=tmp_path, status=0)
-        assert json.loads(shown.stdout)["launches"] == 10
+        assert shown.json["launches"] == 10
         diff = [rig.HIPTRACE, "diff", "kept/run", "kept/run"]
         rig.run(*launcher, *diff, cwd=tmp_path, status=0 if state == "closed" else 3)
         assert contents(folder) == before
@@ -143,7 +135,7 @@ def test_odd_characters_in_every_path(any_runtime, tmp_path):
     assert {path.name for path in folder.iterdir()} == {program.name, *(f"{name}.hiptrace" for name in names)}
     assert list(temporary.iterdir()) == []
     result = rig.run_hiptrace("diff", *names, "--json", "--html", "é ?#%.html", cwd=folder, status=1)
-    assert json.loads(result.stdout)["first"]["kind"] == "input"
+    assert result.json["first"]["kind"] == "input"
     rig.run_hiptrace("show", folder / names[1], status=0, errors="replace")
 
 

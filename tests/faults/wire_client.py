@@ -5,8 +5,9 @@ import random
 from hiptrace.agent import wire
 from hiptrace.model.digest import digest_of
 from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
-from hiptrace.model.rows import Table, kernel_row, process_row, run_row
+from hiptrace.model.rows import kernel_row, process_row, run_row
 from hiptrace.model.runs import Ending, EndKind, ProcessInfo, RunInfo
+from hiptrace.model.schema import Table
 
 SIZE = 8192
 EXITED = Ending(EndKind.EXIT, 0)

@@ -1,6 +1,5 @@
 """`hunt`, on the real runtime."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,7 @@ def job(any_runtime):
 @pytest.fixture
 def hunt(hiptrace, any_runtime):
     def run(*words, status):
-        return json.loads(hiptrace("hunt", "--json", *words, env=any_runtime.env, status=status).stdout)
+        return hiptrace("hunt", "--json", *words, env=any_runtime.env, status=status).json
 
     return run
 

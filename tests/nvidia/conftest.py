@@ -1,11 +1,10 @@
 """These tests need a real NVIDIA GPU."""
 
 import pytest
+import rig
 from rig.nvidia import CUDA
 
 
 @pytest.fixture(scope="session", autouse=True)
 def runtime():
-    if CUDA.missing:
-        pytest.skip(CUDA.missing)
-    return CUDA
+    return rig.usable(CUDA)

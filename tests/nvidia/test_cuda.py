@@ -1,6 +1,5 @@
 """CUDA programs, with cudart linked in statically."""
 
-import json
 import signal
 
 import numpy as np
@@ -58,7 +57,7 @@ def test_memory_lent_to_another_process(runtime, trace):
 
 
 def test_the_doctor_makes_a_real_recording(runtime, hiptrace):
-    checks = json.loads(hiptrace("doctor", "--json", env=runtime.env, status=0).stdout)["checks"]
+    checks = hiptrace("doctor", "--json", env=runtime.env, status=0).json["checks"]
     assert {check["state"] for check in checks if check["check"] == "self-test"} == {"ok"}
 
 
@@ -89,7 +88,7 @@ def test_a_planted_fault_is_found(runtime, record, hiptrace, case, options):
     good, again, bad = (
         record(*rig.case(runtime, case, variant), options=options) for variant in ("good", "good", "bad")
     )
-    assert GUILTY[case] in json.loads(hiptrace("diff", good, bad, "--json", status=1).stdout)["first"]["name"]
+    assert GUILTY[case] in hiptrace("diff", good, bad, "--json", status=1).json["first"]["name"]
     assert hiptrace("diff", good, again).returncode in ((0, 3) if options else (0,))
 
 
@@ -103,7 +102,7 @@ def test_digests_show_a_race_that_waiting_hides(runtime, trace, hiptrace):
         trace(*rig.case(runtime, "pinned_race", variant), options=DIGESTS) for variant in ("good", "bad")
     )
     assert good.stdout != bad.stdout
-    first = json.loads(hiptrace("diff", good.path, bad.path, "--json", status=1).stdout)["first"]
+    first = hiptrace("diff", good.path, bad.path, "--json", status=1).json["first"]
     assert (first["launch_b"], first["operand"]) == (2, "arg1")
 
 

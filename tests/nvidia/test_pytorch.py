@@ -18,12 +18,12 @@ OPS = [sys.executable, rig.PROGRAMS / "torch_ops.py"]
 
 
 def verdict(hiptrace, a, b, status):
-    return json.loads(hiptrace("diff", a.path, b.path, "--json", status=status).stdout)
+    return hiptrace("diff", a.path, b.path, "--json", status=status).json
 
 
 def test_two_deterministic_runs_are_the_same_and_unharmed(runtime, trace, hiptrace):
     a, b = (trace(*GPT2, 0, options=DIGESTS) for _ in range(2))
-    alone, traced = json.loads(rig.run(*GPT2, 0, env=runtime.env, status=0).stdout), json.loads(a.stdout)
+    alone, traced = rig.run(*GPT2, 0, env=runtime.env, status=0).json, json.loads(a.stdout)
     assert traced["losses"] == alone["losses"]
     assert (a.gaps, a.process.info.waited) == ([], False)
     assert verdict(hiptrace, a, b, 0)["verdict"] == "same"
@@ -41,7 +41,7 @@ def test_an_altered_operator_is_named_with_its_line_and_then_its_values(runtime,
     for command in commands:
         hiptrace(*shlex.split(command), env=runtime.env, status=0)
     windows = sorted(set(tmp_path.glob("*.hiptrace")) - before)
-    found = json.loads(hiptrace("diff", *windows, "--json", status=1).stdout)["first"]
+    found = hiptrace("diff", *windows, "--json", status=1).json["first"]
     assert (found["launch_b"], found["dtype"]) == (first["launch_b"], "bfloat16")
     assert found["count"] > 1000
 
@@ -49,13 +49,13 @@ def test_an_altered_operator_is_named_with_its_line_and_then_its_values(runtime,
 def test_a_hunt_finds_the_altered_operator_and_its_values(runtime, hiptrace):
     good, bad = (shlex.join(map(str, [*GPT2, step])) for step in (0, 3))
     hunt = hiptrace("hunt", "--good", good, "--bad", bad, "--json", env=runtime.env, status=1, timeout=280)
-    first = json.loads(hunt.stdout)["first"]
+    first = hunt.json["first"]
     assert ("leaky_relu" in first["name"], first["occurrence"], first["dtype"]) == (True, 3, "bfloat16")
 
 
 def test_a_nondeterministic_operator_is_the_first_bit_difference(trace, hiptrace):
     a, b = (trace(*OPS, "index_add") for _ in range(2))
-    result = json.loads(hiptrace("diff", a.path, b.path, "--json").stdout)
+    result = hiptrace("diff", a.path, b.path, "--json").json
     assert "indexFunc" in result["first_bit_difference"]["name"]
 
 

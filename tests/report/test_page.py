@@ -1,7 +1,6 @@
 """The HTML report, driven in headless Chromium."""
 
 import shutil
-import sqlite3
 
 import numpy as np
 import pytest
@@ -140,9 +139,10 @@ def test_light_and_dark(visit, report):
 def test_names_stay_text(visit, hiptrace, tmp_path):
     for name, fault in {"a": None, "b": 2}.items():
         write_solver(tmp_path / f"{name}.hiptrace", fault=fault, flux="<script>x</script>", problems=[NASTY])
-        with sqlite3.connect(tmp_path / f"{name}.hiptrace") as run:
-            run.execute("UPDATE ops SET marker = ?", (NASTY,))
-            run.execute("UPDATE kernels SET name = ? WHERE name = ?", (NASTY, UPDATE))
+        rig.execute(tmp_path / f"{name}.hiptrace", "UPDATE ops SET marker = ?", NASTY)
+        rig.execute(
+            tmp_path / f"{name}.hiptrace", "UPDATE kernels SET name = ? WHERE name = ?", NASTY, UPDATE
+        )
     hiptrace("diff", "a", "b", "--html", "page.html", status=1)
     assert "<img" not in (tmp_path / "page.html").read_text()
     page = visit(tmp_path / "page.html")
@@ -227,7 +227,6 @@ def repeat_op(path, number, times):
     operands = (
         "op + i, position, path, role, allocation, offset, size, parent, held_at, before, after, outside"
     )
-    with sqlite3.connect(path) as run:
-        for table, key, columns in (("ops", "number", ops), ("operands", "op", operands)):
-            source = f"(SELECT * FROM {table} WHERE {key} = {number} LIMIT 1), steps"
-            run.execute(f"{steps} INSERT INTO {table} SELECT process, {columns} FROM {source}")
+    for table, key, columns in (("ops", "number", ops), ("operands", "op", operands)):
+        source = f"(SELECT * FROM {table} WHERE {key} = {number} LIMIT 1), steps"
+        rig.execute(path, f"{steps} INSERT INTO {table} SELECT process, {columns} FROM {source}")

@@ -3,11 +3,11 @@
 import os
 
 from .cases import case
-from .commands import HIPTRACE, MPIRUN, run, run_hiptrace, started
+from .commands import HIPTRACE, MPIRUN, needs_mpi, run, run_hiptrace, started
 from .hip7 import HIP7
 from .paths import BUILD, CPU_HSA, PROGRAMS, ROOT
-from .recordings import Recording, record, trace
-from .runtimes import HIP5, HIP6, RUNTIMES, Runtime
+from .recordings import Recording, execute, record, trace
+from .runtimes import HIP5, HIP6, RUNTIMES, Runtime, usable
 
 FUZZ_EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))  # Set by scripts/fuzz.
 
@@ -26,9 +26,12 @@ __all__ = [
     "Recording",
     "Runtime",
     "case",
+    "execute",
+    "needs_mpi",
     "record",
     "run",
     "run_hiptrace",
     "started",
     "trace",
+    "usable",
 ]

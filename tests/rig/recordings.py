@@ -1,5 +1,7 @@
 """Records programs, and reads back what was captured."""
 
+import sqlite3
+from contextlib import closing
 from functools import cached_property
 
 import numpy as np
@@ -92,3 +94,9 @@ def trace(runtime, folder, *command, options=(), env=None, status=0, input=""):
 def record(*arguments, **options):
     """Like `trace`, but gives only the path."""
     return trace(*arguments, **options).path
+
+
+def execute(path, statement, *parameters):
+    """Runs SQL on a run's file, as a user or an accident might, and gives the rows."""
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        return connection.execute(statement, parameters).fetchall()

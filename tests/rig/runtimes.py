@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import pytest
+
 from .cache import compiled
 from .paths import BUILD, CPU_HSA, PROGRAMS, ROOT
 
@@ -125,6 +127,13 @@ class Runtime:
         """<program>.c, built by the host's compiler and not linked to HIP unless `flags` say so."""
         source = PROGRAMS / f"{program}.c"
         return compiled(name or source.stem, ["cc", "-O1", "-D__HIP_PLATFORM_AMD__", source, *flags])
+
+
+def usable(runtime):
+    """The runtime, if programs can run on it here. Otherwise the test is skipped, with the reason."""
+    if runtime.missing:
+        pytest.skip(runtime.missing)
+    return runtime
 
 
 HIP5 = Runtime("5.2.3", Path("/usr/lib/x86_64-linux-gnu/libamdhip64.so.5"))

@@ -8,7 +8,7 @@ import pytest
 from hiptrace.agent import wire
 from hiptrace.collector.rows import BadMessageError, unpack_rows
 from hiptrace.model.digest import CHUNK_BYTES, digest_of
-from hiptrace.model.rows import Table
+from hiptrace.model.schema import Table
 from hiptrace.store import schema
 from hiptrace.store.compression import ChunkEncoder
 

@@ -13,6 +13,8 @@ from hiptrace.model.elements import Array
 from hiptrace.model.ops import OpKind
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.report.wording.names import shorten
+from hiptrace.store.queries.allocations import last_seen_before_outside_write
+from hiptrace.store.queries.ops import launches_by, outline_pages
 from hiptrace.store.reader import Process, Run
 from hiptrace.store.slices import op_numbers
 
@@ -21,13 +23,6 @@ _FIRST_WIDTH, _WIDENING = 32, 8
 _FIRST_BYTES = 256 << 20
 _BEST_SHRINKING = 0.02
 _RECENT_PAIRS = 128
-_SITES = "SELECT site FROM ops WHERE process = ? AND number BETWEEN ? AND ? ORDER BY number"
-_USE_BEFORE_HOST_WRITE = """
-SELECT max(op) FROM operands WHERE process = ?1 AND allocation = ?2 AND after IS NOT NULL AND op < (
-    SELECT min(op) FROM operands WHERE process = ?1 AND allocation = ?2 AND op BETWEEN ?3 AND ?4
-    AND outside IS NOT NULL
-)
-"""
 
 
 class Plan:
@@ -47,7 +42,7 @@ class Plan:
     def observe(self, step: OpResult | Stretch) -> None:
         if isinstance(step, Stretch):
             a, b = self._runs[0].processes[step.pairing.a], self._runs[1].processes[step.pairing.b]
-            last = (_launch_at(a, step.last_a), _launch_at(b, step.last_b))
+            last = (launches_by(a, step.last_a), launches_by(b, step.last_b))
             self._paired[step.pairing].append(last)
             if step.victims:  # All its launches stand in for those that differ.
                 launches = np.arange(1 - step.launches, 2)[:, None] + last
@@ -205,14 +200,9 @@ def lead_for_host_write(origin: OpResult, a: Run, b: Run, windows: Windows) -> i
 def _lead(process: Process, launch: int, paths: set[str], window: LaunchRange) -> int:
     op, start = process.launch(launch), op_numbers(process, window).start
     places = [(o.allocation, start, op.number) for o in op.operands if o.path in paths] if op else []
-    uses = (process.file.fetch(_USE_BEFORE_HOST_WRITE, (process.id, *place))[0][0] for place in places)
+    uses = (last_seen_before_outside_write(process, *place) for place in places)
     earlier = (process.op(use) for use in uses if use and use < start)
     return max((window.first - use.window_launch for use in earlier if use), default=0)
-
-
-def _launch_at(process: Process, number: int) -> int:
-    query = "SELECT launch FROM ops WHERE process = ? AND number = ?"
-    return int(process.file.fetch(query, (process.id, number))[0][0])
 
 
 def _new_bytes(process: Process, first: int) -> Iterator[tuple[int, int]]:
@@ -229,8 +219,5 @@ def _new_bytes(process: Process, first: int) -> Iterator[tuple[int, int]]:
 def _path(process: Process) -> Array:
     sites = (site for site, _ in process.site_counts() if site.kind is OpKind.LAUNCH)
     names = {site.id: hash(site.kernel and site.kernel.name) for site in sites}
-    pages = (
-        process.file.fetch(_SITES, (process.id, n, n + 65535))
-        for n in range(process.first_op, process.last_op + 1, 65536)
-    )
-    return np.fromiter((names[site] for page in pages for (site,) in page if site in names), np.int64)
+    sequence = (site for page in outline_pages(process) for site in page[:, 1].tolist())
+    return np.fromiter((names[site] for site in sequence if site in names), np.int64)

@@ -1,28 +1,50 @@
 """Reads many ops at once, as arrays. SQLite joins each column into one value, without holding the GIL."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import sqlalchemy as sql
 
 from hiptrace.model.digest import DIGEST_BYTES
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Role
 from hiptrace.store.reader import Process
+from hiptrace.store.schema import operands, ops
+from hiptrace.store.statements import FIRST, LAST, PROCESS, compiled
 
 NONE = -1  # Stands for NULL in a column of numbers. A missing digest is all zeros.
 
-_OPS = (
-    "SELECT group_concat(number), group_concat(site), group_concat(gaps * 2 + (status IS NOT 0)),"
-    " group_concat(ifnull(length(args), 0)), CAST(group_concat(args, '') AS BLOB)"
-    " FROM ops WHERE process = ? AND number BETWEEN ? AND ?"
+
+def _as_text(*columns: sql.ColumnElement[Any]) -> list[sql.ColumnElement[Any]]:
+    """Each column of numbers as one text, with commas between them."""
+    return [sql.func.group_concat(column) for column in columns]
+
+
+def _as_bytes(column: sql.ColumnElement[Any]) -> sql.ColumnElement[bytes]:
+    return sql.cast(sql.func.group_concat(column, ""), sql.LargeBinary)
+
+
+_op, _operand = ops.c, operands.c
+_FLAGS = _op.gaps * 2 + sql.type_coerce(
+    _op.status.is_not(sql.literal(0)), sql.Integer
+)  # Two columns for the cost of one.
+_OPS = compiled(
+    sql.select(
+        *_as_text(_op.number, _op.site, _FLAGS, sql.func.ifnull(sql.func.length(_op.args), 0)),
+        _as_bytes(_op.args),
+    ).where(_op.process == PROCESS, _op.number.between(FIRST, LAST))
 )
-_DIGEST = f"ifnull({{}}, x'{'00' * DIGEST_BYTES}')"
-_OPERANDS = (
-    f"SELECT group_concat(op), group_concat(ifnull(allocation, {NONE})), group_concat(offset),"
-    f" group_concat(size), group_concat(iif(parent IS NULL, ifnull(held_at, {NONE}), {NONE})),"
-    f" CAST(group_concat({_DIGEST.format('before')}, '') AS BLOB),"
-    f" CAST(group_concat({_DIGEST.format('after')}, '') AS BLOB)"
-    f" FROM operands WHERE process = ? AND op BETWEEN ? AND ? AND role != {Role.SUBJECT:d}"
+_IN_ARGS = sql.func.iif(_operand.parent.is_(None), sql.func.ifnull(_operand.held_at, NONE), NONE)
+_OPERANDS = compiled(
+    sql.select(
+        *_as_text(
+            _operand.op, sql.func.ifnull(_operand.allocation, NONE), _operand.offset, _operand.size, _IN_ARGS
+        ),
+        *(
+            _as_bytes(sql.func.ifnull(digest, sql.func.zeroblob(DIGEST_BYTES)))
+            for digest in (_operand.before, _operand.after)
+        ),
+    ).where(_operand.process == PROCESS, _operand.op.between(FIRST, LAST), _operand.role != Role.SUBJECT)
 )
 
 
@@ -47,13 +69,13 @@ class OperandColumns(NamedTuple):
 
 def read_columns(process: Process, first: int, last: int) -> tuple[OpColumns, OperandColumns]:
     """The ops numbered `first` to `last`, and their operands but those of allocations and frees."""
-    file, span = process.file, (process.id, first, last)
+    file, span = process.file, {"process": process.id, "first": first, "last": last}
     *op_texts, args = file.fetch(_OPS, span)[0]
     *operand_texts, before, after = file.fetch(_OPERANDS, span)[0]
     with file.checked():
         number, site, flags, args_size = _numbers(op_texts)
         op, allocation, offset, size, in_args = _numbers(operand_texts)
-        digests = [np.frombuffer(side or b"", np.uint64).reshape(len(op), 2) for side in (before, after)]
+        digests = [np.frombuffer(each or b"", np.uint64).reshape(len(op), 2) for each in (before, after)]
         joined = np.frombuffer(args or b"", np.uint8).reshape(int(args_size.sum()))
     ops = OpColumns(number, site, flags >> 1, flags & 1, args_size, joined)
     return ops, OperandColumns(op, allocation, offset, size, in_args, *digests)

@@ -1,0 +1,107 @@
+"""Counts and sequences of ops, without their operands."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import sqlalchemy as sql
+
+from hiptrace.model.elements import Array
+from hiptrace.model.ops import OpKind, Site
+from hiptrace.store.queries.terms import PAGE_ROWS, SITE_OF_OP, pages_by_key
+from hiptrace.store.reader import Process
+from hiptrace.store.schema import ops, sites
+from hiptrace.store.statements import FIRST, LAST, PROCESS, OrderedJoin, compiled, given
+
+_OF_PROCESS = ops.c.process == PROCESS
+_NEXT_NUMBER = compiled(sql.select(sql.func.min(ops.c.number)).where(_OF_PROCESS, ops.c.number >= FIRST))
+_LAUNCHES_BY = compiled(sql.select(ops.c.launch).where(_OF_PROCESS, ops.c.number == given("number")))
+_OUTLINE = compiled(
+    sql.select(ops.c.number, ops.c.site, ops.c.launch, ops.c.gaps)
+    .where(_OF_PROCESS, ops.c.number > LAST)
+    .order_by(ops.c.number)
+    .limit(PAGE_ROWS)
+)
+_LAUNCHES = compiled(
+    sql.select(ops.c.number, sites.c.kernel)
+    .select_from(OrderedJoin(ops, sites, SITE_OF_OP))
+    .where(_OF_PROCESS, ops.c.number > LAST, sites.c.kind == OpKind.LAUNCH)
+    .order_by(ops.c.number)
+    .limit(PAGE_ROWS)
+)
+_SITES_IN_STREAM = sql.select(sites.c.id).where(
+    sites.c.process == PROCESS,
+    sites.c.thread == given("thread"),
+    sites.c.stream == given("stream"),
+    sites.c.kind.in_([kind for kind in OpKind if kind.moves_data]),
+)
+_WORK_IN_STREAM = compiled(
+    sql.select(ops.c.number)
+    .where(
+        _OF_PROCESS, ops.c.number.between(FIRST, LAST), ops.c.status == 0, ops.c.site.in_(_SITES_IN_STREAM)
+    )
+    .order_by(ops.c.number)
+    .limit(given("most"))
+)
+
+
+class LaunchRow(NamedTuple):
+    number: int  # Of its op.
+    kernel: int | None  # A key of `Process.kernels`.
+
+
+def next_number(process: Process, first: int) -> int | None:
+    """The lowest number from `first` on that an op has. A slice or a cut-off run skips some."""
+    number: int | None = process.file.fetch(_NEXT_NUMBER, {"process": process.id, "first": first})[0][0]
+    return number
+
+
+def launches_by(process: Process, number: int) -> int:
+    """How many launches there had been by this op, itself included."""
+    return int(process.file.fetch(_LAUNCHES_BY, {"process": process.id, "number": number})[0][0])
+
+
+def outline_pages(process: Process) -> Iterator[Array]:
+    """All ops in order, as rows of number, site, launch and gaps."""
+    with process.file.checked():
+        for rows in pages_by_key(process, _OUTLINE):
+            yield np.array(rows, np.int64)
+
+
+def launch_rows(process: Process) -> Iterator[LaunchRow]:
+    for rows in pages_by_key(process, _LAUNCHES):
+        yield from map(LaunchRow._make, rows)
+
+
+def work_in_stream(process: Process, thread: int, stream: int, first: int, last: int, most: int) -> list[int]:
+    """The numbers of the first launches, copies and memsets that a thread queued in a stream with success."""
+    values = {"thread": thread, "stream": stream, "first": first, "last": last, "most": most}
+    return [number for (number,) in process.file.fetch(_WORK_IN_STREAM, {"process": process.id, **values})]
+
+
+def unfailed_counts(process: Process, first: int, last: int) -> Iterator[tuple[Site, int]]:
+    """How many of the ops numbered `first` to `last` each site has, leaving out calls that failed."""
+    query = (
+        sql.select(ops.c.site, sql.func.count())
+        .where(ops.c.process == process.id, ops.c.number.between(first, last))
+        .where(sql.func.ifnull(ops.c.status, 0) == 0)
+        .group_by(ops.c.site)
+    )
+    return ((process.site(site), count) for site, count in process.file.select(query))
+
+
+def count_failed_calls(process: Process) -> int:
+    query = sql.select(sql.func.count()).where(ops.c.process == process.id, ops.c.status != 0)
+    return int(process.file.select(query)[0][0])
+
+
+def pitched_allocation_ops(process: Process) -> list[int]:
+    """The calls, such as hipMallocPitch and hipMalloc3D, in which the runtime chose a pitch."""
+    named = sites.c.call.bool_op("GLOB")
+    pitched = sql.select(sites.c.id).where(
+        sites.c.process == process.id, sites.c.kind == OpKind.ALLOCATE, named("*Pitch*") | named("*3D")
+    )
+    if not process.file.select(pitched):  # Spares most runs a scan of their ops.
+        return []
+    query = sql.select(ops.c.number).where(ops.c.process == process.id, ops.c.site.in_(pitched))
+    return [number for (number,) in process.file.select(query)]

@@ -1,0 +1,49 @@
+"""Turns Core statements into text once, for the sqlite3 driver to run many times.
+
+SQLAlchemy's own `execute` adds more to a lookup than SQLite takes for it; docs/performance.md has the
+figures. So a statement that runs once for each op or chunk, or gives a row for each, is `compiled` and goes
+to `RunFile.fetch`. Every other goes to `RunFile.select` as it is.
+"""
+
+from typing import Any, Literal
+
+import sqlalchemy as sql
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+
+Condition = sql.ColumnElement[bool]
+_DIALECT = sqlite.dialect()
+
+
+def given(name: str) -> sql.ColumnElement[Any]:
+    """A value that comes with each run of a compiled statement, under this name."""
+    return sql.literal_column(f":{name}")
+
+
+PROCESS, FIRST, LAST = given("process"), given("first"), given("last")
+
+
+def compiled(statement: sql.ClauseElement) -> str:
+    """Python values in it become constants, so it must hold no text from a run: pass that as `given`."""
+    return str(statement.compile(dialect=_DIALECT, compile_kwargs={"literal_binds": True}))
+
+
+def compiled_insert(table: sql.Table, conflict: Literal["REPLACE", "IGNORE"]) -> str:
+    """It takes a row as a tuple, in the order of the table's columns."""
+    return str(table.insert().prefix_with(f"OR {conflict}").compile(dialect=_DIALECT))
+
+
+class OrderedJoin(sql.Join):
+    """A join whose left table drives the loop. A run has no statistics, so SQLite may choose badly."""
+
+    inherit_cache = True
+
+
+@compiles(OrderedJoin)
+def _cross_join(join: OrderedJoin, compiler: SQLCompiler, **options: Any) -> str:
+    assert join.onclause is not None
+    options.pop("from_linter", None)
+    left, right = (compiler.process(table, **options) for table in (join.left, join.right))
+    # SQLite never reorders the tables of a CROSS JOIN.
+    return f"{left} CROSS JOIN {right} ON {compiler.process(join.onclause, **options | {'asfrom': False})}"
