@@ -17,6 +17,7 @@ from hiptrace.model.schema import Table
 VERSION = 1
 MAX_FRAME_BYTES = 64 << 20
 IN_FLIGHT = 64  # In place of a table: `[op number, the op's rows as it began]`, until its own row follows.
+IN_FLIGHT_TYPES = (int, bytes)
 
 
 class Verb(StrEnum):

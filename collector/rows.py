@@ -20,7 +20,7 @@ _TYPES: dict[int, list[set[type]]] = {
     if table is not Table.RUN
 }
 _TYPES[Table.CHUNKS][-1].add(memoryview)  # As `_take_leading_chunks` leaves their data.
-_TYPES[wire.IN_FLIGHT] = [{int}, {bytes}]
+_TYPES[wire.IN_FLIGHT] = [{kind} for kind in wire.IN_FLIGHT_TYPES]
 
 # How the agent packs a chunk: its table, an array of two and the digest's size; the digest; the data's size.
 _CHUNK_HEAD = struct.Struct(f">11s{DIGEST_BYTES}sBI")

@@ -90,6 +90,9 @@ class Allocation(NamedTuple):
     born: int | None  # How many ops came before it. None if it is older than the recording.
 
 
+Dimensions = tuple[int, int, int]  # x, y and z.
+
+
 class Site(NamedTuple):
     """What the ops of a loop have in common. Streams and threads count from 0 in order of first use."""
 
@@ -100,14 +103,14 @@ class Site(NamedTuple):
     stream: int  # 0 is the null stream.
     device: int
     thread: int
-    grid: tuple[int, int, int]
-    block: tuple[int, int, int]
+    grid: Dimensions  # In blocks.
+    block: Dimensions
     shared: int
     stack: int | None
 
 
 class Operand(NamedTuple):
-    """A region that an op can reach. A digest is None where that side was not captured."""
+    """A region that an op can reach. A digest is None where the region was not captured at that moment."""
 
     position: int
     path: str  # arg2, arg0+24, arg1[3]+8, symbol params; src and dst for copies and memsets.

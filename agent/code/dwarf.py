@@ -14,9 +14,9 @@ from elftools.dwarf import dwarfinfo, ranges
 from hiptrace.agent.code.elf import COMPRESSED, Elf
 from hiptrace.agent.code.limits import MAX_TABLE_BYTES, SEARCH_SECONDS, UnreadableError
 from hiptrace.agent.code.regions import Region
+from hiptrace.model.spans import Span
 
 Die = Any
-Span = tuple[int, int]
 _ORIGINS = ("DW_AT_abstract_origin", "DW_AT_specification")
 _NUMBER, _STRING, _BLOCK, _BLOCK1 = -1, -2, -3, -4  # Forms whose size is in the data.
 _FORM_SIZES = {
@@ -45,6 +45,19 @@ class _Shape(NamedTuple):
     children: bool
     is_function: bool
     is_inlined: bool
+
+
+class _Function(NamedTuple):
+    start: int
+    stop: int
+    entry: Die
+    inlined: list[int]  # The offsets of the calls inlined in it.
+
+
+class _UnitSpan(NamedTuple):
+    start: int
+    stop: int
+    unit: "Unit"
 
 
 class Unit:
@@ -85,10 +98,12 @@ class Unit:
         return [(low, high.value if high.form.startswith("DW_FORM_addr") else low + high.value)]
 
     @cached_property
-    def _functions(self) -> list[tuple[int, int, Die, list[int]]]:
+    def _functions(self) -> list[_Function]:
         functions = [(self.unit.get_DIE_from_refaddr(at), inlined) for at, inlined in self._skim()]
         return [
-            (*span, function, inlined) for function, inlined in functions for span in self.spans(function)
+            _Function(*span, function, inlined)
+            for function, inlined in functions
+            for span in self.spans(function)
         ]
 
     def _skim(self) -> list[tuple[int, list[int]]]:
@@ -148,7 +163,7 @@ class Dwarf:
         self._contents = regions["debug_info_sec"] or Region.of_bytes(b"")
         self._units: dict[int, Unit] = {}
         self._unseen: Iterator[Any] = self._dwarf.iter_CUs()
-        self._spans: list[tuple[int, int, Unit]] = []
+        self._spans: list[_UnitSpan] = []
         self._listed = self._dwarf.get_aranges()  # GCC lists its units' addresses; clang does not.
 
     def unit_at(self, address: int) -> Unit | None:
@@ -165,7 +180,7 @@ class Dwarf:
         while time.monotonic() < deadline and (unseen := next(self._unseen, None)):
             unit = self._unit(unseen)
             spans = unit.spans(unit.top)
-            self._spans += [(*span, unit) for span in spans]
+            self._spans += [_UnitSpan(*span, unit) for span in spans]
             if any(start <= address < stop for start, stop in spans):
                 return unit
         return None

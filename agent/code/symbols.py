@@ -15,7 +15,7 @@ from hiptrace.agent.code.regions import Region
 if TYPE_CHECKING:
     from hiptrace.agent.code.dwarf import Dwarf, Unit
 
-Place = tuple[str | None, str | None, int | None]
+Place = tuple[str | None, str | None, int | None]  # A function, a file and a line, as far as they are known.
 
 
 class Symbolizer:

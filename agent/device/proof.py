@@ -69,7 +69,7 @@ class Gpu:
         return address.value or 0
 
     def launch(self, regions: Sequence[tuple[int, int]], results: int, sums: int) -> None:
-        """With no `sums`, each chunk gets a result."""
+        """`regions` are addresses and sizes. Each gets one digest, or with no `sums` one for each chunk."""
         firsts = [0, *itertools.accumulate(len(chunk_bounds(size)) - 1 for _, size in regions)]
         job = struct.pack("QQQ", results, sums, len(regions)) + b"".join(
             struct.pack("QQII", *region, firsts[i], i if sums else firsts[i])

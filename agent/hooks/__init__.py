@@ -1,4 +1,9 @@
-"""Every hooked function, as data. docs/architecture.md shows how to add one."""
+"""Every hooked function, as data: one hook table for each library, and one line for each form of a call.
+
+A line names the functions, the native action that handles them, and what each argument means; `lines`
+explains the notation. The tables are compiled here and handed to the native agent, which has no code for any
+particular function's signature. docs/architecture.md shows how to add a line.
+"""
 
 from typing import Any
 

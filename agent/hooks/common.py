@@ -19,7 +19,7 @@ GRANT_ACCESS = "address size *(value@4:32 kind@8:32)"
 
 
 def memsets(prefix: str, blocking_suffix: str = "") -> list[Line]:
-    """They count elements, not bytes."""
+    """The forms such as hipMemsetD16Async, whose width counts elements and not bytes."""
     lines = []
     for bits in (8, 16, 32):
         for name, signature in (("D", "dst value:32 width"), ("D2D", "dst dst_pitch value:32 width height")):

@@ -1,6 +1,6 @@
 """The notation of the hook tables.
 
-A signature has one word for each argument, which names the field of native/hooks.h that it fills:
+A signature has one word for each argument, which names the field of native/runtime/fields.h that it fills:
 
     stream            64 bits
     value:32          32 bits; the upper half of such an argument is garbage
@@ -17,20 +17,35 @@ import itertools
 import platform
 import re
 from collections.abc import Iterator
+from enum import IntEnum
 from typing import Any, NamedTuple
 
-_ARGUMENT, _POINTER, _CONSTANT = range(3)
 _REGISTERS = 6  # On x86-64, where a large structure goes on the stack and takes none of them.
+# These actions take rows and slices. Where a call has none, there is one of each.
 _SHAPED = ("copy", "copy_batch", "memset", "allocate", "note_copy_node", "set_exec_node", "layout")
 
-Source = tuple[str, int, int, int, int]  # Field, how it is found, slot, offset or constant, bytes.
+
+class FieldOrigin(IntEnum):
+    ARGUMENT = 0
+    POINTER = 1  # The argument points to a structure.
+    CONSTANT = 2
+
+
+class Source(NamedTuple):
+    """Where the native agent finds one field of a call."""
+
+    field: str
+    origin: FieldOrigin
+    slot: int  # Of the argument: the registers, and then the words on the stack.
+    offset: int  # In bytes from there, or the constant itself.
+    size: int
 
 
 class Line(NamedTuple):
     """`names` may hold {a,b} alternatives, or be a /pattern/ for the exports that no earlier line names."""
 
     names: str
-    action: str  # From native/actions.h, or "layout" for a structure that the agent reads by name.
+    action: str  # From native/actions/actions.h, or "layout" for a structure that the agent reads by name.
     signature: str = ""
     item: str = ""  # The layout of a list's items.
     needs: str = ""  # An export that must exist, or with "!" must not.
@@ -38,11 +53,11 @@ class Line(NamedTuple):
 
 def compile_line(line: Line) -> dict[str, Any]:
     sources = list(_sources(line.signature))
-    given = {source[0] for source in sources}
+    given = {source.field for source in sources}
     defaults = ["height", "depth"] if line.action in _SHAPED else []
     if line.action in ("copy", "memset", "free") and "stream" not in given:
         defaults.append("blocking")
-    sources += [(name, _CONSTANT, 0, 1, 8) for name in defaults if name not in given]
+    sources += [Source(name, FieldOrigin.CONSTANT, 0, 1, 8) for name in defaults if name not in given]
     is_pattern = line.names.startswith("/")
     return {
         "names": [] if is_pattern else _expand(line.names),
@@ -62,13 +77,13 @@ def _expand(names: str) -> list[str]:
     return expanded
 
 
-def _members(text: str, found_by: int, slot: int) -> Iterator[Source]:
+def _members(text: str, origin: FieldOrigin, slot: int) -> Iterator[Source]:
     for name, offset, kind in re.findall(r"(\w+)@(\d+)(?::(\w+))?", text):
         if kind == "dim3":
             for index, axis in enumerate("xyz"):
-                yield f"{name}_{axis}", found_by, slot, int(offset) + 4 * index, 4
+                yield Source(f"{name}_{axis}", origin, slot, int(offset) + 4 * index, 4)
         else:
-            yield name, found_by, slot, int(offset), 4 if kind == "32" else 8
+            yield Source(name, origin, slot, int(offset), 4 if kind == "32" else 8)
 
 
 def _sources(signature: str) -> Iterator[Source]:
@@ -76,21 +91,23 @@ def _sources(signature: str) -> Iterator[Source]:
     for word in re.findall(r"[*\d]+\(.*?\)|\S+", signature):
         name, _, kind = word.partition(":")
         if word[0].isdigit() and platform.machine() == "x86_64":
-            yield from _members(word, _ARGUMENT, stack_slot)
+            yield from _members(word, FieldOrigin.ARGUMENT, stack_slot)
             stack_slot += int(word.partition("(")[0]) // 8
         elif "(" in word:
-            yield from _members(word, _POINTER, slot)
+            yield from _members(word, FieldOrigin.POINTER, slot)
             slot += 1
         elif "=" in word:
             name, _, value = word.partition("=")
-            yield name, _CONSTANT, 0, int(value), 8
+            yield Source(name, FieldOrigin.CONSTANT, 0, int(value), 8)
         elif kind == "dim3":
-            yield from _members(f"{name}@0:dim3", _ARGUMENT, slot)
+            yield from _members(f"{name}@0:dim3", FieldOrigin.ARGUMENT, slot)
             slot += 2
         elif kind == "xyz":
-            yield from ((f"{name}_{axis}", _ARGUMENT, slot + i, 0, 4) for i, axis in enumerate("xyz"))
+            for index, axis in enumerate("xyz"):
+                yield Source(f"{name}_{axis}", FieldOrigin.ARGUMENT, slot + index, 0, 4)
             slot += 3
         else:
             width = 4 if kind == "32" else 8
-            yield from ((field, _ARGUMENT, slot, 0, width) for field in name.split(",") if field != "_")
+            fields = (field for field in name.split(",") if field != "_")
+            yield from (Source(field, FieldOrigin.ARGUMENT, slot, 0, width) for field in fields)
             slot += 1

@@ -1,0 +1,14 @@
+"""Gets the native agent into a process without harming it.
+
+`record` starts the program with a tiny preloaded library, the gate, which holds each new process still and
+connects to the sockets of `gate`. `attach` (`attaching`) meets a process in full flight, so it takes more
+care: `readiness` waits for an idle thread and a quiet loader, `forks` holds back forks while Frida starts,
+and `freezing` stops the other threads while the hooks are placed.
+
+Either way Frida runs in a process of its own, `injector`, with a thread for each process at the gate.
+`injection` has it run script.js in the target, which loads the native library and points the hooks at it.
+Nothing is ever unloaded, because that can kill the target; a second `attach` finds the agent of the first.
+
+In the recorder, `Gate` has two threads: one accepts processes that have their agent, and one reads what the
+injector reports.
+"""

@@ -16,6 +16,7 @@ from hiptrace.agent.session.channel import Channel
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.libraries import module_command
 
+# The native library in a memory map: as installed, or as copied for another user or a container.
 _AGENT = re.compile(r"/agent/_native\.|/tmp/hiptrace-\w+\.so")
 _CHANNEL_NAME = "/memfd:hiptrace"
 _DIED = "Frida's process died"
@@ -39,6 +40,7 @@ def open_channel(pid: int, interrupted: Callable[[], bool]) -> Channel:
 
 
 def _resident_channel(pid: int) -> int | None:
+    """The descriptor of the channel that an earlier attach left in the process."""
     for entry in Path(f"/proc/{pid}/fd").iterdir():
         with suppress(FileNotFoundError):
             if os.readlink(entry).startswith(_CHANNEL_NAME):
@@ -70,7 +72,7 @@ def _inject(pid: int, interrupted: Callable[[], bool]) -> int:
     ForkBarrier(pid).lift()  # In case the injector died.
     check_attachable(pid)
     # Frida times out if a child that is spawned just then takes a copy of its socket.
-    passing = value == _DIED or "timed out" in value
+    temporary = value == _DIED or "timed out" in value
     raise HiptraceError(
-        f"cannot attach to process {pid}: {value}", "try again" if passing else privilege_fix()
+        f"cannot attach to process {pid}: {value}", "try again" if temporary else privilege_fix()
     )

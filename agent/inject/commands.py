@@ -10,7 +10,7 @@ from hiptrace.model.errors import HiptraceError
 from hiptrace.model.paths import PathLike
 
 NOT_EXECUTABLE, NOT_FOUND = 126, 127  # As in a shell.
-_INTERPRETER_SEGMENT = 3
+_INTERPRETER_SEGMENT = 3  # PT_INTERP. Without one no loader runs, so nothing can be preloaded.
 
 
 def check_command(command: Sequence[str], environment: Mapping[str, str], folder: PathLike | None) -> None:
@@ -42,8 +42,8 @@ def _is_static(path: str) -> bool:
         header = file.read(64)
         if not header.startswith(b"\x7fELF\x02") or os.path.basename(path).startswith("ld-"):
             return False
-        table, entry_size, count = struct.unpack("=32xQ14xHH6x", header)
-        file.seek(table)
+        headers_at, entry_size, count = struct.unpack("=32xQ14xHH6x", header)
+        file.seek(headers_at)
         segments = file.read(entry_size * count)
         return all(
             struct.unpack_from("=I", segments, i * entry_size)[0] != _INTERPRETER_SEGMENT

@@ -14,7 +14,10 @@ _JUMP_TO_ITSELF = b"\xeb\xfe" if platform.machine() == "x86_64" else b"\0\0\0\x1
 
 
 class ForkBarrier:
-    """It keeps no state, so that one process can lift what another has placed."""
+    """Overwrites the start of libc's `fork` with a jump to itself, so that a caller spins until it is lifted.
+
+    It keeps no state, so that the recorder can lift a barrier whose injector has died.
+    """
 
     def __init__(self, pid: int) -> None:
         self._pid, self._fork = pid, find_symbol(pid, "libc.so.6", "fork")

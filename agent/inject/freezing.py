@@ -1,6 +1,5 @@
 """Holds a process's threads still while hooks are placed. One inside the patched bytes would crash."""
 
-import ctypes
 import os
 import struct
 import time
@@ -12,19 +11,14 @@ from pathlib import Path
 
 from hiptrace.agent import procfs
 from hiptrace.agent.inject.loader import Loader
+from hiptrace.agent.inject.ptrace import Request, ptrace
 from hiptrace.model.errors import HiptraceError
 
-_DETACH, _SEIZE, _INTERRUPT = 17, 0x4206, 0x4207
-_ALL_CHILDREN = 0x40000000
+_ALL_CHILDREN = 0x40000000  # __WALL: waitpid reports threads too.
 _PATCH_BYTES = 32  # The jump, and the rest of the last instruction that it covers.
-_STACK_WORDS = 8
+_STACK_WORDS = 8  # Searched for a return address into a patch.
 _PATIENCE_SECONDS = 30
 _WORK_SECONDS = 5
-_libc = ctypes.CDLL(None, use_errno=True)
-
-
-def _ptrace(request: int, thread: int, data: int = 0) -> bool:
-    return bool(_libc.ptrace(request, thread, None, ctypes.c_void_p(data)) == 0)
 
 
 def run_frozen(pid: int, spared: set[int], patch_sites: list[int], work: Callable[[], None]) -> None:
@@ -42,8 +36,8 @@ def run_frozen(pid: int, spared: set[int], patch_sites: list[int], work: Callabl
                 done = worker.submit(work)
                 wait([done], _WORK_SECONDS)
             finally:
-                for thread, pending_signal in stopped.items():
-                    _ptrace(_DETACH, thread, pending_signal)
+                for thread, held_signal in stopped.items():
+                    ptrace(Request.DETACH, thread, held_signal)
                 time.sleep(0.002)
             return done.result()
     raise HiptraceError(
@@ -52,12 +46,12 @@ def run_frozen(pid: int, spared: set[int], patch_sites: list[int], work: Callabl
 
 
 def _stop(thread: int) -> int:
-    """Returns the signal that the thread was about to take, or 0."""
-    if not _ptrace(_SEIZE, thread):
+    """Returns the signal that the thread was about to take, which it must get on its release, or 0."""
+    if error := ptrace(Request.SEIZE, thread):
         if os.path.exists(f"/proc/{thread}") and procfs.status_of(thread)["State"][0] not in "ZX":
-            raise PermissionError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+            raise PermissionError(error, os.strerror(error))
         return 0
-    _ptrace(_INTERRUPT, thread)
+    ptrace(Request.INTERRUPT, thread)
     status = os.waitpid(thread, _ALL_CHILDREN)[1]
     return os.WSTOPSIG(status) if os.WIFSTOPPED(status) and status >> 16 == 0 else 0
 
@@ -71,9 +65,8 @@ def _is_in_the_way(pid: int, thread: int, sites: list[int]) -> bool:
         *call, stack, place = Path(f"/proc/{pid}/task/{thread}/syscall").read_text().split()
         if within_patch(int(place, 16)):
             return True
-        if call == ["-1"] and int(
-            stack, 16
-        ):  # Not in a system call: it may be in a short call made from there.
+        # Outside a system call, it may be in a function that was called from those bytes and returns to them.
+        if call == ["-1"] and int(stack, 16):
             with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
                 top = os.pread(memory.fileno(), 8 * _STACK_WORDS, int(stack, 16))
             return any(within_patch(word) for (word,) in struct.iter_unpack("Q", top))

@@ -1,4 +1,4 @@
-"""The sockets on which the processes of a recording ask for an agent, and then join. See native/gate.c."""
+"""The sockets on which the processes of a recording ask for an agent, and then join. See native/gate/."""
 
 import json
 import os
@@ -37,7 +37,7 @@ def _listen(path: Path) -> socket.socket:
 
 
 class Gate:
-    """Processes queue on it from the start, and can join once there is a recording."""
+    """It listens before the program starts. A process is injected at once, but joins only after `serve`."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / "gate"

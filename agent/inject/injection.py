@@ -53,6 +53,7 @@ def _tables() -> list[dict[str, Any]]:
 
 
 def warm_up() -> None:
+    """Does the slow work that needs no target."""
     _tables()
     frida.get_local_device()
 
@@ -62,6 +63,7 @@ def injected(pid: int, socket_path: str = "") -> Iterator[Agent]:
     try:
         if obstacle := ptrace_obstacle(pid):
             raise InjectionError(str(obstacle))
+        # Frida ignores SIGPIPE for the whole process, which the agent undoes unless the program had chosen.
         restore_sigpipe = not _has_disposition(pid, signal.SIGPIPE)
         # A process's only thread cannot load anything while it waits at the gate.
         load_lock = None if socket_path and len(threads_of(pid)) == 1 else _load_lock_of(pid)

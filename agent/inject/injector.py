@@ -1,7 +1,9 @@
-"""Frida's process. It is apart from the recorder because Frida reaps children and can abort, and because
-an injection that is interrupted kills its target. It stops, once idle, when its standard input ends.
+"""The process in which Frida runs.
 
-    gate DESCRIPTOR SOCKET    serves a listening socket, and sends each agent on to the recorder's
+It is apart from the recorder because Frida reaps children and can abort, and because an injection that is
+interrupted kills its target. It stops when its standard input ends, but never in the middle of an injection.
+
+    gate DESCRIPTOR SOCKET    injects each process that connects to DESCRIPTOR, and sends it on to SOCKET
     attach PID                injects one running process
 
 It reports on standard output, one JSON list to a line.
@@ -108,7 +110,7 @@ def main(mode: str, *arguments: str) -> None:
     _keep_frida_tidy()
     # Frida writes its agent, some 30 MB, to a file in memory.
     resource.setrlimit(resource.RLIMIT_FSIZE, (resource.getrlimit(resource.RLIMIT_FSIZE)[1],) * 2)
-    warm_up()  # Also so that little time passes between the last look at the loader and the injection.
+    warm_up()  # Now, so that the injection follows closely on the check that the loader is quiet.
     try:
         if mode == "gate":
             _serve_gate(*arguments)

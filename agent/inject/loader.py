@@ -21,8 +21,13 @@ class LoadLock(NamedTuple):
     unlock: int
 
 
+class _Mutex(NamedTuple):
+    address: int
+    held: bool
+
+
 class Loader:
-    """Where the locks lie in its structure varies, but they have a look of their own."""
+    """The locks' offsets in `_rtld_global` vary by version, so it is searched for recursive mutexes."""
 
     def __init__(self, pid: int) -> None:
         self._pid, self._state = pid, find_symbol(pid, "ld-", "_rtld_global")
@@ -31,14 +36,13 @@ class Loader:
         return any(held for _, held in self._mutexes())
 
     def load_lock(self) -> LoadLock | None:
-        """It is the first of three in a row."""
+        """glibc declares three locks in a row, and this one first."""
         places = {address for address, _ in self._mutexes()}
         firsts = [at for at in places if {at + _MUTEX_BYTES, at + 2 * _MUTEX_BYTES} <= places]
         lock, unlock = (find_symbol(self._pid, "libc.so.6", f"pthread_mutex_{n}") for n in ("lock", "unlock"))
         return LoadLock(min(firsts), lock.address, unlock.address) if firsts and lock and unlock else None
 
-    def _mutexes(self) -> Iterator[tuple[int, bool]]:
-        """The address of each, and whether it is held."""
+    def _mutexes(self) -> Iterator[_Mutex]:
         if self._state is None:
             return
         with open(f"/proc/{self._pid}/mem", "rb", buffering=0) as memory:
@@ -46,4 +50,4 @@ class Loader:
         for offset in range(0, len(state) - _MUTEX.size, 8):
             lock, _, owner, _, kind, *links = _MUTEX.unpack_from(state, offset)
             if kind == _RECURSIVE and lock in (0, 1, 2) and owner >= 0 and not any(links):
-                yield self._state.address + offset, lock > 0 and owner > 0
+                yield _Mutex(self._state.address + offset, lock > 0 and owner > 0)

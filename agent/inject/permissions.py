@@ -1,16 +1,15 @@
 """Why this process may not trace another, and what to do about it."""
 
-import ctypes
 import errno
 import os
 from contextlib import suppress
 from pathlib import Path
 
+from hiptrace.agent.inject.ptrace import Request, ptrace
 from hiptrace.agent.procfs import status_of
 from hiptrace.model.errors import HiptraceError
 
 _CAP_SYS_PTRACE = 19
-_PTRACE_SEIZE = 0x4206
 _SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 _AS_ROOT = 'run `sudo env "PATH=$PATH" hiptrace attach ...`'
 _IN_CONTAINER = "start the container with --cap-add SYS_PTRACE"
@@ -26,13 +25,12 @@ def privilege_fix() -> str:
 
 
 def ptrace_obstacle(thread: int | None) -> HiptraceError | None:
-    """Where ptrace is refused, Frida patches a stub into its target instead, and that can hang it."""
+    """Ask this first. Where ptrace is refused, Frida patches a stub into its target, which can hang it."""
     if thread is not None and (tracer := int(status_of(thread)["TracerPid"])):
         return HiptraceError(
             f"process {thread} is being traced by process {tracer}", "detach that debugger first"
         )
-    ctypes.CDLL(None, use_errno=True).ptrace(_PTRACE_SEIZE, 0, None, None)  # No process has this id.
-    if ctypes.get_errno() != errno.ESRCH:
+    if ptrace(Request.SEIZE, 0) != errno.ESRCH:  # No process has this id, so only a filter answers otherwise.
         return HiptraceError("a seccomp filter forbids ptrace", f"lift it, or {_IN_CONTAINER}")
     return None
 

@@ -23,7 +23,7 @@ _KERNEL_WORKER = 0x10 | 0x4000  # PF_IO_WORKER, PF_USER_WORKER: threads that nev
 class _Activity(NamedTuple):
     asleep: bool = False
     seconds: float = 0
-    naps: int = 0
+    naps: int = 0  # How often it has gone to sleep.
 
 
 def wait_for_thread_to_lend(pid: int, interrupted: Callable[[], bool]) -> int:
@@ -57,7 +57,10 @@ def _activities(pid: int) -> dict[int, _Activity]:
 
 
 def _idlest(pid: int, before: dict[int, _Activity], after: dict[int, _Activity]) -> int | None:
-    """Of equals, not the main thread, which is the likeliest to wake."""
+    """The sleeping thread that ran least between the two looks.
+
+    The main thread loses a tie, since it is the likeliest to wake.
+    """
     ranked = sorted(
         (now.seconds - before[thread].seconds, now.naps - before[thread].naps, thread == pid, thread)
         for thread, now in after.items()

@@ -1,7 +1,8 @@
 // Runs in the traced process. It loads the native library and points the hooks at it; after that no
 // JavaScript runs unless a library is loaded.
 
-// Giving up the lock in a call would apply the hooks placed so far, before they know their originals.
+// Frida applies the hooks placed so far whenever a call gives up its JavaScript lock. They must not run before they
+// know the real functions, so our calls keep that lock.
 const EXCLUSIVE = { scheduling: "exclusive", exceptions: "propagate" };
 const text = (string) => Memory.allocUtf8String(string);
 
@@ -67,6 +68,7 @@ function prepare(table, module) {
     for (const name of namesFor(line, exports)) {
       const address = exports.get(name);
       if (address && taken.has(address.toString())) continue;
+      // The C++ launch functions, such as hipExtModuleLaunchKernel, are recorded without their mangling.
       const shown = name.replace(/^_Z24(\w{24}).*/, "$1");
       const hook = agent.declare(runtime, text(shown), text(line.action), text(line.sources), text(line.item));
       if (hook.isNull()) {

@@ -23,8 +23,8 @@ def find_symbol(pid: int, library: str, name: str) -> Symbol | None:
     try:
         with open(f"/proc/{pid}/root{path}", "rb") as file:
             elf = ELFFile(file)
-            for table in elf.iter_sections():
-                if isinstance(table, GNUHashSection) and (symbol := table.get_symbol(name)):
+            for section in elf.iter_sections():
+                if isinstance(section, GNUHashSection) and (symbol := section.get_symbol(name)):
                     file.seek(next(elf.address_offsets(symbol["st_value"]), 0))
                     return Symbol(base + symbol["st_value"], symbol["st_size"], file.read(4))
     except FileNotFoundError:  # Upgraded since the process started.

@@ -36,7 +36,7 @@ def _counted(content: bytes) -> bytes:
 
 
 class Answers:
-    """Each `on_` method answers the topic of its name; native/*.c reads the result."""
+    """Each `on_` method answers the question of that topic, as words that the native agent reads in order."""
 
     def __init__(
         self, pid: int, process: int, options: RecordOptions, send: Callable[[Table, Row], None]
@@ -58,7 +58,7 @@ class Answers:
         self._stacks.finish()
 
     def forget(self) -> None:
-        """Keeps only what is said about the process."""
+        """Frees the parsed code and the stacks, once the process has ended. `info` and `problems` stay."""
         self._stacks.stop()
         self._kernel_ids, self._name_indexes, self._environment = {}, {}, {}
         self.__dict__.pop("_catalog", None)

@@ -30,7 +30,11 @@ class CallStacks:
         self._resolver.start()
 
     def add(self, native: list[Any], python: list[Any], borrowed: int) -> int:
-        """`borrowed` is a stack whose Python frames stand in for those of a thread that has none."""
+        """Returns the stack's id.
+
+        A thread with no Python frames, such as PyTorch's for the backward pass, gets those of the stack
+        `borrowed`.
+        """
         python_part = [self._frame_id(_python_frame(*frame)) for frame in python] or self._python_parts[
             borrowed
         ]

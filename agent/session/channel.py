@@ -1,4 +1,4 @@
-"""The recorder's end of the memory that it shares with an agent. See native/channel.h."""
+"""The recorder's end of the memory that it shares with an agent. native/wire/channel.h has the other."""
 
 import ctypes
 import fcntl
@@ -11,9 +11,12 @@ from typing import Any
 import msgpack
 
 from hiptrace.model.errors import HiptraceError
+from hiptrace.model.options import Fill
+from hiptrace.model.runs import Capture
 
-LAYOUT = 1
+LAYOUT = 1  # Raise it with any change here: `attach` may meet the agent of another version.
 HEADER_BYTES, MAILBOX_BYTES, RING_BYTES = 4096, 1 << 20, 32 << 20
+BATCH_ENDS = 33
 _RING = HEADER_BYTES + MAILBOX_BYTES
 _FUTEX_WAIT, _FUTEX_WAKE = 0, 1
 _SYS_FUTEX = {"x86_64": 202, "aarch64": 98}.get(platform.machine(), -1)
@@ -27,6 +30,18 @@ class State(IntEnum):
     ABANDONED = 3
 
 
+class SeenEnding(IntEnum):
+    """How the agent saw its process end."""
+
+    NONE = 0
+    EXIT = 1
+    EXEC = 2
+
+
+# The header holds each as its position here.
+CAPTURES = (Capture.CALLS, Capture.DIGESTS, Capture.VALUES)
+FILLS = (None, Fill.ZERO, Fill.NAN)
+
 _FIELDS = """layout state session process capture first_launch last_launch stop_after_window fill attached
     wait_ns stall_ns recorder_pid heartbeat tail stored value_limit answered answer_size
     accepted_session start head doorbell asked question_size
@@ -34,7 +49,10 @@ _FIELDS = """layout state session process capture first_launch last_launch stop_
 
 
 class Header(ctypes.Structure):
-    _fields_ = (*((name, ctypes.c_uint64) for name in _FIELDS.split()), ("batch_ends", ctypes.c_uint64 * 33))
+    _fields_ = (
+        *((name, ctypes.c_uint64) for name in _FIELDS.split()),
+        ("batch_ends", ctypes.c_uint64 * BATCH_ENDS),
+    )
 
 
 class Channel:
@@ -56,7 +74,7 @@ class Channel:
             )
 
     def close(self) -> None:
-        """The memory goes with the last reference to it, so the header is swapped for a copy."""
+        """The mapping lasts as long as any reference into it, so the header is swapped for a copy."""
         fcntl.flock(self._file, fcntl.LOCK_UN)
         os.close(self._file)
         self.header = Header.from_buffer_copy(self.header)
@@ -76,7 +94,10 @@ class Channel:
         _libc.syscall(_SYS_FUTEX, self._doorbell, _FUTEX_WAKE, 1)
 
     def batch_end(self, start: int, head: int) -> int | None:
-        """Small batches stay in the processor's cache, and in memory that the collector reuses."""
+        """The next place in the ring at which the agent says that a message may end.
+
+        Small messages stay in the processor's cache, and in memory that the collector reuses.
+        """
         return min((end for end in self.header.batch_ends if start < end <= head), default=None)
 
     def view(self, start: int, stop: int) -> list[memoryview]:

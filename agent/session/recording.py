@@ -26,6 +26,8 @@ class Progress(NamedTuple):
 
 
 class Recording:
+    """It opens the run in the background, so that the program need not wait for a collector to start."""
+
     def __init__(
         self,
         endpoint: Endpoint,
@@ -107,6 +109,7 @@ class Recording:
                 self.warn(problem)
 
     def fail(self, cause: str) -> None:
+        """The run can take no more. Every relay then lets its process go."""
         with self._lock:
             if not self.failed:
                 self.failed = True
@@ -128,6 +131,7 @@ class Recording:
         return Link(self._endpoint, self._token)
 
     def room_left(self, file_size: int) -> int:
+        """The bytes of values that still fit. Until the collector has told the free disk space, a guess."""
         return 1 << 30 if self._max_size is None else max(self._max_size - file_size, 0)
 
     def _keep_in_touch(self) -> None:

@@ -9,21 +9,20 @@ from typing import Protocol
 from hiptrace.agent import wire
 from hiptrace.agent.procfs import Watch
 from hiptrace.agent.session.answers import Answers
-from hiptrace.agent.session.channel import Channel, State
+from hiptrace.agent.session.channel import CAPTURES, FILLS, Channel, SeenEnding, State
 from hiptrace.agent.session.link import Link, LinkError
-from hiptrace.model.options import Fill, RecordOptions
+from hiptrace.model.options import RecordOptions
 from hiptrace.model.rows import Row, process_row
-from hiptrace.model.runs import Capture, Ending, EndKind
+from hiptrace.model.runs import Ending, EndKind
 from hiptrace.model.schema import Table
 
 _TICK_SECONDS = 0.04
 _REQUESTS_IN_FLIGHT = 4
-_CAPTURES = (Capture.CALLS, Capture.DIGESTS, Capture.VALUES)
-_FILLS = (None, Fill.ZERO, Fill.NAN)
-_EXITED, _EXECED = 1, 2
 
 
 class Destination(Protocol):
+    """What a relay needs of its `Recording`."""
+
     @property
     def failed(self) -> bool: ...
     def is_open(self, wait: bool) -> bool: ...
@@ -39,29 +38,28 @@ class Relay(threading.Thread):
     ) -> None:
         super().__init__(daemon=True)
         self.pid, self.header = pid, channel.header
-        self._process, self._channel, self._options, self._destination = (
-            process,
-            channel,
-            options,
-            destination,
-        )
-        self._rows: deque[tuple[Table, Row]] = deque()
+        self._process, self._channel = process, channel
+        self._options, self._destination = options, destination
+        self._rows: deque[tuple[Table, Row]] = (
+            deque()
+        )  # Made here, not by the agent: kernels, stacks and so on.
         self.answers = Answers(pid, process, options, lambda table, row: self._rows.append((table, row)))
         self._watch = Watch(pid)
         self._link: Link | None = None
         self._unanswered: deque[int] = deque()  # Where in the ring each request ended.
         self._sent, self._sent_at = 0, 0.0
         self._last_info = ""
-        self._stop_by: float | None = None
-        self._due: float | None = None
+        self._stop_by: float | None = None  # When to stop waiting for the ops that have begun.
+        self._due: float | None = None  # When to block for the oldest outstanding reply.
         self.launches = self.file_size = 0
         self.gave_up = False  # The agent stopped recording by itself, and has said why.
 
     def begin(self, *, attached: bool) -> None:
+        """Gives the agent its settings, which it reads at a new session number, and starts the thread."""
         header, options = self.header, self._options
         header.state = State.IDLE
         header.process, header.attached, header.stop_after_window = self._process, attached, attached
-        header.capture, header.fill = _CAPTURES.index(options.capture), _FILLS.index(options.fill)
+        header.capture, header.fill = CAPTURES.index(options.capture), FILLS.index(options.fill)
         header.first_launch, header.last_launch = options.launches.first, options.launches.last or 0
         header.wait_ns, header.stall_ns = int(options.wait * 1e9), int(wire.stall_seconds() * 1e9)
         same_pids = os.readlink(f"/proc/{self.pid}/ns/pid") == os.readlink("/proc/self/ns/pid")
@@ -119,13 +117,14 @@ class Relay(threading.Thread):
                 self._channel.wait_for_doorbell(doorbell, _TICK_SECONDS / (4 if self._unanswered else 1))
 
     def _ending(self) -> Ending | None:
+        """None while the recording of this process goes on."""
         header = self.header
         if header.state == State.ABANDONED or self._destination.failed:
             return Ending(EndKind.LOST)
         if self._watch.ended():
-            if header.ending == _EXITED:
+            if header.ending == SeenEnding.EXIT:
                 return Ending(EndKind.EXIT, header.exit_status)
-            if header.ending == _EXECED:
+            if header.ending == SeenEnding.EXEC:
                 return Ending(EndKind.EXEC)
             status = self._watch.wait_status()
             if status is not None and os.WIFEXITED(status):
@@ -139,7 +138,7 @@ class Relay(threading.Thread):
             return None
         if self._channel.joined and header.unfinished_ops and time.monotonic() < self._stop_by:
             return None
-        if header.ending == _EXECED:
+        if header.ending == SeenEnding.EXEC:
             return Ending(EndKind.EXEC)
         return Ending(EndKind.DETACHED if header.attached else EndKind.LOST)
 

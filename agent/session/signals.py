@@ -13,13 +13,16 @@ _WITNESS += 'while woken=; read -r line || [ "$woken" ]; do :; done'
 
 
 class SignalRelay:
-    """A signal to the process group, like Ctrl-C, reaches the program by itself. One sent to the recorder
-    alone must be passed on. Nothing in a signal tells which it is, so a shell in the group bears witness."""
+    """Passes on the signals that were sent to the recorder alone.
+
+    One that was sent to the whole process group, like Ctrl-C, has reached the program already. A signal does
+    not say which kind it is, so a shell runs in the same group, and reports the signals that it got too.
+    """
 
     def __init__(self) -> None:
         self._received: list[int] = []
         self._witnessed: list[int] = []
-        self._ripe: list[int] = []
+        self._ripe: list[int] = []  # Received a round ago.
         self._witness = subprocess.Popen(
             ["/bin/sh", "-c", _WITNESS], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={}
         )

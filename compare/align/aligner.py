@@ -10,24 +10,32 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from hiptrace.compare.align.backlog import Entry, Pending
+from hiptrace.compare.align.backlog import Backlog, Entry
 from hiptrace.compare.align.context import scalar_differences
-from hiptrace.compare.align.places import Places
+from hiptrace.compare.align.places import Place, Places
 from hiptrace.compare.align.sides import Sides
 from hiptrace.model.ops import Op, OpKind
 
-# Points for what two ops have in common.
-_NAME, _INPUTS, _OUTPUTS, _PLACES, _SCALARS, _SHAPE, _STREAM = 4, 3, 4, 4, 4, 1, 1
-_KEPT_NAME = 2
-_CONVINCING = 12
-# More than equal data and scalars can earn, so that a loop whose data repeats does not slip a turn.
+# A candidate pair scores points for what its ops have in common, and loses some for the ops that it skips.
+# The weights are not derived from anything: they rank the evidence, and tests/compare holds them in place.
+_NAME = 4  # The same kernel, or two that each run has instead of the other.
+_KEPT_NAME = 2  # Two kernels, of which one still appears in the other run, so it was hardly replaced.
+_INPUTS = 3  # Times the share of inputs with equal digests.
+_OUTPUTS = 4  # Times the share of outputs with equal digests.
+_PLACES = 4  # Times how well their memory corresponds, from -1 to 1.
+_SCALARS = 4
+_SHAPE = _STREAM = 1  # The grid and the stream only break ties.
+_CONVINCING = 12  # A name and two more strong signs.
+# For each skipped op that the other run should have had too. It is more than equal data and scalars can earn,
+# so that a loop whose data repeats does not slip a turn.
 _UNEXPLAINED_SKIP = 12
-_EXPLAINED_SKIP = 0.5
-_NEAR, _FAR = 64, 16384
-_CANDIDATES = 6
-_PATIENCE = 64
+_EXPLAINED_SKIP = 0.5  # For any pairing out of turn, so that the next op wins a tie.
 
-Step = tuple[Op | None, Op | None]
+_NEAR, _FAR = 64, 16384  # How many ops a search reads ahead: at first, and at most.
+_CANDIDATES = 6  # How many ops are scored for each thing that they could have in common.
+_PATIENCE = 64  # How often an op may be overtaken before only a convincing partner keeps it from being extra.
+
+Step = tuple[Op | None, Op | None]  # A's op and B's. An extra op has None for its partner.
 
 
 class _Match(NamedTuple):
@@ -41,14 +49,16 @@ class _Match(NamedTuple):
 class Aligner:
     def __init__(self, sides: Sides, places: Places) -> None:
         self._sides, self._places = sides, places
-        self.pending = (Pending(sides[0]), Pending(sides[1]))
-        self._streams: dict[int, int] = {}
+        self.backlogs = (Backlog(sides[0]), Backlog(sides[1]))
+        self._streams: dict[int, int] = {}  # B's stream for each of A's, as last paired.
+        # For each run, the other's kernel that one of its own was last paired with.
         self._other_names: tuple[dict[str, str], dict[str, str]] = {}, {}
-        self._adrift = any(side.starts_anywhere for side in sides)  # Until the first pair is found.
+        # After an attach, the runs may start far apart. Skipping is free until the first pair is found.
+        self._adrift = any(side.starts_anywhere for side in sides)
 
     def advance(self) -> list[Step]:
         """The next pair, after any extra ops that must come first. Empty at the end."""
-        a, b = self.pending[0].head(), self.pending[1].head()
+        a, b = self.backlogs[0].head(), self.backlogs[1].head()
         if a is None or b is None:
             return [self._drop(0, a)] if a else [self._drop(1, b)] if b else []
         if self._obvious(a, b):
@@ -80,31 +90,33 @@ class Aligner:
         return a.site.grid != b.site.grid or any(found.certain for found in scalar_differences(a, b))
 
     def _pair(self, a: Entry, b: Entry) -> Step:
-        self.pending[0].take(a)
-        self.pending[1].take(b)
+        self.backlogs[0].take(a)
+        self.backlogs[1].take(b)
         if a.family != b.family:
-            self.pending[0].unpaired[a.family] += 1
-            self.pending[1].unpaired[b.family] += 1
+            self.backlogs[0].unpaired[a.family] += 1
+            self.backlogs[1].unpaired[b.family] += 1
             self._other_names[0][a.family], self._other_names[1][b.family] = b.family, a.family
         self._streams[a.op.site.stream] = b.op.site.stream
         self._adrift = False
         return a.op, b.op
 
     def _drop(self, run: int, entry: Entry) -> Step:
-        self.pending[run].take(entry)
-        self.pending[run].unpaired[entry.family] += 1
+        self.backlogs[run].take(entry)
+        self.backlogs[run].unpaired[entry.family] += 1
         return (None, entry.op) if run else (entry.op, None)
 
     def _surplus(self, run: int, family: str) -> int:
-        return self.pending[run].unmatched(family) - self.pending[1 - run].unmatched(family)
+        """How many more ops of a family this run has than the other, apart from those found extra."""
+        return self.backlogs[run].unmatched(family) - self.backlogs[1 - run].unmatched(family)
 
     def _spare(self, run: int, family: str) -> int:
-        """How many ops of a family the other run has no match for, even under the name that it last used."""
+        """The surplus of a family, less what the other run has instead under another name."""
         other_name = self._other_names[run].get(family)
         matched = max(self._surplus(1 - run, other_name), 0) if other_name else 0
         return max(self._surplus(run, family) - matched, 0)
 
     def _alike(self, a: Entry, b: Entry) -> bool:
+        """Whether they are the same kind of op, whatever their data."""
         if a.family != b.family or a.op.site.kind is OpKind.LAUNCH:
             return a.family == b.family
         if [place is None for place in a.places] != [place is None for place in b.places]:
@@ -123,6 +135,7 @@ class Aligner:
         return blocks[0] == blocks[1]
 
     def _obvious(self, a: Entry, b: Entry) -> bool:
+        """Whether the next ops of the two runs are partners beyond doubt, which spares the search."""
         if a.family != b.family or len(a.places) != len(b.places):
             return False
         agreements = list(map(self._places.agreement, a.places, b.places))
@@ -135,7 +148,10 @@ class Aligner:
         return a.scalars == b.scalars or _in_lockstep(a, b)
 
     def _keep_step_in_a_pool(self, a: Entry, b: Entry, rivals: list[_Match]) -> bool:
-        """A pool that reuses its places differently in each run says too little to pair ops out of turn."""
+        """Whether to pair the next two ops although their places point to other partners, the `rivals`.
+
+        An allocator's pool may hand out its blocks in another order in each run, and then places mislead.
+        """
         x, y = a.op, b.op
         if a.request != b.request or (x.launch, x.site.grid) != (y.launch, y.site.grid):
             return False
@@ -151,14 +167,15 @@ class Aligner:
         return all(_shared_data(rival.a, rival.b) <= shared for rival in rivals)
 
     def _search(self, a: Entry, b: Entry) -> tuple[_Match | None, _Match | None]:
+        """The best partner of `a` and that of `b`, looking further ahead until both are settled."""
         reach = _FAR if self._adrift else _NEAR
         while True:
-            for pending in self.pending:
-                pending.look_ahead(reach)
-                if reach >= _FAR and len(pending.lanes) > 1 and not pending.exhausted:
-                    pending.peek_at_other_lanes()
+            for backlog in self.backlogs:
+                backlog.look_ahead(reach)
+                if reach >= _FAR and len(backlog.lanes) > 1 and not backlog.exhausted:
+                    backlog.peek_at_other_lanes()
             found = self._best(a, 1, b), self._best(b, 0, a)
-            if reach >= _FAR or all(pending.exhausted for pending in self.pending):
+            if reach >= _FAR or all(backlog.exhausted for backlog in self.backlogs):
                 return found
             if all(self._settled(run, head, found[run]) for run, head in enumerate((a, b))):
                 return found
@@ -167,18 +184,18 @@ class Aligner:
     def _settled(self, run: int, head: Entry, match: _Match | None) -> bool:
         """Whether looking further ahead is unlikely to find `head` a better partner."""
         if match is None:
-            return self.pending[1 - run].unmatched(head.family) <= 0
+            return self.backlogs[1 - run].unmatched(head.family) <= 0
         if match.a.end_state == match.b.end_state or match.skipped:
             return True
         spare = self._surplus(1 - run, head.family) > 0
         if spare and match.a.scalars != match.b.scalars:
             return False
-        in_step = len(self.pending[1 - run].lanes) == 1 and not spare
+        in_step = len(self.backlogs[1 - run].lanes) == 1 and not spare
         agreement = self._agreement(match.a, match.b)
         return in_step or (agreement > 0 and not spare) or (agreement > 0.5 and match.score >= _CONVINCING)
 
     def _best(self, head: Entry, run: int, other_head: Entry) -> _Match | None:
-        """The best partner for `head` among the pending ops of `run`."""
+        """The best partner for `head` among the backlog of `run`."""
         best = None
         for entry in sorted(set(self._candidates(head, run)), key=lambda entry: entry.op.number):
             a, b = (head, entry) if run else (entry, head)
@@ -190,7 +207,7 @@ class Aligner:
             else:
                 score -= _EXPLAINED_SKIP
             if best is None or score > best.score:
-                skipped = self.pending[run].blockers(entry, _FAR)
+                skipped = self.backlogs[run].blockers(entry, _FAR)
                 counts = Counter(blocker.family for blocker in skipped)
                 unexplained = sum(max(n - self._spare(run, f), 0) for f, n in counts.items())
                 if not (self._adrift and (a.end_state == b.end_state or a.inputs == b.inputs)):
@@ -200,17 +217,17 @@ class Aligner:
         return best
 
     def _candidates(self, head: Entry, run: int) -> Iterator[Entry]:
-        pending = self.pending[run]
-        yield from pending.first(_CANDIDATES)
+        backlog = self.backlogs[run]
+        yield from backlog.first(_CANDIDATES)
         for key in (head.family, head.request, head.end_state, head.inputs):
-            yield from pending.find(key, _CANDIDATES)
-        if 1 < len(pending.lanes) <= _NEAR:
-            for lane in pending.lanes:
-                yield from pending.find((head.family, *lane), 1)
+            yield from backlog.find(key, _CANDIDATES)
+        if 1 < len(backlog.lanes) <= _NEAR:
+            for lane in backlog.lanes:
+                yield from backlog.find((head.family, *lane), 1)
         partners = self._places.in_b if run else self._places.in_a
         for place in head.places[:_NEAR]:
             if place in partners:
-                yield from pending.find(partners[place], _CANDIDATES)
+                yield from backlog.find(partners[place], _CANDIDATES)
 
     def _similarity(self, a: Entry, b: Entry) -> float:
         x, y = a.op.site, b.op.site
@@ -223,7 +240,7 @@ class Aligner:
 
     def _is_kept(self, a: Entry, b: Entry) -> bool:
         """Whether either of two kernels is still to come in the other run under its own name."""
-        return self.pending[1].unmatched(a.family) > 0 or self.pending[0].unmatched(b.family) > 0
+        return self.backlogs[1].unmatched(a.family) > 0 or self.backlogs[0].unmatched(b.family) > 0
 
     def _agreement(self, a: Entry, b: Entry) -> float:
         """From -1, where all their places have other partners, to 1, where all correspond."""
@@ -235,10 +252,13 @@ class Aligner:
         return sum(votes) / max(1, *(len(entry.places) - entry.places.count(None) for entry in (a, b)))
 
     def _in_step_afterwards(self, a: Entry, b: Entry) -> bool:
-        """Whether other scalars are a one-off. After a lost launch, a step counter would stay shifted."""
+        """Whether two launches with other scalars are followed by two of that kernel with equal ones.
+
+        Then they are partners. Had one run lost a launch, a step counter would stay shifted from there on.
+        """
         if a.family != b.family or a.scalars == b.scalars or not a.op.args:
             return False
-        later = [list(pending.find(a.family, 2))[1:] for pending in self.pending]
+        later = [list(backlog.find(a.family, 2))[1:] for backlog in self.backlogs]
         return all(later) and later[0][0].scalars == later[1][0].scalars
 
     def _renamed(self, a: Entry, b: Entry) -> bool:
@@ -268,15 +288,19 @@ class Aligner:
                 return True
         return False
 
-    def _chain(self, run: int, entry: Entry, place: tuple[int, int]) -> int:
-        """How many kernels that the other run lacks go on writing a place. One may do the job of several."""
+    def _chain(self, run: int, entry: Entry, place: Place) -> int:
+        """How many more kernels, which the other run lacks, go on to write this place.
+
+        Where one kernel does the job of several, it must pair with the last of them, whose output is
+        complete.
+        """
         length = 0
-        for other in self.pending[run].find(place, _NEAR):
+        for other in self.backlogs[run].find(place, _NEAR):
             if other.op.number > entry.op.number:
                 if (
                     length == _CANDIDATES
                     or place not in other.targets
-                    or self.pending[1 - run].unmatched(other.family) > 0
+                    or self.backlogs[1 - run].unmatched(other.family) > 0
                 ):
                     break
                 length += 1

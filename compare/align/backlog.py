@@ -20,21 +20,28 @@ Lane = tuple[int, int]  # A thread and a stream.
 
 
 class _FamilyLane(NamedTuple):
+    """The key of one family's ops in one lane."""
+
     family: str
     thread: int
     stream: int
 
 
 class _Filling(NamedTuple):
-    """Of the copies and memsets that one lane makes into one allocation."""
+    """The key of the copies and memsets that one lane makes into one allocation."""
 
     allocation: int
     thread: int
     stream: int
 
 
+class _Totals(NamedTuple):
+    families: Counter[str]
+    lanes: dict[Lane, int]
+
+
 def family_of(site: Site) -> str:
-    """What an op does, whichever vendor's call asked for it."""
+    """A kernel's name, or "copy" or "memset": what an op does, whichever vendor's call asked for it."""
     return site.kernel.name if site.kernel else site.kind.value
 
 
@@ -55,7 +62,7 @@ class Entry:
         self.places = [place_of(operand) for operand in op.operands]
         self.end_state = tuple([operand.after or operand.before for operand in op.operands])
         self.taken = False
-        self.passed_over = 0
+        self.passed_over = 0  # How often a search ran while it was next.
 
     @cached_property
     def scalars(self) -> Hashable:
@@ -84,7 +91,11 @@ class Entry:
 
     @cached_property
     def targets(self) -> dict[Place, int]:
-        """Of what it wrote, the highest in each allocation. In a pool, those below only seem written."""
+        """The highest place that it wrote in each allocation.
+
+        An operand runs to the end of its allocation, so in a pool all operands below an output change with
+        it.
+        """
         highest = {place[0]: place for place in sorted(self.written)}
         return {place: self.written[place] for place in islice(highest.values(), _TARGETS)}
 
@@ -95,6 +106,7 @@ class Entry:
 
     @cached_property
     def keys(self) -> set[Hashable]:
+        """All that the backlog can find it by."""
         site = self.op.site
         lane = _FamilyLane(self.family, site.thread, site.stream)
         fillings = () if site.kernel else (_Filling(place[0], *lane[1:]) for place in self.written)
@@ -102,7 +114,9 @@ class Entry:
         return {self.family, lane, self.request, self.end_state, self.inputs, *fillings, *places}
 
 
-class Pending:
+class Backlog:
+    """A queue that reads on as it is emptied. The index for a search is built only when one looks ahead."""
+
     def __init__(self, side: Side) -> None:
         self._side, self._process = side, side.process
         self._next = side.first_op  # The first op not yet read.
@@ -112,7 +126,7 @@ class Pending:
         self._peeked: dict[int, Entry] = {}  # Read out of turn.
         self._last_taken = 0
         self.count = 0
-        self.failed: dict[str, Op] = {}  # The first of each family.
+        self.failed: dict[str, Op] = {}  # The first call of each family to fail. Those are never paired.
         self.unpaired: Counter[str] = Counter()  # Ops that left without a partner of their family.
 
     def head(self) -> Entry | None:
@@ -177,7 +191,7 @@ class Pending:
         return (entry for entry in islice(self._queue, limit) if not entry.taken)
 
     def blockers(self, entry: Entry, limit: int) -> list[Entry]:
-        """The earlier ops that cannot be moved past `entry`."""
+        """The earlier ops that `entry` cannot overtake, because one of the two writes what the other uses."""
         found = {}
         for place in filter(None, entry.places):
             for other in self.find(place, limit):
@@ -196,7 +210,7 @@ class Pending:
         return [found[number] for number in sorted(found)]
 
     def total(self, family: str) -> int:
-        return self._totals[0][family]
+        return self._totals.families[family]
 
     def unmatched(self, family: str) -> int:
         """How many ops of a family this run has, but for those that left without a partner."""
@@ -205,17 +219,17 @@ class Pending:
     @property
     def lanes(self) -> dict[Lane, int]:
         """For each thread and stream, the first op not yet peeked at."""
-        return self._totals[1]
+        return self._totals.lanes
 
     @cached_property
-    def _totals(self) -> tuple[Counter[str], dict[Lane, int]]:
+    def _totals(self) -> _Totals:
         families: Counter[str] = Counter()
         lanes = {}
         for site, count in unfailed_counts(self._process, self._side.first_op, self._side.last_op):
             if site.kind.moves_data:
                 families[family_of(site)] += count
                 lanes[site.thread, site.stream] = 0
-        return families, lanes
+        return _Totals(families, lanes)
 
     def _read_page(self) -> bool:
         if self.exhausted:

@@ -13,7 +13,7 @@ from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.compare.values.words import USER_ADDRESSES, Word, differing_words
 from hiptrace.model.declarations import Scalar, scalars_of
 from hiptrace.model.elements import ElementType
-from hiptrace.model.ops import Op, OpKind, detail_of
+from hiptrace.model.ops import Dimensions, Op, OpKind, detail_of
 from hiptrace.model.signatures import parameter_types
 from hiptrace.store.reader import Process
 
@@ -25,7 +25,7 @@ _LISTED = 8
 class Difference(NamedTuple):
     text: str
     certain: bool = True  # False if it may be just the padding in a struct.
-    integer: bool = False  # For a scalar.
+    integer: bool = False  # Whether it is an integer argument that differs.
 
 
 def row_differences(a: Op, b: Op) -> list[Difference]:
@@ -36,7 +36,7 @@ def row_differences(a: Op, b: Op) -> list[Difference]:
 
 
 def context_of(sides: Sides, a: Op, b: Op, pairs: list[Pair], *, padding: bool = True) -> list[Difference]:
-    """Without `padding`, only what is certain."""
+    """All that differs around two paired ops. Without `padding`, none of what may be a struct's padding."""
     x, y, found = a.site, b.site, []
     if x.kernel and y.kernel:
         if a.name != b.name:
@@ -66,9 +66,10 @@ def scalar_differences(a: Op, b: Op, *, padding: bool = True) -> list[Difference
     if a.name != b.name or masked_args(a) == masked_args(b):
         return []
     ours, theirs = ({s.path: s for s in scalars_of(op._replace(args=masked_args(op)))} for op in (a, b))
-    signed = parameter_types(a.name) is not None  # Then an argument without a type is a struct or an enum.
+    # If the name lists the parameters' types, an argument that still has none is a struct or an enum.
+    has_signature = parameter_types(a.name) is not None
     shared = [(x, theirs[path]) for path, x in ours.items() if path in theirs]
-    found = [difference for x, y in shared for difference in _in_scalar(x, y, signed, padding)]
+    found = [difference for x, y in shared for difference in _in_scalar(x, y, has_signature, padding)]
     lone = [
         (ours.get(path) or theirs[path], "B" if path in ours else "A") for path in sorted({*ours} ^ {*theirs})
     ]
@@ -76,15 +77,15 @@ def scalar_differences(a: Op, b: Op, *, padding: bool = True) -> list[Difference
     return found
 
 
-def _in_scalar(x: Scalar, y: Scalar, signed: bool, padding: bool) -> list[Difference]:
+def _in_scalar(x: Scalar, y: Scalar, has_signature: bool, padding: bool) -> list[Difference]:
     if x.content == y.content or len(x.content) != len(y.content):
         return []
     label = x.name or x.path
     if x.typed:
         return _in_typed(label, x.typed.element, x.content, y.content)
-    if signed and len(x.content) == 1:  # An empty functor takes one byte of garbage.
+    if has_signature and len(x.content) == 1:  # An empty functor takes one byte of garbage.
         return []
-    certain = len(x.content) <= (4 if signed else 8)
+    certain = len(x.content) <= (4 if has_signature else 8)
     if not (certain or padding):
         return []
     words = list(differing_words(x.content, y.content))
@@ -108,8 +109,8 @@ def _in_typed(label: str, element: ElementType, x: bytes, y: bytes) -> list[Diff
     a, b = (np.frombuffer(content, np.uint8).copy() for content in (x, y))
     words = [field for field in element.fields if field.scalar == np.uint64]
     for at in (field.offset + 8 * lane for field in words for lane in range(field.lanes)):
-        # Pointers into the host's own memory.
-        if all(int.from_bytes(side[at : at + 8], "little") in USER_ADDRESSES for side in (x, y)):
+        # A pointer into the host's own memory differs from run to run, and means nothing.
+        if all(int.from_bytes(content[at : at + 8], "little") in USER_ADDRESSES for content in (x, y)):
             b[at : at + 8] = a[at : at + 8]
     comparer = ValueComparer(element, Tolerance(exact=True))
     comparer.add(a, b, 0)
@@ -143,7 +144,7 @@ def _unequal(what: str, a: object, b: object) -> list[Difference]:
     return [Difference(f"{what} {a} in A, {b} in B")] if a != b else []
 
 
-def _shape(sizes: tuple[int, int, int]) -> str:
+def _shape(sizes: Dimensions) -> str:
     return "x".join(map(str, sizes)).removesuffix("x1").removesuffix("x1")
 
 

@@ -9,7 +9,9 @@ from hiptrace.compare.results import OperandResult
 from hiptrace.model.declarations import declaration_of, route_of
 from hiptrace.model.ops import Op, Operand, Role
 
-_LANES = Struct("<QQ")
+_LANES = Struct("<QQ")  # The two halves of a digest.
+
+Match = tuple[Operand, Operand]  # A's and B's.
 
 
 @dataclass(slots=True, eq=False)
@@ -40,9 +42,10 @@ class Pair:
 
     @property
     def steady_gap(self) -> int | None:
-        """How far apart the digests lie, if the op left that as it was.
+        """A's digest minus B's, if that is the same after the op as before it.
 
-        A digest is a sum over words, so then both runs made the same changes, whatever else differs.
+        A digest is a sum over words, so then the op made the same changes in both runs, though other bytes of
+        the operand differ.
         """
         a, b = self.a, self.b
         if a.size != b.size or not (a.before and b.before and a.after and b.after):
@@ -83,10 +86,11 @@ def pair_operands(a: Op, b: Op, places: Places) -> tuple[list[Pair], list[list[O
     return pairs, lone
 
 
-def _without_strays(matched: list[tuple[Operand, Operand]]) -> list[tuple[Operand, Operand]]:
-    """A stray word leads to other places in the two runs, and may seem written where it lands in an output.
+def _without_strays(matched: list[Match]) -> list[Match]:
+    """Drops operands that came from garbage in the arguments which happened to look like a pointer.
 
-    If another pair shows those very bytes to agree, it says nothing.
+    Such a word leads to other places in the two runs, and seems to be written where it lands in a real
+    output. It is known by another pair, which covers the same bytes and shows them to agree.
     """
     agreeing = [(x, y) for x, y in matched if x.after is not None and x.after == y.after]
     if len(agreeing) == len(matched):
@@ -109,7 +113,8 @@ def _without_strays(matched: list[tuple[Operand, Operand]]) -> list[tuple[Operan
     return [(x, y) for x, y in matched if not is_stray(x, y)]
 
 
-def _by_route(a: Op, b: Op) -> list[tuple[Operand, Operand]]:
+def _by_route(a: Op, b: Op) -> list[Match]:
+    """For the same kernel: by the argument, and the pointers from there, that lead to each operand."""
     if len(a.operands) == len(b.operands):
         matched = list(zip(a.operands, b.operands, strict=True))
         if all(x.held_at == y.held_at and x.parent == y.parent and x.path == y.path for x, y in matched):
@@ -118,8 +123,8 @@ def _by_route(a: Op, b: Op) -> list[tuple[Operand, Operand]]:
     return [(x, theirs[route]) for x in a.operands if (route := route_of(a, x)) in theirs]
 
 
-def _by_data(a: Op, b: Op, places: Places) -> list[tuple[Operand, Operand]]:
-    """Another kernel may take its arguments in another order."""
+def _by_data(a: Op, b: Op, places: Places) -> list[Match]:
+    """For two different kernels, whose arguments may come in any order: the best evidence is paired first."""
     uses = [Counter(operand.allocation for operand in op.operands) for op in (a, b)]
 
     def evidence(x: Operand, y: Operand) -> tuple[bool, ...]:
@@ -135,7 +140,7 @@ def _by_data(a: Op, b: Op, places: Places) -> list[tuple[Operand, Operand]]:
         return possible, likely, *ranks
 
     options = [(evidence(x, y), x, y) for x in a.operands[:256] for y in b.operands[:256]]
-    matched: dict[int, tuple[Operand, Operand]] = {}
+    matched: dict[int, Match] = {}
     taken = set()
     for (possible, *_), x, y in sorted(options, key=lambda option: option[0], reverse=True):
         if possible and x.position not in matched and y.position not in taken:
@@ -145,7 +150,10 @@ def _by_data(a: Op, b: Op, places: Places) -> list[tuple[Operand, Operand]]:
 
 
 def _share_out(pairs: list[Pair]) -> list[Pair]:
-    """Changed bytes belong to the operand whose pointer lies nearest below them, unless it is const."""
+    """Cuts each operand of a pool short where the next begins, so that no difference is counted twice.
+
+    Changed bytes belong to the operand whose pointer lies nearest below them, unless that one is const.
+    """
     kept: list[Pair] = []
     seen: tuple[set[object], set[object]] = (set(), set())
     for pair in sorted(pairs, key=lambda pair: (not all(pair.changed), pair.const)):

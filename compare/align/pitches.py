@@ -29,6 +29,8 @@ class _Block(NamedTuple):
 
 
 class _Shortening(NamedTuple):
+    """Maps an allocation to the same rows with less padding."""
+
     pitch: int
     new_pitch: int
 
@@ -78,7 +80,10 @@ def _blocks(process: Process) -> Iterator[_Block]:
 
 
 def _dense_widths(process: Process, blocks: list[_Block]) -> set[int]:
-    """Some programs ask for rows and then ignore the pitch. A plain copy of all the data gives them away."""
+    """The widths whose blocks must stay as they are, because the program ignores their pitch.
+
+    A plain copy of exactly width times rows bytes shows that it packs the rows without padding.
+    """
     copied = copied_sizes(process)
     return {b.width for b in blocks if b.rows > 1 and (b.allocation, b.width * b.rows) in copied}
 

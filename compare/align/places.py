@@ -1,5 +1,7 @@
 """Which memory of one run stands for which of the other."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hiptrace.compare.align.sides import Sides
@@ -11,20 +13,28 @@ _REMEMBERED = 100_000
 _WORD = 8
 
 
+class _Shift(NamedTuple):
+    """Where the places of one of A's allocations lie in B."""
+
+    allocation: int
+    distance: int
+
+
 def place_of(operand: Operand) -> Place | None:
     return None if operand.allocation is None else (operand.allocation, operand.offset)
 
 
 class Places:
-    """Learnt from the operands of paired ops. The latest pairing wins."""
+    """A map between A's places and B's, learnt from the operands of paired ops. The latest pairing wins."""
 
     def __init__(self, sides: Sides) -> None:
         self._sides = sides
         self.in_b: dict[Place, Place] = {}
         self.in_a: dict[Place, Place] = {}
-        # B's allocation for each of A's, and how far on its places lie; None if that varies, as in a pool.
-        self._shifts: dict[int, tuple[int, int] | None] = {}
-        self.unshared: tuple[set[Place], set[Place]] = set(), set()  # Such as one kernel's own workspace.
+        # For each of A's allocations; None if its places do not all move alike, as in a pool.
+        self._shifts: dict[int, _Shift | None] = {}
+        # For each run, the places that have no counterpart, such as the workspace of one run's kernel.
+        self.unshared: tuple[set[Place], set[Place]] = set(), set()
 
     def learn_unshared(self, run: int, place: Place) -> None:
         if len(self.unshared[run]) > _REMEMBERED:
@@ -39,7 +49,7 @@ class Places:
             self.in_a = {there: here for here, there in self.in_b.items()}
             self._shifts = {allocation: self._shifts[allocation] for allocation, _ in self.in_b}
         self.in_b[a], self.in_a[b] = b, a
-        shift = (b[0], b[1] - a[1])
+        shift = _Shift(b[0], b[1] - a[1])
         self._shifts[a[0]] = shift if self._shifts.get(a[0], shift) == shift else None
 
     def agreement(self, a: Place | None, b: Place | None) -> int:
@@ -68,6 +78,7 @@ class Places:
         if stop <= skip:
             return y
         ours, theirs = x[skip:stop].view(np.int64), y[skip:stop].view(np.int64)
+        # A cheap test first: an address has its top byte clear, and lies above the first 64 KiB.
         at = ((ours != theirs) & ((ours | theirs) >> 56 == 0) & (ours >> 16 > 0)).nonzero()[0]
         for side, words in zip(self._sides, (ours, theirs), strict=True):
             at = at[side.history.are_addresses(words[at])] if len(at) else at
@@ -93,7 +104,7 @@ class Places:
 
     def _correspond(self, a: Allocation, here: Array, b: Allocation, there: Array) -> Array:
         if shift := self._shifts.get(a.id):
-            return (there - here == shift[1]) & (b.id == shift[0])  # type: ignore[no-any-return]
-        # Where nothing is known, assume so: if they lead to other data, the op that follows them shows it.
+            return (there - here == shift.distance) & (b.id == shift.allocation)  # type: ignore[no-any-return]
+        # Unknown places are taken to correspond. If they hold other data, its reader will show that.
         pairs = zip(here.tolist(), there.tolist(), strict=True)
         return np.array([self.agreement((a.id, x), (b.id, y)) >= 0 for x, y in pairs], bool)

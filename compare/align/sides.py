@@ -53,7 +53,7 @@ class Side:
         return find_blind_launches(self.process)
 
     def are_blind(self, numbers: Array | int) -> Array:
-        """Which of these ops were given a table of pointers that was not followed."""
+        """Which of these ops were given a pointer table that was not followed."""
         blind = self._blind_launches
         return np.asarray(blind.searchsorted(numbers) != blind.searchsorted(numbers, "right"))
 
@@ -69,6 +69,7 @@ class Side:
 
     @property
     def starts_anywhere(self) -> bool:
+        """Whether the recording began at an arbitrary point of the program."""
         return self.process.file.info.attached
 
     def before(self, operand: Operand) -> Snapshot | None:
@@ -86,7 +87,7 @@ class Side:
         return kind is None or kind.host_visible
 
 
-Sides = tuple[Side, Side]
+Sides = tuple[Side, Side]  # A and B.
 
 
 def windows_of(a: Process, b: Process) -> tuple[LaunchRange, LaunchRange]:

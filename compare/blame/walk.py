@@ -82,15 +82,15 @@ class Walk:
         self._finish()
 
     def _skip(self) -> Iterator[Stretch]:
-        a, b = (pending.resume_point() for pending in self._aligner.pending)
+        a, b = (backlog.resume_point() for backlog in self._aligner.backlogs)
         more = True
         while more and a is not None and b is not None:
             tainted = set(self._tainted) if self._victims > _MEASURED_VICTIMS else set()
             skipped, more = self._bulk.skip((a, b), tainted)
             if skipped:
                 a, b = (number + 1 for number in skipped.last)
-                self._aligner.pending[0].skip_to(a)
-                self._aligner.pending[1].skip_to(b)
+                self._aligner.backlogs[0].skip_to(a)
+                self._aligner.backlogs[1].skip_to(b)
                 self._record(skipped)
                 extent = (*skipped.first, skipped.ops, skipped.launches, *skipped.last)
                 yield Stretch(self.findings.pairing, *extent, skipped.victim_places)
@@ -218,18 +218,18 @@ class Walk:
         op, other = result.op, self.sides[1 - run]
         findings.launches[run] += op.site.kind is OpKind.LAUNCH
         self._judge.extra(result, self._streak[run])
-        if failed := self._aligner.pending[1 - run].failed.get(family_of(op.site)):
+        if failed := self._aligner.backlogs[1 - run].failed.get(family_of(op.site)):
             result.notes.append(
                 f"such a call failed in {other.label}: {detail_of(failed).get('error', failed.status)}"
             )
-        elif op.site.kernel and len({pending.total(op.name) for pending in self._aligner.pending}) == 1:
+        elif op.site.kernel and len({backlog.total(op.name) for backlog in self._aligner.backlogs}) == 1:
             result.notes.append(
                 f"{other.label} launches it as often, but in another order or on other memory"
             )
         if result.status is not Status.EXTRA:
             return result
         self._streak[run] = _leader(self._streak[run], result)
-        beyond = other.stops_early and self._aligner.pending[1 - run].head() is None
+        beyond = other.stops_early and self._aligner.backlogs[1 - run].head() is None
         before = not self.last_paired[run] and (other.starts_anywhere or self._windows_are_shifted)
         if before and not other.starts_anywhere:
             result.cause = Cause.INPUT

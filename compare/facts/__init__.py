@@ -1,0 +1,10 @@
+"""What can be known about one run by itself. Nothing here compares two.
+
+- `types`: an operand's element type, and where that came from. `typed_process` adds the user's rules.
+- `content`: which of an operand's elements an op changed.
+- `history`: who last wrote some bytes, what lay at an address, and which bytes nothing has written.
+- `clocks` and `concurrency`: which ops were ordered, and so whose digests may depend on timing.
+- `pointer_tables`: the launches that reached memory through pointers which digests could not follow.
+
+Most cost a pass over the run, so they are worked out when first asked for.
+"""

@@ -13,11 +13,14 @@ from hiptrace.store.reader import Process
 
 _HOST_FUNCTION = re.compile("Callback|HostFunc|GraphLaunch")  # The calls of the syncs that run one.
 
-Access = tuple[int, int]  # An op's number, and when its call returned.
+
+class Access(NamedTuple):
+    op: int
+    returned: int  # When its call did.
 
 
 class Contested(NamedTuple):
-    """Numbers of ops."""
+    """The numbers of the ops whose digests may depend on timing."""
 
     by_allocation: dict[int, set[int]]
     beside_host_functions: set[int]  # Those may write any memory that the host can.
@@ -58,29 +61,34 @@ def _may_write(op: Op, allocation: int) -> bool:
 
 
 class _Users:
-    """The ops that reach one allocation. A kernel's operand runs to its end, so offsets would say little."""
+    """Finds, among the ops that reach one allocation, those with no order against a write to it.
+
+    A kernel's operand runs to the end of the allocation, so offsets would say little.
+    """
 
     def __init__(self) -> None:
         self.contested: set[int] = set()
-        self._last_writes: dict[int, Access] = {}
+        self._last_writes: dict[int, Access] = {}  # By lane.
+        # By lane, the ops that may still be running and that no write has been found to overlap yet.
         self._unchallenged: defaultdict[int, deque[Access]] = defaultdict(deque)
 
     def add(self, op: Op, lane: int, finished: Array, known_to_host: Array, *, writes: bool) -> None:
-        def is_after(access: Access, last_finished: int) -> bool:
-            return access[0] > last_finished or access[1] > op.start  # Two threads can queue in one stream.
+        def may_be_running(access: Access, last_finished: int) -> bool:
+            # Two threads can queue in one stream, and calls that overlap may have reached it in either order.
+            return access.op > last_finished or access.returned > op.start
 
         for other, write in list(self._last_writes.items()):
-            if is_after(write, finished[other]):
+            if may_be_running(write, finished[other]):
                 self.contested.add(op.number)
-            elif not is_after(write, known_to_host[other]):
+            elif not may_be_running(write, known_to_host[other]):
                 del self._last_writes[other]
         for other, accesses in list(self._unchallenged.items()) if writes else ():
-            while accesses and is_after(accesses[-1], finished[other]):
-                self.contested.add(accesses.pop()[0])
-            if not accesses or not is_after(accesses[-1], known_to_host[other]):
+            while accesses and may_be_running(accesses[-1], finished[other]):
+                self.contested.add(accesses.pop().op)
+            if not accesses or not may_be_running(accesses[-1], known_to_host[other]):
                 del self._unchallenged[other]
-        own, accesses = (op.number, op.start + op.duration), self._unchallenged[lane]
-        while accesses and not is_after(accesses[0], known_to_host[lane]):
+        own, accesses = Access(op.number, op.start + op.duration), self._unchallenged[lane]
+        while accesses and not may_be_running(accesses[0], known_to_host[lane]):
             accesses.popleft()
         accesses.append(own)
         if writes:

@@ -15,6 +15,8 @@ BLOCK_BYTES = 1 << 18
 
 
 class Change(NamedTuple):
+    """One operand's values before and after an op."""
+
     before: Snapshot
     after: Snapshot
 
@@ -39,7 +41,7 @@ def blocks(size: int, unit: int = 1) -> Iterator[Span]:
 
 
 def own_size(operand: Operand, others: list[Operand]) -> int:
-    """In a pool an operand runs over its neighbours. Its own bytes end where the next of these begins."""
+    """Its size up to the nearest of `others` above it. In a pool, an operand runs on over its neighbours."""
     pool = (other for other in others if other.allocation == operand.allocation is not None)
     return min(
         [operand.size, *(other.offset - operand.offset for other in pool if other.offset > operand.offset)]

@@ -15,8 +15,8 @@ from hiptrace.store.queries.pointer_tables import pointer_holders
 from hiptrace.store.reader import Process
 from hiptrace.store.snapshots import Snapshots
 
-_TENANTS = 64
-_NEIGHBOUR_BYTES = 8192
+_TENANTS = 64  # How many earlier allocations at one address are searched for a writer.
+_NEIGHBOUR_BYTES = 8192  # How far past the end of a block an overrun is suspected to reach.
 _REMEMBERED_ALLOCATIONS = 20_000
 _WRITES_EXAMINED = 2000
 
@@ -30,12 +30,14 @@ class View(NamedTuple):
 
 
 class _Beginnings:
-    """How each byte of an allocation was first seen, and what copies and memsets have covered."""
+    """How each byte of an allocation was first seen. A byte that still looks so has not been written."""
 
     def __init__(self) -> None:
-        self.views: list[tuple[list[Span], View]] = []
+        self.views: list[tuple[list[Span], View]] = []  # Each with the bytes that it was the first to show.
         self.seen: list[Span] = []
-        self.covered: list[Span] = []
+        self.covered: list[
+            Span
+        ] = []  # Written whatever they look like: by a copy, a memset or an op not captured.
         self.unread = 0  # The first op not yet taken in.
 
 
@@ -72,6 +74,7 @@ class History:
 
     @cached_property
     def _address_edges(self) -> Array:
+        """The sorted starts and stops of all allocated ranges. An address in one sorts to an odd index."""
         spans = merged(
             (start, stop + 1) for start, stop in np.unique(self._addresses[:, 1:3], axis=0).tolist()
         )
@@ -116,6 +119,7 @@ class History:
         return written
 
     def has_birth_snapshot(self, allocation: int) -> bool:
+        """Whether its content was captured as it was allocated."""
         born = self._process.allocation(allocation).born
         op = None if born is None else self._process.op(born + 1)
         return bool(op and any(o.role == Role.SUBJECT and o.after for o in op.operands))

@@ -1,6 +1,7 @@
 """Finds the launches that were given a table of pointers which digests could not follow.
 
-Without waiting, the agent sees what a table holds only as the host writes it.
+Under `--capture digests` the agent never reads device memory. It learns what a table holds only as the host
+uploads it, so one that a kernel builds or changes hides its targets.
 """
 
 from bisect import bisect_left
@@ -20,14 +21,14 @@ from hiptrace.store.reader import Process
 
 
 class _State(IntEnum):
-    FRESH = 0
+    FRESH = 0  # Nothing has written it.
     SEEN = 1  # The host filled it, though perhaps only with nulls, or pointers that are operands anyway.
-    DOUBTFUL = 2  # Unless it was followed.
+    DOUBTFUL = 2  # Something unseen may have filled it. That is a gap unless the agent found pointers in it.
     BUILT = 3  # A kernel changed it, so whatever was followed is out of date.
 
 
-class _Tables:
-    """Those in one allocation."""
+class _PointerTables:
+    """What the agent can know of the pointer tables at these offsets of one allocation, op by op."""
 
     def __init__(self, allocation: Allocation, offsets: set[int]) -> None:
         self._offsets, self._managed = sorted(offsets), allocation.kind is MemoryKind.MANAGED
@@ -35,6 +36,7 @@ class _Tables:
         self._states = np.full(len(offsets), _State.SEEN if allocation.kind.host_visible else start)
 
     def hides_from(self, use: TableUse, *, waited: bool) -> bool:
+        """Whether a launch that takes this table may reach memory that is not among its operands."""
         state = int(self._states[bisect_left(self._offsets, use.offset)])
         if use.followed:
             return state == _State.BUILT and not waited
@@ -42,7 +44,11 @@ class _Tables:
         return self._managed or not (state == _State.SEEN or building)
 
     def take_in(self, uses: list[TableUse]) -> None:
-        """They belong to one op, whose changes are put down to the highest pointer that shows them."""
+        """Takes in the uses of one op.
+
+        An operand runs to the end of its allocation, so a change is put down to the highest pointer that
+        shows it.
+        """
         writer = max((use.offset for use in uses if use.changed and use.role == Role.REACHED), default=None)
         for use in uses:
             low, high = (bisect_left(self._offsets, at) for at in (use.offset, use.offset + use.size))
@@ -69,7 +75,7 @@ def _blind_launches(process: Process) -> Iterator[int]:
     offsets = defaultdict(set)
     for allocation, offset in table_places(process, declared):
         offsets[allocation].add(offset)
-    tables = {key: _Tables(process.allocation(key), places) for key, places in offsets.items()}
+    tables = {key: _PointerTables(process.allocation(key), places) for key, places in offsets.items()}
     waited = process.digests_on_host
     for op, group in groupby(table_uses(process, declared, tables), lambda use: use.op):
         uses = sorted(group, key=lambda use: use.allocation)

@@ -16,11 +16,13 @@ class TypedProcess:
 
     def change(self, operand: Operand) -> Change | None:
         """None unless the values were kept both before the op and after it."""
-        before, after = (self.snapshots.get(side, operand.size) for side in (operand.before, operand.after))
+        before, after = (
+            self.snapshots.get(digest, operand.size) for digest in (operand.before, operand.after)
+        )
         return Change(before, after) if before and after else None
 
     def scalars(self, op: Op) -> list[Scalar]:
-        """With the types that the user gave, where those fit."""
+        """An op's scalar arguments, with the types that the user gave where those have the right size."""
         scalars = []
         for scalar in scalars_of(op):
             stand_in = Operand(0, scalar.path, Role.REACHED, None, 0, 0, None, None, None, None, None)

@@ -1,5 +1,7 @@
 """Finds the element type of an operand, and says where it came from."""
 
+from typing import NamedTuple
+
 from hiptrace.compare.rules import Rules
 from hiptrace.model.declarations import Declaration, Typed, TypeSource, declaration_of
 from hiptrace.model.elements import Array
@@ -8,11 +10,24 @@ from hiptrace.model.ops import Op, Operand, OpKind, Role
 from hiptrace.store.queries.operands import uses
 from hiptrace.store.reader import Process
 
-_NEIGHBOURS = 6
-_REACH = 4096  # Ops that are searched each way.
-_HINTED_REACH = 64  # The kernel's name nearly always settles it.
+# An operand without a declared type borrows one from other ops that use the same memory.
+_NEIGHBOURS = 6  # How many are asked, each way.
+_REACH = 4096  # How many ops are searched for them, each way.
+_HINTED_REACH = 64  # Less where the kernel's name has a type in it, since that nearly always settles it.
 _REMEMBERED = 65536
-_RECHECK_OPS = 512
+_RECHECK_OPS = 512  # A borrowed type is looked up again this many ops later, as memory may be reused.
+
+
+class _Borrower(NamedTuple):
+    allocation: int
+    offset: int
+    site: int
+    position: int
+
+
+class _Borrowed(NamedTuple):
+    found_at: int  # The number of the op.
+    declaration: Declaration
 
 
 class TypeResolver:
@@ -20,7 +35,7 @@ class TypeResolver:
 
     def __init__(self, process: Process, rules: Rules | None = None) -> None:
         self._process, self._rules = process, rules or Rules()
-        self._borrowed: dict[tuple[int | None, int, int, int], tuple[int, Declaration]] = {}
+        self._borrowed: dict[_Borrower, _Borrowed] = {}
 
     def type_of(self, op: Op, operand: Operand, sample: bytes | Array | None = None) -> Typed:
         """`sample` is content to guess from. By default it is the start of the operand."""
@@ -41,13 +56,13 @@ class TypeResolver:
             operand = next((other for other in op.operands if other.allocation is not None), operand)
             if operand.allocation is None or (own := self._own(op, operand)).typed:
                 return own
-        key = (operand.allocation, operand.offset, op.site.id, operand.position)
+        key = _Borrower(operand.allocation, operand.offset, op.site.id, operand.position)
         found_at, borrowed = self._borrowed.get(key, (-_RECHECK_OPS, own))
         if abs(op.number - found_at) >= _RECHECK_OPS:
             if len(self._borrowed) > _REMEMBERED:
                 self._borrowed.clear()
             borrowed = self._borrow(op, operand, own, hops=1)
-            self._borrowed[key] = op.number, borrowed
+            self._borrowed[key] = _Borrowed(op.number, borrowed)
         return borrowed
 
     def is_read_as_table(self, op: Op, operand: Operand) -> bool:

@@ -1,0 +1,23 @@
+"""The one schema reaches the native agent and the file unchanged."""
+
+import sys
+
+import rig
+from synthetic import SyntheticRun
+
+DEFINITIONS = "SELECT type, name, sql FROM sqlite_master ORDER BY name"
+
+
+def test_the_native_header_is_current():
+    written = rig.run(sys.executable, rig.ROOT / "scripts/build-schema", status=0).stdout
+    assert (rig.ROOT / "agent/native/base/schema.h").read_text() == written, "run scripts/build-schema"
+
+
+def test_a_new_run_has_the_tables_of_a_released_one(tmp_path):
+    with SyntheticRun(tmp_path / "new.hiptrace"):
+        pass
+    released, new = (
+        [(kind, name, text.replace(" (", "(").split()) for kind, name, text in rig.execute(path, DEFINITIONS)]
+        for path in (rig.ROOT / "tests/fixtures/format1_good.hiptrace", tmp_path / "new.hiptrace")
+    )
+    assert new == released
