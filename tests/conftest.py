@@ -6,6 +6,9 @@ from functools import partial
 import pytest
 import rig
 
+# A test that uses one of these gets the marker by itself. `scripts/test fast` leaves out the marked ones.
+MARKED_BY_FIXTURE = {"toolchain": {"runtime", "abi", "any_runtime", "loadable"}, "browser": {"browser"}}
+
 
 def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="run every workload under the sanitizers")
@@ -14,6 +17,12 @@ def pytest_addoption(parser):
 def pytest_configure():
     # A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_itemcollected(item):
+    for marker, fixtures in MARKED_BY_FIXTURE.items():
+        if fixtures.intersection(item.fixturenames):
+            item.add_marker(marker)
 
 
 @pytest.fixture(scope="session", params=rig.RUNTIMES, ids=str)

@@ -1,4 +1,4 @@
-"""Runs every code block in README.md and docs/.
+"""Runs every code block in the pages at the top and in docs/.
 
 A page's blocks run in order in one folder. It starts with a copy of examples/, the solver built as
 ./app_good and ./app_bad, and their runs runA and runB.
@@ -26,7 +26,7 @@ from typing import NamedTuple
 import pytest
 import rig
 
-PAGES = [rig.ROOT / "README.md", *sorted((rig.ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(rig.ROOT.glob("*.md")), *sorted((rig.ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(
     r"^(?: *<!-- not run: (?P<reason>[^\n]+?) -->\n+)?"
     r"(?P<indent> *)```(?P<language>\w*)\n(?P<text>.*?)^(?P=indent)```$",

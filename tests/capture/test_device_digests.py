@@ -22,6 +22,7 @@ def digests(recording):
 
 
 @pytest.mark.parametrize("architecture", ["gfx90a", "gfx942", "gfx1100"])
+@pytest.mark.toolchain
 def test_hiprtc_compiles_it(architecture):
     rig.usable(rig.HIP6)
     built = rig.run(sys.executable, "-c", COMPILE, rig.HIP6.library, architecture, status=0).stdout
@@ -30,6 +31,7 @@ def test_hiprtc_compiles_it(architecture):
     assert [code.layout(f"hiptrace_digest_{size}")[0].size for size in ("few", "many")] == [216, 4056]
 
 
+@pytest.mark.toolchain
 def test_the_committed_ptx_is_that_of_the_source():
     if rig.run("sh", "-c", "command -v clang-19").returncode:
         pytest.skip("clang-19 is missing")

@@ -78,6 +78,7 @@ def test_a_launch_from_a_library_constructor(runtime, trace, arrival):
     assert [recording.after(op)[0] for op in recording.launches] == [1, 11]
 
 
+@pytest.mark.toolchain
 def test_a_bundled_copy_of_the_runtime(tmp_path):
     rig.usable(rig.HIP5)
     program, variant, library, module = rig.case(rig.HIP5, "late_runtime_nan")

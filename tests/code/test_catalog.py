@@ -26,6 +26,7 @@ def holding(*paths, **options):
 
 
 @pytest.mark.parametrize("form", ["bare", "plain", 1, 2, 3])
+@pytest.mark.toolchain
 def test_an_image_in_memory_is_copied_before_it_is_freed(form):
     image = build(BARE).read_bytes() if form == "bare" else build().read_bytes()
     buffer = ctypes.create_string_buffer(image if isinstance(form, str) else compress(image, form))
@@ -35,6 +36,7 @@ def test_an_image_in_memory_is_copied_before_it_is_freed(form):
     assert layout(catalog.find(SCALE, "gfx90a", module=1)) == SCALE_LAYOUT
 
 
+@pytest.mark.toolchain
 def test_equal_names_in_modules_whose_file_is_rewritten_and_deleted(tmp_path):
     with holding(cwd=tmp_path) as catalog:
         for module, path in enumerate([build(), build("-DWIDE")], 1):
@@ -47,6 +49,7 @@ def test_equal_names_in_modules_whose_file_is_rewritten_and_deleted(tmp_path):
         assert layout(catalog.find("plain", "gfx90a", module=1)) is None
 
 
+@pytest.mark.toolchain
 def test_a_large_file_is_not_trusted_once_it_is_rewritten(tmp_path):
     path = shutil.copy(build(), tmp_path / "library.co")
     os.truncate(path, 64 << 20)
@@ -58,6 +61,7 @@ def test_a_large_file_is_not_trusted_once_it_is_rewritten(tmp_path):
 
 
 @pytest.mark.parametrize("known", ["wrapper", "handle", "nothing"])
+@pytest.mark.toolchain
 def test_a_program_s_own_kernel_and_its_shadow_variable(known):
     with rig.started(launcher("-O2", "-g")) as process:
         wrapper, handle, counter, _ = (int(word, 16) for word in process.stdout.readline().split())
@@ -68,6 +72,7 @@ def test_a_program_s_own_kernel_and_its_shadow_variable(known):
     assert code.variables == [Variable("counter", 4, False, counter)]
 
 
+@pytest.mark.toolchain
 def test_modules_older_than_the_recording_are_found_in_memory():
     other_device = build("-DWIDE", targets=["gfx1030"])
     with holding(build("--offload-compress"), other_device) as catalog:
@@ -76,6 +81,7 @@ def test_modules_older_than_the_recording_are_found_in_memory():
         assert layout(catalog.find("absent", "gfx90a")) is None
 
 
+@pytest.mark.toolchain
 def test_candidates_that_disagree_give_no_layout():
     with holding(build(), build("-DWIDE")) as catalog:
         assert layout(catalog.find("plain", "gfx90a")) is None
@@ -83,6 +89,7 @@ def test_candidates_that_disagree_give_no_layout():
     assert (layout(agreed), agreed.kernel.code_hash) == (SCALE_LAYOUT, None)
 
 
+@pytest.mark.toolchain
 def test_an_unfinished_search_gives_no_layout_and_goes_on_later(monkeypatch):
     with holding(build()) as catalog:
         with monkeypatch.context() as patch:

@@ -11,6 +11,7 @@ FLOAT = {"name": "float", "size": 4, "encoding": "float"}
 @pytest.mark.parametrize("form", [[BARE], [], ["--offload-compress"]], ids=["bare", "plain", "compressed"])
 @pytest.mark.parametrize("version", [4, 5, 6])
 @pytest.mark.parametrize("compiler", ["clang-19", "clang-22"])
+@pytest.mark.toolchain
 def test_explicit_parameters_in_every_form(compiler, version, form):
     code = find(build(f"-mcode-object-version={version}", *form, compiler=compiler), SCALE)
     assert layout(code) == SCALE_LAYOUT
@@ -20,6 +21,7 @@ def test_explicit_parameters_in_every_form(compiler, version, form):
 
 @pytest.mark.parametrize("method", ["zstd", "zlib"])
 @pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.toolchain
 def test_compression_does_not_change_the_hash(tmp_path, version, method):
     (tmp_path / "packed").write_bytes(compress(build().read_bytes(), version, method))
     packed = find(tmp_path / "packed", SCALE)
@@ -28,6 +30,7 @@ def test_compression_does_not_change_the_hash(tmp_path, version, method):
     assert packed.kernel.code_hash != find(build("-DWIDE"), SCALE).kernel.code_hash
 
 
+@pytest.mark.toolchain
 def test_the_entry_that_fits_the_device_is_chosen():
     targets = ("gfx90a:xnack+", "gfx90a:xnack-", "gfx906", "gfx9-generic", "gfx11-generic")
     bundle = build("-mcode-object-version=6", compiler="clang-22", targets=targets)
@@ -54,6 +57,7 @@ def test_the_entry_that_fits_the_device_is_chosen():
         ("clang-22", "gfx1250", "-O2"),
     ],
 )
+@pytest.mark.toolchain
 def test_variables_are_those_that_the_kernel_reaches(compiler, target, flag):
     path = build(flag, compiler=compiler, targets=[target])
 
@@ -68,11 +72,13 @@ def test_variables_are_those_that_the_kernel_reaches(compiler, target, flag):
     assert used("_Z9one_basedPfi") == {"untouched": 32}
 
 
+@pytest.mark.toolchain
 def test_constant_means_read_only():
     variables = find(build(compiler="clang-22"), "_Z12no_argumentsv").variables
     assert {variable.name: variable.constant for variable in variables} == {"counter": False, "factors": True}
 
 
+@pytest.mark.toolchain
 def test_all_variables_count_where_the_code_cannot_be_read(tmp_path):
     (tmp_path / "future").write_bytes(build(BARE).read_bytes().replace(b"gfx90a", b"gfx77a"))
     names = {variable.name for variable in find(tmp_path / "future", SCALE).variables}
@@ -82,6 +88,7 @@ def test_all_variables_count_where_the_code_cannot_be_read(tmp_path):
 @pytest.mark.parametrize(
     ("compiler", "flag"), [("hipcc", "-g"), ("clang-19", "-gdwarf-4"), ("clang-22", "-gdwarf-5")]
 )
+@pytest.mark.toolchain
 def test_types_come_from_debug_information(compiler, flag):
     path = build(flag, compiler=compiler)
     pad, body, bodies, derived = find(path, "_Z6bodiesc4BodyPKS_P7Derived").kernel.parameters

@@ -23,6 +23,7 @@ def corrupted(data, seed):
 
 
 @pytest.mark.parametrize("flags", [[BARE], [BARE, "-g"], [], ["--offload-compress"]], ids=" ".join)
+@pytest.mark.toolchain
 def test_corruption_never_raises(tmp_path, flags):
     image, refused = build(*flags).read_bytes(), 0
     for seed in range(150):
@@ -52,6 +53,7 @@ def test_a_bundle_that_expands_enormously_is_refused_in_little_memory(tmp_path):
     assert peak < 128 << 20
 
 
+@pytest.mark.toolchain
 def test_an_unknown_version_and_an_endless_name_are_refused(tmp_path):
     packed = compress(build().read_bytes(), 3)
     (tmp_path / "newer").write_bytes(packed[:4] + b"\x09" + packed[5:])

@@ -21,11 +21,13 @@ def call_in(program):
 
 
 @pytest.mark.parametrize("flag", ["-g", "-gdwarf-4"])
+@pytest.mark.toolchain
 def test_an_inlined_stub_gives_the_line_of_the_launch(flag):
     program = launcher("-O2", flag)
     assert Symbolizer().resolve(str(program), call_in(program)) == ("step(int)", *place_of("<<<", SOURCE))
 
 
+@pytest.mark.toolchain
 def test_without_debug_information_there_is_only_a_name():
     program = launcher("-O2")
     assert Symbolizer().resolve(str(program), call_in(program)) == ("main", None, None)
@@ -42,6 +44,7 @@ def test_gcc_s_debug_information(flags):
     )
 
 
+@pytest.mark.toolchain
 def test_corrupt_or_missing_binaries_never_raise(tmp_path):
     program = launcher("-O2", "-g")
     address, original, answers = call_in(program), program.read_bytes(), set()

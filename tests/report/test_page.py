@@ -1,11 +1,11 @@
 """The HTML report, driven in headless Chromium."""
 
+import importlib
 import shutil
 
 import numpy as np
 import pytest
 import rig
-from playwright.sync_api import expect, sync_playwright
 from synthetic import SyntheticRun
 
 FLUX, UPDATE = "flux(float*, float const*, int)", "update(float*, float const*)"
@@ -15,12 +15,21 @@ NASTY = (
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
+def playwright_api():
+    """Imported late, since the fast tests are run without it."""
+    return importlib.import_module("playwright.sync_api")
+
+
+def expect(actual):
+    return playwright_api().expect(actual)
+
+
 @pytest.fixture(scope="module")
 def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
         pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
+    with playwright_api().sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
 
