@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 class _GivenFile:
-    """The recorder has claimed it, and decides what becomes of it."""
+    """A `Place` that the recorder has claimed already, and will itself keep or discard."""
 
     def __init__(self, path: str) -> None:
         self.path = self.working = Path(path)
@@ -20,7 +20,7 @@ class _GivenFile:
 
 
 def main(address: str, path: str) -> None:
-    gc.disable()  # Rows hold no cycles, and looking for them would take a fifth of the time.
+    gc.disable()  # Rows hold no reference cycles, and the search for them would take a fifth of the time.
     from hiptrace.collector.server import Server, router
 
     socket = router()

@@ -12,7 +12,7 @@ from typing import Any
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
-from hiptrace.collector.keys import load_key, resolve
+from hiptrace.collector.keys import load_key, owner_only, resolve
 from hiptrace.collector.server import Server, router
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.rows import parse_run
@@ -20,7 +20,7 @@ from hiptrace.store.output import Output
 
 
 def run_daemon(folder: Path, address: str, keys: Path | None, log: Callable[[str], None]) -> None:
-    """Until SIGTERM or SIGINT, on which it finishes its files."""
+    """Serves until SIGTERM or SIGINT, and then closes the recordings that are still open."""
     address, keys = resolve(address, keys)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -41,9 +41,10 @@ def run_daemon(folder: Path, address: str, keys: Path | None, log: Callable[[str
 
 
 def _require_keys(socket: zmq.Socket[bytes], keys: Path) -> ThreadAuthenticator:
+    """Admits only recorders whose public key is in the folder `keys`. The caller stops the thread."""
     socket.curve_publickey, socket.curve_secretkey = load_key(keys / "collector.key_secret")
     socket.curve_server = True
-    load_key(keys / "recorder.key")
+    load_key(keys / "recorder.key")  # Fail now if it is unusable, not by refusing every recorder later.
     authenticator = ThreadAuthenticator(socket.context)
     authenticator.start()
     authenticator.configure_curve(domain="hiptrace", location=str(keys))
@@ -54,19 +55,17 @@ def _require_keys(socket: zmq.Socket[bytes], keys: Path) -> ThreadAuthenticator:
 def _bind(socket: zmq.Socket[bytes], address: str) -> None:
     if address.startswith("ipc://"):
         _check_unused(Path(address.removeprefix("ipc://")))
-    old_mask = os.umask(0o077)
     try:
-        socket.bind(address)
+        with owner_only():
+            socket.bind(address)
     except zmq.ZMQError as error:
         raise HiptraceError(
             f"cannot listen on {address}: {error.strerror}", "give another --address"
         ) from None
-    finally:
-        os.umask(old_mask)
 
 
 def _check_unused(path: Path) -> None:
-    """ZeroMQ would delete whatever is there."""
+    """Binding makes ZeroMQ delete whatever is at the path, so refuse a user's file or a live socket."""
     if os.path.lexists(path) and not path.is_socket():
         raise HiptraceError(f"{path} exists and is not a socket", "give another --address")
     with sockets.socket(sockets.AF_UNIX) as probe, suppress(OSError):
@@ -75,6 +74,7 @@ def _check_unused(path: Path) -> None:
 
 
 def _place(folder: Path, request: dict[str, Any]) -> Output:
+    """Claims the file for an OPEN request. The client chose its name, which must not lead out of `folder`."""
     name, rank = request["name"], parse_run(request["info"]).rank
     if name is not None and (
         not isinstance(name, str) or name[:1] in ("", ".") or "/" in name or not name.isprintable()

@@ -1,4 +1,4 @@
-"""One recording as it arrives."""
+"""Writes one recording to its file as the messages arrive."""
 
 import os
 import shutil
@@ -30,10 +30,12 @@ class Intake:
         self._writer = RunWriter(path)
         self._writer.add(Table.RUN, [run_row(self._info)])
         self._writer.commit()
+        # The packed rows of ops that have begun and not ended, by process and op number. The row of the
+        # finished op supersedes them; what is left at `close` is written, to show what ran at a crash.
         self._in_flight: dict[int, dict[int, bytes]] = defaultdict(dict)
-        self._sequences: dict[int, int] = defaultdict(int)
-        self._uncommitted = 0
-        self._torn = False  # Whether a write failed half way.
+        self._sequences: dict[int, int] = defaultdict(int)  # Messages so far, by process.
+        self._uncommitted = 0  # Bytes.
+        self._torn = False  # Set around each write, so that it stays set if one fails half way.
         self._committed_at = self.heard_at = time.monotonic()
 
     @property
@@ -45,12 +47,12 @@ class Intake:
         return shutil.disk_usage(self._writer.path).free
 
     def take(self, process: int, sequence: int, frames: Sequence[memoryview]) -> int:
-        """Returns the size of the run so far."""
+        """Checks and writes the rows of one message. Returns the size of the run so far, in bytes."""
         self._sequences[process] += 1
         if sequence != self._sequences[process]:
             raise BadMessageError("an earlier message was lost")
         size = sum(map(len, frames))
-        # Each byte is written to the log, and then to the file.
+        # Twice the size, since each byte goes to SQLite's log and then to the file.
         if self.free_bytes < _DISK_RESERVE + 2 * (size + self._uncommitted) + self._log_size():
             raise DiskFullError
         tables = unpack_rows(frames, process)
@@ -70,13 +72,13 @@ class Intake:
             self._torn, self._uncommitted, self._committed_at = False, 0, time.monotonic()
 
     def close(self, info: str | None = None, problem: str | None = None) -> None:
-        """Without the final `info`, the run says that it was cut off."""
+        """`info` is the recorder's final RunInfo, as JSON. Without it, the run says that it was cut off."""
         try:
             if info is not None:
                 self._info = well_typed(parse_run(info))
             if problem:
                 self._info.problems.append(problem)
-            if self._torn:  # The ops in flight may name rows that are lost.
+            if self._torn:  # The ops in flight go too, since they may refer to rows that are rolled back.
                 self._writer.roll_back()
                 self._in_flight.clear()
             for process, ops in self._in_flight.items():

@@ -4,9 +4,40 @@ import os
 import stat
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from hiptrace.model.errors import HiptraceError
+
+_KEY_LENGTH = 40  # 32 bytes in Z85, ZeroMQ's text encoding.
+
+
+class Resolved(NamedTuple):
+    address: str
+    keys: Path | None  # The folder of keys. None for ipc://, which the socket's permissions guard.
+
+
+class KeyPair(NamedTuple):
+    public: bytes
+    secret: bytes  # Empty if the file holds only the public key.
+
+
+class RecorderKeys(NamedTuple):
+    collector_public: bytes
+    public: bytes
+    secret: bytes
+
+
+@contextmanager
+def owner_only() -> Iterator[None]:
+    """Files, folders and sockets made meanwhile are closed to other users."""
+    old_mask = os.umask(0o077)
+    try:
+        yield
+    finally:
+        os.umask(old_mask)
 
 
 def default_address() -> str:
@@ -21,12 +52,12 @@ def default_address() -> str:
     return f"ipc://{folder}/collector"
 
 
-def resolve(address: str, keys: Path | None) -> tuple[str, Path | None]:
-    """The address in full, and the folder of keys if it needs one."""
+def resolve(address: str, keys: Path | None) -> Resolved:
+    """Expands `default`, and refuses what any user could reach: abstract sockets, and tcp:// without keys."""
     if address == "default":
         address = default_address()
     if address.startswith("ipc://") and not address.startswith("ipc://@"):
-        return address, None
+        return Resolved(address, None)
     if not address.startswith("tcp://"):
         raise HiptraceError(
             f"{address!r} is not a collector's address", "write ipc://PATH, tcp://HOST:PORT or default"
@@ -35,7 +66,7 @@ def resolve(address: str, keys: Path | None) -> tuple[str, Path | None]:
         raise HiptraceError(
             "tcp:// needs CURVE keys", "make them with `hiptrace keys DIR`, and pass --keys DIR on both sides"
         )
-    return address, keys
+    return Resolved(address, keys)
 
 
 def make_keys(folder: Path) -> None:
@@ -43,28 +74,24 @@ def make_keys(folder: Path) -> None:
 
     if any(folder.glob("*.key*")):
         raise HiptraceError(f"{folder} holds keys already", "name another folder")
-    old_mask = os.umask(0o077)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with warnings.catch_warnings(action="ignore"):
+        with owner_only(), warnings.catch_warnings(action="ignore"):
+            folder.mkdir(parents=True, exist_ok=True)
             for name in ("collector", "recorder"):
                 create_certificates(folder, name)
     except OSError as error:
         raise HiptraceError(f"cannot write {folder}: {error.strerror}", "name another folder") from None
-    finally:
-        os.umask(old_mask)
 
 
-def load_key(path: Path) -> tuple[bytes, bytes]:
-    """The public key, and the secret one if the file is a `.key_secret`."""
+def load_key(path: Path) -> KeyPair:
     from zmq.auth import load_certificate
     from zmq.utils import z85
 
     try:
         public, secret = load_certificate(path)
         keys = [public, secret or b""] if path.suffix == ".key_secret" else [public]
-        if all(len(key) == 40 and z85.decode(key) for key in keys):
-            return public, secret or b""
+        if all(len(key) == _KEY_LENGTH and z85.decode(key) for key in keys):
+            return KeyPair(public, secret or b"")
     except (OSError, ValueError, KeyError, OverflowError):
         pass
     raise HiptraceError(
@@ -72,5 +99,5 @@ def load_key(path: Path) -> tuple[bytes, bytes]:
     )
 
 
-def recorder_keys(folder: Path) -> tuple[bytes, bytes, bytes]:
-    return load_key(folder / "collector.key")[0], *load_key(folder / "recorder.key_secret")
+def recorder_keys(folder: Path) -> RecorderKeys:
+    return RecorderKeys(load_key(folder / "collector.key").public, *load_key(folder / "recorder.key_secret"))

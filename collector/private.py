@@ -8,13 +8,14 @@ from pathlib import Path
 
 from hiptrace.model.libraries import module_command
 
-_MAX_FOLDER_BYTES = 60  # A socket's whole path must fit in 107.
+_MAX_FOLDER_BYTES = 60  # The whole path of a Unix socket in the folder must fit in 107 bytes.
 
 
 @contextmanager
 def private_folder() -> Iterator[Path]:
-    """For sockets that only this user can reach."""
+    """A temporary folder for sockets that only this user can reach."""
     usual = tempfile.gettempdir()
+    # The gate's library may be linked from here, and LD_PRELOAD splits its paths at spaces and colons.
     fits = len(usual.encode(errors="replace")) <= _MAX_FOLDER_BYTES and not set(" :") & set(usual)
     with tempfile.TemporaryDirectory(prefix="hiptrace-", dir=usual if fits else "/tmp") as folder:
         yield Path(folder)
@@ -24,7 +25,7 @@ class PrivateCollector:
     def __init__(self, folder: Path, file: Path) -> None:
         self.address = f"ipc://{folder}/collector"
         command = module_command("hiptrace.collector", self.address, file.absolute())
-        # In a session of its own, Ctrl-C does not reach it.
+        # Its own session keeps Ctrl-C from it, so that it lives to finish the file.
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
         )
@@ -33,6 +34,7 @@ class PrivateCollector:
         return self._process.poll() is None
 
     def close(self, patience: float) -> None:
+        """Closes its stdin, which tells it to finish. It is killed if that takes over `patience` seconds."""
         try:
             self._process.communicate(timeout=patience)
         except subprocess.TimeoutExpired:

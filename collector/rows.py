@@ -14,15 +14,17 @@ from hiptrace.model.schema import SENT_COLUMNS, Table
 from hiptrace.store.validation import well_typed
 
 _MAX_COLUMNS = max(map(len, SENT_COLUMNS.values()))
+# For each table, the Python types that each column may hold.
 _TYPES: dict[int, list[set[type]]] = {
     table: [{column.type, *([NoneType] if column.nullable else [])} for column in columns]
     for table, columns in SENT_COLUMNS.items()
     if table is not Table.RUN
 }
-_TYPES[Table.CHUNKS][-1].add(memoryview)  # As `_take_leading_chunks` leaves their data.
+_TYPES[Table.CHUNKS][-1].add(memoryview)  # `_take_leading_chunks` gives views, not bytes.
 _TYPES[wire.IN_FLIGHT] = [{kind} for kind in wire.IN_FLIGHT_TYPES]
 
-# How the agent packs a chunk: its table, an array of two and the digest's size; the digest; the data's size.
+# The MessagePack bytes that the agent puts before a chunk's data: a fixed opening (the table's number, "array
+# of 2", "binary of DIGEST_BYTES"), the digest, the type code for binary, and the size of the data.
 _CHUNK_HEAD = struct.Struct(f">11s{DIGEST_BYTES}sBI")
 _ARRAY32, _BIN32 = 0xDD, 0xC6
 _CHUNK_OPENING = struct.pack(">BBIBI", Table.CHUNKS, _ARRAY32, 2, _BIN32, DIGEST_BYTES)
@@ -33,7 +35,7 @@ class BadMessageError(Exception):
 
 
 def unpack_rows(frames: Iterable[bytes | memoryview], process: int) -> dict[int, list[Row]]:
-    """By table."""
+    """The rows of one message, by table. Raises BadMessageError for a malformed or foreign row."""
     unpacker = msgpack.Unpacker(
         use_list=False,
         read_size=2 << 20,
@@ -47,11 +49,12 @@ def unpack_rows(frames: Iterable[bytes | memoryview], process: int) -> dict[int,
     try:
         size = 0
         for frame in frames:
+            # Once the unpacker has been fed, a frame may begin in the middle of a row.
             rest = frame if size else _take_leading_chunks(memoryview(frame), tables)
             unpacker.feed(rest)
             size += len(rest)
         end = 0
-        for table, row in zip(unpacker, unpacker, strict=True):
+        for table, row in zip(unpacker, unpacker, strict=True):  # Table numbers and rows alternate.
             tables[table].append(row)
             end = unpacker.tell()
         if end != size:
@@ -64,7 +67,10 @@ def unpack_rows(frames: Iterable[bytes | memoryview], process: int) -> dict[int,
 
 
 def _take_leading_chunks(frame: memoryview, tables: dict[int, list[Row]]) -> memoryview:
-    """Returns the rest. A large operand fills whole frames with chunks, which msgpack would copy twice."""
+    """Adds the chunk rows at the start of a frame to `tables` without copying, and returns the rest.
+
+    A large operand fills whole frames with chunks, which msgpack would copy twice.
+    """
     while len(frame) >= _CHUNK_HEAD.size:
         opening, digest, code, size = _CHUNK_HEAD.unpack_from(frame)
         end = _CHUNK_HEAD.size + size

@@ -25,6 +25,8 @@ _MALFORMED = (ValueError, TypeError, KeyError, OverflowError, RecursionError, ms
 
 
 class Place(Protocol):
+    """Where a run goes. It is written at `working`, which differs from `path` while an old run is there."""
+
     path: Path
     working: Path
 
@@ -37,9 +39,17 @@ class _Open(NamedTuple):
     place: Place
 
 
+class _Closing(NamedTuple):
+    """A CLOSE request, whose reply waits until the file is closed."""
+
+    problem: Future[str | None]
+    sender: zmq.Frame
+    sequence: int
+
+
 def _reuse_freed_memory() -> None:
     """Left alone, malloc returns each message's buffers to the system, and faults them in again."""
-    trim_threshold, mmap_threshold = -1, -3
+    trim_threshold, mmap_threshold = -1, -3  # glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD.
     with suppress(AttributeError):
         for setting, size in ((trim_threshold, 64 << 20), (mmap_threshold, 16 << 20)):
             ctypes.CDLL(None).mallopt(setting, size)
@@ -47,7 +57,7 @@ def _reuse_freed_memory() -> None:
 
 def router() -> zmq.Socket[bytes]:
     socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.ROUTER)
-    # A recorder waits for its replies, so these limits only meet a client that misbehaves.
+    # A recorder waits for its replies, so only a client that misbehaves runs into these limits.
     socket.maxmsgsize, socket.rcvhwm, socket.linger = wire.MAX_FRAME_BYTES, 4, 1000
     return socket
 
@@ -60,10 +70,10 @@ class Server:
         log: Callable[[str], None],
     ) -> None:
         self._socket, self._place_for, self._log = socket, place_for, log
-        self._recordings: dict[str, _Open] = {}
+        self._recordings: dict[str, _Open] = {}  # By token.
         # Closing a large run takes a while, in which the other recordings must be served.
         self._closer = ThreadPoolExecutor(4)
-        self._closing: list[tuple[Future[str | None], zmq.Frame, int]] = []
+        self._closing: list[_Closing] = []
 
     def serve(self, should_stop: Callable[[], bool]) -> None:
         _reuse_freed_memory()
@@ -71,7 +81,7 @@ class Server:
             while not should_stop():
                 self._take_one(0.002 if self._closing else COMMIT_SECONDS / 2)
                 self._tend()
-            deadline = time.monotonic() + 1
+            deadline = time.monotonic() + 1  # To take the messages that are queued already.
             while self._recordings and time.monotonic() < deadline and self._take_one(0):
                 pass
         finally:
@@ -82,6 +92,7 @@ class Server:
             self._socket.close()
 
     def _take_one(self, seconds: float) -> bool:
+        """Handles one request, if one comes within `seconds`. An error ends the recording that it names."""
         if not self._socket.poll(int(seconds * 1000)):
             return False
         sender, header, *frames = self._socket.recv_multipart(copy=False)
@@ -99,7 +110,7 @@ class Server:
             token, sequence = str(named), int(sequence)
             value = self._obey(wire.Verb(verb), token, sequence, argument, [frame.buffer for frame in frames])
             if isinstance(value, Future):
-                self._closing.append((value, sender, sequence))
+                self._closing.append(_Closing(value, sender, sequence))
                 return True
         except HiptraceError as refusal:
             error = str(refusal)
@@ -118,6 +129,7 @@ class Server:
     def _obey(
         self, verb: wire.Verb, token: str, sequence: int, argument: Any, frames: list[memoryview]
     ) -> object:
+        """Returns the value of the reply, or for CLOSE the future of the closing."""
         if verb is wire.Verb.OPEN:
             return self._open(token, argument)
         if token not in self._recordings:
@@ -142,10 +154,10 @@ class Server:
         return [str(place.path), intake.free_bytes]
 
     def _tend(self) -> None:
-        for entry in [entry for entry in self._closing if entry[0].done()]:
-            self._closing.remove(entry)
-            closed, sender, sequence = entry
-            self._reply(sender, sequence, closed.result())
+        """The work between requests: replies for files now closed, overdue commits, and silent recorders."""
+        for closed in [closing for closing in self._closing if closing.problem.done()]:
+            self._closing.remove(closed)
+            self._reply(closed.sender, closed.sequence, closed.problem.result())
         for token, (intake, _) in list(self._recordings.items()):
             try:
                 intake.commit_if_due()
@@ -159,14 +171,14 @@ class Server:
         return self._closer.submit(self._close, *self._recordings.pop(token), info, problem)
 
     def _close(self, intake: Intake, place: Place, info: str | None, problem: str | None) -> str | None:
-        """Returns why the file could not be closed. It then keeps what was committed."""
+        """Runs in the pool. Returns what went wrong, if anything; the file still keeps what was committed."""
         try:
             intake.close(info, problem)
         except (BadMessageError, *_MALFORMED, *_WRITE_ERRORS) as failure:
             problem = _write_failure(failure)
         with suppress(OSError):
             if intake.is_empty and place.working != place.path:
-                place.discard()  # It is no reason to lose the old run.
+                place.discard()  # An empty recording must not replace an old run.
             else:
                 place.keep()
         self._log(f"finished {place.path}" + (f": {problem}" if problem else ""))
