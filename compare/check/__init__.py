@@ -1,1 +1,13 @@
-"""Judges one run by itself, or against references."""
+"""Judges one run by itself, or against the user's references. A `Run` goes in, and a `CheckResult` comes out.
+
+`checker` takes each op, in order, through the checks, which yield the `findings`:
+- `numbers`: the launch that first makes a NaN or an Inf. `specials` finds those in raw bytes.
+- `transfers`: copies and memsets with a wrong result, and copies to the host of bytes that nothing wrote.
+- `const`: writes through a const pointer. `calls`: failed calls, and what was running at a crash.
+- `trial`: one reference on one launch. `references` loads them, `expected` makes one from a NumPy file, and
+  `launches` is the public view of a launch that they are given.
+
+Two hazards shape the checks. Fresh memory holds garbage, which may look like NaN, so `ledger` tracks what has
+been written. And an operand runs to the end of its allocation, so in a pool it covers its neighbours, whose
+changes are not its own. Missing evidence prevents `passed`, and a broken reference never blames the kernel.
+"""

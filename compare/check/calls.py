@@ -9,7 +9,7 @@ from hiptrace.model.ops import Gap, Op, OpKind
 from hiptrace.model.runs import Ending, EndKind
 from hiptrace.store.reader import Process
 
-# Libraries ask in order to find out, and expect these answers.
+# Libraries poll and probe, and expect some calls to fail. These errors and calls are only warnings.
 _ROUTINE_ERRORS = ("notready", "notfound", "alreadyenabled", "alreadyregistered", "deinitialized")
 _ROUTINE_CALLS = (
     "ModuleGetFunction",
@@ -20,7 +20,7 @@ _ROUTINE_CALLS = (
     "GetAddressRange",
 )
 _CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV, signal.SIGTRAP)
-_REMEMBERED = 64
+_REMEMBERED = 64  # Ops in flight.
 
 
 def failed_call(op: Op, detail: dict[str, Any]) -> Finding:
@@ -35,7 +35,7 @@ def failed_call(op: Op, detail: dict[str, Any]) -> Finding:
 
 
 class CrashCheck:
-    """Give it each op, then ask for its findings."""
+    """Names the op that was running when the process died. Give `add` each op, then ask for `findings`."""
 
     def __init__(self, process: Process) -> None:
         self._process = process
@@ -59,7 +59,7 @@ class CrashCheck:
             self._unfinished = None
 
     def fault(self, op: Op, error: str) -> Iterator[Finding]:
-        """The GPU reported an error while we waited. It then repeats it for every later op."""
+        """The GPU reported an error while we waited. Every later op repeats it, so it is listed once."""
         if not self._faulted:
             self._faulted = True
             yield Finding(Check.CRASH, Severity.FAILURE, op, f"the GPU reported {error}", error=error)
@@ -93,6 +93,7 @@ class CrashCheck:
 
 
 def _waits_for(op: Op, launch: Op) -> bool:
+    """Whether the return of `op`, a synchronisation or a copy, shows that `launch` had finished."""
     call = op.site.call
     if "DeviceSynchronize" in call or "CtxSynchronize" in call:
         return op.site.device == launch.site.device

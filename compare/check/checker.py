@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from hiptrace.compare.check.calls import CrashCheck, failed_call
 from hiptrace.compare.check.const import check_const
-from hiptrace.compare.check.findings import CheckResult, Finding, Severity
+from hiptrace.compare.check.findings import Check, CheckResult, Finding, Severity
 from hiptrace.compare.check.ledger import Ledger
 from hiptrace.compare.check.numbers import NumberCheck
 from hiptrace.compare.check.references import Reference
@@ -24,9 +24,20 @@ from hiptrace.model.runs import Capture, EndKind
 from hiptrace.model.selectors import kernel_matches, process_numbers
 from hiptrace.store.reader import Process, Run
 
-_FINDINGS = 200  # Of each severity. Repeats by one kernel count once.
+_FINDINGS = 200  # The most that are listed of each severity. Repeats by one kernel count once.
 _PROGRESS_OPS = 256
-Progress = Callable[[int, int], None]
+Progress = Callable[[int, int], None]  # Takes the ops done, and their total.
+
+
+class _FindingKey(NamedTuple):
+    """Findings that agree in all of these are repeats of one."""
+
+    process: int
+    check: Check
+    severity: Severity
+    op_name: str
+    operand: str | None
+    error: str | None
 
 
 def check_run(
@@ -65,12 +76,14 @@ class _Tally:
         self.result, self.rules, self.references = result, rules, references
         self.tried: set[Reference] = set()
         self.unused_rules = list(rules.rules)
-        self.lacking: Counter[str] = Counter()
-        self._known: dict[tuple[Any, ...], Finding] = {}
+        self.lacking: Counter[str] = Counter()  # Ops that could not be checked, by reason.
+        self._known: dict[_FindingKey, Finding] = {}
         self._counts: Counter[Severity] = Counter()
 
     def add(self, finding: Finding, process: Process, number: int) -> None:
-        key = (number, finding.check, finding.severity, finding.op.name, finding.operand, finding.error)
+        key = _FindingKey(
+            number, finding.check, finding.severity, finding.op.name, finding.operand, finding.error
+        )
         if key in self._known:
             self._known[key].repeats += self._known[key].op is not finding.op
             return
@@ -104,6 +117,8 @@ class _Tally:
 
 
 class _Judge:
+    """The checks of one process."""
+
     def __init__(self, process: Process, number: int, tally: _Tally) -> None:
         self._process, self._number, self._tally = process, number, tally
         self._source = TypedProcess(process, tally.rules)
@@ -111,8 +126,8 @@ class _Judge:
         self._numbers, self._crash = NumberCheck(self._source, self._ledger), CrashCheck(process)
         self._values = process.file.info.capture is Capture.VALUES
         self._references = lru_cache(maxsize=4096)(self._references_of)
-        self._last: dict[Reference, Op] = {}
-        self._sites: set[int] = set()
+        self._last: dict[Reference, Op] = {}  # The latest match of each `last_only` reference.
+        self._sites: set[int] = set()  # Those that the unused rules have been tried on.
 
     def add(self, op: Op) -> None:
         self._count(op)
@@ -190,4 +205,5 @@ class _Judge:
 
 
 def _detail(op: Op) -> dict[str, Any]:
+    """Unlike `detail_of`, this raises on bad JSON, which is then reported as damage to the run."""
     return dict(json.loads(op.detail or "{}"))

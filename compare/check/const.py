@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator
 
-from hiptrace.compare.check.findings import Check, Finding, Severity
+from hiptrace.compare.check.findings import AS_BYTES, Check, Finding, Severity
 from hiptrace.compare.facts.content import changed_operands, own_size
 from hiptrace.compare.facts.typed_process import TypedProcess
-from hiptrace.model.declarations import Typed, TypeSource, declaration_of
-from hiptrace.model.elements import BYTES
+from hiptrace.model.declarations import declaration_of
 from hiptrace.model.ops import Op
-
-_AS_BYTES = Typed(BYTES, TypeSource.SIGNATURE)
 
 
 def check_const(source: TypedProcess, op: Op) -> Iterator[Finding]:
@@ -25,11 +22,12 @@ def check_const(source: TypedProcess, op: Op) -> Iterator[Finding]:
             and other.offset <= operand.offset
             and not declaration_of(op, other).const
         ]
-        if aliases:  # In place, or a neighbour in a pool: the write may well have gone through that one.
+        if aliases:  # A writable pointer reaches the same bytes: in place, or a neighbour in a pool.
             continue
-        size, typed = own_size(operand, op.operands), declaration.typed or _AS_BYTES
+        size, typed = own_size(operand, op.operands), declaration.typed or AS_BYTES
         change = source.change(operand)
         count, first = change.elements(0, size, typed.element.size) if change else (None, None)
+        # Only a neighbour's bytes changed, or there are only digests and they cover a neighbour too.
         if count == 0 or (change is None and size < operand.size):
             continue
         message = "is declared const, yet changed" + (

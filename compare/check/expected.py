@@ -41,7 +41,10 @@ def expected_values(path: Path, output: str | None) -> Callable[[Launch], Any]:
 
 
 def _exported(arrays: dict[str, Array], launch: Launch) -> dict[str, Array]:
-    """The results in a file from `hiptrace export`. What neither launch wrote does not count."""
+    """The expected outputs by operand path, if the file came from `hiptrace export`; otherwise empty.
+
+    Elements that neither launch wrote may hold any garbage, so they are given this launch's values.
+    """
     results = {}
     for name in (name.removesuffix("_after") for name in arrays if name.endswith("_after")):
         path, after = name.replace("symbol_", "symbol ", 1), arrays[f"{name}_after"].copy()

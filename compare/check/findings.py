@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from hiptrace.model.declarations import Typed
+from hiptrace.model.declarations import Typed, TypeSource
+from hiptrace.model.elements import BYTES
 from hiptrace.model.ops import Frame, Op
+
+AS_BYTES = Typed(BYTES, TypeSource.SIGNATURE)  # The type of a finding that counts bytes, not elements.
 
 
 class Severity(StrEnum):

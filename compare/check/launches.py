@@ -62,19 +62,20 @@ class Argument:
             return self._source.types.type_of(self._op, self._held)
         return self._held.typed or Typed(element_type(_guess_scalar(self._held.content)), TypeSource.GUESS)
 
-    def _read(self, side: str) -> Array:
+    def _read(self, moment: str) -> Array:
+        """`moment` is "before" or "after"."""
         element = self._typed.element
         if isinstance(self._held, Scalar):
             values = element.view(self._held.content)
             return values[0, ...] if len(values) == 1 else values
-        digest = getattr(self._held, side)
+        digest = getattr(self._held, moment)
         data = digest and self._source.process.file.read(digest, self._held.size)
         if data is None:
             reasons = ", ".join(Gap(self._op.gaps).reasons) or (
                 "the launch failed" if self._op.status else ""
             )
             raise HiptraceError(
-                f"the run has no values of {self.path} {side} launch {self._op.launch}"
+                f"the run has no values of {self.path} {moment} launch {self._op.launch}"
                 + f" ({reasons})" * bool(reasons),
                 "record that launch with --capture values",
             )
@@ -127,6 +128,7 @@ class Launch:
         return f"<launch {self.number}: {self.name}>"
 
 
+# For `trial`. These are functions so that they stay out of the public interface of Argument.
 def typed_of(argument: Argument) -> Typed:
     return argument._typed
 
@@ -136,7 +138,7 @@ def operand_of(argument: Argument) -> Operand | None:
 
 
 def _guess_scalar(content: bytes) -> np.dtype[Any]:
-    """A float far from 1 is more likely an integer. A struct stays as bytes."""
+    """The type of an undeclared scalar. Bits that make an extreme float are more likely an integer."""
     size = len(content)
     if size in (4, 8) and 1e-20 < abs(np.frombuffer(content, f"f{size}")[0]) < 1e20:
         return np.dtype(f"f{size}")

@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import OrderedDict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,31 +12,40 @@ from hiptrace.model.elements import Array
 from hiptrace.model.ops import MemoryKind, Op, Operand, OpKind, Role
 from hiptrace.model.spans import Span
 
+# Limits on memory. Past any of them, more bytes count as written.
 _ALLOCATIONS = 65536
-_SPANS = 256
+_SPANS = 256  # For each allocation, as is the next.
 _SIGHTS = 8
+
+
+class _Sight(NamedTuple):
+    """Part of an allocation as an op first saw it. Bytes that still look the same count as unwritten."""
+
+    offset: int
+    size: int
+    digest: bytes
 
 
 @dataclass(slots=True)
 class _History:
-    born: int
-    set_spans: list[Span] = field(default_factory=list)  # By copies and memsets; in order, and apart.
+    born: int  # How many ops came before the allocation.
+    set_spans: list[Span] = field(default_factory=list)  # Written by copies and memsets. Sorted and disjoint.
     changed_from: int | None = None  # The lowest pointer through which a kernel changed anything.
-    # The region as it was first seen from ever lower pointers: (offset, size, digest).
-    sights: list[tuple[int, int, bytes]] = field(default_factory=list)
+    # An operand starts at its pointer, so each lower pointer shows new bytes and adds a sight.
+    sights: list[_Sight] = field(default_factory=list)
 
 
 class Ledger:
-    """Whatever it cannot vouch for counts as written."""
+    """Tells garbage from data. In doubt, as after an op that was not captured, bytes count as written."""
 
     def __init__(self, source: TypedProcess) -> None:
         self._process, self._snapshots = source.process, source.snapshots
         self._histories: OrderedDict[int, _History | None] = OrderedDict()
         self._forgotten = 0  # Allocations up to this id may have been dropped from the histories.
-        self._last_blind = 0  # The last op that may have written anything at all.
+        self._last_gap = 0  # The last op that was not fully captured, and so may have written anything.
 
     def arrive(self, op: Op) -> None:
-        """Call it before asking about an op, and `leave` afterwards."""
+        """Notes what `op` found in memory. Call it before asking about the op's operands."""
         for operand in op.operands:
             history = self._history(operand, create=True)
             if history is None:
@@ -44,13 +54,14 @@ class Ledger:
                 history.changed_from = 0
             seen = operand.after if operand.role == Role.SUBJECT else operand.outside or operand.before
             sights = history.sights
-            lower = not sights or (operand.offset < sights[-1][0] and len(sights) < _SIGHTS)
+            lower = not sights or (operand.offset < sights[-1].offset and len(sights) < _SIGHTS)
             if seen and lower and operand.role in (Role.REACHED, Role.SUBJECT):
-                sights.append((operand.offset, operand.size, seen))
+                sights.append(_Sight(operand.offset, operand.size, seen))
 
     def leave(self, op: Op) -> None:
+        """Notes what `op` wrote. Call it after the questions, which are about memory before the op."""
         if op.gaps and op.site.kind not in (OpKind.ALLOCATE, OpKind.FREE, OpKind.SYNC):
-            self._last_blind = op.number
+            self._last_gap = op.number
         for operand in op.operands:
             history = self._history(operand)
             if op.site.kind is OpKind.FREE:
@@ -72,7 +83,7 @@ class Ledger:
         history, stale = self._history(operand), np.zeros(len(data), bool)
         if history:
             low, high = operand.offset + start, operand.offset + start + len(data)
-            for offset, size, digest in reversed(history.sights):  # The earliest has the last word.
+            for offset, size, digest in reversed(history.sights):  # Where they overlap, the earliest wins.
                 first, stop = max(low, offset), min(high, offset + size)
                 if first < stop and (sight := self._snapshots.get(digest, size)):
                     part = slice(first - low, stop - low)
@@ -82,12 +93,14 @@ class Ledger:
         return np.asarray(stale.reshape(-1, unit).all(axis=1))
 
     def _history(self, operand: Operand, *, create: bool = False) -> _History | None:
+        """None where every byte counts as written, as in an allocation older than the last gap."""
         key = operand.allocation
         if key is None:
             return None
         if create and key not in self._histories:
             allocation = self._process.allocation(key)
-            # These arrive with contents, and the host may fill whatever it can reach.
+            # These kinds begin with real data. And the host can write host-visible memory without an op,
+            # which shows only if its contents were captured when it was allocated.
             filled = allocation.kind in (MemoryKind.REGISTERED, MemoryKind.SYMBOL, MemoryKind.IMPORTED) or (
                 allocation.kind.host_visible and not (operand.role == Role.SUBJECT and operand.after)
             )
@@ -100,10 +113,11 @@ class Ledger:
             if len(self._histories) > _ALLOCATIONS:  # Tensors have no op that frees them.
                 self._forgotten = max(self._forgotten, self._histories.popitem(last=False)[0])
         history = self._histories.get(key)
-        return history if history and history.born >= self._last_blind else None
+        return history if history and history.born >= self._last_gap else None
 
 
 def _insert(spans: list[Span], start: int, stop: int) -> None:
+    """Adds a span, merging those that it touches. A full list collapses into one span over them all."""
     first = bisect_left(spans, start, key=lambda span: span[1])
     last = bisect_right(spans, stop, key=lambda span: span[0])
     if len(spans) >= _SPANS:

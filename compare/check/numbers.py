@@ -30,18 +30,18 @@ class _Made:
     typed: Typed
     first: int
     count: int = 0
-    positive: bool = False
+    positive: bool = False  # Whether any is +Inf. Masks and start values are usually -Inf.
 
 
 @dataclass
 class _Inputs:
-    """Each field but the last names an input that holds such a value."""
+    """What a launch was given. `nan`, `inf` and `stale` are each the path of one input with such a value."""
 
     nan: str | None = None
     inf: str | None = None
-    stale: str | None = None  # In bytes that nothing has written.
-    floats: bool = False  # Whether there is anything to overflow.
-    inf_arguments: list[str] = field(default_factory=list)
+    stale: str | None = None  # A NaN or Inf in bytes that nothing has written.
+    floats: bool = False  # Whether any input may be a float. Without one, an Inf is no overflow.
+    inf_arguments: list[str] = field(default_factory=list)  # Scalars and structs that hold an Inf.
 
 
 class NumberCheck:
@@ -49,10 +49,10 @@ class NumberCheck:
         self._source, self._rules, self._ledger = source, source.rules, ledger
         self._cuda = source.process.info.platform == "cuda"
         self._masks: set[str] = set()  # Kernels seen to write Inf with nothing to compute it from.
-        self._said: set[tuple[Check, Severity]] = set()
+        self._said: set[tuple[Check, Severity]] = set()  # Kinds of finding that are not reported again.
 
     def judge(self, op: Op) -> Iterator[Finding]:
-        if (Check.NAN, Severity.FAILURE) in self._said:  # The rest is its aftermath.
+        if (Check.NAN, Severity.FAILURE) in self._said:  # Later ones most likely follow from that NaN.
             return
         with np.errstate(all="ignore"):
             made = self._made(op)
@@ -97,6 +97,7 @@ class NumberCheck:
         writable = [operand for operand in changed if not declaration_of(op, operand).const]
         for operand in changed:
             declaration = self._declaration(op, operand)
+            # A const operand also changes when the kernel writes through a pointer that overlaps it.
             shadowed = any(
                 w.allocation == operand.allocation and w.offset <= operand.offset for w in writable
             )
@@ -182,6 +183,9 @@ class NumberCheck:
         return guessed_specials(data, before, declaration.hints, self._cuda)
 
     def _declaration(self, op: Op, operand: Operand) -> Declaration:
-        """Not a type borrowed from another op: in a pool, integers would then be taken for NaN."""
+        """The declared type or the user's, never one borrowed from another op.
+
+        A pool reuses memory for other types, and integers read as floats would be taken for NaN.
+        """
         declaration, given = declaration_of(op, operand), self._rules.treatment(op, operand).dtype
         return declaration._replace(typed=Typed(given, TypeSource.USER)) if given else declaration

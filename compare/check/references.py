@@ -15,18 +15,19 @@ from hiptrace.compare.rules import split_selector
 from hiptrace.model.errors import HiptraceError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# While a file of references runs, the last list gathers them. At other times the decorator keeps nothing.
 _collecting: list[list["Reference"]] = []
 
 
 @dataclass(eq=False)
 class Reference:
     origin: str  # file:line of a function, or the file of expected values.
-    patterns: tuple[str, ...]
+    patterns: tuple[str, ...]  # Globs of kernel names.
     function: Callable[..., Any]
-    output: str | None = None
+    output: str | None = None  # The operand that a returned array stands for.
     choices: dict[str, Any] = field(default_factory=dict)  # Keywords of Tolerance.changed.
-    last_only: bool = False
-    launch: int | None = None
+    last_only: bool = False  # Whether it judges only the last matching launch of each process.
+    launch: int | None = None  # The one launch that it judges, if the user gave a number.
 
 
 def reference(
@@ -70,7 +71,7 @@ def load_references(text: str) -> list[Reference]:
 
 
 def describe_exception(error: BaseException, file: str) -> str:
-    """With the innermost line of the user's own file."""
+    """`file:line: Type: text`, with the innermost line of the traceback that lies in the user's `file`."""
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
     line = lines[-1] if lines else error.lineno if isinstance(error, SyntaxError) else None
     text = " ".join((error.msg if isinstance(error, SyntaxError) else str(error)).split())[:400]

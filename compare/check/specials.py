@@ -10,12 +10,12 @@ from hiptrace.model.elements import Array, ElementType, element_type, is_float
 from hiptrace.model.guessing import SAMPLE_BYTES, guess_type
 
 _WIDE = (element_type(np.dtype(np.float32)), element_type(np.dtype(np.float64)))
-UNTYPED_UNIT = 2
-_ENOUGH = 16  # Values from which to tell a type.
+UNTYPED_UNIT = 2  # Bytes in the narrowest float that is looked for in data of unknown type.
+_ENOUGH = 16  # The fewest ordinary values from which a type can be guessed.
 
 
 class Specials(NamedTuple):
-    """Masks of elements."""
+    """Which elements of a block are NaN or Inf, as one boolean for each, when it is read as `element`."""
 
     element: ElementType
     nan: Array
@@ -38,11 +38,13 @@ def typed_specials(data: Array, element: ElementType) -> Specials | None:
 
 
 def guessed_specials(
-    data: Array, written: Array | None, hints: tuple[ElementType, ...], cuda: bool
+    data: Array, before: Array | None, hints: tuple[ElementType, ...], cuda: bool
 ) -> Specials | None:
-    """Only the bit patterns that arithmetic makes count, and only among values that look like that type.
+    """Finds NaN and Inf in data of unknown type, by trying each usual float type, the hinted ones first.
 
-    `written` is what the block held before, if the elements that changed are the ones to judge by.
+    Integers and garbage often read as NaN. So only the bit patterns that arithmetic makes count, and only
+    among values that look like that type. With `before`, the block's earlier bytes, the type is judged by the
+    elements that changed.
     """
     if not _top_halves()[data.view(np.uint16)].any():
         return None
@@ -50,9 +52,7 @@ def guessed_specials(
         width = element.size
         values = element.view(data)
         bits, special = values.view(f"u{width}"), _is_computed(values, cuda)
-        chosen = (
-            np.ones(len(bits), bool) if written is None else bits != element.view(written).view(bits.dtype)
-        )
+        chosen = np.ones(len(bits), bool) if before is None else bits != element.view(before).view(bits.dtype)
         if (special & chosen).any() and _bears_out(element, bits, special, chosen, hints):
             nan, inf = special & np.isnan(values), special & np.isinf(values)
             return Specials(element, nan, nan, inf, inf & (values > 0))
@@ -60,7 +60,7 @@ def guessed_specials(
 
 
 def specials_in_arguments(content: bytes) -> Iterator[Specials]:
-    """In a struct or scalar of unknown type, where there is too little to guess from."""
+    """NaN and Inf in a scalar or struct of unknown type, which is too short to guess a type from."""
     for element in _WIDE if len(content) != 2 else _usual()[2:]:
         values = element.view(content)
         found = values[_is_computed(values, cuda=False)]
@@ -71,8 +71,10 @@ def specials_in_arguments(content: bytes) -> Iterator[Specials]:
 def _bears_out(
     element: ElementType, bits: Array, special: Array, chosen: Array, hints: tuple[ElementType, ...]
 ) -> bool:
-    narrow = element.size == 2  # One in 8,192 halves of a wider value has such a pattern.
-    if narrow:
+    """Whether the `chosen` values around the `special` ones really look like floats of type `element`."""
+    # 16-bit types need more proof: by chance, one in 8,192 halves of wider values has such a pattern.
+    narrow = element.size == 2
+    if narrow:  # Take both halves of each 32-bit word.
         words = np.logical_or.reduceat(chosen, np.arange(0, len(chosen), 2))
         chosen = np.repeat(words, 2)[: len(chosen)]
     others = bits[chosen & ~special & (bits != 0)][: SAMPLE_BYTES // element.size]
@@ -81,9 +83,9 @@ def _bears_out(
         return bool(element in hints or 2 * halves >= _ENOUGH) and not _is_largest(bits[special])
     if len(others) == 0:
         return not _is_largest(bits[special])
-    if narrow and np.median(others & 0x7FFF) >= 0x7800:  # Counters pass through these on their way up.
+    if narrow and np.median(others & 0x7FFF) >= 0x7800:  # Integers that count up through Inf's pattern.
         return False
-    # Zeros stay in: they show that these are the halves of something wider.
+    # Zeros stay in the sample, since they can show that the values are halves of a wider type.
     sample = np.where(special, 0 if narrow else others[0], bits)[chosen]
     start = int(np.flatnonzero(sample)[0]) & ~3
     guess = guess_type(sample[start:].view(np.uint8), hints).element
@@ -91,7 +93,7 @@ def _bears_out(
 
 
 def _is_largest(bits: Array) -> bool:
-    """NVIDIA's NaN is also the largest integer."""
+    """Whether any is 0x7F..F. That is NVIDIA's NaN, but also INT_MAX, so alone it proves nothing."""
     return bool((bits == np.iinfo(bits.dtype).max >> 1).any())
 
 
@@ -108,16 +110,17 @@ def _is_computed(values: Array, cuda: bool = True) -> Array:
 
 @cache
 def _patterns(scalar: np.dtype[Any]) -> list[int]:
+    """The bits of +Inf and of the default quiet NaN."""
     return list(np.array([np.inf, np.nan], scalar).view(f"u{scalar.itemsize}").tolist())
 
 
 @cache
 def _top_halves() -> Array:
-    """For each 16 bits, whether they can be the top of such a value."""
-    table = np.zeros(1 << 16, bool)
+    """A quick filter: for each 16-bit value, whether it can be the top of an Inf or a computed NaN."""
+    possible = np.zeros(1 << 16, bool)
     tops = [pattern >> 8 * (each.size - 2) for each in _usual() for pattern in _patterns(each.dtype)]
-    table[[0x7FFF, *tops, *(top | 0x8000 for top in tops)]] = True
-    return table
+    possible[[0x7FFF, *tops, *(top | 0x8000 for top in tops)]] = True
+    return possible
 
 
 @cache

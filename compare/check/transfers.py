@@ -7,22 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hiptrace.compare.check.findings import Check, Finding, Severity
+from hiptrace.compare.check.findings import AS_BYTES, Check, Finding, Severity
 from hiptrace.compare.check.ledger import Ledger
 from hiptrace.compare.facts.content import BLOCK_BYTES, blocks
 from hiptrace.compare.facts.typed_process import TypedProcess
-from hiptrace.model.declarations import Typed, TypeSource
 from hiptrace.model.digest import chunk_bounds, digest_of, join_digests
-from hiptrace.model.elements import BYTES, Array
+from hiptrace.model.elements import Array
 from hiptrace.model.ops import Op, Operand, Role
 from hiptrace.store.snapshots import Snapshot
 
 Detail = dict[str, Any]
-_AS_BYTES = Typed(BYTES, TypeSource.SIGNATURE)
 
 
 class _Piece(NamedTuple):
-    """Part of one slice: `rows` rows from `row`, and `width` bytes of each from `column`."""
+    """A block small enough to read at once: in one layer, `rows` rows of `width` bytes from `column`."""
 
     layer: int
     row: int
@@ -32,6 +30,8 @@ class _Piece(NamedTuple):
 
 
 class _Layout(NamedTuple):
+    """The rows of a 1D, 2D or 3D transfer. `pitch` and `slice` are the bytes between rows and layers."""
+
     width: int
     height: int
     depth: int
@@ -54,8 +54,8 @@ class _Layout(NamedTuple):
 
 
 def check_copy(source: TypedProcess, op: Op, detail: Detail, ledger: Ledger) -> Iterator[Finding]:
-    sides = {operand.role: operand for operand in op.operands}
-    dst, src = sides.get(Role.DESTINATION), sides.get(Role.SOURCE)
+    by_role = {operand.role: operand for operand in op.operands}
+    dst, src = by_role.get(Role.DESTINATION), by_role.get(Role.SOURCE)
     if not (dst and src and dst.after and src.before):
         return
     to_host = dst.allocation is None or source.process.allocation(dst.allocation).kind.host_visible
@@ -103,13 +103,17 @@ def check_memset(source: TypedProcess, op: Op, detail: Detail) -> Iterator[Findi
 
 
 def _poison_copied_back(source: TypedProcess, op: Op, src: Operand, ledger: Ledger) -> Iterator[Finding]:
-    """Arithmetic keeps a NaN's bits, so a kernel that carries the fill to a filled output changes nothing."""
+    """Warns if the NaN of `--fill nan` reaches the host.
+
+    The NaN check can miss it: arithmetic keeps a NaN's bits, so a kernel that carries the fill from an input
+    to an output that holds the fill too changes no byte.
+    """
     content, count, first = source.snapshots.get(src.before, src.size), 0, None
     if content is None:
         return
     for start, stop in blocks(src.size, 4):
         data = content.read(start, stop)
-        poison = data.view(np.int32) == -1
+        poison = data.view(np.int32) == -1  # The fill is bytes of 0xff.
         if poison.any() and (poison := poison & ledger.stale(src, start, data, 4)).any():
             first = start + 4 * int(poison.argmax()) if first is None else first
             count += 4 * int(np.count_nonzero(poison))
@@ -118,14 +122,15 @@ def _poison_copied_back(source: TypedProcess, op: Op, src: Operand, ledger: Ledg
         yield Finding(Check.UNWRITTEN, Severity.WARNING, op, message, src.path, None, first, count)
 
 
-def _layout(operand: Operand, side: str, detail: Detail) -> _Layout:
+def _layout(operand: Operand, end: str, detail: Detail) -> _Layout:
+    """`end` is "src" or "dst". Rows in ordinary host memory are recorded without their padding."""
     if "width" not in detail:
         return _Layout(operand.size, 1, 1, operand.size, operand.size)
     width, height, depth = detail["width"], detail.get("height", 1), detail.get("depth", 1)
     if operand.allocation is None:
         return _Layout(width, height, depth, width, width * height)
-    pitch = detail.get(f"{side}_pitch") or width
-    layout = _Layout(width, height, depth, pitch, detail.get(f"{side}_slice") or pitch * height)
+    pitch = detail.get(f"{end}_pitch") or width
+    layout = _Layout(width, height, depth, pitch, detail.get(f"{end}_slice") or pitch * height)
     if width * height * depth > operand.size:
         raise ValueError("a copy's rows do not fit its operand")
     return layout
@@ -165,7 +170,7 @@ def _wrong_bytes(
             example = f"{found[row, column]:#04x}, not {wanted[row, column]:#04x}"
     if count:
         message = f"{count:,} bytes are not what was asked, first at [{first}]: {example}"
-        yield Finding(check, Severity.FAILURE, op, message, "dst", _AS_BYTES, first, count)
+        yield Finding(check, Severity.FAILURE, op, message, "dst", AS_BYTES, first, count)
 
 
 def _fill(pattern: bytes, size: int) -> bytes:
@@ -174,6 +179,7 @@ def _fill(pattern: bytes, size: int) -> bytes:
 
 @lru_cache(maxsize=1024)
 def _digest_of_fill(pattern: bytes, size: int) -> bytes:
+    """The digest of `size` bytes of `pattern`. Chunks of one length are alike, so each is hashed once."""
     lengths = [stop - start for start, stop in pairwise(chunk_bounds(size))]
     digests = {length: digest_of(_fill(pattern, length)) for length in set(lengths)}
     return join_digests(b"".join(digests[length] for length in lengths))

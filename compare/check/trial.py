@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,18 @@ class _MisfitError(Exception):
     """The reference does not fit the launch, so nothing can be compared."""
 
 
+class _Expected(NamedTuple):
+    typed: Typed
+    data: Array  # The bytes that the kernel should have stored.
+
+
+class _Excess(NamedTuple):
+    """Elements that the kernel changed past the end of what the reference returned."""
+
+    elements: int
+    first: int | None
+
+
 class Trial:
     """One reference on one launch."""
 
@@ -36,7 +48,7 @@ class Trial:
         self._operands = {operand.path: operand for operand in op.operands}
         self._writable = [operand for operand in op.operands if not declaration_of(op, operand).const]
         self._given: dict[str, Array] = {}  # The bytes that the function got, and may have written.
-        self._names: dict[str, str] = {}  # Of its parameters, and the kernel's, to paths.
+        self._names: dict[str, str] = {}  # From the names of the function's parameters to operand paths.
 
     def findings(self) -> list[Finding]:
         try:
@@ -76,7 +88,8 @@ class Trial:
         except TypeError:
             raise _MisfitError(f"must take the kernel's {len(arguments)} arguments, or `launch`") from None
         self._names = {name: each.path for name, each in zip(signature.parameters, arguments, strict=False)}
-        # Pointers into one allocation share memory, as they did on the device.
+        # Pointers into one allocation share memory, as they did on the device. `memory` has a copy of each
+        # allocation, with the offset at which the copy starts.
         memory: dict[int | None, tuple[int, Array]] = {}
         for operand in sorted(filter(None, map(operand_of, arguments)), key=lambda operand: operand.offset):
             start, data = memory.get(operand.allocation, (0, np.empty(0, np.uint8)))
@@ -95,7 +108,9 @@ class Trial:
         return value.item() if isinstance(value, np.integer | np.bool_) else value
 
     def _compare_filled(self) -> Iterator[Finding]:
+        """For a function that returned nothing, and so wrote its results into its arguments."""
         operands = [self._operands[path] for path in self._given]
+        # Equal pointers are compared once, under the name of a writable one if there is any.
         places = {
             (operand.allocation, operand.offset): operand
             for operand in [*operands, *(o for o in operands if o in self._writable)]
@@ -139,13 +154,14 @@ class Trial:
                     )
             yield from findings
 
-    def _changes_past(self, operand: Operand, start: int, unit: int) -> tuple[int, int | None]:
+    def _changes_past(self, operand: Operand, start: int, unit: int) -> _Excess:
         change, tolerance = self._source.change(operand), self._tolerance(operand)
         if not (change and tolerance and tolerance.first is None):
-            return 0, None
-        return change.elements(start, own_size(operand, self._writable), unit)
+            return _Excess(0, None)
+        return _Excess(*change.elements(start, own_size(operand, self._writable), unit))
 
     def _outputs(self, count: int) -> list[Operand]:
+        """The operands that `count` returned arrays stand for: the writable ones, or those written."""
         if self._reference.output and count == 1:
             return [self._named(self._reference.output)]
         changed = [operand for operand in changed_operands(self._op) if operand in self._writable]
@@ -162,6 +178,7 @@ class Trial:
         )
 
     def _changed_itself(self, operand: Operand) -> bool:
+        """Whether its own bytes changed, and not only those of a neighbour in its pool."""
         change = self._source.change(operand)
         return bool(change and change.elements(0, own_size(operand, self._writable), 1)[0])
 
@@ -176,15 +193,15 @@ class Trial:
             f"names {key!r}, but the operands are {', '.join(list(self._operands)[:12]) or 'none'}"
         )
 
-    def _as_stored(self, operand: Operand, value: Any) -> tuple[Typed, Array]:
-        """The bytes that the kernel should have stored."""
+    def _as_stored(self, operand: Operand, value: Any) -> _Expected:
+        """Converts a reference's result to the operand's type."""
         typed = typed_of(self._launch.operands[operand.path])
         try:
             array = np.asarray(value)
             if array.dtype.kind == "V" and not array.dtype.names and not is_float(array.dtype):
                 array = array.view(typed.element.dtype.base)  # .npy files cannot name bfloat16.
             wanted, given = typed.element.dtype.base, element_type(array.dtype)
-            # NumPy widens to 64 bits of its own accord. Any other type says more than a guess does.
+            # The result's own type beats a guessed one, unless it has 64 bits: NumPy widens to that unasked.
             widened = array.itemsize == 8 and given.has_floats == typed.element.has_floats
             if not widened and (
                 typed.source is TypeSource.GUESS or (typed.element == BYTES and given.has_floats)
@@ -199,7 +216,7 @@ class Trial:
             raise _MisfitError(
                 f"gave {array.dtype} values that do not fit {operand.path}, which is {typed.element}"
             )
-        return typed, np.frombuffer(stored.tobytes(), np.uint8)
+        return _Expected(typed, np.frombuffer(stored.tobytes(), np.uint8))
 
     def _compare(self, operand: Operand, typed: Typed, expected: Array) -> Iterator[Finding]:
         tolerance = self._tolerance(operand)
@@ -222,6 +239,7 @@ class Trial:
             yield finding
 
     def _tolerance(self, operand: Operand) -> Tolerance | None:
+        """None if the user's rules ignore the operand."""
         treatment = self._source.rules.treatment(self._op, operand)
         return None if treatment.ignore else treatment.tolerance.changed(**self._reference.choices)
 
@@ -244,5 +262,5 @@ def _describe(mismatch: Mismatch) -> str:
 
 
 def _number(value: float) -> str:
-    """A float32 with no more digits than it has."""
+    """Prints a value that float32 can hold as a float32, so that 0.1 is not shown as 0.10000000149."""
     return str(np.float32(value) if isinstance(value, float) and float(np.float32(value)) == value else value)
