@@ -30,7 +30,7 @@ def check_xml_path(path: Path) -> None:
 
 
 def _check_report_path(path: Path, opening: bytes, kind: str) -> None:
-    """A report may replace an older report, but no other file."""
+    """Reports need no --force, so one may replace only an empty file or one that starts like a report."""
     check_output(path, force=True)
     if path.is_file():
         with open(path, "rb") as file:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.ops import Op, OpKind, Site
@@ -13,7 +14,14 @@ from hiptrace.store.reader import Process, Run
 from hiptrace.store.slices import op_numbers
 
 
+class FoundOp(NamedTuple):
+    process_number: int
+    process: Process
+    op: Op
+
+
 def numbered_processes(run: Run, wanted: int | None = None) -> dict[int, Process]:
+    """The run's processes, or only the wanted one, by the numbers that --process takes."""
     numbers = process_numbers([process.info.rank for process in run.processes])
     found = dict(zip(numbers, run.processes, strict=True))
     if wanted is None:
@@ -23,8 +31,8 @@ def numbered_processes(run: Run, wanted: int | None = None) -> dict[int, Process
     return {wanted: found[wanted]}
 
 
-def find_op(run: Run, process: int | None, launch: int | None, number: int | None) -> tuple[int, Process, Op]:
-    """The op of that launch, or else with that number, with its process and the process's number."""
+def find_op(run: Run, process: int | None, launch: int | None, number: int | None) -> FoundOp:
+    """The op of that launch, or else with that number. It is an error if no process has it, or several do."""
     if launch is not None and number is not None:
         raise HiptraceError("a launch and --op each name an op", "give one of them")
     chosen = numbered_processes(run, process)
@@ -32,7 +40,7 @@ def find_op(run: Run, process: int | None, launch: int | None, number: int | Non
     found = {}
     for index, candidate in chosen.items():
         if op := candidate.op(max(number or 0, 0)) if launch is None else candidate.launch(launch):
-            found[index] = (index, candidate, op)
+            found[index] = FoundOp(index, candidate, op)
     if len(found) > 1:
         raise HiptraceError(f"{len(found)} processes of {run.path} have {wanted}", _choose_among(found))
     if not found:
@@ -45,7 +53,7 @@ def find_op(run: Run, process: int | None, launch: int | None, number: int | Non
 
 @dataclass(frozen=True)
 class OpFilter:
-    """An empty collection lets everything through."""
+    """Selects the ops that meet every condition. An empty collection sets no condition."""
 
     launches: LaunchRange = LaunchRange()  # noqa: RUF009 (a tuple)
     kernels: Collection[str] = ()

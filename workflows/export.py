@@ -9,11 +9,11 @@ from hiptrace.model.ops import Gap, Op, OpKind
 from hiptrace.model.paths import short_name, with_suffix
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.report.export.arrays import Entry, entries_of, portable, write_npz
-from hiptrace.report.export.timeline import write_timeline
+from hiptrace.report.export.timeline import ProcessOps, write_timeline
 from hiptrace.report.files import check_output, replacing
 from hiptrace.report.selection import OpFilter, numbered_processes
 from hiptrace.report.wording.differences import numbered
-from hiptrace.report.wording.layout import clipped, counted, size_text, table
+from hiptrace.report.wording.layout import LabelledRow, clipped, counted, size_text, table
 from hiptrace.store.reader import Run
 from hiptrace.store.slices import write_slice
 
@@ -36,9 +36,9 @@ def export_timeline(
 ) -> list[str]:
     _check(run, output, force)
     chosen = numbered_processes(run, process)
-    tracks = ((number, owner, OpFilter(launches).ops(owner)) for number, owner in chosen.items())
+    processes = (ProcessOps(number, owner, OpFilter(launches).ops(owner)) for number, owner in chosen.items())
     with replacing(output) as partial, open(partial, "w", encoding="utf-8") as file:
-        count = write_timeline(tracks, file)
+        count = write_timeline(processes, file)
     return [f"wrote {output}: {counted(count, 'op')}; open it in Perfetto"]
 
 
@@ -67,7 +67,7 @@ def _check(run: Run, output: Path, force: bool) -> None:
     check_output(output, force=force)
 
 
-def _describe(entry: Entry) -> tuple[str, str]:
+def _describe(entry: Entry) -> LabelledRow:
     if entry.content is None:
         return entry.key, "left out: its values were not captured"
     element = entry.element

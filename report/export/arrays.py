@@ -15,11 +15,13 @@ from hiptrace.report.json.contents import blocks
 
 
 class Entry(NamedTuple):
+    """One array of the .npz file."""
+
     key: str
     element: ElementType
     shape: tuple[int, ...]
     content: Iterable[Array] | None  # Rows of bytes. None where the values were not kept.
-    source: str  # Of the type.
+    source: str  # Where the type came from.
 
 
 def entries_of(source: TypedProcess, op: Op) -> Iterator[Entry]:
@@ -28,10 +30,10 @@ def entries_of(source: TypedProcess, op: Op) -> Iterator[Entry]:
             continue
         element, origin = source.types.type_of(op, operand)
         name, shape = re.sub(r"[^\w+\[\]]", "_", operand.path)[:200], (operand.size // element.size,)
-        for side, digest in (("before", operand.before), ("after", operand.after)):
+        for moment, digest in (("before", operand.before), ("after", operand.after)):
             if digest or op.site.kind is OpKind.LAUNCH:
                 content = blocks(source.process.file, digest, operand.size, element)
-                yield Entry(f"{name}_{side}", element, shape, content, origin)
+                yield Entry(f"{name}_{moment}", element, shape, content, origin)
     for scalar in source.scalars(op):
         raw = [np.frombuffer(scalar.content, np.uint8)]
         if scalar.typed:

@@ -17,7 +17,7 @@ def write_junit(path: Path, result: DiffResult) -> None:
 
 
 def _document(result: DiffResult) -> bytes:
-    """`printable` also removes what XML cannot hold."""
+    """All text passes through `printable`, which also escapes the control codes that XML cannot hold."""
     name = printable(f"{result.run_a} against {result.run_b}")
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name=f"hiptrace diff: {name}")

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from hiptrace.model.ops import Gap, Op, OpKind
 from hiptrace.report.wording.names import short_names
@@ -11,11 +11,17 @@ from hiptrace.store.reader import Process
 Event = dict[str, Any]
 
 
-def write_timeline(tracks: Iterable[tuple[int, Process, Iterable[Op]]], out: TextIO) -> int:
-    """Each track is a process's number, the process, and its ops. Returns the count of ops."""
+class ProcessOps(NamedTuple):
+    number: int  # As --process takes it.
+    process: Process
+    ops: Iterable[Op]
+
+
+def write_timeline(processes: Iterable[ProcessOps], out: TextIO) -> int:
+    """Returns the count of ops written."""
     written, separator = 0, "\n"
     out.write('{"displayTimeUnit": "ns", "traceEvents": [')
-    for number, process, ops in tracks:
+    for number, process, ops in processes:
         for event in _events(number, process, ops):
             out.write(separator + json.dumps(event))
             separator = ",\n"
@@ -25,7 +31,7 @@ def write_timeline(tracks: Iterable[tuple[int, Process, Iterable[Op]]], out: Tex
 
 
 def _events(number: int, process: Process, ops: Iterable[Op]) -> Iterator[Event]:
-    # Pids repeat across hosts, and Perfetto keeps 0 for the kernel.
+    # Not the real pid, which can repeat across hosts. From 1, since Perfetto keeps 0 for the OS kernel.
     pid, info = number + 1, process.info
     who = f"process {number}" if info.rank is None else f"rank {info.rank}"
     yield _label("process_name", pid, 0, f"{who}: {' '.join(info.command)} (pid {info.pid})")

@@ -58,4 +58,5 @@ def _notes(finding: Finding) -> Iterator[str]:
 
 
 def _focus(findings: Sequence[Finding]) -> dict[str, int | None]:
+    """For each operand with findings, the index of the element that its first finding names."""
     return {finding.operand: finding.first_index for finding in reversed(findings) if finding.operand}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
+from typing import NamedTuple
 
 from hiptrace.compare.facts.history import History
 from hiptrace.compare.facts.typed_process import TypedProcess
@@ -23,7 +24,7 @@ from hiptrace.report.wording.stacks import stack_lines
 from hiptrace.store.queries.operands import has_uncaptured_write
 from hiptrace.store.reader import Process
 
-MOST_VIEWS = 4
+MOST_VIEWS = 4  # Pictures of operands, for each op.
 _MOST_ARGUMENTS = 64
 _MOST_WRITERS = 8
 _CHAIN_LENGTH = 5
@@ -40,6 +41,19 @@ class Annotation:
     views: Callable[[], Iterable[Json]] = tuple
 
 
+class _LastWrite(NamedTuple):
+    op: Op
+    recycled: bool  # Whether it wrote the address for an earlier allocation.
+
+
+class _Interest(NamedTuple):
+    """Ranks an op's inputs, to choose the one whose history to follow. The first field counts most."""
+
+    writer_differs: bool
+    only_read: bool
+    writer_number: int
+
+
 class Source(TypedProcess):
     """One process of one run, which can also say who wrote an operand."""
 
@@ -50,7 +64,8 @@ class Source(TypedProcess):
         self._history = History(process, self.snapshots)
         self._searched = 0
 
-    def _writer(self, number: int, operand: Operand) -> tuple[Op, bool] | str:
+    def _writer(self, number: int, operand: Operand) -> _LastWrite | str:
+        """The last op before op `number` to write the operand, or words to show in place of one."""
         if operand.allocation is None:
             return "the host"
         if operand.outside:
@@ -65,7 +80,9 @@ class Source(TypedProcess):
         if has_uncaptured_write(self.process, operand.allocation, since + 1, number - 1):
             return "unknown: an op that was not captured could write it"
         older = self.process.allocation(operand.allocation).born is None
-        return found or ("older than the recording" if older else "nothing since it was allocated")
+        if found:
+            return _LastWrite(*found)
+        return "older than the recording" if older else "nothing since it was allocated"
 
 
 class Describer:
@@ -74,6 +91,7 @@ class Describer:
         self._place, self._sources, self._differs = place, sources, differs
 
     def describe(self, numbers: Sequence[int], annotation: Annotation) -> Json:
+        """`numbers` has the op's number in each run, or 0. Writers and stack are B's, if B has the op."""
         ops = [source.op(number) for source, number in zip(self._sources, numbers, strict=True)]
         side, op = [(side, op) for side, op in enumerate(ops) if op][-1]
         pairs = list(zip(self._sources, ops, strict=True))
@@ -110,25 +128,26 @@ class Describer:
             operand = max(inputs, key=lambda each: self._interest(side, op, each))
         return chain
 
-    def _interest(self, side: int, op: Op, operand: Operand) -> tuple[bool, bool, int]:
+    def _interest(self, side: int, op: Op, operand: Operand) -> _Interest:
         found = self._sources[side].writer(op.number, operand)
-        number = 0 if isinstance(found, str) else found[0].number
-        return bool(number) and self._differs(side, number), operand.before == operand.after, number
+        number = 0 if isinstance(found, str) else found.op.number
+        differs = bool(number) and self._differs(side, number)
+        return _Interest(differs, operand.before == operand.after, number)
 
 
 def own_views(source: Source, op: Op, focus: Mapping[str, int | None]) -> Iterator[Json]:
-    """One run's operands, after and before. `focus` has those to show first, with an element of each."""
+    """Pictures of an op's operands in one run. `focus` has the paths to show first, each with an index."""
     for operand in sorted(op.operands, key=lambda operand: operand.path not in focus)[:MOST_VIEWS]:
         digests = {"after": operand.after, "before": operand.before}
         found = {name: source.snapshots.get(digest, operand.size) for name, digest in digests.items()}
-        sides = {name: snapshot for name, snapshot in found.items() if snapshot}
+        moments = {name: snapshot for name, snapshot in found.items() if snapshot}
         element, origin = source.types.type_of(op, operand)
-        if sides and operand.size >= element.size:
+        if moments and operand.size >= element.size:
             summary = f"{element}[{operand.size // element.size}], type from {origin}."
             region = Region(
                 operand.path, summary, element, operand.size, focus.get(operand.path), row_width(op)
             )
-            yield single_view(region, sides)
+            yield single_view(region, moments)
 
 
 def _inputs(op: Op) -> Iterator[Operand]:
@@ -136,7 +155,7 @@ def _inputs(op: Op) -> Iterator[Operand]:
 
 
 def _side_by_side(sides: Sequence[Mapping[str, str] | None]) -> list[Json]:
-    """An op that one run lacks is shown from the other alone."""
+    """Lines of a label and a cell for each run. A run that lacks the op is None, and gets no cells."""
     present = [side for side in sides if side is not None]
     labels = dict.fromkeys(label for side in present for label, text in side.items() if text)
     return [

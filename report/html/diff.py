@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,13 @@ from hiptrace.report.wording.layout import counted
 from hiptrace.report.wording.names import shorten
 from hiptrace.store.reader import Run
 
-_KEPT_RESULTS, _SAMPLED = 1500, 1000
+_KEPT_RESULTS = 1500  # Differing ops whose whole result is kept, for notes and pictures.
+_SAMPLED = 1000  # Unmeasured victims whose error is estimated, over all processes.
+
+
+class _PlacedStretch(NamedTuple):
+    position: int  # How many single results came before it.
+    stretch: Stretch
 
 
 class _Steps:
@@ -31,7 +38,7 @@ class _Steps:
 
     def __init__(self) -> None:
         self.a, self.b, self.status, self.error = array("q"), array("q"), array("b"), array("d")
-        self.stretches: list[tuple[int, Stretch]] = []  # Each with the count of results before it.
+        self.stretches: list[_PlacedStretch] = []
         self.kept: list[OpResult] = []
         self.tolerances: Counter[float] = Counter()
 
@@ -47,7 +54,7 @@ class DiffReport:
     def observe(self, step: OpResult | Stretch) -> None:
         steps = self._steps[step.pairing]
         if isinstance(step, Stretch):
-            steps.stretches.append((len(steps.a), step))
+            steps.stretches.append(_PlacedStretch(len(steps.a), step))
             return
         steps.a.append(step.a.number if step.a else 0)
         steps.b.append(step.b.number if step.b else 0)
@@ -74,7 +81,7 @@ class DiffReport:
         write_report(path, self._runs, tracks, lines, pairings.index(first) if first in pairings else 0)
 
     def _covers(self, result: OpResult) -> bool:
-        """A hunt may name an op from an earlier window, of which these runs hold nothing."""
+        """Whether these runs hold the op. A hunt's verdict may name one from an earlier window."""
         info = self._runs[result.b is not None].info
         return result.op.window_launch >= info.first_launch
 
@@ -85,7 +92,7 @@ class DiffReport:
         sequence = _sequence(place, [OpIndex(process) for process in processes], steps)
         track = Track(sequence, sources, tolerances=[rtol for rtol, _ in steps.tolerances.most_common(3)])
         victims = np.flatnonzero(sequence.unmeasured)
-        # At random, since even steps would keep meeting the same kernel of a loop.
+        # At random, since a fixed stride would keep meeting the same kernel of a loop.
         sample = np.sort(np.random.default_rng(0).permutation(victims)[: _SAMPLED // len(self._steps) + 1])
         sequence.unmeasured[sample] = False
         sampled = [sampled_victim(pairing, sources, numbers) for numbers in sequence.numbers[sample].tolist()]
@@ -98,12 +105,16 @@ class DiffReport:
                 if result in named:
                     track.named.append(row)
         if any(run.info.capture is not Capture.VALUES for run in self._runs):
-            sequence.error[np.isinf(sequence.error)] = np.nan  # Digests show no NaN, only an unknown size.
+            # The page reads an infinite error as "NaN or Inf", which digests cannot show. NaN means unknown.
+            sequence.error[np.isinf(sequence.error)] = np.nan
         return track
 
 
 def write_diff_report(path: Path, runs: tuple[Path, Path], rules: Rules, result: DiffResult) -> None:
-    """For a verdict that also rests on other runs, as a hunt's does. All before their window agrees."""
+    """The page for a hunt's `result`. The runs are compared again for the rows, which a result lacks.
+
+    They may hold only a window of launches. The ops before it are taken to agree.
+    """
     with Run(runs[0]) as a, Run(runs[1]) as b:
         report = DiffReport(a, b, rules)
         diff_runs(a, b, rules, observe=report.observe, earlier_ops_agree=True, hurry=True)
@@ -115,7 +126,7 @@ def _code(result: OpResult) -> int:
 
 
 def _sequence(place: int, indexes: Sequence[OpIndex], steps: _Steps) -> OpSequence:
-    """Single results, with the ops of each stretch put in between."""
+    """One row for each op: the diff's single results, and between them the ops of each stretch."""
     positions, stretched, spoiled = [np.arange(0)], [np.zeros((0, 2), np.int64)], [np.zeros(0, bool)]
     moving = [index.number[index.moves_data] for index in indexes]
     for position, stretch in steps.stretches:
@@ -184,7 +195,7 @@ def _remark(operand: OperandResult) -> str:
 
 
 def _views(result: OpResult, sources: Sequence[Source], rules: Rules) -> Iterator[Json]:
-    """The outputs that differ, the culprit first, and then the inputs."""
+    """Pictures of the operands that differ: outputs, led by the culprit, and then inputs."""
     if not (result.a and result.b):
         yield from own_views(sources[result.a is None], result.op, dict.fromkeys(map(_path, result.operands)))
         return

@@ -21,11 +21,12 @@ from hiptrace.report.wording.layout import clipped
 from hiptrace.report.wording.printable import printable
 
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = ("common", "chart", "list", "operand", "detail", "main")
+_SCRIPTS = ("common", "chart", "list", "operand", "detail", "main")  # Each after those that it imports.
 _MOST_LINES, _LONGEST_TEXT = 200, 2000
 
 
 def shown(text: object) -> str:
+    """Text from a run, made printable and cut to a length that a page can afford."""
     return clipped(printable(text), _LONGEST_TEXT)
 
 
@@ -58,7 +59,7 @@ def _asset(name: str) -> str:
 
 
 def _bundle() -> str:
-    """An inline script cannot import, so the modules are laid end to end."""
+    """An inline script cannot import, so the modules are joined and share one scope for their names."""
     sources = (_asset(f"{name}.js") for name in _SCRIPTS)
     return re.sub(r"(?m)^import .*\n|^export ", "", "\n".join(sources))
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,16 +24,17 @@ from hiptrace.report.wording.layout import clipped, counted
 from hiptrace.report.wording.names import short_names
 from hiptrace.store.reader import Process, Run
 
-_MOST_ROWS = 40_000
-_MOST_POINTS = 4_000
-_MOST_DETAILS = 2_000
-_MOST_NAMED = 500
-_DETAIL_SECONDS = 5  # Of processor time. The ops that the verdict names are described regardless.
+# Budgets for the whole page, which its processes share.
+_MOST_ROWS = 40_000  # In the list of ops.
+_MOST_POINTS = 4_000  # On the chart.
+_MOST_DETAILS = 2_000  # Ops with their arguments, writers and stack.
+_MOST_NAMED = 500  # Ops that the verdict names, which are listed with their neighbours.
+_DETAIL_SECONDS = 5  # Of processor time. Past it, only the first ops that the verdict names are described.
 _DETAIL_BYTES = 1 << 20  # Compressed, as is the next.
 _VIEW_BYTES = 2 << 20
-_MOST_VIEWS = 600
-_VIEWED_ELEMENTS = 1 << 27
-_NAME_BYTES = 1 << 20
+_MOST_VIEWS = 600  # Pictures of operands.
+_VIEWED_ELEMENTS = 1 << 27  # Elements read for those pictures.
+_NAME_BYTES = 1 << 20  # Of kernel names in full.
 
 
 @dataclass
@@ -45,6 +47,22 @@ class Track:
     annotations: dict[int, Annotation] = field(default_factory=dict)
     tolerances: Sequence[float] = ()
     lanes: dict[int, str] = field(default_factory=dict)  # Labels on the chart, for rows without an error.
+
+
+_Stack = tuple[str, ...]  # The lines of a call stack.
+
+
+class _Details(NamedTuple):
+    by_key: dict[str, Json]  # By the key of the op's row.
+    stacks: list[_Stack]  # Each is stored once, and a detail has its index.
+
+
+class _Candidate(NamedTuple):
+    """A row that gets details if the budgets last."""
+
+    track: Track
+    describer: Describer
+    row: int
 
 
 def write_report(
@@ -108,9 +126,10 @@ def _process(
     }
 
 
-def _details(tracks: Sequence[Track]) -> tuple[dict[str, Json], list[tuple[str, ...]]]:
+def _details(tracks: Sequence[Track]) -> _Details:
+    """Describes ops until a budget runs out. The tracks take turns, so that no process gets it all."""
     details: dict[str, Json] = {}
-    stacks: dict[tuple[str, ...], int] = {}
+    stacks: dict[_Stack, int] = {}
     text_bytes = view_bytes = elements = 0
     deadline = time.process_time() + _DETAIL_SECONDS
     turns = (turn for turns in zip_longest(*map(_by_importance, tracks)) for turn in turns if turn)
@@ -131,17 +150,17 @@ def _details(tracks: Sequence[Track]) -> tuple[dict[str, Json], list[tuple[str, 
         details[track.sequence.key(row)] = detail
         if text_bytes > _DETAIL_BYTES:
             break
-    return details, list(stacks)
+    return _Details(details, list(stacks))
 
 
-def _by_importance(track: Track) -> Iterator[tuple[Track, Describer, int]]:
+def _by_importance(track: Track) -> Iterator[_Candidate]:
     sequence = track.sequence
     describer = Describer(sequence.place, track.sources, partial(_differs, sequence))
     nearby = [row + step for row in track.named[:10] for step in range(-10, 11)]
     listed = dict.fromkeys(sequence.listed.tolist())
     for row in dict.fromkeys([*track.named, *nearby, *track.annotations, *listed]):
         if row in listed:
-            yield track, describer, row
+            yield _Candidate(track, describer, row)
 
 
 def _differs(sequence: OpSequence, side: int, number: int) -> bool:
@@ -150,10 +169,12 @@ def _differs(sequence: OpSequence, side: int, number: int) -> bool:
 
 
 def _weight(data: object) -> int:
+    """About how many bytes it adds to the page, whose data is compressed."""
     return len(zlib.compress(json.dumps(data).encode(), 1))
 
 
 def _summarised(tracks: Sequence[Track], details: dict[str, Json]) -> Iterator[str]:
+    """Sentences that tell the reader what the page left out."""
     sequences = [track.sequence for track in tracks]
     total, listed = sum(map(len, sequences)), sum(len(each.listed) for each in sequences)
     remarkable = sum(int(np.count_nonzero(each.status > CODES["ran"])) for each in sequences)

@@ -35,7 +35,7 @@ def sampled_victim(pairing: Pairing, sources: Sequence[Source], numbers: Sequenc
 
 
 def _error(element: ElementType, a: Snapshot, b: Snapshot, before: Snapshot | None, size: int) -> float:
-    """Over the first of what B's op wrote."""
+    """The error of a sample: at most `_READ_BYTES`, from the first chunk that B's op changed."""
     start = next(iter(b.unlike(before or a, 0, size)), (0, 0))[0] // element.size * element.size
     stop = start + min(size - start, _READ_BYTES) // element.size * element.size
     new = b.read(start, stop)

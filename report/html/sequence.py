@@ -25,7 +25,7 @@ _NEIGHBOURS = 20
 
 
 class OpIndex:
-    """A few columns of every op of a process."""
+    """The number, site, launch and gaps of every op of a process, as columns. An op's index is its place."""
 
     def __init__(self, process: Process) -> None:
         self.process = process
@@ -41,7 +41,10 @@ class OpIndex:
 
 
 class OpSequence:
-    """`numbers` has a row for each aligned op, with its number in each run, or 0."""
+    """The rows of one process, as columns. `place` is its position among the page's processes.
+
+    `numbers` has each row's op number in each run, or 0 where the run lacks it. `status` has `CODES`.
+    """
 
     def __init__(
         self, place: int, indexes: Sequence[OpIndex], numbers: Array, status: Array, error: Array
@@ -52,7 +55,7 @@ class OpSequence:
         self._rows = [np.full(len(index.number), -1) for index in indexes]
         for rows, places in zip(self._rows, self._places, strict=True):
             rows[places] = np.arange(len(places))
-        # An op that the last run lacks is plotted where it would have been.
+        # `at` is a row's launch on the chart: B's, in a diff. A row that B lacks takes the one before it.
         present = np.where(numbers[:, -1] > 0, np.arange(len(numbers)), 0)
         self.at = indexes[-1].launch[self._places[-1]][np.maximum.accumulate(present)]
         self.unmeasured = np.zeros(len(numbers), bool)  # Victims that a long diff judged by digests.
@@ -72,6 +75,7 @@ class OpSequence:
         return op_key(self.place, side, int(self.numbers[row, side]))
 
     def choose(self, important: Sequence[int], most_rows: int, most_points: int) -> None:
+        """Sets `plotted` and `listed`, the rows that the chart and the list have room for."""
         remarkable = np.flatnonzero(self.status > CODES["ran"])
         self.plotted = measured = remarkable[~self.unmeasured[remarkable]]
         if len(measured) > most_points:
@@ -89,7 +93,7 @@ class OpSequence:
             self.listed = np.unique(rows.clip(0, len(self) - 1))
 
     def rows(self, names: dict[str, int]) -> Iterator[Json]:
-        """The listed rows, with a line for each stretch between them. `names` gains their names."""
+        """The listed rows, and a line for each stretch left out. `names` gains an index for each name."""
         launches = self._is_launch()
         for previous, row in pairwise([-1, *self.listed.tolist(), len(self)]):
             if row > previous + 1:

@@ -6,23 +6,26 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hiptrace.model.paths import short_name
-from hiptrace.report.wording.layout import clipped
+from hiptrace.report.wording.layout import LabelledRow, clipped
 from hiptrace.store.reader import Run
+
+_Fact = tuple[str, Sequence[str]]  # A label, and its value in each run.
 
 
 class Top(NamedTuple):
-    """It is readable without JavaScript."""
+    """What the template renders as plain HTML, so that it can be read without JavaScript."""
 
-    verb: str
-    subject: str
+    verb: str  # "diff" or "check"
+    subject: str  # The names of the runs.
     verdict: str
     headline: str
-    findings: Sequence[tuple[str, str]]
-    columns: Sequence[str]
-    context: Sequence[tuple[str, Sequence[str]]]
+    findings: Sequence[LabelledRow]
+    columns: Sequence[str]  # The headings of `context`, one for each run.
+    context: Sequence[_Fact]
 
 
 def top_of(runs: Sequence[Run], lines: Sequence[str]) -> Top:
+    """Parses the terminal's `lines` back into a verdict, a headline and labelled rows."""
     verdict, headline = re.split(r"\b:? ?", f"{lines[0]} ", maxsplit=2)[1:]
     findings = [re.split(r"^ {3,}|(?<=\S) {2,}", line, maxsplit=1) for line in lines[1:] if line.strip()]
     facts = [_context(run) for run in runs]
@@ -35,7 +38,7 @@ def top_of(runs: Sequence[Run], lines: Sequence[str]) -> Top:
         headline,
         [(parts[0].strip(), parts[1]) if len(parts) > 1 else ("", parts[0]) for parts in findings],
         [f"{label}: {name}" for label, name in zip("AB", names, strict=True)] if len(runs) > 1 else names,
-        # Variables that agree would only bury those that differ.
+        # Environment variables that agree would only bury those that differ.
         [row for row in context if not row[0].startswith("$") or len(set(row[1])) == len(runs)],
     )
 

@@ -17,17 +17,18 @@ from hiptrace.report.html.page import shown
 from hiptrace.report.json.values import Json, plain
 from hiptrace.store.snapshots import Snapshot
 
-# A byte stands for each error, and 0 for none. page/operand.js has the other half of this code.
+# Each element's relative error is sent as one byte, on a log scale, with 0 for none.
+# assets/operand.js decodes it with the same three constants.
 _CODES_PER_DECADE, _CODE_OF_ONE, _NOT_FINITE = 12, 240, 255
-_MOST_CELLS = 1 << 18
-_MOST_VALUES = 1 << 14
-_MOST_BYTES = 64 << 20
+_MOST_CELLS = 1 << 18  # Of a heat map. Past it, a cell stands for several elements.
+_MOST_VALUES = 1 << 14  # Up to this many elements, the page gets the values too, not only their errors.
+_MOST_BYTES = 64 << 20  # Of one operand. A larger one is shown around its focus.
 _BLOCK_BYTES = 1 << 20
 _TABLE_ROWS = 25
 
 
 class Region(NamedTuple):
-    """`size` bytes of an operand, and the element that the picture must include."""
+    """What to draw: `size` bytes of an operand. `focus` is the index of an element that must be in view."""
 
     title: str
     summary: str
@@ -46,15 +47,18 @@ class Region(NamedTuple):
 def compared_view(
     region: Region, pair: Sequence[Snapshot], earlier: Sequence[Snapshot] | None, tolerance: Tolerance
 ) -> Json:
-    """With `earlier`, what the two runs held before the op, only the elements that it wrote count."""
+    """The errors between A's and B's contents in `pair`.
+
+    `earlier` is what the two held before the op. With it, only elements that the op changed count.
+    """
     element = region.element
     comparer = ValueComparer(element, replace(tolerance, unordered=False), detailed=False)
     codes, beyond, close = list[Array](), list[int](), list[int]()
     for start, stop in _blocks(region):
-        a, b = (_rows(side, element, start, stop) for side in pair)
+        a, b = (_rows(content, element, start, stop) for content in pair)
         counts = (a != b).any(axis=1)
         if earlier:
-            old_a, old_b = (_rows(side, element, start, stop) for side in earlier)
+            old_a, old_b = (_rows(content, element, start, stop) for content in earlier)
             counts &= ((a != old_a) | (b != old_b)).any(axis=1)
         codes.append(_error_codes(element, a, b) * counts if counts.any() else np.zeros(len(a), np.uint8))
         if len(beyond) < _TABLE_ROWS and counts.any():
@@ -73,9 +77,9 @@ def compared_view(
     }
 
 
-def single_view(region: Region, sides: dict[str, Snapshot]) -> Json:
-    """One run's operand. Marked are the NaN and Inf of the first of `sides`."""
-    element, content = region.element, next(iter(sides.values()))
+def single_view(region: Region, contents: dict[str, Snapshot]) -> Json:
+    """One run's operand, after and before the op. The NaN and Inf in the first of `contents` are marked."""
+    element, content = region.element, next(iter(contents.values()))
     marks = []
     for start, stop in _blocks(region):
         rows = _rows(content, element, start, stop)
@@ -86,17 +90,17 @@ def single_view(region: Region, sides: dict[str, Snapshot]) -> Json:
     listed = (region.window.start + np.flatnonzero(codes)[:_TABLE_ROWS]).tolist()
     if region.focus is not None and region.focus not in listed:
         listed = list(range(region.focus, min(region.focus + _TABLE_ROWS, region.window.stop)))
-    columns = [[_element_text(element, side, index) for index in listed] for side in reversed(sides.values())]
-    view = _view(region, codes, sides, listed)
+    columns = [[_element_text(element, each, at) for at in listed] for each in reversed(contents.values())]
+    view = _view(region, codes, contents, listed)
     return view | {
         "layers": [*view["values"], "NaN and Inf"],
         "histogram": [],
-        "columns": ["index", *reversed(sides)],
+        "columns": ["index", *reversed(contents)],
         "mismatches": list(zip(map(str, listed), *columns, strict=True)),
     }
 
 
-def _view(region: Region, codes: Array, sides: dict[str, Snapshot], listed: list[int]) -> Json:
+def _view(region: Region, codes: Array, contents: dict[str, Snapshot], listed: list[int]) -> Json:
     window, element = region.window, region.element
     cell = 1 << max(math.ceil(math.log2(len(window) / _MOST_CELLS)), 0)
     cells = np.maximum.reduceat(codes, np.arange(0, len(codes), cell))
@@ -104,8 +108,8 @@ def _view(region: Region, codes: Array, sides: dict[str, Snapshot], listed: list
     width = region.row_width if region.row_width and region.row_width % cell == 0 else max(square, cell)
     values = {}
     if len(window) <= _MOST_VALUES:
-        for name, side in sides.items():
-            first_lane = element.fields[0].values_in(_rows(side, element, window.start, window.stop))[:, 0]
+        for name, content in contents.items():
+            first_lane = element.fields[0].values_in(_rows(content, element, window.start, window.stop))[:, 0]
             values[name] = b64encode(first_lane.astype("<f4").tobytes()).decode()
     total, part = region.size // element.size, element.lane_name(element.fields[0], 0)
     caption = [
@@ -135,8 +139,8 @@ def _blocks(region: Region) -> Iterator[tuple[int, int]]:
     return ((start, min(start + step, window.stop)) for start in window[::step])
 
 
-def _rows(side: Snapshot, element: ElementType, start: int, stop: int) -> Array:
-    return side.read(start * element.size, stop * element.size).reshape(-1, element.size)
+def _rows(content: Snapshot, element: ElementType, start: int, stop: int) -> Array:
+    return content.read(start * element.size, stop * element.size).reshape(-1, element.size)
 
 
 def _error_codes(element: ElementType, a: Array, b: Array) -> Array:
@@ -155,7 +159,7 @@ def _error_codes(element: ElementType, a: Array, b: Array) -> Array:
 
 
 def _mismatch(element: ElementType, pair: Sequence[Snapshot], index: int) -> list[list[str]]:
-    a, b = (_rows(side, element, index, index + 1) for side in pair)
+    a, b = (_rows(content, element, index, index + 1) for content in pair)
     rows = []
     for field in element.fields:
         for lane, (x, y) in enumerate(zip(field.values_in(a)[0], field.values_in(b)[0], strict=True)):
@@ -166,8 +170,8 @@ def _mismatch(element: ElementType, pair: Sequence[Snapshot], index: int) -> lis
     return rows[:4]
 
 
-def _element_text(element: ElementType, side: Snapshot, index: int) -> str:
-    return shown(plain(element.view(_rows(side, element, index, index + 1).ravel())[0]))[:100]
+def _element_text(element: ElementType, content: Snapshot, index: int) -> str:
+    return shown(plain(element.view(_rows(content, element, index, index + 1).ravel())[0]))[:100]
 
 
 def row_width(op: Op) -> int | None:

@@ -31,7 +31,7 @@ def _describe(finding: Finding) -> Json:
         "kind": _KINDS.get(op.site.kind, "call"),
         "name": op.name,
         "occurrence": op.occurrence,
-        # One run stands for both of a diff's, so that a script can read either verb's `first`.
+        # A diff's keys, both with the one run's launch, so that a script can read `first` from either verb.
         "launch_a": op.launch,
         "launch_b": op.launch,
         "operand": finding.operand,

@@ -20,13 +20,13 @@ def blocks(file: RunFile, digest: bytes | None, size: int, element: ElementType)
         return None
 
     def read() -> Iterator[Array]:
-        pending = bytearray()
+        buffered = bytearray()
         for chunk in chunks:
-            pending += file.read_chunk(chunk)
-            if len(pending) >= _BLOCK_BYTES or chunk.stop == size:
-                whole = len(pending) - len(pending) % element.size
-                yield np.frombuffer(pending[:whole], np.uint8).reshape(-1, element.size)
-                del pending[:whole]
+            buffered += file.read_chunk(chunk)
+            if len(buffered) >= _BLOCK_BYTES or chunk.stop == size:
+                whole = len(buffered) - len(buffered) % element.size
+                yield np.frombuffer(buffered[:whole], np.uint8).reshape(-1, element.size)
+                del buffered[:whole]
 
     return read()
 

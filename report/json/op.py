@@ -80,8 +80,8 @@ def _operand(source: TypedProcess, op: Op, operand: Operand) -> Json:
     entry |= {"dtype": element.name, "type_source": origin.value, "elements": size // element.size}
     digests = {"before": operand.before, "after": operand.after}
     found = {digest: statistics(file, digest, size, element) for digest in set(digests.values())}
-    for side, digest in digests.items():
-        entry[side] = {"digest": digest.hex(), "statistics": found[digest]} if digest else None
+    for moment, digest in digests.items():
+        entry[moment] = {"digest": digest.hex(), "statistics": found[digest]} if digest else None
     if operand.before and operand.after:
         entry["elements_changed"] = count_changed(file, operand.before, operand.after, size, element)
     return entry

@@ -23,7 +23,7 @@ def list_runs(folder: Path) -> list[Json]:
     except OSError as error:
         raise HiptraceError(f"cannot list {folder}: {error.strerror}", "check the path") from None
     if paths and folder.is_dir() and all(re.fullmatch(rf"rank[0-9]+{SUFFIX}", path.name) for path in paths):
-        paths = [folder]  # Alone, each rank would look incomplete.
+        paths = [folder]  # The folder is itself one run. Listed alone, each rank would look incomplete.
     entries = []
     for path in paths:
         try:
@@ -110,7 +110,7 @@ def _process(number: int, process: Process) -> Json:
 
 
 def _stored_launches(process: Process) -> int:
-    """A slice lacks its first launches, though the rest keep their numbers."""
+    """How many launches the file holds. A slice keeps their numbers, so it may hold fewer than the last."""
     first = next(process.ops(), None)
     return process.launches - first.window_launch + 1 if first else 0
 

@@ -11,7 +11,7 @@ Json = dict[str, Any]
 
 
 def json_number(value: float) -> float | str:
-    """JSON has no numbers for these."""
+    """JSON has no NaN or Inf, so those become strings."""
     if isinstance(value, int) or math.isfinite(value):
         return value
     return "NaN" if math.isnan(value) else "Inf" if value > 0 else "-Inf"

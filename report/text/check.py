@@ -10,7 +10,7 @@ from hiptrace.report.wording.names import shorten
 from hiptrace.report.wording.printable import printable
 from hiptrace.report.wording.stacks import call_site
 
-_SHOWN = 5  # Of each list, so that the verdict fits one screen.
+_SHOWN = 5  # Entries of each list, so that the verdict fits one screen.
 
 
 def check_lines(result: CheckResult) -> list[str]:

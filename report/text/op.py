@@ -15,7 +15,7 @@ _LISTED_FIELDS = 8
 
 
 def op_list_lines(ops: Iterable[Json], names: Mapping[str, str], *, processes: bool) -> Iterator[str]:
-    """The columns are fixed, so that a long list starts at once."""
+    """The columns have fixed widths, so that printing can start before a long list has been read."""
     yield f"{'PROCESS ' * processes}{'OP':>8} {'LAUNCH':>8} {'STREAM':>6}  WHAT"
     for op in ops:
         process = f"{op['process']:>7} " if processes else ""
@@ -48,6 +48,7 @@ def op_lines(op: Json) -> Iterator[str]:
 
 
 def argument_order(path: str) -> int:
+    """A sort key: arguments by number, and then everything else, such as symbols."""
     found = re.match(r"arg([0-9]{1,9})", path)
     return int(found[1]) if found else 1 << 30
 
@@ -118,14 +119,14 @@ def _operand(operand: Json) -> Iterator[str]:
     yield f"{name}{clipped(operand['dtype'], 60)}[{operand['elements']}] ({source}); {place}"
     if operand["outside_write"]:
         yield "  changed by an outside write since the last op"
-    sides = {side: operand[side] for side in ("before", "after") if operand[side]}
-    if operand.get("elements_changed") == 0 and sides["before"] == sides["after"]:
-        sides = {"unchanged": sides["before"]}
-    for side, content in sides.items():
+    moments = {moment: operand[moment] for moment in ("before", "after") if operand[moment]}
+    if operand.get("elements_changed") == 0 and moments["before"] == moments["after"]:
+        moments = {"unchanged": moments["before"]}
+    for moment, content in moments.items():
         if not content["statistics"]:
-            yield f"  {side:<9}  digest {content['digest']}"
+            yield f"  {moment:<9}  digest {content['digest']}"
         for field in content["statistics"][:_LISTED_FIELDS]:
-            yield f"  {side:<9}  {_statistics(field, operand['elements'])}"
+            yield f"  {moment:<9}  {_statistics(field, operand['elements'])}"
     if operand.get("elements_changed"):
         yield f"  {'changed':<9}  {counted(operand['elements_changed'], 'element')}"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from hiptrace.model.paths import short_name
 from hiptrace.report.json.values import Json
-from hiptrace.report.wording.layout import CAPTURES, clipped, counted, labelled, size_text, table
+from hiptrace.report.wording.layout import CAPTURES, Rows, clipped, counted, labelled, size_text, table
 from hiptrace.report.wording.names import short_names
 from hiptrace.report.wording.printable import printable
 
@@ -77,7 +77,7 @@ def _outside_writes(count: int) -> str:
     return f"{counted(count, 'write')} between ops, as by the host to mapped memory" if count else ""
 
 
-def _process(process: Json, count: int) -> Iterator[tuple[str, str]]:
+def _process(process: Json, count: int) -> Rows:
     devices = dict.fromkeys(
         f"{device['name']} ({device['architecture']}, wave {device['wave_size']})"
         for device in process["devices"]

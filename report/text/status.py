@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 
 _STDERR = 2
 _DELAY_SECONDS, _REDRAW_SECONDS = 1.0, 0.25
-_SAVE, _RESTORE, _CLEAR = "\x1b7", "\x1b8", "\x1b[2K"
+_SAVE, _RESTORE, _CLEAR = "\x1b7", "\x1b8", "\x1b[2K"  # Save and restore the cursor; clear its line.
+_Progress = tuple[int, int, int]  # The launches, bytes and processes so far, as in the recorder's Progress.
 
 
 class _StatusLine:
@@ -17,7 +18,7 @@ class _StatusLine:
         self._rows = 0
         self._due = time.monotonic() + _DELAY_SECONDS
 
-    def show(self, progress: tuple[int, int, int]) -> None:
+    def show(self, progress: _Progress) -> None:
         if time.monotonic() < self._due:
             return
         self._due = time.monotonic() + _REDRAW_SECONDS
@@ -32,7 +33,8 @@ class _StatusLine:
                 return
             if rows != self._rows:
                 self._rows = rows
-                _write(f"\x1bD\x1bM{_SAVE}\x1b[1;{rows - 1}r{_RESTORE}")  # Down and up, to make room.
+                # Moving down and up frees the last row if the cursor is on it. Then set the scroll region.
+                _write(f"\x1bD\x1bM{_SAVE}\x1b[1;{rows - 1}r{_RESTORE}")
             _write(f"{_SAVE}\x1b[{rows};1H{_CLEAR}{text[: columns - 1]}{_RESTORE}")
 
     def remove(self) -> None:
@@ -52,8 +54,8 @@ def _in_background() -> bool:
 
 
 @contextmanager
-def status_line() -> Iterator[Callable[[tuple[int, int, int]], None]]:
-    """Gives a function that takes the launches, bytes and processes so far."""
+def status_line() -> Iterator[Callable[[_Progress], None]]:
+    """Gives a function that shows the progress, or that does nothing if stderr is no terminal."""
     if not os.isatty(_STDERR) or os.environ.get("TERM") == "dumb":
         yield lambda _: None
         return

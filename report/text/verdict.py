@@ -12,8 +12,8 @@ from hiptrace.report.wording.layout import CAPTURES, Rows, counted, first_rows, 
 from hiptrace.report.wording.names import shorten
 from hiptrace.report.wording.printable import printable
 
-_SHOWN = 3  # Of each list.
-_FAR_OFF = 0.1
+_SHOWN = 3  # Entries of each list, so that the verdict fits one screen.
+_FAR_OFF = 0.1  # A relative error so large that the reader is told why the tolerance forgave it.
 _BLIND = "digests do not show what it may have read or written through its table of pointers"
 
 

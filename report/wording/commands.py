@@ -12,7 +12,7 @@ from hiptrace.model.ops import OpKind
 from hiptrace.model.paths import SUFFIX
 from hiptrace.model.selectors import LaunchRange, bare_name
 
-_WIDEST_WINDOW = 64
+_WIDEST_WINDOW = 64  # How many launches back a suggested window reaches to include a suspect.
 
 
 def capture_window(result: DiffResult) -> LaunchRange | None:
@@ -44,7 +44,7 @@ def next_commands(result: DiffResult) -> list[str]:
     runs = shlex.join([result.run_a, result.run_b])
     if window := capture_window(result):
         return _record_again(result, f"--launches {window}", str(window.first))
-    # A hunt may have dropped the values of the op where growth began.
+    # For growth, point at the op that passed the tolerance: a hunt may have dropped the values of the first.
     if first := result.growth.exceeded if result.growth and not result.origins else result.first:
         culprit = first.culprit
         if culprit and culprit.output and culprit.output.reordered:
@@ -92,6 +92,7 @@ def _free_names(tag: str) -> tuple[str, str]:
 
 
 def _dtype_option(result: OpResult) -> str | None:
+    """A --dtype value for the first guessed operand. It is a glob, so `[` in the path is escaped."""
     for operand in result.operands:
         if operand.typed and operand.typed.source is TypeSource.GUESS:
             return f"{bare_name(result.name)}:{operand.path.replace('[', '[[]')}={operand.typed.element}"

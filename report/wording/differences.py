@@ -20,7 +20,7 @@ def place(op: Op) -> str:
 
 
 def numbered(op: Op) -> str:
-    """As `show` would be asked for it."""
+    """`launch 35` or `op 70`: the number by which `show` and `export` find the op."""
     return f"launch {op.launch}" if op.site.kind is OpKind.LAUNCH else f"op {op.number}"
 
 
@@ -37,6 +37,7 @@ def process_text(result: OpResult, processes: int) -> str:
 
 
 def turn(op: Op) -> str:
+    """`, its 7th launch`, or nothing for an op that is no launch."""
     return f", its {ordinal(op.occurrence)} launch" if op.occurrence else ""
 
 
@@ -49,6 +50,7 @@ def error_text(error: float) -> str:
 
 
 def whereabouts(result: OpResult) -> str:
+    """The source line, ranges, graph launch, stream and device of an op, and A's op where it differs."""
     op, detail = result.op, detail_of(result.op)
     parts = [call_site(result.stack), op.marker and f"in {op.marker}"]
     if "graph" in detail:

@@ -1,4 +1,4 @@
-"""Plain columns of text. Every line that leaves here is safe to print."""
+"""Counts, sizes and plain columns of text. The lines of `labelled` and `table` are safe to print."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -9,7 +9,8 @@ from hiptrace.report.wording.printable import printable
 if TYPE_CHECKING:
     from rich.text import Text
 
-Rows = Iterator[tuple[str, str]]  # Labels and their texts.
+LabelledRow = tuple[str, str]  # A label and its text.
+Rows = Iterator[LabelledRow]
 CAPTURES = {"values": "full values", "digests": "digests only", "calls": "calls only"}
 _COLOURS = {"SAME": "green", "PASSED": "green", "DIVERGED": "red", "FAILED": "red", "INCONCLUSIVE": "yellow"}
 
@@ -30,7 +31,7 @@ def clipped(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
-def labelled(rows: Iterable[tuple[str, str]]) -> Iterator[str]:
+def labelled(rows: Iterable[LabelledRow]) -> Iterator[str]:
     """Rows without text are left out, and a repeated label is shown once."""
     kept = [(printable(label), text) for label, text in rows if text]
     width, previous = max((len(label) for label, _ in kept), default=0), None

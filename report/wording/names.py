@@ -8,14 +8,17 @@ from typing import NamedTuple
 from hiptrace.model.selectors import bare_name
 
 _WORD = re.compile(r"-?\w+(?:::\w+)*")
+# Words that say little about a kernel. They are shown only where they tell two names apart.
 _FILLER = re.compile(r"const|lambda|operator|void|array|char|\d+ul")
 
 
 class _Parts(NamedTuple):
+    """A long name, taken apart."""
+
     name: str
-    head: str
-    words: list[str]
-    brackets: str
+    head: str  # The function's own name. Names with one head form a family, and must be told apart.
+    words: list[str]  # Template arguments, parameters and namespaces; or the pieces of a generated name.
+    brackets: str  # What encloses the words: "<>" or "()". Empty to join them with underscores.
     optional: int  # How many words, from the first, are worth showing where there is room.
 
 
@@ -69,11 +72,11 @@ def _split(name: str, width: int) -> _Parts:
 
 
 def _telling_places(family: list[_Parts]) -> dict[str, set[int]]:
-    """For each name, the places where it branches from the others."""
+    """For each name, the indices of the words that tell it from the rest of its family."""
     telling: dict[str, set[int]] = {parts.name: set() for parts in family}
-    pending = [(family, 0)]
-    while pending:
-        group, place = pending.pop()
+    unsplit = [(family, 0)]
+    while unsplit:
+        group, place = unsplit.pop()
         branches: dict[str, list[_Parts]] = defaultdict(list)
         for parts in group:
             if place < len(parts.words):
@@ -83,7 +86,7 @@ def _telling_places(family: list[_Parts]) -> dict[str, set[int]]:
                 for parts in branch:
                     telling[parts.name].add(place)
             if len(branch) > 1:
-                pending.append((branch, place + 1))
+                unsplit.append((branch, place + 1))
     return telling
 
 

@@ -7,7 +7,7 @@ from os.path import basename
 from hiptrace.model.ops import Frame
 from hiptrace.report.wording.names import shorten
 
-_NATIVE_UNDER_PYTHON = 8
+_NATIVE_UNDER_PYTHON = 8  # Native frames shown of a stack that has Python frames too.
 _SYSTEM_LIBRARY = re.compile(r"(^|/)lib(c|stdc\+\+|pthread|g?omp|python[\d.]*)\.so")
 
 

@@ -28,7 +28,7 @@ export const opTitle = (op) => (op.launch ? `launch ${op.launch}` : `op ${op.num
 
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
-// Plotly reads a few HTML tags in its labels.
+// Plotly interprets a few HTML tags in its labels, so text from a run is escaped first.
 export const plotText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
 export function plot(target, traces, { xaxis, yaxis, ...layout }) {

@@ -51,7 +51,7 @@ export class OpList {
     });
   }
 
-  // Goes that many rows on, counting those that are wanted, and stops at the last one.
+  // Moves the selection by `steps` wanted rows, backwards if negative, or as far as there are any.
   move(steps, wanted = (row) => row.key) {
     const direction = Math.sign(steps);
     let left = Math.abs(steps);

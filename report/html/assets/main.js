@@ -16,7 +16,7 @@ root.dataset.theme = prefersDark.matches ? "dark" : "light";
 const [json, library] = await Promise.all([unpack("data"), unpack("plotly")]);
 document.head.append(element("script", {}, library));
 const report = JSON.parse(json);
-// A row answers to its op in either run.
+// A link may name a row by its op in either run. The keys are those of op_key in report/html/sequence.py.
 const keysOf = (row) => (row.ops ?? []).flatMap((op, side) => (op ? `p${row.process}-${"ab"[side]}${op.number}` : []));
 report.byKey = new Map(report.rows.flatMap((row) => keysOf(row).map((key) => [key, row])));
 
@@ -24,7 +24,7 @@ const chart = new Chart(report, select);
 const list = new OpList(report, select);
 let chosen;
 let shownProcess;
-let pendingFrame;
+let nextFrame;
 
 function select(key) {
   const row = report.byKey.get(key);
@@ -32,9 +32,9 @@ function select(key) {
   chosen = row;
   history.replaceState(null, "", `#${row.key}`);
   list.show(row.process, row);
-  // A held key moves faster than the plots can follow.
-  cancelAnimationFrame(pendingFrame);
-  pendingFrame = requestAnimationFrame(() => {
+  // A key that is held down selects faster than the plots can be drawn, so only the latest selection is.
+  cancelAnimationFrame(nextFrame);
+  nextFrame = requestAnimationFrame(() => {
     if (row.process !== shownProcess) return showProcess(row.process);
     chart.mark(row);
     showDetail(report, row);

@@ -1,7 +1,8 @@
 // One operand's values: a heat map, the mismatches, and a histogram of their errors.
 import { axisTitle, bytesOf, colour, element, errorText, grouped, plot } from "./common.js";
 
-// A byte stands for each error. html_values.py has the other half of this code.
+// Each element's relative error arrives as one byte, on a log scale, with 0 for none.
+// report/html/values.py encodes it with the same three constants.
 const CODES_PER_DECADE = 12;
 const CODE_OF_ONE = 240;
 const NOT_FINITE = 255;
@@ -86,7 +87,7 @@ function mismatchTable({ columns, mismatches }) {
   return element("div", { class: "scroll", tabindex: 0, role: "region", "aria-label": "Mismatches" }, table);
 }
 
-// For each place on the map, the cell under it with the largest error.
+// Shrinks the cells to a grid that fits the map. Each entry is the index of the worst cell that it covers, or -1.
 function worstCells(codes, columns) {
   const rows = Math.ceil(codes.length / columns);
   const across = Math.ceil(columns / MOST_COLUMNS);
