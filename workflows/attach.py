@@ -24,7 +24,7 @@ def attach_process(
     on_attached: Callable[[], None],
     progress: Callable[[Progress], None],
 ) -> Recorded:
-    """Until the window or the duration is over, the process ends, or this one is interrupted."""
+    """Records until the last selected launch, the end of `duration` or of the process, or a signal to us."""
     check_attachable(pid)
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -22,11 +22,13 @@ from hiptrace.store.output import Output
 if TYPE_CHECKING:
     from hiptrace.agent.session.recording import Recording
 
-_GREETING_SECONDS = 5
+_GREETING_SECONDS = 5  # How long a daemon may take to answer the first request.
 _INTERPRETERS = ("python", "bash", "sh", "env", "torchrun")
 
 
 class Daemon(NamedTuple):
+    """How to reach a running `hiptrace collect`."""
+
     address: str
     keys: Path | None = None
 
@@ -54,7 +56,7 @@ def describe_run(command: Sequence[str], options: RecordOptions, environment: Ma
 
 
 def _program_name(command: Sequence[str]) -> str:
-    """`python train.py` is better known as train."""
+    """What to name a run after when the user gives no name: `train` for `python train.py`."""
     if Path(command[0]).name.rstrip("0123456789.") in _INTERPRETERS:
         scripts = [word for word in command[1:] if word.endswith((".py", ".sh")) and " " not in word]
         return Path(scripts[0]).stem if scripts else command[0]
@@ -62,7 +64,10 @@ def _program_name(command: Sequence[str]) -> str:
 
 
 class Delivery:
-    """The run is kept only if `recording` was begun, and it replaces another only if it holds something."""
+    """The output file, the collector and the recording, which are set up and closed together.
+
+    The file is kept only if the recording began. It replaces an old run only if some process was recorded.
+    """
 
     def __init__(
         self, folder: Path, info: RunInfo, options: RecordOptions, warn: Callable[[str], None]
@@ -95,6 +100,7 @@ class Delivery:
             self._info.problems.append(str(error))
         if not self._recording or not self._recording.is_open(wait=True):
             cause = self._info.problems[0]
+            # A HiptraceError from the daemon reads "cause; fix", and needs no second fix.
             fix = "" if ";" in cause else "check that `hiptrace collect` listens there, with the same keys"
             raise HiptraceError(f"{address}: {cause}", fix)
 

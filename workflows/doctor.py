@@ -22,6 +22,7 @@ _SECONDS = 60
 _LEAST_DISK, _AMPLE_DISK = 64 << 20, 4 << 30
 _PROGRAM = (sys.executable, "-I", selftest.__file__)
 _HIP_NAMES = ("libamdhip64.so", *(f"libamdhip64.so.{major}" for major in (7, 6, 5)))
+# A script that injects the agent into a child of its own, and prints Frida's version if that worked.
 _INJECT = """
 import os, subprocess, sys
 os.environ["TMPDIR"] = os.devnull  # Or Frida leaves a daemon for iPhones there.
@@ -48,9 +49,17 @@ class Finding(NamedTuple):
     fix: str | None = None
 
 
+class _Ran(NamedTuple):
+    output: str  # The last line of stdout.
+    trouble: str | None  # What went wrong, if anything did.
+
+
+_Described = dict[str, Any]  # What `selftest.py describe` printed: `loaded`, `runtime`, `devices`, `error`.
+
+
 def examine() -> Iterator[Finding]:
     """Whatever could crash or hang, such as loading a GPU runtime, is done in a child process."""
-    runtimes = dict(_runtimes())
+    runtimes = _runtimes()
     working = [library for library, found in runtimes.items() if found.get("devices")]
     if not runtimes:
         fix = "install ROCm or NVIDIA's driver, or add the folder of libamdhip64.so to LD_LIBRARY_PATH"
@@ -66,7 +75,8 @@ def examine() -> Iterator[Finding]:
         yield Finding("self-test", "skipped", "it needs injection" if working else "it needs a GPU")
 
 
-def _runtimes() -> Iterator[tuple[str, dict[str, Any]]]:
+def _runtimes() -> dict[str, _Described]:
+    """By library: the first HIP runtime that loads, and the CUDA driver if it does."""
     folders = [Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "lib")]
     if (torch := find_spec("torch")) and torch.origin:
         folders.append(Path(torch.origin).with_name("lib"))
@@ -74,17 +84,20 @@ def _runtimes() -> Iterator[tuple[str, dict[str, Any]]]:
     first, last = (
         [str(f / n) for f in where for n in _HIP_NAMES if (f / n).exists()] for where in (searched, folders)
     )
+    runtimes = {}
     for candidates in ([*first, *_HIP_NAMES, *last], ["libcuda.so.1"]):
         for library in candidates:
             output, trouble = _run(*_PROGRAM, library, "describe")
             found = {"loaded": True, "error": trouble} if trouble else json.loads(output)
             if found.get("loaded"):
-                yield library, found
+                runtimes[library] = found
                 break
+    return runtimes
 
 
-def _devices(library: str, found: dict[str, Any], *, others_work: bool) -> Finding:
-    if devices := found.get("devices"):
+def _devices(library: str, found: _Described, *, others_work: bool) -> Finding:
+    devices: list[str] = found.get("devices", [])
+    if devices:
         return Finding(
             "GPUs", "ok", ", ".join(f"{count} x {name}" for name, count in Counter(devices).items())
         )
@@ -154,6 +167,7 @@ def _self_test(library: str) -> Finding:
 
 
 def _fault_in(path: Path) -> str | None:
+    """What is wrong with a recording of `selftest.py exercise`, if anything."""
     with Run(path) as run:
         written = [
             operand.after and process.file.read(operand.after, operand.size)
@@ -168,8 +182,7 @@ def _fault_in(path: Path) -> str | None:
         return next(iter(run.problems), None)
 
 
-def _run(*command: str) -> tuple[str, str | None]:
-    """The last line of a command's output, and what went wrong, if anything did."""
+def _run(*command: str) -> _Ran:
     try:
         done = subprocess.run(
             command,
@@ -180,6 +193,6 @@ def _run(*command: str) -> tuple[str, str | None]:
             timeout=_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        return "", f"no answer in {_SECONDS} s"
+        return _Ran("", f"no answer in {_SECONDS} s")
     output, complaint = (text.strip().rpartition("\n")[2] for text in (done.stdout, done.stderr))
-    return output, (complaint or f"it ended with status {done.returncode}") if done.returncode else None
+    return _Ran(output, (complaint or f"it ended with status {done.returncode}") if done.returncode else None)

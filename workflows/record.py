@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from hiptrace.agent.session.recording import Progress, Recording
 
 _POLL_SECONDS = 0.1
-_STRAGGLER_SECONDS = 2
+_STRAGGLER_SECONDS = 2  # How long to wait for each other recorded process once the program has ended.
 _DEFAULTS = RecordOptions()
 Stream = int | IO[Any] | None
 
@@ -41,10 +41,14 @@ def record_command(
     warn: Callable[[str], None] = warn_on_stderr,
     in_its_place: bool = False,
 ) -> Recorded:
-    """With `in_its_place`, this process stands in for the program: it hands on its signals and open files."""
+    """Runs `command` to its end and records it, with the child processes that use a GPU.
+
+    With `in_its_place`, this process stands in for the program, as `hiptrace record` does in a shell: it
+    passes on the signals that it gets, and the program inherits its open files.
+    """
     command, environment = [os.fspath(word) for word in command], os.environ if env is None else env
     commands.check_command(command, environment, cwd)
-    digest_kernel.prebuilt(environment)
+    digest_kernel.prebuilt(environment)  # Fails before the program starts if the user's file is unreadable.
     info = describe_run(command, options, environment)
     with ExitStack() as cleanup:
         signals = cleanup.enter_context(relayed_signals()) if in_its_place else None
@@ -91,7 +95,7 @@ def _start(command: list[str], **arguments: Any) -> "subprocess.Popen[bytes]":
 
 
 def _wait_for_relays(recording: "Recording", program: int) -> None:
-    """The program is reaped only after this, so that its relay can still learn how it ended."""
+    """Lets each relay finish. Reap the program only afterwards, or its relay cannot see how it ended."""
     for relay in recording.relays:
         relay.wake()
     for relay in recording.relays:

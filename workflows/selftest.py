@@ -1,6 +1,6 @@
 """A GPU program that needs no compiler, run as a script by `hiptrace doctor`.
 
-Usage: _selftest.py LIBRARY describe|exercise. It prints JSON, with `error` if a call failed.
+Usage: selftest.py LIBRARY describe|exercise. It prints JSON, with `error` if a call failed.
 """
 
 import ctypes

@@ -105,7 +105,7 @@ def test_windows_stay_aligned_when_only_one_run_goes_on(tmp_path):
                     pass
     with Run(tmp_path / "a") as a, Run(tmp_path / "b") as b:
         plan = Plan(a, b, budget=1 << 20)
-        plan.pending = np.array([[6, 6]])
+        plan.unsettled = np.array([[6, 6]])
         assert plan.next_windows(last_chance=False) == ((5, 6), (5, 6))
 
 

@@ -18,33 +18,59 @@ from hiptrace.store.queries.ops import launches_by, outline_pages
 from hiptrace.store.reader import Process, Run
 from hiptrace.store.slices import op_numbers
 
-Windows = tuple[LaunchRange, LaunchRange]
-_FIRST_WIDTH, _WIDENING = 32, 8
-_FIRST_BYTES = 256 << 20
-_BEST_SHRINKING = 0.02
+Windows = tuple[LaunchRange, LaunchRange]  # The launches to record with values, in A and in B.
+_Launches = tuple[int, int]  # One point of the program, as a launch number in A and one in B.
+_FIRST_WIDTH, _WIDENING = 32, 8  # Launches in the first window, and the factor from each window to the next.
+_FIRST_BYTES = 256 << 20  # A lower budget for the first window.
+_BEST_SHRINKING = 0.02  # A window is never expected to take less than this share of its estimate.
 _RECENT_PAIRS = 128
 
 
+class _AllocationKey(NamedTuple):
+    pairing: Pairing
+    side: int  # 0 for A, 1 for B.
+    allocation: int | None
+
+
+class _Cost(NamedTuple):
+    """The most that one op's values could add to a run."""
+
+    launch: int  # The op's `window_launch`.
+    size: int
+
+
+class Split(NamedTuple):
+    earlier: "Plan"
+    later: "Plan"
+
+
 class Plan:
-    """The launches whose digests differ, in A and in B, until their values have been compared."""
+    """The launches whose digests differ and whose values are yet to be compared, and the windows over them.
+
+    Give `observe` to the diff of the digests, and its result to `start`. Then alternate `next_windows` and
+    `clear`. A "lone" op is one that only one run has.
+    """
 
     def __init__(self, a: Run, b: Run, budget: int) -> None:
         self._runs, self._budget = (a, b), budget
-        self._seen = array("q")
-        self._paired: defaultdict[Pairing, deque[tuple[int, int]]] = defaultdict(
+        self._seen = array("q")  # What `start` turns into `unsettled`: A's and B's numbers, alternating.
+        # The latest paired ops of each process, from which a lone op gets its place in the other run.
+        self._paired: defaultdict[Pairing, deque[_Launches]] = defaultdict(
             lambda: deque([(0, 0)], _RECENT_PAIRS)
         )
-        self._lone: dict[OpResult, tuple[int, int]] = {}
-        self._lone_writers: dict[tuple[Pairing, int, int | None], OpResult] = {}  # By run and allocation.
-        self._width, self._estimate, self._shrinking = _FIRST_WIDTH, 1, 1.0
-        self.pending = np.zeros((0, 2), np.int64)
+        self._lone: dict[OpResult, _Launches] = {}
+        self._lone_writers: dict[_AllocationKey, OpResult] = {}  # The last lone op to write each allocation.
+        self._width = _FIRST_WIDTH
+        self._estimate = 1  # Bytes that `_reach` last counted, before any compression.
+        self._shrinking = 1.0  # The last window's size on disk over its estimate, to correct the next.
+        self.unsettled = np.zeros((0, 2), np.int64)  # Rows of a launch in A and its partner in B.
 
     def observe(self, step: OpResult | Stretch) -> None:
         if isinstance(step, Stretch):
             a, b = self._runs[0].processes[step.pairing.a], self._runs[1].processes[step.pairing.b]
             last = (launches_by(a, step.last_a), launches_by(b, step.last_b))
             self._paired[step.pairing].append(last)
-            if step.victims:  # All its launches stand in for those that differ.
+            if step.victims:  # Take all its launches, and the next one for any copies at its end.
                 launches = np.arange(1 - step.launches, 2)[:, None] + last
                 self._seen.frombytes(launches.astype(np.int64).tobytes())
         elif step.a and step.b:
@@ -58,46 +84,59 @@ class Plan:
             self._seen.extend(self._lone[step] if step.blind else ())
             for operand in step.op.operands:
                 if operand.after not in (None, operand.before):
-                    self._lone_writers[step.pairing, step.a is None, operand.allocation] = step
+                    key = _AllocationKey(step.pairing, step.a is None, operand.allocation)
+                    self._lone_writers[key] = step
 
-    def _place_of_lone(self, step: OpResult) -> tuple[int, int]:
-        """Where an extra op stands in both runs. Later ops may have been paired ahead of it."""
+    def _place_of_lone(self, step: OpResult) -> _Launches:
+        """A lone op's launch in its own run, and the launch at which the other run would have had it.
+
+        The offset comes from the last pair before the op. That need not be the latest pair observed, since
+        the diff may have paired later ops first.
+        """
         own, recent = step.op.window_launch, self._paired[step.pairing]
         a, b = next((pair for pair in reversed(recent) if pair[step.a is None] < own), recent[0])
         return (own, own + b - a) if step.a else (own + a - b, own)
 
     def _include_lone_writers(self, step: OpResult) -> None:
-        """What an extra op wrote before a window would pass for stale in it."""
+        """Adds the lone ops that wrote this op's differing inputs.
+
+        If the window began after such a write, its bytes would look stale and the difference be excused.
+        """
         for operand in step.operands:
-            for run, own in enumerate((operand.a, operand.b)) if operand.input_differs else ():
-                if own and (writer := self._lone_writers.pop((step.pairing, run, own.allocation), None)):
+            for side, own in enumerate((operand.a, operand.b)) if operand.input_differs else ():
+                key = own and _AllocationKey(step.pairing, side, own.allocation)
+                if key and (writer := self._lone_writers.pop(key, None)):
                     self._seen.extend(self._lone[writer])
 
     def start(self, survey: DiffResult) -> None:
         for origin in survey.origins:
             self._seen.extend(self._lone.get(origin, ()))
-        self.pending = np.array(self._seen, np.int64).reshape(-1, 2).clip(1)
+        self.unsettled = np.array(self._seen, np.int64).reshape(-1, 2).clip(1)
         self._lone.clear()
         self._lone_writers.clear()
 
-    def split(self, origin: OpResult) -> "tuple[Plan, Plan] | None":
-        """Plans for what lies before an op and for the rest, unless the first window would reach it."""
-        before = self.pending[:, 1] < origin.op.window_launch
-        if origin.op.window_launch - self.pending[:, 1].min() < _FIRST_WIDTH or before.all():
+    def split(self, origin: OpResult) -> Split | None:
+        """Parts the plan at `origin`. None if the first window would reach it anyway, or nothing follows."""
+        before = self.unsettled[:, 1] < origin.op.window_launch
+        if origin.op.window_launch - self.unsettled[:, 1].min() < _FIRST_WIDTH or before.all():
             return None
         earlier, later = copy(self), copy(self)
-        earlier.pending, later.pending = self.pending[before], self.pending[~before]
-        return earlier, later
+        earlier.unsettled, later.unsettled = self.unsettled[before], self.unsettled[~before]
+        return Split(earlier, later)
 
     @property
     def everything_fits(self) -> bool:
         return self._reach(1, 1 << 62, self._budget) > self._last_launch(1)
 
     def next_windows(self, *, last_chance: bool) -> Windows:
-        """Narrow at first, since the first difference is often the fault, and then ever wider."""
+        """Narrow at first, since the first difference is often the fault, and then ever wider.
+
+        With `last_chance`, only the budget of bytes limits the width.
+        """
         first = self._width == _FIRST_WIDTH and not last_chance
-        # Each window needs a launch, even if only the last copy differs. The two must stay aligned.
-        starts = self.pending.min(axis=0).tolist()
+        # A copy after the last launch has a number past the end, but a window must hold a launch.
+        # Both starts move back by the same amount, so that the windows stay aligned.
+        starts = self.unsettled.min(axis=0).tolist()
         back = max(0, *(starts[side] - self._last_launch(side) for side in (0, 1)))
         starts = [max(start - back, 1) for start in starts]
         width = 1 << 62 if last_chance else self._width
@@ -105,9 +144,10 @@ class Plan:
             starts[1], starts[1] + width - 1, min(self._budget, _FIRST_BYTES) if first else self._budget
         )
         self._width *= _WIDENING
-        chosen = self.pending[self.pending[:, 1] <= max(end, self.pending[:, 1].min())]
+        chosen = self.unsettled[self.unsettled[:, 1] <= max(end, self.unsettled[:, 1].min())]
         length = int((chosen.max(axis=0) - starts).max())
-        # The diff pairs windows at two places only if they are equally long and the runs are not.
+        # The diff pairs windows with different starts only if they are equally long and the runs are not.
+        # Runs of one length therefore share one window that covers both.
         if self._last_launch(0) == self._last_launch(1):
             both = LaunchRange(min(starts), max(starts) + length)
             return both, both
@@ -117,17 +157,18 @@ class Plan:
         return bool(self._beyond(windows).any())
 
     def clear(self, windows: Windows, stored_bytes: int) -> None:
-        self.pending = self.pending[self._beyond(windows)]
+        """Settles the launches up to the end of these windows. `stored_bytes` is the size of B's rerun."""
+        self.unsettled = self.unsettled[self._beyond(windows)]
         self._shrinking = min(max(stored_bytes / self._estimate, _BEST_SHRINKING), 1)
 
     def _beyond(self, windows: Windows) -> Array:
-        return np.asarray((self.pending > np.array([window.last for window in windows])).any(axis=1))
+        return np.asarray((self.unsettled > np.array([window.last for window in windows])).any(axis=1))
 
     def _last_launch(self, side: int) -> int:
         return max((process.launches for process in self._runs[side].processes), default=0)
 
     def _reach(self, first: int, last: int, budget: int) -> int:
-        """How far from launch `first` towards `last` the values of B should fit in `budget` bytes."""
+        """The last launch, from `first` up to `last`, with which B's values should fit in `budget`."""
         processes = [process for process in self._runs[1].processes if process.launches >= first]
         self._estimate = 1
         for process in processes:
@@ -142,6 +183,8 @@ class Plan:
 
 
 class Detour(NamedTuple):
+    """Where a rerun stopped repeating the first run."""
+
     launch: int
     text: str
 
@@ -164,7 +207,7 @@ def detour(original: Run, rerun: Run) -> Detour | None:
 
 
 def recurs(origin: OpResult, a: Run, b: Run) -> bool:
-    """Whether two reruns differ where the digests did."""
+    """Whether the reruns `a` and `b` differ at an origin that the survey found. True if they cannot tell."""
     if not (origin.a and origin.b):
         return True
     outputs = []
@@ -183,7 +226,11 @@ def recurs(origin: OpResult, a: Run, b: Run) -> bool:
 
 
 def lead_for_host_write(origin: OpResult, a: Run, b: Run, windows: Windows) -> int:
-    """How many launches earlier the windows must open to tell a write by the host from stale bytes."""
+    """How many launches earlier the windows must begin, if the host may have caused `origin`.
+
+    A host write to mapped memory shows only against an earlier digest of that memory. In a window without
+    one, the written bytes look stale and the kernel that reads them is blamed. `a` and `b` are the digests.
+    """
     mapped = [each for each in origin.operands if each.memory and each.memory.host_visible]
     paths = {each.path for each in mapped if each.a and each.b and each.a.before != each.b.before}
     sides = (a, origin.pairing.a, origin.a, windows[0]), (b, origin.pairing.b, origin.b, windows[1])
@@ -198,6 +245,7 @@ def lead_for_host_write(origin: OpResult, a: Run, b: Run, windows: Windows) -> i
 
 
 def _lead(process: Process, launch: int, paths: set[str], window: LaunchRange) -> int:
+    """The launches between the last sight of these operands before a host write, and the window's start."""
     op, start = process.launch(launch), op_numbers(process, window).start
     places = [(o.allocation, start, op.number) for o in op.operands if o.path in paths] if op else []
     uses = (last_seen_before_outside_write(process, *place) for place in places)
@@ -205,18 +253,19 @@ def _lead(process: Process, launch: int, paths: set[str], window: LaunchRange) -
     return max((window.first - use.window_launch for use in earlier if use), default=0)
 
 
-def _new_bytes(process: Process, first: int) -> Iterator[tuple[int, int]]:
-    """For each op, the most that its values could add to a run."""
+def _new_bytes(process: Process, first: int) -> Iterator[_Cost]:
+    """The cost of each op from launch `first` on. Values are stored by digest, so a repeat costs nothing."""
     seen: set[bytes | None] = {None}
     for op in process.ops(op_numbers(process, LaunchRange(first)).start):
-        if len(seen) > 200_000:
+        if len(seen) > 200_000:  # Bounds the memory. Forgetting only makes the estimate larger.
             seen = {None}
         new = {digest: each.size for each in op.operands for digest in {each.before, each.after} - seen}
         seen.update(new)
-        yield op.window_launch, sum(new.values())
+        yield _Cost(op.window_launch, sum(new.values()))
 
 
 def _path(process: Process) -> Array:
+    """A hash of the kernel's name for each launch, in order."""
     sites = (site for site, _ in process.site_counts() if site.kind is OpKind.LAUNCH)
     names = {site.id: hash(site.kernel and site.kernel.name) for site in sites}
     sequence = (site for page in outline_pages(process) for site in page[:, 1].tolist())

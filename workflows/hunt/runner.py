@@ -1,4 +1,4 @@
-"""Finds a divergence by rerunning: digests of everything, then values of a window at a time."""
+"""Makes a hunt's recordings in one folder, and hands each pair of digest runs to the search."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ from hiptrace.report.text.status import status_line
 from hiptrace.report.wording.layout import counted
 from hiptrace.report.wording.names import shorten
 from hiptrace.store.reader import Run
-from hiptrace.workflows.hunt.search import Case, Outcome, Side, search
+from hiptrace.workflows.hunt.search import Case, Outcome, Program, search
 from hiptrace.workflows.record import record_command
 
 _WINDOW_BYTES = 8 << 30
@@ -35,20 +35,20 @@ class Hunt:
     say: Callable[[str], None]
     recordings: int = 0
     comparisons: int = 0
-    disagreements: Counter[str] = field(default_factory=Counter)  # By the op blamed.
+    disagreements: Counter[str] = field(default_factory=Counter)  # By the name of the op blamed.
 
     def between(self, good: Sequence[str], bad: Sequence[str]) -> Outcome:
         return self._compare(self._survey("good", good), self._survey("bad", bad))
 
     def repeat(self, command: Sequence[str], runs: int, *, keep_going: bool) -> Outcome:
-        """Holds each run against the first."""
-        first, outcomes = self._survey("run1", command), list[Outcome]()
+        """Compares each run with the first. Only the earliest outcome of the gravest kind keeps its files."""
+        first, outcomes = self._survey("run1", command), list[Outcome]()  # At most one: the gravest.
         for number in range(2, runs + 1):
             earlier = set(self.folder.iterdir())
             outcome = self._compare(first, self._survey(f"run{number}", command))
             if blamed := outcome.result.first:
                 self.say(f"run {number} disagrees with run 1 at {shorten(blamed.name)}")
-            if outcomes and _weight(outcome) <= _weight(outcomes[0]):
+            if outcomes and _gravity(outcome) <= _gravity(outcomes[0]):
                 _remove(set(self.folder.iterdir()) - earlier)
             else:
                 _remove(earlier - {first.digests, first.digests.with_suffix(".log")} if outcomes else ())
@@ -61,7 +61,7 @@ class Hunt:
         return outcomes[0]
 
     def record(self, name: str, command: Sequence[str], window: LaunchRange | None = None) -> Path:
-        """Values in `window`, or else digests. The program's output goes to a log beside the run."""
+        """Records values in `window`, or else digests. The program's output goes to a log beside the run."""
         what = "digests" if window is None else "values" + f" of launches {window}" * (window != _EVERYTHING)
         self.say(f"recording {name}: {what}")
         stem = f"{name}-digests" if window is None else f"{name}-values"
@@ -77,10 +77,10 @@ class Hunt:
             raise HiptraceError(recorded.problems[0], f"its output is in {log.name}")
         return recorded.path
 
-    def _survey(self, name: str, command: Sequence[str]) -> Side:
-        return Side(name, command, self.record(name, command))
+    def _survey(self, name: str, command: Sequence[str]) -> Program:
+        return Program(name, command, self.record(name, command))
 
-    def _compare(self, good: Side, bad: Side) -> Outcome:
+    def _compare(self, good: Program, bad: Program) -> Outcome:
         budget = self.max_size or min(shutil.disk_usage(self.folder).free // 5, _WINDOW_BYTES)
         with Run(good.digests) as a, Run(bad.digests) as b:
             outcome = search(
@@ -106,7 +106,7 @@ def make_folder(folder: Path | None, commands: Sequence[Sequence[str]]) -> Path:
     return folder
 
 
-def _weight(outcome: Outcome) -> int:
+def _gravity(outcome: Outcome) -> int:
     return [Verdict.SAME, Verdict.INCONCLUSIVE, Verdict.DIVERGED].index(outcome.result.verdict)
 
 

@@ -14,8 +14,8 @@ from hiptrace.report.wording.names import shorten
 from hiptrace.store.reader import Run
 from hiptrace.workflows.hunt.plan import Plan, Windows, detour, lead_for_host_write, recurs
 
-Pair = tuple[Path, Path]
-_TRIES = 3  # At a window, for a difference that comes and goes.
+Pair = tuple[Path, Path]  # Runs A and B.
+_TRIES = 3  # Reruns of one window, to catch a difference that comes and goes.
 _EVERYTHING = LaunchRange()
 
 
@@ -24,7 +24,9 @@ class Outcome(NamedTuple):
     proof: Pair  # The runs that `result` is about.
 
 
-class Side(NamedTuple):
+class Program(NamedTuple):
+    """A command, and its run of digests."""
+
     name: str
     command: Sequence[str]
     digests: Path
@@ -33,33 +35,35 @@ class Side(NamedTuple):
 class Case(NamedTuple):
     """Two commands, and the means to rerun them."""
 
-    sides: tuple[Side, Side]
-    runs: tuple[Run, Run]  # Their digests.
+    programs: tuple[Program, Program]  # A and B.
+    runs: tuple[Run, Run]  # Their digests, opened.
     rules: Rules
-    record: Callable[[str, Sequence[str], LaunchRange], Path]
+    record: Callable[[str, Sequence[str], LaunchRange], Path]  # Takes a name, a command and a window.
     say: Callable[[str], None]
 
 
 def search(case: Case, reruns: int, budget: int) -> Outcome:
+    """Records at most `reruns` windows of each program, aiming at `budget` bytes for each."""
     plan = Plan(*case.runs, budget)
     survey = diff_runs(*case.runs, case.rules, observe=plan.observe, hurry=True)
     plan.start(survey)
-    if survey.verdict is Verdict.SAME or not len(plan.pending):
-        return Outcome(survey, (case.sides[0].digests, case.sides[1].digests))
+    if survey.verdict is Verdict.SAME or not len(plan.unsettled):
+        return Outcome(survey, (case.programs[0].digests, case.programs[1].digests))
     # A buffer that is only partly written differs from its first use on, and would use up the reruns.
     # So the first sure origin is tried first, and the doubtful ops before it afterwards.
     sure = next((origin for origin in survey.origins if origin.a and origin.b), None)
     if sure and reruns > 2 and (parts := plan.split(sure)):
-        probe = _Search(case, survey, parts[1], min(_TRIES, reruns - 2))
+        probe = _Search(case, survey, parts.later, min(_TRIES, reruns - 2))
         outcome = probe.step()
         if outcome and outcome.result.first and _identity(outcome.result.first) == _identity(sure):
-            return _unless_earlier(outcome, probe, _Search(case, survey, parts[0], 1))
+            return _unless_earlier(outcome, probe, _Search(case, survey, parts.earlier, 1))
         probe.discard_values()
         reruns -= probe.spent
     return _Search(case, survey, plan, reruns).run()
 
 
 def _unless_earlier(outcome: Outcome, probe: "_Search", earlier: "_Search") -> Outcome:
+    """The probe's outcome, unless one rerun of the launches that it skipped finds an earlier origin."""
     found = earlier.run()
     if found.result.first:
         probe.discard_values()
@@ -78,25 +82,27 @@ def _unless_earlier(outcome: Outcome, probe: "_Search", earlier: "_Search") -> O
 
 
 class _Search:
+    """Works through one plan within a number of reruns. Only the latest pair of value runs stays on disk."""
+
     def __init__(self, case: Case, survey: DiffResult, plan: Plan, reruns: int) -> None:
-        self._case, self._sides, self._runs = case, case.sides, case.runs
+        self._case, self._programs, self._runs = case, case.programs, case.runs
         self._survey, self._plan, self._left = survey, plan, reruns
         self.spent = 0
         self._latest: Outcome | None = None
-        self._cleared: list[LaunchRange] = []
+        self._cleared: list[LaunchRange] = []  # B's windows whose values agreed.
         self._warnings: list[str] = []
         self._gaps: list[str] = []
         self._first_bit: OpResult | None = None
-        self._lost = False  # Whether a rerun left its path before its window closed.
+        self._lost = False  # Whether a rerun took a detour before the end of its window.
 
     def run(self) -> Outcome:
         plan = self._plan
-        while len(plan.pending) and self._left:
+        while len(plan.unsettled) and self._left:
             if outcome := self.step():
                 return outcome
-        if len(plan.pending):
+        if len(plan.unsettled):
             self._gaps.append(
-                f"from launch {plan.pending[:, 1].min():,} on, digests differ and values were not compared;"
+                f"from launch {plan.unsettled[:, 1].min():,} on, digests differ and values were not compared;"
                 " raise --reruns or --max-size"
             )
         return self._no_divergence()
@@ -105,9 +111,10 @@ class _Search:
         return self._examine(self._plan.next_windows(last_chance=self._left == 1))
 
     def _examine(self, windows: Windows) -> Outcome | None:
-        """None if these launches agree within tolerance, and the hunt goes on."""
+        """Reruns these windows. Gives the hunt's outcome, or None if they agree and the hunt goes on."""
         survey = self._survey
         certain = [*survey.origins, *([survey.unproven.seen] if survey.unproven else [])]
+        # Where the digests certainly differ. Agreement clears nothing until a rerun has differed there too.
         unseen = [op for op in certain if _within(op, windows)]
         lone = [o for o in survey.origins if o.cause is Cause.MISSING and _within(o, windows)]
         for _ in range(min(_TRIES, self._left)):
@@ -129,7 +136,7 @@ class _Search:
                 "the difference did not come back while values were recorded: it is rare, or waiting hides it"
             )
             return self._by_digests(unseen[0])
-        # An extra op without victims counts for being the last, which no window shows.
+        # A lone op without victims is an origin only because it comes last, which a window cannot show.
         if last := next((origin for origin in lone if not origin.victims), None):
             return self._by_digests(last)
         self._case.say(f"launches {windows[1]} agree within tolerance")
@@ -137,8 +144,8 @@ class _Search:
         self._first_bit = self._first_bit or result.first_bit_difference
         self._cleared.append(windows[1])
         self._plan.clear(windows, proof[1].stat().st_size)
-        # What an extra op wrote may be read after the window, where it would pass for stale.
-        return self._by_digests(lone[0]) if lone and len(self._plan.pending) else None
+        # A later window may read what a lone op wrote here, and would excuse it as stale. Trust the digests.
+        return self._by_digests(lone[0]) if lone and len(self._plan.unsettled) else None
 
     def _wider(self, result: DiffResult, windows: Windows) -> Windows | None:
         """Windows to look at instead, where these cannot settle what they show."""
@@ -149,7 +156,7 @@ class _Search:
             self._warnings.append("the host wrote its memory too, which may be the cause; raise --reruns")
         if result.origins or not (result.first and self._left):
             return None
-        # Noise that has outgrown the tolerance cannot be left behind, yet a jump may follow it.
+        # Noise grew past the tolerance, so this window cannot be cleared, yet a real origin may follow it.
         wider = self._plan.next_windows(last_chance=True) if self._plan.goes_beyond(windows) else windows
         return wider if (wider[1].last or 0) > (windows[1].last or 0) else None
 
@@ -157,17 +164,23 @@ class _Search:
         self._left -= 1
         self.spent += 1
         self.discard_values()
-        x, y = (self._case.record(s.name, s.command, w) for s, w in zip(self._sides, windows, strict=True))
+        x, y = (self._case.record(s.name, s.command, w) for s, w in zip(self._programs, windows, strict=True))
         with Run(x) as a, Run(y) as b:
-            for side, original, rerun, window in zip(self._sides, self._runs, (a, b), windows, strict=True):
+            for program, original, rerun, window in zip(
+                self._programs, self._runs, (a, b), windows, strict=True
+            ):
                 if found := detour(original, rerun):
-                    self._warnings.append(f"a rerun of {side.name} took another path: {found.text}")
+                    self._warnings.append(f"a rerun of {program.name} took another path: {found.text}")
                     self._lost |= window.last is None or found.launch <= window.last
             self._latest = Outcome(diff_runs(a, b, self._case.rules, earlier_ops_agree=True), (x, y))
         return self._latest
 
     def _after_detour(self, result: DiffResult, proof: Pair, windows: Windows) -> Outcome:
-        """Launch numbers no longer mean what they did, so only whole runs are sure to pair."""
+        """Ends the search when a rerun's launch numbers no longer match the survey's.
+
+        Only whole runs are then sure to pair, so those are recorded if they fit. Failing that, the window
+        counts only if it blames a kernel that the digests blamed too.
+        """
         if self._left and self._plan.everything_fits:
             result, proof = self._rerun((_EVERYTHING, _EVERYTHING))
             result.coverage.warnings[:0] = self._warnings[:1]
@@ -182,6 +195,7 @@ class _Search:
         return self._no_divergence()
 
     def _divergence(self, result: DiffResult, proof: Pair, windows: Windows) -> Outcome:
+        """The outcome of a window that diverged, with what the survey knows of the rest of the run."""
         survey = self._survey
         for origin in result.origins:
             twins = [o for o in survey.origins if _identity(o) == _identity(origin)]
@@ -198,6 +212,7 @@ class _Search:
         return Outcome(result, proof)
 
     def _no_divergence(self) -> Outcome:
+        """The outcome when no window diverged: `same`, or `inconclusive` if any evidence is missing."""
         assert self._latest is not None
         result = replace(self._latest.result, origins=[], origin_count=0, suspects=[], growth=None)
         self._describe(result, self._cleared)
@@ -212,12 +227,13 @@ class _Search:
         return Outcome(result, self._latest.proof)
 
     def _by_digests(self, first: OpResult) -> Outcome:
+        """The survey's verdict, from the origin `first` on, for when values cannot improve on it."""
         self.discard_values()
         survey = self._survey
         passed = survey.origins.index(first) if first in survey.origins else 0
         result = replace(survey, origins=survey.origins[passed:], origin_count=survey.origin_count - passed)
         result.coverage.warnings[:0] = dict.fromkeys(self._warnings)
-        return Outcome(result, (self._sides[0].digests, self._sides[1].digests))
+        return Outcome(result, (self._programs[0].digests, self._programs[1].digests))
 
     def _describe(self, result: DiffResult, windows: Sequence[LaunchRange]) -> None:
         """Makes the result of one window speak for the whole hunt."""
@@ -244,10 +260,11 @@ def _within(origin: OpResult, windows: Windows) -> bool:
 
 
 def _pairs_off(found: OpResult, lone: OpResult) -> bool:
-    """Whether a window, which sees less, gave a partner to an op that the whole run lacks one for."""
+    """Whether the window paired an op that the survey found lone. The survey saw more, and is trusted."""
     own = found.a if lone.a else found.b
     return bool(found.a and found.b and own and own.number == lone.op.number)
 
 
 def _identity(origin: OpResult) -> object:
+    """What names an op across reruns."""
     return origin.pairing, origin.name, origin.op.launch
