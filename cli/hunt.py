@@ -67,7 +67,7 @@ def hunt(
         )
     rules = comparison.rules()
     budget = None if max_size is None else max(parse_size(max_size), 1)
-    if html and html.parent != output:  # That folder is yet to be made, and will be empty.
+    if html and html.parent != output:  # The hunt's own folder is made later, so it cannot be checked yet.
         check_html_path(html)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # Every run must get the same input.
     try:
@@ -76,7 +76,8 @@ def hunt(
             search.repeat(commands[0], repeat, keep_going=keep_going) if repeat else search.between(*commands)
         )
     except HiptraceError as error:
-        raise HiptraceError(str(error)) from None  # The statuses of `record` are not those of `diff`.
+        # Drops the exit status that `record` would give, since a hunt has only those of `diff`.
+        raise HiptraceError(str(error)) from None
     if html:
         write_diff_report(html, outcome.proof, rules, outcome.result)
     say(f"kept the runs and their logs in {search.folder}")
@@ -90,6 +91,7 @@ def hunt(
 
 
 def _words(text: str) -> list[str]:
+    """Splits the text of --good or --bad, or hands it to `sh` if it uses the shell's syntax."""
     try:
         words = shlex.split(text)
     except ValueError as error:

@@ -28,7 +28,8 @@ from hiptrace.report.wording.printable import printable
 
 _TROUBLE = 2  # Never 1, which says "diverged".
 _CLOSED_PIPE = 128 + signal.SIGPIPE
-_PASS_ON_THE_ENVIRONMENT = ("check", "doctor", "hunt")  # To references or programs.
+# These verbs run references or other programs with our environment, so it must stay as the user set it.
+_PASS_ON_THE_ENVIRONMENT = ("check", "doctor", "hunt")
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -36,7 +37,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-_ENDS_IN_A_COMMAND = {"allow_interspersed_args": False}  # Whose options are its own.
+_ENDS_IN_A_COMMAND = {"allow_interspersed_args": False}  # Options after COMMAND are the program's, not ours.
 for verb in (record, attach, diff, hunt, check, show, ls, export, doctor, collect, keys):
     app.command(context_settings=_ENDS_IN_A_COMMAND if verb in (record, hunt) else None)(with_groups(verb))
 
@@ -95,7 +96,7 @@ def _run() -> None:
     try:
         app(prog_name="hiptrace")
     except SystemExit as leaving:
-        # Typer and Rich both answer a closed pipe with exit status 1.
+        # Typer and Rich both answer a closed pipe with exit status 1, which would read as "diverged".
         if isinstance(leaving.__context__, BrokenPipeError):
             raise leaving.__context__ from None
         if sys.stdout:
@@ -104,5 +105,5 @@ def _run() -> None:
 
 
 def _discard_output() -> None:
-    """Python flushes stdout as it exits, and would complain again."""
+    """Points stdout at /dev/null. Python flushes it on exit, and would report the same error again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -11,7 +11,7 @@ from hiptrace.report.wording.printable import printable
 if TYPE_CHECKING:
     from hiptrace.workflows.delivery import Recorded
 
-RECORDING_FAILED = 125
+RECORDING_FAILED = 125  # The exit status when the recording failed and the program did not.
 
 
 def say(text: object) -> None:

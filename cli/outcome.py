@@ -17,7 +17,7 @@ _REDRAW_SECONDS, _LOG_SECONDS = 0.2, 10
 
 
 def print_result(result: DiffResult, as_json: bool, **more_keys: object) -> int:
-    """Returns the exit status."""
+    """Prints a diff's result and returns its exit status. `more_keys` are added to the JSON."""
     if as_json:
         for warning in result.coverage.warnings:
             say(f"warning: {warning}")

@@ -54,7 +54,8 @@ def record(
             destination.output,
             force=destination.force,
             options=options,
-            env=parse_environment(Path("/proc/self/environ").read_bytes()),  # Python and we alter our own.
+            # The environment that we were started with: Python and `main` have since changed os.environ.
+            env=parse_environment(Path("/proc/self/environ").read_bytes()),
             collector=destination.daemon(),
             progress=progress,
             in_its_place=True,
@@ -68,8 +69,9 @@ def record(
 
 
 def _end_like(returncode: int) -> NoReturn:
+    """Ends as the program did: with its exit status or, if that is negative, by its signal."""
     if returncode < 0:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # The core that matters is the program's.
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Only the program's core dump is of use.
         with suppress(OSError):
             signal.signal(-returncode, signal.SIG_DFL)
         os.kill(os.getpid(), -returncode)

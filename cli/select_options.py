@@ -31,7 +31,10 @@ Kernels = Annotated[
 
 
 def with_types(process: "Process", op: "Op", dtype: list[str] | None, config: Path | None) -> "TypedProcess":
-    """Warns of a --dtype that misses the op. A file's rules are for whole runs, so those may."""
+    """Applies the user's types, and warns of a --dtype that matches nothing in `op`.
+
+    Rules from a file get no warning: they are written for whole runs, and most miss any one op.
+    """
     from hiptrace.compare.config import load_rules
     from hiptrace.compare.facts.typed_process import TypedProcess, rule_applies
 

@@ -91,6 +91,7 @@ def _op_list(chosen: dict[int, "Process"], wanted: "OpFilter", as_json: bool) ->
 
 
 def _json_lines(ops: Iterable[dict[str, Any]]) -> Iterator[str]:
+    """One JSON document with an op on each line, so that a long list is never held in memory."""
     yield '{"schema": 1, "ops": ['
     yield from (f"{',' if number else ' '}{json.dumps(op)}" for number, op in enumerate(ops))
     yield "]}"

@@ -1,4 +1,13 @@
-"""Find the GPU kernel that makes two runs of a program disagree."""
+"""Find the GPU kernel that makes two runs of a program disagree.
+
+`record` and `open` give a `Run`, and `diff` compares two. `reference` ties a CPU function to a kernel for
+`hiptrace check`; `references` has stock ones, and `testing` has assertions. Only the names in `__all__` are
+public, with the command line, its JSON and the file format. Everything else may change.
+
+In the repository, agent/, cli/, compare/ and the other stages stand at the top, and a build installs them
+inside this package. The folders here are links to them, so that editors, linters and pytest resolve
+`hiptrace.compare` from a plain checkout.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -12,6 +12,7 @@ Keys = ArrayLike | Sequence[ArrayLike]  # One column, a list or tuple of columns
 
 
 def is_several(keys: Keys) -> bool:
+    """Whether the keys are a list or tuple of columns, and not one array or a list of numbers."""
     return isinstance(keys, list | tuple) and len(keys) > 0 and np.ndim(keys[0]) > 0
 
 
@@ -19,9 +20,9 @@ def columns_of(keys: Keys) -> list[Array]:
     if isinstance(keys, list | tuple) and is_several(keys):
         columns = [np.asarray(column) for column in keys]
     else:
-        table = np.asarray(keys)
-        columns = [table[name] for name in table.dtype.names or ()] or (
-            list(table.T) if table.ndim == 2 else [table]
+        matrix = np.asarray(keys)
+        columns = [matrix[name] for name in matrix.dtype.names or ()] or (
+            list(matrix.T) if matrix.ndim == 2 else [matrix]
         )
     if any(column.ndim != 1 or column.shape != columns[0].shape for column in columns):
         raise ValueError(f"columns must be vectors of one length, not of shapes {[c.shape for c in columns]}")
@@ -29,7 +30,7 @@ def columns_of(keys: Keys) -> list[Array]:
 
 
 def rows_at(keys: Keys, indices: Array) -> Any:
-    """In the form in which the keys were given; a tuple for several columns."""
+    """The chosen rows, in the form in which the keys were given: an array, or a tuple of columns."""
     return (
         tuple(column[indices] for column in columns_of(keys))
         if is_several(keys)
@@ -39,11 +40,11 @@ def rows_at(keys: Keys, indices: Array) -> Any:
 
 def joined(left: Keys, right: Keys) -> Any:
     """The rows of `left`, then those of `right`."""
-    sides = columns_of(left), columns_of(right)
-    if len(sides[0]) != len(sides[1]):
-        raise ValueError(f"one side has {len(sides[0])} columns and the other {len(sides[1])}")
+    first, second = columns_of(left), columns_of(right)
+    if len(first) != len(second):
+        raise ValueError(f"one side has {len(first)} columns and the other {len(second)}")
     if is_several(left) or is_several(right):
-        return tuple(map(_concatenate, *sides))
+        return tuple(map(_concatenate, first, second))
     return _concatenate(np.asarray(left), np.asarray(right))
 
 
@@ -57,6 +58,7 @@ def ranks(keys: Keys) -> Array:
 
 
 def shared_ranks(left: Keys, right: Keys) -> tuple[Array, Array]:
+    """The ranks of `left` and of `right` on one scale, so that equal rows get equal ranks."""
     both, count = ranks(joined(left, right)), len(columns_of(left)[0])
     return both[:count], both[count:]
 
@@ -70,7 +72,7 @@ def run_starts(keys: Keys) -> Array:
 
 
 def _concatenate(first: Array, second: Array) -> Array:
-    if not (len(first) and len(second)):  # An empty list is float64, which would spread.
+    if not (len(first) and len(second)):  # NumPy takes [] as float64, which would make integer keys floats.
         return first if len(first) else second
     both = np.concatenate([first, second])
     if is_float(both.dtype) and not (is_float(first.dtype) and is_float(second.dtype)):

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from hiptrace.model.errors import HiptraceError
 
-_COPY_DEFAULT = 4
+_COPY_DEFAULT = 4  # hipMemcpyDefault
 
 
 class DevicePointer(NamedTuple):
@@ -28,12 +28,13 @@ class _Runtime:
         self.is_hip = "amdhip" in os.path.basename(path)
 
     def end_of(self, address: int) -> int | None:
+        """The end of the allocation that holds `address`, or None if this runtime knows of none."""
         base, size = ctypes.c_uint64(), ctypes.c_uint64()
         query = self._library["hipMemGetAddressRange" if self.is_hip else "cuMemGetAddressRange_v2"]
         if query(ctypes.byref(base), ctypes.byref(size), ctypes.c_uint64(address)) == 0:
             return base.value + size.value if base.value <= address and size.value < 1 << 56 else None
         if self.is_hip:
-            self._library.hipGetLastError()  # The failed probe is not the test's error.
+            self._library.hipGetLastError()  # Clears our failed query, or the test would see it as its own.
         return None
 
     def copy(self, into: NDArray[np.uint8], address: int) -> None:
@@ -55,13 +56,18 @@ class _Runtime:
         return f"{name.value.decode()} ({status})" if name.value else f"status {status}"
 
 
+class _Owner(NamedTuple):
+    runtime: _Runtime
+    end: int  # The address just past the allocation.
+
+
 def status_name(status: int) -> str:
     runtime = next(_runtimes(), None)
     return runtime.name_of(status) if runtime else f"status {status}"
 
 
 def copy_back(pointer: DevicePointer) -> NDArray[Any]:
-    """Waits for the device first."""
+    """Waits for the device, and copies the elements to the host."""
     dtype, address = np.dtype(pointer.dtype), pointer.address
     address = address.value or 0 if isinstance(address, ctypes.c_void_p) else int(address)
     if pointer.count == 0:
@@ -87,7 +93,7 @@ def copy_interface(interface: dict[str, Any]) -> NDArray[Any]:
     return np.ndarray(shape, dtype, data, below, interface["strides"]).copy()
 
 
-def _owner(address: int) -> tuple[_Runtime, int]:
+def _owner(address: int) -> _Owner:
     runtimes = list(_runtimes())
     if not runtimes:
         raise HiptraceError(
@@ -95,14 +101,14 @@ def _owner(address: int) -> tuple[_Runtime, int]:
         )
     for runtime in runtimes:
         if end := runtime.end_of(address):
-            return runtime, end
+            return _Owner(runtime, end)
     raise HiptraceError(
         f"{address:#x} is not in a live allocation", "pass a device pointer that has not been freed"
     )
 
 
 def _continues(runtime: _Runtime, at: int, size: int) -> bool:
-    """Virtual memory is mapped in pieces, each of which the runtime reports alone."""
+    """Whether `size` more bytes are mapped from `at`. The runtime reports virtual memory piece by piece."""
     stop = at + size
     while at < stop and (end := runtime.end_of(at)) and end > at:
         at = end

@@ -1,4 +1,4 @@
-"""The comparison of two runs."""
+"""The public `diff`, and the objects through which it shows the comparator's result."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ from hiptrace.store.reader import Run
 
 
 class Options(Choices, total=False):
-    """As the options of `hiptrace diff`."""
+    """The keywords of `hiptrace.diff`, named after the options of `hiptrace diff`."""
 
     ignore: Iterable[str]
     dtype: Iterable[str]
@@ -106,7 +106,7 @@ class OpDiff:
 
     @property
     def _identity(self) -> object:
-        """`ops` comes from a second pass, whose results are other objects."""
+        """What equality rests on. `Diff.ops` compares again, so one op can have two result objects."""
         return self._owner, self._result.pairing, self.op_a, self.op_b
 
 

@@ -46,7 +46,8 @@ def hiptrace_golden(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[
         if run.returncode or run.problems:
             pytest.fail("; ".join([f"{run.command[0]} ended with status {run.returncode}", *run.problems]))
         if request.config.getoption("--hiptrace-update"):
-            hiptrace.testing.assert_runs_match(run, run, **limits)  # Or nothing could ever match it.
+            # A run that lacks evidence does not even match itself, and would be useless as a golden run.
+            hiptrace.testing.assert_runs_match(run, run, **limits)
             _store(run.path, path)
         elif path.exists():
             hiptrace.testing.assert_runs_match(path, run, **limits)
@@ -68,7 +69,7 @@ def _golden_path(request: pytest.FixtureRequest, given: str | Path | None, call:
         return with_suffix(folder / given)
     test = request.node.nodeid.partition("::")[2].replace("::", ".")
     name = re.sub(r"[^\w.\[\]-]", "_", test)[:100]
-    if name != test:  # Two tests must not come to share a name.
+    if name != test:  # Replacing or cutting characters could give two tests one name.
         name += f"-{digest_of(test.encode()).hex()[:8]}"
     return with_suffix(folder / "goldens" / request.path.stem / (name + f"#{call}" * (call > 1)))
 

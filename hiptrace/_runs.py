@@ -1,4 +1,4 @@
-"""Runs and their launches."""
+"""The public `open` and `record`, and the `Run` that they give."""
 
 import atexit
 import os
@@ -31,7 +31,8 @@ class Launches(Sequence[Launch]):
     def __init__(
         self, sources: list[TypedProcess], numbers: "array[int]", kernels: "array[int]", places: Sequence[int]
     ) -> None:
-        # `numbers` counts ops on from one process to the next. `places` says which of them are chosen.
+        # `numbers` and `kernels` have each launch's op number and kernel id, for the whole run. The numbers
+        # run on from one process to the next. `places` indexes both, and is all that a selection changes.
         self._sources, self._numbers, self._kernels, self._places = sources, numbers, kernels, places
         self._starts = list(accumulate((source.process.last_op for source in sources), initial=0))
 

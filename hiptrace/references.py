@@ -56,11 +56,11 @@ _RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
 
 def hash_join(left: Keys, right: Keys) -> tuple[Array, Array]:
     """The row numbers of every matching pair, ordered by left row and then by right row."""
-    probes, table = _columns.shared_ranks(left, right)
-    order = np.argsort(table, kind="stable")
+    probes, targets = _columns.shared_ranks(left, right)
+    order = np.argsort(targets, kind="stable")
     first, stop = (
-        np.searchsorted(table[order], probes, "left"),
-        np.searchsorted(table[order], probes, "right"),
+        np.searchsorted(targets[order], probes, "left"),
+        np.searchsorted(targets[order], probes, "right"),
     )
     counts = stop - first
     places = np.repeat(first - exclusive_scan(counts), counts) + np.arange(counts.sum())
@@ -158,7 +158,7 @@ def remove_duplicates(keys: Keys) -> Any:
 
 
 def sorted_union(left: Keys, right: Keys) -> Any:
-    """As std::set_union: a row that one side has m times and the other n times appears max(m, n) times."""
+    """As std::set_union: a row that one input has m times and the other n times appears max(m, n) times."""
     return stable_sort(_columns.joined(left, sorted_difference(right, left)))[0]
 
 
@@ -180,18 +180,18 @@ def pack_rows(columns: Sequence[ArrayLike], *, aligned: bool = False) -> Array:
 
 def unpack_rows(rows: ArrayLike, dtypes: Sequence[DTypeLike], *, aligned: bool = False) -> tuple[Array, ...]:
     """The columns of packed rows, which may be a matrix or flat."""
-    table = np.frombuffer(_bytes_of(rows), _row_type(dtypes, aligned))
-    return tuple(table[f"f{index}"].copy() for index in range(len(dtypes)))
+    packed = np.frombuffer(_bytes_of(rows), _row_type(dtypes, aligned))
+    return tuple(packed[f"f{index}"].copy() for index in range(len(dtypes)))
 
 
 def fnv1a_32(keys: Keys) -> Array:
     """The hash of each row's bytes, column after column. A `bytes` object is one row, and gives a scalar."""
     if isinstance(keys, bytes | bytearray):
         return fnv1a_32(np.frombuffer(keys, np.uint8)[np.newaxis]).reshape(())
-    table = pack_rows(_columns.columns_of(keys)) if _columns.is_several(keys) else np.ascontiguousarray(keys)
-    width = table.itemsize * int(np.prod(table.shape[1:]))
-    hashes = np.full(len(table), 0x811C9DC5, np.uint32)
-    for column in _bytes_of(table).reshape(len(table), width).T:
+    packed = pack_rows(_columns.columns_of(keys)) if _columns.is_several(keys) else np.ascontiguousarray(keys)
+    width = packed.itemsize * int(np.prod(packed.shape[1:]))
+    hashes = np.full(len(packed), 0x811C9DC5, np.uint32)
+    for column in _bytes_of(packed).reshape(len(packed), width).T:
         hashes = (hashes ^ column) * np.uint32(0x01000193)
     return hashes
 
@@ -224,6 +224,7 @@ def _sum_type(column: Array) -> np.dtype[Any]:
 
 
 def _runs(keys: Keys, values: Array) -> Array:
+    """The index at which each run of equal keys starts."""
     starts = _columns.run_starts(keys)
     if values.shape != starts.shape:
         raise ValueError(f"there are {len(starts)} keys but values of shape {values.shape}")
@@ -233,7 +234,7 @@ def _runs(keys: Keys, values: Array) -> Array:
 def _extreme_by_key(extreme: np.ufunc, keys: Keys, values: Array) -> tuple[Any, Array]:
     starts = _runs(keys, values)
     ordered = extreme.reduceat(total_order(values), starts)
-    # The mapping is its own inverse.
+    # `total_order` is its own inverse, so applying it again gives the values back.
     return _columns.rows_at(keys, starts), total_order(ordered.view(values.dtype)).view(values.dtype)
 
 

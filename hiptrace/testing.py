@@ -1,8 +1,8 @@
 """Assertions on arrays, recorded operands and live device memory.
 
-Either side may be a NumPy array, a list, an argument of a recorded launch (its values afterwards), a
-`DevicePointer`, a ctypes pointer, or an object with `__cuda_array_interface__`, such as a PyTorch tensor.
-Lists and Python numbers take the type of the other side; two typed sides must have one type.
+`actual` and `expected` may each be a NumPy array, a list, an argument of a recorded launch (its values
+afterwards), a `DevicePointer`, a ctypes pointer, or an object with `__cuda_array_interface__`, such as a
+PyTorch tensor. Lists and Python numbers take the type of the other; if both are typed, the types must agree.
 """
 
 import ctypes
@@ -127,32 +127,34 @@ def _assert_satisfies(value: object, predicate: Callable[[Any], Any]) -> None:
         raise AssertionError(f"{value!s:.200} does not satisfy {getattr(predicate, '__name__', predicate)}")
 
 
-def _is_plain(side: object) -> bool:
-    """Whether it is Python's own numbers, which have no type of their own."""
-    return type(side) in (bool, int, float, complex, list, tuple, range)
+def _is_plain(given: object) -> bool:
+    """Whether it is a Python number or a sequence, which has no element type of its own."""
+    return type(given) in (bool, int, float, complex, list, tuple, range)
 
 
-def _is_bare_pointer(side: object) -> bool:
-    return isinstance(side, ctypes.c_void_p | ctypes._Pointer)
+def _is_bare_pointer(given: object) -> bool:
+    return isinstance(given, ctypes.c_void_p | ctypes._Pointer)
 
 
-def _load(side: Any, other: Any = None, count: int | None = None) -> Array:
-    if _is_bare_pointer(side):
-        if not isinstance(side, ctypes.c_void_p):
-            dtype = np.dtype(side._type_)
+def _load(given: Any, other: Any = None, count: int | None = None) -> Array:
+    """`given` as a host array. A bare pointer takes `count` as its length, and a void one `other`'s type."""
+    if _is_bare_pointer(given):
+        if not isinstance(given, ctypes.c_void_p):
+            dtype = np.dtype(given._type_)
         elif other is None or _is_plain(other) or _is_bare_pointer(other):
             raise TypeError("a void pointer has no type; pass DevicePointer(address, dtype, count)")
         else:
             dtype = _load(other).dtype
-        side = DevicePointer(ctypes.cast(side, ctypes.c_void_p).value or 0, dtype, count)
-    if isinstance(side, DevicePointer):
-        return _device.copy_back(side)
-    interface = getattr(side, "__cuda_array_interface__", None)
-    return _device.copy_interface(interface) if interface else np.asarray(side)
+        given = DevicePointer(ctypes.cast(given, ctypes.c_void_p).value or 0, dtype, count)
+    if isinstance(given, DevicePointer):
+        return _device.copy_back(given)
+    interface = getattr(given, "__cuda_array_interface__", None)
+    return _device.copy_interface(interface) if interface else np.asarray(given)
 
 
 def _arrays(actual: object, expected: object) -> tuple[Array, Array]:
-    # A bare pointer has no length, so it takes the other side's.
+    """Both as host arrays of one size and type, or an AssertionError that says why they cannot be."""
+    # A bare pointer has no length, so it takes that of what it is compared with.
     if _is_bare_pointer(actual):
         wanted = _load(expected, actual)
         found = _load(actual, expected, wanted.size)
