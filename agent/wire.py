@@ -8,6 +8,7 @@ connection's requests, so that a lost one is noticed. Each gets one reply: `[seq
 import os
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import NamedTuple
 
 import msgpack
 
@@ -25,6 +26,14 @@ class Verb(StrEnum):
     ROWS = "rows"  # Takes the process number. Gives the file's size.
     PING = "ping"
     CLOSE = "close"  # Takes the run's final info.
+
+
+class RecorderKeys(NamedTuple):
+    """What a recorder needs to reach a collector over CURVE."""
+
+    collector_public: bytes
+    public: bytes
+    secret: bytes
 
 
 def pack(value: object) -> bytes:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from hiptrace.agent.wire import RecorderKeys
 from hiptrace.model.errors import HiptraceError
 
 _KEY_LENGTH = 40  # 32 bytes in Z85, ZeroMQ's text encoding.
@@ -22,12 +23,6 @@ class Resolved(NamedTuple):
 class KeyPair(NamedTuple):
     public: bytes
     secret: bytes  # Empty if the file holds only the public key.
-
-
-class RecorderKeys(NamedTuple):
-    collector_public: bytes
-    public: bytes
-    secret: bytes
 
 
 @contextmanager

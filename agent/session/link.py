@@ -19,7 +19,7 @@ class LinkError(Exception):
 @dataclass(frozen=True)
 class Endpoint:
     address: str
-    curve: tuple[bytes, bytes, bytes] | None = None  # The collector's public key; our public and secret keys.
+    curve: wire.RecorderKeys | None = None
     greeting_seconds: float = 120  # A collector of our own has yet to start.
     is_alive: Callable[[], bool] = lambda: True
 

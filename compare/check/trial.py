@@ -10,7 +10,7 @@ import numpy as np
 from hiptrace.compare.check.findings import Check, Finding, Severity
 from hiptrace.compare.check.launches import Argument, Launch, operand_of, typed_of
 from hiptrace.compare.check.references import Reference, describe_exception
-from hiptrace.compare.facts.content import blocks, changed_operands, own_size
+from hiptrace.compare.facts.content import ChangedElements, blocks, changed_operands, own_size
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.compare.values.comparer import ValueComparer
 from hiptrace.compare.values.mismatch import Mismatch
@@ -30,13 +30,6 @@ class _MisfitError(Exception):
 class _Expected(NamedTuple):
     typed: Typed
     data: Array  # The bytes that the kernel should have stored.
-
-
-class _Excess(NamedTuple):
-    """Elements that the kernel changed past the end of what the reference returned."""
-
-    elements: int
-    first: int | None
 
 
 class Trial:
@@ -154,11 +147,11 @@ class Trial:
                     )
             yield from findings
 
-    def _changes_past(self, operand: Operand, start: int, unit: int) -> _Excess:
+    def _changes_past(self, operand: Operand, start: int, unit: int) -> ChangedElements:
         change, tolerance = self._source.change(operand), self._tolerance(operand)
         if not (change and tolerance and tolerance.first is None):
-            return _Excess(0, None)
-        return _Excess(*change.elements(start, own_size(operand, self._writable), unit))
+            return ChangedElements(0, None)
+        return change.elements(start, own_size(operand, self._writable), unit)
 
     def _outputs(self, count: int) -> list[Operand]:
         """The operands that `count` returned arrays stand for: the writable ones, or those written."""

@@ -14,6 +14,11 @@ from hiptrace.store.snapshots import Snapshot
 BLOCK_BYTES = 1 << 18
 
 
+class ChangedElements(NamedTuple):
+    total: int
+    first: int | None  # Its index.
+
+
 class Change(NamedTuple):
     """One operand's values before and after an op."""
 
@@ -24,8 +29,8 @@ class Change(NamedTuple):
         """Blocks of whole elements that cover every changed chunk. No others are read."""
         return spans.blocks(self.before.unlike(self.after, 0, stop), unit, BLOCK_BYTES, stop)
 
-    def elements(self, start: int, stop: int, unit: int) -> tuple[int, int | None]:
-        """How many elements changed between these offsets, and the index of the first."""
+    def elements(self, start: int, stop: int, unit: int) -> ChangedElements:
+        """Among those of `unit` bytes between these offsets."""
         count, first = 0, None
         for low, high in self.spans(stop, unit):
             if high > (low := max(low, start)):
@@ -33,7 +38,7 @@ class Change(NamedTuple):
                 if first is None and changed.any():
                     first = low // unit + int(changed.argmax())
                 count += int(np.count_nonzero(changed))
-        return count, first
+        return ChangedElements(count, first)
 
 
 def blocks(size: int, unit: int = 1) -> Iterator[Span]:

@@ -29,6 +29,11 @@ class View(NamedTuple):
     digest: bytes
 
 
+class LastWrite(NamedTuple):
+    op: Op
+    recycled: bool  # Whether it wrote the address for an earlier allocation.
+
+
 class _Beginnings:
     """How each byte of an allocation was first seen. A byte that still looks so has not been written."""
 
@@ -101,7 +106,7 @@ class History:
             return None
         below = self._process.allocation(int(ids[near[stops[near].argmax()]]))
         writer = self.last_writer(below.id, max(below.size - 8, 0), below.size, op)
-        return writer[0] if writer and writer[0].site.kernel else None
+        return writer.op if writer and writer.op.site.kernel else None
 
     def written(self, allocation: int, start: int, content: Array, op: int) -> Array:
         """Which bytes of `content`, found at `start` by op number `op`, were written since the allocation."""
@@ -149,8 +154,8 @@ class History:
         number = operands.last_to_cover(self._process, allocation, offset)
         return None if number is None else self._process.op(number)
 
-    def last_writer(self, allocation: int, start: int, stop: int, op: int) -> tuple[Op, bool] | None:
-        """The last op before number `op` to write these bytes, and whether it did so in an earlier tenant."""
+    def last_writer(self, allocation: int, start: int, stop: int, op: int) -> LastWrite | None:
+        """The last op before number `op` to write these bytes, in this allocation or an earlier one there."""
         address = self._process.allocation(allocation).address
         tenants = {tenant.id: tenant for tenant in self.tenants(address + start, op)}
         for number, tenant, offset, size, before, after in self._writes(list(tenants), op):
@@ -161,7 +166,7 @@ class History:
             old, new = self._snapshots.get(before, size), self._snapshots.get(after, size)
             unchanged = old and new and np.array_equal(old.read(low, high), new.read(low, high))
             if not unchanged and (writer := self._process.op(number)):
-                return writer, tenant != allocation
+                return LastWrite(writer, tenant != allocation)
         return None
 
     def _writes(self, tenants: list[int], op: int) -> Iterator[operands.Write]:

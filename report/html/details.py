@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from hiptrace.compare.facts.history import History
+from hiptrace.compare.facts.history import History, LastWrite
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.compare.rules import Rules
 from hiptrace.model.declarations import parameter_name
@@ -41,11 +41,6 @@ class Annotation:
     views: Callable[[], Iterable[Json]] = tuple
 
 
-class _LastWrite(NamedTuple):
-    op: Op
-    recycled: bool  # Whether it wrote the address for an earlier allocation.
-
-
 class _Interest(NamedTuple):
     """Ranks an op's inputs, to choose the one whose history to follow. The first field counts most."""
 
@@ -64,7 +59,7 @@ class Source(TypedProcess):
         self._history = History(process, self.snapshots)
         self._searched = 0
 
-    def _writer(self, number: int, operand: Operand) -> _LastWrite | str:
+    def _writer(self, number: int, operand: Operand) -> LastWrite | str:
         """The last op before op `number` to write the operand, or words to show in place of one."""
         if operand.allocation is None:
             return "the host"
@@ -75,14 +70,12 @@ class Source(TypedProcess):
         found = self._history.last_writer(
             operand.allocation, operand.offset, operand.offset + operand.size, number
         )
-        self._searched += number - (found[0].number if found else 0)
-        since = found[0].number if found else 0
+        since = found.op.number if found else 0
+        self._searched += number - since
         if has_uncaptured_write(self.process, operand.allocation, since + 1, number - 1):
             return "unknown: an op that was not captured could write it"
         older = self.process.allocation(operand.allocation).born is None
-        if found:
-            return _LastWrite(*found)
-        return "older than the recording" if older else "nothing since it was allocated"
+        return found or ("older than the recording" if older else "nothing since it was allocated")
 
 
 class Describer:

@@ -1,4 +1,4 @@
-"""Drives tests/programs/service.hip, a process that launches when it is told to."""
+"""Drives tests/programs/processes/service.hip, a process that launches when it is told to."""
 
 import contextlib
 import os
