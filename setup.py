@@ -7,7 +7,7 @@ from setuptools import Extension, setup
 FLAGS = ["-std=gnu11", "-O3", "-Wall", "-Wextra", "-fvisibility=hidden", "-D_GNU_SOURCE", "-Imodel"]
 GATE = "agent/native/gate.c"
 AGENT = [*sorted(set(glob("agent/native/*.c")) - {GATE}), "model/digest.c"]
-HEADERS = sorted(glob("model/*.h") + glob("agent/native/*.h") + glob("agent/device/*.h"))
+HEADERS = sorted(glob("model/*.h") + glob("agent/native/**/*.h", recursive=True) + glob("agent/device/*.h"))
 
 
 def library(name: str, sources: list[str], *link_flags: str) -> Extension:

@@ -13,7 +13,15 @@
 #include "pack.h"
 #include "summon.h"
 
-enum { CHANNEL_BYTES = HEADER_BYTES + MAILBOX_BYTES + RING_BYTES };
+enum { CHANNEL_BYTES = HEADER_BYTES + MAILBOX_BYTES + RING_BYTES, BATCH_BYTES = 1 << 20 };
+_Static_assert(BATCH_ENDS == RING_BYTES / BATCH_BYTES + 1, "a full ring needs an end for each batch");
+
+#define FIELD_INDEX(name) INDEX_OF_##name,
+#define CHECK_FIELD(name)                                                                              \
+  _Static_assert(offsetof(Channel, name) == INDEX_OF_##name * sizeof(u64), "Channel differs from the " \
+                                                                           "schema");
+enum { HEADER_FIELDS(FIELD_INDEX) };
+HEADER_FIELDS(CHECK_FIELD)
 
 Channel *channel;
 static u64 session, batch_start;

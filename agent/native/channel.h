@@ -7,14 +7,6 @@
 
 #include "base.h"
 
-enum { CHANNEL_LAYOUT = 1, HEADER_BYTES = 4096, MAILBOX_BYTES = 1 << 20, RING_BYTES = 32 << 20 };
-enum { BATCH_BYTES = 1 << 20, BATCH_ENDS = RING_BYTES / BATCH_BYTES + 1 };
-enum { STATE_IDLE, STATE_RECORDING, STATE_STOPPING, STATE_ABANDONED };
-enum { CAPTURE_CALLS, CAPTURE_DIGESTS, CAPTURE_VALUES };
-enum { FILL_NONE, FILL_ZERO, FILL_NAN };
-enum { ENDING_NONE, ENDING_EXIT, ENDING_EXEC };
-
-// agent/channel.py has the same fields in the same order.
 typedef struct {
   u64 layout, state;
   // Written by the recorder.

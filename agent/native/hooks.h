@@ -49,7 +49,7 @@ typedef struct {
 typedef struct {
   unsigned short field;
   unsigned char slot, bytes;  // The slot is an index into the arguments.
-  enum { FROM_ARGUMENT, FROM_POINTER, FROM_CONSTANT } from;
+  FieldOrigin from;
   unsigned offset;  // Or the constant.
 } FieldSource;
 

@@ -3,21 +3,6 @@
 
 #include "memory.h"
 
-// These three follow model/ops.py.
-typedef enum { OP_LAUNCH, OP_COPY, OP_MEMSET, OP_ALLOCATE, OP_FREE, OP_SYNC, OP_CALL } OpKind;
-typedef enum { ROLE_REACHED, ROLE_SOURCE, ROLE_DESTINATION, ROLE_SUBJECT } Role;
-enum {
-  GAP_UNSELECTED = 1,
-  GAP_UNDECODED = 2,
-  GAP_IN_FLIGHT = 4,
-  GAP_NOT_WAITED = 8,
-  GAP_UNREADABLE = 16,
-  GAP_CAPTURE_OPEN = 32,
-  GAP_POINTER_LIMIT = 64,
-  GAP_SIZE_LIMIT = 128,
-  GAP_WHOLE_GRAPH = 256
-};
-
 typedef enum { BEFORE, AFTER } Side;
 
 typedef struct {

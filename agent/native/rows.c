@@ -3,12 +3,8 @@
 #include "pack.h"
 #include "session.h"
 
-// From model/rows.py and agent/wire.py.
-enum { SITES = 5, ALLOCATIONS, OPS, OPERANDS, CHUNKS, CHUNK_LISTS, IN_FLIGHT = 64 };
-
-static const char *const op_kinds[] = {"launch", "copy", "memset", "allocate", "free", "sync", "call"};
-static const char *const memory_kinds[] = {"device",  "pinned",   "registered", "managed", "pooled",
-                                           "virtual", "imported", "symbol",     "tensor"};
+static const char *const op_kinds[] = {OP_NAMES};
+static const char *const memory_kinds[] = {MEMORY_NAMES};
 
 static Buffer out;
 
@@ -29,7 +25,7 @@ static void flush(const void *payload, size_t size) {
 }
 
 void send_site(u64 id, const Site *site) {
-  start_keyed_row(SITES, 16, id);
+  start_keyed_row(TABLE_SITES, COLUMNS_OF_SITES, id);
   pack_text(&out, op_kinds[site->kind]);
   pack_text(&out, site->call);
   pack_int_if(&out, site->kernel, site->kernel);
@@ -44,7 +40,7 @@ void send_site(u64 id, const Site *site) {
 }
 
 void send_allocation(const Allocation *allocation) {
-  start_keyed_row(ALLOCATIONS, 8, allocation->id);
+  start_keyed_row(TABLE_ALLOCATIONS, COLUMNS_OF_ALLOCATIONS, allocation->id);
   pack_int(&out, allocation->facts.address);
   pack_int(&out, allocation->facts.size);
   pack_text(&out, memory_kinds[allocation->facts.kind]);
@@ -59,7 +55,7 @@ static void pack_digest(bool known, const Digest *digest) {
 }
 
 static void pack_operand(const Op *op, const Operand *operand) {
-  start_keyed_row(OPERANDS, 13, op->number);
+  start_keyed_row(TABLE_OPERANDS, COLUMNS_OF_OPERANDS, op->number);
   pack_int(&out, operand - ITEMS(op->operands, Operand));
   pack_chars(&out, op->paths.bytes + operand->path, operand->path_size);
   pack_int(&out, operand->role);
@@ -75,7 +71,7 @@ static void pack_operand(const Op *op, const Operand *operand) {
 }
 
 static void pack_op(const Op *op, bool in_flight) {
-  start_keyed_row(OPS, 12, op->number);
+  start_keyed_row(TABLE_OPS, COLUMNS_OF_OPS, op->number);
   pack_int(&out, op->site);
   pack_int(&out, op->launch);
   pack_int(&out, op->occurrence);
@@ -103,7 +99,7 @@ void send_op(const Op *op, bool in_flight) {
   FOR_EACH (Operand, operand, op->operands)
     if (operand->allocation) memory_id(operand->allocation);
   if (in_flight) {
-    start_row(IN_FLIGHT, 2);
+    start_row(TABLE_IN_FLIGHT, COLUMNS_OF_IN_FLIGHT);
     pack_int(&out, op->number);
     pack_blob_head(&out, 0);
   }
@@ -121,8 +117,10 @@ static void send_content(int table, Digest digest, const void *bytes, size_t siz
   flush(bytes, size);
 }
 
-void send_chunk(Digest digest, const void *bytes, size_t size) { send_content(CHUNKS, digest, bytes, size); }
+void send_chunk(Digest digest, const void *bytes, size_t size) {
+  send_content(TABLE_CHUNKS, digest, bytes, size);
+}
 
 void send_chunk_list(Digest digest, const Digest *chunks, size_t count) {
-  send_content(CHUNK_LISTS, digest, chunks, count * sizeof *chunks);
+  send_content(TABLE_CHUNK_LISTS, digest, chunks, count * sizeof *chunks);
 }

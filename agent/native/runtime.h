@@ -74,19 +74,6 @@ typedef enum { SERVICES(SERVICE_ID) SERVICE_COUNT } Service;
 enum { STREAM_LEGACY = 1, STREAM_PER_THREAD = 2, STREAM_NON_BLOCKING = 1, EVENT_WITHOUT_TIMING = 2 };
 enum { STATUS_UNAVAILABLE = -1, STATUS_NOT_READY = 600, MAX_DEVICES = 64 };
 
-// The order of model.ops.MemoryKind.
-typedef enum {
-  MEMORY_DEVICE,
-  MEMORY_PINNED,
-  MEMORY_REGISTERED,
-  MEMORY_MANAGED,
-  MEMORY_POOLED,
-  MEMORY_VIRTUAL,
-  MEMORY_IMPORTED,
-  MEMORY_SYMBOL,
-  MEMORY_TENSOR
-} MemoryKind;
-
 typedef struct {
   u64 address, size;
   u64 host_address, device_address;  // Of its start, as each side sees it. 0 if that side cannot.

@@ -1,0 +1,168 @@
+// The constants that the native agent shares with the Python side, which defines them.
+// clang-format off
+#pragma once
+
+// Table
+enum {
+  TABLE_RUN = 0,
+  TABLE_PROCESSES = 1,
+  TABLE_KERNELS = 2,
+  TABLE_FRAMES = 3,
+  TABLE_STACKS = 4,
+  TABLE_SITES = 5,
+  TABLE_ALLOCATIONS = 6,
+  TABLE_OPS = 7,
+  TABLE_OPERANDS = 8,
+  TABLE_CHUNKS = 9,
+  TABLE_CHUNK_LISTS = 10,
+};
+
+// The columns of each table's rows, as they are sent
+enum {
+  COLUMNS_OF_RUN = 2,
+  COLUMNS_OF_PROCESSES = 2,
+  COLUMNS_OF_KERNELS = 6,
+  COLUMNS_OF_FRAMES = 7,
+  COLUMNS_OF_STACKS = 3,
+  COLUMNS_OF_SITES = 16,
+  COLUMNS_OF_ALLOCATIONS = 8,
+  COLUMNS_OF_OPS = 12,
+  COLUMNS_OF_OPERANDS = 13,
+  COLUMNS_OF_CHUNKS = 2,
+  COLUMNS_OF_CHUNK_LISTS = 2,
+};
+
+// IN_FLIGHT
+enum {
+  TABLE_IN_FLIGHT = 64,
+  COLUMNS_OF_IN_FLIGHT = 2,
+};
+
+// OpKind
+typedef enum {
+  OP_LAUNCH = 0,
+  OP_COPY = 1,
+  OP_MEMSET = 2,
+  OP_ALLOCATE = 3,
+  OP_FREE = 4,
+  OP_SYNC = 5,
+  OP_CALL = 6,
+} OpKind;
+#define OP_NAMES "launch", "copy", "memset", "allocate", "free", "sync", "call"
+
+// MemoryKind
+typedef enum {
+  MEMORY_DEVICE = 0,
+  MEMORY_PINNED = 1,
+  MEMORY_REGISTERED = 2,
+  MEMORY_MANAGED = 3,
+  MEMORY_POOLED = 4,
+  MEMORY_VIRTUAL = 5,
+  MEMORY_IMPORTED = 6,
+  MEMORY_SYMBOL = 7,
+  MEMORY_TENSOR = 8,
+} MemoryKind;
+#define MEMORY_NAMES "device", "pinned", "registered", "managed", "pooled", "virtual", "imported", "symbol", "tensor"
+
+// Role
+typedef enum {
+  ROLE_REACHED = 0,
+  ROLE_SOURCE = 1,
+  ROLE_DESTINATION = 2,
+  ROLE_SUBJECT = 3,
+} Role;
+
+// Gap
+enum {
+  GAP_UNSELECTED = 1,
+  GAP_UNDECODED = 2,
+  GAP_IN_FLIGHT = 4,
+  GAP_NOT_WAITED = 8,
+  GAP_UNREADABLE = 16,
+  GAP_CAPTURE_OPEN = 32,
+  GAP_POINTER_LIMIT = 64,
+  GAP_SIZE_LIMIT = 128,
+  GAP_WHOLE_GRAPH = 256,
+  GAP_OTHER_PITCH = 512,
+};
+
+// Capture
+enum {
+  CAPTURE_CALLS = 0,
+  CAPTURE_DIGESTS = 1,
+  CAPTURE_VALUES = 2,
+};
+
+// Fill
+enum {
+  FILL_NONE = 0,
+  FILL_ZERO = 1,
+  FILL_NAN = 2,
+};
+
+// State
+enum {
+  STATE_IDLE = 0,
+  STATE_RECORDING = 1,
+  STATE_STOPPING = 2,
+  STATE_ABANDONED = 3,
+};
+
+// How the agent saw its process end
+enum {
+  ENDING_NONE = 0,
+  ENDING_EXIT = 1,
+  ENDING_EXEC = 2,
+};
+
+// Where a hook table says that a field comes from
+typedef enum {
+  FROM_ARGUMENT = 0,
+  FROM_POINTER = 1,
+  FROM_CONSTANT = 2,
+} FieldOrigin;
+
+// The channel
+enum {
+  CHANNEL_LAYOUT = 1,
+  HEADER_BYTES = 4096,
+  MAILBOX_BYTES = 1048576,
+  RING_BYTES = 33554432,
+  BATCH_ENDS = 33,
+};
+
+// The fields of the channel's header, in order
+#define HEADER_FIELDS(X) \
+  X(layout) \
+  X(state) \
+  X(session) \
+  X(process) \
+  X(capture) \
+  X(first_launch) \
+  X(last_launch) \
+  X(stop_after_window) \
+  X(fill) \
+  X(attached) \
+  X(wait_ns) \
+  X(stall_ns) \
+  X(recorder_pid) \
+  X(heartbeat) \
+  X(tail) \
+  X(stored) \
+  X(value_limit) \
+  X(answered) \
+  X(answer_size) \
+  X(accepted_session) \
+  X(start) \
+  X(head) \
+  X(doorbell) \
+  X(asked) \
+  X(question_size) \
+  X(unfinished_ops) \
+  X(launches) \
+  X(waited) \
+  X(split_graphs) \
+  X(size_limited) \
+  X(ending) \
+  X(exit_status) \
+  X(batch_ends)
