@@ -4,22 +4,24 @@ from glob import glob
 
 from setuptools import Extension, setup
 
-FLAGS = ["-std=gnu11", "-O3", "-Wall", "-Wextra", "-fvisibility=hidden", "-D_GNU_SOURCE", "-Imodel"]
-GATE = "agent/native/gate.c"
-AGENT = [*sorted(set(glob("agent/native/*.c")) - {GATE}), "model/digest.c"]
-HEADERS = sorted(glob("model/*.h") + glob("agent/native/**/*.h", recursive=True) + glob("agent/device/*.h"))
+FLAGS = ["-std=gnu11", "-O3", "-Wall", "-Wextra", "-fvisibility=hidden", "-D_GNU_SOURCE"]
+INCLUDES = ["-Imodel", "-Iagent/native"]
+GATE = sorted(glob("agent/native/gate/*.c"))
+AGENT = [*sorted(set(glob("agent/native/*/*.c")) - set(GATE)), "model/digest.c"]
+# Naming the headers also puts them into the source distribution.
+HEADERS = sorted(glob("model/*.h") + glob("agent/native/*/*.h") + glob("agent/device/*.h"))
 
 
 def library(name: str, sources: list[str], *link_flags: str) -> Extension:
     return Extension(
-        name, sources, depends=HEADERS, extra_compile_args=FLAGS, extra_link_args=list(link_flags)
+        name, sources, depends=HEADERS, extra_compile_args=FLAGS + INCLUDES, extra_link_args=list(link_flags)
     )
 
 
 setup(
     ext_modules=[
         library("hiptrace.model._digest", ["model/digest.c"]),
-        library("hiptrace.agent._gate", [GATE], "-Wl,-z,initfirst", "-ldl", "-pthread"),
+        library("hiptrace.agent._gate", GATE, "-Wl,-z,initfirst", "-ldl", "-pthread"),
         # libgcc is static so that the agent loads no library of the system's ahead of the program's own.
         library(
             "hiptrace.agent._native", AGENT, "-static-libgcc", "-Wl,-z,nodelete,-z,now", "-ldl", "-pthread"

@@ -27,10 +27,11 @@ def preloading(runtime, libraries):
 
 
 def native_library(sanitizers):
-    sources = [path for path in sorted(ROOT.glob("agent/native/*.c")) if path.name != "gate.c"]
+    sources = [path for path in sorted(ROOT.glob("agent/native/*/*.c")) if path.parent.name != "gate"]
     command = [
         *("cc", "-std=gnu11", "-O1", "-g", "-fno-omit-frame-pointer", "-fvisibility=hidden", "-D_GNU_SOURCE"),
-        *(f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all", f"-I{ROOT / 'model'}"),
+        *(f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"),
+        *(f"-I{ROOT / folder}" for folder in ("model", "agent/native")),
         *("-shared", "-fPIC", "-Wl,-z,nodelete,-z,now", *sources, ROOT / "model/digest.c"),
     ]
     return compiled(f"_native{EXTENSION_SUFFIXES[0]}", command)

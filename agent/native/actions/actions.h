@@ -1,0 +1,27 @@
+// What a hook can do. A line in agent/tables/ names one of these. Each makes the real call once.
+#pragma once
+
+#include "runtime/hooks.h"
+
+// clang-format off
+// These act only during a recording.
+#define RECORDING_ACTIONS(X) \
+  X(launch) X(launch_list) X(copy) X(copy_batch) X(memset) X(sync) \
+  X(undecoded) X(begin_capture) X(end_capture) X(destroy_stream) \
+  X(allocate) X(free) X(reserve) X(create_physical) X(multicast) X(map) X(unmap) X(grant_access) \
+  X(export_memory) \
+  X(load_module_file) X(load_module_image) X(get_function) X(get_variable) X(get_symbol) X(unload_module) \
+  X(instantiate) X(launch_graph) X(update_exec) X(set_exec_node) \
+  X(enable_node) X(forget_exec) \
+  X(note_copy_node) X(forget_node) X(forget_graph) X(clone_graph) X(add_child_graph)
+// These keep facts that must hold between recordings too.
+#define RESIDENT_ACTIONS(X) \
+  X(configure_call) X(setup_argument) X(launch_by_pointer) X(tensor) \
+  X(reset_device) X(destroy_context) X(release_device) \
+  X(register_binary) X(register_function) X(register_variable) X(register_managed) X(unregister_binary) \
+  X(push_range) X(pop_range) X(start_range) X(stop_range)
+// clang-format on
+
+#define DECLARE_ACTION(name) u64 on_##name(Call *call);
+RECORDING_ACTIONS(DECLARE_ACTION)
+RESIDENT_ACTIONS(DECLARE_ACTION)

@@ -1,0 +1,195 @@
+// The actions that make and destroy memory.
+#include "actions/allocating.h"
+
+#include "actions/actions.h"
+#include "actions/session.h"
+#include "capture/waiting.h"
+#include "capture/workspace.h"
+#include "code/kernels.h"
+#include "graphs/graphs.h"
+#include "memory/tensors.h"
+#include "ops/operands.h"
+#include "ops/queued.h"
+
+// Larger ones are left untouched, as reading them would commit their pages.
+enum { MAX_BIRTH_SNAPSHOT = 64 << 20 };
+
+void wait_for_readers(Allocation *block, int own_reads) {
+  if (channel->capture == CAPTURE_CALLS) return;
+  for (Pacer pacer = {0}; block->users > own_reads && !block->gone;) {
+    session_unlock();
+    bool late = pace(&pacer) > channel->wait_ns;
+    session_lock();
+    if (late) STORE(block->gone, true);
+  }
+}
+
+void retire_block(Allocation *block, int own_reads) {
+  memory_retain(block);
+  memory_remove(block);
+  wait_for_readers(block, own_reads + 1);
+  memory_release(block);
+}
+
+Operand *add_subject(Op *op, Allocation *block, u64 address, u64 size) {
+  return operands_add(op, "memory", ROLE_SUBJECT, address, &(Reach){block, block, size, false});
+}
+
+void fill_fresh(Op *op, const MemoryFacts *facts, u64 address, u64 size) {
+  if (!channel->fill || facts->kind == MEMORY_REGISTERED || facts->kind == MEMORY_IMPORTED) return;
+  int byte = channel->fill == FILL_NAN ? 0xff : 0;  // All ones is a NaN in every IEEE format.
+  if (facts->host_address) {
+    memset((void *)facts->host_address, byte, size);
+    return;
+  }
+  bool in_order = facts->kind == MEMORY_POOLED;
+  u64 stream = in_order ? op->stream : workspace_stream(op);
+  if (!in_order && !stream) return;
+  for (u64 end = address + size, stop; address < end; address = stop) {
+    session_lock();
+    stop = least(end, memory_next_seam(address));
+    session_unlock();
+    runtime_set(op->runtime, address, byte, 1, stop - address, stream);
+  }
+  if (!in_order) waiting_for_stream(op->runtime, stream, channel->wait_ns);
+}
+
+static bool describe_new(const Call *call, const Op *op, MemoryFacts *facts) {
+  const Fields *f = &call->field;
+  u64 address = f->out ? word_at((const void *)f->out) : f->address;
+  u64 size = (f->out_size ? word_at((const char *)f->out_size + f->offset) : f->size) * f->height * f->depth;
+  *facts = (MemoryFacts){address, size, 0, address, f->kind, op->device};
+  if (!address) return false;
+  if (f->kind == MEMORY_DEVICE || f->kind == MEMORY_POOLED) return size;
+  MemoryFacts found = {0};
+  bool known = call->runtime->platform->describe_memory(call->runtime, address, &found);
+  if (f->kind == MEMORY_IMPORTED) {
+    if (!size && known) facts->size = found.address + found.size - address;
+  } else if (known && found.kind == MEMORY_DEVICE) {
+    facts->kind = MEMORY_DEVICE;  // As from hipHostAlloc in HIP 5.2.
+  } else {
+    facts->host_address = address;
+    facts->device_address =
+        known && found.device_address ? found.device_address + (address - found.address) : 0;
+  }
+  return facts->size;
+}
+
+u64 on_allocate(Call *call) {
+  if (stream_is_capturing(call)) return call_real(call);
+  Op *op = op_begin(call, OP_ALLOCATE);
+  u64 result = call_real(call);
+  MemoryFacts facts;
+  if (op && (int)result == 0 && describe_new(call, op, &facts)) {
+    if (call->field.width) {
+      op_add_detail(op, "width", call->field.width);
+      op_add_detail(op, "pitch", facts.size / call->field.height / call->field.depth);
+    }
+    fill_fresh(op, &facts, facts.address, facts.size);
+    // With this to compare against, the host's first writes can be told from garbage.
+    if (facts.host_address && facts.kind != MEMORY_REGISTERED && facts.size <= MAX_BIRTH_SNAPSHOT &&
+        channel->capture == CAPTURE_VALUES &&
+        (!channel->last_launch || LOAD(channel->launches) < channel->last_launch) &&
+        (op->has_turn = waiting_take_turn()))
+      op->observation = WAITED;
+    session_lock();
+    Allocation *block = memory_add(&facts, false);
+    block->born = op->number - 1;
+    memory_block_at(op->runtime, facts.device_address);  // A table may hold the device's name for it.
+    add_subject(op, block, facts.address, facts.size)->wanted[AFTER] = op->has_turn;
+    session_unlock();
+  }
+  if (op && call->field.size) op_add_detail(op, "size", call->field.size);
+  op_end(op, (int)result);
+  return result;
+}
+
+static Allocation *bury(Op *op, const Call *call) {
+  Allocation *block = memory_block_at(NULL, call->field.address);
+  // HIP's blocking calls free a block by any pointer into it.
+  if (!block || (block->facts.address != call->field.address && !call->field.blocking)) return NULL;
+  add_subject(op, block, block->facts.address, block->facts.size);
+  Allocation *alias = memory_block_at(NULL, block->facts.device_address);
+  memory_bury(block);
+  if (alias && alias != block) retire_block(alias, 0);
+  // Digests queued in the stream that frees it run first anyway.
+  if (call->field.blocking || op->stream != block->last_stream || channel->capture != CAPTURE_DIGESTS)
+    wait_for_readers(block, USERS_PER_OPERAND);
+  return block;
+}
+
+u64 on_free(Call *call) {
+  Op *op = call->field.address && !stream_is_capturing(call) ? op_begin(call, OP_FREE) : NULL;
+  if (!op) return call_real(call);
+  session_lock();
+  Allocation *block = bury(op, call);
+  session_unlock();
+  u64 result = call_real(call);
+  session_lock();
+  // A pool keeps a freed block until it pleases, so that one stays buried until its place is reused.
+  if (block && (int)result)
+    block->buried = false;
+  else if (block && block->facts.kind != MEMORY_POOLED && call->field.blocking)
+    memory_remove(block);
+  session_unlock();
+  op_end(op, (int)result);
+  return result;
+}
+
+u64 on_export_memory(Call *call) {
+  session_lock();
+  Allocation *block = memory_block_at(call->runtime, call->field.address);
+  if (block) block->shared = true;
+  session_unlock();
+  return call_real(call);
+}
+
+u64 on_tensor(Call *call) {
+  if (session_is_joined() && channel->capture != CAPTURE_CALLS) {
+    session_lock();
+    if ((int64_t)call->field.size > 0)
+      tensors_add(call->field.address, call->field.size, any_capture_is_open());
+    else
+      tensors_free(call->field.address);
+    session_unlock();
+  }
+  return call_real(call);
+}
+
+static void forget_device_state(bool with_all_memory) {
+  session_lock();
+  workspaces_forget();
+  branches_forget();
+  if (with_all_memory) memory_forget_all();
+  kernels_forget_module(0);
+  waiting_reset();
+  session_unlock();
+}
+
+// Other devices keep their memory, and tables may still point to it.
+u64 on_reset_device(Call *call) {
+  queued_flush();
+  forget_device_state(false);
+  u64 result = call_real(call);
+  session_lock();
+  if ((int)result == 0) memory_forget_unconfirmed(call->runtime);
+  session_unlock();
+  return result;
+}
+
+u64 on_destroy_context(Call *call) {
+  queued_flush();
+  forget_device_state(true);
+  return call_real(call);
+}
+
+// The last release of a CUDA context destroys it.
+u64 on_release_device(Call *call) {
+  unsigned flags = 0;
+  int active = 0;
+  queued_flush();
+  u64 result = call_real(call);
+  if (RUN(call->runtime, CONTEXT_STATE, call->field.value, AT(flags), AT(active)) || !active)
+    forget_device_state(true);
+  return result;
+}

@@ -1,0 +1,82 @@
+// The actions for code that the program loads by hand.
+#include "actions/actions.h"
+#include "actions/allocating.h"
+#include "actions/session.h"
+#include "code/kernels.h"
+#include "wire/pack.h"
+
+// These calls become ops only when they fail.
+static u64 call_and_note_failure(Call *call, bool *succeeded) {
+  u64 result = call_real(call);
+  *succeeded = (int)result == 0;
+  if (!*succeeded) op_end(op_begin(call, OP_CALL), (int)result);
+  return result;
+}
+
+static u64 result_of(const Call *call) {
+  return call->field.out ? word_at((const void *)call->field.out) : 0;
+}
+
+// The recorder copies the code now, as the program may delete it next.
+static u64 load_module(Call *call, bool from_file) {
+  bool loaded;
+  u64 result = call_and_note_failure(call, &loaded);
+  if (!loaded) return result;
+  session_lock();
+  Buffer *question = channel_question(from_file ? "module_file" : "module_image", 2);
+  pack_int(question, result_of(call));
+  from_file ? pack_text(question, (const char *)call->field.name) : pack_int(question, call->field.address);
+  channel_ask();
+  session_unlock();
+  return result;
+}
+
+u64 on_load_module_file(Call *call) { return load_module(call, true); }
+u64 on_load_module_image(Call *call) { return load_module(call, false); }
+
+u64 on_get_function(Call *call) {
+  bool found;
+  u64 result = call_and_note_failure(call, &found);
+  session_lock();
+  if (found) kernels_note_function(result_of(call), call->field.module);
+  session_unlock();
+  return result;
+}
+
+u64 on_get_variable(Call *call) {
+  u64 result = call_real(call), address = 0, size = 0;
+  if ((int)result || !call->field.out) return result;
+  // The program need not have asked for the size.
+  u64 arguments[ARGUMENT_SLOTS] = {AT(address), AT(size), call->field.module, call->field.name};
+  Call again = *call;
+  again.arguments = arguments;
+  if ((int)call_real(&again) || !size) return result;
+  int device = runtime_current_device(call->runtime);
+  session_lock();
+  memory_add_symbol(address, size, device, (const char *)call->field.name, call->field.module);
+  kernels_note_variable(call->field.module, address);
+  session_unlock();
+  return result;
+}
+
+// The address may go into a table, where only known memory counts as a pointer.
+u64 on_get_symbol(Call *call) {
+  u64 result = call_real(call);
+  if ((int)result) return result;
+  int device = runtime_current_device(call->runtime);
+  session_lock();
+  kernel_host_symbol(call->runtime, call->field.address, device, NULL);
+  session_unlock();
+  return result;
+}
+
+u64 on_unload_module(Call *call) {
+  if (!call->field.module) return call_real(call);
+  session_lock();
+  kernels_forget_module(call->field.module);
+  for (Allocation *symbol; (symbol = memory_symbol_of(call->field.module));) retire_block(symbol, 0);
+  pack_int(channel_question("module_unloaded", 1), call->field.module);
+  channel_ask();
+  session_unlock();
+  return call_real(call);
+}

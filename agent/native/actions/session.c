@@ -1,0 +1,195 @@
+#include "actions/session.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "actions/allocating.h"
+#include "capture/contents.h"
+#include "capture/waiting.h"
+#include "capture/workspace.h"
+#include "code/interpreter.h"
+#include "code/kernels.h"
+#include "code/registry.h"
+#include "code/stacks.h"
+#include "graphs/graphs.h"
+#include "memory/memory.h"
+#include "ops/queued.h"
+#include "ops/sites.h"
+#include "wire/pack.h"
+
+enum { LOCK_TRIES = 500 };
+
+u64 session_generation, session_started;
+bool session_attached;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static __thread bool holds_lock, locked_for_fork;
+static char recorder_socket[108];  // Empty after an attach.
+static bool introduced;
+static pid_t own_pid;
+static int attach_file = -1;
+static u64 current_session;
+static Buffer problems;
+
+void session_lock(void) {
+  // It is held for microseconds, and sleeping on it would cost more.
+  int tries = 0;
+  while (pthread_mutex_trylock(&lock) && ++tries < LOCK_TRIES) continue;
+  if (tries == LOCK_TRIES) pthread_mutex_lock(&lock);
+  holds_lock = true;
+}
+
+void session_unlock(void) {
+  holds_lock = false;
+  pthread_mutex_unlock(&lock);
+}
+
+// The recorder drops those that it has already.
+static void send_problems(void) {
+  if (!problems.size) return;
+  pack_chars(channel_question("problem", 1), problems.bytes, problems.size);
+  channel_ask();
+}
+
+static void begin_session(void) {
+  keep_memory_reserve();
+  channel_accept_session();
+  session_generation++;
+  session_started = now();
+  session_attached = channel->attached;
+  graphs_reset();
+  kernels_reset();
+  memory_reset();
+  ops_reset();
+  runtimes_reset();
+  sites_reset();
+  contents_reset();
+  stacks_reset();
+  virtual_reset();
+  waiting_reset();
+  send_problems();
+  STORE(current_session, channel->accepted_session);
+}
+
+bool session_is_joined(void) {
+  const Channel *shared = LOAD(channel);
+  return shared && LOAD(shared->state) == STATE_RECORDING && LOAD(shared->session) == LOAD(current_session);
+}
+
+// Where there is no channel, the recorder has been told, and says why.
+static void introduce(void) {
+  if (!channel_introduce(recorder_socket) && channel)
+    dprintf(STDERR_FILENO, "hiptrace: warning: process %d cannot reach the recorder; it goes on unrecorded\n",
+            getpid());
+}
+
+bool session_recording(void) {
+  if (!LOAD(introduced)) {
+    session_lock();
+    if (!introduced && *recorder_socket) introduce();
+    STORE(introduced, true);
+    session_unlock();
+  }
+  Channel *shared = LOAD(channel);
+  if (!shared || LOAD(shared->state) != STATE_RECORDING) return false;
+  if (LOAD(shared->session) != LOAD(current_session)) {
+    interpreter_find();
+    session_lock();
+    if (channel_session_is_new()) begin_session();
+    session_unlock();
+  }
+  return true;
+}
+
+static void before_fork(void) {
+  locked_for_fork = !holds_lock;
+  if (locked_for_fork) session_lock();
+  registry_lock();
+}
+
+static void after_fork(void) {
+  registry_unlock();
+  if (locked_for_fork) session_unlock();
+}
+
+// Frida hooks the loader's empty notifier, and takes locks there that a lost thread may have held.
+static void silence_loader_notifier(void) {
+#if defined(__x86_64__)
+  const uint8_t return_instruction = 0xc3;
+#else
+  const uint32_t return_instruction = 0xd65f03c0;
+#endif
+  int memory = open("/proc/self/mem", O_WRONLY | O_CLOEXEC);
+  if (memory < 0) return;
+  (void)!pwrite(memory, &return_instruction, sizeof return_instruction, (off_t)_r_debug.r_brk);
+  close(memory);
+}
+
+// The child has none of the other threads, and joins the recorder as a process of its own.
+static void in_forked_child(void) {
+  after_fork();
+  if (!locked_for_fork) return;  // The runtime forked inside one of our calls, and will exec.
+  if (!*recorder_socket) silence_loader_notifier();  // An attach does not follow children.
+  own_pid = getpid();
+  channel_drop();
+  if (attach_file >= 0) close(attach_file);
+  attach_file = -1;
+  introduced = false;
+  current_session = 0;
+  session_generation++;
+  queued_forget();
+  waiting_forget_turn();
+  workspaces_forget();
+  branches_forget();
+}
+
+EXPORTED void hiptrace_start(const char *socket_path, int restore_sigpipe) {
+  if (restore_sigpipe) signal(SIGPIPE, SIG_DFL);  // Frida's sockets set it to be ignored.
+  strncpy(recorder_socket, socket_path, sizeof recorder_socket - 1);
+  own_pid = getpid();
+  pthread_atfork(before_fork, after_fork, in_forked_child);
+}
+
+// For an attach. The file stays open, so that later ones find it and need no injection.
+EXPORTED int hiptrace_open_channel(void) {
+  session_lock();
+  if (attach_file < 0 && !channel) attach_file = channel_create();
+  session_unlock();
+  return attach_file;
+}
+
+EXPORTED void hiptrace_report_problem(const char *text) {
+  session_recording();  // With its hooks missing, the process might never join otherwise.
+  session_lock();
+  buffer_print(&problems, "%s\n", text);
+  if (channel && !channel_session_is_new()) send_problems();
+  session_unlock();
+}
+
+// The hooks below may run in a signal handler or after vfork, so they take no lock.
+static void note_ending(u64 ending, int status) {
+  if (!LOAD(channel) || getpid() != own_pid) return;
+  channel->exit_status = status & 0xff;
+  STORE(channel->ending, ending);
+}
+
+EXPORTED void (*hiptrace_real_exit)(int);
+EXPORTED int (*hiptrace_real_execve)(const char *, char *const *, char *const *);
+
+EXPORTED void hiptrace_exit(int status) {
+  if (getpid() == own_pid) queued_drain();
+  note_ending(ENDING_EXIT, status);
+  hiptrace_real_exit(status);
+}
+
+EXPORTED int hiptrace_execve(const char *path, char *const *arguments, char *const *environment) {
+  if (getpid() == own_pid) queued_drain();
+  note_ending(ENDING_EXEC, 0);
+  int result = hiptrace_real_execve(path, arguments, environment);
+  note_ending(ENDING_NONE, 0);
+  return result;
+}

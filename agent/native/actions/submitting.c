@@ -1,0 +1,104 @@
+// The actions that hand work to a stream.
+#include "actions/actions.h"
+#include "actions/session.h"
+#include "capture/waiting.h"
+#include "graphs/graphs.h"
+#include "ops/sites.h"
+
+enum { MAX_BATCH = 65536, MAX_SETUP_BYTES = 4096 };
+
+u64 on_launch(Call *call) { return op_run(call, OP_LAUNCH); }
+u64 on_copy(Call *call) { return op_run(call, OP_COPY); }
+u64 on_memset(Call *call) { return op_run(call, OP_MEMSET); }
+u64 on_sync(Call *call) { return op_run(call, OP_SYNC); }
+
+u64 on_undecoded(Call *call) {
+  call->gaps = GAP_UNDECODED;
+  return op_run(call, OP_CALL);
+}
+
+// Several ops that one call starts together.
+static u64 run_batch(Call *call, OpKind kind, void (*decode_item)(const Call *, size_t, Fields *)) {
+  size_t count = call->field.count;
+  if (!count || count > MAX_BATCH) return on_undecoded(call);
+  Call item = *call;
+  decode_item(call, 0, &item.field);
+  if (stream_is_capturing(&item)) return on_undecoded(&item);
+  Op **ops = allocate_zeroed(count * sizeof(Op *));
+  for (size_t i = 0; i < count; i++) {
+    decode_item(call, i, &item.field);
+    ops[i] = op_begin(&item, kind);
+  }
+  u64 result = call_real(call);
+  for (size_t i = 0; i < count; i++) op_end(ops[i], (int)result);
+  free(ops);
+  return result;
+}
+
+static void decode_launch(const Call *call, size_t index, Fields *fields) {
+  decode_structure(call->hook->item, (const char *)call->field.list + index * call->field.stride, fields);
+}
+
+u64 on_launch_list(Call *call) {
+  return call->field.list ? run_batch(call, OP_LAUNCH, decode_launch) : on_undecoded(call);
+}
+
+static void decode_copy(const Call *call, size_t index, Fields *fields) {
+  fields->dst = ((const u64 *)call->field.dst)[index];
+  fields->src = ((const u64 *)call->field.src)[index];
+  fields->width = ((const u64 *)call->field.width)[index];
+}
+
+u64 on_copy_batch(Call *call) {
+  const Fields *f = &call->field;
+  return f->dst && f->src && f->width ? run_batch(call, OP_COPY, decode_copy) : on_undecoded(call);
+}
+
+// hipLaunchByPtr takes its shape and arguments from earlier calls on its thread.
+typedef struct Configuration {
+  struct Configuration *outer;
+  Fields field;
+  char args[MAX_SETUP_BYTES];
+} Configuration;
+
+static __thread Configuration *configuration;
+
+u64 on_configure_call(Call *call) {
+  Configuration *fresh = allocate_zeroed(sizeof *fresh);
+  fresh->outer = configuration;
+  fresh->field = call->field;
+  configuration = fresh;
+  return call_real(call);
+}
+
+u64 on_setup_argument(Call *call) {
+  const Fields *f = &call->field;
+  if (configuration && f->address && f->size <= MAX_SETUP_BYTES && f->offset <= MAX_SETUP_BYTES - f->size)
+    memcpy(configuration->args + f->offset, (const void *)f->address, f->size);
+  return call_real(call);
+}
+
+u64 on_launch_by_pointer(Call *call) {
+  Configuration *used = configuration;
+  if (used) {
+    configuration = used->outer;
+    used->field.handle = call->field.handle;
+    call->field = used->field;
+    call->packed_args = used->args;
+    call->field.size = MAX_SETUP_BYTES;
+  }
+  bool recording = session_recording();
+  if (recording) runtime_introduce(call->runtime);
+  u64 result = recording ? on_launch(call) : call_real(call);
+  free(used);
+  return result;
+}
+
+u64 on_destroy_stream(Call *call) {
+  session_lock();
+  sites_forget_stream(call->field.stream);
+  waiting_forget_stream(call->field.stream);
+  branches_forget_stream(call->field.stream);
+  session_unlock();
+  return call_real(call);
+}

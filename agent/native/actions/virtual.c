@@ -1,0 +1,122 @@
+// The actions for virtual memory.
+#include "actions/actions.h"
+#include "actions/allocating.h"
+#include "actions/session.h"
+
+// Only the first mapping of a handle that was made here holds nothing yet.
+static Map unmapped_handles, fresh_mapping_sizes;
+// A plain load from a multicast address is undefined, so those mappings are never read.
+static Map multicast_handles, multicast_mappings;
+
+void virtual_reset(void) {
+  map_clear(&multicast_handles, NULL);
+  map_clear(&multicast_mappings, NULL);
+  map_clear(&unmapped_handles, NULL);
+  map_clear(&fresh_mapping_sizes, NULL);
+}
+
+// It can be unmapped in any pieces.
+static void release_range(Op *op, u64 address, u64 size) {
+  for (Allocation *block; (block = memory_first_block_in(address, size));) {
+    MemoryFacts facts = block->facts;
+    u64 end = end_of(block);
+    if (facts.address < address) {
+      memory_resize(block, address - facts.address);
+      memory_retain(block);
+      wait_for_readers(block, 1);
+      memory_release(block);
+    } else {
+      if (op) add_subject(op, block, facts.address, least(facts.size, address + size - facts.address));
+      retire_block(block, op ? USERS_PER_OPERAND : 0);
+    }
+    if (end <= address + size) continue;
+    facts.address = facts.device_address = address + size;
+    facts.size = end - facts.address;
+    memory_add(&facts, true);
+  }
+}
+
+static u64 note_success(Call *call, void (*note)(const Fields *)) {
+  u64 result = call_real(call);
+  session_lock();
+  if ((int)result == 0) note(&call->field);
+  session_unlock();
+  return result;
+}
+
+static void note_reservation(const Fields *f) { memory_add_seam(word_at((const void *)f->out), true); }
+
+static void note_handle(const Fields *f) { map_put(&unmapped_handles, word_at((const void *)f->out), 1); }
+
+static void note_multicast(const Fields *f) { map_put(&multicast_handles, f->value, 1); }
+
+static void note_mapping(const Fields *f) {
+  map_put(&multicast_mappings, f->address, map_put(&multicast_handles, f->value, 0));
+  memory_add_seam(f->address, false);
+  map_put(&fresh_mapping_sizes, f->address, map_put(&unmapped_handles, f->value, 0) ? f->size : 0);
+}
+
+u64 on_reserve(Call *call) { return note_success(call, note_reservation); }
+u64 on_create_physical(Call *call) { return note_success(call, note_handle); }
+u64 on_multicast(Call *call) { return note_success(call, note_multicast); }
+u64 on_map(Call *call) { return note_success(call, note_mapping); }
+
+u64 on_unmap(Call *call) {
+  Op *op = op_begin(call, OP_FREE);
+  session_lock();
+  release_range(op, call->field.address, call->field.size);
+  session_unlock();
+  u64 result = call_real(call);
+  op_end(op, (int)result);
+  return result;
+}
+
+static bool take_fresh(u64 address, u64 size) {
+  u64 end = address + size;
+  for (u64 part; address < end && (part = map_put(&fresh_mapping_sizes, address, 0));) address += part;
+  return address >= end;
+}
+
+// Returns whether the memory is fresh.
+static bool add_granted(Op *op, const MemoryFacts *facts) {
+  bool multicast = map_get(&multicast_mappings, facts->address);
+  bool fresh = take_fresh(facts->address, facts->size) && !multicast;
+  Allocation *block = memory_block_at(NULL, facts->address - 1);
+  if (fresh && block && block->facts.kind == MEMORY_VIRTUAL && block->facts.device == facts->device &&
+      !memory_starts_reservation(facts->address)) {
+    memory_resize(block, block->facts.size + facts->size);
+  } else {
+    block = memory_add(facts, !fresh);
+    block->born = op->number - 1;
+    block->shared = !fresh;
+    block->buried = multicast;
+  }
+  add_subject(op, block, facts->address, facts->size);
+  op_add_detail(op, "size", facts->size);
+  return fresh;
+}
+
+// Mapped memory cannot be read until access is granted, so that is when it counts as allocated.
+u64 on_grant_access(Call *call) {
+  u64 address = call->field.address, size = call->field.size;
+  int device = (int)call->field.value;
+  Op *op = op_begin(call, call->field.kind ? OP_ALLOCATE : OP_FREE);
+  session_lock();
+  const Allocation *known = memory_block_at(NULL, address);
+  if (!call->field.kind && known && known->facts.device == device) release_range(op, address, size);
+  // The range may start with memory that was granted before.
+  u64 known_size = known && call->field.kind ? least(size, end_of(known) - address) : 0;
+  session_unlock();
+  address += known_size;
+  size -= known_size;
+  u64 result = call_real(call);
+  if (op && (int)result == 0 && call->field.kind && size) {
+    MemoryFacts facts = {address, size, 0, address, MEMORY_VIRTUAL, device};
+    session_lock();
+    bool fresh = add_granted(op, &facts);
+    session_unlock();
+    if (fresh) fill_fresh(op, &facts, address, size);
+  }
+  op_end(op, (int)result);
+  return result;
+}

@@ -1,0 +1,77 @@
+#include "capture/contents.h"
+
+#include "actions/session.h"
+#include "memory/pointers.h"
+#include "wire/rows.h"
+
+// Bounded, so it forgets. The collector drops what is then sent twice.
+enum { WAYS = 4, BUCKETS = 1 << 19, MAX_POINTER_CHUNKS = 1 << 18 };
+static Digest (*sent)[WAYS];
+static Map holds_pointers;
+static size_t buckets = 1024, filled;
+
+static bool find_or_add(Digest digest) {
+  // It starts small, as touching a large table's pages would slow a short run.
+  if (sent && filled > buckets * WAYS / 2 && buckets < BUCKETS) {
+    Digest(*old)[WAYS] = sent;
+    size_t old_buckets = buckets;
+    sent = allocate_zeroed((buckets *= 2) * sizeof *sent);
+    filled = 0;
+    for (size_t i = 0; i < old_buckets * WAYS; i++)
+      if (old[i / WAYS][i % WAYS].low) find_or_add(old[i / WAYS][i % WAYS]);
+    free(old);
+  }
+  if (!sent) sent = allocate_zeroed(buckets * sizeof *sent);
+  Digest *bucket = sent[digest.high % buckets];
+  for (int way = 0; way < WAYS; way++)
+    if (same_digest(bucket[way], digest)) return true;
+  memmove(bucket + 1, bucket, (WAYS - 1) * sizeof *bucket);
+  bucket[0] = digest;
+  filled++;
+  return false;
+}
+
+static bool keeps_values(Op *op, size_t size) {
+  if (channel->capture != CAPTURE_VALUES || op->generation != session_generation) return false;
+  if (channel_has_room_for_values(size)) return true;
+  op->gaps |= GAP_SIZE_LIMIT;
+  return false;
+}
+
+bool contents_wanted(Op *op, Digest digest) {
+  // Wherever such a chunk turns up, its pointers must be noted again.
+  if (map_get(&holds_pointers, digest.high)) return true;
+  return keeps_values(op, 0) && !find_or_add(digest);
+}
+
+Digest contents_take(Op *op, const Operand *operand, u64 address, const char *bytes, size_t size,
+                     const Digest *claimed) {
+  Digest digest = hiptrace_digest_chunk(bytes, size);
+  if (claimed && !same_digest(*claimed, digest)) contents_lose(op);  // It changed as we read it.
+  if (keeps_values(op, size) && (!find_or_add(digest) || claimed)) send_chunk(digest, bytes, size);
+  if (operand->block && pointers_note(op->runtime, operand->block, address, bytes, size))
+    map_put(&holds_pointers, digest.high, 1);
+  if (holds_pointers.used > MAX_POINTER_CHUNKS) contents_reset();
+  return digest;
+}
+
+Digest contents_join(Op *op, const Digest *chunks, size_t count) {
+  Digest digest = hiptrace_digest_join(chunks, count);
+  if (count > 1 && keeps_values(op, count * sizeof *chunks) && !find_or_add(digest))
+    send_chunk_list(digest, chunks, count);
+  return digest;
+}
+
+void contents_lose(Op *op) {
+  op->lost_chunks = true;
+  if (!(op->gaps & GAP_NOT_WAITED)) op->gaps |= GAP_UNREADABLE;
+  contents_reset();
+}
+
+void contents_reset(void) {
+  map_clear(&holds_pointers, NULL);
+  free(sent);
+  sent = NULL;
+  buckets = 1024;
+  filled = 0;
+}

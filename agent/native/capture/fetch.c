@@ -1,0 +1,149 @@
+#include "capture/fetch.h"
+
+#include "actions/session.h"
+#include "capture/contents.h"
+#include "capture/waiting.h"
+#include "capture/workspace.h"
+#include "memory/pointers.h"
+
+typedef struct {
+  const Operand *operand;
+  u64 address;
+  size_t size, staged_at;
+  Digest *digest;
+  bool claimed;
+} Piece;
+
+// The end of a batch is overwritten with this beforehand, to see its last copy land.
+static const char UNLANDED[8] = "\x5b\xe7\x91\x3d\xc9\x6f\xb3\xf5";
+enum { WATCHED_BYTES = 256 << 10 };  // Past this, the copy costs more than the polling.
+
+// Where polling is slow we block instead, which is safe only in a stream that the program cannot add to,
+// and once the copy is known not to be held up. Returns that stream, or 0 to poll the op's.
+static u64 stream_to_block_on(const Fetch *fetch) {
+  Op *op = fetch->op;
+  const Platform *platform = op->runtime->platform;
+  if (!platform->polls_copies_slowly || !platform->polls_copies_slowly(op->runtime)) return 0;
+  session_lock();
+  bool suits = fetch->used <= WATCHED_BYTES && op->stream_is_idle && !waiting_anything_stuck();
+  session_unlock();
+  return suits ? workspace_stream(op) : 0;
+}
+
+static bool lands_soon(const char *mark, size_t size) {
+  for (Pacer pacer = {0}; pace(&pacer) < MILLISECOND / 2;)
+    for (size_t i = 0; i < size; i++)
+      if (LOAD(mark[i]) != UNLANDED[i]) return true;
+  return false;
+}
+
+static bool copy_range(Fetch *fetch, const Piece *first, u64 size, u64 stream) {
+  Op *op = fetch->op;
+  if (LOAD(first->operand->block->gone)) return false;
+  for (u64 done = 0, part; done < size; done += part) {
+    part = size - done;
+    if (first->operand->block->facts.kind == MEMORY_VIRTUAL) {
+      session_lock();
+      part = least(part, memory_next_seam(first->address + done) - (first->address + done));
+      session_unlock();
+    }
+    if (stream == op->stream) op->stream_is_idle = false;
+    if (op->runtime->platform->copy(op->runtime, (u64)fetch->staging + first->staged_at + done,
+                                    first->address + done, part, stream))
+      return false;
+  }
+  return true;
+}
+
+static bool copy_pieces(Fetch *fetch, u64 stream) {
+  const Piece *pieces = ITEMS(fetch->pieces, Piece);
+  for (size_t first = 0, next, count = COUNT(fetch->pieces, Piece); first < count; first = next) {
+    u64 size = pieces[first].size;
+    for (next = first + 1; next < count && pieces[next].operand == pieces[first].operand &&
+                           pieces[next].address == pieces[first].address + size;
+         next++)
+      size += pieces[next].size;
+    if (!copy_range(fetch, &pieces[first], size, stream)) return false;
+  }
+  return true;
+}
+
+static bool stage_pieces(Fetch *fetch) {
+  Op *op = fetch->op;
+  u64 own_stream = stream_to_block_on(fetch);
+  bool copied, ended;
+  if (own_stream) {
+    size_t size = least(sizeof UNLANDED, ITEMS(fetch->pieces, Piece)[COUNT(fetch->pieces, Piece) - 1].size);
+    const char *mark = memcpy(fetch->staging + fetch->used - size, UNLANDED, size);
+    copied = copy_pieces(fetch, own_stream);
+    ended = (copied && lands_soon(mark, size) && RUN(op->runtime, STREAM_SYNCHRONIZE, own_stream) == 0) ||
+            waiting_on_behalf_of(op, own_stream);
+  } else {
+    copied = copy_pieces(fetch, op->stream);
+    ended = waiting_until_idle(op);
+  }
+  if (!ended) workspace_abandon_staging(op);
+  return copied && ended;
+}
+
+static void flush(Fetch *fetch) {
+  Op *op = fetch->op;
+  const Piece *pieces = ITEMS(fetch->pieces, Piece);
+  size_t count = COUNT(fetch->pieces, Piece);
+  bool copied = !op->lost_chunks && (fetch->staging = workspace_staging(op)) && stage_pieces(fetch);
+  session_lock();
+  if (!copied) contents_lose(op);
+  for (const Piece *piece = pieces; copied && piece < pieces + count; piece++)
+    *piece->digest = contents_take(op, piece->operand, piece->address, fetch->staging + piece->staged_at,
+                                   piece->size, piece->claimed ? piece->digest : NULL);
+  session_unlock();
+  fetch->pieces.size = fetch->used = 0;
+}
+
+void fetch_chunk(Fetch *fetch, const Operand *operand, u64 address, size_t size, Digest *digest,
+                 bool claimed) {
+  if (fetch->used + size + 256 > STAGING_BYTES) flush(fetch);
+  size_t count = COUNT(fetch->pieces, Piece);
+  const Piece *last = count ? &ITEMS(fetch->pieces, Piece)[count - 1] : NULL;
+  bool continues = last && last->operand == operand && last->address + last->size == address;
+  if (!continues)
+    fetch->used += (address - fetch->used) % 256;  // Copies are fastest between like alignments.
+  *APPEND(fetch->pieces, Piece) = (Piece){operand, address, size, fetch->used, digest, claimed};
+  fetch->used += size;
+}
+
+void fetch_finish(Fetch *fetch) {
+  if (fetch->pieces.size) flush(fetch);
+  buffer_free(&fetch->pieces);
+}
+
+static bool gather_rows(char *into, const Operand *operand, u64 offset, size_t size) {
+  const Rows *rows = &operand->rows;
+  bool dense = (rows->height == 1 || rows->pitch == rows->width) &&
+               (rows->depth == 1 || rows->slice == rows->width * rows->height);
+  if (dense) return read_safely(into, operand->address + offset, size);
+  for (size_t done = 0, part; done < size; done += part) {
+    u64 row = (offset + done) / rows->width, column = (offset + done) % rows->width;
+    part = least(size - done, rows->width - column);
+    u64 place = row / rows->height * rows->slice + row % rows->height * rows->pitch + column;
+    if (!read_safely(into + done, operand->address + place, part)) return false;
+  }
+  return true;
+}
+
+bool fetch_from_host(Op *op, const Operand *operand, u64 offset, size_t size, Digest *digest) {
+  // A copy, because the program's other threads may write while the bytes are digested and sent.
+  static char bytes[CHUNK_BYTES];
+  const Allocation *block = operand->block;
+  session_lock();
+  bool read = block ? !block->gone : gather_rows(bytes, operand, offset, size);
+  if (read && block) memcpy(bytes, host_address_of(operand) + offset, size);
+  if (read) *digest = contents_take(op, operand, operand->address + offset, bytes, size, NULL);
+  // With queued digests, an upload is the only sight of a table.
+  const Operand *dst = ITEMS(op->operands, Operand);
+  if (read && op->observation == QUEUED && operand->role == ROLE_SOURCE && dst->block &&
+      dst->size == operand->size)
+    pointers_note(op->runtime, dst->block, dst->address + offset, bytes, size);
+  session_unlock();
+  return read;
+}

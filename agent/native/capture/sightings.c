@@ -1,0 +1,82 @@
+#include "capture/sightings.h"
+
+#include "actions/session.h"
+
+// Moves on with each op that may write GPU memory, or let someone else's writes through.
+static u64 epoch = 1;
+static u64 last_unseen_write;
+
+bool is_private(const Allocation *block) { return block && !block->facts.host_address && !block->shared; }
+
+static bool may_write(const Op *op) {
+  if (op->kind == OP_COPY && op->operands.size) return ITEMS(op->operands, Operand)[0].block != NULL;
+  return op->kind == OP_LAUNCH || op->kind == OP_MEMSET || (op->gaps & GAP_UNDECODED);
+}
+
+void sightings_begin(Op *op) {
+  bool others_run = last_unseen_write || channel->capture == CAPTURE_DIGESTS;
+  op->epoch = epoch + 1;
+  if (may_write(op) || (op->kind == OP_ALLOCATE && others_run)) epoch++;
+  if (may_write(op) && op->observation == UNOBSERVED) last_unseen_write = epoch;
+  // Once the program has waited, a network card or the host itself may write device memory, as under MPI.
+  if (op->kind == OP_SYNC || op->blocking) epoch++;
+}
+
+void sightings_note_wait(void) { epoch++; }
+
+static Sighting *sighting_of(const Operand *operand) {
+  Sighting *all = operand->allocation->sightings;
+  for (size_t i = 0; i < LENGTH(operand->allocation->sightings); i++)
+    if (all[i].address == operand->address && all[i].size == operand->size &&
+        all[i].epoch > last_unseen_write)
+      return &all[i];
+  return NULL;
+}
+
+bool sightings_recall(const Op *op, const Operand *operand, Digest *digest) {
+  const Sighting *sighting = is_private(operand->block) ? sighting_of(operand) : NULL;
+  if (!sighting || sighting->epoch + 1 != op->epoch) return false;
+  *digest = sighting->digest;
+  return true;
+}
+
+static void forget_overlapping(const Operand *operand) {
+  Sighting *all = operand->allocation->sightings;
+  for (size_t i = 0; i < LENGTH(operand->allocation->sightings); i++)
+    if (all[i].address < operand->address + operand->size && operand->address < all[i].address + all[i].size)
+      all[i] = (Sighting){0};
+}
+
+static void remember(const Operand *operand, Digest digest, u64 when) {
+  Sighting *all = operand->allocation->sightings, *place = sighting_of(operand);
+  if (!place) {
+    place = all;
+    for (size_t i = 1; i < LENGTH(operand->allocation->sightings); i++)
+      if (all[i].epoch < place->epoch) place = &all[i];
+  }
+  *place = (Sighting){operand->address, operand->size, when, digest};
+}
+
+void sightings_end(Op *op) {
+  if (op->status || op->observation == UNOBSERVED) return;
+  if (op->gaps & ~GAP_SIZE_LIMIT) last_unseen_write = most(last_unseen_write, op->epoch);
+  FOR_EACH (Operand, operand, op->operands) {
+    // Queued ops of several streams do not finish in the order in which they ran.
+    if (!operand->block || !operand->known[BEFORE] ||
+        (op->observation == QUEUED && is_private(operand->block)))
+      continue;
+    const Sighting *sighting = sighting_of(operand);
+    operand->written_outside = sighting && !same_digest(sighting->digest, operand->digest[BEFORE]);
+    if (operand->written_outside) operand->outside = sighting->digest;
+  }
+  FOR_EACH (Operand, operand, op->operands) {
+    bool unchanged = operand->known[BEFORE] && (operand->role == ROLE_SOURCE ||
+                                                same_digest(operand->digest[BEFORE], operand->digest[AFTER]));
+    if (operand->block && !unchanged) forget_overlapping(operand);
+  }
+  FOR_EACH (Operand, operand, op->operands) {
+    Side side = operand->role == ROLE_SOURCE ? BEFORE : AFTER;
+    if (operand->block && operand->known[side])
+      remember(operand, operand->digest[side], op->epoch - !may_write(op));
+  }
+}

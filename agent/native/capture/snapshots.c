@@ -1,0 +1,185 @@
+#include "capture/snapshots.h"
+
+#include "actions/session.h"
+#include "capture/contents.h"
+#include "capture/fetch.h"
+#include "capture/sightings.h"
+#include "capture/waiting.h"
+#include "capture/workspace.h"
+#include "memory/pointers.h"
+
+// Below this, copying a region out costs less than a round trip to the digest kernel.
+enum { DEVICE_DIGEST_BYTES = 512 << 10 };
+
+typedef struct Region {
+  Operand *operand;
+  Side side;
+  Digest *chunks;
+  size_t count;
+  // A longer region with the same end. It supplies all chunks but the first.
+  const struct Region *leader;
+  bool on_device, failed;
+} Region;
+
+static u64 end_of_region(const Region *region) { return region->operand->address + region->operand->size; }
+
+static int by_end_then_start(const void *left, const void *right) {
+  const Region *a = left, *b = right;
+  if (end_of_region(a) != end_of_region(b)) return end_of_region(a) < end_of_region(b) ? -1 : 1;
+  return (a->operand->address > b->operand->address) - (a->operand->address < b->operand->address);
+}
+
+static void find_leaders(Buffer *regions) {
+  qsort(regions->bytes, COUNT(*regions, Region), sizeof(Region), by_end_then_start);
+  const Region *leader = NULL;
+  FOR_EACH (Region, region, *regions) {
+    const Operand *operand = region->operand;
+    if (!leader || end_of_region(leader) != end_of_region(region) || !operand->block ||
+        leader->operand->block != operand->block)
+      leader = region;
+    else if ((operand->address - leader->operand->address) % 16 == 0)
+      region->leader = leader;
+  }
+}
+
+static size_t own_chunks(const Region *region) {
+  return !region->leader ? region->count : region->operand->size != region->leader->operand->size;
+}
+
+typedef struct {
+  Region *region;
+  size_t first, count;
+} Stretch;
+
+static void digest_stretches(Op *op, Buffer *stretches, Buffer *jobs) {
+  size_t count = COUNT(*jobs, JobRegion);
+  op->stream_is_idle = false;
+  bool queued = workspace_digest(op, ITEMS(*jobs, JobRegion), count, true) == count;
+  bool landed = waiting_until_idle(op) && queued;
+  const Digest *result = op->workspace->results + QUEUED_SLOTS;
+  FOR_EACH (Stretch, stretch, *stretches) {
+    memcpy(stretch->region->chunks + stretch->first, result, stretch->count * sizeof *result);
+    stretch->region->failed |= !landed;
+    result += stretch->count;
+  }
+  stretches->size = jobs->size = 0;
+}
+
+// Gets each chunk's digest from the device, so that only unseen chunks need cross the bus.
+static void digest_on_device(Op *op, Buffer *regions) {
+  Buffer stretches = {0}, jobs = {0};
+  size_t used = 0;
+  FOR_EACH (Region, region, *regions) {
+    const Operand *operand = region->operand;
+    region->on_device = !region->leader && operand->size >= DEVICE_DIGEST_BYTES &&
+                        workspace_can_read(op, operand) && !operand->block->facts.host_address &&
+                        workspace_can_digest(op);
+    for (size_t first = 0, count; region->on_device && first < region->count; first += count) {
+      if (used == CHUNK_SLOTS) {
+        digest_stretches(op, &stretches, &jobs);
+        used = 0;
+      }
+      count = least(region->count - first, CHUNK_SLOTS - used);
+      u64 start = chunk_start(operand->size, first), stop = chunk_start(operand->size, first + count);
+      *APPEND(jobs, JobRegion) =
+          (JobRegion){device_address_of(operand) + start, stop - start, 0, QUEUED_SLOTS + used};
+      *APPEND(stretches, Stretch) = (Stretch){region, first, count};
+      used += count;
+    }
+  }
+  if (used) digest_stretches(op, &stretches, &jobs);
+  buffer_free(&stretches);
+  buffer_free(&jobs);
+}
+
+static bool is_wanted(Op *op, const Operand *operand, Digest digest, u64 address, size_t size) {
+  session_lock();
+  size_t pointers;  // Where some were, only the bytes can tell which still are.
+  pointers_within(operand->block, address, size, &pointers);
+  bool wanted = contents_wanted(op, digest) || pointers;
+  session_unlock();
+  return wanted;
+}
+
+static void read_region(Fetch *fetch, Region *region) {
+  const Operand *operand = region->operand;
+  bool on_host = !operand->block || operand->block->facts.host_address;
+  for (size_t i = 0; i < own_chunks(region) && !region->failed && !fetch->op->lost_chunks; i++) {
+    u64 start = chunk_start(operand->size, i), size = chunk_start(operand->size, i + 1) - start;
+    if (on_host)
+      region->failed = !fetch_from_host(fetch->op, operand, start, size, &region->chunks[i]);
+    else if (!region->on_device ||
+             is_wanted(fetch->op, operand, region->chunks[i], operand->address + start, size))
+      fetch_chunk(fetch, operand, operand->address + start, size, &region->chunks[i], region->on_device);
+  }
+}
+
+static void conclude(Op *op, Region *region) {
+  const Region *leader = region->leader;
+  if (region->failed || op->lost_chunks || (leader && leader->failed)) {
+    if (!(op->gaps & GAP_NOT_WAITED)) op->gaps |= GAP_UNREADABLE;
+    return;
+  }
+  size_t own = own_chunks(region), shared = region->count - own;
+  if (leader) memcpy(region->chunks + own, leader->chunks + leader->count - shared, shared * sizeof(Digest));
+  region->operand->digest[region->side] = contents_join(op, region->chunks, region->count);
+  region->operand->known[region->side] = true;
+}
+
+static void add_region(Buffer *regions, Operand *operand, Side side) {
+  size_t count = chunk_count(operand->size);
+  *APPEND(*regions, Region) = (Region){
+      .operand = operand, .side = side, .chunks = allocate_zeroed(count * sizeof(Digest)), .count = count};
+}
+
+static void capture(Op *op, Buffer *regions) {
+  find_leaders(regions);
+  if (op->observation == WAITED) digest_on_device(op, regions);
+  Fetch fetch = {.op = op};
+  FOR_EACH (Region, region, *regions) read_region(&fetch, region);
+  fetch_finish(&fetch);
+  session_lock();
+  FOR_EACH (Region, region, *regions) conclude(op, region);
+  session_unlock();
+}
+
+static void free_regions(Buffer *regions) {
+  FOR_EACH (Region, region, *regions) free(region->chunks);
+  buffer_free(regions);
+}
+
+static Side side_of_host_operand(const Operand *operand) {
+  return operand->role == ROLE_SOURCE ? BEFORE : AFTER;
+}
+
+bool snapshot_operands(Op *op, Side side) {
+  if ((op->gaps & GAP_NOT_WAITED) || op->lost_chunks) return false;
+  Buffer regions = {0};
+  session_lock();
+  FOR_EACH (Operand, operand, op->operands) {
+    Side own = operand->read_by_host ? side_of_host_operand(operand) : side;
+    if (!operand->wanted[own] || operand->known[own] || (operand->read_by_host && side == BEFORE)) continue;
+    if (side == BEFORE && sightings_recall(op, operand, &operand->digest[side]))
+      operand->known[side] = true;
+    else
+      add_region(&regions, operand, own);
+  }
+  session_unlock();
+  // Our copies are queued only once the stream is idle. Behind a kernel that waits, they would hold
+  // up a copy engine that the program may need to release it.
+  bool idle = (side == BEFORE && !regions.size) || waiting_until_idle(op);
+  if (idle && regions.size) capture(op, &regions);
+  free_regions(&regions);
+  return idle;
+}
+
+void snapshot_host_operands(Op *op) {
+  Buffer regions = {0};
+  FOR_EACH (Operand, operand, op->operands) {
+    Side side = side_of_host_operand(operand);
+    if (operand->read_by_host && !operand->written_late && operand->wanted[side])
+      add_region(&regions, operand, side);
+  }
+  if (regions.size) capture(op, &regions);
+  free_regions(&regions);
+}

@@ -1,0 +1,9 @@
+// Captures operands through the host.
+#pragma once
+
+#include "ops/ops.h"
+
+// Waits for the op's stream, then captures that side of each operand that still lacks it.
+bool snapshot_operands(Op *op, Side side);
+// For a queued op whose call has returned: the operands that the device cannot digest.
+void snapshot_host_operands(Op *op);

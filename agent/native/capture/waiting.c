@@ -1,0 +1,226 @@
+#include "capture/waiting.h"
+
+#include <time.h>
+
+#include "actions/session.h"
+#include "code/kernels.h"
+
+static const u64 SHORT_PATIENCE = 200 * MILLISECOND;
+static const u64 TURN_POLL = 20 * MILLISECOND, HOLDER_GRACE = 2000 * MILLISECOND;
+
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static __thread int turns_held;
+static u64 holder_in_call_since, holder_steps, stalled_at_step = UINT64_MAX;
+
+// A stream whose work has not been seen to end.
+typedef struct {
+  Runtime *runtime;
+  u64 stream, context, stamp;
+  pthread_t thread;
+} Busy;
+
+static Buffer stuck;      // Their work outlasted the deadline.
+static Buffer unwatched;  // Their ops were outside the selection.
+static u64 unwatched_round = 1;
+static u64 last_stamp;
+static Map late_sites;
+
+static void note_holder_step(void) {
+  if (turns_held) STORE(holder_steps, LOAD(holder_steps) + 1);
+}
+
+// The holder may be waiting for a slow disk. It then has the session's lock, and writes when it goes on.
+static u64 holder_progress(void) {
+  session_lock();
+  u64 progress = LOAD(holder_steps) + channel->head;
+  session_unlock();
+  return progress;
+}
+
+static bool take_turn_soon(void) {
+  struct timespec until;
+  clock_gettime(CLOCK_REALTIME, &until);
+  until.tv_sec += (until.tv_nsec + TURN_POLL) / (1000 * MILLISECOND);
+  until.tv_nsec = (until.tv_nsec + TURN_POLL) % (1000 * MILLISECOND);
+  return pthread_mutex_timedlock(&turn, &until) == 0;
+}
+
+// The holder's own waits end by themselves. The program's call, or its signal handler, can block for good.
+bool waiting_take_turn(void) {
+  for (u64 progress = 0, silence = 0; !turns_held && pthread_mutex_trylock(&turn);) {
+    u64 since = LOAD(holder_in_call_since), steps = LOAD(holder_steps);
+    if ((since && now() - since > channel->wait_ns) || steps == LOAD(stalled_at_step)) return false;
+    if (take_turn_soon()) break;
+    u64 before = progress;
+    progress = holder_progress();
+    silence = progress == before ? silence + TURN_POLL : 0;
+    if (silence > channel->wait_ns + HOLDER_GRACE) STORE(stalled_at_step, steps);
+  }
+  turns_held++;
+  note_holder_step();
+  return true;
+}
+
+void waiting_end_turn(Op *op) {
+  if (op->has_turn) note_holder_step();
+  if (op->has_turn && --turns_held == 0) pthread_mutex_unlock(&turn);
+  op->has_turn = false;
+}
+
+void waiting_note_program_call(bool running) {
+  if (turns_held) STORE(holder_in_call_since, running ? now() : 0);
+}
+
+void waiting_forget_turn(void) {
+  turn = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  turns_held = 0;
+  holder_in_call_since = 0;
+}
+
+int waiting_for_stream(Runtime *runtime, u64 stream, u64 patience) {
+  Pacer pacer = {0};
+  int status;
+  while ((status = RUN(runtime, STREAM_QUERY, stream)) == STATUS_NOT_READY && pace(&pacer) < patience)
+    note_holder_step();
+  return status;
+}
+
+// A place that was late once would otherwise cost a whole deadline on every pass of its loop.
+static u64 patience_for(const Op *op) {
+  return map_get(&late_sites, op->site) ? least(SHORT_PATIENCE, channel->wait_ns) : channel->wait_ns;
+}
+
+bool waiting_on_behalf_of(Op *op, u64 stream) {
+  STORE(channel->waited, 1);
+  session_lock();
+  u64 patience = patience_for(op);
+  session_unlock();
+  int status = waiting_for_stream(op->runtime, stream, patience);
+  if (status == STATUS_NOT_READY) {
+    op->gaps |= GAP_NOT_WAITED;
+    session_lock();
+    map_put(&late_sites, op->site, 1);
+    session_unlock();
+  } else if (status) {
+    const char *name = op->runtime->platform->error_name(op->runtime, status);
+    if (name && !(op->gaps & GAP_UNREADABLE)) buffer_print(&op->detail, ",\"fault\":\"%.80s\"", name);
+    op->gaps |= GAP_UNREADABLE;
+  }
+  return status == 0;
+}
+
+bool waiting_until_idle(Op *op) {
+  if (!op->stream_is_idle) op->stream_is_idle = waiting_on_behalf_of(op, op->stream);
+  return op->stream_is_idle;
+}
+
+// The null and per-thread handles name another stream on another device or thread.
+static bool names_same_stream(const Busy *entry, const Op *op, u64 stream) {
+  return entry->runtime == op->runtime && entry->stream == stream &&
+         (stream > STREAM_PER_THREAD || entry->context == op->context) &&
+         (stream != STREAM_PER_THREAD || pthread_equal(entry->thread, pthread_self()));
+}
+
+static bool can_ask(const Busy *entry, const Op *op) {
+  int capturing = 0;
+  return names_same_stream(entry, op, entry->stream) &&
+         ASK(op->runtime, IS_CAPTURING, entry->stream, AT(capturing)) == 0 && !capturing;
+}
+
+static bool has_finished(const Busy *entry, const Op *op) {
+  return can_ask(entry, op) && RUN(op->runtime, STREAM_QUERY, entry->stream) != STATUS_NOT_READY;
+}
+
+static bool holds_up(const Busy *entry, const Op *op) {
+  FOR_EACH (Operand, operand, op->operands)
+    if (operand->block && operand->block->stuck_stamp == entry->stamp) return true;
+  if (names_same_stream(entry, op, op->stream)) return true;
+  if (entry->runtime != op->runtime || entry->context != op->context) return false;
+  return (op->stream <= STREAM_LEGACY && !is_non_blocking(op->runtime, entry->stream)) ||
+         (entry->stream <= STREAM_LEGACY && !is_non_blocking(op->runtime, op->stream));
+}
+
+static void remove_entry(Buffer *entries, size_t index) {
+  buffer_splice(entries, index * sizeof(Busy), sizeof(Busy), NULL, 0);
+}
+
+static Busy *entry_for(Buffer *entries, const Op *op) {
+  FOR_EACH (Busy, entry, *entries)
+    if (names_same_stream(entry, op, op->stream)) return entry;
+  Busy *entry = APPEND(*entries, Busy);
+  *entry = (Busy){op->runtime, op->stream, op->context, ++last_stamp, pthread_self()};
+  return entry;
+}
+
+static bool reaches_unwatched(const Op *op) {
+  FOR_EACH (Operand, operand, op->operands)
+    if (operand->block && operand->block->unwatched_in == unwatched_round) return true;
+  return false;
+}
+
+// Its own stream is waited for anyway.
+static bool other_streams_run(const Op *op) {
+  for (size_t i = COUNT(unwatched, Busy); i--;) {
+    const Busy *entry = &ITEMS(unwatched, Busy)[i];
+    if (names_same_stream(entry, op, op->stream) || !can_ask(entry, op) || has_finished(entry, op))
+      remove_entry(&unwatched, i);
+  }
+  return unwatched.size;
+}
+
+// What those write during the op's snapshots would pass for its own work.
+static void outwait_unwatched(Op *op) {
+  for (Pacer pacer = {0}; other_streams_run(op);) {
+    u64 patience = patience_for(op);
+    session_unlock();
+    note_holder_step();
+    bool late = pace(&pacer) > patience;
+    session_lock();
+    if (!late) continue;
+    op->gaps |= GAP_NOT_WAITED;
+    map_put(&late_sites, op->site, 1);
+    unwatched.size = 0;
+  }
+  unwatched_round++;
+}
+
+bool waiting_admits(Op *op) {
+  session_lock();
+  for (size_t i = COUNT(stuck, Busy); i--;) {
+    if (has_finished(&ITEMS(stuck, Busy)[i], op))
+      remove_entry(&stuck, i);
+    else if (holds_up(&ITEMS(stuck, Busy)[i], op))
+      op->gaps |= GAP_NOT_WAITED;
+  }
+  if (!(op->gaps & GAP_NOT_WAITED) && reaches_unwatched(op)) outwait_unwatched(op);
+  session_unlock();
+  return !(op->gaps & GAP_NOT_WAITED);
+}
+
+void waiting_leave_running(const Op *op) {
+  if (op->kernel && op->kernel->never_wait) return;  // Its peers follow at once, so later ops can wait.
+  u64 stamp = entry_for(&stuck, op)->stamp;
+  FOR_EACH (Operand, operand, op->operands)
+    if (operand->block) operand->block->stuck_stamp = stamp;
+}
+
+void waiting_note_unselected(const Op *op) {
+  entry_for(&unwatched, op);
+  FOR_EACH (Operand, operand, op->operands)
+    if (operand->block && operand->role != ROLE_SOURCE) operand->block->unwatched_in = unwatched_round;
+}
+
+bool waiting_anything_stuck(void) { return stuck.size; }
+
+void waiting_forget_stream(u64 stream) {
+  Buffer *lists[] = {&stuck, &unwatched};
+  for (size_t list = 0; list < LENGTH(lists); list++)
+    for (size_t i = COUNT(*lists[list], Busy); i--;)
+      if (ITEMS(*lists[list], Busy)[i].stream == stream) remove_entry(lists[list], i);
+}
+
+void waiting_reset(void) {
+  buffer_free(&stuck);
+  buffer_free(&unwatched);
+  map_clear(&late_sites, NULL);
+}

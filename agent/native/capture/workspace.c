@@ -1,0 +1,164 @@
+#include "capture/workspace.h"
+
+#include "actions/session.h"
+#include "capture/waiting.h"
+#include "wire/pack.h"
+
+enum { MAX_STAGINGS = 8 };
+enum {
+  SUMS_BYTES = QUEUED_SLOTS * sizeof(RunningSum),
+  RESULTS_BYTES = (QUEUED_SLOTS + CHUNK_SLOTS) * sizeof(Digest)
+};
+
+// They outlast recordings, and are never freed: freeing would wait for the whole device.
+static Workspace *workspaces;
+
+// Pinned memory serves every device, so an op in another context than the current one can use it.
+static Workspace *workspace_of(Op *op) {
+  if (op->workspace) return op->workspace;
+  Workspace *workspace = workspaces;
+  while (workspace && (workspace->runtime != op->runtime || workspace->context != op->context))
+    workspace = workspace->next;
+  if (!workspace) {
+    workspace = allocate_zeroed(sizeof *workspace);
+    *workspace = (Workspace){.next = workspaces, .runtime = op->runtime, .context = op->context};
+    workspaces = workspace;
+  }
+  return op->workspace = workspace;
+}
+
+static void *allocate_pinned(Runtime *runtime, size_t size) {
+  void *memory = NULL;
+  return ASK(runtime, ALLOCATE_PINNED, AT(memory), size, runtime->platform->pinned_flags) ? NULL : memory;
+}
+
+char *workspace_staging(Op *op) {
+  session_lock();
+  Workspace *workspace = workspace_of(op);
+  if (!workspace->staging && workspace->stagings_made < MAX_STAGINGS) {
+    workspace->staging = allocate_pinned(op->runtime, STAGING_BYTES);
+    workspace->stagings_made += workspace->staging != NULL;
+    memory_add_own(workspace->staging, STAGING_BYTES);
+  }
+  session_unlock();
+  return workspace->staging;
+}
+
+void workspace_abandon_staging(Op *op) { op->workspace->staging = NULL; }
+
+static u64 stream_of(Workspace *workspace) {
+  if (!workspace->stream && workspace->context) runtime_create_stream(workspace->runtime, &workspace->stream);
+  return workspace->stream;
+}
+
+u64 workspace_stream(Op *op) {
+  session_lock();
+  u64 stream = stream_of(workspace_of(op));
+  session_unlock();
+  return stream;
+}
+
+static bool install(Workspace *workspace, const char *image, u64 *kernels) {
+  Runtime *runtime = workspace->runtime;
+  u64 module = 0, stream = workspace->stream;
+  if (!stream || ASK(runtime, LOAD_MODULE, AT(module), (u64)image) ||
+      ASK(runtime, GET_FUNCTION, AT(kernels[0]), module, (u64) "hiptrace_digest_few") ||
+      ASK(runtime, GET_FUNCTION, AT(kernels[1]), module, (u64) "hiptrace_digest_many") ||
+      ASK(runtime, ALLOCATE, AT(workspace->sums), SUMS_BYTES) ||
+      runtime_set(runtime, (u64)workspace->sums, 0, 1, SUMS_BYTES, stream) ||
+      waiting_for_stream(runtime, stream, channel->wait_ns) ||
+      !(workspace->results = allocate_pinned(runtime, RESULTS_BYTES)))
+    return false;
+  workspace->slot_users = allocate_zeroed(QUEUED_SLOTS * sizeof *workspace->slot_users);
+  for (unsigned slot = QUEUED_SLOTS - 1; slot > 0; slot--) *APPEND(workspace->free_slots, unsigned) = slot;
+  return true;
+}
+
+// Loading a module can wait for running kernels, which other threads must be free to release.
+static void load_kernel(Op *op, Workspace *workspace) {
+  workspace->asked_in = session_generation;
+  runtime_describe_device(op->runtime, op->device);
+  pack_int(channel_question("digest_kernel", 1), op->device);
+  Answer answer = channel_ask();
+  size_t size;
+  char *image = answer_copy(&answer, &size);  // The runtime may keep using it.
+  if (!size) return free(image);
+  u64 kernels[2] = {0};
+  workspace->loading = true;
+  stream_of(workspace);
+  session_unlock();
+  bool installed = install(workspace, image, kernels);
+  session_lock();
+  workspace->loading = false;
+  memory_add_own(workspace->sums, SUMS_BYTES);
+  memory_add_own(workspace->results, RESULTS_BYTES);
+  if (installed) {
+    memcpy(workspace->kernels, kernels, sizeof kernels);
+  } else {
+    pack_text(channel_question("host_digests", 1), "the digest kernel could not be loaded");
+    channel_ask();
+  }
+}
+
+bool workspace_can_digest(Op *op) {
+  if (!op->context || !op->runtime->platform->may_launch(op->runtime, &(Fields){.stream = op->stream}, false))
+    return false;
+  session_lock();
+  Workspace *workspace = workspace_of(op);
+  for (Pacer pacer = {0}; workspace->loading && pacer.waited < channel->wait_ns; session_lock()) {
+    session_unlock();
+    pace(&pacer);
+  }
+  if (!workspace->kernels[0] && !workspace->loading && workspace->asked_in != session_generation &&
+      !waiting_anything_stuck())
+    load_kernel(op, workspace);
+  bool can = workspace->kernels[0];
+  session_unlock();
+  return can;
+}
+
+bool workspace_can_read(const Op *op, const Operand *operand) {
+  const Allocation *block = operand->block;
+  if (!block || !block->facts.device_address || LOAD(block->gone)) return false;
+  return block->facts.device == op->device || block->facts.kind == MEMORY_MANAGED;
+}
+
+u64 device_address_of(const Operand *operand) {
+  return operand->block->facts.device_address + (operand->address - operand->block->facts.address);
+}
+
+const char *host_address_of(const Operand *operand) {
+  return (const char *)operand->block->facts.host_address +
+         (operand->address - operand->block->facts.address);
+}
+
+size_t workspace_digest(const Op *op, const JobRegion *regions, size_t count, bool by_chunk) {
+  const Workspace *workspace = op->workspace;
+  struct {
+    JobHead head;
+    JobRegion regions[MANY_REGIONS];
+  } job;
+  size_t done = 0;
+  while (done < count) {
+    size_t batch = least(count - done, MANY_REGIONS);
+    job.head = (JobHead){workspace->results, by_chunk ? NULL : workspace->sums, batch};
+    u64 blocks = 0;
+    for (size_t i = 0; i < batch; i++) {
+      job.regions[i] = regions[done + i];
+      job.regions[i].first_block = blocks;
+      blocks += chunk_count(job.regions[i].size);
+    }
+    void *params[] = {&job};
+    u64 kernel = workspace->kernels[batch > FEW_REGIONS];
+    if (RUN(op->runtime, LAUNCH_FUNCTION, kernel, blocks, 1, 1, DIGEST_THREADS, 1, 1, 0, op->stream,
+            (u64)params, 0))
+      break;
+    done += batch;
+  }
+  return done;
+}
+
+void workspaces_forget(void) {
+  workspaces = NULL;
+  memory_forget_own();
+}

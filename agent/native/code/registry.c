@@ -1,0 +1,100 @@
+#include "code/registry.h"
+
+#include "actions/actions.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Map wrapper_of_binary, wrapper_of_kernel, variable_by_name, name_of_variable;
+static Map binary_of_managed;
+static Buffer untaken;  // Managed variables.
+static bool any_untaken;
+static u64 unloads;
+
+void registry_lock(void) { pthread_mutex_lock(&lock); }
+void registry_unlock(void) { pthread_mutex_unlock(&lock); }
+
+static u64 get(const Map *map, u64 key) {
+  registry_lock();
+  u64 value = map_get(map, key);
+  registry_unlock();
+  return value;
+}
+
+static u64 put(Map *map, u64 key, u64 value) {
+  registry_lock();
+  u64 old = map_put(map, key, value);
+  registry_unlock();
+  return old;
+}
+
+static u64 variable_key(u64 wrapper, const char *name) {
+  return hash_step(wrapper, hiptrace_digest_region(name, strlen(name)).high) | 1;
+}
+
+u64 registry_wrapper_of(u64 kernel_handle) { return get(&wrapper_of_kernel, kernel_handle); }
+u64 registry_variable_named(u64 wrapper, const char *name) {
+  return get(&variable_by_name, variable_key(wrapper, name));
+}
+const char *registry_name_of(u64 host_variable) {
+  return (const char *)get(&name_of_variable, host_variable);
+}
+u64 registry_unloads(void) { return LOAD(unloads); }
+bool registry_is_managed(u64 host_variable) { return get(&binary_of_managed, host_variable); }
+
+// Needs the lock.
+static u64 take_at(size_t index) {
+  u64 host_variable = ITEMS(untaken, u64)[index];
+  buffer_splice(&untaken, index * sizeof(u64), sizeof(u64), NULL, 0);
+  STORE(any_untaken, untaken.size != 0);
+  return host_variable;
+}
+
+u64 registry_take_managed(void) {
+  if (!LOAD(any_untaken)) return 0;
+  registry_lock();
+  u64 taken = 0;
+  for (size_t i = COUNT(untaken, u64); !taken && i--;)
+    if (word_at(ITEMS(untaken, void *)[i])) taken = take_at(i);
+  registry_unlock();
+  return taken;
+}
+
+u64 on_register_binary(Call *call) {
+  u64 binary = call_real(call);
+  put(&wrapper_of_binary, binary, call->field.address);
+  return binary;
+}
+
+u64 on_register_function(Call *call) {
+  put(&wrapper_of_kernel, call->field.handle, get(&wrapper_of_binary, call->field.module));
+  return call_real(call);
+}
+
+u64 on_register_variable(Call *call) {
+  const char *name = (const char *)call->field.name;
+  put(&binary_of_managed, call->field.address, 0);  // An unloaded library may have had one there.
+  if (name) {
+    put(&variable_by_name, variable_key(get(&wrapper_of_binary, call->field.module), name),
+        call->field.address);
+    free((void *)put(&name_of_variable, call->field.address, (u64)duplicate(name, strlen(name) + 1)));
+  }
+  return call_real(call);
+}
+
+u64 on_register_managed(Call *call) {
+  u64 result = on_register_variable(call);
+  registry_lock();
+  map_put(&binary_of_managed, call->field.address, call->field.module);
+  *APPEND(untaken, u64) = call->field.address;
+  STORE(any_untaken, true);
+  registry_unlock();
+  return result;
+}
+
+u64 on_unregister_binary(Call *call) {
+  registry_lock();
+  for (size_t i = COUNT(untaken, u64); i--;)
+    if (map_get(&binary_of_managed, ITEMS(untaken, u64)[i]) == call->field.module) take_at(i);
+  registry_unlock();
+  __atomic_add_fetch(&unloads, 1, __ATOMIC_RELEASE);
+  return call_real(call);
+}

@@ -1,0 +1,144 @@
+#include "graphs/branches.h"
+
+#include "actions/session.h"
+#include "capture/sightings.h"
+#include "graphs/graphs.h"
+
+// For the graphs that one thread launches in one stream. They are kept, as destroying a stream can wait.
+typedef struct {
+  Runtime *runtime;
+  u64 context, stream;
+  pthread_t thread;
+  bool in_use;  // Until that stream is destroyed.
+  Buffer streams, events;
+} Pool;
+
+static Buffer pools;  // Of pointers.
+
+static Placement *placement_of(const Buffer *nodes, unsigned number) {
+  return &ITEMS(*nodes, Node)[number - 1].placement;
+}
+
+void progress_join(Progress *progress, const Progress *other) {
+  for (int i = 0; i < MAX_BRANCHES; i++) progress->node[i] = most(progress->node[i], other->node[i]);
+}
+
+// One whose last node comes first anyway, or else the one that has been quiet longest.
+static unsigned choose_branch(const BranchPlan *plan, const Progress *ahead) {
+  unsigned quietest = 0;
+  for (unsigned branch = 0; branch < MAX_BRANCHES; branch++) {
+    unsigned last = plan->of_branch[branch].node[branch];
+    if (last == ahead->node[branch]) return branch;
+    if (last < plan->of_branch[quietest].node[quietest]) quietest = branch;
+  }
+  return quietest;
+}
+
+void branches_place(BranchPlan *plan, Buffer *nodes, Progress *ahead) {
+  unsigned number = COUNT(*nodes, Node);
+  Placement *placement = placement_of(nodes, number);
+  Progress *known = &plan->of_branch[placement->branch = choose_branch(plan, ahead)];
+  for (int other = 0; other < MAX_BRANCHES; other++) {
+    if (ahead->node[other] <= known->node[other]) continue;
+    Placement *awaited = placement_of(nodes, placement->awaited.node[other] = ahead->node[other]);
+    if (!awaited->event) awaited->event = ++plan->events;
+  }
+  progress_join(known, ahead);
+  known->node[placement->branch] = number;
+  *ahead = *known;
+}
+
+void branches_describe(Op *op, const Placement *placement) {
+  op_add_detail(op, "branch", placement->branch);
+  buffer_add_text(&op->detail, ",\"after\":[");
+  for (int other = 0, listed = 0; other < MAX_BRANCHES; other++) {
+    if (!placement->awaited.node[other]) continue;
+    if (listed++) buffer_add_text(&op->detail, ",");
+    buffer_add_number(&op->detail, placement->awaited.node[other]);
+  }
+  buffer_add_text(&op->detail, "]");
+}
+
+static Pool *pool_for(const Call *launch) {
+  int device = 0;
+  u64 context = launch->runtime->platform->context(launch->runtime, launch->field.stream, &device);
+  session_lock();
+  Pool *found = NULL;
+  for (size_t i = 0; i < COUNT(pools, Pool *); i++) {
+    Pool *pool = ITEMS(pools, Pool *)[i];
+    if (pool->runtime != launch->runtime || pool->context != context) continue;
+    bool own = pool->stream == launch->field.stream && pthread_equal(pool->thread, pthread_self());
+    if (pool->in_use ? own : !found) found = pool;
+  }
+  if (!found) *APPEND(pools, Pool *) = found = allocate_zeroed(sizeof *found);
+  *found = (Pool){launch->runtime, context,      launch->field.stream, pthread_self(), true,
+                  found->streams,  found->events};
+  session_unlock();
+  return found;
+}
+
+static int create_event(Runtime *runtime, u64 *event) {
+  return ASK(runtime, EVENT_CREATE, (u64)event, EVENT_WITHOUT_TIMING);
+}
+
+static bool stock(Runtime *runtime, Buffer *handles, size_t count, int (*create)(Runtime *, u64 *)) {
+  for (u64 handle = 0; COUNT(*handles, u64) < count; *APPEND(*handles, u64) = handle)
+    if (create(runtime, &handle)) return false;
+  return true;
+}
+
+static void await(const Branches *branches, unsigned branch, unsigned event) {
+  RUN(branches->runtime, EVENT_WAIT, branches->streams[branch], branches->events[event], 0);
+  session_lock();
+  sightings_note_wait();
+  session_unlock();
+}
+
+static void signal_from(const Branches *branches, unsigned branch, unsigned event) {
+  RUN(branches->runtime, EVENT_RECORD, branches->events[event], branches->streams[branch]);
+}
+
+bool branches_fork(Branches *branches, const Call *launch, const Buffer *nodes) {
+  *branches = (Branches){launch->runtime, nodes, 1, {launch->field.stream}, NULL};
+  unsigned last_event = 0;
+  FOR_EACH (Node, node, *nodes) {
+    branches->count = most(branches->count, node->placement.branch + 1);
+    last_event = most(last_event, node->placement.event);
+  }
+  if (branches->count == 1) return true;
+  Pool *pool = pool_for(launch);
+  if (!stock(launch->runtime, &pool->streams, branches->count - 1, runtime_create_stream) ||
+      !stock(launch->runtime, &pool->events, last_event + 1, create_event))
+    return false;
+  memcpy(branches->streams + 1, pool->streams.bytes, (branches->count - 1) * sizeof(u64));
+  branches->events = ITEMS(pool->events, u64);
+  signal_from(branches, 0, 0);
+  for (unsigned branch = 1; branch < branches->count; branch++) await(branches, branch, 0);
+  return true;
+}
+
+u64 branches_enter(const Branches *branches, const Placement *placement) {
+  for (unsigned other = 0; other < branches->count; other++)
+    if (placement->awaited.node[other])
+      await(branches, placement->branch,
+            placement_of(branches->nodes, placement->awaited.node[other])->event);
+  return branches->streams[placement->branch];
+}
+
+void branches_leave(const Branches *branches, const Placement *placement) {
+  if (placement->event) signal_from(branches, placement->branch, placement->event);
+}
+
+void branches_join(const Branches *branches) {
+  for (unsigned branch = 1; branch < branches->count; branch++) {
+    signal_from(branches, branch, 0);
+    await(branches, 0, 0);
+  }
+}
+
+void branches_forget_stream(u64 stream) {
+  for (size_t i = 0; i < COUNT(pools, Pool *); i++)
+    if (ITEMS(pools, Pool *)[i]->stream == stream) ITEMS(pools, Pool *)[i]->in_use = false;
+}
+
+void branches_forget(void) { buffer_free(&pools); }

@@ -1,0 +1,173 @@
+#include "graphs/replay.h"
+
+#include "actions/session.h"
+#include "capture/waiting.h"
+#include "code/kernels.h"
+#include "ops/operands.h"
+
+static OpKind kind_of(const Node *node) {
+  const OpKind kinds[] = {OP_LAUNCH, OP_COPY, OP_MEMSET, OP_SYNC};
+  return node->type <= NODE_IS_HOST && (node->decoded || node->kernel) ? kinds[node->type] : OP_CALL;
+}
+
+static Call call_of(const Call *launch, const Executable *executable, const Node *node) {
+  Call call = *launch;
+  call.field = node->field;
+  call.field.stream = launch->field.stream;
+  call.field.blocking = false;
+  call.kernel = node->kernel;
+  call.packed_args = node->args.bytes;
+  call.place.node = node - ITEMS(executable->nodes, Node) + 1;
+  if (!node->decoded) call.gaps |= GAP_UNDECODED;
+  session_lock();
+  FOR_EACH (TensorBounds, tensor, node->tensors) tensors_revive(tensor);
+  session_unlock();
+  return call;
+}
+
+static int run_kernel(const Call *call, const Node *node) {
+  Buffer params = {0};
+  FOR_EACH (Parameter, parameter, node->kernel->facts.parameters)
+    *APPEND(params, char *) = node->args.bytes + parameter->offset;
+  int status = call->runtime->platform->launch(call->runtime, &call->field, node->kernel->facts.by_handle,
+                                               ITEMS(params, void *), &node->attributes);
+  buffer_free(&params);
+  return status;
+}
+
+static int run_transfer(const Call *call, OpKind kind, const Transfer *transfer) {
+  const Rows *to = &transfer->dst_rows, *from = &transfer->src_rows;
+  Runtime *runtime = call->runtime;
+  int status = 0;
+  for (u64 row = 0; !status && to->width && row < to->height * to->depth; row++) {
+    u64 y = row % to->height, z = row / to->height, dst = transfer->dst + z * to->slice + y * to->pitch;
+    if (kind == OP_MEMSET)
+      status = runtime_set(runtime, dst, call->field.value, most(call->field.element, 1), to->width,
+                           call->field.stream);
+    else
+      status = runtime->platform->copy(runtime, dst, transfer->src + z * from->slice + y * from->pitch,
+                                       to->width, call->field.stream);
+  }
+  return status;
+}
+
+static void call_host_function(u64 stream, int status, void *argument) {
+  (void)stream;
+  HostFunction *host = argument;
+  if (status == 0) host->function(host->data);
+  free(host);
+}
+
+static bool find_transfer(const Call *call, const Node *node, Transfer *transfer) {
+  int device = 0;
+  call->runtime->platform->context(call->runtime, call->field.stream, &device);
+  const Call alone = {.field = node->field, .runtime = call->runtime};
+  session_lock();
+  bool found = transfer_of(&alone, kind_of(node), device, transfer);
+  session_unlock();
+  return found;
+}
+
+// A graph reads ordinary host memory when the node runs, but a copy reads it when it is queued.
+static void wait_if_pageable(const Call *call, const Transfer *transfer) {
+  session_lock();
+  bool pageable = !memory_block_at(call->runtime, transfer->src);
+  session_unlock();
+  if (!pageable) return;
+  STORE(channel->waited, 1);
+  waiting_for_stream(call->runtime, call->field.stream, channel->wait_ns);
+}
+
+static int run_node(const Call *call, const Node *node) {
+  OpKind kind = kind_of(node);
+  Transfer transfer = {0};
+  if (kind == OP_COPY || kind == OP_MEMSET) find_transfer(call, node, &transfer);
+  if (kind == OP_COPY) wait_if_pageable(call, &transfer);
+  Op *op = op_begin(call, kind);
+  program_call_begin();
+  int status;
+  if (kind == OP_LAUNCH)
+    status = run_kernel(call, node);
+  else if (kind == OP_SYNC)
+    status = RUN(call->runtime, STREAM_CALLBACK, call->field.stream, (u64)call_host_function,
+                 (u64)duplicate(&node->host, sizeof node->host), 0);
+  else
+    status = run_transfer(call, kind, &transfer);
+  program_call_end(status);
+  op_end(op, status);
+  return status;
+}
+
+static bool should_split(const Call *launch, const Executable *executable) {
+  if (channel->capture == CAPTURE_CALLS || launch->gaps) return false;
+  int device = 0;
+  u64 context = launch->runtime->platform->context(launch->runtime, launch->field.stream, &device);
+  bool selected = false;
+  u64 launches = 0;
+  FOR_EACH (Node, node, executable->nodes) {
+    if (node->disabled) continue;
+    Transfer transfer;
+    if (!context || !node_is_replayable(launch->runtime, node, launch->field.stream) ||
+        (node->context && node->context != context))
+      return false;
+    if ((node->type == NODE_IS_COPY || node->type == NODE_IS_MEMSET) &&
+        !find_transfer(launch, node, &transfer))
+      return false;
+    selected |= ops_would_select(node->kernel, launches + 1);
+    launches += node->type == NODE_IS_KERNEL;
+  }
+  return selected;
+}
+
+static u64 run_whole(Call *launch, const Executable *executable) {
+  Buffer ops = {0};
+  launch->gaps |= GAP_WHOLE_GRAPH;
+  FOR_EACH (Node, node, executable->nodes) {
+    if (node->disabled) continue;
+    if (node->type == NODE_IS_INERT) {
+      session_lock();
+      node_track_memory(launch->runtime, node, true);
+      session_unlock();
+      continue;
+    }
+    Call call = call_of(launch, executable, node);
+    if (node->type == NODE_IS_HOST) call.gaps = 0;
+    Op *op = op_begin(&call, kind_of(node));
+    *APPEND(ops, Op *) = op;
+  }
+  u64 result = call_real(launch);
+  FOR_EACH (Op *, op, ops) op_end(*op, (int)result);
+  buffer_free(&ops);
+  return result;
+}
+
+static int run_split(const Call *launch, const Executable *executable, const Branches *branches) {
+  STORE(channel->split_graphs, 1);
+  FOR_EACH (Node, node, executable->nodes) {
+    u64 stream = branches_enter(branches, &node->placement);
+    if (!node->disabled) {
+      Call call = call_of(launch, executable, node);
+      call.field.stream = stream;
+      if (branches->count > 1) call.place.placement = &node->placement;
+      int status = run_node(&call, node);
+      if (status) return status;
+    }
+    branches_leave(branches, &node->placement);
+  }
+  branches_join(branches);
+  return 0;
+}
+
+u64 replay(Call *call, Executable *executable) {
+  // Launches of one graph run in order, whichever streams they are in.
+  if (executable->last_replay) RUN(call->runtime, EVENT_WAIT, call->field.stream, executable->last_replay, 0);
+  Branches branches;
+  if (!should_split(call, executable) || !branches_fork(&branches, call, &executable->nodes))
+    return run_whole(call, executable);
+  int status = run_split(call, executable, &branches);
+  if (status) return status;
+  if (!executable->last_replay)
+    RUN(call->runtime, EVENT_CREATE, AT(executable->last_replay), EVENT_WITHOUT_TIMING);
+  if (executable->last_replay) RUN(call->runtime, EVENT_RECORD, executable->last_replay, call->field.stream);
+  return 0;
+}

@@ -1,6 +1,0 @@
-// The ROCTx ranges that are open.
-#pragma once
-
-#include "base.h"
-
-void markers_write(Buffer *text);  // Needs the lock.

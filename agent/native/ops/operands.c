@@ -1,0 +1,155 @@
+#include "ops/operands.h"
+
+#include "actions/session.h"
+#include "code/kernels.h"
+#include "memory/pointers.h"
+
+// Past this many, a pointer into memory that is already captured gets no operand of its own.
+enum { MAX_OVERLAPPING_OPERANDS = 256, MAX_STRIDE_POINTERS = 64 };
+
+#define OPERAND(op, index) (&ITEMS((op)->operands, Operand)[index])
+
+static void extend_path(Op *op, Operand *operand, const char *before, u64 number, const char *after) {
+  buffer_add_text(&op->paths, before);
+  buffer_add_number(&op->paths, number);
+  buffer_add_text(&op->paths, after);
+  operand->path_size = op->paths.size - operand->path;
+}
+
+static void note_stream(Allocation *block, u64 stream) {
+  bool others_read = block->users > USERS_PER_OPERAND && block->last_stream != stream;
+  block->last_stream = others_read ? SEVERAL_STREAMS : stream;
+}
+
+Operand *operands_add(Op *op, const char *path, Role role, u64 address, const Reach *reach) {
+  Operand *operand = APPEND(op->operands, Operand);
+  operand->role = role;
+  operand->address = address;
+  operand->size = reach->size;
+  operand->parent = -1;
+  operand->held_at = -1;
+  operand->wanted[BEFORE] = role == ROLE_REACHED || role == ROLE_SOURCE;
+  operand->wanted[AFTER] = role == ROLE_REACHED || role == ROLE_DESTINATION;
+  operand->path = op->paths.size;
+  operand->path_size = strlen(path);
+  buffer_add_text(&op->paths, path);
+  if (reach->block) {
+    memory_retain(operand->block = reach->block);
+    memory_retain(operand->allocation = reach->allocation);
+    if (role != ROLE_SUBJECT) note_stream(reach->block, op->stream);
+    if (role == ROLE_REACHED && memory_runs_on(address, reach)) op->gaps |= GAP_UNREADABLE;
+  }
+  return operand;
+}
+
+static void scan_parameter(Op *op, size_t index, const Parameter *parameter) {
+  // A parameter that the compiler calls a pointer, or that is just one word, is trusted further.
+  bool whole = parameter->size == 8;
+  if (!whole && channel->capture == CAPTURE_CALLS) return;  // The search would cost more than the launch.
+  for (u64 at = whole ? 0 : -parameter->offset % 8; at + 8 <= parameter->size; at += 8) {
+    u64 word = word_at(op->args.bytes + parameter->offset + at);
+    if (!memory_could_be_pointer(word) && !(parameter->pointer && word)) continue;
+    Reach reach;
+    if (!memory_reach(op->runtime, word, &reach)) continue;
+    if (COUNT(op->operands, Operand) == MAX_OPERANDS) {
+      op->gaps |= GAP_POINTER_LIMIT;
+    } else if (whole || !reach.abandoned) {
+      Operand *operand = operands_add(op, "", ROLE_REACHED, word, &reach);
+      operand->held_at = parameter->offset + at;
+      extend_path(op, operand, "arg", index, "");
+      if (!whole) extend_path(op, operand, "+", at, "");
+    }
+  }
+}
+
+static void add_symbol(Op *op, Allocation *symbol) {
+  if (!symbol) {
+    op->gaps |= GAP_UNREADABLE;
+    return;
+  }
+  Operand *operand = operands_add(op, "symbol ", ROLE_REACHED, symbol->facts.address,
+                                  &(Reach){symbol, symbol, symbol->facts.size, false});
+  if (symbol->name) buffer_add(&op->paths, symbol->name, strnlen(symbol->name, 1024));
+  operand->path_size = op->paths.size - operand->path;
+}
+
+static bool is_captured(const Op *op, u64 address, bool as_a_start) {
+  FOR_EACH (Operand, operand, op->operands)
+    if (as_a_start ? operand->address == address : address - operand->address < operand->size) return true;
+  return false;
+}
+
+// The end of an operand is harmless. An end with no start is there to be indexed backwards.
+static bool has_unfollowed_pointer(const Op *op) {
+  FOR_EACH (Parameter, parameter, op->kernel->facts.parameters) {
+    u64 word = parameter->pointer ? word_at(op->args.bytes + parameter->offset) : 0;
+    if (word && !is_captured(op, word, true) && !is_captured(op, word - 1, false)) return true;
+  }
+  return false;
+}
+
+void operands_of_launch(Op *op, const Call *call) {
+  Kernel *kernel = call->kernel ? call->kernel : kernel_of(call, op->device);
+  op->kernel = kernel;
+  if (call->field.work_items) {
+    const Fields *f = &call->field;
+    buffer_print(&op->detail, ",\"work_items\":[%lu,%lu,%lu]", f->grid_x, f->grid_y, f->grid_z);
+  }
+  if (!(op->has_args = kernel_pack_arguments(kernel, call, &op->args))) {
+    op->gaps |= GAP_UNDECODED;
+    return;
+  }
+  size_t index = 0;
+  FOR_EACH (Parameter, parameter, kernel->facts.parameters) scan_parameter(op, index++, parameter);
+  kernel_visit_symbols(kernel, op, add_symbol);
+  if (has_unfollowed_pointer(op)) op->gaps |= GAP_UNREADABLE;
+}
+
+// The size of a table's entries, judged by how its pointers repeat. One word if they do not.
+static u64 stride_of(const Pointer *pointers, size_t count) {
+  for (size_t period = 1; period <= least(count / 2, MAX_STRIDE_POINTERS); period++) {
+    u64 stride = pointers[period].place - pointers[0].place;
+    size_t i = period;
+    while (i < count && pointers[i].place - pointers[i - period].place == stride) i++;
+    if (i == count && count % period == 0) return stride;
+  }
+  return 8;
+}
+
+static void add_held(Op *op, size_t parent, const Pointer *pointer, u64 stride, const Reach *reach) {
+  Operand *operand = operands_add(op, "", ROLE_REACHED, pointer->target, reach);
+  const Operand *holder = OPERAND(op, parent);
+  operand->parent = (int)parent;
+  operand->depth = holder->depth + 1;
+  u64 at = operand->held_at = pointer->place - holder->address;
+  char *copy = buffer_extend(&op->paths, holder->path_size);
+  memcpy(copy, op->paths.bytes + holder->path, holder->path_size);
+  bool is_symbol = holder->parent < 0 && holder->held_at < 0;
+  if (!is_symbol) extend_path(op, operand, "[", at / stride, "]");
+  if (is_symbol || stride != 8) extend_path(op, operand, "+", is_symbol ? at : at % stride, "");
+}
+
+static void follow(Op *op, size_t parent) {
+  const Operand holder = *OPERAND(op, parent);
+  if (holder.block->pointers_dropped) op->gaps |= GAP_POINTER_LIMIT;
+  size_t count;
+  const Pointer *pointers = pointers_within(holder.block, holder.address, holder.size, &count);
+  u64 stride = stride_of(pointers, count);
+  for (const Pointer *pointer = pointers; count--; pointer++) {
+    size_t known = COUNT(op->operands, Operand);
+    bool sparing = known >= MAX_OVERLAPPING_OPERANDS || holder.depth == MAX_POINTER_DEPTH;
+    Reach reach;
+    if (!memory_reach(NULL, pointer->target, &reach) || reach.abandoned) continue;
+    if (is_captured(op, pointer->target, !sparing)) continue;
+    if (known >= MAX_OPERANDS || holder.depth == MAX_POINTER_DEPTH) {
+      op->gaps |= GAP_POINTER_LIMIT;
+      return;
+    }
+    add_held(op, parent, pointer, stride, &reach);
+  }
+}
+
+void operands_follow_pointers(Op *op, size_t first, size_t stop) {
+  for (size_t i = first; i < stop; i++)
+    if (OPERAND(op, i)->block->pointers.size) follow(op, i);
+}

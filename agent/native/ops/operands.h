@@ -1,0 +1,19 @@
+// Finds the memory that an op can reach. Needs the lock.
+#pragma once
+
+#include "ops/ops.h"
+
+enum { MAX_POINTER_DEPTH = 4, MAX_OPERANDS = 4096 };
+
+void operands_of_launch(Op *op, const Call *call);
+void operands_follow_pointers(Op *op, size_t first, size_t stop);
+Operand *operands_add(Op *op, const char *path, Role role, u64 address, const Reach *reach);
+
+// A copy or memset, with its symbols, origins and pitches worked out.
+typedef struct {
+  u64 dst, src;
+  Rows dst_rows, src_rows;
+} Transfer;
+
+bool transfer_of(const Call *call, OpKind kind, int device, Transfer *transfer);
+void operands_of_transfer(Op *op, const Call *call);

@@ -1,0 +1,236 @@
+#include "ops/ops.h"
+
+#include "actions/session.h"
+#include "capture/sightings.h"
+#include "capture/snapshots.h"
+#include "capture/waiting.h"
+#include "capture/workspace.h"
+#include "code/kernels.h"
+#include "code/markers.h"
+#include "graphs/graphs.h"
+#include "memory/pointers.h"
+#include "ops/operands.h"
+#include "ops/queued.h"
+#include "ops/sites.h"
+#include "wire/rows.h"
+
+enum { ANY_ORDER_LAUNCH = 1 };  // It would let a kernel overtake its own digest.
+
+static u64 op_count;
+static Op *spare;  // With its buffers, to save allocating them for the next op.
+
+u64 ops_so_far(void) { return op_count; }
+void ops_reset(void) { op_count = 0; }
+
+static bool moves_data(OpKind kind) { return kind == OP_LAUNCH || kind == OP_COPY || kind == OP_MEMSET; }
+
+// The ops between two launches belong to the later one.
+bool ops_would_select(const Kernel *kernel, u64 launches_ahead) {
+  u64 launch = LOAD(channel->launches) + launches_ahead;
+  if (launch < channel->first_launch || (channel->last_launch && launch > channel->last_launch)) return false;
+  return !kernel || kernel->selected;
+}
+
+void op_add_detail(Op *op, const char *key, u64 value) {
+  buffer_add_text(&op->detail, ",\"");
+  buffer_add_text(&op->detail, key);
+  buffer_add_text(&op->detail, "\":");
+  buffer_add_number(&op->detail, value);
+}
+
+static Op *create(const Call *call, OpKind kind) {
+  Op *op = __atomic_exchange_n(&spare, NULL, __ATOMIC_ACQUIRE);
+  if (!op) op = allocate_zeroed(sizeof *op);
+  op->kind = kind;
+  op->runtime = call->runtime;
+  op->stream = call->field.stream;
+  op->gaps = call->gaps;
+  op->blocking = call->field.blocking;
+  op->stop_event = call->field.stop_event;
+  op->context = call->runtime->platform->context(call->runtime, op->stream, &op->device);
+  return op;
+}
+
+static void describe(Op *op, const Call *call) {
+  op->generation = session_generation;
+  runtime_describe_device(op->runtime, op->device);
+  kernels_note_managed_variables(op->runtime);
+  if (op->kind == OP_LAUNCH) operands_of_launch(op, call);
+  if (op->kind == OP_COPY || op->kind == OP_MEMSET) operands_of_transfer(op, call);
+}
+
+Op *op_describe(const Call *call, OpKind kind) {
+  Op *op = create(call, kind);
+  describe(op, call);
+  return op;
+}
+
+static void number(Op *op, const Call *call) {
+  op->number = ++op_count;
+  if (op->kind == OP_LAUNCH) {
+    STORE(channel->launches, channel->launches + 1);
+    op->occurrence = kernel_count_launch(op->kernel);
+    u64 recording = STATE_RECORDING;
+    if (channel->stop_after_window && channel->launches == channel->last_launch)
+      __atomic_compare_exchange_n(&channel->state, &recording, STATE_STOPPING, false, __ATOMIC_ACQ_REL,
+                                  __ATOMIC_RELAXED);
+  }
+  op->launch = channel->launches;
+  op->site = site_of(op, call);
+  markers_write(&op->marker);
+  if (call->place.graph) {
+    op_add_detail(op, "graph", call->place.graph);
+    op_add_detail(op, "replay", call->place.replay);
+    op_add_detail(op, "node", call->place.node);
+  }
+  if (call->place.placement) branches_describe(op, call->place.placement);
+  if (call->field.event) op_add_detail(op, "event", event_id(call->field.event));
+}
+
+// Decides whether and how the op's memory is looked at.
+static void plan(Op *op, bool can_queue) {
+  if (!moves_data(op->kind)) return;
+  if (!ops_would_select(op->kernel, op->kind != OP_LAUNCH)) {
+    op->gaps = GAP_UNSELECTED;
+  } else if (channel->capture == CAPTURE_CALLS) {
+    op->gaps &= GAP_UNDECODED;
+  } else if (op->gaps & (GAP_UNDECODED | GAP_CAPTURE_OPEN | GAP_WHOLE_GRAPH)) {
+    return;
+  } else if (can_queue) {
+    op->observation = QUEUED;
+  } else if (op->has_turn && !(op->kernel && op->kernel->never_wait)) {
+    op->observation = WAITED;
+  } else {
+    op->gaps |= GAP_NOT_WAITED;
+  }
+}
+
+static void snapshot_with_hidden_operands(Op *op) {
+  for (size_t followed = 0; snapshot_operands(op, BEFORE) && op->kind == OP_LAUNCH;) {
+    size_t known = COUNT(op->operands, Operand);
+    session_lock();
+    operands_follow_pointers(op, followed, known);
+    session_unlock();
+    if (COUNT(op->operands, Operand) == known) break;
+    followed = known;
+  }
+}
+
+// With digests, the upload is the only sight of a table that launches in the window may use.
+static bool is_copy_before_digests(const Op *op) {
+  return op->kind == OP_COPY && channel->capture == CAPTURE_DIGESTS && op->launch + 1 < channel->first_launch;
+}
+
+Op *op_begin(const Call *call, OpKind kind) {
+  Op *op = create(call, kind);
+  bool can_queue = false;
+  if (moves_data(kind) && channel->capture != CAPTURE_CALLS) {
+    can_queue = channel->capture == CAPTURE_DIGESTS && workspace_can_digest(op);
+    op->has_turn = !can_queue && waiting_take_turn();
+  }
+  session_lock();
+  // Counted before the check, so that a recorder that is stopping sees either no op or this one.
+  __atomic_add_fetch(&channel->unfinished_ops, 1, __ATOMIC_SEQ_CST);
+  if (__atomic_load_n(&channel->state, __ATOMIC_SEQ_CST) != STATE_RECORDING || channel_session_is_new()) {
+    __atomic_sub_fetch(&channel->unfinished_ops, 1, __ATOMIC_SEQ_CST);
+    waiting_end_turn(op);
+    op_free(op);
+    session_unlock();
+    return NULL;
+  }
+  describe(op, call);
+  number(op, call);
+  plan(op, can_queue && !(call->field.launch_flags & ANY_ORDER_LAUNCH));
+  sightings_begin(op);
+  if (is_copy_before_digests(op)) pointers_follow_copy(op);
+  if (op->observation == WAITED) {
+    session_unlock();
+    if (waiting_admits(op)) snapshot_with_hidden_operands(op);
+    session_lock();
+  } else {
+    for (size_t i = 0; i < COUNT(op->operands, Operand); i++) {
+      if (op->observation == QUEUED) queued_note_pointers(op, i);
+      if (kind == OP_LAUNCH) operands_follow_pointers(op, i, i + 1);
+    }
+  }
+  op->start = now();
+  send_op(op, true);
+  session_unlock();
+  if (op->observation != WAITED) waiting_end_turn(op);
+  if (op->observation == QUEUED) queued_digests(op, BEFORE);
+  return op;
+}
+
+static void record_failure(Op *op) {
+  const char *name = op->runtime->platform->error_name(op->runtime, op->status);
+  if (name) buffer_print(&op->detail, ",\"error\":\"%.80s\"", name);
+  op->gaps &= GAP_UNSELECTED;
+}
+
+// Digests cannot show that two uploads differ only in the addresses that they carry.
+static void count_copied_pointers(Op *op) {
+  const Operand *dst = ITEMS(op->operands, Operand);
+  size_t count = 0;
+  if (op->operands.size && dst->block) pointers_within(dst->block, dst->address, dst->size, &count);
+  if (count) op_add_detail(op, "pointers", count);
+}
+
+void op_end(Op *op, int status) {
+  if (!op) return;
+  op->status = status;
+  if (status) {
+    record_failure(op);
+  } else if (op->observation == WAITED) {
+    op->stream_is_idle = op->kind == OP_ALLOCATE;
+    snapshot_operands(op, AFTER);
+  } else if (op->observation == QUEUED) {
+    queued_after_call(op);
+    snapshot_host_operands(op);
+  }
+  op->duration = now() - op->start;
+  session_lock();
+  if (!status && (op->gaps & GAP_NOT_WAITED) && op->observation != QUEUED) waiting_leave_running(op);
+  if (!status && (op->gaps & GAP_UNSELECTED) && channel->capture != CAPTURE_CALLS)
+    waiting_note_unselected(op);
+  if (!status && op->kind == OP_COPY && op->observation != UNOBSERVED) count_copied_pointers(op);
+  waiting_end_turn(op);
+  bool has_waited = op->kind == OP_SYNC || op->blocking;
+  if (!queued_hold(op)) op_finish(op);
+  if (has_waited) queued_send_landed();  // The program may abort at what it is about to see.
+  session_unlock();
+}
+
+u64 op_run(Call *call, OpKind kind) {
+  if (stream_is_capturing(call)) return graphs_capture(call, kind);
+  Op *op = op_begin(call, kind);
+  u64 result = call_real(call);
+  op_end(op, (int)result);
+  return result;
+}
+
+void op_finish(Op *op) {
+  if (op->generation == session_generation) {
+    sightings_end(op);
+    send_op(op, false);
+    __atomic_sub_fetch(&channel->unfinished_ops, 1, __ATOMIC_SEQ_CST);
+  }
+  op_free(op);
+}
+
+void op_free(Op *op) {
+  FOR_EACH (Operand, operand, op->operands) {
+    if (!operand->block) continue;
+    memory_release(operand->allocation);
+    memory_release(operand->block);
+  }
+  *op = (Op){.args = op->args,
+             .detail = op->detail,
+             .marker = op->marker,
+             .operands = op->operands,
+             .paths = op->paths};
+  op->args.size = op->detail.size = op->marker.size = op->operands.size = op->paths.size = 0;
+  if (!(op = __atomic_exchange_n(&spare, op, __ATOMIC_ACQ_REL))) return;
+  Buffer *buffers[] = {&op->args, &op->detail, &op->marker, &op->operands, &op->paths};
+  for (size_t i = 0; i < LENGTH(buffers); i++) buffer_free(buffers[i]);
+  free(op);
+}

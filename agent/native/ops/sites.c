@@ -1,0 +1,72 @@
+#include "ops/sites.h"
+
+#include "actions/session.h"
+#include "code/kernels.h"
+#include "code/stacks.h"
+#include "wire/rows.h"
+
+enum { MAX_REMEMBERED = 1 << 17 };
+
+typedef struct {
+  Map ids;
+  u64 last;
+} Numbering;
+
+static Numbering sites, streams, events;
+static u64 thread_count;
+static __thread u64 thread_number, thread_generation;
+
+// A key that was forgotten to keep memory flat gets a new number.
+static u64 number_of(Numbering *numbering, u64 key) {
+  u64 id = map_get(&numbering->ids, key);
+  if (id) return id;
+  if (numbering->ids.used > MAX_REMEMBERED) map_clear(&numbering->ids, NULL);
+  map_put(&numbering->ids, key, ++numbering->last);
+  return numbering->last;
+}
+
+static u64 thread_id(void) {
+  if (thread_generation != session_generation) thread_number = thread_count++;
+  thread_generation = session_generation;
+  return thread_number;
+}
+
+static u64 stream_id(u64 stream, int device) {
+  if (stream <= STREAM_LEGACY) return 0;
+  return number_of(&streams,
+                   stream == STREAM_PER_THREAD ? hash_step(device, thread_id() + MAX_DEVICES) | 1 : stream);
+}
+
+u64 event_id(u64 event) { return number_of(&events, event); }
+
+u64 site_of(Op *op, const Call *call) {
+  Site site = {.kind = op->kind, .call = call->hook->name, .device = op->device, .thread = thread_id()};
+  u64 known_streams = streams.last, stream = call->place.placement ? call->place.launched_in : op->stream;
+  site.stream = stream_id(stream, op->device);
+  if (site.stream > known_streams && op->context && is_non_blocking(op->runtime, stream))
+    op_add_detail(op, "non_blocking", 1);
+  if (op->kind != OP_ALLOCATE && op->kind != OP_FREE && op->kind != OP_SYNC)
+    site.stack = stack_of(call->frame);
+  if (op->kind == OP_LAUNCH) {
+    site.kernel = op->kernel->id;
+    site.shared = call->field.shared;
+    memcpy(site.grid, &call->field.grid_x, sizeof site.grid);
+    memcpy(site.block, &call->field.block_x, sizeof site.block);
+    for (int i = 0; i < 3 && call->field.work_items; i++)
+      site.grid[i] = (site.grid[i] + site.block[i] - 1) / most(site.block[i], 1);
+  }
+  u64 last = sites.last, id = number_of(&sites, hiptrace_digest_chunk(&site, sizeof site).high | 1);
+  if (id > last) send_site(id, &site);
+  return id;
+}
+
+void sites_forget_stream(u64 stream) { map_put(&streams.ids, stream, 0); }
+
+void sites_reset(void) {
+  Numbering *all[] = {&sites, &streams, &events};
+  for (size_t i = 0; i < LENGTH(all); i++) {
+    map_clear(&all[i]->ids, NULL);
+    all[i]->last = 0;
+  }
+  thread_count = 0;
+}

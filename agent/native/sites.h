@@ -1,9 +1,0 @@
-// Numbers sites, streams, threads and events in order of first use. Needs the lock.
-#pragma once
-
-#include "ops.h"
-
-u64 site_of(Op *op, const Call *call);
-u64 event_id(u64 event);
-void sites_forget_stream(u64 stream);
-void sites_reset(void);

@@ -1,7 +1,0 @@
-// Host call stacks, each sent once.
-#pragma once
-
-#include "base.h"
-
-u64 stack_of(const void *hook_frame);  // 0 if there is none. Needs the lock.
-void stacks_reset(void);
