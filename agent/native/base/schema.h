@@ -1,4 +1,4 @@
-// The constants that the native agent shares with the Python side, which defines them.
+// The constants that the native agent shares with the Python moment, which defines them.
 // clang-format off
 #pragma once
 

@@ -118,14 +118,14 @@ void fetch_finish(Fetch *fetch) {
 }
 
 static bool gather_rows(char *into, const Operand *operand, u64 offset, size_t size) {
-  const Rows *rows = &operand->rows;
-  bool dense = (rows->height == 1 || rows->pitch == rows->width) &&
-               (rows->depth == 1 || rows->slice == rows->width * rows->height);
+  const Shape *shape = &operand->shape;
+  bool dense = (shape->height == 1 || shape->pitch == shape->width) &&
+               (shape->depth == 1 || shape->slice == shape->width * shape->height);
   if (dense) return read_safely(into, operand->address + offset, size);
   for (size_t done = 0, part; done < size; done += part) {
-    u64 row = (offset + done) / rows->width, column = (offset + done) % rows->width;
-    part = least(size - done, rows->width - column);
-    u64 place = row / rows->height * rows->slice + row % rows->height * rows->pitch + column;
+    u64 row = (offset + done) / shape->width, column = (offset + done) % shape->width;
+    part = least(size - done, shape->width - column);
+    u64 place = row / shape->height * shape->slice + row % shape->height * shape->pitch + column;
     if (!read_safely(into + done, operand->address + place, part)) return false;
   }
   return true;

@@ -75,8 +75,8 @@ void sightings_end(Op *op) {
     if (operand->block && !unchanged) forget_overlapping(operand);
   }
   FOR_EACH (Operand, operand, op->operands) {
-    Side side = operand->role == ROLE_SOURCE ? BEFORE : AFTER;
-    if (operand->block && operand->known[side])
-      remember(operand, operand->digest[side], op->epoch - !may_write(op));
+    Moment moment = operand->role == ROLE_SOURCE ? BEFORE : AFTER;
+    if (operand->block && operand->known[moment])
+      remember(operand, operand->digest[moment], op->epoch - !may_write(op));
   }
 }

@@ -13,7 +13,7 @@ enum { DEVICE_DIGEST_BYTES = 512 << 10 };
 
 typedef struct Region {
   Operand *operand;
-  Side side;
+  Moment moment;
   Digest *chunks;
   size_t count;
   // A longer region with the same end. It supplies all chunks but the first.
@@ -122,14 +122,16 @@ static void conclude(Op *op, Region *region) {
   }
   size_t own = own_chunks(region), shared = region->count - own;
   if (leader) memcpy(region->chunks + own, leader->chunks + leader->count - shared, shared * sizeof(Digest));
-  region->operand->digest[region->side] = contents_join(op, region->chunks, region->count);
-  region->operand->known[region->side] = true;
+  region->operand->digest[region->moment] = contents_join(op, region->chunks, region->count);
+  region->operand->known[region->moment] = true;
 }
 
-static void add_region(Buffer *regions, Operand *operand, Side side) {
+static void add_region(Buffer *regions, Operand *operand, Moment moment) {
   size_t count = chunk_count(operand->size);
-  *APPEND(*regions, Region) = (Region){
-      .operand = operand, .side = side, .chunks = allocate_zeroed(count * sizeof(Digest)), .count = count};
+  *APPEND(*regions, Region) = (Region){.operand = operand,
+                                       .moment = moment,
+                                       .chunks = allocate_zeroed(count * sizeof(Digest)),
+                                       .count = count};
 }
 
 static void capture(Op *op, Buffer *regions) {
@@ -148,26 +150,26 @@ static void free_regions(Buffer *regions) {
   buffer_free(regions);
 }
 
-static Side side_of_host_operand(const Operand *operand) {
+static Moment moment_of_host_operand(const Operand *operand) {
   return operand->role == ROLE_SOURCE ? BEFORE : AFTER;
 }
 
-bool snapshot_operands(Op *op, Side side) {
+bool snapshot_operands(Op *op, Moment moment) {
   if ((op->gaps & GAP_NOT_WAITED) || op->lost_chunks) return false;
   Buffer regions = {0};
   session_lock();
   FOR_EACH (Operand, operand, op->operands) {
-    Side own = operand->read_by_host ? side_of_host_operand(operand) : side;
-    if (!operand->wanted[own] || operand->known[own] || (operand->read_by_host && side == BEFORE)) continue;
-    if (side == BEFORE && sightings_recall(op, operand, &operand->digest[side]))
-      operand->known[side] = true;
+    Moment own = operand->read_by_host ? moment_of_host_operand(operand) : moment;
+    if (!operand->wanted[own] || operand->known[own] || (operand->read_by_host && moment == BEFORE)) continue;
+    if (moment == BEFORE && sightings_recall(op, operand, &operand->digest[moment]))
+      operand->known[moment] = true;
     else
       add_region(&regions, operand, own);
   }
   session_unlock();
   // Our copies are queued only once the stream is idle. Behind a kernel that waits, they would hold
   // up a copy engine that the program may need to release it.
-  bool idle = (side == BEFORE && !regions.size) || waiting_until_idle(op);
+  bool idle = (moment == BEFORE && !regions.size) || waiting_until_idle(op);
   if (idle && regions.size) capture(op, &regions);
   free_regions(&regions);
   return idle;
@@ -176,9 +178,9 @@ bool snapshot_operands(Op *op, Side side) {
 void snapshot_host_operands(Op *op) {
   Buffer regions = {0};
   FOR_EACH (Operand, operand, op->operands) {
-    Side side = side_of_host_operand(operand);
-    if (operand->read_by_host && !operand->written_late && operand->wanted[side])
-      add_region(&regions, operand, side);
+    Moment moment = moment_of_host_operand(operand);
+    if (operand->read_by_host && !operand->written_late && operand->wanted[moment])
+      add_region(&regions, operand, moment);
   }
   if (regions.size) capture(op, &regions);
   free_regions(&regions);

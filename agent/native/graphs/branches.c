@@ -11,9 +11,9 @@ typedef struct {
   pthread_t thread;
   bool in_use;  // Until that stream is destroyed.
   Buffer streams, events;
-} Pool;
+} StreamSet;
 
-static Buffer pools;  // Of pointers.
+static Buffer stream_sets;  // Of pointers.
 
 static Placement *placement_of(const Buffer *nodes, unsigned number) {
   return &ITEMS(*nodes, Node)[number - 1].placement;
@@ -59,20 +59,20 @@ void branches_describe(Op *op, const Placement *placement) {
   buffer_add_text(&op->detail, "]");
 }
 
-static Pool *pool_for(const Call *launch) {
+static StreamSet *stream_set_for(const Call *launch) {
   int device = 0;
   u64 context = launch->runtime->platform->context(launch->runtime, launch->field.stream, &device);
   session_lock();
-  Pool *found = NULL;
-  for (size_t i = 0; i < COUNT(pools, Pool *); i++) {
-    Pool *pool = ITEMS(pools, Pool *)[i];
-    if (pool->runtime != launch->runtime || pool->context != context) continue;
-    bool own = pool->stream == launch->field.stream && pthread_equal(pool->thread, pthread_self());
-    if (pool->in_use ? own : !found) found = pool;
+  StreamSet *found = NULL;
+  for (size_t i = 0; i < COUNT(stream_sets, StreamSet *); i++) {
+    StreamSet *set = ITEMS(stream_sets, StreamSet *)[i];
+    if (set->runtime != launch->runtime || set->context != context) continue;
+    bool own = set->stream == launch->field.stream && pthread_equal(set->thread, pthread_self());
+    if (set->in_use ? own : !found) found = set;
   }
-  if (!found) *APPEND(pools, Pool *) = found = allocate_zeroed(sizeof *found);
-  *found = (Pool){launch->runtime, context,      launch->field.stream, pthread_self(), true,
-                  found->streams,  found->events};
+  if (!found) *APPEND(stream_sets, StreamSet *) = found = allocate_zeroed(sizeof *found);
+  *found = (StreamSet){launch->runtime, context,      launch->field.stream, pthread_self(), true,
+                       found->streams,  found->events};
   session_unlock();
   return found;
 }
@@ -106,12 +106,12 @@ bool branches_fork(Branches *branches, const Call *launch, const Buffer *nodes) 
     last_event = most(last_event, node->placement.event);
   }
   if (branches->count == 1) return true;
-  Pool *pool = pool_for(launch);
-  if (!stock(launch->runtime, &pool->streams, branches->count - 1, runtime_create_stream) ||
-      !stock(launch->runtime, &pool->events, last_event + 1, create_event))
+  StreamSet *set = stream_set_for(launch);
+  if (!stock(launch->runtime, &set->streams, branches->count - 1, runtime_create_stream) ||
+      !stock(launch->runtime, &set->events, last_event + 1, create_event))
     return false;
-  memcpy(branches->streams + 1, pool->streams.bytes, (branches->count - 1) * sizeof(u64));
-  branches->events = ITEMS(pool->events, u64);
+  memcpy(branches->streams + 1, set->streams.bytes, (branches->count - 1) * sizeof(u64));
+  branches->events = ITEMS(set->events, u64);
   signal_from(branches, 0, 0);
   for (unsigned branch = 1; branch < branches->count; branch++) await(branches, branch, 0);
   return true;
@@ -137,8 +137,9 @@ void branches_join(const Branches *branches) {
 }
 
 void branches_forget_stream(u64 stream) {
-  for (size_t i = 0; i < COUNT(pools, Pool *); i++)
-    if (ITEMS(pools, Pool *)[i]->stream == stream) ITEMS(pools, Pool *)[i]->in_use = false;
+  for (size_t i = 0; i < COUNT(stream_sets, StreamSet *); i++)
+    if (ITEMS(stream_sets, StreamSet *)[i]->stream == stream)
+      ITEMS(stream_sets, StreamSet *)[i]->in_use = false;
 }
 
-void branches_forget(void) { buffer_free(&pools); }
+void branches_forget(void) { buffer_free(&stream_sets); }

@@ -3,7 +3,7 @@
 #include "actions/actions.h"
 #include "actions/session.h"
 #include "graphs/graphs.h"
-#include "graphs/replay.h"
+#include "graphs/launch.h"
 
 static Map executables;
 static u64 last_id;
@@ -42,8 +42,8 @@ u64 on_instantiate(Call *call) {
 u64 on_forget_exec(Call *call) {
   session_lock();
   const Executable *executable = find(call->field.exec);
-  if (executable && executable->last_replay && executable->users == 1)
-    RUN(call->runtime, EVENT_DESTROY, executable->last_replay);
+  if (executable && executable->last_launch_done && executable->users == 1)
+    RUN(call->runtime, EVENT_DESTROY, executable->last_launch_done);
   drop(call->field.exec);
   session_unlock();
   return call_real(call);
@@ -55,11 +55,11 @@ u64 on_launch_graph(Call *call) {
   Executable *executable = find(call->field.exec);
   if (executable) {
     executable->users++;
-    call->place = (GraphPlace){executable->id, ++executable->replays, .launched_in = call->field.stream};
+    call->place = (GraphPlace){executable->id, ++executable->launches, .launched_in = call->field.stream};
   }
   session_unlock();
   if (!executable) return on_undecoded(call);
-  u64 result = replay(call, executable);
+  u64 result = graph_launch(call, executable);
   session_lock();
   release(executable);
   session_unlock();

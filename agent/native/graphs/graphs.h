@@ -46,7 +46,7 @@ NodeType type_of_node(Runtime *runtime, u64 node);
 // Gives the graph's nodes in an order in which they can run, with child graphs spelt out.
 bool read_graph(Runtime *runtime, u64 graph, Buffer *nodes);
 void read_kernel_node(Runtime *runtime, Node *node);  // From its fields.
-bool node_is_replayable(Runtime *runtime, const Node *node, u64 stream);
+bool node_can_run_alone(Runtime *runtime, const Node *node, u64 stream);
 // HIP vouches for a graph's allocation all along, but it is there only from its node to its free.
 void node_track_memory(Runtime *runtime, const Node *node, bool launching);
 void free_nodes(Buffer *nodes);

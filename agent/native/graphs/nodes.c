@@ -2,7 +2,7 @@
 #include "code/kernels.h"
 #include "graphs/graphs.h"
 
-enum { MAX_REPLAYED_ROWS = 4096, EDGE_DATA_BYTES = 8 };
+enum { MAX_ROWS_RUN_ALONE = 4096, EDGE_DATA_BYTES = 8 };
 
 bool list_nodes(Runtime *runtime, u64 graph, Buffer *handles) {
   size_t count = 0;
@@ -89,10 +89,10 @@ void read_kernel_node(Runtime *runtime, Node *node) {
   node->field.size = node->args.size;
 }
 
-bool node_is_replayable(Runtime *runtime, const Node *node, u64 stream) {
+bool node_can_run_alone(Runtime *runtime, const Node *node, u64 stream) {
   u64 rows = node->field.height * node->field.depth;  // 0 unless it is a copy or a memset.
   if (rows > 1 && node->field.element > 1 && runtime->platform->odd_2d_memset_nodes) return false;
-  if (!node->decoded || node->needs_graph || rows > MAX_REPLAYED_ROWS) return false;
+  if (!node->decoded || node->needs_graph || rows > MAX_ROWS_RUN_ALONE) return false;
   Fields launch = {.stream = stream, .function = node->field.function, .shared = node->field.shared};
   return !node->kernel || runtime->platform->may_launch(runtime, &launch, node->kernel->facts.by_handle);
 }

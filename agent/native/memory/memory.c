@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 #include "actions/session.h"
-#include "memory/layout.h"
+#include "memory/address_map.h"
 #include "memory/pointers.h"
 #include "memory/tensors.h"
 #include "ops/ops.h"
 #include "wire/rows.h"
 
-static Layout blocks;
+static AddressMap blocks;
 static Buffer seams;  // Sorted addresses.
 static Buffer own;    // Ranges.
 static Map reservations;
@@ -41,7 +41,7 @@ void memory_bounds(u64 *lowest, u64 *highest) {
 
 Allocation *memory_add(const MemoryFacts *facts, bool older_than_recording) {
   Allocation *block = allocation_create(facts, older_than_recording);
-  layout_replace(&blocks, facts->address, facts->size, block);
+  address_map_replace(&blocks, facts->address, facts->size, block);
   if (!older_than_recording) memset(not_gpu, 0, sizeof not_gpu);
   return block;
 }
@@ -53,7 +53,7 @@ void memory_name(Allocation *block, const char *name) {
 }
 
 Allocation *memory_add_symbol(u64 address, u64 size, int device, const char *name, u64 module) {
-  Allocation *symbol = layout_first_in(&blocks, address, 1);
+  Allocation *symbol = address_map_first_in(&blocks, address, 1);
   if (!symbol || symbol->facts.kind != MEMORY_SYMBOL || symbol->facts.address != address ||
       symbol->facts.size != size)
     symbol = memory_add(&(MemoryFacts){address, size, 0, address, MEMORY_SYMBOL, device}, true);
@@ -68,12 +68,14 @@ Allocation *memory_symbol_of(u64 module) {
   return NULL;
 }
 
-Allocation *memory_first_block_in(u64 address, u64 size) { return layout_first_in(&blocks, address, size); }
+Allocation *memory_first_block_in(u64 address, u64 size) {
+  return address_map_first_in(&blocks, address, size);
+}
 
 void memory_remove(Allocation *block) {
   if (block->removed) return;
   tensors_remove(block->facts.address, block->facts.size);
-  layout_replace(&blocks, block->facts.address, block->facts.size, NULL);
+  address_map_replace(&blocks, block->facts.address, block->facts.size, NULL);
 }
 
 void memory_bury(Allocation *block) {
@@ -84,14 +86,14 @@ void memory_bury(Allocation *block) {
 void memory_resize(Allocation *block, u64 size) {
   u64 old_size = block->facts.size;
   if (size < old_size) tensors_remove(block->facts.address + size, old_size - size);
-  if (size > old_size) layout_replace(&blocks, end_of(block), size - old_size, NULL);
+  if (size > old_size) address_map_replace(&blocks, end_of(block), size - old_size, NULL);
   block->facts.size = size;
   if (block->id && size > old_size) send_allocation(block);
 }
 
 // The runtime's answer may span symbols that are known one by one.
 static void clip_to_free_space(MemoryFacts *facts, u64 address) {
-  size_t next = layout_first_ending_after(&blocks, address);
+  size_t next = address_map_first_ending_after(&blocks, address);
   u64 start = most(facts->address, next ? end_of(ENTRY(blocks, next - 1)) : 0);
   u64 end = facts->address + facts->size;
   if (next < COUNT(blocks, Allocation *)) end = least(end, ENTRY(blocks, next)->facts.address);
@@ -114,7 +116,7 @@ static bool is_own(u64 address) {
 }
 
 Allocation *memory_block_at(Runtime *runtime, u64 address) {
-  Allocation *block = layout_first_in(&blocks, address, 1);
+  Allocation *block = address_map_first_in(&blocks, address, 1);
   if (block || !runtime || !address) return block && block->buried ? NULL : block;
   u64 *remembered = &not_gpu[hash_step(0, address) % LENGTH(not_gpu)];
   if (*remembered == address || is_own(address)) return NULL;
@@ -170,7 +172,7 @@ bool memory_runs_on(u64 address, const Reach *reach) {
   u64 end = end_of(reach->block);
   if (reach->block->facts.kind != MEMORY_VIRTUAL || address + reach->size != end) return false;
   if (reach->allocation != reach->block) return end_of(reach->allocation) > end;
-  const Allocation *next = layout_first_in(&blocks, end, 1);
+  const Allocation *next = address_map_first_in(&blocks, end, 1);
   return next && next->facts.kind == MEMORY_VIRTUAL && !memory_starts_reservation(end);
 }
 
@@ -192,7 +194,7 @@ void memory_forget_unconfirmed(Runtime *runtime) {
 
 void memory_forget_all(void) {
   tensors_remove(0, UINT64_MAX);
-  layout_replace(&blocks, 0, UINT64_MAX, NULL);
+  address_map_replace(&blocks, 0, UINT64_MAX, NULL);
   buffer_free(&seams);
   map_clear(&reservations, NULL);
   memset(not_gpu, 0, sizeof not_gpu);

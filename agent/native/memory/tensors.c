@@ -1,15 +1,15 @@
 #include "memory/tensors.h"
 
 #include "actions/session.h"
-#include "memory/layout.h"
+#include "memory/address_map.h"
 #include "memory/pointers.h"
 #include "wire/rows.h"
 
-static Layout tensors;
+static AddressMap tensors;
 static u64 last_identity;
 
-Allocation *tensors_first_in(u64 address, u64 size) { return layout_first_in(&tensors, address, size); }
-void tensors_remove(u64 address, u64 size) { layout_replace(&tensors, address, size, NULL); }
+Allocation *tensors_first_in(u64 address, u64 size) { return address_map_first_in(&tensors, address, size); }
+void tensors_remove(u64 address, u64 size) { address_map_replace(&tensors, address, size, NULL); }
 
 static Allocation *next_below(const Allocation *tensor, u64 end) {
   return end_of(tensor) < end ? tensors_first_in(end_of(tensor), end - end_of(tensor)) : NULL;
@@ -19,7 +19,7 @@ static Allocation *put(u64 address, u64 size, u64 identity) {
   Allocation *tensor =
       allocation_create(&(MemoryFacts){.address = address, .size = size, .kind = MEMORY_TENSOR}, false);
   tensor->identity = identity;
-  layout_replace(&tensors, address, size, tensor);
+  address_map_replace(&tensors, address, size, tensor);
   return tensor;
 }
 

@@ -12,7 +12,7 @@ Operand *operands_add(Op *op, const char *path, Role role, u64 address, const Re
 // A copy or memset, with its symbols, origins and pitches worked out.
 typedef struct {
   u64 dst, src;
-  Rows dst_rows, src_rows;
+  Shape dst_shape, src_shape;
 } Transfer;
 
 bool transfer_of(const Call *call, OpKind kind, int device, Transfer *transfer);

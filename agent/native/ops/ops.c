@@ -80,7 +80,7 @@ static void number(Op *op, const Call *call) {
   markers_write(&op->marker);
   if (call->place.graph) {
     op_add_detail(op, "graph", call->place.graph);
-    op_add_detail(op, "replay", call->place.replay);
+    op_add_detail(op, "replay", call->place.launch);
     op_add_detail(op, "node", call->place.node);
   }
   if (call->place.placement) branches_describe(op, call->place.placement);

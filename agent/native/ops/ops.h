@@ -3,11 +3,11 @@
 
 #include "memory/memory.h"
 
-typedef enum { BEFORE, AFTER } Side;
+typedef enum { BEFORE, AFTER } Moment;
 
 typedef struct {
   u64 width, height, depth, pitch, slice;
-} Rows;
+} Shape;
 
 typedef struct {
   Role role;
@@ -17,9 +17,9 @@ typedef struct {
   int parent, depth;       // The parent is -1 for none.
   int64_t held_at;         // -1 for none.
   bool wanted[2], known[2], written_outside;
-  bool read_by_host;  // Once the call has returned, whichever side is wanted.
+  bool read_by_host;  // Once the call has returned, whichever moment is wanted.
   bool written_late;  // Unless we wait, that is only after the call has returned.
-  Rows rows;          // How ordinary host memory is laid out, if it has padding.
+  Shape shape;        // How ordinary host memory is laid out, if it has padding.
   unsigned slot[2];   // Where the device will put a queued digest. 0 for nowhere.
   Digest digest[2], outside;
 } Operand;

@@ -32,19 +32,19 @@ static bool has_landed(const Workspace *workspace, unsigned slot) {
 
 static bool is_ready(const Op *op) {
   FOR_EACH (Operand, operand, op->operands)
-    for (Side side = BEFORE; side <= AFTER; side++)
-      if (operand->slot[side] && !has_landed(op->workspace, operand->slot[side])) return false;
+    for (Moment moment = BEFORE; moment <= AFTER; moment++)
+      if (operand->slot[moment] && !has_landed(op->workspace, operand->slot[moment])) return false;
   return true;
 }
 
 static void finish_first(void) {
   Op *op = first_held;
   FOR_EACH (Operand, operand, op->operands)
-    for (Side side = BEFORE; side <= AFTER; side++) {
-      unsigned slot = operand->slot[side];
+    for (Moment moment = BEFORE; moment <= AFTER; moment++) {
+      unsigned slot = operand->slot[moment];
       if (slot && has_landed(op->workspace, slot)) {
-        operand->digest[side] = op->workspace->results[slot];
-        operand->known[side] = true;
+        operand->digest[moment] = op->workspace->results[slot];
+        operand->known[moment] = true;
         release_slot(op->workspace, slot);
       } else if (slot) {
         op->gaps |= GAP_NOT_WAITED;  // The slot stays taken, since the device may yet write it.
@@ -107,12 +107,12 @@ static void keep_as_latest(const Op *op, const Buffer *regions) {
   FOR_EACH (JobRegion, region, latest.regions) op->workspace->slot_users[region->slot]++;
 }
 
-static void assign_slots(Op *op, Side side, Buffer *regions) {
+static void assign_slots(Op *op, Moment moment, Buffer *regions) {
   Workspace *workspace = op->workspace;
-  bool follows_latest = side == BEFORE && latest.workspace == workspace && latest.stream == op->stream &&
+  bool follows_latest = moment == BEFORE && latest.workspace == workspace && latest.stream == op->stream &&
                         latest.epoch + 1 == op->epoch && pthread_equal(latest.thread, pthread_self());
   FOR_EACH (Operand, operand, op->operands) {
-    if (!operand->wanted[side] || operand->read_by_host) continue;
+    if (!operand->wanted[moment] || operand->read_by_host) continue;
     if (!workspace_can_read(op, operand)) {
       op->gaps |= GAP_UNREADABLE;
       continue;
@@ -127,33 +127,33 @@ static void assign_slots(Op *op, Side side, Buffer *regions) {
       workspace->results[slot] = (Digest){0, 0};
       *APPEND(*regions, JobRegion) = (JobRegion){address, operand->size, 0, slot};
     }
-    workspace->slot_users[operand->slot[side] = slot]++;
+    workspace->slot_users[operand->slot[moment] = slot]++;
   }
 }
 
-static void withdraw_slot(Op *op, Side side, unsigned slot) {
+static void withdraw_slot(Op *op, Moment moment, unsigned slot) {
   FOR_EACH (Operand, operand, op->operands) {
-    if (operand->slot[side] != slot) continue;
+    if (operand->slot[moment] != slot) continue;
     release_slot(op->workspace, slot);
-    operand->slot[side] = 0;
+    operand->slot[moment] = 0;
     op->gaps |= GAP_UNREADABLE;
   }
 }
 
-void queued_digests(Op *op, Side side) {
+void queued_digests(Op *op, Moment moment) {
   if (op->gaps & GAP_NOT_WAITED) return;
   Buffer regions = {0};
   session_lock();
   if (wait_for_room(op, COUNT(op->operands, Operand)))
-    assign_slots(op, side, &regions);
+    assign_slots(op, moment, &regions);
   else
     op->gaps |= GAP_NOT_WAITED;
   session_unlock();
   size_t count = COUNT(regions, JobRegion),
          queued = workspace_digest(op, ITEMS(regions, JobRegion), count, false);
-  if (queued < count || (side == AFTER && count)) {
+  if (queued < count || (moment == AFTER && count)) {
     session_lock();
-    for (size_t i = queued; i < count; i++) withdraw_slot(op, side, ITEMS(regions, JobRegion)[i].slot);
+    for (size_t i = queued; i < count; i++) withdraw_slot(op, moment, ITEMS(regions, JobRegion)[i].slot);
     if (queued == count) keep_as_latest(op, &regions);
     session_unlock();
   }
@@ -176,13 +176,13 @@ void queued_note_pointers(Op *op, size_t operand_index) {
 void queued_after_call(Op *op) {
   queued_digests(op, AFTER);
   if (op->stop_event) RUN(op->runtime, EVENT_RECORD, op->stop_event, op->stream);
-  bool host_involved = false, digest_pending = false;
+  bool host_involved = false, digest_queued = false;
   FOR_EACH (Operand, operand, op->operands) {
     host_involved |= !operand->block || operand->block->facts.host_address;
-    digest_pending |= operand->slot[AFTER] != 0;
+    digest_queued |= operand->slot[AFTER] != 0;
   }
   // The call itself has just waited for this stream.
-  if (op->blocking && host_involved && digest_pending)
+  if (op->blocking && host_involved && digest_queued)
     waiting_for_stream(op->runtime, op->stream, channel->wait_ns);
 }
 

@@ -6,7 +6,7 @@
 // The host sees no device memory, so it looks for pointers in pinned memory and follows copies. Needs the
 // lock.
 void queued_note_pointers(Op *op, size_t operand_index);
-void queued_digests(Op *op, Side side);
+void queued_digests(Op *op, Moment moment);
 void queued_after_call(Op *op);
 // Keeps the op until its digests, and those of the ops before it, have landed. Needs the lock.
 bool queued_hold(Op *op);

@@ -4,14 +4,14 @@
 #include "base/base.h"
 
 // clang-format off
-#define COPY_SIDE_FIELDS(X, side) \
-  X(side) X(side##_symbol) X(side##_array) X(side##_host) X(side##_type) \
-  X(side##_x) X(side##_y) X(side##_z) X(side##_pitch) X(side##_rows)
+#define ENDPOINT_FIELDS(X, endpoint) \
+  X(endpoint) X(endpoint##_symbol) X(endpoint##_array) X(endpoint##_host) X(endpoint##_type) \
+  X(endpoint##_x) X(endpoint##_y) X(endpoint##_z) X(endpoint##_pitch) X(endpoint##_rows)
 #define FIELDS(X) \
   X(stream) X(blocking) X(per_thread) X(event) X(stop_event) X(launch_flags) X(hides_state) X(context) \
   X(handle) X(function) X(params) X(extra) X(shared) X(work_items) \
   X(grid_x) X(grid_y) X(grid_z) X(block_x) X(block_y) X(block_z) \
-  COPY_SIDE_FIELDS(X, dst) COPY_SIDE_FIELDS(X, src) X(host_type) X(array_type) \
+  ENDPOINT_FIELDS(X, dst) ENDPOINT_FIELDS(X, src) X(host_type) X(array_type) \
   X(width) X(height) X(depth) X(value) X(element) \
   X(out) X(out_size) X(address) X(size) X(offset) X(kind) X(list) X(count) X(stride) \
   X(module) X(name) X(graph) X(exec) X(node)
@@ -28,7 +28,7 @@ typedef struct Hook Hook;
 typedef struct Placement Placement;
 
 typedef struct {
-  u64 graph, replay, node;
+  u64 graph, launch, node;
   const Placement *placement;  // If the graph runs in several streams...
   u64 launched_in;             // ...this is the program's.
 } GraphPlace;

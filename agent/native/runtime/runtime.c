@@ -18,10 +18,10 @@ static Runtime *runtimes;
 // may fail are made on another thread.
 static __thread struct {
   Runtime *entered;
-  bool error_pending;  // The program's.
-  bool failed;         // One of our calls.
-  bool for_program;    // Calls are made in its place, so it is to see their errors.
-  bool silenced;       // Its call has failed, so we make no more.
+  bool error_unread;  // The program's.
+  bool failed;        // One of our calls.
+  bool for_program;   // Calls are made in its place, so it is to see their errors.
+  bool silenced;      // Its call has failed, so we make no more.
   bool relaxed;
   int capture_mode;  // The thread's own, while it is relaxed.
 } guard;
@@ -38,7 +38,7 @@ static void close_guard(void) {
   Runtime *runtime = guard.entered;
   if (!runtime) return;
   if (guard.relaxed) INVOKE(runtime, EXCHANGE_CAPTURE_MODE, AT(guard.capture_mode));
-  if (guard.failed && !guard.error_pending) INVOKE(runtime, CLEAR_ERROR, 0);
+  if (guard.failed && !guard.error_unread) INVOKE(runtime, CLEAR_ERROR, 0);
   guard.entered = NULL;
 }
 
@@ -47,7 +47,7 @@ static void open_guard(Runtime *runtime) {
   close_guard();
   guard.entered = runtime;
   guard.failed = false;
-  guard.error_pending = INVOKE(runtime, PEEK_ERROR, 0) > 0;
+  guard.error_unread = INVOKE(runtime, PEEK_ERROR, 0) > 0;
   // In any other mode, our waits and allocations would invalidate a capture on another stream.
   guard.capture_mode = CAPTURE_MODE_RELAXED;
   guard.relaxed = channel && channel->capture != CAPTURE_CALLS &&
@@ -104,7 +104,7 @@ static void *run_errand(void *argument) {
 u64 runtime_probe(Runtime *runtime, Service service, const u64 *arguments) {
   if (guard.silenced || !runtime->services[service]) return STATUS_UNAVAILABLE;
   open_guard(runtime);
-  if (!guard.error_pending) return runtime_call(runtime, service, arguments);
+  if (!guard.error_unread) return runtime_call(runtime, service, arguments);
   Errand errand = {runtime, service, arguments, 0, STATUS_UNAVAILABLE};
   INVOKE(runtime, GET_DEVICE, AT(errand.device));
   pthread_t thread;

@@ -65,8 +65,8 @@ static void pack_operand(const Op *op, const Operand *operand) {
   pack_int(&out, operand->size);
   pack_int_if(&out, operand->parent >= 0, operand->parent);
   pack_int_if(&out, operand->held_at >= 0, operand->held_at);
-  for (Side side = BEFORE; side <= AFTER; side++)
-    pack_digest(operand->known[side] && !op->status, &operand->digest[side]);
+  for (Moment moment = BEFORE; moment <= AFTER; moment++)
+    pack_digest(operand->known[moment] && !op->status, &operand->digest[moment]);
   pack_digest(operand->written_outside, &operand->outside);
 }
 

@@ -1,4 +1,4 @@
-#include "graphs/replay.h"
+#include "graphs/launch.h"
 
 #include "actions/session.h"
 #include "capture/waiting.h"
@@ -36,7 +36,7 @@ static int run_kernel(const Call *call, const Node *node) {
 }
 
 static int run_transfer(const Call *call, OpKind kind, const Transfer *transfer) {
-  const Rows *to = &transfer->dst_rows, *from = &transfer->src_rows;
+  const Shape *to = &transfer->dst_shape, *from = &transfer->src_shape;
   Runtime *runtime = call->runtime;
   int status = 0;
   for (u64 row = 0; !status && to->width && row < to->height * to->depth; row++) {
@@ -107,7 +107,7 @@ static bool should_split(const Call *launch, const Executable *executable) {
   FOR_EACH (Node, node, executable->nodes) {
     if (node->disabled) continue;
     Transfer transfer;
-    if (!context || !node_is_replayable(launch->runtime, node, launch->field.stream) ||
+    if (!context || !node_can_run_alone(launch->runtime, node, launch->field.stream) ||
         (node->context && node->context != context))
       return false;
     if ((node->type == NODE_IS_COPY || node->type == NODE_IS_MEMSET) &&
@@ -158,16 +158,18 @@ static int run_split(const Call *launch, const Executable *executable, const Bra
   return 0;
 }
 
-u64 replay(Call *call, Executable *executable) {
+u64 graph_launch(Call *call, Executable *executable) {
   // Launches of one graph run in order, whichever streams they are in.
-  if (executable->last_replay) RUN(call->runtime, EVENT_WAIT, call->field.stream, executable->last_replay, 0);
+  if (executable->last_launch_done)
+    RUN(call->runtime, EVENT_WAIT, call->field.stream, executable->last_launch_done, 0);
   Branches branches;
   if (!should_split(call, executable) || !branches_fork(&branches, call, &executable->nodes))
     return run_whole(call, executable);
   int status = run_split(call, executable, &branches);
   if (status) return status;
-  if (!executable->last_replay)
-    RUN(call->runtime, EVENT_CREATE, AT(executable->last_replay), EVENT_WITHOUT_TIMING);
-  if (executable->last_replay) RUN(call->runtime, EVENT_RECORD, executable->last_replay, call->field.stream);
+  if (!executable->last_launch_done)
+    RUN(call->runtime, EVENT_CREATE, AT(executable->last_launch_done), EVENT_WITHOUT_TIMING);
+  if (executable->last_launch_done)
+    RUN(call->runtime, EVENT_RECORD, executable->last_launch_done, call->field.stream);
   return 0;
 }

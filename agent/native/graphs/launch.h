@@ -4,10 +4,10 @@
 #include "graphs/graphs.h"
 
 typedef struct {
-  u64 id, replays;
+  u64 id, launches;
   int users;
-  u64 last_replay;  // An event.
+  u64 last_launch_done;  // An event.
   Buffer nodes;
 } Executable;
 
-u64 replay(Call *call, Executable *executable);
+u64 graph_launch(Call *call, Executable *executable);

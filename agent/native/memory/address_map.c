@@ -1,0 +1,41 @@
+#include "memory/address_map.h"
+
+#include "ops/ops.h"
+
+Allocation *allocation_create(const MemoryFacts *facts, bool older_than_recording) {
+  Allocation *allocation = allocate_zeroed(sizeof *allocation);
+  allocation->facts = *facts;
+  allocation->born = ops_so_far();
+  allocation->older_than_recording = older_than_recording;
+  allocation->shared = facts->kind == MEMORY_IMPORTED;
+  return allocation;
+}
+
+size_t address_map_first_ending_after(const AddressMap *map, u64 address) {
+  size_t low = 0, high = COUNT(*map, Allocation *);
+  while (low < high) {
+    size_t middle = (low + high) / 2;
+    if (end_of(ENTRY(*map, middle)) > address)
+      high = middle;
+    else
+      low = middle + 1;
+  }
+  return low;
+}
+
+Allocation *address_map_first_in(const AddressMap *map, u64 address, u64 size) {
+  size_t index = address_map_first_ending_after(map, address);
+  if (index == COUNT(*map, Allocation *)) return NULL;
+  return ENTRY(*map, index)->facts.address < address + size ? ENTRY(*map, index) : NULL;
+}
+
+void address_map_replace(AddressMap *map, u64 address, u64 size, Allocation *fresh) {
+  size_t first = address_map_first_ending_after(map, address), last = first;
+  for (; last < COUNT(*map, Allocation *) && ENTRY(*map, last)->facts.address < address + size; last++) {
+    Allocation *old = ENTRY(*map, last);
+    old->removed = true;
+    memory_retain(old);
+    memory_release(old);
+  }
+  buffer_splice(map, first * sizeof fresh, (last - first) * sizeof fresh, &fresh, fresh ? sizeof fresh : 0);
+}
