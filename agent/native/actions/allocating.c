@@ -2,26 +2,26 @@
 #include "actions/allocating.h"
 
 #include "actions/actions.h"
-#include "actions/session.h"
+#include "base/clock.h"
+#include "base/lock.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
 #include "code/kernels.h"
+#include "graphs/branches.h"
 #include "graphs/graphs.h"
 #include "memory/tensors.h"
 #include "ops/operands.h"
 #include "ops/queued.h"
+#include "wire/channel.h"
+#include "wire/session.h"
 
 // Larger ones are left untouched, as reading them would commit their pages.
 enum { MAX_BIRTH_SNAPSHOT = 64 << 20 };
 
 void wait_for_readers(Allocation *block, int own_reads) {
   if (channel->capture == CAPTURE_CALLS) return;
-  for (Pacer pacer = {0}; block->users > own_reads && !block->gone;) {
-    session_unlock();
-    bool late = pace(&pacer) > channel->wait_ns;
-    session_lock();
-    if (late) STORE(block->gone, true);
-  }
+  for (Pacer pacer = {0}; block->users > own_reads && !block->gone;)
+    if (pace_unlocked(&pacer) > channel->wait_ns) STORE(block->gone, true);
 }
 
 void retire_block(Allocation *block, int own_reads) {
@@ -46,9 +46,9 @@ void fill_fresh(Op *op, const MemoryFacts *facts, u64 address, u64 size) {
   u64 stream = in_order ? op->stream : workspace_stream(op);
   if (!in_order && !stream) return;
   for (u64 end = address + size, stop; address < end; address = stop) {
-    session_lock();
+    global_lock();
     stop = least(end, memory_next_seam(address));
-    session_unlock();
+    global_unlock();
     runtime_set(op->runtime, address, byte, 1, stop - address, stream);
   }
   if (!in_order) waiting_for_stream(op->runtime, stream, channel->wait_ns);
@@ -92,12 +92,12 @@ u64 on_allocate(Call *call) {
         (!channel->last_launch || LOAD(channel->launches) < channel->last_launch) &&
         (op->has_turn = waiting_take_turn()))
       op->observation = WAITED;
-    session_lock();
+    global_lock();
     Allocation *block = memory_add(&facts, false);
     block->born = op->number - 1;
     memory_block_at(op->runtime, facts.device_address);  // A table may hold the device's name for it.
     add_subject(op, block, facts.address, facts.size)->wanted[AFTER] = op->has_turn;
-    session_unlock();
+    global_unlock();
   }
   if (op && call->field.size) op_add_detail(op, "size", call->field.size);
   op_end(op, (int)result);
@@ -121,49 +121,49 @@ static Allocation *bury(Op *op, const Call *call) {
 u64 on_free(Call *call) {
   Op *op = call->field.address && !stream_is_capturing(call) ? op_begin(call, OP_FREE) : NULL;
   if (!op) return call_real(call);
-  session_lock();
+  global_lock();
   Allocation *block = bury(op, call);
-  session_unlock();
+  global_unlock();
   u64 result = call_real(call);
-  session_lock();
+  global_lock();
   // A pool keeps a freed block until it pleases, so that one stays buried until its place is reused.
   if (block && (int)result)
     block->buried = false;
   else if (block && block->facts.kind != MEMORY_POOLED && call->field.blocking)
     memory_remove(block);
-  session_unlock();
+  global_unlock();
   op_end(op, (int)result);
   return result;
 }
 
 u64 on_export_memory(Call *call) {
-  session_lock();
+  global_lock();
   Allocation *block = memory_block_at(call->runtime, call->field.address);
   if (block) block->shared = true;
-  session_unlock();
+  global_unlock();
   return call_real(call);
 }
 
 u64 on_tensor(Call *call) {
   if (session_is_joined() && channel->capture != CAPTURE_CALLS) {
-    session_lock();
+    global_lock();
     if ((int64_t)call->field.size > 0)
       tensors_add(call->field.address, call->field.size, any_capture_is_open());
     else
       tensors_free(call->field.address);
-    session_unlock();
+    global_unlock();
   }
   return call_real(call);
 }
 
 static void forget_device_state(bool with_all_memory) {
-  session_lock();
+  global_lock();
   workspaces_forget();
   branches_forget();
   if (with_all_memory) memory_forget_all();
   kernels_forget_module(0);
   waiting_reset();
-  session_unlock();
+  global_unlock();
 }
 
 // Other devices keep their memory, and tables may still point to it.
@@ -171,9 +171,9 @@ u64 on_reset_device(Call *call) {
   queued_flush();
   forget_device_state(false);
   u64 result = call_real(call);
-  session_lock();
+  global_lock();
   if ((int)result == 0) memory_forget_unconfirmed(call->runtime);
-  session_unlock();
+  global_unlock();
   return result;
 }
 

@@ -1,6 +1,7 @@
 // What the actions that make and destroy memory share.
 #pragma once
 
+#include "memory/memory.h"
 #include "ops/ops.h"
 
 // These need the lock, and let go of it while they wait. `own_reads` are not waited for.

@@ -1,8 +1,12 @@
 // The actions for code that the program loads by hand.
 #include "actions/actions.h"
 #include "actions/allocating.h"
-#include "actions/session.h"
+#include "base/lock.h"
 #include "code/kernels.h"
+#include "memory/memory.h"
+#include "ops/ops.h"
+#include "runtime/hooks.h"
+#include "wire/channel.h"
 #include "wire/pack.h"
 
 // These calls become ops only when they fail.
@@ -22,12 +26,12 @@ static u64 load_module(Call *call, bool from_file) {
   bool loaded;
   u64 result = call_and_note_failure(call, &loaded);
   if (!loaded) return result;
-  session_lock();
+  global_lock();
   Buffer *question = channel_question(from_file ? "module_file" : "module_image", 2);
   pack_int(question, result_of(call));
   from_file ? pack_text(question, (const char *)call->field.name) : pack_int(question, call->field.address);
   channel_ask();
-  session_unlock();
+  global_unlock();
   return result;
 }
 
@@ -37,9 +41,9 @@ u64 on_load_module_image(Call *call) { return load_module(call, false); }
 u64 on_get_function(Call *call) {
   bool found;
   u64 result = call_and_note_failure(call, &found);
-  session_lock();
+  global_lock();
   if (found) kernels_note_function(result_of(call), call->field.module);
-  session_unlock();
+  global_unlock();
   return result;
 }
 
@@ -52,10 +56,10 @@ u64 on_get_variable(Call *call) {
   again.arguments = arguments;
   if ((int)call_real(&again) || !size) return result;
   int device = runtime_current_device(call->runtime);
-  session_lock();
+  global_lock();
   memory_add_symbol(address, size, device, (const char *)call->field.name, call->field.module);
   kernels_note_variable(call->field.module, address);
-  session_unlock();
+  global_unlock();
   return result;
 }
 
@@ -64,19 +68,19 @@ u64 on_get_symbol(Call *call) {
   u64 result = call_real(call);
   if ((int)result) return result;
   int device = runtime_current_device(call->runtime);
-  session_lock();
+  global_lock();
   kernel_host_symbol(call->runtime, call->field.address, device, NULL);
-  session_unlock();
+  global_unlock();
   return result;
 }
 
 u64 on_unload_module(Call *call) {
   if (!call->field.module) return call_real(call);
-  session_lock();
+  global_lock();
   kernels_forget_module(call->field.module);
   for (Allocation *symbol; (symbol = memory_symbol_of(call->field.module));) retire_block(symbol, 0);
   pack_int(channel_question("module_unloaded", 1), call->field.module);
   channel_ask();
-  session_unlock();
+  global_unlock();
   return call_real(call);
 }

@@ -1,9 +1,14 @@
 // The actions that hand work to a stream.
 #include "actions/actions.h"
-#include "actions/session.h"
+#include "actions/lifecycle.h"
+#include "base/heap.h"
+#include "base/lock.h"
 #include "capture/waiting.h"
+#include "graphs/branches.h"
 #include "graphs/graphs.h"
+#include "ops/ops.h"
 #include "ops/sites.h"
+#include "runtime/hooks.h"
 
 enum { MAX_BATCH = 65536, MAX_SETUP_BYTES = 4096 };
 
@@ -87,7 +92,7 @@ u64 on_launch_by_pointer(Call *call) {
     call->packed_args = used->args;
     call->field.size = MAX_SETUP_BYTES;
   }
-  bool recording = session_recording();
+  bool recording = join_if_recording();
   if (recording) runtime_introduce(call->runtime);
   u64 result = recording ? on_launch(call) : call_real(call);
   free(used);
@@ -95,10 +100,10 @@ u64 on_launch_by_pointer(Call *call) {
 }
 
 u64 on_destroy_stream(Call *call) {
-  session_lock();
+  global_lock();
   sites_forget_stream(call->field.stream);
   waiting_forget_stream(call->field.stream);
   branches_forget_stream(call->field.stream);
-  session_unlock();
+  global_unlock();
   return call_real(call);
 }

@@ -1,7 +1,11 @@
 // The actions for virtual memory.
 #include "actions/actions.h"
 #include "actions/allocating.h"
-#include "actions/session.h"
+#include "base/lock.h"
+#include "base/map.h"
+#include "memory/memory.h"
+#include "ops/ops.h"
+#include "runtime/hooks.h"
 
 // Only the first mapping of a handle that was made here holds nothing yet.
 static Map unmapped_handles, fresh_mapping_sizes;
@@ -38,9 +42,9 @@ static void release_range(Op *op, u64 address, u64 size) {
 
 static u64 note_success(Call *call, void (*note)(const Fields *)) {
   u64 result = call_real(call);
-  session_lock();
+  global_lock();
   if ((int)result == 0) note(&call->field);
-  session_unlock();
+  global_unlock();
   return result;
 }
 
@@ -63,9 +67,9 @@ u64 on_map(Call *call) { return note_success(call, note_mapping); }
 
 u64 on_unmap(Call *call) {
   Op *op = op_begin(call, OP_FREE);
-  session_lock();
+  global_lock();
   release_range(op, call->field.address, call->field.size);
-  session_unlock();
+  global_unlock();
   u64 result = call_real(call);
   op_end(op, (int)result);
   return result;
@@ -101,20 +105,20 @@ u64 on_grant_access(Call *call) {
   u64 address = call->field.address, size = call->field.size;
   int device = (int)call->field.value;
   Op *op = op_begin(call, call->field.kind ? OP_ALLOCATE : OP_FREE);
-  session_lock();
+  global_lock();
   const Allocation *known = memory_block_at(NULL, address);
   if (!call->field.kind && known && known->facts.device == device) release_range(op, address, size);
   // The range may start with memory that was granted before.
   u64 known_size = known && call->field.kind ? least(size, end_of(known) - address) : 0;
-  session_unlock();
+  global_unlock();
   address += known_size;
   size -= known_size;
   u64 result = call_real(call);
   if (op && (int)result == 0 && call->field.kind && size) {
     MemoryFacts facts = {address, size, 0, address, MEMORY_VIRTUAL, device};
-    session_lock();
+    global_lock();
     bool fresh = add_granted(op, &facts);
-    session_unlock();
+    global_unlock();
     if (fresh) fill_fresh(op, &facts, address, size);
   }
   op_end(op, (int)result);

@@ -1,8 +1,12 @@
 #include "capture/contents.h"
 
-#include "actions/session.h"
+#include "base/heap.h"
+#include "base/map.h"
 #include "memory/pointers.h"
+#include "wire/channel.h"
+#include "wire/pack.h"
 #include "wire/rows.h"
+#include "wire/session.h"
 
 // Bounded, so it forgets. The collector drops what is then sent twice.
 enum { WAYS = 4, BUCKETS = 1 << 19, MAX_POINTER_CHUNKS = 1 << 18 };
@@ -29,6 +33,17 @@ static bool find_or_add(Digest digest) {
   bucket[0] = digest;
   filled++;
   return false;
+}
+
+static void send_chunk(Digest digest, const void *bytes, size_t size) {
+  PACK_ROW(CHUNKS, pack_blob(&outbox, &digest, sizeof digest), pack_blob_head(&outbox, size));
+  rows_send(bytes, size);
+}
+
+static void send_chunk_list(Digest digest, const Digest *chunks, size_t count) {
+  PACK_ROW(CHUNK_LISTS, pack_blob(&outbox, &digest, sizeof digest),
+           pack_blob_head(&outbox, count * sizeof *chunks));
+  rows_send(chunks, count * sizeof *chunks);
 }
 
 static bool keeps_values(Op *op, size_t size) {

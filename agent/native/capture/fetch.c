@@ -1,6 +1,8 @@
 #include "capture/fetch.h"
 
-#include "actions/session.h"
+#include "base/clock.h"
+#include "base/lock.h"
+#include "base/system.h"
 #include "capture/contents.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
@@ -24,9 +26,9 @@ static u64 stream_to_block_on(const Fetch *fetch) {
   Op *op = fetch->op;
   const Platform *platform = op->runtime->platform;
   if (!platform->polls_copies_slowly || !platform->polls_copies_slowly(op->runtime)) return 0;
-  session_lock();
+  global_lock();
   bool suits = fetch->used <= WATCHED_BYTES && op->stream_is_idle && !waiting_anything_stuck();
-  session_unlock();
+  global_unlock();
   return suits ? workspace_stream(op) : 0;
 }
 
@@ -43,9 +45,9 @@ static bool copy_range(Fetch *fetch, const Piece *first, u64 size, u64 stream) {
   for (u64 done = 0, part; done < size; done += part) {
     part = size - done;
     if (first->operand->block->facts.kind == MEMORY_VIRTUAL) {
-      session_lock();
+      global_lock();
       part = least(part, memory_next_seam(first->address + done) - (first->address + done));
-      session_unlock();
+      global_unlock();
     }
     if (stream == op->stream) op->stream_is_idle = false;
     if (op->runtime->platform->copy(op->runtime, (u64)fetch->staging + first->staged_at + done,
@@ -91,12 +93,12 @@ static void flush(Fetch *fetch) {
   const Piece *pieces = ITEMS(fetch->pieces, Piece);
   size_t count = COUNT(fetch->pieces, Piece);
   bool copied = !op->lost_chunks && (fetch->staging = workspace_staging(op)) && stage_pieces(fetch);
-  session_lock();
+  global_lock();
   if (!copied) contents_lose(op);
   for (const Piece *piece = pieces; copied && piece < pieces + count; piece++)
     *piece->digest = contents_take(op, piece->operand, piece->address, fetch->staging + piece->staged_at,
                                    piece->size, piece->claimed ? piece->digest : NULL);
-  session_unlock();
+  global_unlock();
   fetch->pieces.size = fetch->used = 0;
 }
 
@@ -135,7 +137,7 @@ bool fetch_from_host(Op *op, const Operand *operand, u64 offset, size_t size, Di
   // A copy, because the program's other threads may write while the bytes are digested and sent.
   static char bytes[CHUNK_BYTES];
   const Allocation *block = operand->block;
-  session_lock();
+  global_lock();
   bool read = block ? !block->gone : gather_rows(bytes, operand, offset, size);
   if (read && block) memcpy(bytes, host_address_of(operand) + offset, size);
   if (read) *digest = contents_take(op, operand, operand->address + offset, bytes, size, NULL);
@@ -144,6 +146,6 @@ bool fetch_from_host(Op *op, const Operand *operand, u64 offset, size_t size, Di
   if (read && op->observation == QUEUED && operand->role == ROLE_SOURCE && dst->block &&
       dst->size == operand->size)
     pointers_note(op->runtime, dst->block, dst->address + offset, bytes, size);
-  session_unlock();
+  global_unlock();
   return read;
 }

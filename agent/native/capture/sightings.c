@@ -1,6 +1,6 @@
 #include "capture/sightings.h"
 
-#include "actions/session.h"
+#include "wire/channel.h"
 
 // Moves on with each op that may write GPU memory, or let someone else's writes through.
 static u64 epoch = 1;

@@ -1,6 +1,7 @@
 // Remembers how ops left memory, to save reading it again and to notice outside writes. Needs the lock.
 #pragma once
 
+#include "memory/memory.h"
 #include "ops/ops.h"
 
 void sightings_begin(Op *op);

@@ -1,6 +1,7 @@
 #include "capture/snapshots.h"
 
-#include "actions/session.h"
+#include "base/heap.h"
+#include "base/lock.h"
 #include "capture/contents.h"
 #include "capture/fetch.h"
 #include "capture/sightings.h"
@@ -93,11 +94,11 @@ static void digest_on_device(Op *op, Buffer *regions) {
 }
 
 static bool is_wanted(Op *op, const Operand *operand, Digest digest, u64 address, size_t size) {
-  session_lock();
+  global_lock();
   size_t pointers;  // Where some were, only the bytes can tell which still are.
   pointers_within(operand->block, address, size, &pointers);
   bool wanted = contents_wanted(op, digest) || pointers;
-  session_unlock();
+  global_unlock();
   return wanted;
 }
 
@@ -140,9 +141,9 @@ static void capture(Op *op, Buffer *regions) {
   Fetch fetch = {.op = op};
   FOR_EACH (Region, region, *regions) read_region(&fetch, region);
   fetch_finish(&fetch);
-  session_lock();
+  global_lock();
   FOR_EACH (Region, region, *regions) conclude(op, region);
-  session_unlock();
+  global_unlock();
 }
 
 static void free_regions(Buffer *regions) {
@@ -157,7 +158,7 @@ static Moment moment_of_host_operand(const Operand *operand) {
 bool snapshot_operands(Op *op, Moment moment) {
   if ((op->gaps & GAP_NOT_WAITED) || op->lost_chunks) return false;
   Buffer regions = {0};
-  session_lock();
+  global_lock();
   FOR_EACH (Operand, operand, op->operands) {
     Moment own = operand->read_by_host ? moment_of_host_operand(operand) : moment;
     if (!operand->wanted[own] || operand->known[own] || (operand->read_by_host && moment == BEFORE)) continue;
@@ -166,7 +167,7 @@ bool snapshot_operands(Op *op, Moment moment) {
     else
       add_region(&regions, operand, own);
   }
-  session_unlock();
+  global_unlock();
   // Our copies are queued only once the stream is idle. Behind a kernel that waits, they would hold
   // up a copy engine that the program may need to release it.
   bool idle = (moment == BEFORE && !regions.size) || waiting_until_idle(op);

@@ -2,8 +2,11 @@
 
 #include <time.h>
 
-#include "actions/session.h"
+#include "base/clock.h"
+#include "base/lock.h"
+#include "base/map.h"
 #include "code/kernels.h"
+#include "wire/channel.h"
 
 static const u64 SHORT_PATIENCE = 200 * MILLISECOND;
 static const u64 TURN_POLL = 20 * MILLISECOND, HOLDER_GRACE = 2000 * MILLISECOND;
@@ -31,9 +34,9 @@ static void note_holder_step(void) {
 
 // The holder may be waiting for a slow disk. It then has the session's lock, and writes when it goes on.
 static u64 holder_progress(void) {
-  session_lock();
+  global_lock();
   u64 progress = LOAD(holder_steps) + channel->head;
-  session_unlock();
+  global_unlock();
   return progress;
 }
 
@@ -92,15 +95,15 @@ static u64 patience_for(const Op *op) {
 
 bool waiting_on_behalf_of(Op *op, u64 stream) {
   STORE(channel->waited, 1);
-  session_lock();
+  global_lock();
   u64 patience = patience_for(op);
-  session_unlock();
+  global_unlock();
   int status = waiting_for_stream(op->runtime, stream, patience);
   if (status == STATUS_NOT_READY) {
     op->gaps |= GAP_NOT_WAITED;
-    session_lock();
+    global_lock();
     map_put(&late_sites, op->site, 1);
-    session_unlock();
+    global_unlock();
   } else if (status) {
     const char *name = op->runtime->platform->error_name(op->runtime, status);
     if (name && !(op->gaps & GAP_UNREADABLE)) buffer_print(&op->detail, ",\"fault\":\"%.80s\"", name);
@@ -172,11 +175,8 @@ static bool other_streams_run(const Op *op) {
 static void outwait_unwatched(Op *op) {
   for (Pacer pacer = {0}; other_streams_run(op);) {
     u64 patience = patience_for(op);
-    session_unlock();
     note_holder_step();
-    bool late = pace(&pacer) > patience;
-    session_lock();
-    if (!late) continue;
+    if (pace_unlocked(&pacer) <= patience) continue;
     op->gaps |= GAP_NOT_WAITED;
     map_put(&late_sites, op->site, 1);
     unwatched.size = 0;
@@ -185,7 +185,7 @@ static void outwait_unwatched(Op *op) {
 }
 
 bool waiting_admits(Op *op) {
-  session_lock();
+  global_lock();
   for (size_t i = COUNT(stuck, Busy); i--;) {
     if (has_finished(&ITEMS(stuck, Busy)[i], op))
       remove_entry(&stuck, i);
@@ -193,7 +193,7 @@ bool waiting_admits(Op *op) {
       op->gaps |= GAP_NOT_WAITED;
   }
   if (!(op->gaps & GAP_NOT_WAITED) && reaches_unwatched(op)) outwait_unwatched(op);
-  session_unlock();
+  global_unlock();
   return !(op->gaps & GAP_NOT_WAITED);
 }
 

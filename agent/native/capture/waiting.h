@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ops/ops.h"
+#include "runtime/hooks.h"
 
 // Ops that are waited for take turns, so that each one's snapshots show its writes alone.
 bool waiting_take_turn(void);

@@ -1,8 +1,12 @@
 #include "capture/workspace.h"
 
-#include "actions/session.h"
+#include "base/clock.h"
+#include "base/heap.h"
+#include "base/lock.h"
 #include "capture/waiting.h"
+#include "wire/channel.h"
 #include "wire/pack.h"
+#include "wire/session.h"
 
 enum { MAX_STAGINGS = 8 };
 enum {
@@ -33,14 +37,14 @@ static void *allocate_pinned(Runtime *runtime, size_t size) {
 }
 
 char *workspace_staging(Op *op) {
-  session_lock();
+  global_lock();
   Workspace *workspace = workspace_of(op);
   if (!workspace->staging && workspace->stagings_made < MAX_STAGINGS) {
     workspace->staging = allocate_pinned(op->runtime, STAGING_BYTES);
     workspace->stagings_made += workspace->staging != NULL;
     memory_add_own(workspace->staging, STAGING_BYTES);
   }
-  session_unlock();
+  global_unlock();
   return workspace->staging;
 }
 
@@ -52,9 +56,9 @@ static u64 stream_of(Workspace *workspace) {
 }
 
 u64 workspace_stream(Op *op) {
-  session_lock();
+  global_lock();
   u64 stream = stream_of(workspace_of(op));
-  session_unlock();
+  global_unlock();
   return stream;
 }
 
@@ -86,9 +90,9 @@ static void load_kernel(Op *op, Workspace *workspace) {
   u64 kernels[2] = {0};
   workspace->loading = true;
   stream_of(workspace);
-  session_unlock();
+  global_unlock();
   bool installed = install(workspace, image, kernels);
-  session_lock();
+  global_lock();
   workspace->loading = false;
   memory_add_own(workspace->sums, SUMS_BYTES);
   memory_add_own(workspace->results, RESULTS_BYTES);
@@ -103,17 +107,14 @@ static void load_kernel(Op *op, Workspace *workspace) {
 bool workspace_can_digest(Op *op) {
   if (!op->context || !op->runtime->platform->may_launch(op->runtime, &(Fields){.stream = op->stream}, false))
     return false;
-  session_lock();
+  global_lock();
   Workspace *workspace = workspace_of(op);
-  for (Pacer pacer = {0}; workspace->loading && pacer.waited < channel->wait_ns; session_lock()) {
-    session_unlock();
-    pace(&pacer);
-  }
+  for (Pacer pacer = {0}; workspace->loading && pacer.waited < channel->wait_ns;) pace_unlocked(&pacer);
   if (!workspace->kernels[0] && !workspace->loading && workspace->asked_in != session_generation &&
       !waiting_anything_stuck())
     load_kernel(op, workspace);
   bool can = workspace->kernels[0];
-  session_unlock();
+  global_unlock();
   return can;
 }
 

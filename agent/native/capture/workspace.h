@@ -4,6 +4,7 @@
 
 #include "../../device/job.h"
 #include "ops/ops.h"
+#include "runtime/hooks.h"
 
 enum { STAGING_BYTES = 4 << 20, QUEUED_SLOTS = 1 << 16, CHUNK_SLOTS = 1 << 16 };
 

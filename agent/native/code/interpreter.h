@@ -1,7 +1,7 @@
 // The Python frames of the calling thread, where the program runs in CPython.
 #pragma once
 
-#include "base/base.h"
+#include "base/buffer.h"
 
 typedef struct {
   const char *code, *file;

@@ -1,7 +1,9 @@
 #include "code/kernels.h"
 
-#include "actions/session.h"
+#include "base/heap.h"
+#include "base/map.h"
 #include "code/registry.h"
+#include "wire/channel.h"
 #include "wire/pack.h"
 
 enum { EXTRA_BUFFER = 1, EXTRA_SIZE = 2, MAX_ARGS_BYTES = 1 << 20 };

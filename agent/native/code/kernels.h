@@ -1,7 +1,9 @@
 // Kernels, their argument layouts and the variables that they use. Needs the lock.
 #pragma once
 
+#include "memory/memory.h"
 #include "ops/ops.h"
+#include "runtime/hooks.h"
 
 struct Kernel {
   u64 id, name_index;

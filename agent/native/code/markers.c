@@ -3,7 +3,8 @@
 #include <stdio.h>
 
 #include "actions/actions.h"
-#include "actions/session.h"
+#include "base/lock.h"
+#include "runtime/hooks.h"
 
 enum { MAX_RANGES = 16, NAME_BYTES = 96 };
 
@@ -35,23 +36,23 @@ u64 on_pop_range(Call *call) {
 
 u64 on_start_range(Call *call) {
   u64 id = call_real(call);
-  session_lock();
+  global_lock();
   if (started_count < MAX_RANGES) {
     started[started_count].id = id;
     copy_name(started[started_count++].name, call);
   }
-  session_unlock();
+  global_unlock();
   return id;
 }
 
 u64 on_stop_range(Call *call) {
-  session_lock();
+  global_lock();
   for (size_t i = started_count; i--;) {
     if (started[i].id != call->field.value) continue;
     memmove(&started[i], &started[i + 1], (--started_count - i) * sizeof(Range));
     break;
   }
-  session_unlock();
+  global_unlock();
   return call_real(call);
 }
 

@@ -1,6 +1,6 @@
 // The ROCTx ranges that are open.
 #pragma once
 
-#include "base/base.h"
+#include "base/buffer.h"
 
 void markers_write(Buffer *text);  // Needs the lock.

@@ -1,6 +1,10 @@
 #include "code/registry.h"
 
 #include "actions/actions.h"
+#include "base/buffer.h"
+#include "base/heap.h"
+#include "base/map.h"
+#include "runtime/hooks.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Map wrapper_of_binary, wrapper_of_kernel, variable_by_name, name_of_variable;
@@ -75,7 +79,7 @@ u64 on_register_variable(Call *call) {
   if (name) {
     put(&variable_by_name, variable_key(get(&wrapper_of_binary, call->field.module), name),
         call->field.address);
-    free((void *)put(&name_of_variable, call->field.address, (u64)duplicate(name, strlen(name) + 1)));
+    free((void *)put(&name_of_variable, call->field.address, (u64)duplicate_text(name)));
   }
   return call_real(call);
 }

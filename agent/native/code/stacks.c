@@ -4,9 +4,12 @@
 #include <unistd.h>
 #include <unwind.h>
 
-#include "actions/session.h"
+#include "base/heap.h"
+#include "base/map.h"
 #include "code/interpreter.h"
+#include "wire/channel.h"
 #include "wire/pack.h"
+#include "wire/session.h"
 
 enum { MAX_FRAMES = 40, MAX_STACKS = 100000 };
 

@@ -1,6 +1,7 @@
 #include "graphs/branches.h"
 
-#include "actions/session.h"
+#include "base/heap.h"
+#include "base/lock.h"
 #include "capture/sightings.h"
 #include "graphs/graphs.h"
 
@@ -62,7 +63,7 @@ void branches_describe(Op *op, const Placement *placement) {
 static StreamSet *stream_set_for(const Call *launch) {
   int device = 0;
   u64 context = launch->runtime->platform->context(launch->runtime, launch->field.stream, &device);
-  session_lock();
+  global_lock();
   StreamSet *found = NULL;
   for (size_t i = 0; i < COUNT(stream_sets, StreamSet *); i++) {
     StreamSet *set = ITEMS(stream_sets, StreamSet *)[i];
@@ -73,7 +74,7 @@ static StreamSet *stream_set_for(const Call *launch) {
   if (!found) *APPEND(stream_sets, StreamSet *) = found = allocate_zeroed(sizeof *found);
   *found = (StreamSet){launch->runtime, context,      launch->field.stream, pthread_self(), true,
                        found->streams,  found->events};
-  session_unlock();
+  global_unlock();
   return found;
 }
 
@@ -89,9 +90,9 @@ static bool stock(Runtime *runtime, Buffer *handles, size_t count, int (*create)
 
 static void await(const Branches *branches, unsigned branch, unsigned event) {
   RUN(branches->runtime, EVENT_WAIT, branches->streams[branch], branches->events[event], 0);
-  session_lock();
+  global_lock();
   sightings_note_wait();
-  session_unlock();
+  global_unlock();
 }
 
 static void signal_from(const Branches *branches, unsigned branch, unsigned event) {

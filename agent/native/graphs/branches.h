@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ops/ops.h"
+#include "runtime/hooks.h"
 
 enum { MAX_BRANCHES = 16 };  // Any more share a stream. The first is the one that the graph is launched in.
 

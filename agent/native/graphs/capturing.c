@@ -1,8 +1,14 @@
 // Follows graphs while they are built. HIP gives back nothing of a plain copy node, and a framework
 // frees a graph's tensors long before it is replayed, so both are noted as the node is made.
 #include "actions/actions.h"
-#include "actions/session.h"
+#include "base/heap.h"
+#include "base/lock.h"
+#include "base/map.h"
 #include "graphs/graphs.h"
+#include "memory/tensors.h"
+#include "ops/ops.h"
+#include "runtime/hooks.h"
+#include "wire/session.h"
 
 static Map notes;
 static int open_captures;
@@ -81,7 +87,7 @@ static bool hides_state(const Call *call, OpKind kind) {
 u64 graphs_capture(Call *call, OpKind kind) {
   if (kind == OP_SYNC) return call_real(call);
   NodeNote *note = copy_note(kind == OP_COPY ? &call->field : NULL);
-  session_lock();
+  global_lock();
   Op *op = op_describe(call, kind);
   FOR_EACH (Operand, operand, op->operands)
     if (operand->allocation != operand->block)
@@ -90,15 +96,15 @@ u64 graphs_capture(Call *call, OpKind kind) {
   note->needs_graph = hides_state(call, kind);
   bool does_something = op->operands.size || kind == OP_LAUNCH || kind == OP_CALL;
   op_free(op);
-  session_unlock();
+  global_unlock();
   u64 previous = 0, node = 0;
   bool known = last_node(call, &previous);
   u64 result = call_real(call);
   known = known && last_node(call, &node);
   if (known && node != previous) {
-    session_lock();
+    global_lock();
     set_note(node, note);
-    session_unlock();
+    global_unlock();
     return result;
   }
   free_note(note);
@@ -112,10 +118,10 @@ u64 graphs_capture(Call *call, OpKind kind) {
 u64 on_note_copy_node(Call *call) {
   u64 result = call_real(call);
   if ((int)result) return result;
-  session_lock();
+  global_lock();
   set_note(call->field.out ? word_at((const void *)call->field.out) : call->field.node,
            copy_note(&call->field));
-  session_unlock();
+  global_unlock();
   return result;
 }
 
@@ -137,17 +143,17 @@ static void forget_nodes_of(Runtime *runtime, u64 graph) {
 }
 
 u64 on_forget_graph(Call *call) {
-  session_lock();
+  global_lock();
   forget_nodes_of(call->runtime, call->field.graph);
-  session_unlock();
+  global_unlock();
   return call_real(call);
 }
 
 u64 on_forget_node(Call *call) {
-  session_lock();
+  global_lock();
   if (call->field.node) forget_nodes_of(call->runtime, child_of(call->runtime, call->field.node));
   set_note(call->field.node, NULL);
-  session_unlock();
+  global_unlock();
   return call_real(call);
 }
 
@@ -173,9 +179,9 @@ static u64 clone_into(Call *call, bool as_child) {
   u64 result = call_real(call);
   if ((int)result) return result;
   u64 made = word_at((const void *)call->field.out);
-  session_lock();
+  global_lock();
   clone_notes(call->runtime, call->field.graph, as_child ? child_of(call->runtime, made) : made);
-  session_unlock();
+  global_unlock();
   return result;
 }
 

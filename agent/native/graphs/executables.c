@@ -1,9 +1,12 @@
 // Keeps a copy of each instantiated graph, in step with the program's updates. Where an update is not
 // understood the copy is dropped, and the graph then runs whole.
 #include "actions/actions.h"
-#include "actions/session.h"
+#include "base/heap.h"
+#include "base/lock.h"
+#include "base/map.h"
 #include "graphs/graphs.h"
 #include "graphs/launch.h"
+#include "runtime/hooks.h"
 
 static Map executables;
 static u64 last_id;
@@ -29,51 +32,51 @@ u64 on_instantiate(Call *call) {
   if ((int)result) return result;
   u64 handle = word_at((const void *)call->field.out);
   Executable *executable = allocate_zeroed(sizeof *executable);
-  session_lock();
+  global_lock();
   *executable = (Executable){.id = ++last_id, .users = 1};
   release((void *)map_put(&executables, handle, (u64)executable));
   bool read = read_graph(call->runtime, call->field.graph, &executable->nodes);
   FOR_EACH (Node, node, executable->nodes) node_track_memory(call->runtime, node, false);
   if (!read) drop(handle);
-  session_unlock();
+  global_unlock();
   return result;
 }
 
 u64 on_forget_exec(Call *call) {
-  session_lock();
+  global_lock();
   const Executable *executable = find(call->field.exec);
   if (executable && executable->last_launch_done && executable->users == 1)
     RUN(call->runtime, EVENT_DESTROY, executable->last_launch_done);
   drop(call->field.exec);
-  session_unlock();
+  global_unlock();
   return call_real(call);
 }
 
 u64 on_launch_graph(Call *call) {
   if (stream_is_capturing(call)) return on_undecoded(call);  // HIP runs it all the same.
-  session_lock();
+  global_lock();
   Executable *executable = find(call->field.exec);
   if (executable) {
     executable->users++;
     call->place = (GraphPlace){executable->id, ++executable->launches, .launched_in = call->field.stream};
   }
-  session_unlock();
+  global_unlock();
   if (!executable) return on_undecoded(call);
   u64 result = graph_launch(call, executable);
-  session_lock();
+  global_lock();
   release(executable);
-  session_unlock();
+  global_unlock();
   return result;
 }
 
 static u64 update(Call *call, bool (*apply)(const Call *, Executable *)) {
   u64 result = call_real(call);
-  session_lock();
+  global_lock();
   Executable *executable = find(call->field.exec);
   // A failed update may have been applied in part.
   if (executable && ((int)result || executable->users > 1 || !apply(call, executable)))
     drop(call->field.exec);
-  session_unlock();
+  global_unlock();
   return result;
 }
 

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "graphs/branches.h"
-#include "memory/tensors.h"
+#include "runtime/hooks.h"
+#include "runtime/runtime.h"
 
 // Whether the call only adds to a graph. It marks a call that runs but must not be looked at.
 bool stream_is_capturing(Call *call);

@@ -1,9 +1,16 @@
 #include "graphs/launch.h"
 
-#include "actions/session.h"
+#include "base/heap.h"
+#include "base/lock.h"
 #include "capture/waiting.h"
 #include "code/kernels.h"
+#include "graphs/branches.h"
+#include "graphs/graphs.h"
+#include "memory/memory.h"
+#include "memory/tensors.h"
 #include "ops/operands.h"
+#include "ops/ops.h"
+#include "wire/channel.h"
 
 static OpKind kind_of(const Node *node) {
   const OpKind kinds[] = {OP_LAUNCH, OP_COPY, OP_MEMSET, OP_SYNC};
@@ -19,9 +26,9 @@ static Call call_of(const Call *launch, const Executable *executable, const Node
   call.packed_args = node->args.bytes;
   call.place.node = node - ITEMS(executable->nodes, Node) + 1;
   if (!node->decoded) call.gaps |= GAP_UNDECODED;
-  session_lock();
+  global_lock();
   FOR_EACH (TensorBounds, tensor, node->tensors) tensors_revive(tensor);
-  session_unlock();
+  global_unlock();
   return call;
 }
 
@@ -62,17 +69,17 @@ static bool find_transfer(const Call *call, const Node *node, Transfer *transfer
   int device = 0;
   call->runtime->platform->context(call->runtime, call->field.stream, &device);
   const Call alone = {.field = node->field, .runtime = call->runtime};
-  session_lock();
+  global_lock();
   bool found = transfer_of(&alone, kind_of(node), device, transfer);
-  session_unlock();
+  global_unlock();
   return found;
 }
 
 // A graph reads ordinary host memory when the node runs, but a copy reads it when it is queued.
 static void wait_if_pageable(const Call *call, const Transfer *transfer) {
-  session_lock();
+  global_lock();
   bool pageable = !memory_block_at(call->runtime, transfer->src);
-  session_unlock();
+  global_unlock();
   if (!pageable) return;
   STORE(channel->waited, 1);
   waiting_for_stream(call->runtime, call->field.stream, channel->wait_ns);
@@ -125,9 +132,9 @@ static u64 run_whole(Call *launch, const Executable *executable) {
   FOR_EACH (Node, node, executable->nodes) {
     if (node->disabled) continue;
     if (node->type == NODE_IS_INERT) {
-      session_lock();
+      global_lock();
       node_track_memory(launch->runtime, node, true);
-      session_unlock();
+      global_unlock();
       continue;
     }
     Call call = call_of(launch, executable, node);

@@ -1,7 +1,8 @@
 // Runs a graph node by node, so that each node is an op.
 #pragma once
 
-#include "graphs/graphs.h"
+#include "base/buffer.h"
+#include "runtime/hooks.h"
 
 typedef struct {
   u64 id, launches;

@@ -1,6 +1,11 @@
 // Reads a graph's nodes into copies that outlive it. Needs the lock.
+#include "base/heap.h"
+#include "base/map.h"
 #include "code/kernels.h"
+#include "graphs/branches.h"
 #include "graphs/graphs.h"
+#include "memory/memory.h"
+#include "runtime/hooks.h"
 
 enum { MAX_ROWS_RUN_ALONE = 4096, EDGE_DATA_BYTES = 8 };
 

@@ -1,11 +1,12 @@
 #include "memory/address_map.h"
 
-#include "ops/ops.h"
+#include "base/heap.h"
+#include "wire/session.h"
 
 Allocation *allocation_create(const MemoryFacts *facts, bool older_than_recording) {
   Allocation *allocation = allocate_zeroed(sizeof *allocation);
   allocation->facts = *facts;
-  allocation->born = ops_so_far();
+  allocation->born = session_op_count;
   allocation->older_than_recording = older_than_recording;
   allocation->shared = facts->kind == MEMORY_IMPORTED;
   return allocation;

@@ -4,11 +4,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "actions/session.h"
+#include "base/heap.h"
+#include "base/map.h"
 #include "memory/address_map.h"
-#include "memory/pointers.h"
 #include "memory/tensors.h"
-#include "ops/ops.h"
+#include "wire/channel.h"
+#include "wire/pack.h"
 #include "wire/rows.h"
 
 static AddressMap blocks;
@@ -21,6 +22,17 @@ static u64 not_gpu[1024];  // Probes that failed, until the next allocation.
 typedef struct {
   u64 address, size;
 } Range;
+
+void send_allocation(const Allocation *allocation) {
+  static const char *const kinds[] = {MEMORY_NAMES};
+  const MemoryFacts *facts = &allocation->facts;
+  PACK_ROW(ALLOCATIONS, pack_int(&outbox, channel->process), pack_int(&outbox, allocation->id),
+           pack_int(&outbox, facts->address), pack_int(&outbox, facts->size),
+           pack_text(&outbox, kinds[facts->kind]), pack_int(&outbox, facts->device),
+           pack_text(&outbox, allocation->name),
+           pack_int_if(&outbox, !allocation->older_than_recording, allocation->born));
+  rows_send(NULL, 0);
+}
 
 void memory_retain(Allocation *allocation) { allocation->users++; }
 
@@ -48,7 +60,7 @@ Allocation *memory_add(const MemoryFacts *facts, bool older_than_recording) {
 
 void memory_name(Allocation *block, const char *name) {
   if (!name || block->name) return;
-  block->name = duplicate(name, strlen(name) + 1);
+  block->name = duplicate_text(name);
   if (block->id) send_allocation(block);
 }
 

@@ -1,6 +1,7 @@
 // What is known about the program's GPU memory. Everything here needs the session's lock.
 #pragma once
 
+#include "runtime/hooks.h"
 #include "runtime/runtime.h"
 
 // A region as an op last saw it.
@@ -75,6 +76,7 @@ bool memory_starts_reservation(u64 address);
 u64 memory_next_seam(u64 address);
 bool memory_runs_on(u64 address, const Reach *reach);  // Into mappings that could not join its block.
 
+void send_allocation(const Allocation *allocation);
 u64 memory_id(Allocation *allocation);  // Sends its row first if need be.
 void memory_retain(Allocation *allocation);
 void memory_release(Allocation *allocation);

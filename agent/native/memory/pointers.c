@@ -1,6 +1,7 @@
 #include "memory/pointers.h"
 
-#include "actions/session.h"
+#include "base/system.h"
+#include "wire/session.h"
 
 enum { MAX_POINTERS_PER_BLOCK = 1 << 20, SCAN_WORDS = 512 };
 static const u64 UNKNOWN_NEIGHBOURHOOD = 1ULL << 37;

@@ -1,7 +1,9 @@
 // Where GPU memory holds pointers, noted whenever its bytes pass through the host. Needs the lock.
 #pragma once
 
+#include "memory/memory.h"
 #include "ops/ops.h"
+#include "runtime/hooks.h"
 
 typedef struct {
   u64 place, target;

@@ -1,9 +1,8 @@
 #include "memory/tensors.h"
 
-#include "actions/session.h"
 #include "memory/address_map.h"
 #include "memory/pointers.h"
-#include "wire/rows.h"
+#include "wire/session.h"
 
 static AddressMap tensors;
 static u64 last_identity;

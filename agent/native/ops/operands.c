@@ -1,8 +1,8 @@
 #include "ops/operands.h"
 
-#include "actions/session.h"
 #include "code/kernels.h"
 #include "memory/pointers.h"
+#include "wire/channel.h"
 
 // Past this many, a pointer into memory that is already captured gets no operand of its own.
 enum { MAX_OVERLAPPING_OPERANDS = 256, MAX_STRIDE_POINTERS = 64 };

@@ -1,7 +1,9 @@
 // Finds the memory that an op can reach. Needs the lock.
 #pragma once
 
+#include "memory/memory.h"
 #include "ops/ops.h"
+#include "runtime/hooks.h"
 
 enum { MAX_POINTER_DEPTH = 4, MAX_OPERANDS = 4096 };
 

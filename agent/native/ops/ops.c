@@ -1,26 +1,27 @@
 #include "ops/ops.h"
 
-#include "actions/session.h"
+#include "base/clock.h"
+#include "base/heap.h"
+#include "base/lock.h"
 #include "capture/sightings.h"
 #include "capture/snapshots.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
 #include "code/kernels.h"
 #include "code/markers.h"
+#include "graphs/branches.h"
 #include "graphs/graphs.h"
 #include "memory/pointers.h"
 #include "ops/operands.h"
 #include "ops/queued.h"
+#include "ops/sending.h"
 #include "ops/sites.h"
-#include "wire/rows.h"
+#include "wire/channel.h"
+#include "wire/session.h"
 
 enum { ANY_ORDER_LAUNCH = 1 };  // It would let a kernel overtake its own digest.
 
-static u64 op_count;
 static Op *spare;  // With its buffers, to save allocating them for the next op.
-
-u64 ops_so_far(void) { return op_count; }
-void ops_reset(void) { op_count = 0; }
 
 static bool moves_data(OpKind kind) { return kind == OP_LAUNCH || kind == OP_COPY || kind == OP_MEMSET; }
 
@@ -66,7 +67,7 @@ Op *op_describe(const Call *call, OpKind kind) {
 }
 
 static void number(Op *op, const Call *call) {
-  op->number = ++op_count;
+  op->number = ++session_op_count;
   if (op->kind == OP_LAUNCH) {
     STORE(channel->launches, channel->launches + 1);
     op->occurrence = kernel_count_launch(op->kernel);
@@ -108,9 +109,9 @@ static void plan(Op *op, bool can_queue) {
 static void snapshot_with_hidden_operands(Op *op) {
   for (size_t followed = 0; snapshot_operands(op, BEFORE) && op->kind == OP_LAUNCH;) {
     size_t known = COUNT(op->operands, Operand);
-    session_lock();
+    global_lock();
     operands_follow_pointers(op, followed, known);
-    session_unlock();
+    global_unlock();
     if (COUNT(op->operands, Operand) == known) break;
     followed = known;
   }
@@ -128,14 +129,14 @@ Op *op_begin(const Call *call, OpKind kind) {
     can_queue = channel->capture == CAPTURE_DIGESTS && workspace_can_digest(op);
     op->has_turn = !can_queue && waiting_take_turn();
   }
-  session_lock();
+  global_lock();
   // Counted before the check, so that a recorder that is stopping sees either no op or this one.
   __atomic_add_fetch(&channel->unfinished_ops, 1, __ATOMIC_SEQ_CST);
   if (__atomic_load_n(&channel->state, __ATOMIC_SEQ_CST) != STATE_RECORDING || channel_session_is_new()) {
     __atomic_sub_fetch(&channel->unfinished_ops, 1, __ATOMIC_SEQ_CST);
     waiting_end_turn(op);
     op_free(op);
-    session_unlock();
+    global_unlock();
     return NULL;
   }
   describe(op, call);
@@ -144,9 +145,9 @@ Op *op_begin(const Call *call, OpKind kind) {
   sightings_begin(op);
   if (is_copy_before_digests(op)) pointers_follow_copy(op);
   if (op->observation == WAITED) {
-    session_unlock();
+    global_unlock();
     if (waiting_admits(op)) snapshot_with_hidden_operands(op);
-    session_lock();
+    global_lock();
   } else {
     for (size_t i = 0; i < COUNT(op->operands, Operand); i++) {
       if (op->observation == QUEUED) queued_note_pointers(op, i);
@@ -154,8 +155,8 @@ Op *op_begin(const Call *call, OpKind kind) {
     }
   }
   op->start = now();
-  send_op(op, true);
-  session_unlock();
+  op_send_in_flight(op);
+  global_unlock();
   if (op->observation != WAITED) waiting_end_turn(op);
   if (op->observation == QUEUED) queued_digests(op, BEFORE);
   return op;
@@ -188,7 +189,7 @@ void op_end(Op *op, int status) {
     snapshot_host_operands(op);
   }
   op->duration = now() - op->start;
-  session_lock();
+  global_lock();
   if (!status && (op->gaps & GAP_NOT_WAITED) && op->observation != QUEUED) waiting_leave_running(op);
   if (!status && (op->gaps & GAP_UNSELECTED) && channel->capture != CAPTURE_CALLS)
     waiting_note_unselected(op);
@@ -197,7 +198,7 @@ void op_end(Op *op, int status) {
   bool has_waited = op->kind == OP_SYNC || op->blocking;
   if (!queued_hold(op)) op_finish(op);
   if (has_waited) queued_send_landed();  // The program may abort at what it is about to see.
-  session_unlock();
+  global_unlock();
 }
 
 u64 op_run(Call *call, OpKind kind) {
@@ -206,15 +207,6 @@ u64 op_run(Call *call, OpKind kind) {
   u64 result = call_real(call);
   op_end(op, (int)result);
   return result;
-}
-
-void op_finish(Op *op) {
-  if (op->generation == session_generation) {
-    sightings_end(op);
-    send_op(op, false);
-    __atomic_sub_fetch(&channel->unfinished_ops, 1, __ATOMIC_SEQ_CST);
-  }
-  op_free(op);
 }
 
 void op_free(Op *op) {

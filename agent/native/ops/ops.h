@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memory/memory.h"
+#include "runtime/hooks.h"
 
 typedef enum { BEFORE, AFTER } Moment;
 
@@ -50,10 +51,8 @@ void op_end(Op *op, int status);
 u64 op_run(Call *call, OpKind kind);
 
 Op *op_describe(const Call *call, OpKind kind);  // Operands only: it gets no number. Needs the lock.
-void op_finish(Op *op);                          // Sends and frees it. Needs the lock.
-void op_free(Op *op);                            // Needs the lock.
+
+void op_free(Op *op);  // Needs the lock.
 void op_add_detail(Op *op, const char *key, u64 value);
 
-u64 ops_so_far(void);
 bool ops_would_select(const Kernel *kernel, u64 launches_ahead);
-void ops_reset(void);

@@ -2,11 +2,15 @@
 
 #include <sched.h>
 
-#include "actions/session.h"
+#include "base/clock.h"
+#include "base/lock.h"
+#include "base/system.h"
 #include "capture/sightings.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
 #include "memory/pointers.h"
+#include "ops/sending.h"
+#include "wire/channel.h"
 
 enum { MAX_HELD_OPS = 32768, IDLE_ROUNDS = 1000 };
 
@@ -59,19 +63,19 @@ static void finish_first(void) {
 // It only reads pinned memory, so it calls nothing in the runtime.
 static void *collect(void *unused) {
   for (int idle = 0;;) {
-    session_lock();
+    global_lock();
     bool finished = first_held && is_ready(first_held);
     if (finished) finish_first();
     idle = first_held || finished ? 0 : idle + 1;
     if (idle == IDLE_ROUNDS) break;
-    session_unlock();
+    global_unlock();
     if (finished)
       sched_yield();  // Lets a launching thread take the lock.
     else
       sleep_for(MILLISECOND);
   }
   collecting = false;
-  session_unlock();
+  global_unlock();
   return unused;
 }
 
@@ -81,12 +85,8 @@ static bool has_room(const Op *op, size_t slots) {
 
 // The device's own queue is shorter than ours, so this waits only behind a kernel that is stuck.
 static bool wait_for_room(const Op *op, size_t slots) {
-  for (Pacer pacer = {0}; !has_room(op, slots) && !stalled;) {
-    session_unlock();
-    bool late = pace(&pacer) > channel->wait_ns;
-    session_lock();
-    if (late) STORE(stalled, true);
-  }
+  for (Pacer pacer = {0}; !has_room(op, slots) && !stalled;)
+    if (pace_unlocked(&pacer) > channel->wait_ns) STORE(stalled, true);
   return has_room(op, slots);
 }
 
@@ -143,19 +143,19 @@ static void withdraw_slot(Op *op, Moment moment, unsigned slot) {
 void queued_digests(Op *op, Moment moment) {
   if (op->gaps & GAP_NOT_WAITED) return;
   Buffer regions = {0};
-  session_lock();
+  global_lock();
   if (wait_for_room(op, COUNT(op->operands, Operand)))
     assign_slots(op, moment, &regions);
   else
     op->gaps |= GAP_NOT_WAITED;
-  session_unlock();
+  global_unlock();
   size_t count = COUNT(regions, JobRegion),
          queued = workspace_digest(op, ITEMS(regions, JobRegion), count, false);
   if (queued < count || (moment == AFTER && count)) {
-    session_lock();
+    global_lock();
     for (size_t i = queued; i < count; i++) withdraw_slot(op, moment, ITEMS(regions, JobRegion)[i].slot);
     if (queued == count) keep_as_latest(op, &regions);
-    session_unlock();
+    global_unlock();
   }
   buffer_free(&regions);
 }
@@ -214,10 +214,10 @@ void queued_drain(void) {
 
 void queued_flush(void) {
   queued_drain();
-  session_lock();
+  global_lock();
   while (first_held) finish_first();
   latest.epoch = 0;
-  session_unlock();
+  global_unlock();
 }
 
 void queued_forget(void) {

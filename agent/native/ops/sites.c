@@ -1,11 +1,21 @@
 #include "ops/sites.h"
 
-#include "actions/session.h"
+#include "base/map.h"
 #include "code/kernels.h"
 #include "code/stacks.h"
+#include "wire/channel.h"
+#include "wire/pack.h"
 #include "wire/rows.h"
+#include "wire/session.h"
 
 enum { MAX_REMEMBERED = 1 << 17 };
+
+// It is hashed as bytes, so every member is a whole word and there is no padding.
+typedef struct {
+  u64 kind;
+  const char *call;
+  u64 kernel, stream, device, thread, grid[3], block[3], shared, stack;
+} Site;
 
 typedef struct {
   Map ids;
@@ -38,6 +48,19 @@ static u64 stream_id(u64 stream, int device) {
 }
 
 u64 event_id(u64 event) { return number_of(&events, event); }
+
+static void send_site(u64 id, const Site *site) {
+  static const char *const kinds[] = {OP_NAMES};
+  PACK_ROW(SITES, pack_int(&outbox, channel->process), pack_int(&outbox, id),
+           pack_text(&outbox, kinds[site->kind]), pack_text(&outbox, site->call),
+           pack_int_if(&outbox, site->kernel, site->kernel), pack_int(&outbox, site->stream),
+           pack_int(&outbox, site->device), pack_int(&outbox, site->thread), pack_int(&outbox, site->grid[0]),
+           pack_int(&outbox, site->grid[1]), pack_int(&outbox, site->grid[2]),
+           pack_int(&outbox, site->block[0]), pack_int(&outbox, site->block[1]),
+           pack_int(&outbox, site->block[2]), pack_int(&outbox, site->shared),
+           pack_int_if(&outbox, site->stack, site->stack));
+  rows_send(NULL, 0);
+}
 
 u64 site_of(Op *op, const Call *call) {
   Site site = {.kind = op->kind, .call = call->hook->name, .device = op->device, .thread = thread_id()};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/ops.h"
+#include "runtime/hooks.h"
 
 u64 site_of(Op *op, const Call *call);
 u64 event_id(u64 event);

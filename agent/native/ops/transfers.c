@@ -1,6 +1,9 @@
 // The operands of copies and memsets.
 #include "code/kernels.h"
+#include "memory/memory.h"
 #include "ops/operands.h"
+#include "ops/ops.h"
+#include "runtime/hooks.h"
 
 // A call that fails may ask for any size, such as a negative one. Runs with absurd sizes are refused.
 static const u64 MAX_OPERAND_BYTES = 1ULL << 48;

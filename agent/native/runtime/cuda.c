@@ -1,6 +1,7 @@
 // The back end for NVIDIA's driver, which is what HIP and CUDA programs both call there.
 #include <stdio.h>
 
+#include "runtime/hooks.h"
 #include "runtime/runtime.h"
 
 enum { PINNED_PORTABLE = 1, PINNED_MAPPED = 2 };

@@ -1,6 +1,7 @@
 // The back end for AMD's HIP runtime.
 #include <stdio.h>
 
+#include "runtime/hooks.h"
 #include "runtime/runtime.h"
 
 enum { HIP_5_3 = 50300000, HIP_6 = 60000000 };

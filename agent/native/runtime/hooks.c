@@ -5,7 +5,8 @@
 #include <stdio.h>
 
 #include "actions/actions.h"
-#include "actions/session.h"
+#include "actions/lifecycle.h"
+#include "base/heap.h"
 #include "runtime/runtime.h"
 
 // Both ABIs pass integers and small structures in 8-byte slots, so one signature forwards them all.
@@ -71,7 +72,7 @@ __attribute__((noinline)) static u64 dispatch(const Hook *hook, const u64 *argum
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   Call call = {.hook = hook, .runtime = hook->runtime, .arguments = arguments, .frame = frame};
   u64 result;
-  if (hook->resident || session_recording()) {
+  if (hook->resident || join_if_recording()) {
     decode(hook, arguments, &call.field);
     if (call.field.per_thread && !call.field.stream) call.field.stream = STREAM_PER_THREAD;
     if (!hook->resident) runtime_introduce(hook->runtime);
@@ -136,7 +137,7 @@ EXPORTED Hook *hiptrace_declare(Runtime *runtime, const char *name, const char *
   Hook *hook = &hooks[hook_count];
   *hook = (Hook){.thunk = thunks[hook_count],
                  .runtime = runtime,
-                 .name = duplicate(name, strlen(name) + 1),
+                 .name = duplicate_text(name),
                  .action = actions[i].action,
                  .resident = actions[i].resident,
                  .item = layout_named(runtime, item)};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/base.h"
+#include "base/schema.h"
 
 // clang-format off
 #define ENDPOINT_FIELDS(X, endpoint) \

@@ -4,9 +4,13 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include "actions/session.h"
+#include "base/heap.h"
+#include "base/lock.h"
+#include "base/system.h"
 #include "capture/waiting.h"
+#include "wire/channel.h"
 #include "wire/pack.h"
+#include "wire/session.h"
 
 enum { CAPTURE_MODE_RELAXED = 2, INVALID_VALUE = 1, MAX_PARAMETERS = 8192 };
 
@@ -127,7 +131,7 @@ void runtime_introduce(Runtime *runtime) {
   if (!LOAD(runtime->pin)) STORE(runtime->pin, dlopen(runtime->path, RTLD_LAZY | RTLD_NOLOAD));
   int version = 0;
   RUN(runtime, VERSION, AT(version));
-  session_lock();
+  global_lock();
   if (runtime->introduced_in != session_generation) {
     runtime->version = version;
     Buffer *question = channel_question("runtime", 4);
@@ -138,7 +142,7 @@ void runtime_introduce(Runtime *runtime) {
     channel_ask();
     STORE(runtime->introduced_in, session_generation);
   }
-  session_unlock();
+  global_unlock();
 }
 
 int runtime_current_device(Runtime *runtime) {
@@ -191,7 +195,7 @@ static const char *const service_names[][2] = {SERVICES(SERVICE_NAMES)};
 EXPORTED Runtime *hiptrace_add_runtime(const char *platform, const char *path) {
   Runtime *runtime = allocate_zeroed(sizeof *runtime);
   runtime->platform = strcmp(platform, cuda_platform.name) ? &hip_platform : &cuda_platform;
-  runtime->path = duplicate(path, strlen(path) + 1);
+  runtime->path = duplicate_text(path);
   runtime->next = runtimes;
   STORE(runtimes, runtime);
   return runtime;

@@ -1,6 +1,7 @@
 // One loaded GPU runtime, and how to call it without the program noticing.
 #pragma once
 
+#include "base/buffer.h"
 #include "runtime/hooks.h"
 
 // The functions that the agent calls itself: our name, HIP's and CUDA's. Those that differ in

@@ -10,6 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/heap.h"
 #include "wire/pack.h"
 #include "wire/summon.h"
 
@@ -25,18 +27,21 @@ enum { HEADER_FIELDS(FIELD_INDEX) };
 HEADER_FIELDS(CHECK_FIELD)
 
 Channel *channel;
-static u64 session, batch_start;
+static u64 session;  // The one that was accepted last.
+static u64 batch_start;
 static Buffer question;
 
 static char *mailbox(void) { return (char *)channel + HEADER_BYTES; }
 static char *ring(void) { return mailbox() + MAILBOX_BYTES; }
+
+static void abandon_for_lack_of_memory(void) { channel_abandon("the process is out of memory"); }
 
 int channel_create(void) {
   struct rlimit file_size;  // Growing a file past this limit would kill the program.
   if (getrlimit(RLIMIT_FSIZE, &file_size) || file_size.rlim_cur < CHANNEL_BYTES) return -1;
   int low = memfd_create("hiptrace", MFD_CLOEXEC);
   if (low < 0) return -1;
-  int file = fcntl(low, F_DUPFD_CLOEXEC, 200);  // Out of the way of the program's own numbers.
+  int file = fcntl(low, F_DUPFD_CLOEXEC, 200);  // Leaves the low numbers to the program.
   if (file < 0)
     file = low;
   else
@@ -50,6 +55,7 @@ int channel_create(void) {
   }
   memory->layout = CHANNEL_LAYOUT;
   session = batch_start = 0;
+  heap_on_exhaustion(abandon_for_lack_of_memory);
   STORE(channel, memory);
   return file;
 }
@@ -104,6 +110,7 @@ static bool wait_until_reached(const u64 *counter, u64 goal) {
     if (!is_open()) return false;
     if (heartbeat != LOAD(channel->heartbeat)) {
       heartbeat = LOAD(channel->heartbeat);
+      // Restarts the deadline. From 16 ms on `pace` sleeps its longest, so this does not go back to spinning.
       silence.waited = least(silence.waited, 16 * MILLISECOND);
     }
     if (channel->recorder_pid && kill((pid_t)channel->recorder_pid, 0) && errno == ESRCH)
@@ -135,7 +142,8 @@ void channel_write(const Buffer *rows, const void *payload, size_t payload_size)
 
 bool channel_has_room_for_values(size_t size) {
   if (channel->size_limited) return false;
-  // The limit moves as the recorder learns how much room the bytes took.
+  // Compression moves the limit. So before giving up, wait until the recorder knows what the bytes so far
+  // took.
   if (channel->head + size > LOAD(channel->value_limit)) wait_until_reached(&channel->stored, channel->head);
   channel->size_limited = channel->head + size > LOAD(channel->value_limit);
   return !channel->size_limited;

@@ -1,8 +1,9 @@
 // Writes the few MessagePack forms that the agent sends.
 #pragma once
 
-#include "base/base.h"
+#include "base/buffer.h"
 
+// A type code, then `number` as that many big-endian bytes.
 static inline void pack_head(Buffer *out, unsigned char code, u64 number, int bytes) {
   unsigned char *place = buffer_extend(out, 1 + bytes);
   place[0] = code;
@@ -11,6 +12,7 @@ static inline void pack_head(Buffer *out, unsigned char code, u64 number, int by
 
 static inline void pack_nil(Buffer *out) { pack_head(out, 0xc0, 0, 0); }
 static inline void pack_array(Buffer *out, size_t count) { pack_head(out, 0xdd, count, 4); }
+static inline void pack_chars_head(Buffer *out, size_t size) { pack_head(out, 0xdb, size, 4); }
 static inline void pack_blob_head(Buffer *out, size_t size) { pack_head(out, 0xc6, size, 4); }
 
 static inline void pack_int(Buffer *out, int64_t number) {
@@ -33,7 +35,7 @@ static inline void pack_blob(Buffer *out, const void *bytes, size_t size) {
 }
 
 static inline void pack_chars(Buffer *out, const char *text, size_t size) {
-  text ? pack_head(out, 0xdb, size, 4) : pack_nil(out);
+  text ? pack_chars_head(out, size) : pack_nil(out);
   if (text) buffer_add(out, text, size);
 }
 

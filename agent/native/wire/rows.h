@@ -1,16 +1,28 @@
-// Sends the rows of the run's tables, each after its table's number. Needs the lock.
+// Writes rows of the run's tables to the channel, each after its table's number. Needs the lock.
 #pragma once
 
-#include "ops/ops.h"
+#include "wire/channel.h"
+#include "wire/pack.h"
 
-typedef struct {
-  u64 kind;
-  const char *call;
-  u64 kernel, stream, device, thread, grid[3], block[3], shared, stack;
-} Site;
+extern Buffer outbox;  // The rows that were packed since the last `rows_send`.
 
-void send_site(u64 id, const Site *site);
-void send_allocation(const Allocation *allocation);
-void send_op(const Op *op, bool in_flight);
-void send_chunk(Digest digest, const void *bytes, size_t size);
-void send_chunk_list(Digest digest, const Digest *chunks, size_t count);
+// Packs one row of TABLE_<table>. Each further argument is an expression that packs one column into `outbox`,
+// and they run from left to right. It does not compile unless there are as many as the schema says.
+#define PACK_ROW(table, ...)                                                                               \
+  do {                                                                                                     \
+    _Static_assert(COUNT_ARGUMENTS(__VA_ARGS__) == COLUMNS_OF_##table, "the row differs from the schema"); \
+    pack_int(&outbox, TABLE_##table);                                                                      \
+    pack_array(&outbox, COLUMNS_OF_##table);                                                               \
+    __VA_ARGS__;                                                                                           \
+  } while (0)
+
+// Up to 20.
+#define COUNT_ARGUMENTS(...) \
+  ARGUMENT_21(__VA_ARGS__, 20, 19, 18, 17, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)
+#define ARGUMENT_21(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, wanted, ...) wanted
+
+// Sends the packed rows. `payload` follows them in the ring, which spares a large last column one copy.
+static inline void rows_send(const void *payload, size_t size) {
+  channel_write(&outbox, payload, size);
+  outbox.size = 0;
+}

@@ -1,4 +1,5 @@
-// Calls the recorder on its socket and waits until it has acted. Shared by the gate and the agent.
+// Calls the recorder on its socket and waits until it has acted. The gate uses this too, so it is all in the
+// header and includes nothing of the agent's.
 #pragma once
 
 #include <errno.h>
@@ -11,6 +12,7 @@
 
 enum { SUMMON_PATIENCE_MS = 60000 };
 
+// Returns whether the recorder confirmed. The gate sends a thread id, and the agent the channel's descriptor.
 static inline bool summon(const char *socket_path, int message) {
   struct sockaddr_un address = {.sun_family = AF_UNIX};
   if (strlen(socket_path) >= sizeof address.sun_path) return false;

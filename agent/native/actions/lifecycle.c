@@ -1,4 +1,4 @@
-#include "actions/session.h"
+#include "actions/lifecycle.h"
 
 #include <fcntl.h>
 #include <link.h>
@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "actions/allocating.h"
+#include "base/heap.h"
+#include "base/lock.h"
 #include "capture/contents.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
@@ -15,38 +17,21 @@
 #include "code/kernels.h"
 #include "code/registry.h"
 #include "code/stacks.h"
+#include "graphs/branches.h"
 #include "graphs/graphs.h"
 #include "memory/memory.h"
 #include "ops/queued.h"
 #include "ops/sites.h"
+#include "wire/channel.h"
 #include "wire/pack.h"
+#include "wire/session.h"
 
-enum { LOCK_TRIES = 500 };
-
-u64 session_generation, session_started;
-bool session_attached;
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static __thread bool holds_lock, locked_for_fork;
+static __thread bool locked_for_fork;
 static char recorder_socket[108];  // Empty after an attach.
 static bool introduced;
 static pid_t own_pid;
 static int attach_file = -1;
-static u64 current_session;
 static Buffer problems;
-
-void session_lock(void) {
-  // It is held for microseconds, and sleeping on it would cost more.
-  int tries = 0;
-  while (pthread_mutex_trylock(&lock) && ++tries < LOCK_TRIES) continue;
-  if (tries == LOCK_TRIES) pthread_mutex_lock(&lock);
-  holds_lock = true;
-}
-
-void session_unlock(void) {
-  holds_lock = false;
-  pthread_mutex_unlock(&lock);
-}
 
 // The recorder drops those that it has already.
 static void send_problems(void) {
@@ -55,16 +40,12 @@ static void send_problems(void) {
   channel_ask();
 }
 
-static void begin_session(void) {
-  keep_memory_reserve();
-  channel_accept_session();
-  session_generation++;
-  session_started = now();
-  session_attached = channel->attached;
+static void join_session(void) {
+  heap_keep_reserve();
+  session_begin();
   graphs_reset();
   kernels_reset();
   memory_reset();
-  ops_reset();
   runtimes_reset();
   sites_reset();
   contents_reset();
@@ -72,12 +53,7 @@ static void begin_session(void) {
   virtual_reset();
   waiting_reset();
   send_problems();
-  STORE(current_session, channel->accepted_session);
-}
-
-bool session_is_joined(void) {
-  const Channel *shared = LOAD(channel);
-  return shared && LOAD(shared->state) == STATE_RECORDING && LOAD(shared->session) == LOAD(current_session);
+  session_mark_joined();
 }
 
 // Where there is no channel, the recorder has been told, and says why.
@@ -87,33 +63,33 @@ static void introduce(void) {
             getpid());
 }
 
-bool session_recording(void) {
+bool join_if_recording(void) {
   if (!LOAD(introduced)) {
-    session_lock();
+    global_lock();
     if (!introduced && *recorder_socket) introduce();
     STORE(introduced, true);
-    session_unlock();
+    global_unlock();
   }
   Channel *shared = LOAD(channel);
   if (!shared || LOAD(shared->state) != STATE_RECORDING) return false;
-  if (LOAD(shared->session) != LOAD(current_session)) {
+  if (!session_is_current(shared)) {
     interpreter_find();
-    session_lock();
-    if (channel_session_is_new()) begin_session();
-    session_unlock();
+    global_lock();
+    if (channel_session_is_new()) join_session();
+    global_unlock();
   }
   return true;
 }
 
 static void before_fork(void) {
-  locked_for_fork = !holds_lock;
-  if (locked_for_fork) session_lock();
+  locked_for_fork = !global_lock_is_mine();
+  if (locked_for_fork) global_lock();
   registry_lock();
 }
 
 static void after_fork(void) {
   registry_unlock();
-  if (locked_for_fork) session_unlock();
+  if (locked_for_fork) global_unlock();
 }
 
 // Frida hooks the loader's empty notifier, and takes locks there that a lost thread may have held.
@@ -139,8 +115,7 @@ static void in_forked_child(void) {
   if (attach_file >= 0) close(attach_file);
   attach_file = -1;
   introduced = false;
-  current_session = 0;
-  session_generation++;
+  session_forget();
   queued_forget();
   waiting_forget_turn();
   workspaces_forget();
@@ -156,18 +131,18 @@ EXPORTED void hiptrace_start(const char *socket_path, int restore_sigpipe) {
 
 // For an attach. The file stays open, so that later ones find it and need no injection.
 EXPORTED int hiptrace_open_channel(void) {
-  session_lock();
+  global_lock();
   if (attach_file < 0 && !channel) attach_file = channel_create();
-  session_unlock();
+  global_unlock();
   return attach_file;
 }
 
 EXPORTED void hiptrace_report_problem(const char *text) {
-  session_recording();  // With its hooks missing, the process might never join otherwise.
-  session_lock();
+  join_if_recording();  // With its hooks missing, the process might never join otherwise.
+  global_lock();
   buffer_print(&problems, "%s\n", text);
   if (channel && !channel_session_is_new()) send_problems();
-  session_unlock();
+  global_unlock();
 }
 
 // The hooks below may run in a signal handler or after vfork, so they take no lock.

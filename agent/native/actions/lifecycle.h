@@ -1,0 +1,7 @@
+// The agent's life in a process: its start, joining each session, fork, exit and exec.
+#pragma once
+
+#include "base/base.h"
+
+// Whether calls are being recorded. If the recorder has asked for a new session, this joins it first.
+bool join_if_recording(void);

@@ -1,0 +1,47 @@
+#include "base/buffer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/heap.h"
+
+void buffer_grow(Buffer *buffer, size_t extra) {
+  buffer->capacity = most(256, most(2 * buffer->capacity, buffer->size + extra));
+  buffer->bytes = reallocate(buffer->bytes, buffer->capacity);
+}
+
+void buffer_free(Buffer *buffer) {
+  free(buffer->bytes);
+  *buffer = (Buffer){0};
+}
+
+void buffer_splice(Buffer *buffer, size_t start, size_t removed, const void *added, size_t added_size) {
+  size_t rest = buffer->size - start - removed;
+  if (!removed && !added_size) return;
+  buffer_extend(buffer, added_size);
+  if (added_size != removed)
+    memmove(buffer->bytes + start + added_size, buffer->bytes + start + removed, rest);
+  if (added_size) memcpy(buffer->bytes + start, added, added_size);
+  buffer->size -= removed;
+}
+
+size_t count_below(const Buffer *items, size_t item_size, u64 key) {
+  size_t low = 0, high = items->size / item_size;
+  while (low < high) {
+    size_t middle = (low + high) / 2;
+    if (word_at(items->bytes + middle * item_size) < key)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low;
+}
+
+void buffer_print(Buffer *buffer, const char *format, ...) {
+  char text[512];
+  va_list arguments;
+  va_start(arguments, format);
+  int size = vsnprintf(text, sizeof text, format, arguments);
+  va_end(arguments);
+  if (size > 0) buffer_add(buffer, text, least(size, sizeof text - 1));
+}

@@ -1,0 +1,13 @@
+// The global lock. It guards the channel and nearly all that the agent knows; "the lock" in a comment means
+// this one. Never hold it across the program's own call or a wait for a stream: the GPU may be waiting for
+// another of the program's threads, whose next call needs the lock.
+#pragma once
+
+#include "base/clock.h"
+
+void global_lock(void);  // Not recursive.
+void global_unlock(void);
+bool global_lock_is_mine(void);
+
+// `pace` for a loop that holds the lock. It lets go meanwhile, so whatever the lock guards may have changed.
+u64 pace_unlocked(Pacer *pacer);

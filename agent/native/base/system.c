@@ -1,0 +1,22 @@
+#include "base/system.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+bool read_safely(void *into, u64 address, size_t size) {
+  struct iovec local = {into, size}, remote = {(void *)address, size};
+  ssize_t read = process_vm_readv(getpid(), &local, 1, &remote, 1, 0);
+  if (read < 0 && (errno == EPERM || errno == ENOSYS)) return memcpy(into, (const void *)address, size);
+  return read == (ssize_t)size;
+}
+
+bool start_thread(pthread_t *thread, void *(*run)(void *), void *argument) {
+  sigset_t all, old;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &old);
+  bool started = pthread_create(thread, NULL, run, argument) == 0;
+  pthread_sigmask(SIG_SETMASK, &old, NULL);
+  return started;
+}

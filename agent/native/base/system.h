@@ -1,0 +1,11 @@
+// Services of the operating system, used so that they cannot harm the program.
+#pragma once
+
+#include "base/base.h"
+
+// Copies from an address that may not be the host's after all. Linux does the reading, so a bad address gives
+// false and no crash. Where a sandbox forbids that system call, this is a plain memcpy.
+bool read_safely(void *into, u64 address, size_t size);
+
+// The thread blocks all signals, so that it never takes one that was meant for the program.
+bool start_thread(pthread_t *thread, void *(*run)(void *), void *argument);
