@@ -9,6 +9,9 @@
 #include "code/kernels.h"
 #include "graphs/branches.h"
 #include "graphs/graphs.h"
+#include "memory/blocks.h"
+#include "memory/reach.h"
+#include "memory/seams.h"
 #include "memory/tensors.h"
 #include "ops/operands.h"
 #include "ops/queued.h"
@@ -18,21 +21,21 @@
 // Larger ones are left untouched, as reading them would commit their pages.
 enum { MAX_BIRTH_SNAPSHOT = 64 << 20 };
 
-void wait_for_readers(Allocation *block, int own_reads) {
+void wait_for_readers(Block *block, int own_reads) {
   if (channel->capture == CAPTURE_CALLS) return;
-  for (Pacer pacer = {0}; block->users > own_reads && !block->gone;)
-    if (pace_unlocked(&pacer) > channel->wait_ns) STORE(block->gone, true);
+  for (Pacer pacer = {0}; block->base.users > own_reads && !block->off_limits;)
+    if (pace_unlocked(&pacer) > channel->wait_ns) STORE(block->off_limits, true);
 }
 
-void retire_block(Allocation *block, int own_reads) {
-  memory_retain(block);
-  memory_remove(block);
+void retire_block(Block *block, int own_reads) {
+  allocation_retain(&block->base);
+  block_remove(block);
   wait_for_readers(block, own_reads + 1);
-  memory_release(block);
+  allocation_release(&block->base);
 }
 
-Operand *add_subject(Op *op, Allocation *block, u64 address, u64 size) {
-  return operands_add(op, "memory", ROLE_SUBJECT, address, &(Reach){block, block, size, false});
+Operand *add_subject(Op *op, Block *block, u64 address, u64 size) {
+  return operands_add(op, "memory", ROLE_SUBJECT, address, &(Reach){block, &block->base, size, false});
 }
 
 void fill_fresh(Op *op, const MemoryFacts *facts, u64 address, u64 size) {
@@ -47,7 +50,7 @@ void fill_fresh(Op *op, const MemoryFacts *facts, u64 address, u64 size) {
   if (!in_order && !stream) return;
   for (u64 end = address + size, stop; address < end; address = stop) {
     global_lock();
-    stop = least(end, memory_next_seam(address));
+    stop = least(end, seam_after(address));
     global_unlock();
     runtime_set(op->runtime, address, byte, 1, stop - address, stream);
   }
@@ -93,9 +96,9 @@ u64 on_allocate(Call *call) {
         (op->has_turn = waiting_take_turn()))
       op->observation = WAITED;
     global_lock();
-    Allocation *block = memory_add(&facts, false);
-    block->born = op->number - 1;
-    memory_block_at(op->runtime, facts.device_address);  // A table may hold the device's name for it.
+    Block *block = blocks_add(&facts, false);
+    block->base.born = op->number - 1;
+    block_at(op->runtime, facts.device_address);  // A table may hold the device's name for it.
     add_subject(op, block, facts.address, facts.size)->wanted[AFTER] = op->has_turn;
     global_unlock();
   }
@@ -104,13 +107,13 @@ u64 on_allocate(Call *call) {
   return result;
 }
 
-static Allocation *bury(Op *op, const Call *call) {
-  Allocation *block = memory_block_at(NULL, call->field.address);
+static Block *bury(Op *op, const Call *call) {
+  Block *block = block_at(NULL, call->field.address);
   // HIP's blocking calls free a block by any pointer into it.
-  if (!block || (block->facts.address != call->field.address && !call->field.blocking)) return NULL;
-  add_subject(op, block, block->facts.address, block->facts.size);
-  Allocation *alias = memory_block_at(NULL, block->facts.device_address);
-  memory_bury(block);
+  if (!block || (block->base.facts.address != call->field.address && !call->field.blocking)) return NULL;
+  add_subject(op, block, block->base.facts.address, block->base.facts.size);
+  Block *alias = block_at(NULL, block->base.facts.device_address);
+  block_bury(block);
   if (alias && alias != block) retire_block(alias, 0);
   // Digests queued in the stream that frees it run first anyway.
   if (call->field.blocking || op->stream != block->last_stream || channel->capture != CAPTURE_DIGESTS)
@@ -122,15 +125,15 @@ u64 on_free(Call *call) {
   Op *op = call->field.address && !stream_is_capturing(call) ? op_begin(call, OP_FREE) : NULL;
   if (!op) return call_real(call);
   global_lock();
-  Allocation *block = bury(op, call);
+  Block *block = bury(op, call);
   global_unlock();
   u64 result = call_real(call);
   global_lock();
   // A pool keeps a freed block until it pleases, so that one stays buried until its place is reused.
   if (block && (int)result)
     block->buried = false;
-  else if (block && block->facts.kind != MEMORY_POOLED && call->field.blocking)
-    memory_remove(block);
+  else if (block && block->base.facts.kind != MEMORY_POOLED && call->field.blocking)
+    block_remove(block);
   global_unlock();
   op_end(op, (int)result);
   return result;
@@ -138,7 +141,7 @@ u64 on_free(Call *call) {
 
 u64 on_export_memory(Call *call) {
   global_lock();
-  Allocation *block = memory_block_at(call->runtime, call->field.address);
+  Block *block = block_at(call->runtime, call->field.address);
   if (block) block->shared = true;
   global_unlock();
   return call_real(call);
@@ -160,7 +163,7 @@ static void forget_device_state(bool with_all_memory) {
   global_lock();
   workspaces_forget();
   branches_forget();
-  if (with_all_memory) memory_forget_all();
+  if (with_all_memory) blocks_forget_all();
   kernels_forget_module(0);
   waiting_reset();
   global_unlock();
@@ -172,7 +175,7 @@ u64 on_reset_device(Call *call) {
   forget_device_state(false);
   u64 result = call_real(call);
   global_lock();
-  if ((int)result == 0) memory_forget_unconfirmed(call->runtime);
+  if ((int)result == 0) blocks_forget_unconfirmed(call->runtime);
   global_unlock();
   return result;
 }

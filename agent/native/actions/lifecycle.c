@@ -19,7 +19,7 @@
 #include "code/stacks.h"
 #include "graphs/branches.h"
 #include "graphs/graphs.h"
-#include "memory/memory.h"
+#include "memory/blocks.h"
 #include "ops/queued.h"
 #include "ops/sites.h"
 #include "wire/channel.h"
@@ -45,7 +45,7 @@ static void join_session(void) {
   session_begin();
   graphs_reset();
   kernels_reset();
-  memory_reset();
+  blocks_reset();
   runtimes_reset();
   sites_reset();
   contents_reset();

@@ -3,7 +3,7 @@
 #include "actions/allocating.h"
 #include "base/lock.h"
 #include "code/kernels.h"
-#include "memory/memory.h"
+#include "memory/blocks.h"
 #include "ops/ops.h"
 #include "runtime/hooks.h"
 #include "wire/channel.h"
@@ -57,7 +57,7 @@ u64 on_get_variable(Call *call) {
   if ((int)call_real(&again) || !size) return result;
   int device = runtime_current_device(call->runtime);
   global_lock();
-  memory_add_symbol(address, size, device, (const char *)call->field.name, call->field.module);
+  blocks_add_symbol(address, size, device, (const char *)call->field.name, call->field.module);
   kernels_note_variable(call->field.module, address);
   global_unlock();
   return result;
@@ -78,7 +78,7 @@ u64 on_unload_module(Call *call) {
   if (!call->field.module) return call_real(call);
   global_lock();
   kernels_forget_module(call->field.module);
-  for (Allocation *symbol; (symbol = memory_symbol_of(call->field.module));) retire_block(symbol, 0);
+  for (Block *symbol; (symbol = blocks_symbol_of(call->field.module));) retire_block(symbol, 0);
   pack_int(channel_question("module_unloaded", 1), call->field.module);
   channel_ask();
   global_unlock();

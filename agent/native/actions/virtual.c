@@ -3,7 +3,8 @@
 #include "actions/allocating.h"
 #include "base/lock.h"
 #include "base/map.h"
-#include "memory/memory.h"
+#include "memory/blocks.h"
+#include "memory/seams.h"
 #include "ops/ops.h"
 #include "runtime/hooks.h"
 
@@ -21,14 +22,14 @@ void virtual_reset(void) {
 
 // It can be unmapped in any pieces.
 static void release_range(Op *op, u64 address, u64 size) {
-  for (Allocation *block; (block = memory_first_block_in(address, size));) {
-    MemoryFacts facts = block->facts;
-    u64 end = end_of(block);
+  for (Block *block; (block = blocks_first_in(address, size));) {
+    MemoryFacts facts = block->base.facts;
+    u64 end = end_of(&block->base);
     if (facts.address < address) {
-      memory_resize(block, address - facts.address);
-      memory_retain(block);
+      block_shrink(block, address - facts.address);
+      allocation_retain(&block->base);
       wait_for_readers(block, 1);
-      memory_release(block);
+      allocation_release(&block->base);
     } else {
       if (op) add_subject(op, block, facts.address, least(facts.size, address + size - facts.address));
       retire_block(block, op ? USERS_PER_OPERAND : 0);
@@ -36,7 +37,7 @@ static void release_range(Op *op, u64 address, u64 size) {
     if (end <= address + size) continue;
     facts.address = facts.device_address = address + size;
     facts.size = end - facts.address;
-    memory_add(&facts, true);
+    blocks_add(&facts, true);
   }
 }
 
@@ -48,7 +49,7 @@ static u64 note_success(Call *call, void (*note)(const Fields *)) {
   return result;
 }
 
-static void note_reservation(const Fields *f) { memory_add_seam(word_at((const void *)f->out), true); }
+static void note_reservation(const Fields *f) { seams_add(word_at((const void *)f->out), true); }
 
 static void note_handle(const Fields *f) { map_put(&unmapped_handles, word_at((const void *)f->out), 1); }
 
@@ -56,7 +57,7 @@ static void note_multicast(const Fields *f) { map_put(&multicast_handles, f->val
 
 static void note_mapping(const Fields *f) {
   map_put(&multicast_mappings, f->address, map_put(&multicast_handles, f->value, 0));
-  memory_add_seam(f->address, false);
+  seams_add(f->address, false);
   map_put(&fresh_mapping_sizes, f->address, map_put(&unmapped_handles, f->value, 0) ? f->size : 0);
 }
 
@@ -85,13 +86,13 @@ static bool take_fresh(u64 address, u64 size) {
 static bool add_granted(Op *op, const MemoryFacts *facts) {
   bool multicast = map_get(&multicast_mappings, facts->address);
   bool fresh = take_fresh(facts->address, facts->size) && !multicast;
-  Allocation *block = memory_block_at(NULL, facts->address - 1);
-  if (fresh && block && block->facts.kind == MEMORY_VIRTUAL && block->facts.device == facts->device &&
-      !memory_starts_reservation(facts->address)) {
-    memory_resize(block, block->facts.size + facts->size);
+  Block *block = block_at(NULL, facts->address - 1);
+  if (fresh && block && block->base.facts.kind == MEMORY_VIRTUAL &&
+      block->base.facts.device == facts->device && !seam_starts_reservation(facts->address)) {
+    block_grow(block, block->base.facts.size + facts->size);
   } else {
-    block = memory_add(facts, !fresh);
-    block->born = op->number - 1;
+    block = blocks_add(facts, !fresh);
+    block->base.born = op->number - 1;
     block->shared = !fresh;
     block->buried = multicast;
   }
@@ -106,10 +107,10 @@ u64 on_grant_access(Call *call) {
   int device = (int)call->field.value;
   Op *op = op_begin(call, call->field.kind ? OP_ALLOCATE : OP_FREE);
   global_lock();
-  const Allocation *known = memory_block_at(NULL, address);
-  if (!call->field.kind && known && known->facts.device == device) release_range(op, address, size);
+  const Block *known = block_at(NULL, address);
+  if (!call->field.kind && known && known->base.facts.device == device) release_range(op, address, size);
   // The range may start with memory that was granted before.
-  u64 known_size = known && call->field.kind ? least(size, end_of(known) - address) : 0;
+  u64 known_size = known && call->field.kind ? least(size, end_of(&known->base) - address) : 0;
   global_unlock();
   address += known_size;
   size -= known_size;

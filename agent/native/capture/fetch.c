@@ -7,6 +7,7 @@
 #include "capture/waiting.h"
 #include "capture/workspace.h"
 #include "memory/pointers.h"
+#include "memory/seams.h"
 
 typedef struct {
   const Operand *operand;
@@ -41,12 +42,12 @@ static bool lands_soon(const char *mark, size_t size) {
 
 static bool copy_range(Fetch *fetch, const Piece *first, u64 size, u64 stream) {
   Op *op = fetch->op;
-  if (LOAD(first->operand->block->gone)) return false;
+  if (LOAD(first->operand->block->off_limits)) return false;
   for (u64 done = 0, part; done < size; done += part) {
     part = size - done;
-    if (first->operand->block->facts.kind == MEMORY_VIRTUAL) {
+    if (first->operand->block->base.facts.kind == MEMORY_VIRTUAL) {
       global_lock();
-      part = least(part, memory_next_seam(first->address + done) - (first->address + done));
+      part = least(part, seam_after(first->address + done) - (first->address + done));
       global_unlock();
     }
     if (stream == op->stream) op->stream_is_idle = false;
@@ -136,9 +137,9 @@ static bool gather_rows(char *into, const Operand *operand, u64 offset, size_t s
 bool fetch_from_host(Op *op, const Operand *operand, u64 offset, size_t size, Digest *digest) {
   // A copy, because the program's other threads may write while the bytes are digested and sent.
   static char bytes[CHUNK_BYTES];
-  const Allocation *block = operand->block;
+  const Block *block = operand->block;
   global_lock();
-  bool read = block ? !block->gone : gather_rows(bytes, operand, offset, size);
+  bool read = block ? !block->off_limits : gather_rows(bytes, operand, offset, size);
   if (read && block) memcpy(bytes, host_address_of(operand) + offset, size);
   if (read) *digest = contents_take(op, operand, operand->address + offset, bytes, size, NULL);
   // With queued digests, an upload is the only sight of a table.

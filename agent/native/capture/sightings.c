@@ -6,8 +6,6 @@
 static u64 epoch = 1;
 static u64 last_unseen_write;
 
-bool is_private(const Allocation *block) { return block && !block->facts.host_address && !block->shared; }
-
 static bool may_write(const Op *op) {
   if (op->kind == OP_COPY && op->operands.size) return ITEMS(op->operands, Operand)[0].block != NULL;
   return op->kind == OP_LAUNCH || op->kind == OP_MEMSET || (op->gaps & GAP_UNDECODED);
@@ -34,7 +32,7 @@ static Sighting *sighting_of(const Operand *operand) {
 }
 
 bool sightings_recall(const Op *op, const Operand *operand, Digest *digest) {
-  const Sighting *sighting = is_private(operand->block) ? sighting_of(operand) : NULL;
+  const Sighting *sighting = block_is_private(operand->block) ? sighting_of(operand) : NULL;
   if (!sighting || sighting->epoch + 1 != op->epoch) return false;
   *digest = sighting->digest;
   return true;
@@ -63,7 +61,7 @@ void sightings_end(Op *op) {
   FOR_EACH (Operand, operand, op->operands) {
     // Queued ops of several streams do not finish in the order in which they ran.
     if (!operand->block || !operand->known[BEFORE] ||
-        (op->observation == QUEUED && is_private(operand->block)))
+        (op->observation == QUEUED && block_is_private(operand->block)))
       continue;
     const Sighting *sighting = sighting_of(operand);
     operand->written_outside = sighting && !same_digest(sighting->digest, operand->digest[BEFORE]);

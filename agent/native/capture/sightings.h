@@ -1,7 +1,6 @@
 // Remembers how ops left memory, to save reading it again and to notice outside writes. Needs the lock.
 #pragma once
 
-#include "memory/memory.h"
 #include "ops/ops.h"
 
 void sightings_begin(Op *op);
@@ -9,5 +8,3 @@ void sightings_note_wait(void);  // One of ours, which is no op.
 // Whether nothing can have changed the operand since the op before this one saw it.
 bool sightings_recall(const Op *op, const Operand *operand, Digest *digest);
 void sightings_end(Op *op);
-
-bool is_private(const Allocation *block);  // Only this process's ops can write it.

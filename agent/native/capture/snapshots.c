@@ -73,7 +73,7 @@ static void digest_on_device(Op *op, Buffer *regions) {
   FOR_EACH (Region, region, *regions) {
     const Operand *operand = region->operand;
     region->on_device = !region->leader && operand->size >= DEVICE_DIGEST_BYTES &&
-                        workspace_can_read(op, operand) && !operand->block->facts.host_address &&
+                        workspace_can_read(op, operand) && !operand->block->base.facts.host_address &&
                         workspace_can_digest(op);
     for (size_t first = 0, count; region->on_device && first < region->count; first += count) {
       if (used == CHUNK_SLOTS) {
@@ -104,7 +104,7 @@ static bool is_wanted(Op *op, const Operand *operand, Digest digest, u64 address
 
 static void read_region(Fetch *fetch, Region *region) {
   const Operand *operand = region->operand;
-  bool on_host = !operand->block || operand->block->facts.host_address;
+  bool on_host = !operand->block || operand->block->base.facts.host_address;
   for (size_t i = 0; i < own_chunks(region) && !region->failed && !fetch->op->lost_chunks; i++) {
     u64 start = chunk_start(operand->size, i), size = chunk_start(operand->size, i + 1) - start;
     if (on_host)

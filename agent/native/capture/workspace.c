@@ -4,6 +4,7 @@
 #include "base/heap.h"
 #include "base/lock.h"
 #include "capture/waiting.h"
+#include "memory/blocks.h"
 #include "wire/channel.h"
 #include "wire/pack.h"
 #include "wire/session.h"
@@ -42,7 +43,7 @@ char *workspace_staging(Op *op) {
   if (!workspace->staging && workspace->stagings_made < MAX_STAGINGS) {
     workspace->staging = allocate_pinned(op->runtime, STAGING_BYTES);
     workspace->stagings_made += workspace->staging != NULL;
-    memory_add_own(workspace->staging, STAGING_BYTES);
+    blocks_exclude_own(workspace->staging, STAGING_BYTES);
   }
   global_unlock();
   return workspace->staging;
@@ -94,8 +95,8 @@ static void load_kernel(Op *op, Workspace *workspace) {
   bool installed = install(workspace, image, kernels);
   global_lock();
   workspace->loading = false;
-  memory_add_own(workspace->sums, SUMS_BYTES);
-  memory_add_own(workspace->results, RESULTS_BYTES);
+  blocks_exclude_own(workspace->sums, SUMS_BYTES);
+  blocks_exclude_own(workspace->results, RESULTS_BYTES);
   if (installed) {
     memcpy(workspace->kernels, kernels, sizeof kernels);
   } else {
@@ -119,18 +120,18 @@ bool workspace_can_digest(Op *op) {
 }
 
 bool workspace_can_read(const Op *op, const Operand *operand) {
-  const Allocation *block = operand->block;
-  if (!block || !block->facts.device_address || LOAD(block->gone)) return false;
-  return block->facts.device == op->device || block->facts.kind == MEMORY_MANAGED;
+  const Block *block = operand->block;
+  if (!block || !block->base.facts.device_address || LOAD(block->off_limits)) return false;
+  return block->base.facts.device == op->device || block->base.facts.kind == MEMORY_MANAGED;
 }
 
 u64 device_address_of(const Operand *operand) {
-  return operand->block->facts.device_address + (operand->address - operand->block->facts.address);
+  return operand->block->base.facts.device_address + (operand->address - operand->block->base.facts.address);
 }
 
 const char *host_address_of(const Operand *operand) {
-  return (const char *)operand->block->facts.host_address +
-         (operand->address - operand->block->facts.address);
+  return (const char *)operand->block->base.facts.host_address +
+         (operand->address - operand->block->base.facts.address);
 }
 
 size_t workspace_digest(const Op *op, const JobRegion *regions, size_t count, bool by_chunk) {
@@ -161,5 +162,5 @@ size_t workspace_digest(const Op *op, const JobRegion *regions, size_t count, bo
 
 void workspaces_forget(void) {
   workspaces = NULL;
-  memory_forget_own();
+  blocks_forget_own();
 }

@@ -3,6 +3,7 @@
 #include "base/heap.h"
 #include "base/map.h"
 #include "code/registry.h"
+#include "memory/blocks.h"
 #include "wire/channel.h"
 #include "wire/pack.h"
 
@@ -113,9 +114,9 @@ bool kernel_pack_arguments(const Kernel *kernel, const Call *call, Buffer *args)
   return true;
 }
 
-static Allocation *managed_variable(Runtime *runtime, u64 host_address) {
-  Allocation *block = memory_block_at(runtime, word_at((const void *)host_address));
-  if (block) memory_name(block, registry_name_of(host_address));
+static Block *managed_variable(Runtime *runtime, u64 host_address) {
+  Block *block = block_at(runtime, word_at((const void *)host_address));
+  if (block) block_set_name(block, registry_name_of(host_address));
   return block;
 }
 
@@ -123,43 +124,43 @@ void kernels_note_managed_variables(Runtime *runtime) {
   for (u64 variable; (variable = registry_take_managed());) managed_variable(runtime, variable);
 }
 
-Allocation *kernel_host_symbol(Runtime *runtime, u64 host_address, int device, const char *name) {
+Block *kernel_host_symbol(Runtime *runtime, u64 host_address, int device, const char *name) {
   if (registry_is_managed(host_address)) return managed_variable(runtime, host_address);
   u64 address = 0, size = 0;
   if (ASK(runtime, SYMBOL_ADDRESS, AT(address), host_address) ||
       ASK(runtime, SYMBOL_SIZE, AT(size), host_address) || !size)
     return NULL;
-  return memory_add_symbol(address, size, device, name ? name : registry_name_of(host_address), 0);
+  return blocks_add_symbol(address, size, device, name ? name : registry_name_of(host_address), 0);
 }
 
-static Allocation *resolve(const Kernel *kernel, Variable *variable, const Op *op) {
+static Block *resolve(const Kernel *kernel, Variable *variable, const Op *op) {
   if (variable->resolved_on == op->device + 1) {
-    Allocation *symbol = memory_block_at(NULL, variable->address);
-    if (!variable->address || (symbol && symbol->facts.kind == MEMORY_SYMBOL)) return symbol;
+    Block *symbol = block_at(NULL, variable->address);
+    if (!variable->address || (symbol && symbol->base.facts.kind == MEMORY_SYMBOL)) return symbol;
   }
-  Allocation *symbol = NULL;
+  Block *symbol = NULL;
   u64 address = 0, size = 0;
   if (variable->host_address)
     symbol = kernel_host_symbol(op->runtime, variable->host_address, op->device, variable->name);
   else if (kernel->hip_module &&
            !ASK(op->runtime, GET_VARIABLE, AT(address), AT(size), kernel->hip_module, (u64)variable->name) &&
            size)
-    symbol = memory_add_symbol(address, size, op->device, variable->name, kernel->hip_module);
-  variable->address = symbol ? symbol->facts.address : 0;
+    symbol = blocks_add_symbol(address, size, op->device, variable->name, kernel->hip_module);
+  variable->address = symbol ? symbol->base.facts.address : 0;
   variable->resolved_on = op->device + 1;
   return symbol;
 }
 
-void kernel_visit_symbols(Kernel *kernel, Op *op, void (*visit)(Op *, Allocation *)) {
+void kernel_visit_symbols(Kernel *kernel, Op *op, void (*visit)(Op *, Block *)) {
   FOR_EACH (Variable, variable, kernel->variables) {
-    Allocation *symbol = resolve(kernel, variable, op);
+    Block *symbol = resolve(kernel, variable, op);
     if (symbol || !variable->optional) visit(op, symbol);
   }
   // CUDA does not tell which variables a kernel uses, so it gets those of its module that the host knows.
   FOR_EACH (LookedUpVariable, variable, looked_up) {
     if (variable->module != kernel->facts.module && variable->module != kernel->facts.alias) continue;
-    Allocation *symbol = memory_block_at(NULL, variable->address);
-    if (symbol && symbol->facts.device == op->device) visit(op, symbol);
+    Block *symbol = block_at(NULL, variable->address);
+    if (symbol && symbol->base.facts.device == op->device) visit(op, symbol);
   }
 }
 

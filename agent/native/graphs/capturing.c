@@ -90,8 +90,8 @@ u64 graphs_capture(Call *call, OpKind kind) {
   global_lock();
   Op *op = op_describe(call, kind);
   FOR_EACH (Operand, operand, op->operands)
-    if (operand->allocation != operand->block)
-      *APPEND(note->tensors, TensorBounds) = tensors_capture(operand->allocation);
+    if (operand->allocation && operand->allocation->facts.kind == MEMORY_TENSOR)
+      *APPEND(note->tensors, TensorBounds) = tensors_capture(as_tensor(operand->allocation));
   note->context = op->context;
   note->needs_graph = hides_state(call, kind);
   bool does_something = op->operands.size || kind == OP_LAUNCH || kind == OP_CALL;

@@ -6,7 +6,7 @@
 #include "code/kernels.h"
 #include "graphs/branches.h"
 #include "graphs/graphs.h"
-#include "memory/memory.h"
+#include "memory/blocks.h"
 #include "memory/tensors.h"
 #include "ops/operands.h"
 #include "ops/ops.h"
@@ -78,7 +78,7 @@ static bool find_transfer(const Call *call, const Node *node, Transfer *transfer
 // A graph reads ordinary host memory when the node runs, but a copy reads it when it is queued.
 static void wait_if_pageable(const Call *call, const Transfer *transfer) {
   global_lock();
-  bool pageable = !memory_block_at(call->runtime, transfer->src);
+  bool pageable = !block_at(call->runtime, transfer->src);
   global_unlock();
   if (!pageable) return;
   STORE(channel->waited, 1);

@@ -4,7 +4,7 @@
 #include "code/kernels.h"
 #include "graphs/branches.h"
 #include "graphs/graphs.h"
-#include "memory/memory.h"
+#include "memory/blocks.h"
 #include "runtime/hooks.h"
 
 enum { MAX_ROWS_RUN_ALONE = 4096, EDGE_DATA_BYTES = 8 };
@@ -115,9 +115,9 @@ void node_track_memory(Runtime *runtime, const Node *node, bool launching) {
   if (node->type != NODE_IS_INERT || !address) return;
   if (size) {
     MemoryFacts facts = {address, size, 0, address, MEMORY_POOLED, runtime_current_device(runtime)};
-    memory_add(&facts, true)->buried = !launching;
-  } else if (launching && memory_block_at(NULL, address)) {
-    memory_bury(memory_block_at(NULL, address));
+    blocks_add(&facts, true)->buried = !launching;
+  } else if (launching && block_at(NULL, address)) {
+    block_bury(block_at(NULL, address));
   }
 }
 

@@ -1,17 +1,5 @@
 #include "memory/address_map.h"
 
-#include "base/heap.h"
-#include "wire/session.h"
-
-Allocation *allocation_create(const MemoryFacts *facts, bool older_than_recording) {
-  Allocation *allocation = allocate_zeroed(sizeof *allocation);
-  allocation->facts = *facts;
-  allocation->born = session_op_count;
-  allocation->older_than_recording = older_than_recording;
-  allocation->shared = facts->kind == MEMORY_IMPORTED;
-  return allocation;
-}
-
 size_t address_map_first_ending_after(const AddressMap *map, u64 address) {
   size_t low = 0, high = COUNT(*map, Allocation *);
   while (low < high) {
@@ -35,8 +23,15 @@ void address_map_replace(AddressMap *map, u64 address, u64 size, Allocation *fre
   for (; last < COUNT(*map, Allocation *) && ENTRY(*map, last)->facts.address < address + size; last++) {
     Allocation *old = ENTRY(*map, last);
     old->removed = true;
-    memory_retain(old);
-    memory_release(old);
+    allocation_retain(old);  // So that the release frees it unless it has users.
+    allocation_release(old);
   }
   buffer_splice(map, first * sizeof fresh, (last - first) * sizeof fresh, &fresh, fresh ? sizeof fresh : 0);
+}
+
+void address_map_grow(AddressMap *map, Allocation *allocation, u64 size) {
+  if (size == allocation->facts.size) return;
+  address_map_replace(map, end_of(allocation), size - allocation->facts.size, NULL);
+  allocation->facts.size = size;
+  allocation_changed(allocation);
 }

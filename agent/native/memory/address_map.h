@@ -1,14 +1,15 @@
 // Allocations sorted by address, none overlapping another. Needs the lock.
 #pragma once
 
-#include "memory/memory.h"
+#include "memory/allocation.h"
 
-typedef Buffer AddressMap;  // Of Allocation*.
+typedef Buffer AddressMap;  // Of Allocation *.
 
 #define ENTRY(map, index) ITEMS(map, Allocation *)[index]
 
-Allocation *allocation_create(const MemoryFacts *facts, bool older_than_recording);
 size_t address_map_first_ending_after(const AddressMap *map, u64 address);
 Allocation *address_map_first_in(const AddressMap *map, u64 address, u64 size);
 // Takes out whatever overlaps the range, and puts `fresh` there unless it is NULL.
 void address_map_replace(AddressMap *map, u64 address, u64 size, Allocation *fresh);
+// Takes out whatever is in the way. The size must not be less than it was.
+void address_map_grow(AddressMap *map, Allocation *allocation, u64 size);

@@ -1,29 +1,31 @@
 #include "memory/pointers.h"
 
-#include "base/system.h"
+#include "memory/blocks.h"
 #include "wire/session.h"
 
 enum { MAX_POINTERS_PER_BLOCK = 1 << 20, SCAN_WORDS = 512 };
+// After an attach, blocks that no op has named yet are unknown, but lie near those that one has. The runtime
+// is asked about words within this distance of them.
 static const u64 UNKNOWN_NEIGHBOURHOOD = 1ULL << 37;
 
-const Pointer *pointers_within(const Allocation *block, u64 address, u64 size, size_t *count) {
+const Pointer *pointers_within(const Block *block, u64 address, u64 size, size_t *count) {
   size_t first = count_below(&block->pointers, sizeof(Pointer), address);
   *count = count_below(&block->pointers, sizeof(Pointer), address + size) - first;
   return *count ? ITEMS(block->pointers, Pointer) + first : NULL;
 }
 
-static void replace(Allocation *block, u64 address, u64 size, const Buffer *found) {
+static void replace(Block *block, u64 address, u64 size, const Buffer *found) {
   size_t first = count_below(&block->pointers, sizeof(Pointer), address), count;
   pointers_within(block, address, size, &count);
   buffer_splice(&block->pointers, first * sizeof(Pointer), count * sizeof(Pointer), found->bytes,
                 found->size);
 }
 
-void pointers_forget(Allocation *block, u64 address, u64 size) {
+void pointers_forget(Block *block, u64 address, u64 size) {
   if (block->pointers.size) replace(block, address, size, &(Buffer){0});
 }
 
-void pointers_copy(Allocation *to, u64 address, const Allocation *from, u64 source, u64 size) {
+void pointers_copy(Block *to, u64 address, const Block *from, u64 source, u64 size) {
   size_t count;
   const Pointer *pointers = pointers_within(from, source, size, &count);
   Buffer moved = {0};
@@ -33,17 +35,18 @@ void pointers_copy(Allocation *to, u64 address, const Allocation *from, u64 sour
   buffer_free(&moved);
 }
 
-// Branch-free on 32-bit halves, so that the compiler vectorises it.
+// A quick test that may say yes wrongly. It looks only at upper halves, with no branch, so that it
+// vectorises.
 static bool any_word_between(const char *words, size_t count, u64 lowest, u64 highest) {
   uint32_t low = lowest >> 32, span = (highest >> 32) - low, hit = 0;
   for (size_t i = 0; i < count; i++) hit |= (uint32_t)(word_at(words + 8 * i) >> 32) - low <= span;
   return hit;
 }
 
-bool pointers_note(Runtime *runtime, Allocation *block, u64 address, const char *bytes, u64 size) {
+bool pointers_note(Runtime *runtime, Block *block, u64 address, const char *bytes, u64 size) {
   u64 lowest, highest;
-  memory_bounds(&lowest, &highest);
-  if (session_attached) {  // Blocks that no op has named yet lie near those that one has.
+  blocks_bounds(&lowest, &highest);
+  if (session_attached) {
     lowest -= least(lowest, UNKNOWN_NEIGHBOURHOOD);
     highest += UNKNOWN_NEIGHBOURHOOD;
   }
@@ -56,31 +59,16 @@ bool pointers_note(Runtime *runtime, Allocation *block, u64 address, const char 
     for (u64 at = start; at < start + 8 * count; at += 8) {
       u64 word = word_at(bytes + at);
       if (word < lowest || word >= highest) continue;
-      const Allocation *target = memory_block_at(session_attached ? runtime : NULL, word);
+      const Block *target = block_at(session_attached ? runtime : NULL, word);
       if (!target) continue;
       any = true;
       if (COUNT(found, Pointer) + COUNT(block->pointers, Pointer) < MAX_POINTERS_PER_BLOCK)
         *APPEND(found, Pointer) = (Pointer){address + at, word};
       else
-        block->pointers_dropped |= target != block;
+        block->pointers_dropped |= target != block;  // A pointer into itself hides no other memory.
     }
   }
   replace(block, address, size, &found);
   buffer_free(&found);
   return any;
-}
-
-void pointers_follow_copy(const Op *op) {
-  static char bytes[CHUNK_BYTES];
-  if (COUNT(op->operands, Operand) != 2) return;
-  const Operand *dst = ITEMS(op->operands, Operand), *src = dst + 1;
-  if (!dst->block || !dst->wanted[AFTER] || dst->size != src->size) return;
-  if (src->block && !src->block->facts.host_address)
-    return pointers_copy(dst->block, dst->address, src->block, src->address, src->size);
-  if (src->block && src->block->facts.kind == MEMORY_MANAGED) return;  // Reading would move its pages.
-  for (u64 done = 0, size; done < src->size; done += size) {
-    size = least(src->size - done, sizeof bytes);
-    if (read_safely(bytes, src->address + done, size))
-      pointers_note(op->runtime, dst->block, dst->address + done, bytes, size);
-  }
 }

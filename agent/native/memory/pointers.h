@@ -1,17 +1,16 @@
-// Where GPU memory holds pointers, noted whenever its bytes pass through the host. Needs the lock.
+// Where GPU memory holds pointers, as in a pointer table. A kernel reaches their targets too. They are noted
+// whenever the bytes pass through the host. Needs the lock.
 #pragma once
 
-#include "memory/memory.h"
-#include "ops/ops.h"
+#include "memory/allocation.h"
 #include "runtime/hooks.h"
 
 typedef struct {
   u64 place, target;
 } Pointer;
 
-// Returns whether the bytes hold any pointer.
-bool pointers_note(Runtime *runtime, Allocation *block, u64 address, const char *bytes, u64 size);
-void pointers_copy(Allocation *to, u64 address, const Allocation *from, u64 source, u64 size);
-void pointers_follow_copy(const Op *op);  // For a copy whose bytes are not otherwise looked at.
-void pointers_forget(Allocation *block, u64 address, u64 size);
-const Pointer *pointers_within(const Allocation *block, u64 address, u64 size, size_t *count);
+// `bytes` are what the block now holds at `address`. Returns whether any word of them points into a block.
+bool pointers_note(Runtime *runtime, Block *block, u64 address, const char *bytes, u64 size);
+void pointers_copy(Block *to, u64 address, const Block *from, u64 source, u64 size);
+void pointers_forget(Block *block, u64 address, u64 size);
+const Pointer *pointers_within(const Block *block, u64 address, u64 size, size_t *count);

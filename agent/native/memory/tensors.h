@@ -1,18 +1,19 @@
-// The tensors that PyTorch's allocator carves out of blocks. Needs the lock.
+// Follows the tensors that PyTorch's allocator carves out of blocks, so that a pointer reaches one tensor and
+// not the rest of a huge block. Needs the lock.
 #pragma once
 
-#include "memory/memory.h"
-
-// A graph's replay does not ask the allocator, so each node keeps these to bring its tensors back.
-typedef struct {
-  u64 address, size, identity;
-  u64 id, generation;  // If ops had used the tensor before the capture, the node takes over their data.
-  bool of_graph;
-} TensorBounds;
+#include "memory/allocation.h"
 
 void tensors_add(u64 address, u64 size, bool during_capture);
 void tensors_free(u64 address);
-TensorBounds tensors_capture(Allocation *tensor);
+
+// A graph launch does not ask the allocator, so each node keeps these to bring its tensors back.
+typedef struct {
+  u64 address, size, identity;
+  u64 id,
+      generation;  // If ops used the tensor before the stream capture, it comes back as the same allocation.
+  bool of_graph;   // It lies in a graph's pool.
+} TensorBounds;
+
+TensorBounds tensors_capture(Tensor *tensor);  // For an operand of a node that is being captured.
 void tensors_revive(const TensorBounds *bounds);
-Allocation *tensors_first_in(u64 address, u64 size);
-void tensors_remove(u64 address, u64 size);

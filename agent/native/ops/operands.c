@@ -1,5 +1,6 @@
 #include "ops/operands.h"
 
+#include "base/system.h"
 #include "code/kernels.h"
 #include "memory/pointers.h"
 #include "wire/channel.h"
@@ -16,8 +17,8 @@ static void extend_path(Op *op, Operand *operand, const char *before, u64 number
   operand->path_size = op->paths.size - operand->path;
 }
 
-static void note_stream(Allocation *block, u64 stream) {
-  bool others_read = block->users > USERS_PER_OPERAND && block->last_stream != stream;
+static void note_stream(Block *block, u64 stream) {
+  bool others_read = block->base.users > USERS_PER_OPERAND && block->last_stream != stream;
   block->last_stream = others_read ? SEVERAL_STREAMS : stream;
 }
 
@@ -34,10 +35,12 @@ Operand *operands_add(Op *op, const char *path, Role role, u64 address, const Re
   operand->path_size = strlen(path);
   buffer_add_text(&op->paths, path);
   if (reach->block) {
-    memory_retain(operand->block = reach->block);
-    memory_retain(operand->allocation = reach->allocation);
+    operand->block = reach->block;
+    operand->allocation = reach->allocation;
+    allocation_retain(&reach->block->base);
+    allocation_retain(reach->allocation);
     if (role != ROLE_SUBJECT) note_stream(reach->block, op->stream);
-    if (role == ROLE_REACHED && memory_runs_on(address, reach)) op->gaps |= GAP_UNREADABLE;
+    if (role == ROLE_REACHED && reach_is_cut_short(address, reach)) op->gaps |= GAP_UNREADABLE;
   }
   return operand;
 }
@@ -48,9 +51,9 @@ static void scan_parameter(Op *op, size_t index, const Parameter *parameter) {
   if (!whole && channel->capture == CAPTURE_CALLS) return;  // The search would cost more than the launch.
   for (u64 at = whole ? 0 : -parameter->offset % 8; at + 8 <= parameter->size; at += 8) {
     u64 word = word_at(op->args.bytes + parameter->offset + at);
-    if (!memory_could_be_pointer(word) && !(parameter->pointer && word)) continue;
+    if (!could_be_pointer(word) && !(parameter->pointer && word)) continue;
     Reach reach;
-    if (!memory_reach(op->runtime, word, &reach)) continue;
+    if (!reach_of(op->runtime, word, &reach)) continue;
     if (COUNT(op->operands, Operand) == MAX_OPERANDS) {
       op->gaps |= GAP_POINTER_LIMIT;
     } else if (whole || !reach.abandoned) {
@@ -62,13 +65,13 @@ static void scan_parameter(Op *op, size_t index, const Parameter *parameter) {
   }
 }
 
-static void add_symbol(Op *op, Allocation *symbol) {
+static void add_symbol(Op *op, Block *symbol) {
   if (!symbol) {
     op->gaps |= GAP_UNREADABLE;
     return;
   }
-  Operand *operand = operands_add(op, "symbol ", ROLE_REACHED, symbol->facts.address,
-                                  &(Reach){symbol, symbol, symbol->facts.size, false});
+  Operand *operand = operands_add(op, "symbol ", ROLE_REACHED, symbol->base.facts.address,
+                                  &(Reach){symbol, &symbol->base, symbol->base.facts.size, false});
   if (symbol->name) buffer_add(&op->paths, symbol->name, strnlen(symbol->name, 1024));
   operand->path_size = op->paths.size - operand->path;
 }
@@ -139,7 +142,7 @@ static void follow(Op *op, size_t parent) {
     size_t known = COUNT(op->operands, Operand);
     bool sparing = known >= MAX_OVERLAPPING_OPERANDS || holder.depth == MAX_POINTER_DEPTH;
     Reach reach;
-    if (!memory_reach(NULL, pointer->target, &reach) || reach.abandoned) continue;
+    if (!reach_of(NULL, pointer->target, &reach) || reach.abandoned) continue;
     if (is_captured(op, pointer->target, !sparing)) continue;
     if (known >= MAX_OPERANDS || holder.depth == MAX_POINTER_DEPTH) {
       op->gaps |= GAP_POINTER_LIMIT;
@@ -152,4 +155,19 @@ static void follow(Op *op, size_t parent) {
 void operands_follow_pointers(Op *op, size_t first, size_t stop) {
   for (size_t i = first; i < stop; i++)
     if (OPERAND(op, i)->block->pointers.size) follow(op, i);
+}
+
+void operands_note_copied_pointers(const Op *op) {
+  static char bytes[CHUNK_BYTES];
+  if (COUNT(op->operands, Operand) != 2) return;
+  const Operand *dst = ITEMS(op->operands, Operand), *src = dst + 1;
+  if (!dst->block || !dst->wanted[AFTER] || dst->size != src->size) return;
+  if (src->block && !src->block->base.facts.host_address)
+    return pointers_copy(dst->block, dst->address, src->block, src->address, src->size);
+  if (src->block && src->block->base.facts.kind == MEMORY_MANAGED) return;  // Reading would move its pages.
+  for (u64 done = 0, size; done < src->size; done += size) {
+    size = least(src->size - done, sizeof bytes);
+    if (read_safely(bytes, src->address + done, size))
+      pointers_note(op->runtime, dst->block, dst->address + done, bytes, size);
+  }
 }

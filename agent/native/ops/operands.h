@@ -1,7 +1,7 @@
 // Finds the memory that an op can reach. Needs the lock.
 #pragma once
 
-#include "memory/memory.h"
+#include "memory/reach.h"
 #include "ops/ops.h"
 #include "runtime/hooks.h"
 
@@ -9,6 +9,8 @@ enum { MAX_POINTER_DEPTH = 4, MAX_OPERANDS = 4096 };
 
 void operands_of_launch(Op *op, const Call *call);
 void operands_follow_pointers(Op *op, size_t first, size_t stop);
+// For a copy whose bytes are not otherwise looked at.
+void operands_note_copied_pointers(const Op *op);
 Operand *operands_add(Op *op, const char *path, Role role, u64 address, const Reach *reach);
 
 // A copy or memset, with its symbols, origins and pitches worked out.

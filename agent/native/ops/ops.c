@@ -143,7 +143,7 @@ Op *op_begin(const Call *call, OpKind kind) {
   number(op, call);
   plan(op, can_queue && !(call->field.launch_flags & ANY_ORDER_LAUNCH));
   sightings_begin(op);
-  if (is_copy_before_digests(op)) pointers_follow_copy(op);
+  if (is_copy_before_digests(op)) operands_note_copied_pointers(op);
   if (op->observation == WAITED) {
     global_unlock();
     if (waiting_admits(op)) snapshot_with_hidden_operands(op);
@@ -212,8 +212,8 @@ u64 op_run(Call *call, OpKind kind) {
 void op_free(Op *op) {
   FOR_EACH (Operand, operand, op->operands) {
     if (!operand->block) continue;
-    memory_release(operand->allocation);
-    memory_release(operand->block);
+    allocation_release(operand->allocation);
+    allocation_release(&operand->block->base);
   }
   *op = (Op){.args = op->args,
              .detail = op->detail,

@@ -1,7 +1,7 @@
 // An op, from the moment its call is entered until its rows are sent.
 #pragma once
 
-#include "memory/memory.h"
+#include "memory/allocation.h"
 #include "runtime/hooks.h"
 
 typedef enum { BEFORE, AFTER } Moment;
@@ -12,7 +12,8 @@ typedef struct {
 
 typedef struct {
   Role role;
-  Allocation *block, *allocation;  // NULL for ordinary host memory.
+  Block *block;            // NULL for ordinary host memory.
+  Allocation *allocation;  // Its tensor, or else its block.
   u64 address, size;
   size_t path, path_size;  // Within the op's `paths`.
   int parent, depth;       // The parent is -1 for none.

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/system.h"
-#include "capture/sightings.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
 #include "memory/pointers.h"
@@ -119,7 +118,7 @@ static void assign_slots(Op *op, Moment moment, Buffer *regions) {
     }
     u64 address = device_address_of(operand);
     unsigned slot = slot_among(regions, address, operand->size);
-    if (!slot && follows_latest && is_private(operand->block))
+    if (!slot && follows_latest && block_is_private(operand->block))
       slot = slot_among(&latest.regions, address, operand->size);
     if (!slot) {
       workspace->free_slots.size -= sizeof slot;
@@ -162,10 +161,9 @@ void queued_digests(Op *op, Moment moment) {
 
 void queued_note_pointers(Op *op, size_t operand_index) {
   const Operand *operand = &ITEMS(op->operands, Operand)[operand_index], *dst = ITEMS(op->operands, Operand);
-  Allocation *block = operand->block;
+  Block *block = operand->block;
   if (!block || !operand->wanted[BEFORE] || operand->role == ROLE_DESTINATION) return;
-  // Reading managed memory would move its pages.
-  if (block->facts.host_address && block->facts.kind != MEMORY_MANAGED)
+  if (block_is_on_host(block))
     pointers_note(op->runtime, block, operand->address, host_address_of(operand),
                   least(operand->size, CHUNK_BYTES));
   if (op->kind == OP_COPY && dst->block && dst->size == operand->size)
@@ -178,7 +176,7 @@ void queued_after_call(Op *op) {
   if (op->stop_event) RUN(op->runtime, EVENT_RECORD, op->stop_event, op->stream);
   bool host_involved = false, digest_queued = false;
   FOR_EACH (Operand, operand, op->operands) {
-    host_involved |= !operand->block || operand->block->facts.host_address;
+    host_involved |= !operand->block || operand->block->base.facts.host_address;
     digest_queued |= operand->slot[AFTER] != 0;
   }
   // The call itself has just waited for this stream.

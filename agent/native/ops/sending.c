@@ -49,7 +49,7 @@ static void pack_op(const Op *op, bool in_flight) {
 // An allocation's row must come before the first row that names it.
 static void announce_allocations(const Op *op) {
   FOR_EACH (Operand, operand, op->operands)
-    if (operand->allocation) memory_id(operand->allocation);
+    if (operand->allocation) allocation_id(operand->allocation);
 }
 
 // The rows are wrapped in a blob, which the collector need open only if the final ones never follow.

@@ -1,6 +1,6 @@
 // The operands of copies and memsets.
 #include "code/kernels.h"
-#include "memory/memory.h"
+#include "memory/reach.h"
 #include "ops/operands.h"
 #include "ops/ops.h"
 #include "runtime/hooks.h"
@@ -23,9 +23,9 @@ static bool resolve_endpoint(const Call *call, const u64 *first_field, Shape *sh
   if (typed ? endpoint.type == f->array_type : endpoint.array != 0) return false;
   *address = typed && endpoint.type == f->host_type ? endpoint.host : endpoint.pointer;
   if (endpoint.symbol) {
-    const Allocation *symbol = kernel_host_symbol(call->runtime, endpoint.symbol, device, NULL);
+    const Block *symbol = kernel_host_symbol(call->runtime, endpoint.symbol, device, NULL);
     if (!symbol) return false;
-    *address = symbol->facts.address;
+    *address = symbol->base.facts.address;
   }
   shape->pitch = endpoint.pitch ? endpoint.pitch : shape->width;
   shape->slice = shape->pitch * (endpoint.rows ? endpoint.rows : shape->height);
@@ -51,15 +51,14 @@ static void add_endpoint(Op *op, const Call *call, Role role, u64 address, Shape
   bool is_dst = role == ROLE_DESTINATION;
   u64 span = span_of(&shape);
   Reach reach = {0};
-  if (memory_reach(op->runtime, address, &reach) && (reach.size < span || reach.abandoned))
-    reach.allocation = reach.block;
-  bool fits = !reach.block || span <= end_of(reach.block) - address;
+  if (reach_of(op->runtime, address, &reach) && (reach.size < span || reach.abandoned))
+    reach.allocation = &reach.block->base;
+  bool fits = !reach.block || span <= end_of(&reach.block->base) - address;
   reach.size = least(reach.block ? span : dense_size(&shape), MAX_OPERAND_BYTES);
   Operand *operand = operands_add(op, is_dst ? "dst" : "src", role, address, &reach);
   // After a call that blocks, the host may at once change what the device would look at later.
   operand->read_by_host =
-      !reach.block || (op->kind == OP_COPY && call->field.blocking && reach.block->facts.host_address &&
-                       reach.block->facts.kind != MEMORY_MANAGED);
+      !reach.block || (op->kind == OP_COPY && call->field.blocking && block_is_on_host(reach.block));
   if (!reach.block) {
     operand->shape = shape;
     shape.pitch = shape.width;

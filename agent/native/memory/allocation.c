@@ -1,0 +1,72 @@
+#include "memory/allocation.h"
+
+#include "base/heap.h"
+#include "wire/channel.h"
+#include "wire/pack.h"
+#include "wire/rows.h"
+#include "wire/session.h"
+
+static u64 last_id;
+
+static Allocation *create(size_t size, const MemoryFacts *facts) {
+  Allocation *allocation = allocate_zeroed(size);
+  allocation->facts = *facts;
+  allocation->born = session_op_count;
+  return allocation;
+}
+
+Block *block_create(const MemoryFacts *facts, bool older_than_recording) {
+  Block *block = as_block(create(facts->kind == MEMORY_SYMBOL ? sizeof(Symbol) : sizeof(Block), facts));
+  block->older_than_recording = older_than_recording;
+  block->shared = facts->kind == MEMORY_IMPORTED;
+  return block;
+}
+
+Tensor *tensor_create(u64 address, u64 size, u64 identity, TensorState state) {
+  Tensor *tensor = as_tensor(
+      create(sizeof(Tensor), &(MemoryFacts){.address = address, .size = size, .kind = MEMORY_TENSOR}));
+  tensor->identity = identity;
+  tensor->state = state;
+  return tensor;
+}
+
+// NULL if it is a tensor.
+static Block *block_in(Allocation *allocation) {
+  return allocation->facts.kind == MEMORY_TENSOR ? NULL : as_block(allocation);
+}
+
+void allocation_release(Allocation *allocation) {
+  if (--allocation->users || !allocation->removed) return;
+  Block *block = block_in(allocation);
+  if (block) {
+    buffer_free(&block->pointers);
+    free(block->name);
+  }
+  free(allocation);
+}
+
+static void send_allocation(Allocation *allocation) {
+  static const char *const kinds[] = {MEMORY_NAMES};
+  const MemoryFacts *facts = &allocation->facts;
+  const Block *block = block_in(allocation);
+  PACK_ROW(ALLOCATIONS, pack_int(&outbox, channel->process), pack_int(&outbox, allocation->id),
+           pack_int(&outbox, facts->address), pack_int(&outbox, facts->size),
+           pack_text(&outbox, kinds[facts->kind]), pack_int(&outbox, facts->device),
+           pack_text(&outbox, block ? block->name : NULL),
+           pack_int_if(&outbox, !block || !block->older_than_recording, allocation->born));
+  rows_send(NULL, 0);
+}
+
+u64 allocation_id(Allocation *allocation) {
+  if (!allocation->id) {
+    allocation->id = ++last_id;
+    send_allocation(allocation);
+  }
+  return allocation->id;
+}
+
+void allocation_changed(Allocation *allocation) {
+  if (allocation->id) send_allocation(allocation);
+}
+
+void allocation_ids_reset(void) { last_id = 0; }
