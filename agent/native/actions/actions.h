@@ -1,7 +1,7 @@
 // What a hook can do. A line in agent/tables/ names one of these. Each makes the real call once.
 #pragma once
 
-#include "runtime/hooks.h"
+#include "ops/call.h"
 
 // clang-format off
 // These act only during a recording.

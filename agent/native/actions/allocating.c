@@ -4,17 +4,17 @@
 #include "actions/actions.h"
 #include "base/clock.h"
 #include "base/lock.h"
+#include "capture/turn.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
-#include "code/kernels.h"
-#include "graphs/branches.h"
-#include "graphs/graphs.h"
+#include "graphs/capturing.h"
 #include "memory/blocks.h"
 #include "memory/reach.h"
 #include "memory/seams.h"
 #include "memory/tensors.h"
 #include "ops/operands.h"
-#include "ops/queued.h"
+#include "ops/ops.h"
+#include "runtime/helpers.h"
 #include "wire/channel.h"
 #include "wire/session.h"
 
@@ -93,7 +93,7 @@ u64 on_allocate(Call *call) {
     if (facts.host_address && facts.kind != MEMORY_REGISTERED && facts.size <= MAX_BIRTH_SNAPSHOT &&
         channel->capture == CAPTURE_VALUES &&
         (!channel->last_launch || LOAD(channel->launches) < channel->last_launch) &&
-        (op->has_turn = waiting_take_turn()))
+        (op->has_turn = turn_take()))
       op->observation = WAITED;
     global_lock();
     Block *block = blocks_add(&facts, false);
@@ -157,42 +157,4 @@ u64 on_tensor(Call *call) {
     global_unlock();
   }
   return call_real(call);
-}
-
-static void forget_device_state(bool with_all_memory) {
-  global_lock();
-  workspaces_forget();
-  branches_forget();
-  if (with_all_memory) blocks_forget_all();
-  kernels_forget_module(0);
-  waiting_reset();
-  global_unlock();
-}
-
-// Other devices keep their memory, and tables may still point to it.
-u64 on_reset_device(Call *call) {
-  queued_flush();
-  forget_device_state(false);
-  u64 result = call_real(call);
-  global_lock();
-  if ((int)result == 0) blocks_forget_unconfirmed(call->runtime);
-  global_unlock();
-  return result;
-}
-
-u64 on_destroy_context(Call *call) {
-  queued_flush();
-  forget_device_state(true);
-  return call_real(call);
-}
-
-// The last release of a CUDA context destroys it.
-u64 on_release_device(Call *call) {
-  unsigned flags = 0;
-  int active = 0;
-  queued_flush();
-  u64 result = call_real(call);
-  if (RUN(call->runtime, CONTEXT_STATE, call->field.value, AT(flags), AT(active)) || !active)
-    forget_device_state(true);
-  return result;
 }

@@ -7,10 +7,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "actions/allocating.h"
+#include "actions/virtual.h"
 #include "base/heap.h"
 #include "base/lock.h"
 #include "capture/contents.h"
+#include "capture/turn.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
 #include "code/interpreter.h"
@@ -18,10 +19,13 @@
 #include "code/registry.h"
 #include "code/stacks.h"
 #include "graphs/branches.h"
-#include "graphs/graphs.h"
+#include "graphs/capturing.h"
+#include "graphs/executables.h"
+#include "graphs/notes.h"
 #include "memory/blocks.h"
-#include "ops/queued.h"
+#include "ops/held.h"
 #include "ops/sites.h"
+#include "runtime/loaded.h"
 #include "wire/channel.h"
 #include "wire/pack.h"
 #include "wire/session.h"
@@ -43,7 +47,9 @@ static void send_problems(void) {
 static void join_session(void) {
   heap_keep_reserve();
   session_begin();
-  graphs_reset();
+  executables_reset();
+  notes_reset();
+  capturing_reset();
   kernels_reset();
   blocks_reset();
   runtimes_reset();
@@ -116,8 +122,8 @@ static void in_forked_child(void) {
   attach_file = -1;
   introduced = false;
   session_forget();
-  queued_forget();
-  waiting_forget_turn();
+  held_forget();
+  turn_forget();
   workspaces_forget();
   branches_forget();
 }
@@ -156,13 +162,13 @@ EXPORTED void (*hiptrace_real_exit)(int);
 EXPORTED int (*hiptrace_real_execve)(const char *, char *const *, char *const *);
 
 EXPORTED void hiptrace_exit(int status) {
-  if (getpid() == own_pid) queued_drain();
+  if (getpid() == own_pid) held_drain();
   note_ending(ENDING_EXIT, status);
   hiptrace_real_exit(status);
 }
 
 EXPORTED int hiptrace_execve(const char *path, char *const *arguments, char *const *environment) {
-  if (getpid() == own_pid) queued_drain();
+  if (getpid() == own_pid) held_drain();
   note_ending(ENDING_EXEC, 0);
   int result = hiptrace_real_execve(path, arguments, environment);
   note_ending(ENDING_NONE, 0);

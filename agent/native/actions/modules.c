@@ -3,9 +3,11 @@
 #include "actions/allocating.h"
 #include "base/lock.h"
 #include "code/kernels.h"
+#include "code/variables.h"
 #include "memory/blocks.h"
 #include "ops/ops.h"
-#include "runtime/hooks.h"
+#include "runtime/guard.h"
+#include "runtime/helpers.h"
 #include "wire/channel.h"
 #include "wire/pack.h"
 
@@ -69,7 +71,7 @@ u64 on_get_symbol(Call *call) {
   if ((int)result) return result;
   int device = runtime_current_device(call->runtime);
   global_lock();
-  kernel_host_symbol(call->runtime, call->field.address, device, NULL);
+  variable_block(call->runtime, call->field.address, device, NULL);
   global_unlock();
   return result;
 }

@@ -5,21 +5,33 @@
 #include "base/lock.h"
 #include "capture/waiting.h"
 #include "graphs/branches.h"
-#include "graphs/graphs.h"
+#include "graphs/capturing.h"
 #include "ops/ops.h"
 #include "ops/sites.h"
 #include "runtime/hooks.h"
+#include "runtime/loaded.h"
 
 enum { MAX_BATCH = 65536, MAX_SETUP_BYTES = 4096 };
 
-u64 on_launch(Call *call) { return op_run(call, OP_LAUNCH); }
-u64 on_copy(Call *call) { return op_run(call, OP_COPY); }
-u64 on_memset(Call *call) { return op_run(call, OP_MEMSET); }
-u64 on_sync(Call *call) { return op_run(call, OP_SYNC); }
+static u64 run_as_op(Call *call, OpKind kind) {
+  Op *op = op_begin(call, kind);
+  u64 result = call_real(call);
+  op_end(op, (int)result);
+  return result;
+}
+
+static u64 submit(Call *call, OpKind kind) {
+  return work_is_captured(call) ? capturing_add_node(call, kind) : run_as_op(call, kind);
+}
+
+u64 on_launch(Call *call) { return submit(call, OP_LAUNCH); }
+u64 on_copy(Call *call) { return submit(call, OP_COPY); }
+u64 on_memset(Call *call) { return submit(call, OP_MEMSET); }
+u64 on_sync(Call *call) { return stream_is_capturing(call) ? call_real(call) : run_as_op(call, OP_SYNC); }
 
 u64 on_undecoded(Call *call) {
   call->gaps = GAP_UNDECODED;
-  return op_run(call, OP_CALL);
+  return submit(call, OP_CALL);
 }
 
 // Several ops that one call starts together.
@@ -28,7 +40,7 @@ static u64 run_batch(Call *call, OpKind kind, void (*decode_item)(const Call *, 
   if (!count || count > MAX_BATCH) return on_undecoded(call);
   Call item = *call;
   decode_item(call, 0, &item.field);
-  if (stream_is_capturing(&item)) return on_undecoded(&item);
+  if (work_is_captured(&item)) return on_undecoded(&item);
   Op **ops = allocate_zeroed(count * sizeof(Op *));
   for (size_t i = 0; i < count; i++) {
     decode_item(call, i, &item.field);
@@ -41,7 +53,7 @@ static u64 run_batch(Call *call, OpKind kind, void (*decode_item)(const Call *, 
 }
 
 static void decode_launch(const Call *call, size_t index, Fields *fields) {
-  decode_structure(call->hook->item, (const char *)call->field.list + index * call->field.stride, fields);
+  layout_decode(call->hook->item, (const char *)call->field.list + index * call->field.stride, fields);
 }
 
 u64 on_launch_list(Call *call) {

@@ -1,4 +1,5 @@
-// The actions for virtual memory.
+#include "actions/virtual.h"
+
 #include "actions/actions.h"
 #include "actions/allocating.h"
 #include "base/lock.h"
@@ -6,7 +7,6 @@
 #include "memory/blocks.h"
 #include "memory/seams.h"
 #include "ops/ops.h"
-#include "runtime/hooks.h"
 
 // Only the first mapping of a handle that was made here holds nothing yet.
 static Map unmapped_handles, fresh_mapping_sizes;

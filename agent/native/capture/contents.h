@@ -1,7 +1,7 @@
 // Sends each chunk's bytes once. Needs the lock.
 #pragma once
 
-#include "ops/ops.h"
+#include "capture/op.h"
 
 // Whether the chunk's bytes must come to the host. If so, it is taken to be on its way.
 bool contents_wanted(Op *op, Digest digest);

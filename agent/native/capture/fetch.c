@@ -8,6 +8,7 @@
 #include "capture/workspace.h"
 #include "memory/pointers.h"
 #include "memory/seams.h"
+#include "runtime/guard.h"
 
 typedef struct {
   const Operand *operand;

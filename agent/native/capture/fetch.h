@@ -1,7 +1,7 @@
 // Brings chunks to the host in batches, and digests and sends them. The op must have the turn.
 #pragma once
 
-#include "ops/ops.h"
+#include "capture/op.h"
 
 typedef struct {
   Op *op;

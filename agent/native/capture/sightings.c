@@ -17,7 +17,7 @@ void sightings_begin(Op *op) {
   if (may_write(op) || (op->kind == OP_ALLOCATE && others_run)) epoch++;
   if (may_write(op) && op->observation == UNOBSERVED) last_unseen_write = epoch;
   // Once the program has waited, a network card or the host itself may write device memory, as under MPI.
-  if (op->kind == OP_SYNC || op->blocking) epoch++;
+  if (op_synchronises(op)) epoch++;
 }
 
 void sightings_note_wait(void) { epoch++; }
@@ -73,7 +73,7 @@ void sightings_end(Op *op) {
     if (operand->block && !unchanged) forget_overlapping(operand);
   }
   FOR_EACH (Operand, operand, op->operands) {
-    Moment moment = operand->role == ROLE_SOURCE ? BEFORE : AFTER;
+    Moment moment = last_moment_of(operand);
     if (operand->block && operand->known[moment])
       remember(operand, operand->digest[moment], op->epoch - !may_write(op));
   }

@@ -1,7 +1,7 @@
 // Remembers how ops left memory, to save reading it again and to notice outside writes. Needs the lock.
 #pragma once
 
-#include "ops/ops.h"
+#include "capture/op.h"
 
 void sightings_begin(Op *op);
 void sightings_note_wait(void);  // One of ours, which is no op.

@@ -151,16 +151,12 @@ static void free_regions(Buffer *regions) {
   buffer_free(regions);
 }
 
-static Moment moment_of_host_operand(const Operand *operand) {
-  return operand->role == ROLE_SOURCE ? BEFORE : AFTER;
-}
-
 bool snapshot_operands(Op *op, Moment moment) {
   if ((op->gaps & GAP_NOT_WAITED) || op->lost_chunks) return false;
   Buffer regions = {0};
   global_lock();
   FOR_EACH (Operand, operand, op->operands) {
-    Moment own = operand->read_by_host ? moment_of_host_operand(operand) : moment;
+    Moment own = operand->read_by_host ? last_moment_of(operand) : moment;
     if (!operand->wanted[own] || operand->known[own] || (operand->read_by_host && moment == BEFORE)) continue;
     if (moment == BEFORE && sightings_recall(op, operand, &operand->digest[moment]))
       operand->known[moment] = true;
@@ -179,7 +175,7 @@ bool snapshot_operands(Op *op, Moment moment) {
 void snapshot_host_operands(Op *op) {
   Buffer regions = {0};
   FOR_EACH (Operand, operand, op->operands) {
-    Moment moment = moment_of_host_operand(operand);
+    Moment moment = last_moment_of(operand);
     if (operand->read_by_host && !operand->written_late && operand->wanted[moment])
       add_region(&regions, operand, moment);
   }

@@ -1,7 +1,7 @@
 // Captures operands through the host.
 #pragma once
 
-#include "ops/ops.h"
+#include "capture/op.h"
 
 // Waits for the op's stream, then captures that moment of each operand that still lacks it.
 bool snapshot_operands(Op *op, Moment moment);

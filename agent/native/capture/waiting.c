@@ -1,19 +1,14 @@
 #include "capture/waiting.h"
 
-#include <time.h>
-
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/map.h"
-#include "code/kernels.h"
+#include "capture/turn.h"
+#include "runtime/guard.h"
+#include "runtime/helpers.h"
 #include "wire/channel.h"
 
 static const u64 SHORT_PATIENCE = 200 * MILLISECOND;
-static const u64 TURN_POLL = 20 * MILLISECOND, HOLDER_GRACE = 2000 * MILLISECOND;
-
-static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-static __thread int turns_held;
-static u64 holder_in_call_since, holder_steps, stalled_at_step = UINT64_MAX;
 
 // A stream whose work has not been seen to end.
 typedef struct {
@@ -28,63 +23,11 @@ static u64 unwatched_round = 1;
 static u64 last_stamp;
 static Map late_sites;
 
-static void note_holder_step(void) {
-  if (turns_held) STORE(holder_steps, LOAD(holder_steps) + 1);
-}
-
-// The holder may be waiting for a slow disk. It then has the session's lock, and writes when it goes on.
-static u64 holder_progress(void) {
-  global_lock();
-  u64 progress = LOAD(holder_steps) + channel->head;
-  global_unlock();
-  return progress;
-}
-
-static bool take_turn_soon(void) {
-  struct timespec until;
-  clock_gettime(CLOCK_REALTIME, &until);
-  until.tv_sec += (until.tv_nsec + TURN_POLL) / (1000 * MILLISECOND);
-  until.tv_nsec = (until.tv_nsec + TURN_POLL) % (1000 * MILLISECOND);
-  return pthread_mutex_timedlock(&turn, &until) == 0;
-}
-
-// The holder's own waits end by themselves. The program's call, or its signal handler, can block for good.
-bool waiting_take_turn(void) {
-  for (u64 progress = 0, silence = 0; !turns_held && pthread_mutex_trylock(&turn);) {
-    u64 since = LOAD(holder_in_call_since), steps = LOAD(holder_steps);
-    if ((since && now() - since > channel->wait_ns) || steps == LOAD(stalled_at_step)) return false;
-    if (take_turn_soon()) break;
-    u64 before = progress;
-    progress = holder_progress();
-    silence = progress == before ? silence + TURN_POLL : 0;
-    if (silence > channel->wait_ns + HOLDER_GRACE) STORE(stalled_at_step, steps);
-  }
-  turns_held++;
-  note_holder_step();
-  return true;
-}
-
-void waiting_end_turn(Op *op) {
-  if (op->has_turn) note_holder_step();
-  if (op->has_turn && --turns_held == 0) pthread_mutex_unlock(&turn);
-  op->has_turn = false;
-}
-
-void waiting_note_program_call(bool running) {
-  if (turns_held) STORE(holder_in_call_since, running ? now() : 0);
-}
-
-void waiting_forget_turn(void) {
-  turn = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-  turns_held = 0;
-  holder_in_call_since = 0;
-}
-
 int waiting_for_stream(Runtime *runtime, u64 stream, u64 patience) {
   Pacer pacer = {0};
   int status;
   while ((status = RUN(runtime, STREAM_QUERY, stream)) == STATUS_NOT_READY && pace(&pacer) < patience)
-    note_holder_step();
+    turn_note_step();
   return status;
 }
 
@@ -139,8 +82,8 @@ static bool holds_up(const Busy *entry, const Op *op) {
     if (operand->block && operand->block->stuck_stamp == entry->stamp) return true;
   if (names_same_stream(entry, op, op->stream)) return true;
   if (entry->runtime != op->runtime || entry->context != op->context) return false;
-  return (op->stream <= STREAM_LEGACY && !is_non_blocking(op->runtime, entry->stream)) ||
-         (entry->stream <= STREAM_LEGACY && !is_non_blocking(op->runtime, op->stream));
+  return (op->stream <= STREAM_LEGACY && !stream_is_non_blocking(op->runtime, entry->stream)) ||
+         (entry->stream <= STREAM_LEGACY && !stream_is_non_blocking(op->runtime, op->stream));
 }
 
 static void remove_entry(Buffer *entries, size_t index) {
@@ -175,7 +118,7 @@ static bool other_streams_run(const Op *op) {
 static void outwait_unwatched(Op *op) {
   for (Pacer pacer = {0}; other_streams_run(op);) {
     u64 patience = patience_for(op);
-    note_holder_step();
+    turn_note_step();
     if (pace_unlocked(&pacer) <= patience) continue;
     op->gaps |= GAP_NOT_WAITED;
     map_put(&late_sites, op->site, 1);

@@ -2,14 +2,7 @@
 // the program has yet to do, so every wait has a deadline.
 #pragma once
 
-#include "ops/ops.h"
-#include "runtime/hooks.h"
-
-// Ops that are waited for take turns, so that each one's snapshots show its writes alone.
-bool waiting_take_turn(void);
-void waiting_end_turn(Op *op);
-void waiting_note_program_call(bool running);
-void waiting_forget_turn(void);
+#include "capture/op.h"
 
 int waiting_for_stream(Runtime *runtime, u64 stream, u64 patience);  // Returns the stream's status.
 // These two mark the op if they give up.

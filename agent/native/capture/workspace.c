@@ -5,6 +5,9 @@
 #include "base/lock.h"
 #include "capture/waiting.h"
 #include "memory/blocks.h"
+#include "runtime/guard.h"
+#include "runtime/helpers.h"
+#include "runtime/loaded.h"
 #include "wire/channel.h"
 #include "wire/pack.h"
 #include "wire/session.h"
@@ -123,15 +126,6 @@ bool workspace_can_read(const Op *op, const Operand *operand) {
   const Block *block = operand->block;
   if (!block || !block->base.facts.device_address || LOAD(block->off_limits)) return false;
   return block->base.facts.device == op->device || block->base.facts.kind == MEMORY_MANAGED;
-}
-
-u64 device_address_of(const Operand *operand) {
-  return operand->block->base.facts.device_address + (operand->address - operand->block->base.facts.address);
-}
-
-const char *host_address_of(const Operand *operand) {
-  return (const char *)operand->block->base.facts.host_address +
-         (operand->address - operand->block->base.facts.address);
 }
 
 size_t workspace_digest(const Op *op, const JobRegion *regions, size_t count, bool by_chunk) {

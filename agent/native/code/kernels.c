@@ -3,16 +3,19 @@
 #include "base/heap.h"
 #include "base/map.h"
 #include "code/registry.h"
+#include "code/variables.h"
 #include "memory/blocks.h"
+#include "runtime/guard.h"
 #include "wire/channel.h"
 #include "wire/pack.h"
 
-enum { EXTRA_BUFFER = 1, EXTRA_SIZE = 2, MAX_ARGS_BYTES = 1 << 20 };
+enum { EXTRA_BUFFER = 1, EXTRA_SIZE = 2 };  // The vendors' keys in a launch's `extra` list.
+enum { MAX_ARGS_BYTES = 1 << 20 };
 
 typedef struct {
   char *name;
   u64 host_address;
-  bool optional;  // Nothing can write it, or it is the compiler's own.
+  bool optional;  // Missing it leaves no gap: nothing can write it, or it is the compiler's own.
   u64 address;
   int resolved_on;  // The device, plus 1.
 } Variable;
@@ -21,7 +24,7 @@ typedef struct {
   u64 module, address;
 } LookedUpVariable;
 
-// A kernel is never freed, since a graph or another thread's op may refer to it.
+// The key of the first is the handle plus 1, since a program may launch a null handle.
 static Map kernel_by_handle, module_of_function;
 static Buffer launch_counts, looked_up;
 static u64 unloads_seen;
@@ -41,6 +44,7 @@ static void pack_question(const Kernel *kernel, u64 handle, int device) {
   }
 }
 
+// In the order in which the recorder's `on_kernel` writes it.
 static void read_answer(Kernel *kernel, Answer *answer) {
   kernel->id = answer_word(answer);
   kernel->name_index = answer_word(answer);
@@ -66,20 +70,20 @@ static void read_answer(Kernel *kernel, Answer *answer) {
   }
 }
 
-Kernel *kernel_of(const Call *call, int device) {
+Kernel *kernel_of(Runtime *runtime, const Fields *launch, int device) {
   if (unloads_seen != registry_unloads()) {  // Another library's handles may lie at those addresses now.
     unloads_seen = registry_unloads();
     map_clear(&kernel_by_handle, NULL);
   }
-  u64 handle = call->field.function ? call->field.function : call->field.handle;
+  u64 handle = launch->function ? launch->function : launch->handle;
   Kernel *kernel = (Kernel *)map_get(&kernel_by_handle, handle + 1);
   if (kernel) return kernel;
   kernel = allocate_zeroed(sizeof *kernel);
   kernel->hip_module = map_get(&module_of_function, handle);
   kernel->wrapper = registry_wrapper_of(handle);
   if (handle)
-    call->runtime->platform->describe_kernel(call->runtime, handle,
-                                             call->field.function || kernel->hip_module, &kernel->facts);
+    runtime->platform->describe_kernel(runtime, handle, launch->function || kernel->hip_module,
+                                       &kernel->facts);
   pack_question(kernel, handle, device);
   Answer answer = channel_ask();
   read_answer(kernel, &answer);
@@ -93,12 +97,11 @@ u64 kernel_count_launch(const Kernel *kernel) {
   return ++ITEMS(launch_counts, u64)[kernel->name_index];
 }
 
-bool kernel_pack_arguments(const Kernel *kernel, const Call *call, Buffer *args) {
+bool kernel_pack_arguments(const Kernel *kernel, const Fields *launch, const char *packed, Buffer *args) {
   if (!kernel->facts.has_layout) return false;
-  const char *const *params = (const char *const *)call->field.params;
-  const char *packed = call->packed_args;
-  u64 packed_size = call->field.size;
-  for (const u64 *extra = (const u64 *)call->field.extra;
+  const char *const *params = (const char *const *)launch->params;
+  u64 packed_size = launch->size;
+  for (const u64 *extra = (const u64 *)launch->extra;
        !params && extra && (*extra == EXTRA_BUFFER || *extra == EXTRA_SIZE); extra += 2) {
     if (*extra == EXTRA_BUFFER) packed = (const char *)extra[1];
     if (*extra == EXTRA_SIZE && extra[1]) packed_size = word_at((const void *)extra[1]);
@@ -114,53 +117,34 @@ bool kernel_pack_arguments(const Kernel *kernel, const Call *call, Buffer *args)
   return true;
 }
 
-static Block *managed_variable(Runtime *runtime, u64 host_address) {
-  Block *block = block_at(runtime, word_at((const void *)host_address));
-  if (block) block_set_name(block, registry_name_of(host_address));
-  return block;
-}
-
-void kernels_note_managed_variables(Runtime *runtime) {
-  for (u64 variable; (variable = registry_take_managed());) managed_variable(runtime, variable);
-}
-
-Block *kernel_host_symbol(Runtime *runtime, u64 host_address, int device, const char *name) {
-  if (registry_is_managed(host_address)) return managed_variable(runtime, host_address);
-  u64 address = 0, size = 0;
-  if (ASK(runtime, SYMBOL_ADDRESS, AT(address), host_address) ||
-      ASK(runtime, SYMBOL_SIZE, AT(size), host_address) || !size)
-    return NULL;
-  return blocks_add_symbol(address, size, device, name ? name : registry_name_of(host_address), 0);
-}
-
-static Block *resolve(const Kernel *kernel, Variable *variable, const Op *op) {
-  if (variable->resolved_on == op->device + 1) {
+static Block *resolve(const Kernel *kernel, Variable *variable, Runtime *runtime, int device) {
+  if (variable->resolved_on == device + 1) {
     Block *symbol = block_at(NULL, variable->address);
-    if (!variable->address || (symbol && symbol->base.facts.kind == MEMORY_SYMBOL)) return symbol;
+    if (!variable->address || (symbol && symbol_in(symbol))) return symbol;
   }
   Block *symbol = NULL;
   u64 address = 0, size = 0;
   if (variable->host_address)
-    symbol = kernel_host_symbol(op->runtime, variable->host_address, op->device, variable->name);
+    symbol = variable_block(runtime, variable->host_address, device, variable->name);
   else if (kernel->hip_module &&
-           !ASK(op->runtime, GET_VARIABLE, AT(address), AT(size), kernel->hip_module, (u64)variable->name) &&
+           !ASK(runtime, GET_VARIABLE, AT(address), AT(size), kernel->hip_module, (u64)variable->name) &&
            size)
-    symbol = blocks_add_symbol(address, size, op->device, variable->name, kernel->hip_module);
+    symbol = blocks_add_symbol(address, size, device, variable->name, kernel->hip_module);
   variable->address = symbol ? symbol->base.facts.address : 0;
-  variable->resolved_on = op->device + 1;
+  variable->resolved_on = device + 1;
   return symbol;
 }
 
-void kernel_visit_symbols(Kernel *kernel, Op *op, void (*visit)(Op *, Block *)) {
+void kernel_visit_symbols(Kernel *kernel, Runtime *runtime, int device, VisitSymbol *visit, void *context) {
   FOR_EACH (Variable, variable, kernel->variables) {
-    Block *symbol = resolve(kernel, variable, op);
-    if (symbol || !variable->optional) visit(op, symbol);
+    Block *symbol = resolve(kernel, variable, runtime, device);
+    if (symbol || !variable->optional) visit(context, symbol);
   }
-  // CUDA does not tell which variables a kernel uses, so it gets those of its module that the host knows.
+  // CUDA does not tell which variables a kernel uses, so it gets those of its module that were looked up.
   FOR_EACH (LookedUpVariable, variable, looked_up) {
     if (variable->module != kernel->facts.module && variable->module != kernel->facts.alias) continue;
     Block *symbol = block_at(NULL, variable->address);
-    if (symbol && symbol->base.facts.device == op->device) visit(op, symbol);
+    if (symbol && symbol->base.facts.device == device) visit(context, symbol);
   }
 }
 

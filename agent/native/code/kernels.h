@@ -1,26 +1,34 @@
 // Kernels, their argument layouts and the variables that they use. Needs the lock.
 #pragma once
 
-#include "ops/ops.h"
-#include "runtime/hooks.h"
+#include "memory/allocation.h"
 
-struct Kernel {
-  u64 id, name_index;
+// It is never freed, since a graph or another thread's op may refer to it.
+typedef struct {
+  u64 id;          // Of its row, which the recorder writes.
+  u64 name_index;  // The same for all kernels of one name.
   KernelFacts facts;
   size_t args_size;
-  bool selected, never_wait;
-  u64 hip_module, wrapper;
+  bool selected;    // By --kernel.
+  bool never_wait;  // A collective: it waits for peers that are launched only after its call returns.
+  u64 hip_module;   // If the program loaded it by hand.
+  u64 wrapper;      // Otherwise, the fat binary that registered it.
   Buffer variables;
-};
+} Kernel;
 
-Kernel *kernel_of(const Call *call, int device);
-u64 kernel_count_launch(const Kernel *kernel);
-bool kernel_pack_arguments(const Kernel *kernel, const Call *call, Buffer *args);
-// `visit` is given NULL for a variable that could not be found.
-void kernel_visit_symbols(Kernel *kernel, Op *op, void (*visit)(Op *, Block *));
-Block *kernel_host_symbol(Runtime *runtime, u64 host_address, int device, const char *name);
+// The kernel that a launch names. For a new one, this waits until the recorder has read its code object.
+Kernel *kernel_of(Runtime *runtime, const Fields *launch, int device);
+u64 kernel_count_launch(const Kernel *kernel);  // Returns how many launches its name has had.
 
-void kernels_note_managed_variables(Runtime *runtime);  // Before a table can point to one.
+// Copies the launch's arguments into `args`, each at its offset. False if they cannot be decoded. `packed` is
+// NULL, or holds `launch->size` bytes of arguments for a launch that has no `params`.
+bool kernel_pack_arguments(const Kernel *kernel, const Fields *launch, const char *packed, Buffer *args);
+
+// `visit` gets `context` and each variable that the kernel uses, or NULL for one that could not be found.
+typedef void VisitSymbol(void *context, Block *symbol);
+void kernel_visit_symbols(Kernel *kernel, Runtime *runtime, int device, VisitSymbol *visit, void *context);
+
+// What the program looked up in a module.
 void kernels_note_function(u64 function, u64 module);
 void kernels_note_variable(u64 module, u64 address);
 void kernels_forget_module(u64 module);  // 0 for all.

@@ -1,15 +1,13 @@
 #include "code/registry.h"
 
-#include "actions/actions.h"
 #include "base/buffer.h"
 #include "base/heap.h"
 #include "base/map.h"
-#include "runtime/hooks.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Map wrapper_of_binary, wrapper_of_kernel, variable_by_name, name_of_variable;
 static Map binary_of_managed;
-static Buffer untaken;  // Managed variables.
+static Buffer untaken;  // The managed variables that `registry_take_managed` has yet to give.
 static bool any_untaken;
 static u64 unloads;
 
@@ -44,7 +42,7 @@ const char *registry_name_of(u64 host_variable) {
 u64 registry_unloads(void) { return LOAD(unloads); }
 bool registry_is_managed(u64 host_variable) { return get(&binary_of_managed, host_variable); }
 
-// Needs the lock.
+// Needs the registry's lock.
 static u64 take_at(size_t index) {
   u64 host_variable = ITEMS(untaken, u64)[index];
   buffer_splice(&untaken, index * sizeof(u64), sizeof(u64), NULL, 0);
@@ -62,43 +60,31 @@ u64 registry_take_managed(void) {
   return taken;
 }
 
-u64 on_register_binary(Call *call) {
-  u64 binary = call_real(call);
-  put(&wrapper_of_binary, binary, call->field.address);
-  return binary;
+void registry_add_binary(u64 binary, u64 wrapper) { put(&wrapper_of_binary, binary, wrapper); }
+
+void registry_add_kernel(u64 binary, u64 kernel_handle) {
+  put(&wrapper_of_kernel, kernel_handle, get(&wrapper_of_binary, binary));
 }
 
-u64 on_register_function(Call *call) {
-  put(&wrapper_of_kernel, call->field.handle, get(&wrapper_of_binary, call->field.module));
-  return call_real(call);
+void registry_add_variable(u64 binary, u64 host_variable, const char *name) {
+  put(&binary_of_managed, host_variable, 0);  // An unloaded library may have had one there.
+  if (!name) return;
+  put(&variable_by_name, variable_key(get(&wrapper_of_binary, binary), name), host_variable);
+  free((void *)put(&name_of_variable, host_variable, (u64)duplicate_text(name)));
 }
 
-u64 on_register_variable(Call *call) {
-  const char *name = (const char *)call->field.name;
-  put(&binary_of_managed, call->field.address, 0);  // An unloaded library may have had one there.
-  if (name) {
-    put(&variable_by_name, variable_key(get(&wrapper_of_binary, call->field.module), name),
-        call->field.address);
-    free((void *)put(&name_of_variable, call->field.address, (u64)duplicate_text(name)));
-  }
-  return call_real(call);
-}
-
-u64 on_register_managed(Call *call) {
-  u64 result = on_register_variable(call);
+void registry_mark_managed(u64 binary, u64 host_variable) {
   registry_lock();
-  map_put(&binary_of_managed, call->field.address, call->field.module);
-  *APPEND(untaken, u64) = call->field.address;
+  map_put(&binary_of_managed, host_variable, binary);
+  *APPEND(untaken, u64) = host_variable;
   STORE(any_untaken, true);
   registry_unlock();
-  return result;
 }
 
-u64 on_unregister_binary(Call *call) {
+void registry_remove_binary(u64 binary) {
   registry_lock();
   for (size_t i = COUNT(untaken, u64); i--;)
-    if (map_get(&binary_of_managed, ITEMS(untaken, u64)[i]) == call->field.module) take_at(i);
+    if (map_get(&binary_of_managed, ITEMS(untaken, u64)[i]) == binary) take_at(i);
   registry_unlock();
   __atomic_add_fetch(&unloads, 1, __ATOMIC_RELEASE);
-  return call_real(call);
 }

@@ -1,17 +1,26 @@
-// What HIP binaries registered as they were loaded. It has a lock of its own, because registration
-// runs under the loader's lock, which the runtime may need while we hold the session's.
+// What HIP's fat binaries registered as they were loaded, which is kept between sessions. It has a lock of
+// its own. Registration runs under the loader's lock, which the runtime may need while another thread holds
+// the global one, so taking that here could deadlock.
 #pragma once
 
 #include "base/base.h"
 
+// `wrapper` is the address that the program registers, and `binary` the handle that it gets for it.
+void registry_add_binary(u64 binary, u64 wrapper);
+void registry_add_kernel(u64 binary, u64 kernel_handle);
+void registry_add_variable(u64 binary, u64 host_variable, const char *name);
+void registry_remove_binary(u64 binary);
+
 u64 registry_wrapper_of(u64 kernel_handle);
 u64 registry_variable_named(u64 wrapper, const char *name);  // Its host address.
 const char *registry_name_of(u64 host_variable);
-u64 registry_unloads(void);
+u64 registry_unloads(void);  // How many binaries have been removed.
 
 // A __managed__ variable is a pointer on the host, which the runtime sets to memory of its own.
+void registry_mark_managed(u64 binary, u64 host_variable);
 bool registry_is_managed(u64 host_variable);
 u64 registry_take_managed(void);  // One that has its memory by now and was not taken before, or 0.
 
+// For fork. All the others take the lock themselves.
 void registry_lock(void);
 void registry_unlock(void);

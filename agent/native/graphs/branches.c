@@ -3,9 +3,11 @@
 #include "base/heap.h"
 #include "base/lock.h"
 #include "capture/sightings.h"
-#include "graphs/graphs.h"
+#include "runtime/guard.h"
+#include "runtime/helpers.h"
 
-// For the graphs that one thread launches in one stream. They are kept, as destroying a stream can wait.
+// Our streams and events for the graphs that one thread launches in one stream. A set is reused but never
+// destroyed, since destroying a stream can wait for the GPU.
 typedef struct {
   Runtime *runtime;
   u64 context, stream;
@@ -15,50 +17,6 @@ typedef struct {
 } StreamSet;
 
 static Buffer stream_sets;  // Of pointers.
-
-static Placement *placement_of(const Buffer *nodes, unsigned number) {
-  return &ITEMS(*nodes, Node)[number - 1].placement;
-}
-
-void progress_join(Progress *progress, const Progress *other) {
-  for (int i = 0; i < MAX_BRANCHES; i++) progress->node[i] = most(progress->node[i], other->node[i]);
-}
-
-// One whose last node comes first anyway, or else the one that has been quiet longest.
-static unsigned choose_branch(const BranchPlan *plan, const Progress *ahead) {
-  unsigned quietest = 0;
-  for (unsigned branch = 0; branch < MAX_BRANCHES; branch++) {
-    unsigned last = plan->of_branch[branch].node[branch];
-    if (last == ahead->node[branch]) return branch;
-    if (last < plan->of_branch[quietest].node[quietest]) quietest = branch;
-  }
-  return quietest;
-}
-
-void branches_place(BranchPlan *plan, Buffer *nodes, Progress *ahead) {
-  unsigned number = COUNT(*nodes, Node);
-  Placement *placement = placement_of(nodes, number);
-  Progress *known = &plan->of_branch[placement->branch = choose_branch(plan, ahead)];
-  for (int other = 0; other < MAX_BRANCHES; other++) {
-    if (ahead->node[other] <= known->node[other]) continue;
-    Placement *awaited = placement_of(nodes, placement->awaited.node[other] = ahead->node[other]);
-    if (!awaited->event) awaited->event = ++plan->events;
-  }
-  progress_join(known, ahead);
-  known->node[placement->branch] = number;
-  *ahead = *known;
-}
-
-void branches_describe(Op *op, const Placement *placement) {
-  op_add_detail(op, "branch", placement->branch);
-  buffer_add_text(&op->detail, ",\"after\":[");
-  for (int other = 0, listed = 0; other < MAX_BRANCHES; other++) {
-    if (!placement->awaited.node[other]) continue;
-    if (listed++) buffer_add_text(&op->detail, ",");
-    buffer_add_number(&op->detail, placement->awaited.node[other]);
-  }
-  buffer_add_text(&op->detail, "]");
-}
 
 static StreamSet *stream_set_for(const Call *launch) {
   int device = 0;

@@ -3,20 +3,22 @@
 #include "base/heap.h"
 #include "base/lock.h"
 #include "capture/waiting.h"
-#include "code/kernels.h"
 #include "graphs/branches.h"
-#include "graphs/graphs.h"
+#include "graphs/nodes.h"
 #include "memory/blocks.h"
 #include "memory/tensors.h"
-#include "ops/operands.h"
 #include "ops/ops.h"
+#include "ops/transfers.h"
+#include "runtime/guard.h"
+#include "runtime/helpers.h"
 #include "wire/channel.h"
 
 static OpKind kind_of(const Node *node) {
-  const OpKind kinds[] = {OP_LAUNCH, OP_COPY, OP_MEMSET, OP_SYNC};
+  const OpKind kinds[] = {OP_LAUNCH, OP_COPY, OP_MEMSET, OP_SYNC};  // By NodeType.
   return node->type <= NODE_IS_HOST && (node->decoded || node->kernel) ? kinds[node->type] : OP_CALL;
 }
 
+// The call that the node stands for. This also brings its tensors back.
 static Call call_of(const Call *launch, const Executable *executable, const Node *node) {
   Call call = *launch;
   call.field = node->field;
@@ -68,14 +70,14 @@ static void call_host_function(u64 stream, int status, void *argument) {
 static bool find_transfer(const Call *call, const Node *node, Transfer *transfer) {
   int device = 0;
   call->runtime->platform->context(call->runtime, call->field.stream, &device);
-  const Call alone = {.field = node->field, .runtime = call->runtime};
   global_lock();
-  bool found = transfer_of(&alone, kind_of(node), device, transfer);
+  bool found = transfer_of(call->runtime, &node->field, kind_of(node), device, transfer);
   global_unlock();
   return found;
 }
 
-// A graph reads ordinary host memory when the node runs, but a copy reads it when it is queued.
+// A graph reads ordinary host memory when the node runs, but a plain copy reads it when it is queued. So the
+// earlier nodes, which may write it, must have finished.
 static void wait_if_pageable(const Call *call, const Transfer *transfer) {
   global_lock();
   bool pageable = !block_at(call->runtime, transfer->src);
@@ -105,6 +107,7 @@ static int run_node(const Call *call, const Node *node) {
   return status;
 }
 
+// Only if every node can run alone, and the selection includes one of them.
 static bool should_split(const Call *launch, const Executable *executable) {
   if (channel->capture == CAPTURE_CALLS || launch->gaps) return false;
   int device = 0;
@@ -155,7 +158,10 @@ static int run_split(const Call *launch, const Executable *executable, const Bra
     if (!node->disabled) {
       Call call = call_of(launch, executable, node);
       call.field.stream = stream;
-      if (branches->count > 1) call.place.placement = &node->placement;
+      if (branches->count > 1) {
+        call.place.branch = node->placement.branch;
+        call.place.awaited = node->placement.awaited.node;
+      }
       int status = run_node(&call, node);
       if (status) return status;
     }

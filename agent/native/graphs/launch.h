@@ -1,14 +1,8 @@
-// Runs a graph node by node, so that each node is an op.
+// Launches a graph. Where it can, it runs the nodes one by one, so that each has snapshots of its own.
+// Otherwise the graph runs whole, and its ops have only their arguments.
 #pragma once
 
-#include "base/buffer.h"
-#include "runtime/hooks.h"
+#include "graphs/executables.h"
 
-typedef struct {
-  u64 id, launches;
-  int users;
-  u64 last_launch_done;  // An event.
-  Buffer nodes;
-} Executable;
-
+// Takes the place of `call_real`. Not with the lock.
 u64 graph_launch(Call *call, Executable *executable);

@@ -1,84 +1,18 @@
-// Reads a graph's nodes into copies that outlive it. Needs the lock.
-#include "base/heap.h"
-#include "base/map.h"
-#include "code/kernels.h"
-#include "graphs/branches.h"
-#include "graphs/graphs.h"
+#include "graphs/nodes.h"
+
+#include "graphs/notes.h"
 #include "memory/blocks.h"
-#include "runtime/hooks.h"
+#include "runtime/guard.h"
+#include "runtime/helpers.h"
+#include "runtime/loaded.h"
 
-enum { MAX_ROWS_RUN_ALONE = 4096, EDGE_DATA_BYTES = 8 };
-
-bool list_nodes(Runtime *runtime, u64 graph, Buffer *handles) {
-  size_t count = 0;
-  if (ASK(runtime, GRAPH_NODES, graph, 0, AT(count))) return false;
-  if (count && ASK(runtime, GRAPH_NODES, graph, (u64)buffer_extend(handles, count * sizeof(u64)), AT(count)))
-    handles->size = 0;
-  return COUNT(*handles, u64) == count;
-}
-
-NodeType type_of_node(Runtime *runtime, u64 node) {
-  int number = -1;
-  return ASK(runtime, NODE_TYPE, node, AT(number)) ? NODE_IS_OTHER
-                                                   : runtime->platform->node_type(runtime, number);
-}
-
-typedef struct {
-  u64 from, to;
-} Edge;
-
-static int by_origin(const void *left, const void *right) {
-  return (word_at(left) > word_at(right)) - (word_at(left) < word_at(right));
-}
-
-static bool list_edges(Runtime *runtime, u64 graph, Buffer *edges) {
-  size_t count = 0;
-  if (runtime->platform->list_edges(runtime, graph, NULL, NULL, NULL, &count)) return false;
-  u64 *ends = allocate_zeroed(count * (2 * sizeof *ends + EDGE_DATA_BYTES));
-  bool listed = !count || runtime->platform->list_edges(runtime, graph, ends, ends + count, ends + 2 * count,
-                                                        &count) == 0;
-  for (size_t i = 0; listed && i < count; i++) *APPEND(*edges, Edge) = (Edge){ends[i], ends[count + i]};
-  free(ends);
-  if (edges->size) qsort(edges->bytes, count, sizeof(Edge), by_origin);
-  return listed;
-}
-
-// NULL past the node's last edge.
-static const Edge *edge_from(const Buffer *edges, u64 handle, size_t which) {
-  size_t index = count_below(edges, sizeof(Edge), handle) + which;
-  const Edge *edge = index < COUNT(*edges, Edge) ? &ITEMS(*edges, Edge)[index] : NULL;
-  return edge && edge->from == handle ? edge : NULL;
-}
-
-// Keeps the runtime's order where it can, which is the order in which a capture made the nodes.
-static bool sort_by_dependencies(const Buffer *edges, Buffer *handles) {
-  Buffer sorted = {0};
-  Map waiting_for = {0};
-  bool progress = true;
-  FOR_EACH (Edge, edge, *edges) map_put(&waiting_for, edge->to, map_get(&waiting_for, edge->to) + 1);
-  while (progress && sorted.size < handles->size) {
-    progress = false;
-    FOR_EACH (u64, handle, *handles) {
-      if (!*handle || map_get(&waiting_for, *handle)) continue;
-      const Edge *edge;
-      for (size_t i = 0; (edge = edge_from(edges, *handle, i)); i++)
-        map_put(&waiting_for, edge->to, map_get(&waiting_for, edge->to) - 1);
-      *APPEND(sorted, u64) = *handle;
-      *handle = 0;
-      progress = true;
-    }
-  }
-  map_clear(&waiting_for, NULL);
-  buffer_free(handles);
-  *handles = sorted;
-  return progress;
-}
+enum { MAX_ROWS_RUN_ALONE = 4096 };  // Alone, a pitched copy or memset takes one call for each row.
 
 static bool read_fields(Runtime *runtime, Node *node, Service service, const char *layout_name) {
   u64 structure[64] = {0};
   const Hook *layout = layout_named(runtime, layout_name);
   if (!layout || ASK(runtime, service, node->handle, (u64)structure)) return false;
-  decode_structure(layout, structure, &node->field);
+  layout_decode(layout, structure, &node->field);
   return true;
 }
 
@@ -86,11 +20,10 @@ void read_kernel_node(Runtime *runtime, Node *node) {
   int device = runtime_current_device(runtime);
   runtime_describe_device(runtime, device);
   if (!node->field.function) node->field.function = node->field.handle;
-  Call call = {.field = node->field, .runtime = runtime};
-  node->kernel = kernel_of(&call, device);
+  node->kernel = kernel_of(runtime, &node->field, device);
   node->args.size = 0;
-  node->decoded = kernel_pack_arguments(node->kernel, &call, &node->args);
-  node->field.params = node->field.extra = 0;
+  node->decoded = kernel_pack_arguments(node->kernel, &node->field, NULL, &node->args);
+  node->field.params = node->field.extra = 0;  // They point into the graph's memory.
   node->field.size = node->args.size;
 }
 
@@ -121,7 +54,7 @@ void node_track_memory(Runtime *runtime, const Node *node, bool launching) {
   }
 }
 
-static void read_node(Runtime *runtime, Node *node) {
+void read_node(Runtime *runtime, Node *node) {
   const NodeNote *note = note_of(node->handle);
   if (note) buffer_add(&node->tensors, note->tensors.bytes, note->tensors.size);
   if (node->type == NODE_IS_KERNEL && read_fields(runtime, node, NODE_KERNEL, "kernel_node")) {
@@ -139,53 +72,6 @@ static void read_node(Runtime *runtime, Node *node) {
   }
   node->needs_graph |= note && note->needs_graph;
   node->context = note && note->context ? note->context : node->field.context;
-}
-
-typedef struct {
-  Runtime *runtime;
-  Buffer *nodes;
-  BranchPlan plan;
-} Reading;
-
-// Both take what comes before their nodes in `progress`, and add those nodes to it.
-static bool add_graph(Reading *reading, u64 graph, u64 owner, Progress *progress);
-
-static bool add_node(Reading *reading, u64 handle, u64 owner, Progress *progress) {
-  NodeType type = type_of_node(reading->runtime, handle);
-  u64 child = 0;
-  if (type == NODE_IS_CHILD)
-    return ASK(reading->runtime, NODE_CHILD, handle, AT(child)) == 0 &&
-           add_graph(reading, child, owner, progress);
-  if (type == NODE_IS_EMPTY) return true;
-  Node *node = APPEND(*reading->nodes, Node);
-  *node = (Node){.handle = handle, .owner = owner, .type = type};
-  read_node(reading->runtime, node);
-  branches_place(&reading->plan, reading->nodes, progress);
-  return true;
-}
-
-static bool add_graph(Reading *reading, u64 graph, u64 owner, Progress *progress) {
-  Buffer handles = {0}, edges = {0};
-  Map ahead_of = {0};
-  bool read = list_nodes(reading->runtime, graph, &handles) && list_edges(reading->runtime, graph, &edges) &&
-              sort_by_dependencies(&edges, &handles);
-  FOR_EACH (u64, handle, handles) map_put(&ahead_of, *handle, (u64)duplicate(progress, sizeof *progress));
-  FOR_EACH (u64, handle, handles) {
-    Progress *own = (Progress *)map_get(&ahead_of, *handle), *next;
-    read = read && add_node(reading, *handle, owner ? owner : *handle, own);
-    const Edge *edge;
-    for (size_t i = 0; (edge = edge_from(&edges, *handle, i)); i++)
-      if ((next = (Progress *)map_get(&ahead_of, edge->to))) progress_join(next, own);
-    progress_join(progress, own);
-  }
-  map_clear(&ahead_of, free);
-  buffer_free(&handles);
-  buffer_free(&edges);
-  return read;
-}
-
-bool read_graph(Runtime *runtime, u64 graph, Buffer *nodes) {
-  return add_graph(&(Reading){.runtime = runtime, .nodes = nodes}, graph, 0, &(Progress){0});
 }
 
 void free_nodes(Buffer *nodes) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "memory/allocation.h"
-#include "runtime/hooks.h"
 
 // NULL for a buried block too. Asks the runtime about an unknown address, unless `runtime` is NULL.
 Block *block_at(Runtime *runtime, u64 address);

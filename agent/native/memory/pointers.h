@@ -3,7 +3,6 @@
 #pragma once
 
 #include "memory/allocation.h"
-#include "runtime/hooks.h"
 
 typedef struct {
   u64 place, target;

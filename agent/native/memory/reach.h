@@ -2,7 +2,6 @@
 #pragma once
 
 #include "memory/allocation.h"
-#include "runtime/hooks.h"
 
 typedef struct {
   Block *block;

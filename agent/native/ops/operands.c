@@ -1,7 +1,6 @@
 #include "ops/operands.h"
 
 #include "base/system.h"
-#include "code/kernels.h"
 #include "memory/pointers.h"
 #include "wire/channel.h"
 
@@ -65,7 +64,8 @@ static void scan_parameter(Op *op, size_t index, const Parameter *parameter) {
   }
 }
 
-static void add_symbol(Op *op, Block *symbol) {
+static void add_symbol(void *context, Block *symbol) {
+  Op *op = context;
   if (!symbol) {
     op->gaps |= GAP_UNREADABLE;
     return;
@@ -92,19 +92,19 @@ static bool has_unfollowed_pointer(const Op *op) {
 }
 
 void operands_of_launch(Op *op, const Call *call) {
-  Kernel *kernel = call->kernel ? call->kernel : kernel_of(call, op->device);
+  Kernel *kernel = call->kernel ? call->kernel : kernel_of(call->runtime, &call->field, op->device);
   op->kernel = kernel;
   if (call->field.work_items) {
     const Fields *f = &call->field;
     buffer_print(&op->detail, ",\"work_items\":[%lu,%lu,%lu]", f->grid_x, f->grid_y, f->grid_z);
   }
-  if (!(op->has_args = kernel_pack_arguments(kernel, call, &op->args))) {
+  if (!(op->has_args = kernel_pack_arguments(kernel, &call->field, call->packed_args, &op->args))) {
     op->gaps |= GAP_UNDECODED;
     return;
   }
   size_t index = 0;
   FOR_EACH (Parameter, parameter, kernel->facts.parameters) scan_parameter(op, index++, parameter);
-  kernel_visit_symbols(kernel, op, add_symbol);
+  kernel_visit_symbols(kernel, op->runtime, op->device, add_symbol, op);
   if (has_unfollowed_pointer(op)) op->gaps |= GAP_UNREADABLE;
 }
 

@@ -1,27 +1,26 @@
 #include "ops/ops.h"
 
 #include "base/clock.h"
-#include "base/heap.h"
 #include "base/lock.h"
 #include "capture/sightings.h"
 #include "capture/snapshots.h"
+#include "capture/turn.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
-#include "code/kernels.h"
 #include "code/markers.h"
-#include "graphs/branches.h"
-#include "graphs/graphs.h"
+#include "code/variables.h"
 #include "memory/pointers.h"
+#include "ops/held.h"
 #include "ops/operands.h"
 #include "ops/queued.h"
 #include "ops/sending.h"
 #include "ops/sites.h"
+#include "ops/transfers.h"
+#include "runtime/loaded.h"
 #include "wire/channel.h"
 #include "wire/session.h"
 
 enum { ANY_ORDER_LAUNCH = 1 };  // It would let a kernel overtake its own digest.
-
-static Op *spare;  // With its buffers, to save allocating them for the next op.
 
 static bool moves_data(OpKind kind) { return kind == OP_LAUNCH || kind == OP_COPY || kind == OP_MEMSET; }
 
@@ -32,16 +31,8 @@ bool ops_would_select(const Kernel *kernel, u64 launches_ahead) {
   return !kernel || kernel->selected;
 }
 
-void op_add_detail(Op *op, const char *key, u64 value) {
-  buffer_add_text(&op->detail, ",\"");
-  buffer_add_text(&op->detail, key);
-  buffer_add_text(&op->detail, "\":");
-  buffer_add_number(&op->detail, value);
-}
-
 static Op *create(const Call *call, OpKind kind) {
-  Op *op = __atomic_exchange_n(&spare, NULL, __ATOMIC_ACQUIRE);
-  if (!op) op = allocate_zeroed(sizeof *op);
+  Op *op = op_allocate();
   op->kind = kind;
   op->runtime = call->runtime;
   op->stream = call->field.stream;
@@ -55,7 +46,7 @@ static Op *create(const Call *call, OpKind kind) {
 static void describe(Op *op, const Call *call) {
   op->generation = session_generation;
   runtime_describe_device(op->runtime, op->device);
-  kernels_note_managed_variables(op->runtime);
+  variables_note_managed(op->runtime);
   if (op->kind == OP_LAUNCH) operands_of_launch(op, call);
   if (op->kind == OP_COPY || op->kind == OP_MEMSET) operands_of_transfer(op, call);
 }
@@ -64,6 +55,17 @@ Op *op_describe(const Call *call, OpKind kind) {
   Op *op = create(call, kind);
   describe(op, call);
   return op;
+}
+
+static void describe_branch(Op *op, const GraphPlace *place) {
+  op_add_detail(op, "branch", place->branch);
+  buffer_add_text(&op->detail, ",\"after\":[");
+  for (int other = 0, listed = 0; other < MAX_BRANCHES; other++) {
+    if (!place->awaited[other]) continue;
+    if (listed++) buffer_add_text(&op->detail, ",");
+    buffer_add_number(&op->detail, place->awaited[other]);
+  }
+  buffer_add_text(&op->detail, "]");
 }
 
 static void number(Op *op, const Call *call) {
@@ -81,10 +83,10 @@ static void number(Op *op, const Call *call) {
   markers_write(&op->marker);
   if (call->place.graph) {
     op_add_detail(op, "graph", call->place.graph);
-    op_add_detail(op, "replay", call->place.launch);
+    op_add_detail(op, "replay", call->place.launch);  // The file format's word for a graph launch.
     op_add_detail(op, "node", call->place.node);
   }
-  if (call->place.placement) branches_describe(op, call->place.placement);
+  if (call->place.awaited) describe_branch(op, &call->place);
   if (call->field.event) op_add_detail(op, "event", event_id(call->field.event));
 }
 
@@ -127,14 +129,14 @@ Op *op_begin(const Call *call, OpKind kind) {
   bool can_queue = false;
   if (moves_data(kind) && channel->capture != CAPTURE_CALLS) {
     can_queue = channel->capture == CAPTURE_DIGESTS && workspace_can_digest(op);
-    op->has_turn = !can_queue && waiting_take_turn();
+    op->has_turn = !can_queue && turn_take();
   }
   global_lock();
   // Counted before the check, so that a recorder that is stopping sees either no op or this one.
   __atomic_add_fetch(&channel->unfinished_ops, 1, __ATOMIC_SEQ_CST);
   if (__atomic_load_n(&channel->state, __ATOMIC_SEQ_CST) != STATE_RECORDING || channel_session_is_new()) {
     __atomic_sub_fetch(&channel->unfinished_ops, 1, __ATOMIC_SEQ_CST);
-    waiting_end_turn(op);
+    turn_end(op);
     op_free(op);
     global_unlock();
     return NULL;
@@ -157,7 +159,7 @@ Op *op_begin(const Call *call, OpKind kind) {
   op->start = now();
   op_send_in_flight(op);
   global_unlock();
-  if (op->observation != WAITED) waiting_end_turn(op);
+  if (op->observation != WAITED) turn_end(op);
   if (op->observation == QUEUED) queued_digests(op, BEFORE);
   return op;
 }
@@ -194,35 +196,9 @@ void op_end(Op *op, int status) {
   if (!status && (op->gaps & GAP_UNSELECTED) && channel->capture != CAPTURE_CALLS)
     waiting_note_unselected(op);
   if (!status && op->kind == OP_COPY && op->observation != UNOBSERVED) count_copied_pointers(op);
-  waiting_end_turn(op);
-  bool has_waited = op->kind == OP_SYNC || op->blocking;
-  if (!queued_hold(op)) op_finish(op);
-  if (has_waited) queued_send_landed();  // The program may abort at what it is about to see.
+  turn_end(op);
+  bool synchronised = op_synchronises(op);
+  if (!held_add(op)) op_finish(op);
+  if (synchronised) held_send_landed();  // The program may abort at what it is about to see.
   global_unlock();
-}
-
-u64 op_run(Call *call, OpKind kind) {
-  if (stream_is_capturing(call)) return graphs_capture(call, kind);
-  Op *op = op_begin(call, kind);
-  u64 result = call_real(call);
-  op_end(op, (int)result);
-  return result;
-}
-
-void op_free(Op *op) {
-  FOR_EACH (Operand, operand, op->operands) {
-    if (!operand->block) continue;
-    allocation_release(operand->allocation);
-    allocation_release(&operand->block->base);
-  }
-  *op = (Op){.args = op->args,
-             .detail = op->detail,
-             .marker = op->marker,
-             .operands = op->operands,
-             .paths = op->paths};
-  op->args.size = op->detail.size = op->marker.size = op->operands.size = op->paths.size = 0;
-  if (!(op = __atomic_exchange_n(&spare, op, __ATOMIC_ACQ_REL))) return;
-  Buffer *buffers[] = {&op->args, &op->detail, &op->marker, &op->operands, &op->paths};
-  for (size_t i = 0; i < LENGTH(buffers); i++) buffer_free(buffers[i]);
-  free(op);
 }

@@ -1,7 +1,7 @@
 // Sends an op's rows. Needs the lock.
 #pragma once
 
-#include "ops/ops.h"
+#include "capture/op.h"
 
 // Sends the op as its call is entered, so that the run shows it even if the process dies inside the call.
 void op_send_in_flight(const Op *op);

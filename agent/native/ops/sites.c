@@ -1,8 +1,8 @@
 #include "ops/sites.h"
 
 #include "base/map.h"
-#include "code/kernels.h"
 #include "code/stacks.h"
+#include "runtime/helpers.h"
 #include "wire/channel.h"
 #include "wire/pack.h"
 #include "wire/rows.h"
@@ -64,9 +64,9 @@ static void send_site(u64 id, const Site *site) {
 
 u64 site_of(Op *op, const Call *call) {
   Site site = {.kind = op->kind, .call = call->hook->name, .device = op->device, .thread = thread_id()};
-  u64 known_streams = streams.last, stream = call->place.placement ? call->place.launched_in : op->stream;
+  u64 known_streams = streams.last, stream = call->place.awaited ? call->place.launched_in : op->stream;
   site.stream = stream_id(stream, op->device);
-  if (site.stream > known_streams && op->context && is_non_blocking(op->runtime, stream))
+  if (site.stream > known_streams && op->context && stream_is_non_blocking(op->runtime, stream))
     op_add_detail(op, "non_blocking", 1);
   if (op->kind != OP_ALLOCATE && op->kind != OP_FREE && op->kind != OP_SYNC)
     site.stack = stack_of(call->frame);

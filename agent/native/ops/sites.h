@@ -1,8 +1,8 @@
 // Numbers sites, streams, threads and events in order of first use. Needs the lock.
 #pragma once
 
-#include "ops/ops.h"
-#include "runtime/hooks.h"
+#include "capture/op.h"
+#include "ops/call.h"
 
 u64 site_of(Op *op, const Call *call);
 u64 event_id(u64 event);

@@ -1,9 +1,8 @@
-// The operands of copies and memsets.
-#include "code/kernels.h"
+#include "ops/transfers.h"
+
+#include "code/variables.h"
 #include "memory/reach.h"
 #include "ops/operands.h"
-#include "ops/ops.h"
-#include "runtime/hooks.h"
 
 // A call that fails may ask for any size, such as a negative one. Runs with absurd sizes are refused.
 static const u64 MAX_OPERAND_BYTES = 1ULL << 48;
@@ -13,17 +12,16 @@ typedef struct {
   u64 pointer, symbol, array, host, type, x, y, z, pitch, rows;
 } EndpointFields;
 
-static bool resolve_endpoint(const Call *call, const u64 *first_field, Shape *shape, int device,
-                             u64 *address) {
+static bool resolve_endpoint(Runtime *runtime, const Fields *f, const u64 *first_field, Shape *shape,
+                             int device, u64 *address) {
   EndpointFields endpoint;
   memcpy(&endpoint, first_field, sizeof endpoint);
-  const Fields *f = &call->field;
   // In the driver's structures a type picks the pointer, and the other members may hold garbage.
   bool typed = f->array_type != 0;
   if (typed ? endpoint.type == f->array_type : endpoint.array != 0) return false;
   *address = typed && endpoint.type == f->host_type ? endpoint.host : endpoint.pointer;
   if (endpoint.symbol) {
-    const Block *symbol = kernel_host_symbol(call->runtime, endpoint.symbol, device, NULL);
+    const Block *symbol = variable_block(runtime, endpoint.symbol, device, NULL);
     if (!symbol) return false;
     *address = symbol->base.facts.address;
   }
@@ -33,12 +31,12 @@ static bool resolve_endpoint(const Call *call, const u64 *first_field, Shape *sh
   return true;
 }
 
-bool transfer_of(const Call *call, OpKind kind, int device, Transfer *transfer) {
-  const Fields *f = &call->field;
+bool transfer_of(Runtime *runtime, const Fields *f, OpKind kind, int device, Transfer *transfer) {
   Shape shape = {.width = f->width * most(f->element, 1), .height = f->height, .depth = f->depth};
   *transfer = (Transfer){.dst_shape = shape, .src_shape = shape};
-  return resolve_endpoint(call, &f->dst, &transfer->dst_shape, device, &transfer->dst) &&
-         (kind == OP_MEMSET || resolve_endpoint(call, &f->src, &transfer->src_shape, device, &transfer->src));
+  return resolve_endpoint(runtime, f, &f->dst, &transfer->dst_shape, device, &transfer->dst) &&
+         (kind == OP_MEMSET ||
+          resolve_endpoint(runtime, f, &f->src, &transfer->src_shape, device, &transfer->src));
 }
 
 static u64 dense_size(const Shape *shape) { return shape->width * shape->height * shape->depth; }
@@ -78,7 +76,7 @@ static void add_endpoint(Op *op, const Call *call, Role role, u64 address, Shape
 
 void operands_of_transfer(Op *op, const Call *call) {
   Transfer transfer;
-  if (!transfer_of(call, op->kind, op->device, &transfer)) {
+  if (!transfer_of(call->runtime, &call->field, op->kind, op->device, &transfer)) {
     op->gaps |= GAP_UNDECODED;
     return;
   }

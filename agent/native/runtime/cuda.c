@@ -1,8 +1,9 @@
-// The back end for NVIDIA's driver, which is what HIP and CUDA programs both call there.
+#include "runtime/cuda.h"
+
 #include <stdio.h>
 
-#include "runtime/hooks.h"
-#include "runtime/runtime.h"
+#include "runtime/guard.h"
+#include "runtime/helpers.h"
 
 enum { PINNED_PORTABLE = 1, PINNED_MAPPED = 2 };
 enum { WARP_SIZE = 10, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };

@@ -1,8 +1,9 @@
-// The back end for AMD's HIP runtime.
+#include "runtime/hip.h"
+
 #include <stdio.h>
 
-#include "runtime/hooks.h"
-#include "runtime/runtime.h"
+#include "runtime/guard.h"
+#include "runtime/helpers.h"
 
 enum { HIP_5_3 = 50300000, HIP_6 = 60000000 };
 enum { PINNED_PORTABLE = 1, PINNED_MAPPED = 2, PINNED_COHERENT = 0x40000000 };

@@ -1,76 +1,32 @@
-// A hooked call, decoded into named fields as its line in agent/tables/ says.
+// A hooked function, as its line in a hook table declares it.
 #pragma once
 
-#include "base/base.h"
-#include "base/schema.h"
+#include "runtime/runtime.h"
 
-// clang-format off
-#define ENDPOINT_FIELDS(X, endpoint) \
-  X(endpoint) X(endpoint##_symbol) X(endpoint##_array) X(endpoint##_host) X(endpoint##_type) \
-  X(endpoint##_x) X(endpoint##_y) X(endpoint##_z) X(endpoint##_pitch) X(endpoint##_rows)
-#define FIELDS(X) \
-  X(stream) X(blocking) X(per_thread) X(event) X(stop_event) X(launch_flags) X(hides_state) X(context) \
-  X(handle) X(function) X(params) X(extra) X(shared) X(work_items) \
-  X(grid_x) X(grid_y) X(grid_z) X(block_x) X(block_y) X(block_z) \
-  ENDPOINT_FIELDS(X, dst) ENDPOINT_FIELDS(X, src) X(host_type) X(array_type) \
-  X(width) X(height) X(depth) X(value) X(element) \
-  X(out) X(out_size) X(address) X(size) X(offset) X(kind) X(list) X(count) X(stride) \
-  X(module) X(name) X(graph) X(exec) X(node)
-// clang-format on
-
-#define DECLARE_FIELD(name) u64 name;
-typedef struct {
-  FIELDS(DECLARE_FIELD)
-} Fields;
-
-typedef struct Runtime Runtime;
-typedef struct Kernel Kernel;
-typedef struct Hook Hook;
-typedef struct Placement Placement;
-
-typedef struct {
-  u64 graph, launch, node;
-  const Placement *placement;  // If the graph runs in several streams...
-  u64 launched_in;             // ...this is the program's.
-} GraphPlace;
-
-typedef struct {
-  Fields field;
-  const Hook *hook;
-  Runtime *runtime;
-  const u64 *arguments;
-  const void *frame;  // Of the hook, on the program's stack.
-  // For an op that is one of several in a call.
-  Kernel *kernel;
-  const char *packed_args;
-  GraphPlace place;
-  unsigned gaps;
-} Call;
-
-typedef struct {
-  unsigned short field;
-  unsigned char slot, bytes;  // The slot is an index into the arguments.
-  FieldOrigin from;
-  unsigned offset;  // Or the constant.
-} FieldSource;
-
-enum { ARGUMENT_SLOTS = 16 };
-
-struct Hook {
-  void *real;   // The script writes this...
-  void *thunk;  // ...and reads this.
-  Runtime *runtime;
+typedef struct Hook {
+  // script.js relies on the places of these two.
+  void *real;        // It writes this: how to call the function without coming back here.
+  void *thunk;       // It reads this, and sends the function's callers there.
+  Runtime *runtime;  // NULL for a library that is no GPU runtime.
   const char *name;
-  u64 (*action)(Call *call);
-  bool resident;  // It acts between recordings too.
-  FieldSource *sources;
-  size_t source_count;
-  const Hook *item;  // The layout of the items of a list.
-};
+  Signature signature;
+  const struct Hook *item;  // If the call takes a list, the layout of its items.
+  const struct Hook *next_layout;
+} Hook;
 
-const Hook *layout_named(const Runtime *runtime, const char *name);
-// Reads a structure by its layout in the table. Fields that the layout lacks are left alone.
-void decode_structure(const Hook *layout, const void *structure, Fields *fields);
+// x86-64 and arm64 both pass integers and small structures in 8-byte slots, so one type fits all functions.
+#define SLOTS(type)                                                                                       \
+  type a, type b, type c, type d, type e, type f, type g, type h, type i, type j, type k, type l, type m, \
+      type n, type o, type p
+typedef u64 (*AnyFunction)(SLOTS(u64));
 
-u64 call_real(const Call *call);
-void hooks_ignore_thread(void);
+static inline u64 hook_forward(const Hook *hook, const u64 *a) {
+  return ((AnyFunction)hook->real)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11],
+                                   a[12], a[13], a[14], a[15]);
+}
+
+// A layout is a line that hooks nothing. It describes a structure of the runtime's, as if a pointer to it
+// were a call's only argument.
+void layout_add(Hook *layout);
+const Hook *layout_named(const Runtime *runtime, const char *name);  // NULL if there is none.
+void layout_decode(const Hook *layout, const void *structure, Fields *fields);

@@ -1,0 +1,94 @@
+// Where every hooked call arrives, and how script.js declares the hooks.
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+
+#include "actions/actions.h"
+#include "actions/lifecycle.h"
+#include "base/heap.h"
+#include "runtime/guard.h"
+#include "runtime/hooks.h"
+#include "runtime/loaded.h"
+
+typedef struct {
+  Hook hook;
+  u64 (*action)(Call *call);  // NULL for a layout.
+  bool resident;              // It acts between recordings too.
+} Binding;
+
+enum { MAX_HOOKS = 1024 };
+static Binding bindings[MAX_HOOKS];
+static size_t binding_count;
+
+// Not inlined, or each of the thunks would hold a copy.
+__attribute__((noinline)) static u64 dispatch(const Binding *binding, const u64 *arguments,
+                                              const void *frame) {
+  const Hook *hook = &binding->hook;
+  if (inside_agent) return hook_forward(hook, arguments);
+  inside_agent = true;
+  int program_errno = errno;
+  // A thread that was cancelled in one of our sleeps would leave the lock or the turn taken.
+  int cancel_state;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  Call call = {.hook = hook,
+               .runtime = hook->runtime,
+               .arguments = arguments,
+               .frame = frame,
+               .program_errno = &program_errno};
+  u64 result;
+  if (binding->resident || join_if_recording()) {
+    signature_decode(&hook->signature, arguments, &call.field);
+    if (call.field.per_thread && !call.field.stream) call.field.stream = STREAM_PER_THREAD;
+    if (!binding->resident) runtime_introduce(hook->runtime);
+    result = binding->action(&call);
+  } else {
+    result = call_real(&call);
+  }
+  guard_leave();
+  pthread_setcancelstate(cancel_state, NULL);
+  errno = program_errno;
+  inside_agent = false;
+  return result;
+}
+
+// A hooked function jumps to its thunk with only its own arguments, so each hook needs a thunk of its own to
+// tell which it is. A thunk reads all slots, also those past the real arguments, hence no AddressSanitizer.
+// clang-format off
+#define THUNK(index) \
+  __attribute__((no_sanitize_address)) static u64 thunk_##index(SLOTS(u64)) { \
+    const u64 arguments[ARGUMENT_SLOTS] = {a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p}; \
+    return dispatch(&bindings[index], arguments, __builtin_frame_address(0)); \
+  }
+#define THUNK_ADDRESS(index) thunk_##index,
+#define TIMES_16(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7) \
+  X(n##8) X(n##9) X(n##a) X(n##b) X(n##c) X(n##d) X(n##e) X(n##f)
+#define TIMES_64(X, n, a, b, c, d) TIMES_16(X, n##a) TIMES_16(X, n##b) TIMES_16(X, n##c) TIMES_16(X, n##d)
+#define TIMES_256(X, n) TIMES_64(X, n, 0, 1, 2, 3) TIMES_64(X, n, 4, 5, 6, 7) \
+  TIMES_64(X, n, 8, 9, a, b) TIMES_64(X, n, c, d, e, f)
+#define EACH_HOOK(X) TIMES_256(X, 0x0) TIMES_256(X, 0x1) TIMES_256(X, 0x2) TIMES_256(X, 0x3)
+EACH_HOOK(THUNK)
+static const AnyFunction thunks[MAX_HOOKS] = {EACH_HOOK(THUNK_ADDRESS)};
+
+#define RECORDING_ENTRY(name) {#name, on_##name, false},
+#define RESIDENT_ENTRY(name) {#name, on_##name, true},
+static const struct { const char *name; u64 (*action)(Call *); bool resident; } actions[] = {
+  {"layout", NULL, false}, RECORDING_ACTIONS(RECORDING_ENTRY) RESIDENT_ACTIONS(RESIDENT_ENTRY)};
+// clang-format on
+
+// Returns NULL if the line makes no sense, or there is no room for it.
+EXPORTED Hook *hiptrace_declare(Runtime *runtime, const char *name, const char *action, const char *sources,
+                                const char *item) {
+  size_t i = 0;
+  while (i < LENGTH(actions) && strcmp(actions[i].name, action)) i++;
+  if (i == LENGTH(actions) || binding_count == MAX_HOOKS) return NULL;
+  Binding *binding = &bindings[binding_count];
+  *binding = (Binding){.action = actions[i].action, .resident = actions[i].resident};
+  binding->hook = (Hook){.thunk = thunks[binding_count],
+                         .runtime = runtime,
+                         .name = duplicate_text(name),
+                         .item = layout_named(runtime, item)};
+  if (!signature_parse(&binding->hook.signature, sources)) return NULL;
+  if (!binding->action) layout_add(&binding->hook);
+  binding_count++;
+  return &binding->hook;
+}

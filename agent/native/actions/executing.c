@@ -1,0 +1,50 @@
+// The actions for instantiated graphs.
+#include "actions/actions.h"
+#include "base/lock.h"
+#include "graphs/capturing.h"
+#include "graphs/executables.h"
+#include "graphs/launch.h"
+
+u64 on_instantiate(Call *call) {
+  u64 result = call_real(call);
+  if ((int)result) return result;
+  u64 handle = word_at((const void *)call->field.out);
+  global_lock();
+  executable_add(call->runtime, handle, call->field.graph);
+  global_unlock();
+  return result;
+}
+
+u64 on_forget_exec(Call *call) {
+  global_lock();
+  executable_forget(call->runtime, call->field.exec);
+  global_unlock();
+  return call_real(call);
+}
+
+u64 on_launch_graph(Call *call) {
+  if (work_is_captured(call)) return on_undecoded(call);  // HIP runs it all the same.
+  global_lock();
+  Executable *executable = executable_retain(call->field.exec);
+  if (executable)
+    call->place = (GraphPlace){executable->id, ++executable->launches, .launched_in = call->field.stream};
+  global_unlock();
+  if (!executable) return on_undecoded(call);
+  u64 result = graph_launch(call, executable);
+  global_lock();
+  executable_release(executable);
+  global_unlock();
+  return result;
+}
+
+static u64 update(Call *call, Update *apply) {
+  u64 result = call_real(call);
+  global_lock();
+  executable_update(call, (int)result, apply);
+  global_unlock();
+  return result;
+}
+
+u64 on_update_exec(Call *call) { return update(call, update_from_graph); }
+u64 on_set_exec_node(Call *call) { return update(call, update_node); }
+u64 on_enable_node(Call *call) { return update(call, update_enabled); }

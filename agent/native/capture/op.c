@@ -1,0 +1,35 @@
+#include "capture/op.h"
+
+#include "base/heap.h"
+
+static Op *spare;  // With its buffers, to save allocating them for the next op.
+
+Op *op_allocate(void) {
+  Op *op = __atomic_exchange_n(&spare, NULL, __ATOMIC_ACQUIRE);
+  return op ? op : allocate_zeroed(sizeof *op);
+}
+
+void op_free(Op *op) {
+  FOR_EACH (Operand, operand, op->operands) {
+    if (!operand->block) continue;
+    allocation_release(operand->allocation);
+    allocation_release(&operand->block->base);
+  }
+  *op = (Op){.args = op->args,
+             .detail = op->detail,
+             .marker = op->marker,
+             .operands = op->operands,
+             .paths = op->paths};
+  op->args.size = op->detail.size = op->marker.size = op->operands.size = op->paths.size = 0;
+  if (!(op = __atomic_exchange_n(&spare, op, __ATOMIC_ACQ_REL))) return;
+  Buffer *buffers[] = {&op->args, &op->detail, &op->marker, &op->operands, &op->paths};
+  for (size_t i = 0; i < LENGTH(buffers); i++) buffer_free(buffers[i]);
+  free(op);
+}
+
+void op_add_detail(Op *op, const char *key, u64 value) {
+  buffer_add_text(&op->detail, ",\"");
+  buffer_add_text(&op->detail, key);
+  buffer_add_text(&op->detail, "\":");
+  buffer_add_number(&op->detail, value);
+}

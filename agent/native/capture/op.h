@@ -1,0 +1,94 @@
+// The record of one op, which ops/ fills in and the rest of this layer adds digests to.
+#pragma once
+
+#include "../../device/job.h"
+#include "code/kernels.h"
+
+typedef enum { BEFORE, AFTER } Moment;
+
+// Memory in pitched rows. All is in bytes, except that `height` counts rows and `depth` slices.
+typedef struct {
+  u64 width, height, depth, pitch, slice;
+} Shape;
+
+// A region that an op can reach. Each array of two is indexed by Moment.
+typedef struct {
+  Role role;
+  Block *block;            // NULL for ordinary host memory.
+  Allocation *allocation;  // Its tensor, or else its block.
+  u64 address, size;
+  size_t path, path_size;    // Within the op's `paths`.
+  int parent;                // The operand that held the pointer to it. -1 for none.
+  int depth;                 // How many parents it has.
+  int64_t held_at;           // The pointer's offset in its parent, or in the arguments. -1 for none.
+  bool wanted[2], known[2];  // Whether a digest is to be made, and has been.
+  bool written_outside;      // Something other than an op changed it. `outside` is its digest before that.
+  bool read_by_host;         // The host reads it once the call has returned, whichever moment is wanted.
+  bool written_late;         // An asynchronous copy fills it, so it can be read only after a wait.
+  Shape shape;               // Of ordinary host memory, which is stored without its padding.
+  unsigned slot[2];          // Where the device will put a queued digest. 0 for nowhere.
+  Digest digest[2], outside;
+} Operand;
+
+// What the agent owns in one context. workspace.c makes each part when it is first needed.
+typedef struct Workspace {
+  struct Workspace *next;
+  Runtime *runtime;
+  u64 context, stream;
+  u64 kernels[2];  // The digest kernel for few regions, and for many.
+  u64 asked_in;    // The generation in which the recorder was asked for them.
+  bool loading;
+  char *staging;  // Pinned memory, through which bytes come to the host.
+  int stagings_made;
+  Digest *results;  // Pinned memory: QUEUED_SLOTS, then CHUNK_SLOTS.
+  RunningSum *sums;
+  Buffer free_slots;  // Of the queued ones, as is the next.
+  unsigned short *slot_users;
+} Workspace;
+
+typedef struct Op {
+  OpKind kind;
+  Runtime *runtime;
+  const Kernel *kernel;
+  u64 generation;                                         // Of the session that it belongs to.
+  u64 epoch;                                              // See sightings.c.
+  u64 number, launch, occurrence, site, start, duration;  // As in its row.
+  u64 stream, context;
+  u64 stop_event;  // One that the call itself records once the op is done, or 0.
+  int device, status;
+  unsigned gaps;
+  Buffer args, detail, marker, operands, paths;
+  enum {
+    UNOBSERVED,
+    WAITED,  // The host waits for it, and takes snapshots.
+    QUEUED   // The device makes digests in the op's stream.
+  } observation;
+  bool blocking;  // Its call returns only when it is done.
+  bool has_args, has_turn;
+  bool stream_is_idle;   // We have seen that, and have queued nothing since.
+  bool lost_chunks;      // Bytes that were on their way to the host did not come.
+  Workspace *workspace;  // NULL until it is needed.
+  struct Op *next;       // While it is held.
+} Op;
+
+Op *op_allocate(void);  // All zeros, but for the room in its buffers.
+void op_free(Op *op);   // Needs the lock.
+void op_add_detail(Op *op, const char *key, u64 value);
+
+// Whether the program may have waited for the GPU by the time that the call returns.
+static inline bool op_synchronises(const Op *op) { return op->kind == OP_SYNC || op->blocking; }
+
+// The last moment at which the operand is captured. A source is only read, so BEFORE holds afterwards too.
+static inline Moment last_moment_of(const Operand *operand) {
+  return operand->role == ROLE_SOURCE ? BEFORE : AFTER;
+}
+
+// For these two, the block must have such an address.
+static inline u64 device_address_of(const Operand *operand) {
+  return operand->block->base.facts.device_address + (operand->address - operand->block->base.facts.address);
+}
+
+static inline const char *host_address_of(const Operand *operand) {
+  return (const char *)operand->block->base.facts.host_address +
+         (operand->address - operand->block->base.facts.address);
+}

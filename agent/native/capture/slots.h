@@ -1,0 +1,17 @@
+// The slots in pinned memory where the device puts queued digests. Operands that cover the same bytes at the
+// same time share one. Needs the lock.
+#pragma once
+
+#include "capture/op.h"
+
+// Gives a slot to each operand whose digest is wanted, and adds to `regions` those that the device must
+// digest. The workspace must have a free slot for each operand.
+void slots_assign(Op *op, Moment moment, Buffer *regions);
+void slots_withdraw(Op *op, Moment moment, unsigned slot);  // Its digest could not be queued.
+
+void slots_keep_as_latest(const Op *op, const Buffer *regions);  // Lets the next op share them.
+void slots_end_sharing(void);
+
+bool slots_have_landed(const Op *op);
+void slots_read(Op *op);  // Takes the digests that have landed, and marks the op if any has not.
+void slots_forget(void);  // In a forked child.

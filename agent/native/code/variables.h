@@ -1,0 +1,11 @@
+// Finds the memory of the program's device variables, given their addresses on the host. Needs the lock.
+#pragma once
+
+#include "memory/allocation.h"
+
+// NULL if it cannot be found. With NULL for `name`, it gets the name under which it was registered.
+Block *variable_block(Runtime *runtime, u64 host_address, int device, const char *name);
+
+// Makes blocks of the __managed__ variables that have got their memory. A pointer table may point to one, and
+// only words that point into known blocks count as pointers.
+void variables_note_managed(Runtime *runtime);

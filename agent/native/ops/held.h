@@ -1,0 +1,15 @@
+// Holds ops whose calls have returned until their queued digests have landed. A background thread then sends
+// them, in order, so that the program never waits for the GPU on our account.
+#pragma once
+
+#include "capture/op.h"
+
+// These need the lock.
+bool held_add(Op *op);  // False if it need not be held; the caller then finishes it.
+bool held_wait_for_room(const Op *op, size_t slots);  // Lets go of the lock meanwhile. False at the deadline.
+void held_send_landed(void);
+
+// Waits, up to the deadline, until no op is held. It takes no lock, so it is safe in a signal handler's exit.
+void held_drain(void);
+void held_flush(void);   // Drains, then sends the rest as they are, since their pinned memory is about to go.
+void held_forget(void);  // In a forked child.
