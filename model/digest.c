@@ -16,7 +16,7 @@ DIGEST_INLINE Digest sum_words(const char *bytes, size_t count) {
 }
 
 #ifdef __x86_64__
-// Chosen by hand, since the ifuncs of target_clones run before a sanitizer is ready.
+// `sum_vectorised` picks one. With target_clones the loader would, before a sanitizer's runtime is ready.
 __attribute__((target("avx512f,avx512dq,avx512vl"))) static Digest sum_avx512(const char *bytes,
                                                                               size_t count) {
   return sum_words(bytes, count);

@@ -23,7 +23,7 @@ typedef struct {
 // Both lanes are bijections of the word, so a change to a single word always shows.
 DIGEST_INLINE Digest digest_word(Word word, Word position_key) {
   Word x = word ^ position_key;
-  x = (x ^ (x >> 29)) * 0x7137449123ef65cdULL;  // Not 32, which would line up two float signs.
+  x = (x ^ (x >> 29)) * 0x7137449123ef65cdULL;  // A shift of 32 would line up two floats' signs.
   x = (x ^ (x >> 32)) * 0xb5c0fbcfec4d3b2fULL;
   x ^= x >> 32;
   Word y = x * 0xe9b5dba58189dbbdULL;

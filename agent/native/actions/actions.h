@@ -1,4 +1,5 @@
-// What a hook can do. A line in agent/tables/ names one of these. Each makes the real call once.
+// What a hook can do. Each line of a hook table in agent/hooks/ names one of these, and the function on_NAME
+// carries it out. That makes the real call once, and returns its result.
 #pragma once
 
 #include "ops/call.h"

@@ -18,7 +18,7 @@
 #include "wire/channel.h"
 #include "wire/session.h"
 
-// Larger ones are left untouched, as reading them would commit their pages.
+// A larger block gets no snapshot when it is allocated, as reading it would commit all its pages.
 enum { MAX_BIRTH_SNAPSHOT = 64 << 20 };
 
 void wait_for_readers(Block *block, int own_reads) {
@@ -89,7 +89,7 @@ u64 on_allocate(Call *call) {
       op_add_detail(op, "pitch", facts.size / call->field.height / call->field.depth);
     }
     fill_fresh(op, &facts, facts.address, facts.size);
-    // With this to compare against, the host's first writes can be told from garbage.
+    // Against a snapshot of fresh host memory, the program's first writes stand out from garbage.
     if (facts.host_address && facts.kind != MEMORY_REGISTERED && facts.size <= MAX_BIRTH_SNAPSHOT &&
         channel->capture == CAPTURE_VALUES &&
         (!channel->last_launch || LOAD(channel->launches) < channel->last_launch) &&
@@ -98,7 +98,8 @@ u64 on_allocate(Call *call) {
     global_lock();
     Block *block = blocks_add(&facts, false);
     block->base.born = op->number - 1;
-    block_at(op->runtime, facts.device_address);  // A table may hold the device's name for it.
+    // The device may know host memory by another address, and a pointer table may hold that one.
+    block_at(op->runtime, facts.device_address);
     add_subject(op, block, facts.address, facts.size)->wanted[AFTER] = op->has_turn;
     global_unlock();
   }
@@ -107,6 +108,7 @@ u64 on_allocate(Call *call) {
   return result;
 }
 
+// Before the real free, so that no op starts to read the block meanwhile.
 static Block *bury(Op *op, const Call *call) {
   Block *block = block_at(NULL, call->field.address);
   // HIP's blocking calls free a block by any pointer into it.
@@ -129,7 +131,8 @@ u64 on_free(Call *call) {
   global_unlock();
   u64 result = call_real(call);
   global_lock();
-  // A pool keeps a freed block until it pleases, so that one stays buried until its place is reused.
+  // The runtime still vouches for a block that went back to a pool or is freed in a stream, so that one stays
+  // buried until its place is reused.
   if (block && (int)result)
     block->buried = false;
   else if (block && block->base.facts.kind != MEMORY_POOLED && call->field.blocking)

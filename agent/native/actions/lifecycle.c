@@ -31,13 +31,13 @@
 #include "wire/session.h"
 
 static __thread bool locked_for_fork;
-static char recorder_socket[108];  // Empty after an attach.
+static char recorder_socket[108];  // As long as `sun_path`. Empty after an attach.
 static bool introduced;
 static pid_t own_pid;
 static int attach_file = -1;
-static Buffer problems;
+static Buffer problems;  // Lines about hooks that could not be placed. Each session is told.
 
-// The recorder drops those that it has already.
+// Sends them all. The recorder drops those that it has already.
 static void send_problems(void) {
   if (!problems.size) return;
   pack_chars(channel_question("problem", 1), problems.bytes, problems.size);
@@ -62,7 +62,7 @@ static void join_session(void) {
   session_mark_joined();
 }
 
-// Where there is no channel, the recorder has been told, and says why.
+// If the channel could not be made, the recorder has heard of that and gives the warning itself.
 static void introduce(void) {
   if (!channel_introduce(recorder_socket) && channel)
     dprintf(STDERR_FILENO, "hiptrace: warning: process %d cannot reach the recorder; it goes on unrecorded\n",
@@ -87,6 +87,7 @@ bool join_if_recording(void) {
   return true;
 }
 
+// With both locks held, no other thread is halfway through a change when the child's copy is made.
 static void before_fork(void) {
   locked_for_fork = !global_lock_is_mine();
   if (locked_for_fork) global_lock();
@@ -98,7 +99,8 @@ static void after_fork(void) {
   if (locked_for_fork) global_unlock();
 }
 
-// Frida hooks the loader's empty notifier, and takes locks there that a lost thread may have held.
+// The loader calls an empty function for debuggers at each dlopen. Frida hooks it, and takes locks there that
+// a thread may have held at the fork; the child would then hang. This makes the function empty again.
 static void silence_loader_notifier(void) {
 #if defined(__x86_64__)
   const uint8_t return_instruction = 0xc3;
@@ -151,7 +153,8 @@ EXPORTED void hiptrace_report_problem(const char *text) {
   global_unlock();
 }
 
-// The hooks below may run in a signal handler or after vfork, so they take no lock.
+// The hooks of _exit and execve may run in a signal handler, so they take no lock. They may also run in a
+// child of vfork, which shares our memory but must not speak for this process.
 static void note_ending(u64 ending, int status) {
   if (!LOAD(channel) || getpid() != own_pid) return;
   channel->exit_status = status & 0xff;

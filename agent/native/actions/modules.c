@@ -65,7 +65,7 @@ u64 on_get_variable(Call *call) {
   return result;
 }
 
-// The address may go into a table, where only known memory counts as a pointer.
+// The program may put the address into a pointer table, where only known memory counts as a pointer.
 u64 on_get_symbol(Call *call) {
   u64 result = call_real(call);
   if ((int)result) return result;

@@ -71,7 +71,7 @@ u64 on_copy_batch(Call *call) {
   return f->dst && f->src && f->width ? run_batch(call, OP_COPY, decode_copy) : on_undecoded(call);
 }
 
-// hipLaunchByPtr takes its shape and arguments from earlier calls on its thread.
+// hipLaunchByPtr takes its shape and arguments from earlier calls on its thread. These can nest.
 typedef struct Configuration {
   struct Configuration *outer;
   Fields field;

@@ -8,7 +8,8 @@
 #include "memory/seams.h"
 #include "ops/ops.h"
 
-// Only the first mapping of a handle that was made here holds nothing yet.
+// A mapping is fresh, and may be filled, only if it is the first of a handle that this process made. Any
+// other may hold data.
 static Map unmapped_handles, fresh_mapping_sizes;
 // A plain load from a multicast address is undefined, so those mappings are never read.
 static Map multicast_handles, multicast_mappings;
@@ -20,7 +21,7 @@ void virtual_reset(void) {
   map_clear(&fresh_mapping_sizes, NULL);
 }
 
-// It can be unmapped in any pieces.
+// The range may cover several blocks, or only part of one. What lies past it becomes a block of its own.
 static void release_range(Op *op, u64 address, u64 size) {
   for (Block *block; (block = blocks_first_in(address, size));) {
     MemoryFacts facts = block->base.facts;

@@ -8,15 +8,17 @@
 #include "wire/rows.h"
 #include "wire/session.h"
 
-// Bounded, so it forgets. The collector drops what is then sent twice.
-enum { WAYS = 4, BUCKETS = 1 << 19, MAX_POINTER_CHUNKS = 1 << 18 };
+// The digests that were sent, in a set-associative cache of at most 32 MiB. It forgets old ones, and the
+// collector drops what is then sent twice.
+enum { WAYS = 4, FIRST_BUCKETS = 1024, MAX_BUCKETS = 1 << 19, MAX_POINTER_CHUNKS = 1 << 18 };
 static Digest (*sent)[WAYS];
-static Map holds_pointers;
-static size_t buckets = 1024, filled;
+static Map holds_pointers;  // The digests of the chunks that do.
+static size_t buckets = FIRST_BUCKETS, filled;
 
+// Returns whether it was there.
 static bool find_or_add(Digest digest) {
-  // It starts small, as touching a large table's pages would slow a short run.
-  if (sent && filled > buckets * WAYS / 2 && buckets < BUCKETS) {
+  // It starts small, as touching all of its pages would slow a short run.
+  if (sent && filled > buckets * WAYS / 2 && buckets < MAX_BUCKETS) {
     Digest(*old)[WAYS] = sent;
     size_t old_buckets = buckets;
     sent = allocate_zeroed((buckets *= 2) * sizeof *sent);
@@ -87,6 +89,6 @@ void contents_reset(void) {
   map_clear(&holds_pointers, NULL);
   free(sent);
   sent = NULL;
-  buckets = 1024;
+  buckets = FIRST_BUCKETS;
   filled = 0;
 }

@@ -1,13 +1,16 @@
-// Sends each chunk's bytes once. Needs the lock.
+// Sends each chunk's bytes once, however many operands hold them. Needs the lock.
 #pragma once
 
 #include "capture/op.h"
 
-// Whether the chunk's bytes must come to the host. If so, it is taken to be on its way.
+// Whether the bytes of the chunk with that digest must come to the host. If so, it counts as sent from now
+// on, and the caller must follow up with `contents_take` or `contents_lose`.
 bool contents_wanted(Op *op, Digest digest);
-// Returns the digest. `claimed` is what `contents_wanted` was told, or NULL.
+// Digests a chunk, sends it if it is new, and notes its pointers. `claimed` is the digest that
+// `contents_wanted` was given for it, or NULL.
 Digest contents_take(Op *op, const Operand *operand, u64 address, const char *bytes, size_t size,
                      const Digest *claimed);
-Digest contents_join(Op *op, const Digest *chunks, size_t count);
-void contents_lose(Op *op);  // When chunks that were on their way did not come.
+Digest contents_join(Op *op, const Digest *chunks, size_t count);  // The digest of a whole region.
+// For when wanted chunks did not come. It marks the op, and forgets what was sent, which is no longer true.
+void contents_lose(Op *op);
 void contents_reset(void);

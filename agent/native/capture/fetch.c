@@ -18,12 +18,13 @@ typedef struct {
   bool claimed;
 } Piece;
 
-// The end of a batch is overwritten with this beforehand, to see its last copy land.
+// Arbitrary bytes that are put at the end of a batch beforehand. Once they change, its last copy is landing.
 static const char UNLANDED[8] = "\x5b\xe7\x91\x3d\xc9\x6f\xb3\xf5";
-enum { WATCHED_BYTES = 256 << 10 };  // Past this, the copy costs more than the polling.
+enum { COPY_ALIGNMENT = 256 };       // A copy is fastest if both of its ends are aligned alike.
+enum { WATCHED_BYTES = 256 << 10 };  // Past this, the copy takes longer than a slow poll.
 
-// Where polling is slow we block instead, which is safe only in a stream that the program cannot add to,
-// and once the copy is known not to be held up. Returns that stream, or 0 to poll the op's.
+// Where polling a stream is slow, we synchronise with it instead. That has no deadline, so it is safe only in
+// our own stream, and only once the copy is seen to be landing. Returns that stream, or 0 to poll the op's.
 static u64 stream_to_block_on(const Fetch *fetch) {
   Op *op = fetch->op;
   const Platform *platform = op->runtime->platform;
@@ -59,6 +60,7 @@ static bool copy_range(Fetch *fetch, const Piece *first, u64 size, u64 stream) {
   return true;
 }
 
+// Adjacent chunks of one operand go in one copy.
 static bool copy_pieces(Fetch *fetch, u64 stream) {
   const Piece *pieces = ITEMS(fetch->pieces, Piece);
   for (size_t first = 0, next, count = COUNT(fetch->pieces, Piece); first < count; first = next) {
@@ -106,12 +108,11 @@ static void flush(Fetch *fetch) {
 
 void fetch_chunk(Fetch *fetch, const Operand *operand, u64 address, size_t size, Digest *digest,
                  bool claimed) {
-  if (fetch->used + size + 256 > STAGING_BYTES) flush(fetch);
+  if (fetch->used + size + COPY_ALIGNMENT > STAGING_BYTES) flush(fetch);
   size_t count = COUNT(fetch->pieces, Piece);
   const Piece *last = count ? &ITEMS(fetch->pieces, Piece)[count - 1] : NULL;
   bool continues = last && last->operand == operand && last->address + last->size == address;
-  if (!continues)
-    fetch->used += (address - fetch->used) % 256;  // Copies are fastest between like alignments.
+  if (!continues) fetch->used += (address - fetch->used) % COPY_ALIGNMENT;
   *APPEND(fetch->pieces, Piece) = (Piece){operand, address, size, fetch->used, digest, claimed};
   fetch->used += size;
 }
@@ -121,6 +122,7 @@ void fetch_finish(Fetch *fetch) {
   buffer_free(&fetch->pieces);
 }
 
+// Reads ordinary host memory as if its rows had no padding between them.
 static bool gather_rows(char *into, const Operand *operand, u64 offset, size_t size) {
   const Shape *shape = &operand->shape;
   bool dense = (shape->height == 1 || shape->pitch == shape->width) &&
@@ -143,7 +145,7 @@ bool fetch_from_host(Op *op, const Operand *operand, u64 offset, size_t size, Di
   bool read = block ? !block->off_limits : gather_rows(bytes, operand, offset, size);
   if (read && block) memcpy(bytes, host_address_of(operand) + offset, size);
   if (read) *digest = contents_take(op, operand, operand->address + offset, bytes, size, NULL);
-  // With queued digests, an upload is the only sight of a table.
+  // With queued digests, its upload is the only chance to see a pointer table.
   const Operand *dst = ITEMS(op->operands, Operand);
   if (read && op->observation == QUEUED && operand->role == ROLE_SOURCE && dst->block &&
       dst->size == operand->size)

@@ -1,4 +1,5 @@
-// Brings chunks to the host in batches, and digests and sends them. The op must have the turn.
+// Brings chunks to the host in batches, and digests and sends them. Not with the lock. There is one staging
+// buffer for each context, so an op that uses `fetch_chunk` must have the turn.
 #pragma once
 
 #include "capture/op.h"
@@ -7,10 +8,11 @@ typedef struct {
   Op *op;
   char *staging;
   size_t used;
-  Buffer pieces;
+  Buffer pieces;  // The chunks of the batch.
 } Fetch;
 
-// `claimed` says that `digest` already holds what the device made of the chunk.
+// Adds a chunk to the batch. `digest` is filled in by the time that `fetch_finish` returns. `claimed` says
+// that it already holds the device's digest of the chunk, which the bytes must then match.
 void fetch_chunk(Fetch *fetch, const Operand *operand, u64 address, size_t size, Digest *digest,
                  bool claimed);
 void fetch_finish(Fetch *fetch);

@@ -2,8 +2,10 @@
 
 #include "wire/channel.h"
 
-// Moves on with each op that may write GPU memory, or let someone else's writes through.
+// The epoch rises with each op that may write GPU memory, or after which someone else may. A sighting is sure
+// to hold only in the epoch in which it was made. An op's own epoch is the one that its writes would begin.
 static u64 epoch = 1;
+// The epoch of the latest op whose writes were not all seen. Older sightings prove nothing.
 static u64 last_unseen_write;
 
 static bool may_write(const Op *op) {
@@ -45,6 +47,7 @@ static void forget_overlapping(const Operand *operand) {
       all[i] = (Sighting){0};
 }
 
+// In place of the same region's sighting, or else of the oldest.
 static void remember(const Operand *operand, Digest digest, u64 when) {
   Sighting *all = operand->allocation->sightings, *place = sighting_of(operand);
   if (!place) {
@@ -59,7 +62,7 @@ void sightings_end(Op *op) {
   if (op->status || op->observation == UNOBSERVED) return;
   if (op->gaps & ~GAP_SIZE_LIMIT) last_unseen_write = most(last_unseen_write, op->epoch);
   FOR_EACH (Operand, operand, op->operands) {
-    // Queued ops of several streams do not finish in the order in which they ran.
+    // Queued ops of several streams need not have run in this order, so a difference would prove nothing.
     if (!operand->block || !operand->known[BEFORE] ||
         (op->observation == QUEUED && block_is_private(operand->block)))
       continue;

@@ -1,10 +1,11 @@
-// Remembers how ops left memory, to save reading it again and to notice outside writes. Needs the lock.
+// Remembers the digest with which each op left a region. The next op then need not read it again, and if a
+// later one finds another digest there, something other than an op has written it. Needs the lock.
 #pragma once
 
 #include "capture/op.h"
 
-void sightings_begin(Op *op);
-void sightings_note_wait(void);  // One of ours, which is no op.
-// Whether nothing can have changed the operand since the op before this one saw it.
+void sightings_begin(Op *op);    // Once its `observation` is decided.
+void sightings_note_wait(void);  // For a wait between streams that we add, which is no op.
+// If nothing can have changed the operand since an op last saw it, gives that digest.
 bool sightings_recall(const Op *op, const Operand *operand, Digest *digest);
-void sightings_end(Op *op);
+void sightings_end(Op *op);  // Sets each operand's `written_outside`.

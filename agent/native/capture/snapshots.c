@@ -12,12 +12,14 @@
 // Below this, copying a region out costs less than a round trip to the digest kernel.
 enum { DEVICE_DIGEST_BYTES = 512 << 10 };
 
+// One operand at one moment.
 typedef struct Region {
   Operand *operand;
   Moment moment;
-  Digest *chunks;
+  Digest *chunks;  // The digest of each.
   size_t count;
-  // A longer region with the same end. It supplies all chunks but the first.
+  // A region with the same end that is at least as long. Chunks are counted from the end, so the leader's
+  // serve for all of this one's but the first.
   const struct Region *leader;
   bool on_device, failed;
 } Region;
@@ -38,15 +40,17 @@ static void find_leaders(Buffer *regions) {
     if (!leader || end_of_region(leader) != end_of_region(region) || !operand->block ||
         leader->operand->block != operand->block)
       leader = region;
-    else if ((operand->address - leader->operand->address) % 16 == 0)
+    else if ((operand->address - leader->operand->address) % 16 == 0)  // Else `chunk_start` cuts elsewhere.
       region->leader = leader;
   }
 }
 
+// How many of its chunks, from the first, must be read for this region itself.
 static size_t own_chunks(const Region *region) {
   return !region->leader ? region->count : region->operand->size != region->leader->operand->size;
 }
 
+// As many of a region's chunks as fit into the slots of one round of the digest kernel.
 typedef struct {
   Region *region;
   size_t first, count;
@@ -93,9 +97,10 @@ static void digest_on_device(Op *op, Buffer *regions) {
   buffer_free(&jobs);
 }
 
+// Whether a chunk that the device has digested must come to the host all the same.
 static bool is_wanted(Op *op, const Operand *operand, Digest digest, u64 address, size_t size) {
   global_lock();
-  size_t pointers;  // Where some were, only the bytes can tell which still are.
+  size_t pointers;  // If the chunk held pointers, only its bytes can tell whether it still does.
   pointers_within(operand->block, address, size, &pointers);
   bool wanted = contents_wanted(op, digest) || pointers;
   global_unlock();

@@ -13,13 +13,14 @@ static const u64 SHORT_PATIENCE = 200 * MILLISECOND;
 // A stream whose work has not been seen to end.
 typedef struct {
   Runtime *runtime;
-  u64 stream, context, stamp;
+  u64 stream, context;
+  u64 stamp;  // The blocks that its work reaches carry this.
   pthread_t thread;
 } Busy;
 
-static Buffer stuck;      // Their work outlasted the deadline.
-static Buffer unwatched;  // Their ops were outside the selection.
-static u64 unwatched_round = 1;
+static Buffer stuck;             // Of Busy. Their work was not waited for, or outlasted the deadline.
+static Buffer unwatched;         // Of Busy. Their ops were outside the selection.
+static u64 unwatched_round = 1;  // Rises when they have been waited for, which outdates the marks on blocks.
 static u64 last_stamp;
 static Map late_sites;
 
@@ -31,7 +32,7 @@ int waiting_for_stream(Runtime *runtime, u64 stream, u64 patience) {
   return status;
 }
 
-// A place that was late once would otherwise cost a whole deadline on every pass of its loop.
+// A site that was late once gets little time. Otherwise each pass of its loop would cost a deadline.
 static u64 patience_for(const Op *op) {
   return map_get(&late_sites, op->site) ? least(SHORT_PATIENCE, channel->wait_ns) : channel->wait_ns;
 }
@@ -67,6 +68,7 @@ static bool names_same_stream(const Busy *entry, const Op *op, u64 stream) {
          (stream != STREAM_PER_THREAD || pthread_equal(entry->thread, pthread_self()));
 }
 
+// Querying a stream that is capturing would invalidate the capture.
 static bool can_ask(const Busy *entry, const Op *op) {
   int capturing = 0;
   return names_same_stream(entry, op, entry->stream) &&
@@ -77,6 +79,7 @@ static bool has_finished(const Busy *entry, const Op *op) {
   return can_ask(entry, op) && RUN(op->runtime, STREAM_QUERY, entry->stream) != STATUS_NOT_READY;
 }
 
+// Whether the op shares memory or a stream with that work, or the null stream orders the two.
 static bool holds_up(const Busy *entry, const Op *op) {
   FOR_EACH (Operand, operand, op->operands)
     if (operand->block && operand->block->stuck_stamp == entry->stamp) return true;
@@ -104,7 +107,7 @@ static bool reaches_unwatched(const Op *op) {
   return false;
 }
 
-// Its own stream is waited for anyway.
+// Also drops the entries that need no more waiting. The op's own stream is waited for anyway.
 static bool other_streams_run(const Op *op) {
   for (size_t i = COUNT(unwatched, Busy); i--;) {
     const Busy *entry = &ITEMS(unwatched, Busy)[i];
@@ -114,7 +117,7 @@ static bool other_streams_run(const Op *op) {
   return unwatched.size;
 }
 
-// What those write during the op's snapshots would pass for its own work.
+// What unwatched streams write between the op's snapshots would pass for the op's own work.
 static void outwait_unwatched(Op *op) {
   for (Pacer pacer = {0}; other_streams_run(op);) {
     u64 patience = patience_for(op);
@@ -141,7 +144,7 @@ bool waiting_admits(Op *op) {
 }
 
 void waiting_leave_running(const Op *op) {
-  if (op->kernel && op->kernel->never_wait) return;  // Its peers follow at once, so later ops can wait.
+  if (op->kernel && op->kernel->never_wait) return;  // A collective's peers follow at once, so it will end.
   u64 stamp = entry_for(&stuck, op)->stamp;
   FOR_EACH (Operand, operand, op->operands)
     if (operand->block) operand->block->stuck_stamp = stamp;

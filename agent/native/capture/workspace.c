@@ -12,7 +12,7 @@
 #include "wire/pack.h"
 #include "wire/session.h"
 
-enum { MAX_STAGINGS = 8 };
+enum { MAX_STAGINGS = 8 };  // An abandoned one is never freed, so this bounds the leak.
 enum {
   SUMS_BYTES = QUEUED_SLOTS * sizeof(RunningSum),
   RESULTS_BYTES = (QUEUED_SLOTS + CHUNK_SLOTS) * sizeof(Digest)
@@ -82,7 +82,8 @@ static bool install(Workspace *workspace, const char *image, u64 *kernels) {
   return true;
 }
 
-// Loading a module can wait for running kernels, which other threads must be free to release.
+// Loading a module can wait for running kernels, and those may wait for another thread's next call. So this
+// lets go of the lock meanwhile.
 static void load_kernel(Op *op, Workspace *workspace) {
   workspace->asked_in = session_generation;
   runtime_describe_device(op->runtime, op->device);

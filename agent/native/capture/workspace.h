@@ -1,17 +1,20 @@
-// What the agent owns on one device: pinned memory, a stream and the digest kernel. Each is made when
-// first needed. None of these is called with the lock unless it says so.
+// Makes and uses the agent's own things on the GPU: pinned memory, a stream and the digest kernel. Not with
+// the lock, unless it says so.
 #pragma once
 
 #include "capture/op.h"
 
-enum { STAGING_BYTES = 4 << 20, QUEUED_SLOTS = 1 << 16, CHUNK_SLOTS = 1 << 16 };
+enum { STAGING_BYTES = 4 << 20 };
+enum { QUEUED_SLOTS = 1 << 16 };  // Each takes the digest of a queued operand. Slot 0 stands for none.
+enum { CHUNK_SLOTS = 1 << 16 };   // Each takes the digest of one chunk, for a snapshot.
 
-char *workspace_staging(Op *op);
-void workspace_abandon_staging(Op *op);  // When a copy into it may still be running.
-u64 workspace_stream(Op *op);
-bool workspace_can_digest(Op *op);
-bool workspace_can_read(const Op *op, const Operand *operand);
+char *workspace_staging(Op *op);                                // NULL if there is none to be had.
+void workspace_abandon_staging(Op *op);                         // When a copy into it may still be running.
+u64 workspace_stream(Op *op);                                   // 0 if there is none to be had.
+bool workspace_can_digest(Op *op);                              // Loads the digest kernel if need be.
+bool workspace_can_read(const Op *op, const Operand *operand);  // With that kernel. The lock does not matter.
 
-// Queues the digests of the regions in the op's stream. Returns how many regions were queued.
+// Queues the digests of the regions in the op's stream, one for each region or else for each chunk. Returns
+// how many regions were queued.
 size_t workspace_digest(const Op *op, const JobRegion *regions, size_t count, bool by_chunk);
 void workspaces_forget(void);  // Needs the lock.

@@ -1,17 +1,17 @@
 // A launch usually runs without the GIL, and taking it could deadlock. But a thread's own frames
-// stand still while it is in here, so they are read directly, and nothing is written or counted.
+// stand still while it is in here, so they are read directly. Nothing is written, not even a reference count.
 #include "code/interpreter.h"
 
 #include <dlfcn.h>
 
 #include "wire/pack.h"
 
-// Byte offsets in CPython's structures.
+// Byte offsets in the structures of CPython 3.<minor>.
 typedef struct {
   u64 minor;
   int thread_frame, through;  // `through` is -1 unless a _PyCFrame lies between.
   int code, previous, instruction;
-  int owner;  // -1 where every frame is a real one.
+  int owner;  // Tells the interpreter's own shim frames. -1 in a release that has none.
   int ascii_text, latin_text;
 } Offsets;
 

@@ -8,6 +8,6 @@ typedef struct {
   int64_t offset;
 } PythonFrame;
 
-void interpreter_find(void);  // Takes the loader's lock, so not under the session's.
+void interpreter_find(void);  // Takes the loader's lock, so not with the global one.
 size_t interpreter_frames(PythonFrame *frames, size_t capacity);
 void interpreter_pack(Buffer *out, const PythonFrame *frames, size_t count);

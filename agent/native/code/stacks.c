@@ -13,8 +13,8 @@
 
 enum { MAX_FRAMES = 40, MAX_STACKS = 100000 };
 
-// Unwinding costs microseconds. So each stack remembers where its return addresses lay, and a later
-// call from the same place at the same depth just checks that they are still there.
+// A native stack, and where in memory each of its return addresses lay. Unwinding costs microseconds, so a
+// later call from the same place at the same depth only checks that those addresses are still there.
 typedef struct Trail {
   struct Trail *next;
   size_t count;
@@ -30,7 +30,7 @@ static u64 last_main_python_stack;
 
 typedef struct {
   Trail *trail;
-  const u64 *floor;
+  const u64 *floor;  // The next return address lies above this.
 } Walk;
 
 __attribute__((no_sanitize("address", "thread"))) static _Unwind_Reason_Code visit(
@@ -38,8 +38,8 @@ __attribute__((no_sanitize("address", "thread"))) static _Unwind_Reason_Code vis
   Walk *walk = argument;
   const u64 *top = (const u64 *)_Unwind_GetCFA(context), *place = top - 1;
   u64 address = _Unwind_GetIP(context);
-  if (top <= walk->floor + 1) return _URC_NO_REASON;  // Still in the agent.
-  if (top - walk->floor > 1 << 20) return _URC_END_OF_STACK;
+  if (top <= walk->floor + 1) return _URC_NO_REASON;          // Still in the agent.
+  if (top - walk->floor > 1 << 20) return _URC_END_OF_STACK;  // 8 MiB away: too far to search.
   while (place >= walk->floor && *place != address) place--;
   if (!address || place < walk->floor) return _URC_END_OF_STACK;
   Trail *trail = walk->trail;
@@ -74,6 +74,7 @@ typedef struct {
   Buffer *question;
 } Search;
 
+// Packs the address as a file and an offset, which stay the same from run to run.
 static int pack_if_within(struct dl_phdr_info *binary, size_t size, void *argument) {
   (void)size;
   const Search *search = argument;

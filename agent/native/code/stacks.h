@@ -3,5 +3,5 @@
 
 #include "base/base.h"
 
-u64 stack_of(const void *hook_frame);  // 0 if there is none. Needs the lock.
+u64 stack_of(const void *hook_frame);  // Its id in the run, or 0 if there is none. Needs the lock.
 void stacks_reset(void);

@@ -1,5 +1,6 @@
-// Preloaded into every process of a recording. It holds a process still while the recorder injects
-// the agent: at once if a GPU runtime is linked in, or else just before the first dlopen.
+// The gate: a library of its own, preloaded into every process of a recording. It holds a process still while
+// the recorder injects the agent: at once if a GPU runtime is linked in, or else just before the first
+// dlopen.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
@@ -56,7 +57,7 @@ static void wait_for_agent(void) {
   waiting = true;
   pthread_mutex_lock(&passage);
   if (!passed) {
-    prctl(PR_SET_PTRACER, recorder_pid, 0, 0, 0);  // For Yama.
+    prctl(PR_SET_PTRACER, recorder_pid, 0, 0, 0);  // Yama may otherwise forbid the injection.
     summon_with_low_descriptors_taken();
     __atomic_store_n(&passed, true, __ATOMIC_RELEASE);
   }
@@ -75,8 +76,9 @@ static int is_runtime(struct dl_phdr_info *library, size_t size, void *unused) {
 
 static void unlock_in_child(void) { passage = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER; }
 
-// Injection calls dlopen, which would run libc's constructors with no arguments and no environment,
-// and leave it so. Run first from here, they record the real ones; running again changes nothing.
+// The gate starts before libc does. Injection calls dlopen, which would then run libc's constructors with no
+// arguments and no environment, and the program would be left without them. So they are run from here first,
+// with the real ones. Running them again changes nothing.
 static void initialise_libc(int argc, char **argv, char **environment) {
   for (const struct link_map *library = _r_debug.r_map; library; library = library->l_next) {
     if (!strstr(library->l_name, "/libc.so.6")) continue;

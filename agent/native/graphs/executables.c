@@ -48,8 +48,7 @@ Executable *executable_retain(u64 handle) {
 
 void executable_update(const Call *call, int status, Update *apply) {
   Executable *executable = find(call->field.exec);
-  // A failed update may have been applied in part. And a launch in another thread reads the nodes with no
-  // lock.
+  // A failed update may have been applied in part. And another thread's launch may be reading the nodes.
   if (executable && (status || executable->users > 1 || !apply(call, executable))) drop(call->field.exec);
 }
 

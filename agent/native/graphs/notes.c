@@ -23,8 +23,7 @@ const NodeNote *note_of(u64 node) { return (const NodeNote *)map_get(&notes, nod
 
 void note_set(u64 node, NodeNote *note) { note_free((void *)map_put(&notes, node, (u64)note)); }
 
-// A note must not outlive its node: another could get the same handle, and would then be run as the note
-// says.
+// A note must not outlive its node: another could get the same handle, and be run as the note says.
 void notes_forget_graph(Runtime *runtime, u64 graph) {
   Buffer nodes = {0};
   if (graph && notes.used) list_nodes(runtime, graph, &nodes);

@@ -35,8 +35,7 @@ void pointers_copy(Block *to, u64 address, const Block *from, u64 source, u64 si
   buffer_free(&moved);
 }
 
-// A quick test that may say yes wrongly. It looks only at upper halves, with no branch, so that it
-// vectorises.
+// A quick test that may say yes wrongly. It takes only upper halves and no branch, so it vectorises.
 static bool any_word_between(const char *words, size_t count, u64 lowest, u64 highest) {
   uint32_t low = lowest >> 32, span = (highest >> 32) - low, hit = 0;
   for (size_t i = 0; i < count; i++) hit |= (uint32_t)(word_at(words + 8 * i) >> 32) - low <= span;

@@ -5,7 +5,8 @@
 #include "wire/channel.h"
 
 // Past this many, a pointer into memory that is already captured gets no operand of its own.
-enum { MAX_OVERLAPPING_OPERANDS = 256, MAX_STRIDE_POINTERS = 64 };
+enum { MAX_OVERLAPPING_OPERANDS = 256 };
+enum { MAX_STRIDE_POINTERS = 64 };  // In one entry of a pointer table.
 
 #define OPERAND(op, index) (&ITEMS((op)->operands, Operand)[index])
 
@@ -16,6 +17,7 @@ static void extend_path(Op *op, Operand *operand, const char *before, u64 number
   operand->path_size = op->paths.size - operand->path;
 }
 
+// A free need not wait for users that are all in its own stream.
 static void note_stream(Block *block, u64 stream) {
   bool others_read = block->base.users > USERS_PER_OPERAND && block->last_stream != stream;
   block->last_stream = others_read ? SEVERAL_STREAMS : stream;
@@ -45,7 +47,7 @@ Operand *operands_add(Op *op, const char *path, Role role, u64 address, const Re
 }
 
 static void scan_parameter(Op *op, size_t index, const Parameter *parameter) {
-  // A parameter that the compiler calls a pointer, or that is just one word, is trusted further.
+  // A structure is searched word by word. Its padding may hold stale pointers, so only live memory counts.
   bool whole = parameter->size == 8;
   if (!whole && channel->capture == CAPTURE_CALLS) return;  // The search would cost more than the launch.
   for (u64 at = whole ? 0 : -parameter->offset % 8; at + 8 <= parameter->size; at += 8) {
@@ -76,13 +78,15 @@ static void add_symbol(void *context, Block *symbol) {
   operand->path_size = op->paths.size - operand->path;
 }
 
+// Whether an operand starts at the address, or else whether one covers it.
 static bool is_captured(const Op *op, u64 address, bool as_a_start) {
   FOR_EACH (Operand, operand, op->operands)
     if (as_a_start ? operand->address == address : address - operand->address < operand->size) return true;
   return false;
 }
 
-// The end of an operand is harmless. An end with no start is there to be indexed backwards.
+// Whether a declared pointer leads to memory that no operand covers. One just past an operand's end is
+// harmless: it is the end of a range. Without that operand, the kernel may index backwards from it.
 static bool has_unfollowed_pointer(const Op *op) {
   FOR_EACH (Parameter, parameter, op->kernel->facts.parameters) {
     u64 word = parameter->pointer ? word_at(op->args.bytes + parameter->offset) : 0;
@@ -108,7 +112,7 @@ void operands_of_launch(Op *op, const Call *call) {
   if (has_unfollowed_pointer(op)) op->gaps |= GAP_UNREADABLE;
 }
 
-// The size of a table's entries, judged by how its pointers repeat. One word if they do not.
+// The size of a pointer table's entries, judged by how its pointers repeat. One word if they do not.
 static u64 stride_of(const Pointer *pointers, size_t count) {
   for (size_t period = 1; period <= least(count / 2, MAX_STRIDE_POINTERS); period++) {
     u64 stride = pointers[period].place - pointers[0].place;
@@ -119,6 +123,7 @@ static u64 stride_of(const Pointer *pointers, size_t count) {
   return 8;
 }
 
+// Its path reads like arg1[3]+8, or like "symbol params+16".
 static void add_held(Op *op, size_t parent, const Pointer *pointer, u64 stride, const Reach *reach) {
   Operand *operand = operands_add(op, "", ROLE_REACHED, pointer->target, reach);
   const Operand *holder = OPERAND(op, parent);

@@ -20,11 +20,10 @@
 #include "wire/channel.h"
 #include "wire/session.h"
 
-enum { ANY_ORDER_LAUNCH = 1 };  // It would let a kernel overtake its own digest.
+enum { ANY_ORDER_LAUNCH = 1 };  // hipExtAnyOrderLaunch. Such a kernel could overtake a queued digest.
 
 static bool moves_data(OpKind kind) { return kind == OP_LAUNCH || kind == OP_COPY || kind == OP_MEMSET; }
 
-// The ops between two launches belong to the later one.
 bool ops_would_select(const Kernel *kernel, u64 launches_ahead) {
   u64 launch = LOAD(channel->launches) + launches_ahead;
   if (launch < channel->first_launch || (channel->last_launch && launch > channel->last_launch)) return false;
@@ -93,6 +92,7 @@ static void number(Op *op, const Call *call) {
 // Decides whether and how the op's memory is looked at.
 static void plan(Op *op, bool can_queue) {
   if (!moves_data(op->kind)) return;
+  // An op between two launches is selected with the later one.
   if (!ops_would_select(op->kernel, op->kind != OP_LAUNCH)) {
     op->gaps = GAP_UNSELECTED;
   } else if (channel->capture == CAPTURE_CALLS) {
@@ -108,6 +108,7 @@ static void plan(Op *op, bool can_queue) {
   }
 }
 
+// Reading an operand may show pointers in it, whose targets are operands too. So repeat until none is new.
 static void snapshot_with_hidden_operands(Op *op) {
   for (size_t followed = 0; snapshot_operands(op, BEFORE) && op->kind == OP_LAUNCH;) {
     size_t known = COUNT(op->operands, Operand);
@@ -119,7 +120,8 @@ static void snapshot_with_hidden_operands(Op *op) {
   }
 }
 
-// With digests, the upload is the only sight of a table that launches in the window may use.
+// With digests, device memory is never read. So a pointer table that launches in the window use can be seen
+// only as it is uploaded, which may be before the window.
 static bool is_copy_before_digests(const Op *op) {
   return op->kind == OP_COPY && channel->capture == CAPTURE_DIGESTS && op->launch + 1 < channel->first_launch;
 }
@@ -170,7 +172,8 @@ static void record_failure(Op *op) {
   op->gaps &= GAP_UNSELECTED;
 }
 
-// Digests cannot show that two uploads differ only in the addresses that they carry.
+// Addresses differ between runs, and digests cannot show that two uploads differ in nothing else. So the op
+// says how many it carries, for the diff to allow for.
 static void count_copied_pointers(Op *op) {
   const Operand *dst = ITEMS(op->operands, Operand);
   size_t count = 0;
@@ -184,7 +187,7 @@ void op_end(Op *op, int status) {
   if (status) {
     record_failure(op);
   } else if (op->observation == WAITED) {
-    op->stream_is_idle = op->kind == OP_ALLOCATE;
+    op->stream_is_idle = op->kind == OP_ALLOCATE;  // Fresh host memory has no work to wait for.
     snapshot_operands(op, AFTER);
   } else if (op->observation == QUEUED) {
     queued_after_call(op);
@@ -199,6 +202,7 @@ void op_end(Op *op, int status) {
   turn_end(op);
   bool synchronised = op_synchronises(op);
   if (!held_add(op)) op_finish(op);
-  if (synchronised) held_send_landed();  // The program may abort at what it is about to see.
+  if (synchronised)
+    held_send_landed();  // The program may abort on seeing the results, and held ops would be lost.
   global_unlock();
 }

@@ -25,8 +25,7 @@ static void pack_operand(const Op *op, const Operand *operand) {
            pack_digest(operand->written_outside, &operand->outside));
 }
 
-// As a JSON object. Each member in the buffer starts with a comma, and the first comma gives way to the
-// brace.
+// As a JSON object. Each member in the buffer starts with a comma, and the first is dropped.
 static void pack_detail(const Buffer *detail) {
   if (!detail->size) return pack_nil(&outbox);
   pack_chars_head(&outbox, detail->size + 1);

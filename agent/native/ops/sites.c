@@ -10,7 +10,7 @@
 
 enum { MAX_REMEMBERED = 1 << 17 };
 
-// It is hashed as bytes, so every member is a whole word and there is no padding.
+// It is hashed as bytes, so it must have no padding.
 typedef struct {
   u64 kind;
   const char *call;
@@ -26,7 +26,7 @@ static Numbering sites, streams, events;
 static u64 thread_count;
 static __thread u64 thread_number, thread_generation;
 
-// A key that was forgotten to keep memory flat gets a new number.
+// To bound memory, all keys are forgotten once there are too many. One that comes again gets a new number.
 static u64 number_of(Numbering *numbering, u64 key) {
   u64 id = map_get(&numbering->ids, key);
   if (id) return id;

@@ -4,7 +4,8 @@
 #include "memory/reach.h"
 #include "ops/operands.h"
 
-// A call that fails may ask for any size, such as a negative one. Runs with absurd sizes are refused.
+// A call that is about to fail may ask for any size, such as a negative one. A run that held such a size
+// would be refused as damaged.
 static const u64 MAX_OPERAND_BYTES = 1ULL << 48;
 
 // The fields of one endpoint, in the order of ENDPOINT_FIELDS.
@@ -54,7 +55,7 @@ static void add_endpoint(Op *op, const Call *call, Role role, u64 address, Shape
   bool fits = !reach.block || span <= end_of(&reach.block->base) - address;
   reach.size = least(reach.block ? span : dense_size(&shape), MAX_OPERAND_BYTES);
   Operand *operand = operands_add(op, is_dst ? "dst" : "src", role, address, &reach);
-  // After a call that blocks, the host may at once change what the device would look at later.
+  // Once a blocking copy returns, the program may change its pinned memory before a queued digest runs.
   operand->read_by_host =
       !reach.block || (op->kind == OP_COPY && call->field.blocking && block_is_on_host(reach.block));
   if (!reach.block) {
@@ -62,6 +63,7 @@ static void add_endpoint(Op *op, const Call *call, Role role, u64 address, Shape
     shape.pitch = shape.width;
     shape.slice = shape.width * shape.height;
   }
+  // The padding between rows is not written, so what was there before matters too.
   if (is_dst && reach.size != dense_size(&shape) && !operand->read_by_host) operand->wanted[BEFORE] = true;
   if (is_dst && !reach.block && !call->field.blocking) operand->written_late = true;
   if (!fits) {

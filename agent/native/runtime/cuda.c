@@ -5,6 +5,7 @@
 #include "runtime/guard.h"
 #include "runtime/helpers.h"
 
+// The driver's headers are not needed to build this, so its numbers and structures are spelt out here.
 enum { PINNED_PORTABLE = 1, PINNED_MAPPED = 2 };
 enum { WARP_SIZE = 10, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
 enum { ATTRIBUTE_COOPERATIVE = 2, ATTRIBUTE_CLUSTER = 4, ATTRIBUTE_DEVICE_UPDATABLE = 13 };
@@ -85,7 +86,8 @@ static NodeType node_type(Runtime *runtime, int number) {
   return node_type_of_number(number);
 }
 
-// Only these attributes change what a kernel computes; the others are hints.
+// Only the kept attributes change what a kernel computes; the others are hints. A node that the device can
+// update may no longer match our copy, so it cannot run alone.
 static bool node_attributes(Runtime *runtime, u64 node, NodeAttributes *out) {
   const int kept[LENGTH(out->attributes)] = {ATTRIBUTE_COOPERATIVE, ATTRIBUTE_CLUSTER};
   for (size_t i = 0; i < LENGTH(kept); i++) {

@@ -5,6 +5,7 @@
 #include "runtime/guard.h"
 #include "runtime/helpers.h"
 
+// The runtime's headers are not needed to build this, so its numbers and structures are spelt out here.
 enum { HIP_5_3 = 50300000, HIP_6 = 60000000 };
 enum { PINNED_PORTABLE = 1, PINNED_MAPPED = 2, PINNED_COHERENT = 0x40000000 };
 enum { COPY_BY_POINTERS = 4, WARP_SIZE = 87, ATTRIBUTE_COOPERATIVE = 2 };
@@ -14,11 +15,11 @@ static const char *error_name(Runtime *runtime, int status) {
   return name_of ? name_of(status) : NULL;
 }
 
-// The structure's layout changes between releases; the text's prefix does not.
+// hipDeviceProp_t changes between releases, so the architecture is found by its prefix, as in "gfx90a".
 static void architecture(Runtime *runtime, int device, char *text, size_t size) {
   char properties[4096] = "";
   RUN(runtime, DEVICE_PROPERTIES, (u64)properties, device);
-  const char *found = memmem(properties + 256, sizeof properties - 512, "gfx", 3);  // Past the name.
+  const char *found = memmem(properties + 256, sizeof properties - 512, "gfx", 3);  // Past the device's name.
   snprintf(text, size, "%.255s", found ? found : "");
 }
 
@@ -37,15 +38,15 @@ static bool describe_memory(Runtime *runtime, u64 address, MemoryFacts *facts) {
     int managed, flags;
   } found = {0};
   if (ASK(runtime, POINTER_ATTRIBUTES, AT(found), address)) return false;
-  int host = runtime->version < HIP_6 ? 0 : 1;
-  if (found.type < host) return false;  // Unregistered.
+  int host = runtime->version < HIP_6 ? 0 : 1;  // hipMemoryTypeHost. HIP 6 gave 0 to unregistered memory.
+  if (found.type < host) return false;
   facts->kind = found.managed ? MEMORY_MANAGED : found.type == host ? MEMORY_PINNED : MEMORY_DEVICE;
   facts->device = found.device;
   if (ASK(runtime, ADDRESS_RANGE, AT(facts->address), AT(facts->size), address)) return false;
   // For registered memory, the range is given as the device sees it.
   u64 offset = address - facts->address;
   if (offset >= facts->size) offset = found.device_pointer - facts->address;
-  if (offset >= facts->size || facts->size >> 48) return false;  // HSA's catch-all object.
+  if (offset >= facts->size || facts->size >> 48) return false;  // Its answer may be a catch-all range.
   facts->address = address - offset;
   facts->device_address = found.device_pointer ? found.device_pointer - offset : 0;
   if (facts->kind != MEMORY_DEVICE)
@@ -60,7 +61,7 @@ static void describe_kernel(Runtime *runtime, u64 handle, bool may_be_function, 
   if (facts->by_handle) {
     if (!runtime->services[FUNCTION_PARAMETER] || ASK(runtime, HANDLE_FUNCTION, AT(function), handle)) return;
   } else if (may_be_function) {
-    facts->symbol = runtime_text(runtime, FUNCTION_NAME, handle);  // Trusts the handle blindly.
+    facts->symbol = runtime_text(runtime, FUNCTION_NAME, handle);  // It does not check the handle.
   }
   if (facts->symbol)
     facts->has_layout = runtime_read_layout(runtime, FUNCTION_PARAMETER, function, &facts->parameters);
@@ -70,7 +71,8 @@ static int copy(Runtime *runtime, u64 dst, u64 src, u64 size, u64 stream) {
   return RUN(runtime, COPY, dst, src, size, COPY_BY_POINTERS, stream);
 }
 
-// HIP 5.2 answers a query by way of a barrier and another thread, but synchronises on the copy itself.
+// HIP 5.2 answers hipStreamQuery by way of a barrier and another thread, which is slow. hipStreamSynchronize
+// waits on the copy itself.
 static bool polls_copies_slowly(const Runtime *runtime) { return runtime->version < HIP_5_3; }
 
 static int list_edges(Runtime *runtime, u64 graph, u64 *from, u64 *to, void *data, size_t *count) {
@@ -78,6 +80,7 @@ static int list_edges(Runtime *runtime, u64 graph, u64 *from, u64 *to, void *dat
   return ASK(runtime, GRAPH_EDGES, graph, (u64)from, (u64)to, (u64)count);
 }
 
+// HIP 5.2 numbers the types from 1, and has three more for copies.
 static NodeType node_type(Runtime *runtime, int number) {
   if (runtime->version < HIP_5_3) {
     if (number >= 9 && number <= 11) return NODE_IS_COPY;  // Plain, from a symbol, to a symbol.
@@ -87,6 +90,7 @@ static NodeType node_type(Runtime *runtime, int number) {
   return node_type_of_number(number);
 }
 
+// Our launch cannot be cooperative, so such a node cannot run alone.
 static bool node_attributes(Runtime *runtime, u64 node, NodeAttributes *attributes) {
   (void)attributes;
   u64 value[16] = {0};
@@ -101,7 +105,7 @@ static bool may_launch(Runtime *runtime, const Fields *f, bool by_handle) {
 static int launch(Runtime *runtime, const Fields *f, bool by_handle, void **params,
                   const NodeAttributes *attributes) {
   (void)attributes;
-  if (by_handle)
+  if (by_handle)  // A dim3 by value takes two words.
     return RUN(runtime, LAUNCH_OTHER, f->function, f->grid_x | f->grid_y << 32, f->grid_z,
                f->block_x | f->block_y << 32, f->block_z, (u64)params, f->shared, f->stream);
   return RUN(runtime, LAUNCH_FUNCTION, f->function, f->grid_x, f->grid_y, f->grid_z, f->block_x, f->block_y,

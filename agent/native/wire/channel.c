@@ -142,8 +142,7 @@ void channel_write(const Buffer *rows, const void *payload, size_t payload_size)
 
 bool channel_has_room_for_values(size_t size) {
   if (channel->size_limited) return false;
-  // Compression moves the limit. So before giving up, wait until the recorder knows what the bytes so far
-  // took.
+  // Compression moves the limit. So before giving up, let the recorder catch up and move it.
   if (channel->head + size > LOAD(channel->value_limit)) wait_until_reached(&channel->stored, channel->head);
   channel->size_limited = channel->head + size > LOAD(channel->value_limit);
   return !channel->size_limited;
