@@ -1,7 +1,6 @@
 // Where every hooked call arrives, and how script.js declares the hooks.
 #include <errno.h>
 #include <pthread.h>
-#include <stdio.h>
 
 #include "actions/actions.h"
 #include "actions/lifecycle.h"

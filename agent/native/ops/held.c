@@ -59,7 +59,7 @@ bool held_wait_for_room(const Op *op, size_t slots) {
 bool held_add(Op *op) {
   bool has_slots = false;
   FOR_EACH (Operand, operand, op->operands) has_slots |= operand->slot[BEFORE] || operand->slot[AFTER];
-  // An op without digests waits its turn too, so that rows stay in order, unless there is no room.
+  // An op without digests is held behind the others, so that rows stay in order, unless there is no room.
   if (!has_slots && (!first_held || held_count >= MAX_HELD_OPS)) return false;
   *(first_held ? &last_held->next : &first_held) = op;
   last_held = op;
