@@ -1,8 +1,8 @@
-// The constants that the native agent shares with the Python moment, which defines them.
+// The constants that the native agent shares with Python. Do not edit: scripts/build-schema writes this file.
 // clang-format off
 #pragma once
 
-// Table
+// Table in model/schema.py
 enum {
   TABLE_RUN = 0,
   TABLE_PROCESSES = 1,
@@ -17,7 +17,7 @@ enum {
   TABLE_CHUNK_LISTS = 10,
 };
 
-// The columns of each table's rows, as they are sent
+// SENT_COLUMNS in model/schema.py
 enum {
   COLUMNS_OF_RUN = 2,
   COLUMNS_OF_PROCESSES = 2,
@@ -32,13 +32,13 @@ enum {
   COLUMNS_OF_CHUNK_LISTS = 2,
 };
 
-// IN_FLIGHT
+// IN_FLIGHT in agent/wire.py
 enum {
   TABLE_IN_FLIGHT = 64,
   COLUMNS_OF_IN_FLIGHT = 2,
 };
 
-// OpKind
+// OpKind in model/ops.py
 typedef enum {
   OP_LAUNCH = 0,
   OP_COPY = 1,
@@ -50,7 +50,7 @@ typedef enum {
 } OpKind;
 #define OP_NAMES "launch", "copy", "memset", "allocate", "free", "sync", "call"
 
-// MemoryKind
+// MemoryKind in model/ops.py
 typedef enum {
   MEMORY_DEVICE = 0,
   MEMORY_PINNED = 1,
@@ -64,7 +64,7 @@ typedef enum {
 } MemoryKind;
 #define MEMORY_NAMES "device", "pinned", "registered", "managed", "pooled", "virtual", "imported", "symbol", "tensor"
 
-// Role
+// Role in model/ops.py
 typedef enum {
   ROLE_REACHED = 0,
   ROLE_SOURCE = 1,
@@ -72,7 +72,7 @@ typedef enum {
   ROLE_SUBJECT = 3,
 } Role;
 
-// Gap
+// Gap in model/ops.py
 enum {
   GAP_UNSELECTED = 1,
   GAP_UNDECODED = 2,
@@ -86,21 +86,30 @@ enum {
   GAP_OTHER_PITCH = 512,
 };
 
-// Capture
+// FieldOrigin in agent/hooks/lines.py
+typedef enum {
+  FROM_ARGUMENT = 0,
+  FROM_POINTER = 1,
+  FROM_CONSTANT = 2,
+} FieldOrigin;
+
+// The rest is from agent/session/channel.py.
+
+// What is captured
 enum {
   CAPTURE_CALLS = 0,
   CAPTURE_DIGESTS = 1,
   CAPTURE_VALUES = 2,
 };
 
-// Fill
+// What fresh memory is filled with
 enum {
   FILL_NONE = 0,
   FILL_ZERO = 1,
   FILL_NAN = 2,
 };
 
-// State
+// The state of a session
 enum {
   STATE_IDLE = 0,
   STATE_RECORDING = 1,
@@ -115,14 +124,7 @@ enum {
   ENDING_EXEC = 2,
 };
 
-// Where a hook table says that a field comes from
-typedef enum {
-  FROM_ARGUMENT = 0,
-  FROM_POINTER = 1,
-  FROM_CONSTANT = 2,
-} FieldOrigin;
-
-// The channel
+// The layout of the shared memory
 enum {
   CHANNEL_LAYOUT = 1,
   HEADER_BYTES = 4096,
@@ -131,7 +133,7 @@ enum {
   BATCH_ENDS = 33,
 };
 
-// The fields of the channel's header, in order
+// The fields of its header, in order
 #define HEADER_FIELDS(X) \
   X(layout) \
   X(state) \
