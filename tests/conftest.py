@@ -12,9 +12,11 @@ MARKED_BY_FIXTURE = {"toolchain": {"runtime", "abi", "any_runtime", "loadable"},
 
 def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="run every workload under the sanitizers")
+    parser.addoption("--fork-commands", action="store_true", help="start hiptrace quickly; see forking.py")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    rig.commands.fork_commands = config.option.fork_commands
     # A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -1,5 +1,5 @@
 // What a hook can do. Each line of a hook table in agent/hooks/ names one of these, and the function on_NAME
-// carries it out. That makes the real call once, and returns its result.
+// carries it out. That does the work of the real call, once, and returns its result.
 #pragma once
 
 #include "ops/call.h"

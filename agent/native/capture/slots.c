@@ -1,8 +1,8 @@
-// The AFTER digests of the latest op. If the next op follows it directly, they serve as that one's BEFORE.
 #include "capture/slots.h"
 
 #include "capture/workspace.h"
 
+// The AFTER digests of the latest op. If the next op follows it directly, they serve as that one's BEFORE.
 static struct {
   Workspace *workspace;
   u64 stream, epoch;

@@ -1,5 +1,5 @@
 // Waits for the GPU without ever deadlocking the program. A kernel may be waiting for something that the
-// program has yet to do, so every wait is a poll with a deadline.
+// program has yet to do, so each wait here is a poll with a deadline.
 #pragma once
 
 #include "capture/op.h"

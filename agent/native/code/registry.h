@@ -21,6 +21,6 @@ void registry_mark_managed(u64 binary, u64 host_variable);
 bool registry_is_managed(u64 host_variable);
 u64 registry_take_managed(void);  // One that has its memory by now and was not taken before, or 0.
 
-// For fork. All the others take the lock themselves.
+// For fork. All the others take the registry's lock themselves, and never the global one.
 void registry_lock(void);
 void registry_unlock(void);

@@ -13,7 +13,7 @@ typedef struct {
 } NodeNote;
 
 // These two need no lock.
-NodeNote *note_create(const Fields *copy);  // NULL unless the node is a copy.
+NodeNote *note_create(const Fields *copy);  // Pass NULL unless the node is a copy.
 void note_free(void *note);
 
 const NodeNote *note_of(u64 node);

@@ -5,7 +5,7 @@
 //       Symbol       a variable of the program's device code
 //     Tensor         what a framework carved out of a block
 //
-// Each starts with the one above it, and `facts.kind` tells which one an Allocation is.
+// Each struct starts with its parent, and `facts.kind` tells which one an Allocation is.
 #pragma once
 
 #include "runtime/runtime.h"
@@ -42,7 +42,7 @@ typedef struct {
   // For pointers.c.
   Buffer pointers;        // Of Pointer, sorted by place.
   bool pointers_dropped;  // It holds more than were kept.
-  // For the waits of the layers above.
+  // For capture/waiting.c.
   u64 last_stream;   // That of its users, or SEVERAL_STREAMS.
   u64 stuck_stamp;   // Names the stuck stream that last used it.
   u64 unwatched_in;  // The round in which an op outside the selection last could write it.

@@ -79,8 +79,8 @@ void tensors_revive(const TensorBounds *bounds) {
   if (tensor && tensor->identity == bounds->identity) {
     if (tensor_is_freed(tensor)) tensor->state = TENSOR_GRAPH_LIVE;
   } else if (bounds->of_graph || !is_used_outside_graphs(bounds->address, bounds->size)) {
-    // An ordinary tensor's place is left to its new owner: only a stale word in the padding of the node's
-    // arguments can have led the node there.
+    // Otherwise the place is left to its new owner: only a stale word in the padding of the node's arguments
+    // can have led the node there.
     place(bounds, TENSOR_GRAPH_LIVE);
   }
 }

@@ -12,7 +12,7 @@ typedef struct {
   u64 address, size, identity;
   u64 id,
       generation;  // If ops used the tensor before the stream capture, it comes back as the same allocation.
-  bool of_graph;   // It lies in a graph's pool.
+  bool of_graph;   // It was made during a stream capture, or brought back by a graph launch.
 } TensorBounds;
 
 TensorBounds tensors_capture(Tensor *tensor);  // For an operand of a node that is being captured.

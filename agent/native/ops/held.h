@@ -1,5 +1,5 @@
 // Holds ops whose calls have returned until their queued digests have landed. A background thread then sends
-// them, in order, so that the program never waits for the GPU on our account.
+// them, in order, so that the program waits for the GPU only when too many are held, and at its end.
 #pragma once
 
 #include "capture/op.h"
