@@ -1,5 +1,6 @@
 """Fixtures for tests that run real HIP programs. The work is done in rig/."""
 
+import gc
 import signal
 from functools import partial
 
@@ -19,6 +20,10 @@ def pytest_configure(config):
     rig.commands.fork_commands = config.option.fork_commands
     # A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would walk all that has been imported.
 
 
 def pytest_itemcollected(item):

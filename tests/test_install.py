@@ -57,6 +57,12 @@ def test_an_installed_copy_finds_the_example_bug(any_runtime, repository, tmp_pa
         "hiptrace"
     ]
 
+    # The packages are listed by hand in pyproject.toml, so a new one can be forgotten.
+    written = {path.relative_to(repository) for path in repository.glob("*/**/*.py")}
+    assert {path.relative_to(packages / "hiptrace") for path in packages.glob("hiptrace/*/**/*.py")} == {
+        path for path in written if (repository / "hiptrace" / path.parts[0]).is_symlink()
+    }
+
     def hiptrace(*arguments, status=0):
         return rig.run(
             tmp_path / "env/bin/hiptrace", *arguments, cwd=tmp_path, env=any_runtime.env, status=status

@@ -8,6 +8,7 @@ import time
 
 import pytest
 import rig
+import sqlalchemy
 from rig.service import service, tell
 
 from hiptrace.compare.config import load_rules
@@ -164,3 +165,15 @@ def test_a_folder_of_other_runs_is_no_job(runs, tmp_path):
     shutil.copy(runs[0], tmp_path / "ranking.hiptrace")
     with pytest.raises(HiptraceError, match="no rank files"):
         Run(tmp_path)
+
+
+def test_a_run_stays_readable_after_ctrl_c_in_a_query():
+    def press_ctrl_c(*_):
+        raise KeyboardInterrupt
+
+    with Run(rig.ROOT / "tests/fixtures/format1_good") as run:
+        (process,) = run.processes
+        sqlalchemy.event.listen(process.file._connection.dialect, "do_execute", press_ctrl_c, once=True)
+        with pytest.raises(KeyboardInterrupt):
+            process.site_counts()
+        assert sum(count for _, count in process.site_counts()) == len(list(process.ops()))
