@@ -8,6 +8,6 @@ wrong indices.
 
 `check` judges a single run. `config` turns options and hiptrace.toml into the `rules` that both follow.
 
-Runs may be far larger than memory, so ops are read a page at a time, values a block at a time, and whatever
-is remembered has a cap.
+Runs may be far larger than memory, so ops are read a page at a time, values a block at a time, and no more
+than a few numbers are kept for each op or allocation.
 """

@@ -17,7 +17,7 @@ from hiptrace.model.rows import Row, parse_run
 from hiptrace.store import schema
 from hiptrace.store.engine import cause_of, connect, driver_of
 from hiptrace.store.statements import compiled, given
-from hiptrace.store.validation import well_typed
+from hiptrace.store.validation import check_rows, well_typed
 
 _MAX_VALUE_BYTES = 64 << 20
 _DAMAGE = (sqlite3.Error, sql.exc.SQLAlchemyError, json.JSONDecodeError, KeyError, TypeError, ValueError)
@@ -132,6 +132,11 @@ class RunFile:
             for row in self._driver.execute(compiled(sql.select(schema.chunks))):
                 self._decode(*row)
 
+    def check_rows(self) -> None:
+        """Reads every row, and raises at the first that no recorder could have written."""
+        with self.checked():
+            check_rows(self._connection)
+
     def _explained(self, error: Exception) -> HiptraceError:
         if self._closed:
             return HiptraceError(f"{self.path} has been closed", "read what you need before closing it")
@@ -143,7 +148,8 @@ class RunFile:
         row = self._find(schema.chunks, chunk.digest)
         if row is None:
             return None
-        data = self._decode(*row)
+        # Checked against the digest that was asked for, since damage can lead a lookup to another row.
+        data = self._decode(chunk.digest, *row[1:])
         if len(data) != chunk.stop - chunk.start:
             raise DamagedRunError(self.path, f"chunk {chunk.digest.hex()} has the wrong length")
         return data

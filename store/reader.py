@@ -19,7 +19,7 @@ from hiptrace.store import schema
 from hiptrace.store.file import RunFile
 from hiptrace.store.schema import operands, ops
 from hiptrace.store.statements import FIRST, LAST, PROCESS, compiled, given
-from hiptrace.store.validation import check_numbering, check_rows, well_typed
+from hiptrace.store.validation import check_numbering, well_typed
 
 _PAGE_OPS = 1024
 # What code raises when a row holds something that no recorder writes.
@@ -211,8 +211,7 @@ class Run:
         try:
             if isinstance(error, _TRIPPED):
                 for file in self.files:
-                    with file.checked():
-                        check_rows(file.fetch)
+                    file.check_rows()
         finally:
             self.close()
 

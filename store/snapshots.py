@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,12 +52,17 @@ class Snapshot:
         return range((start + self._shortfall) // CHUNK_BYTES, -(-(stop + self._shortfall) // CHUNK_BYTES))
 
 
+class _Recent(NamedTuple):
+    snapshot: Snapshot | None
+    weight: int  # Roughly its bytes in memory.
+
+
 class Snapshots:
     """The snapshots of one file. Recent ones are kept, since one op's output is the next one's input."""
 
     def __init__(self, file: RunFile) -> None:
         self._file = file
-        self._recent: OrderedDict[tuple[bytes, int], tuple[Snapshot | None, int]] = OrderedDict()
+        self._recent: OrderedDict[tuple[bytes, int], _Recent] = OrderedDict()  # By digest and size.
         self._held = 0
         self.chunk = lru_cache(maxsize=_CACHED_CHUNKS)(file.read_chunk)
 
@@ -67,7 +73,7 @@ class Snapshots:
         key = (digest, size)
         if key in self._recent:
             self._recent.move_to_end(key)
-            return self._recent[key][0]
+            return self._recent[key].snapshot
         content = digests = None
         if size <= CHUNK_BYTES:
             content = self._file.read(digest, size)
@@ -76,8 +82,8 @@ class Snapshots:
         stored = content is not None or digests is not None
         snapshot = Snapshot(self, digest, size, content or b"", digests or b"") if stored else None
         weight = 1024 + len(content or digests or b"")
-        self._recent[key] = snapshot, weight
+        self._recent[key] = _Recent(snapshot, weight)
         self._held += weight
         while self._held > _CACHE_BYTES:
-            self._held -= self._recent.popitem(last=False)[1][1]
+            self._held -= self._recent.popitem(last=False)[1].weight
         return snapshot

@@ -9,10 +9,9 @@ import sqlalchemy as sql
 
 from hiptrace.model.digest import DIGEST_BYTES
 from hiptrace.model.ops import OpKind, Role
-from hiptrace.model.rows import Row
 from hiptrace.store import schema
 from hiptrace.store.schema import allocations, operands, ops, sites
-from hiptrace.store.statements import Condition, compiled
+from hiptrace.store.statements import Condition
 
 _Value = TypeVar("_Value")
 _SQL_TYPES = {int: "integer", str: "text", bytes: "blob"}
@@ -53,12 +52,12 @@ def check_numbering(first_op: int, last_op: int, file_bytes: int) -> None:
         raise ValueError("its ops have impossible numbers")
 
 
-def check_rows(fetch: Callable[[str], list[Row]]) -> None:
+def check_rows(connection: sql.Connection) -> None:
     """Reads the whole file, so it is only for explaining a failure."""
-    if (verdict := fetch("PRAGMA quick_check(1)")[0][0]) != "ok":
+    if (verdict := connection.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()) != "ok":
         raise ValueError(" ".join(verdict.split()))
     for table, condition in (*_wrong_types(), *_impossible_values()):
-        if fetch(compiled(sql.select(sql.null()).select_from(table).where(condition).limit(1))):
+        if connection.execute(sql.select(sql.null()).select_from(table).where(condition).limit(1)).all():
             raise ValueError(f"its table {table.name} has an impossible row")
 
 

@@ -15,21 +15,23 @@ from hiptrace.agent.code.regions import Region
 if TYPE_CHECKING:
     from hiptrace.agent.code.dwarf import Dwarf, Unit
 
-Place = tuple[str | None, str | None, int | None]  # A function, a file and a line, as far as they are known.
+Location = tuple[
+    str | None, str | None, int | None
+]  # A function, a file and a line, as far as they are known.
 
 
 class Symbolizer:
     def __init__(self) -> None:
         self._binary = lru_cache(maxsize=64)(_Binary)
 
-    def resolve(self, binary: str, address: int) -> Place:
+    def resolve(self, binary: str, address: int) -> Location:
         """`address` is the file's own, inside a call instruction. Whatever is not known is None."""
-        place: Place = (None, None, None)
+        location: Location = (None, None, None)
         with suppress(Exception):  # pyelftools raises anything at corrupt input.
             opened = self._binary(binary)
-            place = (opened.function_at(address), None, None)
-            place = opened.source_of(address, place[0]) or place
-        return place
+            location = (opened.function_at(address), None, None)
+            location = opened.source_of(address, location[0]) or location
+        return location
 
 
 class _Binary:
@@ -45,7 +47,7 @@ class _Binary:
         functions = self._symbols._replace(rows=holding).of_type(FUNCTION)
         return demangle(self._symbols.name(functions[-1])) if functions.size else None
 
-    def source_of(self, address: int, function: str | None) -> Place | None:
+    def source_of(self, address: int, function: str | None) -> Location | None:
         """The innermost of the inlined frames that is the user's own code."""
         unit = self._dwarf.unit_at(address) if self._dwarf else None
         if unit is None:

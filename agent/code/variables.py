@@ -80,16 +80,16 @@ class Uses:
             offset: addend + (dynamic[symbol] if 0 < symbol < len(dynamic) else 0)
             for offset, _, symbol, addend in self._elf.relocations().tolist()
         }
-        reached, pending = {kernel}, [kernel]
-        while pending:
-            symbol = pending.pop()
+        reached, unread = {kernel}, [kernel]
+        while unread:
+            symbol = unread.pop()
             if symbol.function:
                 addresses = self._addresses_in(symbol, slots)
             else:
                 addresses = [to for slot, to in slots.items() if 0 <= slot - symbol.address < symbol.size]
             found = {other for address in addresses if (other := self._symbol_at(address))} - reached
             reached |= found
-            pending += found
+            unread += found
         return reached
 
     def _addresses_in(self, function: _Symbol, slots: dict[int, int]) -> list[int]:

@@ -73,9 +73,9 @@ class CallStacks:
             from hiptrace.agent.code.symbols import Symbolizer
 
             symbolizer = symbolizer or Symbolizer()
-            place = symbolizer.resolve(f"{self._root}{frame.binary}", frame.offset)
-            if any(place):
-                self._send(Table.FRAMES, (self._process, frame_id, frame.binary, frame.offset, *place))
+            location = symbolizer.resolve(f"{self._root}{frame.binary}", frame.offset)
+            if any(location):
+                self._send(Table.FRAMES, (self._process, frame_id, frame.binary, frame.offset, *location))
 
 
 def _python_frame(file_width: int, file: bytes, name_width: int, name: bytes, line: int) -> Frame:

@@ -40,9 +40,7 @@ class Relay(threading.Thread):
         self.pid, self.header = pid, channel.header
         self._process, self._channel = process, channel
         self._options, self._destination = options, destination
-        self._rows: deque[tuple[Table, Row]] = (
-            deque()
-        )  # Made here, not by the agent: kernels, stacks and so on.
+        self._rows: deque[tuple[Table, Row]] = deque()  # Our own, such as kernels and stacks.
         self.answers = Answers(pid, process, options, lambda table, row: self._rows.append((table, row)))
         self._watch = Watch(pid)
         self._link: Link | None = None

@@ -18,13 +18,13 @@ from hiptrace.model.ops import Op, OpKind
 
 # A candidate pair scores points for what its ops have in common, and loses some for the ops that it skips.
 # The weights are not derived from anything: they rank the evidence, and tests/compare holds them in place.
-_NAME = 4  # The same kernel, or two that each run has instead of the other.
+_NAME = 4  # The same kernel, or one that only A has against one that only B has.
 _KEPT_NAME = 2  # Two kernels, of which one still appears in the other run, so it was hardly replaced.
 _INPUTS = 3  # Times the share of inputs with equal digests.
 _OUTPUTS = 4  # Times the share of outputs with equal digests.
 _PLACES = 4  # Times how well their memory corresponds, from -1 to 1.
 _SCALARS = 4
-_SHAPE = _STREAM = 1  # The grid and the stream only break ties.
+_SHAPE = _STREAM = 1  # The same grid, and corresponding streams, are weak signs.
 _CONVINCING = 12  # A name and two more strong signs.
 # For each skipped op that the other run should have had too. It is more than equal data and scalars can earn,
 # so that a loop whose data repeats does not slip a turn.

@@ -105,6 +105,6 @@ class Places:
     def _correspond(self, a: Allocation, here: Array, b: Allocation, there: Array) -> Array:
         if shift := self._shifts.get(a.id):
             return (there - here == shift.distance) & (b.id == shift.allocation)  # type: ignore[no-any-return]
-        # Unknown places are taken to correspond. If they hold other data, its reader will show that.
+        # Unknown places are taken to correspond. If they do not, the op that follows them shows it.
         pairs = zip(here.tolist(), there.tolist(), strict=True)
         return np.array([self.agreement((a.id, x), (b.id, y)) >= 0 for x, y in pairs], bool)

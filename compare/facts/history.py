@@ -40,9 +40,8 @@ class _Beginnings:
     def __init__(self) -> None:
         self.views: list[tuple[list[Span], View]] = []  # Each with the bytes that it was the first to show.
         self.seen: list[Span] = []
-        self.covered: list[
-            Span
-        ] = []  # Written whatever they look like: by a copy, a memset or an op not captured.
+        # Written whatever they look like: by a copy, a memset or an op that was not captured.
+        self.covered: list[Span] = []
         self.unread = 0  # The first op not yet taken in.
 
 

@@ -259,7 +259,7 @@ def _earlier(known: Sample | None, found: Sample) -> Sample:
 
 
 def row_hashes(rows: Array) -> Array:
-    """A hash of each row of bytes. Two arrays with equal sums of these hold the same rows, in any order."""
+    """A hash of each row of bytes. Equal sums of these almost certainly mean the same rows, in any order."""
     width = min(8, rows.shape[1] & -rows.shape[1])
     mixed = np.zeros(len(rows), np.uint64)
     for column in np.ascontiguousarray(rows).view(f"u{width}").T:

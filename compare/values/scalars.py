@@ -33,9 +33,9 @@ def _format(scalar: np.dtype[Any]) -> _Format:
 
 
 def scales_of(a: Array, b: Array, lanes: int) -> list[float]:
-    """One scale for all lanes, or for a float4 one for each.
+    """One scale for all lanes, except that the last of a float4 may get a smaller one.
 
-    The last lane is often another quantity, such as a mass beside a position, which a large scale would hide.
+    That lane is often another quantity, such as a mass beside a position, which a large scale would hide.
     """
     scale = scale_of(a, b)
     if lanes != 4 or len(a) < 4 * _FEWEST_VECTORS:

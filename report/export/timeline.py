@@ -36,7 +36,7 @@ def _events(number: int, process: Process, ops: Iterable[Op]) -> Iterator[Event]
     who = f"process {number}" if info.rank is None else f"rank {info.rank}"
     yield _label("process_name", pid, 0, f"{who}: {' '.join(info.command)} (pid {info.pid})")
     names = short_names(kernel.name for kernel in process.kernels.values())
-    tracks: dict[tuple[int, int, int], int] = {}
+    tracks: dict[tuple[int, int, int], int] = {}  # By device, stream and thread.
     for op in ops:
         site = op.site
         # Calls from two threads may overlap on one stream, which one track cannot show.

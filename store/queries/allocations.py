@@ -63,10 +63,9 @@ def last_seen_before_outside_write(
     """The last op with a digest of the allocation, before the first outside write seen in this range."""
     own = sql.and_(_c.process == process.id, _c.allocation == sql.literal(allocation))
     noticed = sql.select(sql.func.min(_c.op)).where(own, _c.op.between(first, last), _c.outside.is_not(None))
-    query = sql.select(sql.func.max(_c.op)).where(own, _c.after.is_not(None))
-    number: int | None = process.file.select(query.where(_c.op < noticed.correlate(None).scalar_subquery()))[
-        0
-    ][0]
+    earlier = _c.op < noticed.correlate(None).scalar_subquery()
+    query = sql.select(sql.func.max(_c.op)).where(own, _c.after.is_not(None), earlier)
+    number: int | None = process.file.select(query)[0][0]
     return number
 
 

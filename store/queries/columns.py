@@ -25,9 +25,8 @@ def _as_bytes(column: sql.ColumnElement[Any]) -> sql.ColumnElement[bytes]:
 
 
 _op, _operand = ops.c, operands.c
-_FLAGS = _op.gaps * 2 + sql.type_coerce(
-    _op.status.is_not(sql.literal(0)), sql.Integer
-)  # Two columns for the cost of one.
+# The gaps, with a low bit for an op that is unfinished. Sharing a column saves parsing one.
+_FLAGS = _op.gaps * 2 + sql.type_coerce(_op.status.is_not(sql.literal(0)), sql.Integer)
 _OPS = compiled(
     sql.select(
         *_as_text(_op.number, _op.site, _FLAGS, sql.func.ifnull(sql.func.length(_op.args), 0)),

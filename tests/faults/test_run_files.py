@@ -13,7 +13,7 @@ from rig.service import service, tell
 
 from hiptrace.compare.config import load_rules
 from hiptrace.compare.diff import diff_runs
-from hiptrace.model.errors import HiptraceError
+from hiptrace.model.errors import DamagedRunError, HiptraceError
 from hiptrace.report.json.diff import diff_document
 from hiptrace.store.reader import Run
 
@@ -177,3 +177,14 @@ def test_a_run_stays_readable_after_ctrl_c_in_a_query():
         with pytest.raises(KeyboardInterrupt):
             process.site_counts()
         assert sum(count for _, count in process.site_counts()) == len(list(process.ops()))
+
+
+def test_a_lookup_that_damage_leads_to_another_chunk_is_damage(tmp_path):
+    path = shutil.copy(rig.ROOT / "tests/fixtures/format1_good.hiptrace", tmp_path)
+    # A run that was never closed has no index, and is read by rowid. Here all rows have the same one.
+    rig.execute(path, "DROP INDEX chunks_by_digest")
+    rig.execute(path, "DELETE FROM chunks WHERE length(data) != (SELECT max(length(data)) FROM chunks)")
+    (_, size), *_, (other, _) = rig.execute(path, "SELECT digest, length(data) FROM chunks ORDER BY rowid")
+    rig.execute(path, "ALTER TABLE chunks ADD COLUMN rowid INTEGER DEFAULT 1")
+    with Run(path) as run, pytest.raises(DamagedRunError, match="does not match its digest"):
+        run.files[0].read(other, size)

@@ -8,7 +8,6 @@ import numpy as np
 
 from hiptrace.model.ops import Gap, OpKind
 from hiptrace.store.reader import Run
-from hiptrace.store.validation import check_rows
 
 from .commands import run_hiptrace
 
@@ -23,7 +22,7 @@ class Recording:
     def run(self):
         run = Run(self.path)
         for file in run.files:
-            check_rows(file.fetch)
+            file.check_rows()
         return run
 
     @cached_property
