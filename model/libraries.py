@@ -2,6 +2,7 @@
 
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 from hiptrace.model.errors import HiptraceError
 
@@ -9,7 +10,12 @@ from hiptrace.model.errors import HiptraceError
 def library_path(module: str) -> str:
     spec = find_spec(module)
     if spec is None or spec.origin is None:
-        raise HiptraceError(f"the library {module} was not built", "reinstall hiptrace with a C compiler")
+        # Python started in a clone finds the unbuilt source there before any installed copy.
+        raise HiptraceError(
+            f"the library {module} was not built in {Path(__file__).parents[1]}",
+            "if that is in a clone, start Python in another folder or run `pip install -e .`;"
+            " otherwise reinstall hiptrace with a C compiler",
+        )
     return spec.origin
 
 

@@ -74,3 +74,13 @@ def test_an_installed_copy_finds_the_example_bug(any_runtime, repository, tmp_pa
     first = hiptrace("diff", "good", "bad", "--json", "--html", "report.html", status=1).json["first"]
     assert (first["name"].partition("(")[0], first["operand"]) == ("flux", "arg0")
     assert "flux" in (tmp_path / "report.html").read_text()
+
+
+def test_an_unbuilt_clone_that_hides_the_install_says_so(repository):
+    fixture = rig.ROOT / "tests/fixtures/format1_good"
+    # -S leaves out the editable install, which would lend the clone its libraries.
+    env = {"PYTHONPATH": sysconfig.get_path("purelib")}
+    done = rig.run(sys.executable, "-SBm", "hiptrace", "show", fixture, cwd=repository, env=env, status=2)
+    assert (
+        f"not built in {repository}/hiptrace; if that is in a clone, start Python in another" in done.stderr
+    )

@@ -5,12 +5,13 @@ import sys
 import rig
 from synthetic import SyntheticRun
 
+HEADER = "agent/native/base/schema.h"
 DEFINITIONS = "SELECT type, name, sql FROM sqlite_master ORDER BY name"
 
 
 def test_the_native_header_is_current():
     written = rig.run(sys.executable, rig.ROOT / "scripts/build-schema", status=0).stdout
-    assert (rig.ROOT / "agent/native/base/schema.h").read_text() == written, "run scripts/build-schema"
+    assert (rig.ROOT / HEADER).read_text() == written, f"run .venv/bin/python scripts/build-schema >{HEADER}"
 
 
 def test_a_new_run_has_the_tables_of_a_released_one(tmp_path):
@@ -20,4 +21,4 @@ def test_a_new_run_has_the_tables_of_a_released_one(tmp_path):
         [(kind, name, text.replace(" (", "(").split()) for kind, name, text in rig.execute(path, DEFINITIONS)]
         for path in (rig.ROOT / "tests/fixtures/format1_good.hiptrace", tmp_path / "new.hiptrace")
     )
-    assert new == released
+    assert new == released, "see 'Changing the format' in docs/architecture.md"
