@@ -16,12 +16,12 @@ from hiptrace.model.errors import DamagedRunError, HiptraceError
 from hiptrace.model.rows import Row, parse_run
 from hiptrace.store import schema
 from hiptrace.store.engine import cause_of, connect, driver_of
-from hiptrace.store.statements import compiled, given
+from hiptrace.store.statements import Condition, compiled, given
 from hiptrace.store.validation import check_rows, well_typed
 
 _MAX_VALUE_BYTES = 64 << 20
 _DAMAGE = (sqlite3.Error, sql.exc.SQLAlchemyError, json.JSONDecodeError, KeyError, TypeError, ValueError)
-_DIGEST, _ONE = given("digest"), sql.literal_column("1", sql.Integer)
+_DIGEST = given("digest")
 # A transaction fixes what it sees at its first read, not at BEGIN.
 _FIRST_READ = compiled(sql.select(sql.func.count()).select_from(schema.catalogue))
 
@@ -32,6 +32,18 @@ class Chunk(NamedTuple):
     digest: bytes
 
 
+class _Lookup(NamedTuple):
+    """The compiled statements that find a digest in one table."""
+
+    content: str  # Leaves out the row's own digest, which proves nothing: damage can lead to another row.
+    presence: str  # The index alone answers it.
+
+
+def _lookup(table: sql.Table, match: Condition) -> _Lookup:
+    content = sql.select(*(column for column in table.c if column.name != "digest")).where(match)
+    return _Lookup(compiled(content), compiled(sql.select(sql.literal(1)).select_from(table).where(match)))
+
+
 class RunFile:
     """Sees the file as it was when opened, and never changes it."""
 
@@ -39,8 +51,7 @@ class RunFile:
         self.path = path
         _check_header(path)
         self._decompressor = zstandard.ZstdDecompressor()
-        self._lookups: dict[tuple[sql.Table, bool], list[str]] = {}
-        self._places: set[sql.Table] = set()
+        self._lookups: dict[sql.Table, tuple[_Lookup, _Lookup]] = {}  # In the file, and in an overlay.
         self.overlaid = self._closed = False
         with self.checked():
             self._open()
@@ -88,7 +99,7 @@ class RunFile:
         row = self._find(schema.chunk_lists, digest)
         if row is None:
             return None
-        listed = row[1]
+        listed = row[0]
         count = -(-size // CHUNK_BYTES)
         if type(listed) is not bytes or len(listed) != count * DIGEST_BYTES or join_digests(listed) != digest:
             raise DamagedRunError(self.path, f"the chunk list {digest.hex()} does not match its digest")
@@ -148,8 +159,7 @@ class RunFile:
         row = self._find(schema.chunks, chunk.digest)
         if row is None:
             return None
-        # Checked against the digest that was asked for, since damage can lead a lookup to another row.
-        data = self._decode(chunk.digest, *row[1:])
+        data = self._decode(chunk.digest, *row)
         if len(data) != chunk.stop - chunk.start:
             raise DamagedRunError(self.path, f"chunk {chunk.digest.hex()} has the wrong length")
         return data
@@ -165,34 +175,27 @@ class RunFile:
         raise DamagedRunError(self.path, f"chunk {digest.hex()} does not match its digest")
 
     def _find(self, table: sql.Table, digest: bytes, *, with_content: bool = True) -> Row | None:
-        """The row of a chunk or a chunk list. Without its content, the index alone answers."""
-        if (table, with_content) not in self._lookups:
+        if table not in self._lookups:
             added = schema.ADDED_CONTENT[table]
-            self._lookups[table, with_content] = [
-                compiled(
-                    (sql.select(source) if with_content else sql.select(_ONE))
-                    .select_from(source)
-                    .where(match)
-                )
-                for source, match in ((table, self._has_digest(table)), (added, added.c.digest == _DIGEST))
-            ]
-        in_file, in_overlay = self._lookups[table, with_content]
-        rows = self.fetch(in_file, {"digest": digest})
+            self._lookups[table] = (
+                _lookup(table, self._has_digest(table)),
+                _lookup(added, added.c.digest == _DIGEST),
+            )
+        in_file, in_overlay = self._lookups[table]
+        rows = self.fetch(in_file.content if with_content else in_file.presence, {"digest": digest})
         if self.overlaid and not rows:
-            rows = self.fetch(in_overlay, {"digest": digest})
+            rows = self.fetch(in_overlay.content if with_content else in_overlay.presence, {"digest": digest})
         return rows[0] if rows else None
 
-    def _has_digest(self, table: sql.Table) -> sql.ColumnElement[bool]:
+    def _has_digest(self, table: sql.Table) -> Condition:
         name = schema.catalogue.c.name
         if self.select(sql.select(name).where(name == schema.DIGEST_INDEXES[table].name)):
             return table.c.digest == _DIGEST
         # A run that was never closed has no index, so make one outside the file.
         places = schema.DIGEST_PLACES[table]
-        if table not in self._places:
-            rows = sql.select(table.c.digest, schema.ROWID).order_by(table.c.digest)
-            self.execute(CreateTable(places))
-            self.execute(places.insert().prefix_with("OR IGNORE").from_select(list(places.c), rows))
-            self._places.add(table)
+        rows = sql.select(table.c.digest, schema.ROWID).order_by(table.c.digest)
+        self.execute(CreateTable(places))
+        self.execute(places.insert().prefix_with("OR IGNORE").from_select(list(places.c), rows))
         place = sql.select(places.c.place).where(places.c.digest == _DIGEST)
         return place.scalar_subquery() == schema.ROWID
 

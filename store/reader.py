@@ -58,13 +58,10 @@ class Process:
         self.last_op: int
         self.launches: int
         self.last_op, self.launches = (file.select(last) or [(0, 0)])[0]
+        lowest = file.select(sql.select(sql.func.min(ops.c.number)).where(self._own))[0][0]
+        self.first_op: int = lowest or 1  # More than 1 in a slice.
         with file.checked():
-            check_numbering(self._lowest_number() or 0, self.last_op, file.size)
-
-    @cached_property
-    def first_op(self) -> int:
-        """More than 1 in a slice."""
-        return self._lowest_number() or 1
+            check_numbering(lowest or 0, self.last_op, file.size)
 
     @cached_property
     def kernels(self) -> dict[int, Kernel]:
@@ -101,11 +98,11 @@ class Process:
 
     def op_of_launch(self, launch: int) -> int:
         """The number of that launch's op; past the last launch, one more than the last op."""
+        return 1 + bisect_left(range(1, self.last_op + 1), launch, key=self.launches_by)
 
-        def launches_by(number: int) -> int:
-            return int(self.file.fetch(_LAUNCHES_BY, {"process": self.id, "first": number})[0][0])
-
-        return 1 + bisect_left(range(1, self.last_op + 1), launch, key=launches_by)
+    def launches_by(self, number: int) -> int:
+        """How many launches there had been by this op, itself included. If it is absent, by the next."""
+        return int(self.file.fetch(_LAUNCHES_BY, {"process": self.id, "first": number})[0][0])
 
     def launch(self, launch: int) -> Op | None:
         number = self.op_of_launch(launch)
@@ -119,10 +116,6 @@ class Process:
         with self.file.checked():
             frame_ids = json.loads(self._row(schema.stacks, stack_id)[2])
             return [Frame(*self._row(schema.frames, frame)[2:]) for frame in frame_ids]
-
-    def _lowest_number(self) -> int | None:
-        number: int | None = self.file.select(sql.select(sql.func.min(ops.c.number)).where(self._own))[0][0]
-        return number
 
     def _row(self, table: sql.Table, row_id: int) -> Row:
         rows = self.file.fetch(row_by_id(table), {"process": self.id, "id": row_id})

@@ -15,7 +15,6 @@ from hiptrace.store.statements import FIRST, LAST, PROCESS, OrderedJoin, compile
 
 _OF_PROCESS = ops.c.process == PROCESS
 _NEXT_NUMBER = compiled(sql.select(sql.func.min(ops.c.number)).where(_OF_PROCESS, ops.c.number >= FIRST))
-_LAUNCHES_BY = compiled(sql.select(ops.c.launch).where(_OF_PROCESS, ops.c.number == given("number")))
 _OUTLINE = compiled(
     sql.select(ops.c.number, ops.c.site, ops.c.launch, ops.c.gaps)
     .where(_OF_PROCESS, ops.c.number > LAST)
@@ -54,11 +53,6 @@ def next_number(process: Process, first: int) -> int | None:
     """The lowest number from `first` on that an op has. A slice or a cut-off run skips some."""
     number: int | None = process.file.fetch(_NEXT_NUMBER, {"process": process.id, "first": first})[0][0]
     return number
-
-
-def launches_by(process: Process, number: int) -> int:
-    """How many launches there had been by this op, itself included."""
-    return int(process.file.fetch(_LAUNCHES_BY, {"process": process.id, "number": number})[0][0])
 
 
 def outline_pages(process: Process) -> Iterator[Array]:

@@ -14,7 +14,7 @@ from hiptrace.model.ops import OpKind
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.report.wording.names import shorten
 from hiptrace.store.queries.allocations import last_seen_before_outside_write
-from hiptrace.store.queries.ops import launches_by, outline_pages
+from hiptrace.store.queries.ops import outline_pages
 from hiptrace.store.reader import Process, Run
 from hiptrace.store.slices import op_numbers
 
@@ -68,7 +68,7 @@ class Plan:
     def observe(self, step: OpResult | Stretch) -> None:
         if isinstance(step, Stretch):
             a, b = self._runs[0].processes[step.pairing.a], self._runs[1].processes[step.pairing.b]
-            last = (launches_by(a, step.last_a), launches_by(b, step.last_b))
+            last = (a.launches_by(step.last_a), b.launches_by(step.last_b))
             self._paired[step.pairing].append(last)
             if step.victims:  # Take all its launches, and the next one for any copies at its end.
                 launches = np.arange(1 - step.launches, 2)[:, None] + last
