@@ -35,8 +35,10 @@ class Chunk(NamedTuple):
 class _Lookup(NamedTuple):
     """The compiled statements that find a digest in one table."""
 
-    content: str  # Leaves out the row's own digest, which proves nothing: damage can lead to another row.
-    presence: str  # The index alone answers it.
+    # Every column but the digest. A damaged index can return the wrong row, so callers check the content
+    # against the digest that they asked for.
+    content: str
+    presence: str  # Only whether the row exists, which SQLite reads from the index.
 
 
 def _lookup(table: sql.Table, match: Condition) -> _Lookup:

@@ -101,7 +101,7 @@ class Process:
         return 1 + bisect_left(range(1, self.last_op + 1), launch, key=self.launches_by)
 
     def launches_by(self, number: int) -> int:
-        """How many launches there had been by this op, itself included. If it is absent, by the next."""
+        """How many launches ran up to and including this op, or the next stored op if a slice omits it."""
         return int(self.file.fetch(_LAUNCHES_BY, {"process": self.id, "first": number})[0][0])
 
     def launch(self, launch: int) -> Op | None:

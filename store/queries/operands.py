@@ -158,6 +158,6 @@ def copied_sizes(process: Process) -> set[tuple[int, int]]:
 
 
 def paths_by_site(process: Process) -> Iterator[tuple[Site, str]]:
-    """The path of every operand, with its op's site. It is read in pages, and each may repeat a pair."""
+    """The path of every operand, with its op's site. The same pair may come more than once."""
     for rows in pages_by_op(process, _PATHS):
         yield from ((process.site(site), path) for site, path in rows)
