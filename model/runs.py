@@ -20,6 +20,7 @@ class EndKind(StrEnum):
     SIGNAL = "signal"
     EXEC = "exec"
     DETACHED = "detached"
+    DISMISSED = "dismissed"  # The program itself ended this process while it was idle, as a pool does.
     LOST = "lost"  # The process went on after its recording failed.
 
 
@@ -30,7 +31,7 @@ class Ending(NamedTuple):
     @property
     def whole(self) -> bool:
         """False if the recording was cut off."""
-        return self.kind in (EndKind.EXIT, EndKind.EXEC, EndKind.DETACHED)
+        return self.kind in (EndKind.EXIT, EndKind.EXEC, EndKind.DETACHED, EndKind.DISMISSED)
 
     def __str__(self) -> str:
         if self.kind is EndKind.EXIT:
@@ -42,6 +43,7 @@ class Ending(NamedTuple):
             EndKind.OPEN: "cut off, or still being recorded",
             EndKind.EXEC: "replaced by exec",
             EndKind.DETACHED: "detached",
+            EndKind.DISMISSED: "ended by its parent while idle",
             EndKind.LOST: "cut off: the recording stopped before the program did",
         }[self.kind]
 
