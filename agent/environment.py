@@ -12,19 +12,21 @@ _ALLOWED = re.compile(
     r"|XLA_FLAGS|NVIDIA_TF32_OVERRIDE|TORCH_ALLOW_TF32_CUBLAS_OVERRIDE|OMP_NUM_THREADS"
 )
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|CRED|AUTH|KEY|COOKIE|LICEN[CS]E|PRIVATE|URL", re.IGNORECASE)
+# The variables for the rank and the number of ranks, then those that name the job alike in all its ranks.
 # The innermost launcher comes first, since srun may start mpirun, and either may start torchrun.
 _LAUNCHERS = (
-    ("RANK", "WORLD_SIZE"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("PMIX_RANK", "SLURM_STEP_NUM_TASKS"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+    ("RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE"),
+    ("PMI_RANK", "PMI_SIZE", "PMI_JOBID"),
+    ("PMIX_RANK", "SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID", "SLURM_STEP_ID"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID", "SLURM_STEP_ID"),
 )
 
 
 class Rank(NamedTuple):
     rank: int
     world_size: int | None
+    job: str | None
 
 
 def gpu_variables(environment: Mapping[str, str]) -> dict[str, str]:
@@ -40,7 +42,8 @@ def rank_of(environment: Mapping[str, str]) -> Rank | None:
         text = environment.get(name, "")
         return int(text) if re.fullmatch(r"[0-9]{1,9}", text) else None
 
-    for rank_name, size_name in _LAUNCHERS:
+    for rank_name, size_name, *job_names in _LAUNCHERS:
         if (rank := number(rank_name)) is not None:
-            return Rank(rank, number(size_name))
+            job = ".".join(environment[name] for name in job_names if name in environment)
+            return Rank(rank, number(size_name), job[:256] or None)
     return None

@@ -15,7 +15,7 @@ import msgpack
 from hiptrace.model.rows import Row
 from hiptrace.model.schema import Table
 
-VERSION = 1
+VERSION = 2
 MAX_FRAME_BYTES = 64 << 20
 IN_FLIGHT = 64  # In place of a table: `[op number, the op's rows as it began]`, until its own row follows.
 IN_FLIGHT_TYPES = (int, bytes)
@@ -25,7 +25,7 @@ class Verb(StrEnum):
     OPEN = "open"  # Takes {name, program, force, info}. Gives [path, free bytes].
     ROWS = "rows"  # Takes the process number. Gives the file's size.
     PING = "ping"
-    CLOSE = "close"  # Takes the run's final info.
+    CLOSE = "close"  # Takes the run's final info. Gives [path, why an old run was not replaced or nil].
 
 
 class RecorderKeys(NamedTuple):

@@ -40,5 +40,5 @@ def attach(
             progress=progress,
         )
     say_recorded(recorded)
-    if recorded.problems:
+    if recorded.failed:
         raise Exit(RECORDING_FAILED)

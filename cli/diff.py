@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from hiptrace.cli.compare_options import AsJson, Comparison, Html
-from hiptrace.report.files import check_html_path, check_xml_path
+from hiptrace.report.files import check_distinct, check_html_path, check_xml_path
 
 Baselines = Annotated[
     list[Path] | None,
@@ -49,6 +49,8 @@ def diff(
         from hiptrace.report.html.diff import DiffReport
 
         check_html_path(html)
+    if html and junit:
+        check_distinct(html, junit)
     with ExitStack() as stack:
         a, b, *others = (stack.enter_context(Run(path)) for path in (run_a, run_b, *(baselines or ())))
         progress = stack.enter_context(progress_line())

@@ -19,6 +19,9 @@ def say(text: object) -> None:
 
 
 def say_recorded(recorded: "Recorded") -> None:
+    if recorded.not_replaced:
+        say(recorded.not_replaced)
+        return
     count = counted(recorded.launches, "launch", "launches")
     state = " (incomplete)" if recorded.problems else ""
     show = f"hiptrace show {shlex.quote(short_name(recorded.path))}"

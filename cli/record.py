@@ -63,9 +63,9 @@ def record(
     with suppress(OSError):  # A closed stderr must not change how we end.
         if recorded.unused:
             say(recorded.problems[0])
-        else:
+        if recorded.not_replaced or not recorded.unused:
             say_recorded(recorded)
-    _end_like(recorded.returncode or (RECORDING_FAILED if recorded.problems else 0))
+    _end_like(recorded.returncode or (RECORDING_FAILED if recorded.failed else 0))
 
 
 def _end_like(returncode: int) -> NoReturn:

@@ -25,7 +25,7 @@ def main(address: str, path: str) -> None:
 
     socket = router()
     socket.bind(address)
-    server = Server(socket, lambda _: _GivenFile(path), lambda _: None)
+    server = Server(socket, lambda *_: _GivenFile(path), lambda _: None)
     # Standard input ends when the recorder does, however it dies.
     server.serve(lambda: bool(select.select([sys.stdin], [], [], 0)[0]))
     os._exit(0)  # Tearing the interpreter down would only keep the user waiting.

@@ -6,6 +6,7 @@ import socket as sockets
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from zmq.auth.thread import ThreadAuthenticator
 from hiptrace.collector.keys import load_key, owner_only, resolve
 from hiptrace.collector.server import Server, router
 from hiptrace.model.errors import HiptraceError
-from hiptrace.model.rows import parse_run
+from hiptrace.model.runs import RunInfo
 from hiptrace.store.output import Output
 
 
@@ -37,7 +38,7 @@ def run_daemon(folder: Path, address: str, keys: Path | None, log: Callable[[str
             cleanup.callback(_require_keys(socket, keys).stop)
         _bind(socket, address)
         log(f"collecting into {folder} on {socket.get_string(zmq.LAST_ENDPOINT)}")
-        Server(socket, lambda request: _place(folder.absolute(), request), log).serve(stopping.is_set)
+        Server(socket, partial(_place, folder.absolute()), log).serve(stopping.is_set)
 
 
 def _require_keys(socket: zmq.Socket[bytes], keys: Path) -> ThreadAuthenticator:
@@ -73,14 +74,17 @@ def _check_unused(path: Path) -> None:
         raise HiptraceError(f"another collector listens on {path}", "use that one, or give another --address")
 
 
-def _place(folder: Path, request: dict[str, Any]) -> Output:
+def _place(folder: Path, request: dict[str, Any], info: RunInfo) -> Output:
     """Claims the file for an OPEN request. The client chose its name, which must not lead out of `folder`."""
-    name, rank = request["name"], parse_run(request["info"]).rank
+    name = request["name"]
     if name is not None and (
         not isinstance(name, str) or name[:1] in ("", ".") or "/" in name or not name.isprintable()
     ):
         raise HiptraceError("a run sent to a collector takes a plain name", "leave folders out of -o")
     if name is not None and (folder / name).is_symlink():
         raise HiptraceError(f"{name} is a link", "choose another name with -o")
-    rank = None if rank is None else int(rank)
-    return Output(name, str(request["program"]), force=bool(request["force"]), rank=rank, folder=folder)
+    output = Output(
+        name, str(request["program"]), force=bool(request["force"]), rank=info.rank, folder=folder
+    )
+    info.retake = output.retake(info)
+    return output

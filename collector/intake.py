@@ -5,13 +5,14 @@ import shutil
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from hiptrace.agent import wire
 from hiptrace.collector.rows import BadMessageError, unpack_rows
-from hiptrace.model.rows import Row, parse_run, run_row
+from hiptrace.model.rows import Row, run_row
+from hiptrace.model.runs import RunInfo
 from hiptrace.model.schema import Table
-from hiptrace.store.validation import well_typed
 from hiptrace.store.writer import RunWriter
 
 COMMIT_SECONDS = 0.1
@@ -25,8 +26,8 @@ class DiskFullError(Exception):
 
 
 class Intake:
-    def __init__(self, path: Path, info: str) -> None:
-        self._info = well_typed(parse_run(info))
+    def __init__(self, path: Path, info: RunInfo) -> None:
+        self._info = info
         self._writer = RunWriter(path)
         self._writer.add(Table.RUN, [run_row(self._info)])
         self._writer.commit()
@@ -37,10 +38,6 @@ class Intake:
         self._uncommitted = 0  # Bytes.
         self._torn = False  # Set around each write, so that it stays set if one fails half way.
         self._committed_at = self.heard_at = time.monotonic()
-
-    @property
-    def is_empty(self) -> bool:
-        return not self._sequences
 
     @property
     def free_bytes(self) -> int:
@@ -71,11 +68,11 @@ class Intake:
             self._writer.commit()
             self._torn, self._uncommitted, self._committed_at = False, 0, time.monotonic()
 
-    def close(self, info: str | None = None, problem: str | None = None) -> None:
-        """`info` is the recorder's final RunInfo, as JSON. Without it, the run says that it was cut off."""
+    def close(self, info: RunInfo | None = None, problem: str | None = None) -> None:
+        """`info` is the recorder's last word on the run. Without it, the run says that it was cut off."""
         try:
             if info is not None:
-                self._info = well_typed(parse_run(info))
+                self._info = replace(info, retake=self._info.retake)  # A daemon's recorder does not know it.
             if problem:
                 self._info.problems.append(problem)
             if self._torn:  # The ops in flight go too, since they may refer to rows that are rolled back.

@@ -15,7 +15,10 @@ from hiptrace.agent import wire
 from hiptrace.collector.intake import COMMIT_SECONDS, DiskFullError, Intake
 from hiptrace.collector.rows import BadMessageError
 from hiptrace.model.errors import HiptraceError
+from hiptrace.model.rows import parse_run
+from hiptrace.model.runs import RunInfo
 from hiptrace.store.engine import DATABASE_ERRORS, cause_of
+from hiptrace.store.validation import well_typed
 
 _MAX_RECORDINGS = 256
 _SILENCE_SECONDS = 3600  # A live recorder pings far more often, but a job may be suspended.
@@ -30,7 +33,7 @@ class Place(Protocol):
     path: Path
     working: Path
 
-    def keep(self) -> None: ...
+    def keep(self) -> str | None: ...
     def discard(self) -> None: ...
 
 
@@ -39,10 +42,16 @@ class _Open(NamedTuple):
     place: Place
 
 
+class _Closed(NamedTuple):
+    problem: str | None
+    path: Path
+    not_replaced: str | None  # Why an old run was kept.
+
+
 class _Closing(NamedTuple):
     """A CLOSE request, whose reply waits until the file is closed."""
 
-    problem: Future[str | None]
+    result: Future[_Closed]
     sender: zmq.Frame
     sequence: int
 
@@ -66,7 +75,7 @@ class Server:
     def __init__(
         self,
         socket: zmq.Socket[bytes],
-        place_for: Callable[[dict[str, Any]], Place],
+        place_for: Callable[[dict[str, Any], RunInfo], Place],
         log: Callable[[str], None],
     ) -> None:
         self._socket, self._place_for, self._log = socket, place_for, log
@@ -138,14 +147,15 @@ class Server:
         intake.heard_at = time.monotonic()
         if verb is wire.Verb.ROWS:
             return intake.take(int(argument), sequence, frames)
-        return self._end(token, info=str(argument)) if verb is wire.Verb.CLOSE else None
+        return self._end(token, info=well_typed(parse_run(argument))) if verb is wire.Verb.CLOSE else None
 
     def _open(self, token: str, request: dict[str, Any]) -> object:
         if token in self._recordings or len(self._recordings) >= _MAX_RECORDINGS:
             raise HiptraceError(f"the collector has {len(self._recordings)} recordings open", "start another")
-        place = self._place_for(request)
+        info = well_typed(parse_run(request["info"]))
+        place = self._place_for(request, info)
         try:
-            intake = Intake(place.working, request["info"])
+            intake = Intake(place.working, info)
         except BaseException:
             place.discard()
             raise
@@ -155,9 +165,10 @@ class Server:
 
     def _tend(self) -> None:
         """The work between requests: replies for files now closed, overdue commits, and silent recorders."""
-        for closed in [closing for closing in self._closing if closing.problem.done()]:
-            self._closing.remove(closed)
-            self._reply(closed.sender, closed.sequence, closed.problem.result())
+        for done in [closing for closing in self._closing if closing.result.done()]:
+            self._closing.remove(done)
+            problem, path, not_replaced = done.result.result()
+            self._reply(done.sender, done.sequence, problem, [str(path), not_replaced])
         for token, (intake, _) in list(self._recordings.items()):
             try:
                 intake.commit_if_due()
@@ -167,22 +178,21 @@ class Server:
             if time.monotonic() - intake.heard_at > _SILENCE_SECONDS:
                 self._end(token, problem="the recorder fell silent")
 
-    def _end(self, token: str, *, info: str | None = None, problem: str | None = None) -> Future[str | None]:
+    def _end(self, token: str, *, info: RunInfo | None = None, problem: str | None = None) -> Future[_Closed]:
         return self._closer.submit(self._close, *self._recordings.pop(token), info, problem)
 
-    def _close(self, intake: Intake, place: Place, info: str | None, problem: str | None) -> str | None:
-        """Runs in the pool. Returns what went wrong, if anything; the file still keeps what was committed."""
+    def _close(self, intake: Intake, place: Place, info: RunInfo | None, problem: str | None) -> _Closed:
+        """Runs in the pool. Whatever goes wrong, the file still keeps what was committed."""
         try:
             intake.close(info, problem)
         except (BadMessageError, *_MALFORMED, *_WRITE_ERRORS) as failure:
             problem = _write_failure(failure)
-        with suppress(OSError):
-            if intake.is_empty and place.working != place.path:
-                place.discard()  # An empty recording must not replace an old run.
-            else:
-                place.keep()
-        self._log(f"finished {place.path}" + (f": {problem}" if problem else ""))
-        return problem
+        try:
+            not_replaced = place.keep()
+        except OSError as failure:
+            problem, not_replaced = _write_failure(failure), None
+        self._log(": ".join(filter(None, (f"finished {place.path}", problem, not_replaced))))
+        return _Closed(problem, place.path, not_replaced)
 
 
 def _write_failure(error: Exception) -> str:

@@ -19,7 +19,7 @@ from hiptrace.compare.rules import Rules
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.ops import Gap, OpKind
 from hiptrace.model.paths import short_name
-from hiptrace.store.reader import Run
+from hiptrace.store.reader import Run, verify
 
 Observer = Callable[[OpResult | Stretch], None]
 Progress = Callable[[int, int], None]  # Ops done, and ops in all.
@@ -59,6 +59,7 @@ def diff_runs(
     With `hurry`, the later victims of a long run reach `observe` unmeasured, inside stretches.
     `parallel` allows worker processes for the ranks of a large job; they import the main module again.
     """
+    verify(a, b, *baselines)
     rules = rules or Rules()
     thorough = keep_all or (observe is not None and not hurry)
     request = Request(rules, keep_all, thorough, keep_all, earlier_ops_agree)
@@ -82,13 +83,11 @@ def diff_runs(
     result.coverage = coverage_of((a, b), found, rules)
     result.coverage.gaps += unpaired
     result.coverage.notes += pitch_notes
+    result.coverage.notes += [f"{label}: {note}" for label, run in (("A", a), ("B", b)) for note in run.notes]
     if result.first:
         result.verdict = Verdict.DIVERGED
     elif result.coverage.gaps:
         result.verdict = Verdict.INCONCLUSIVE
-    else:
-        for file in (*a.files, *b.files):
-            file.verify_if_touched()
     if not result.first and (warning := race_warning((a, b))):
         result.coverage.warnings.insert(0, warning)
     return result

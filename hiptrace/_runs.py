@@ -150,6 +150,7 @@ def record(
     """
     from hiptrace.model.options import Fill, RecordOptions, parse_size
     from hiptrace.model.selectors import LaunchRange, parse_launches
+    from hiptrace.workflows.delivery import warn_on_stderr
     from hiptrace.workflows.record import record_command
 
     if isinstance(command, str | os.PathLike) or not command:
@@ -172,14 +173,27 @@ def record(
     )
     rules, scratch = load_rules(), None
     if output is None:
-        scratch = tempfile.mkdtemp(prefix="hiptrace-")
-        atexit.register(_remove, scratch, os.getpid())
+        scratch = _scratch_folder()
         output = Path(scratch, "run.hiptrace")
     words = [os.fspath(word) for word in command]
     recorded = record_command(
-        words, output, force=force, options=options, env=env, cwd=cwd, stdout=stdout, stderr=stderr
+        words,
+        output,
+        force=force,
+        even_if_empty=True,
+        options=options,
+        env=env,
+        cwd=cwd,
+        stdout=stdout,
+        stderr=stderr,
     )
-    run = Run(recorded.path, rules)
+    path = recorded.path
+    if recorded.not_replaced:
+        warn_on_stderr(recorded.not_replaced)
+        if not recorded.launches:  # It says how the program failed, but is not worth leaving behind.
+            scratch = _scratch_folder()
+            path = Path(shutil.move(path, scratch))
+    run = Run(path, rules)
     run._scratch, run.returncode = scratch, recorded.returncode
     run.problems = list(dict.fromkeys([*run.problems, *recorded.problems]))
     return run
@@ -188,6 +202,12 @@ def record(
 def listed(texts: Iterable[str]) -> list[str]:
     """One string stands for a list of one."""
     return [texts] if isinstance(texts, str) else list(texts)
+
+
+def _scratch_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="hiptrace-")
+    atexit.register(_remove, folder, os.getpid())
+    return folder
 
 
 def _remove(folder: str, owner: int) -> None:

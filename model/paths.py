@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 SUFFIX = ".hiptrace"
+APPLICATION_ID = 0x48495054  # "HIPT". It marks a SQLite file as a run.
 PathLike = str | os.PathLike[str]
 
 
@@ -18,6 +19,18 @@ def short_name(path: PathLike) -> str:
     whole = f"./{whole}" if whole.startswith("-") else whole  # Or a command would take it for an option.
     short = whole.removesuffix(SUFFIX)
     return whole if os.path.lexists(short) else short
+
+
+def is_run(path: Path) -> bool:
+    """Whether it is a run's file or a folder of ranks, damaged or not. One that cannot be read is neither."""
+    try:
+        if not path.is_file():
+            return bool(rank_files(path))
+        with open(path, "rb") as file:
+            header = file.read(72)
+    except OSError:
+        return False
+    return header.startswith(b"SQLite format 3\0") and header[68:] == APPLICATION_ID.to_bytes(4)
 
 
 def rank_files(folder: Path) -> list[Path]:

@@ -1,21 +1,36 @@
-"""Turns a run's, a process's and a kernel's description into a row, and back. Part of the file format."""
+"""Turns a run's, a process's and a kernel's description into a row, and back. Part of the file format.
+
+Credentials are masked on the way in, so they never leave the recorder. On the way out, keys that a later
+release has added are passed over, and those that an earlier one lacked take their defaults.
+"""
 
 import json
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
-from typing import Any
+from functools import cache
+from inspect import signature
+from typing import Any, TypeVar
 
+from hiptrace.model.credentials import masked_command, masked_text
 from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
-from hiptrace.model.runs import Capture, Device, Ending, EndKind, ProcessInfo, RunInfo
+from hiptrace.model.runs import Capture, Device, Ending, EndKind, ProcessInfo, Retake, RunInfo
 
 Row = tuple[Any, ...]  # In the order of its table's columns in model/schema.py.
+_Record = TypeVar("_Record")
 
 
 def run_row(info: RunInfo) -> Row:
-    return (1, json.dumps(asdict(info)))
+    masked = {"command": masked_command(info.command), "problems": list(map(masked_text, info.problems))}
+    return (1, json.dumps(asdict(info) | masked))
 
 
 def process_row(process: int, info: ProcessInfo) -> Row:
-    return (process, json.dumps(asdict(info)))
+    masked = {
+        "command": masked_command(info.command),
+        "environment": {name: masked_text(value) for name, value in info.environment.items()},
+        "notes": list(map(masked_text, info.notes)),
+    }
+    return (process, json.dumps(asdict(info) | masked))
 
 
 def kernel_row(process: int, kernel_id: int, kernel: Kernel) -> Row:
@@ -24,24 +39,38 @@ def kernel_row(process: int, kernel_id: int, kernel: Kernel) -> Row:
 
 
 def parse_run(text: str) -> RunInfo:
-    info = RunInfo(**json.loads(text))
+    info = _from_object(RunInfo, json.loads(text))
     info.capture, info.ending = Capture(info.capture), _ending(info.ending)
+    info.retake = _from_list(Retake, info.retake)
     return info
 
 
 def parse_process(text: str) -> ProcessInfo:
-    info = ProcessInfo(**json.loads(text))
-    info.devices, info.ending = [Device(*device) for device in info.devices], _ending(info.ending)
+    info = _from_object(ProcessInfo, json.loads(text))
+    info.devices, info.ending = [_from_list(Device, each) for each in info.devices], _ending(info.ending)
     return info
 
 
 def parse_kernel(symbol: str, name: str, code_hash: str | None, layout: str | None) -> Kernel:
     if layout is None:
         return Kernel(symbol, name, code_hash, None)
-    parameters = [Parameter(**{**item, "kind": ParameterKind(item["kind"])}) for item in json.loads(layout)]
-    return Kernel(symbol, name, code_hash, tuple(parameters))
+    parameters = (_from_object(Parameter, item) for item in json.loads(layout))
+    return Kernel(symbol, name, code_hash, tuple(p._replace(kind=ParameterKind(p.kind)) for p in parameters))
 
 
-def _ending(pair: Row) -> Ending:
-    kind, code = pair
+def _ending(items: Row) -> Ending:
+    kind, code = _from_list(Ending, items)
     return Ending(EndKind(kind), code)
+
+
+@cache
+def _fields(record: Callable[..., object]) -> tuple[str, ...]:
+    return tuple(signature(record).parameters)
+
+
+def _from_object(record: Callable[..., _Record], items: dict[str, Any]) -> _Record:
+    return record(**{name: items[name] for name in _fields(record) if name in items})
+
+
+def _from_list(record: Callable[..., _Record], items: Iterable[Any]) -> _Record:
+    return record(*list(items)[: len(_fields(record))])

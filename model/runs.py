@@ -55,6 +55,13 @@ class Device(NamedTuple):
     wave_size: int
 
 
+class Retake(NamedTuple):
+    """What the file of a rank replaced. store/jobs.py tells leftovers by it."""
+
+    number: int = 0  # How many earlier files of this rank, in a row, had the same `job`.
+    replaced_ended: float | None = None  # When the recording of the replaced file ended.
+
+
 @dataclass
 class RunInfo:
     command: list[str]
@@ -68,7 +75,10 @@ class RunInfo:
     fill: str | None = None  # "zero" or "nan"
     rank: int | None = None  # Set where a launcher started one recorder for each rank.
     world_size: int | None = None
+    job: str | None = None  # The launcher's name for this launch of all the ranks, if it has one.
+    retake: Retake = field(default_factory=Retake)
     ending: Ending = field(default_factory=Ending)
+    ended: float | None = None  # Unix time.
     problems: list[str] = field(default_factory=list)  # Each is evidence missing from the run.
 
 

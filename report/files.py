@@ -9,6 +9,8 @@ from pathlib import Path
 
 from hiptrace.model.errors import HiptraceError
 
+_READ_BYTES = 1 << 20
+
 
 def check_output(path: Path, *, force: bool) -> None:
     """Fails early, before the work that would fill the file."""
@@ -22,21 +24,30 @@ def check_output(path: Path, *, force: bool) -> None:
 
 
 def check_html_path(path: Path) -> None:
-    _check_report_path(path, rb"<(!doctype )?html", "an HTML page")
+    _check_report_path(
+        path, rb"<!doctype html>\s<html lang=\"en\">\s<head>.{0,2000}<title>hiptrace: ", "a report"
+    )
 
 
 def check_xml_path(path: Path) -> None:
-    _check_report_path(path, rb"<", "an XML file")
+    # A file into which other suites have been merged is no longer ours.
+    ours = rb'<\?xml [^>]*>\s<testsuites [^>]*>\s*<testsuite name="hiptrace diff: (?!.*<testsuite )'
+    _check_report_path(path, ours, "JUnit XML")
+
+
+def check_distinct(html: Path, junit: Path) -> None:
+    if html.resolve() == junit.resolve() and (html.is_file() or not html.exists()):
+        raise HiptraceError(f"--html and --junit both name {html}", "give each a file of its own")
 
 
 def _check_report_path(path: Path, opening: bytes, kind: str) -> None:
-    """Reports need no --force, so one may replace only an empty file or one that starts like a report."""
+    """Reports need no --force, so one may replace only an empty file or a report of the same kind."""
     check_output(path, force=True)
     if path.is_file():
         with open(path, "rb") as file:
-            start = file.read(200).lstrip()
-        if start and not re.match(opening, start, re.IGNORECASE):
-            raise HiptraceError(f"{path} exists and is not {kind}", "choose another name")
+            start = file.read(_READ_BYTES)
+        if start and not re.match(opening, start.replace(b"\r\n", b"\n"), re.DOTALL):
+            raise HiptraceError(f"{path} exists and is not {kind} from hiptrace", "choose another name")
 
 
 @contextmanager

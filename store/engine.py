@@ -11,6 +11,7 @@ import sqlalchemy as sql
 from sqlalchemy.pool import NullPool
 
 DATABASE_ERRORS = (sqlite3.Error, sql.exc.DBAPIError)
+_MAX_VALUE_BYTES = 64 << 20
 _next_uri: ContextVar[str] = ContextVar("next_uri")
 
 
@@ -37,7 +38,9 @@ def _engine() -> sql.Engine:
     """One for all files, since an engine keeps the statements that it has compiled."""
 
     def create() -> sqlite3.Connection:
-        return sqlite3.connect(_next_uri.get(), uri=True, isolation_level=None, check_same_thread=False)
+        driver = sqlite3.connect(_next_uri.get(), uri=True, isolation_level=None, check_same_thread=False)
+        driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE_BYTES)
+        return driver
 
     engine = sql.create_engine("sqlite://", creator=create, poolclass=NullPool)
     sql.event.listen(engine, "handle_error", _stay_open)

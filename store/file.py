@@ -13,13 +13,18 @@ from sqlalchemy.schema import CreateTable
 
 from hiptrace.model.digest import CHUNK_BYTES, DIGEST_BYTES, chunk_bounds, digest_of, join_digests
 from hiptrace.model.errors import DamagedRunError, HiptraceError
+from hiptrace.model.paths import APPLICATION_ID
 from hiptrace.model.rows import Row, parse_run
 from hiptrace.store import schema
+from hiptrace.store.consistency import check_consistency
 from hiptrace.store.engine import cause_of, connect, driver_of
+from hiptrace.store.migration import migrate_format_1
+from hiptrace.store.seal import check_seal
 from hiptrace.store.statements import Condition, compiled, given
 from hiptrace.store.validation import check_rows, well_typed
 
-_MAX_VALUE_BYTES = 64 << 20
+# Checking every chunk of a file within both limits takes about a tenth of a second.
+_SMALL_FILE_BYTES, _SMALL_FILE_CHUNKS = 64 << 20, 10_000
 _DAMAGE = (sqlite3.Error, sql.exc.SQLAlchemyError, json.JSONDecodeError, KeyError, TypeError, ValueError)
 _DIGEST = given("digest")
 # A transaction fixes what it sees at its first read, not at BEGIN.
@@ -54,10 +59,14 @@ class RunFile:
         _check_header(path)
         self._decompressor = zstandard.ZstdDecompressor()
         self._lookups: dict[sql.Table, tuple[_Lookup, _Lookup]] = {}  # In the file, and in an overlay.
-        self.overlaid = self._closed = False
+        self.doubts: list[str] = []  # What `verify` found that may be missing.
+        self.overlaid = self._closed = self._verified = False
         with self.checked():
             self._open()
-            self._check_format()
+            self.format = self._checked_format()
+            if self.format == 1:
+                migrate_format_1(self._connection)
+            self.sealed = bool(self.select(sql.select(schema.seals.c.name).limit(1)))
             self.info = well_typed(parse_run(self.select(sql.select(schema.run.c.info))[0][0]))
 
     def close(self) -> None:
@@ -103,8 +112,7 @@ class RunFile:
             return None
         listed = row[0]
         count = -(-size // CHUNK_BYTES)
-        if type(listed) is not bytes or len(listed) != count * DIGEST_BYTES or join_digests(listed) != digest:
-            raise DamagedRunError(self.path, f"the chunk list {digest.hex()} does not match its digest")
+        self._check_list(digest, listed, count)
         bounds = chunk_bounds(size)
         return [
             Chunk(bounds[i], bounds[i + 1], listed[i * DIGEST_BYTES : (i + 1) * DIGEST_BYTES])
@@ -132,18 +140,28 @@ class RunFile:
             if chunk.stop > start and chunk.start < stop
         )
 
-    def verify_if_touched(self) -> None:
-        """Equal digests prove nothing about a file that was damaged after they were made."""
+    def verify(self, *, complete: bool) -> None:
+        """Raises if rows were lost or changed. Only a `complete` run can be expected to be consistent."""
+        if self._verified:
+            return
         with self.checked():
-            touched = self.path.stat().st_mtime != schema.seal_of(self.info.started)
-        if touched:
-            self.verify()
+            if self.sealed:
+                check_seal(self._connection)
+            elif complete:
+                self.doubts = check_consistency(self._connection, self.info)
+        # A chunk that is never read cannot change a verdict. But where it is cheap, tell of damage early.
+        chunk_count = sql.select(sql.func.count()).select_from(schema.chunks)
+        if self.size <= _SMALL_FILE_BYTES and self.select(chunk_count)[0][0] <= _SMALL_FILE_CHUNKS:
+            self.check_chunks()
+        self._verified = True
 
-    def verify(self) -> None:
+    def check_chunks(self) -> None:
         """Reads every chunk, and raises at the first that does not match its digest."""
         with self.checked():
             for row in self._driver.execute(compiled(sql.select(schema.chunks))):
                 self._decode(*row)
+            for digest, listed in self._driver.execute(compiled(sql.select(schema.chunk_lists))):
+                self._check_list(digest, listed, len(listed) // DIGEST_BYTES)
 
     def check_rows(self) -> None:
         """Reads every row, and raises at the first that no recorder could have written."""
@@ -156,6 +174,10 @@ class RunFile:
         if getattr(cause_of(error), "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
             return HiptraceError("the temporary folder is full", "set TMPDIR to a folder with more room")
         return DamagedRunError(self.path, str(cause_of(error))[:200])
+
+    def _check_list(self, digest: bytes, listed: bytes, count: int) -> None:
+        if type(listed) is not bytes or len(listed) != count * DIGEST_BYTES or join_digests(listed) != digest:
+            raise DamagedRunError(self.path, f"the chunk list {digest.hex()} does not match its digest")
 
     def _chunk_bytes(self, chunk: Chunk) -> bytes | None:
         row = self._find(schema.chunks, chunk.digest)
@@ -212,18 +234,17 @@ class RunFile:
     def _begin(self, options: str) -> None:
         self._connection = connect(self.path, options)
         self._driver = driver_of(self._connection)
-        self._driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE_BYTES)
         self._driver.execute("PRAGMA trusted_schema = OFF")
         self._driver.execute("PRAGMA cache_size = -16384")
         self._driver.execute("BEGIN")
         self._driver.execute(_FIRST_READ).fetchall()
 
-    def _check_format(self) -> None:
-        if self.fetch("PRAGMA application_id")[0][0] != schema.APPLICATION_ID:
+    def _checked_format(self) -> int:
+        if self.fetch("PRAGMA application_id")[0][0] != APPLICATION_ID:
             raise HiptraceError(
                 f"{self.path} is a SQLite database but not a hiptrace run", "make one with `hiptrace record`"
             )
-        version = self.fetch("PRAGMA user_version")[0][0]
+        version: int = self.fetch("PRAGMA user_version")[0][0]
         if version > schema.FORMAT_VERSION:
             raise HiptraceError(
                 f"{self.path} has format version {version}, newer than this hiptrace reads"
@@ -233,8 +254,10 @@ class RunFile:
         # A view in a table's place would run a stranger's query.
         entry = schema.catalogue.c
         real = sql.select(entry.name).where(entry.type == "table", entry.rootpage > 0)
-        if missing := set(schema.metadata.tables) - {name for (name,) in self.select(real)}:
+        needed = set(schema.metadata.tables) - ({schema.seals.name} if version == 1 else set())
+        if missing := needed - {name for (name,) in self.select(real)}:
             raise DamagedRunError(self.path, f"it has no table {min(missing)}")
+        return version
 
 
 def _check_header(path: Path) -> None:

@@ -13,11 +13,7 @@ from hiptrace.store import schema
 from hiptrace.store.reader import Process
 from hiptrace.store.statements import compiled_insert
 
-# SQLite looks for a table's name among the temporary tables first, so every query then reads these.
-_SHADOWS = {
-    table: table.to_metadata(sql.MetaData(), schema="temp")
-    for table in (schema.ops, schema.operands, schema.allocations)
-}
+_SHADOWS = {table: schema.shadow_of(table) for table in (schema.ops, schema.operands, schema.allocations)}
 _INSERTS = {table: compiled_insert(shadow, "REPLACE") for table, shadow in _SHADOWS.items()} | {
     table: compiled_insert(added, "IGNORE") for table, added in schema.ADDED_CONTENT.items()
 }

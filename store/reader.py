@@ -3,6 +3,7 @@
 import json
 from bisect import bisect_left
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -12,16 +13,18 @@ import sqlalchemy as sql
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import Allocation, Frame, Gap, MemoryKind, Op, Operand, OpKind, Site
-from hiptrace.model.paths import PathLike, rank_files, with_suffix
+from hiptrace.model.paths import PathLike, is_run, rank_files, with_suffix
 from hiptrace.model.rows import Row, parse_kernel, parse_process
 from hiptrace.model.runs import HOST_DIGESTS, ProcessInfo
 from hiptrace.store import schema
 from hiptrace.store.file import RunFile
+from hiptrace.store.jobs import in_latest_job
 from hiptrace.store.schema import operands, ops
 from hiptrace.store.statements import FIRST, LAST, PROCESS, compiled, given
 from hiptrace.store.validation import check_numbering, well_typed
 
 _PAGE_OPS = 1024
+_VERIFYING_THREADS = 8
 # What code raises when a row holds something that no recorder writes.
 _TRIPPED = (ArithmeticError, AssertionError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
 
@@ -157,7 +160,15 @@ class Run:
 
     def __init__(self, name: PathLike) -> None:
         self.path = locate(name)
-        self.files = [RunFile(path) for path in _files_of(self.path)]
+        self.files: list[RunFile] = []
+        self.leftovers: list[str] = []  # The names of files that earlier jobs left. They are never read.
+        found = [RunFile(path) for path in _files_of(self.path)]
+        for file, belongs in zip(found, in_latest_job([file.info for file in found]), strict=True):
+            if belongs:
+                self.files.append(file)
+            else:
+                self.leftovers.append(file.path.name)
+                file.close()
         self.info = self.files[0].info
         self.processes: list[Process] = []
         for file in self.files:
@@ -175,18 +186,26 @@ class Run:
     @property
     def problems(self) -> list[str]:
         """Why the run as a whole is incomplete. Gaps in single ops are in `Process.gaps`."""
-        found = [problem for file in self.files for problem in file.info.problems]
+        found = [problem for file in self.files for problem in (*file.info.problems, *file.doubts)]
         endings = [str(file.info.ending) for file in self.files if not file.info.ending.whole]
         for process in self.processes:
             if not process.info.ending.whole and str(process.info.ending) not in endings:
                 rank = process.info.rank
                 who = f"process {process.info.pid}" if rank is None else f"rank {rank}"
                 found.append(f"{who} was {process.info.ending}")
-        if len({file.info.world_size for file in self.files}) > 1:
-            found.append("its files come from jobs of different sizes")
-        if absent := self._absent_ranks():
-            found.append(f"no recording of rank {', '.join(map(str, absent[:8]))}{'...' * (len(absent) > 8)}")
+        # A run that was cut off says so already, and format 1 had no seal.
+        if not endings and any(file.format > 1 and not file.sealed for file in self.files):
+            found.append("it was never sealed, so rows may be missing")
+        if absent := [str(rank) for rank in self._absent_ranks()]:
+            found.append(f"no recording of rank {_listed(absent)}")
         return list(dict.fromkeys([*(f"the run was {ending}" for ending in endings), *found]))
+
+    @property
+    def notes(self) -> list[str]:
+        left = (
+            f"{_listed(self.leftovers)} {'are' if len(self.leftovers) > 1 else 'is'} left from an earlier job"
+        )
+        return [f"{left}, and not part of this run"] if self.leftovers else []
 
     @property
     def complete(self) -> bool:
@@ -213,24 +232,25 @@ class Run:
         return sorted(set(range(expected)) - {file.info.rank for file in self.files})
 
 
+def verify(*runs: Run) -> None:
+    """Raises if any has lost or changed rows. It comes before every verdict, and reads each file once."""
+    files = {file: complete for run in runs for complete in [run.complete] for file in run.files}
+    with ThreadPoolExecutor(_VERIFYING_THREADS) as pool:
+        list(pool.map(lambda file: file.verify(complete=files[file]), files))
+
+
 def locate(name: PathLike) -> Path:
     given, suffixed = Path(name), with_suffix(name)
     # `app` may be the program and `app.hiptrace` its run.
-    if suffixed.exists() and not _looks_like_run(given):
+    if suffixed.exists() and not is_run(given):
         return suffixed
     if given.exists():
         return given
     raise HiptraceError(f"there is no run at {given}", "check the path, or make one with `hiptrace record`")
 
 
-def _looks_like_run(path: Path) -> bool:
-    try:
-        if path.is_dir():
-            return bool(rank_files(path))
-        with open(path, "rb") as file:
-            return file.read(6) == b"SQLite"
-    except OSError:
-        return False
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:8]) + "..." * (len(names) > 8)
 
 
 def _files_of(path: Path) -> list[Path]:

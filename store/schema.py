@@ -6,8 +6,7 @@ import sqlalchemy as sql
 
 from hiptrace.model.schema import COLUMNS, Table
 
-APPLICATION_ID = 0x48495054  # "HIPT"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RAW, ZSTD = 0, 1  # Encodings of a chunk.
 
 metadata = sql.MetaData()
@@ -33,6 +32,17 @@ run, processes, kernels = TABLES[Table.RUN], TABLES[Table.PROCESSES], TABLES[Tab
 frames, stacks, sites = TABLES[Table.FRAMES], TABLES[Table.STACKS], TABLES[Table.SITES]
 allocations, ops, operands = TABLES[Table.ALLOCATIONS], TABLES[Table.OPS], TABLES[Table.OPERANDS]
 chunks, chunk_lists = CONTENT_TABLES = TABLES[Table.CHUNKS], TABLES[Table.CHUNK_LISTS]
+
+# The store makes this one itself; see seal.py. `numbers` and `others` name the columns that `digest` covers.
+seals = sql.Table(
+    "seals",
+    metadata,
+    sql.Column("name", sql.Text, primary_key=True),
+    sql.Column("numbers", sql.Text, nullable=False),
+    sql.Column("others", sql.Text, nullable=False),
+    sql.Column("digest", sql.LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
+)
 
 # The 0 is spelt out, since SQLite picks a partial index by the text of its condition.
 HAS_GAPS = ops.c.gaps != sql.literal_column("0")
@@ -77,6 +87,6 @@ ADDED_CONTENT = {
 }
 
 
-def seal_of(started: float) -> int:
-    """The modification time that a file is given as it is closed. Any later write or plain copy breaks it."""
-    return int(started) - 1
+def shadow_of(table: sql.Table) -> sql.Table:
+    """A temporary table that hides `table` from every query, since SQLite looks among those first."""
+    return table.to_metadata(sql.MetaData(), schema="temp")

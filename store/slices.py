@@ -8,11 +8,12 @@ import sqlalchemy as sql
 
 from hiptrace.model.digest import CHUNK_BYTES
 from hiptrace.model.rows import Row, process_row, run_row
+from hiptrace.model.runs import Retake
 from hiptrace.model.schema import Table
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.store import schema
 from hiptrace.store.queries.operands import allocations_written_before
-from hiptrace.store.reader import Process, Run, row_by_id
+from hiptrace.store.reader import Process, Run, row_by_id, verify
 from hiptrace.store.statements import FIRST, LAST, PROCESS, compiled
 from hiptrace.store.writer import RunWriter
 
@@ -32,12 +33,15 @@ def op_numbers(process: Process, launches: LaunchRange) -> range:
 
 def write_slice(run: Run, processes: list[Process], launches: LaunchRange, path: Path) -> None:
     """One file, even from a folder of ranks. Ops and launches keep their numbers."""
+    verify(run)  # The slice gets a seal of its own, which must not vouch for damage.
     info = replace(
         run.info,
         first_launch=launches.first,
         last_launch=launches.last,
         rank=None,
         world_size=None,
+        job=None,
+        retake=Retake(),
         problems=run.problems,
     )
     writer = RunWriter(path)

@@ -77,7 +77,7 @@ def _impossible_values() -> Iterator[tuple[sql.Table, Condition]]:
     yield ops, _outside(0, op.number, op.launch, op.occurrence, op.gaps) | (op.launch > op.number)
     is_other_json = sql.func.json_type(op.detail) != "object"
     yield ops, sql.case((sql.func.json_valid(op.detail), is_other_json), else_=op.detail.is_not(None))
-    yield ops, _names_no_row(op.site, sites.c.id)
+    yield ops, names_no_row(op.site, sites.c.id)
     yield sites, _outside(0, site.stream, site.thread) | _outside(-1, site.device)
     yield sites, (site.kind == OpKind.LAUNCH) & site.kernel.is_(None)
     yield allocations, _outside(0, allocations.c.id, allocations.c.size, allocations.c.born)
@@ -88,14 +88,14 @@ def _impossible_values() -> Iterator[tuple[sql.Table, Condition]]:
     yield operands, ~operand.role.between(min(Role), max(Role)) | (operand.parent >= operand.position)
     digests = operand.before, operand.after, operand.outside
     yield operands, sql.or_(*(sql.func.length(digest) != DIGEST_BYTES for digest in digests))
-    yield operands, _names_no_row(operand.allocation, allocations.c.id)
-    yield operands, _names_no_row(operand.op, ops.c.number)
+    yield operands, names_no_row(operand.allocation, allocations.c.id)
+    yield operands, names_no_row(operand.op, ops.c.number)
 
 
 def _outside(lowest: int, *columns: sql.Column[int]) -> Condition:
     return sql.or_(*(~column.between(lowest, _LARGEST) for column in columns))
 
 
-def _names_no_row(reference: sql.Column[int], key: sql.Column[int]) -> Condition:
+def names_no_row(reference: sql.Column[int], key: sql.Column[int]) -> Condition:
     found = sql.exists().where(key.table.c.process == reference.table.c.process, key == reference)
     return reference.is_not(None) & ~found

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sqlite3
-import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import NoneType
@@ -12,12 +11,14 @@ import sqlalchemy as sql
 from sqlalchemy.schema import CreateIndex, DropIndex
 
 from hiptrace.model.digest import CHUNK_BYTES
-from hiptrace.model.rows import Row, parse_run
+from hiptrace.model.paths import APPLICATION_ID
+from hiptrace.model.rows import Row
 from hiptrace.model.schema import Table
 from hiptrace.store import schema
 from hiptrace.store.compression import ChunkEncoder
 from hiptrace.store.draining import Drain
 from hiptrace.store.engine import connect, driver_of
+from hiptrace.store.seal import write_seal
 from hiptrace.store.statements import compiled_insert
 
 _PAGE_BYTES = 65536
@@ -48,6 +49,7 @@ class RunWriter:
         for pragma in (
             f"page_size = {_PAGE_BYTES}",
             "synchronous = OFF",
+            f"application_id = {APPLICATION_ID}",  # Before there is a log, so that the file itself has it.
             "journal_mode = WAL",
             f"cache_size = -{_CACHE_KIB}",
         ):
@@ -55,7 +57,6 @@ class RunWriter:
         self._driver.execute("PRAGMA wal_autocheckpoint = 0")
         self._drain = Drain(path, self._file.fileno())
         self._driver.execute("BEGIN")
-        self._driver.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
         self._driver.execute(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
         schema.metadata.create_all(self._connection, checkfirst=False)
         self._connection.execute(sql.text(schema.OP_LIST_VIEW))
@@ -94,13 +95,11 @@ class RunWriter:
             self._drain.close()
             for table in schema.CONTENT_TABLES:
                 self._index(table)
+            write_seal(self._connection)
             # A reader that holds the file keeps it in WAL mode, which does no harm.
             self._driver.execute("PRAGMA busy_timeout = 200")
             with contextlib.suppress(sqlite3.OperationalError):
                 self._driver.execute("PRAGMA journal_mode = DELETE")
-            for (info,) in self._connection.execute(sql.select(schema.run.c.info)).all():
-                with contextlib.suppress(OSError, OverflowError):
-                    os.utime(self._file.fileno(), (time.time(), schema.seal_of(parse_run(info).started)))
             os.fsync(self._file.fileno())
         finally:
             self.abandon()

@@ -38,7 +38,12 @@ class Recorded(NamedTuple):
     returncode: int  # Negative for a signal, as in subprocess.
     launches: int
     problems: list[str]  # Why the recording failed or is incomplete.
+    not_replaced: str | None  # Why the old run of that name was kept in spite of --force.
     unused: bool = False  # The command never loaded a GPU runtime.
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.problems or self.not_replaced)
 
 
 def warn_on_stderr(text: str) -> None:
@@ -51,7 +56,7 @@ def describe_run(command: Sequence[str], options: RecordOptions, environment: Ma
     info.first_launch, info.last_launch = options.launches
     rank = rank_of(environment)
     if rank and (rank.world_size or 0) > 1:
-        info.rank, info.world_size = rank
+        info.rank, info.world_size, info.job = rank
     return info
 
 
@@ -66,7 +71,7 @@ def _program_name(command: Sequence[str]) -> str:
 class Delivery:
     """The output file, the collector and the recording, which are set up and closed together.
 
-    The file is kept only if the recording began. It replaces an old run only if some process was recorded.
+    The file is kept only if the recording began.
     """
 
     def __init__(
@@ -79,6 +84,7 @@ class Delivery:
 
     def to_file(self, name: PathLike | None, force: bool) -> None:
         self._output = Output(name, _program_name(self._info.command), force=force, rank=self._info.rank)
+        self._info.retake = self._output.retake(self._info)
         self._collector = PrivateCollector(self.folder, self._output.working)
 
     def to_daemon(self, daemon: Daemon, name: PathLike | None, force: bool) -> None:
@@ -116,22 +122,25 @@ class Delivery:
             self._recording = Recording(endpoint, self._info, self._options, {}, self._warn)
         return self._recording
 
-    def result(self, returncode: int) -> Recorded:
-        path = self._output.path if self._output else Path(self.recording.path)
-        return Recorded(path, returncode, self.recording.progress().launches, self._info.problems)
+    def result(self, returncode: int, *, even_if_empty: bool = False) -> Recorded:
+        """Closes the run. `even_if_empty` is as for `Output.keep`."""
+        recording, output = self.recording, self._output
+        not_replaced = self.close(even_if_empty=even_if_empty) or recording.not_replaced
+        path = output.path if output else Path(recording.path)
+        return Recorded(path, returncode, recording.progress().launches, self._info.problems, not_replaced)
 
-    def close(self) -> None:
-        recording = self._recording
+    def close(self, *, even_if_empty: bool = False) -> str | None:
+        recording, collector, output = self._recording, self._collector, self._output
+        self._collector = self._output = None
         if recording and not recording.closed:
             recording.finish(self._info.ending)
-        if self._collector:
-            self._collector.close(2 if recording is None or recording.failed else 60)
-        if self._output:
-            replaces = self._output.working != self._output.path
-            if recording and recording.path and (recording.relays or not replaces):
-                self._output.keep()
-            else:
-                self._output.discard()
+        if collector:
+            collector.close(2 if recording is None or recording.failed else 60)
+        if output and recording and recording.path:
+            return output.keep(even_if_empty=even_if_empty)
+        if output:
+            output.discard()
+        return None
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from hiptrace.report.files import check_output, replacing
 from hiptrace.report.selection import OpFilter, numbered_processes
 from hiptrace.report.wording.differences import numbered
 from hiptrace.report.wording.layout import LabelledRow, clipped, counted, size_text, table
+from hiptrace.store.output import Output
 from hiptrace.store.reader import Run
 from hiptrace.store.slices import write_slice
 
@@ -48,7 +49,7 @@ def export_slice(
     if output.suffix == ".npz":
         raise HiptraceError("an .npz file holds one launch", "give its number in place of --launches")
     output = with_suffix(output)
-    _check(run, output, force)
+    _check(run, output, force=True)
     chosen = list(numbered_processes(run, process).values())
     first = max(launches.first, run.info.first_launch)
     last = min(filter(None, (launches.last, run.info.last_launch)), default=None)
@@ -56,8 +57,13 @@ def export_slice(
         raise HiptraceError(
             f"{run.path} has nothing of launches {launches}", "`hiptrace show` says what it has"
         )
-    with replacing(output) as partial:
-        write_slice(run, chosen, LaunchRange(first, last), partial)
+    place = Output(output, "", force=force, rank=None)
+    try:
+        write_slice(run, chosen, LaunchRange(first, last), place.working)
+    except BaseException:
+        place.discard()
+        raise
+    place.replace()
     return [f"wrote {output} ({size_text(output.stat().st_size)})"]
 
 

@@ -31,6 +31,7 @@ def record_command(
     output: PathLike | None = None,
     *,
     force: bool = False,
+    even_if_empty: bool = False,
     options: RecordOptions = _DEFAULTS,
     env: Mapping[str, str] | None = None,
     cwd: PathLike | None = None,
@@ -44,7 +45,8 @@ def record_command(
     """Runs `command` to its end and records it, with the child processes that use a GPU.
 
     With `in_its_place`, this process stands in for the program, as `hiptrace record` does in a shell: it
-    passes on the signals that it gets, and the program inherits its open files.
+    passes on the signals that it gets, and the program inherits its open files. `even_if_empty` is as for
+    `Output.keep`.
     """
     command, environment = [os.fspath(word) for word in command], os.environ if env is None else env
     commands.check_command(command, environment, cwd)
@@ -80,7 +82,7 @@ def record_command(
                 " and let it keep LD_PRELOAD"
             )
         recording.finish(Ending(EndKind.EXIT, code) if code >= 0 else Ending(EndKind.SIGNAL, -code))
-        return delivery.result(code)._replace(unused=unused)
+        return delivery.result(code, even_if_empty=even_if_empty)._replace(unused=unused)
 
 
 def _start(command: list[str], **arguments: Any) -> "subprocess.Popen[bytes]":

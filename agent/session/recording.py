@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -37,6 +38,7 @@ class Recording:
         warn: Callable[[str], None],
     ) -> None:
         self.info, self.path, self.failed = info, "", False
+        self.not_replaced: str | None = None  # Why a daemon kept the old run of this name.
         self.relays: list[Relay] = []
         self._endpoint, self._options, self._print_warning = endpoint, options, warn
         self._max_size = options.max_size
@@ -89,13 +91,13 @@ class Recording:
             self.warn(
                 f"no kernel matched {', '.join(self._options.kernels)}; `hiptrace show` lists their names"
             )
-        self.info.ending = ending
+        self.info.ending, self.info.ended = ending, time.time()
         if self.is_open(wait=True):
             with self._control_lock:
                 self._closed.set()
                 try:
                     self._control.send(wire.Verb.CLOSE, run_row(self.info)[1])
-                    self._control.receive(1 if self.failed else _CLOSE_SECONDS)
+                    self.path, self.not_replaced = self._control.receive(1 if self.failed else _CLOSE_SECONDS)
                 except LinkError as error:
                     self.fail(str(error))
         self._closed.set()

@@ -22,7 +22,7 @@ from hiptrace.model.ops import Gap, Op, OpKind
 from hiptrace.model.paths import short_name
 from hiptrace.model.runs import Capture, EndKind
 from hiptrace.model.selectors import kernel_matches, process_numbers
-from hiptrace.store.reader import Process, Run
+from hiptrace.store.reader import Process, Run, verify
 
 _FINDINGS = 200  # The most that are listed of each severity. Repeats by one kernel count once.
 _PROGRESS_OPS = 256
@@ -43,8 +43,9 @@ class _FindingKey(NamedTuple):
 def check_run(
     run: Run, rules: Rules, references: Sequence[Reference] = (), progress: Progress | None = None
 ) -> CheckResult:
+    verify(run)
     for file in run.files:
-        file.verify()
+        file.check_chunks()
     waited = any(process.info.waited for process in run.processes)
     result = CheckResult(
         short_name(run.path), run.info.capture.value, run.info.command, len(run.processes), waited
@@ -64,6 +65,7 @@ def check_run(
         result.findings.sort(key=lambda finding: finding.op.launch)
     result.gaps = [*run.problems, *tally.gaps(run)]
     statuses = {file.info.ending.code for file in run.files if file.info.ending.kind is EndKind.EXIT}
+    result.notes += run.notes
     result.notes += [f"the program exited with status {status}" for status in statuses if status]
     result.notes += [f"{rule.origin} matches nothing in this run" for rule in tally.unused_rules]
     return result

@@ -82,7 +82,8 @@ def summary(run: Run, chosen: dict[int, Process]) -> Json:
         "fill": info.fill,
         "problems": run.problems,
         "gaps": dict(gaps),
-        "notes": list(dict.fromkeys(note for process in processes for note in process.info.notes)),
+        "notes": run.notes
+        + list(dict.fromkeys(note for process in processes for note in process.info.notes)),
         "waited": any(process.info.waited for process in processes),
         "outside_writes": sum(map(count_outside_writes, processes)),
         "failed_calls": sum(map(count_failed_calls, processes)),

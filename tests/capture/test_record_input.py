@@ -1,6 +1,7 @@
 """Output names, and what `record` says about input that it cannot use."""
 
 import os
+import shutil
 
 import pytest
 import rig
@@ -29,15 +30,6 @@ def test_without_a_name_a_free_one_is_picked_and_printed(finish, tmp_path):
     assert second.stem in messages[1]
 
 
-def test_a_run_is_replaced_only_with_force(finish, tmp_path):
-    path = tmp_path / "old.hiptrace"
-    path.write_text("precious")
-    assert_one_line(finish("-o", "old", status=2), "old", "--force")
-    assert path.read_text() == "precious"
-    finish("-o", "old", "--force")
-    assert rig.Recording(path).run.launches == 3
-
-
 @pytest.mark.parametrize(
     "command", ["no-such-program", "./absent", "./not_executable", "./folder", "./garbage"]
 )
@@ -46,12 +38,13 @@ def test_a_command_that_cannot_start_replaces_nothing(hiptrace, tmp_path, comman
     (tmp_path / "folder").mkdir()
     (tmp_path / "garbage").write_bytes(b"\x7fELF and no more")
     (tmp_path / "garbage").chmod(0o755)
-    (tmp_path / "old.hiptrace").write_text("precious")
+    old = shutil.copy(rig.ROOT / "tests/fixtures/format1_good.hiptrace", tmp_path / "old.hiptrace")
+    before = old.read_bytes()
     files = set(tmp_path.iterdir())
     result = hiptrace("record", "-o", "old", "--force", "--", command)
     assert result.returncode in (2, 126, 127)
     assert_one_line(result, command.removeprefix("./"))
-    assert (tmp_path / "old.hiptrace").read_text() == "precious"
+    assert old.read_bytes() == before
     assert set(tmp_path.iterdir()) == files
 
 

@@ -16,7 +16,7 @@ def recorded(any_runtime, tmp_path):
         path = rig.record(any_runtime, tmp_path, *command, options=options)
         asked = f"detail = json_object('width', {pitch - 56}, 'pitch', {pitch})"
         change = f"UPDATE ops SET detail = json_set(detail, '$.width', 200) WHERE {asked} RETURNING number"
-        assert len(rig.execute(path, change)) == 2
+        assert len(rig.edit(path, change)) == 2
         return path
 
     return record

@@ -194,7 +194,7 @@ def test_a_write_from_outside_points_to_the_block_below(make_run):
         update(run, "look_up", table)
 
     a, b = make_run(program, False), make_run(program, True)
-    rig.execute(b, "UPDATE operands SET outside = before WHERE op = (SELECT max(op) FROM operands)")
+    rig.edit(b, "UPDATE operands SET outside = before WHERE op = (SELECT max(op) FROM operands)")
     outcome = diff_files(a, b)
     assert (outcome.blamed, outcome["first"]["count"]) == ([("input", "look_up", 1)], 4)
     assert "in B, launch 1 (prepare) filled the block just below" in outcome.text

@@ -117,7 +117,7 @@ def test_exit_codes_json_and_junit(hiptrace, make_run, tmp_path):
         assert document["verdict"] == {0: "same", 1: "diverged", 3: "inconclusive"}[status]
         suite = ElementTree.parse(tmp_path / "out.xml").find("testsuite")
         assert (suite.get("failures"), suite.get("errors")) == problems
-    assert "not an XML file" in hiptrace("diff", a, bad, "--junit", good, status=2).stderr
+    assert "not JUnit XML" in hiptrace("diff", a, bad, "--junit", good, status=2).stderr
     assert "no run at" in hiptrace("diff", a, "absent", status=2).stderr
     assert "unknown type" in hiptrace("diff", a, bad, "--dtype", "step:arg0=f17", status=2).stderr
 

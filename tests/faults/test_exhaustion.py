@@ -25,7 +25,7 @@ def test_a_small_disk(any_runtime, tmp_path, own_mounts, limit):
         *own_mounts, "sh", "-c", script, "-", *record, env=any_runtime.env, cwd=tmp_path, status=0
     )
     recording = rig.Recording(tmp_path / "run.hiptrace")
-    recording.run.files[0].verify()
+    recording.run.files[0].check_chunks()
     assert result.stderr.count("warning") == 1, result.stderr
     if limit:
         assert result.stdout == "125\n"

@@ -26,7 +26,7 @@ def fork_collector(address, path):
         intake.COMMIT_SECONDS = 0.002  # So that a short run has many commits.
         socket = router()
         socket.bind(address)
-        Server(socket, lambda _: Output(path, "", force=False, rank=None), lambda _: None).serve(
+        Server(socket, lambda *_: Output(path, "", force=False, rank=None), lambda _: None).serve(
             lambda: False
         )
     finally:

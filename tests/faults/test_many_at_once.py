@@ -78,6 +78,15 @@ def test_each_rank_has_a_file_and_every_verb_takes_the_folder(jobs, hiptrace):
 
 
 @rig.needs_mpi
+def test_the_files_of_two_launches_do_not_make_a_job(jobs, tmp_path, hiptrace):
+    shutil.copytree(jobs / "same", tmp_path / "mixed")
+    shutil.copy(jobs / "good/rank1.hiptrace", tmp_path / "mixed")
+    verdict = hiptrace("diff", jobs / "good", "mixed", status=3).stdout
+    assert "no recording of rank 1" in verdict
+    assert "rank1.hiptrace is left from an earlier job" in verdict
+
+
+@rig.needs_mpi
 def test_a_missing_rank_is_inconclusive(jobs, tmp_path, hiptrace):
     shutil.copytree(jobs / "bad", tmp_path / "partial", ignore=shutil.ignore_patterns("rank2*"))
     assert "rank 2" in hiptrace("diff", jobs / "good", "partial", status=3).stdout

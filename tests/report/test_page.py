@@ -148,10 +148,8 @@ def test_light_and_dark(visit, report):
 def test_names_stay_text(visit, hiptrace, tmp_path):
     for name, fault in {"a": None, "b": 2}.items():
         write_solver(tmp_path / f"{name}.hiptrace", fault=fault, flux="<script>x</script>", problems=[NASTY])
-        rig.execute(tmp_path / f"{name}.hiptrace", "UPDATE ops SET marker = ?", NASTY)
-        rig.execute(
-            tmp_path / f"{name}.hiptrace", "UPDATE kernels SET name = ? WHERE name = ?", NASTY, UPDATE
-        )
+        rig.edit(tmp_path / f"{name}.hiptrace", "UPDATE ops SET marker = ?", NASTY)
+        rig.edit(tmp_path / f"{name}.hiptrace", "UPDATE kernels SET name = ? WHERE name = ?", NASTY, UPDATE)
     hiptrace("diff", "a", "b", "--html", "page.html", status=1)
     assert "<img" not in (tmp_path / "page.html").read_text()
     page = visit(tmp_path / "page.html")
@@ -207,7 +205,7 @@ def test_runs_with_nothing_in_them(visit, hiptrace, tmp_path):
 
 def test_a_page_replaces_no_other_kind_of_file(hiptrace, tmp_path):
     write_solver(tmp_path / "run.hiptrace")
-    assert "not an HTML page" in hiptrace("diff", "run", "run", "--html", "run.hiptrace", status=2).stderr
+    assert "not a report" in hiptrace("diff", "run", "run", "--html", "run.hiptrace", status=2).stderr
     hiptrace("show", "run", status=0)
 
 
@@ -238,4 +236,4 @@ def repeat_op(path, number, times):
     )
     for table, key, columns in (("ops", "number", ops), ("operands", "op", operands)):
         source = f"(SELECT * FROM {table} WHERE {key} = {number} LIMIT 1), steps"
-        rig.execute(path, f"{steps} INSERT INTO {table} SELECT process, {columns} FROM {source}")
+        rig.edit(path, f"{steps} INSERT INTO {table} SELECT process, {columns} FROM {source}")

@@ -6,7 +6,7 @@ from .cases import case
 from .commands import HIPTRACE, MPIRUN, needs_mpi, run, run_hiptrace, started
 from .hip7 import HIP7
 from .paths import BUILD, CPU_HSA, PROGRAMS, ROOT
-from .recordings import Recording, execute, record, trace
+from .recordings import Recording, edit, execute, record, trace
 from .runtimes import HIP5, HIP6, RUNTIMES, Runtime, usable
 
 FUZZ_EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))  # Set by scripts/fuzz.
@@ -26,6 +26,7 @@ __all__ = [
     "Recording",
     "Runtime",
     "case",
+    "edit",
     "execute",
     "needs_mpi",
     "record",

@@ -7,7 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from hiptrace.model.ops import Gap, OpKind
-from hiptrace.store.reader import Run
+from hiptrace.store.consistency import check_consistency
+from hiptrace.store.engine import connect
+from hiptrace.store.reader import Run, verify
+from hiptrace.store.seal import write_seal
 
 from .commands import run_hiptrace
 
@@ -23,6 +26,9 @@ class Recording:
         run = Run(self.path)
         for file in run.files:
             file.check_rows()
+            if run.complete:  # What format 1 is judged by must hold for all that a recorder writes.
+                assert check_consistency(file._connection, file.info) == []
+        verify(run)
         return run
 
     @cached_property
@@ -93,6 +99,15 @@ def trace(runtime, folder, *command, options=(), env=None, status=0, input=""):
 def record(*arguments, **options):
     """Like `trace`, but gives only the path."""
     return trace(*arguments, **options).path
+
+
+def edit(path, statement, *parameters):
+    """Changes a run and seals it again, as if it had been recorded that way."""
+    rows = execute(path, statement, *parameters)
+    execute(path, "DELETE FROM seals")
+    with connect(path, "mode=rw") as connection:
+        write_seal(connection)
+    return rows
 
 
 def execute(path, statement, *parameters):

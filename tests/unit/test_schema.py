@@ -14,11 +14,13 @@ def test_the_native_header_is_current():
     assert (rig.ROOT / HEADER).read_text() == written, f"run .venv/bin/python scripts/build-schema >{HEADER}"
 
 
-def test_a_new_run_has_the_tables_of_a_released_one(tmp_path):
+def test_a_new_run_has_the_tables_of_format_1_and_the_seal(tmp_path):
     with SyntheticRun(tmp_path / "new.hiptrace"):
         pass
     released, new = (
         [(kind, name, text.replace(" (", "(").split()) for kind, name, text in rig.execute(path, DEFINITIONS)]
         for path in (rig.ROOT / "tests/fixtures/format1_good.hiptrace", tmp_path / "new.hiptrace")
     )
-    assert new == released, "see 'Changing the format' in docs/architecture.md"
+    assert [entry for entry in new if entry[1] != "seals"] == released, (
+        "see 'Changing the format' in docs/architecture.md"
+    )

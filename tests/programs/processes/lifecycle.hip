@@ -97,6 +97,7 @@ int main(int, char **argv) {
                              {"fork_later", fork_later},
                              {"exec", exec_self},
                              {"abort", [] { launch_three(), abort(); }},
+                             {"abort_early", [] { zeros<int>(64), abort(); }},
                              {"segfault", [] { launch_three(), *(volatile int *)nullptr = 0; }},
                              {"kill", [] { launch_three(), raise(SIGKILL); }},
                              {"_exit", [] { launch_three(), _exit(5); }}});

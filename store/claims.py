@@ -1,0 +1,48 @@
+"""Marks a run's file as being recorded or replaced, so that a second recording of that name is refused."""
+
+import fcntl
+import os
+import struct
+from pathlib import Path
+
+from hiptrace.model.errors import HiptraceError
+
+# Closing any descriptor of a file drops all of SQLite's locks on it in this process. So a daemon must not
+# even open a file that it is writing to see whether it is claimed.
+_claimed_here: set[tuple[int, int]] = set()
+
+
+class Claim:
+    """It ends with `release`, or with this process."""
+
+    def __init__(self, path: Path) -> None:
+        busy = HiptraceError(
+            f"{path} is being recorded", "wait for that to end, or choose another name with -o"
+        )
+        if _identity(path.stat()) in _claimed_here:
+            raise busy
+        self._file = open(path, "r+b", buffering=0)  # noqa: SIM115
+        self._identity = _identity(os.fstat(self._file.fileno()))
+        # The last holder may have put another file there before it let go.
+        if not self._try_lock(fcntl.F_WRLCK) or self._identity != _identity(path.stat()):
+            self._file.close()
+            raise busy
+        _claimed_here.add(self._identity)
+
+    def release(self) -> None:
+        if not self._file.closed:
+            _claimed_here.discard(self._identity)
+            self._try_lock(fcntl.F_UNLCK)  # A forked child may still have the descriptor.
+            self._file.close()
+
+    def _try_lock(self, kind: int) -> bool:
+        """Locks only the first byte. On NFS, `flock` would also lock the bytes that SQLite locks."""
+        try:
+            fcntl.fcntl(self._file, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", kind, os.SEEK_SET, 0, 1, 0))
+        except BlockingIOError:
+            return False
+        return True
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino

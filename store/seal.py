@@ -1,0 +1,85 @@
+"""The seal: a hash of each table's rows, made as a run is closed and checked before every verdict.
+
+A diff skips whatever has equal digests, and cannot miss a row that is not there. So without the seal, lost or
+blanked rows would read as agreement. It covers the rows and not the file's bytes, so that VACUUM or a user's
+own index does not break it, and so that a run of many gigabytes need not be read: of the content it covers
+only the digests, against which each chunk is checked when it is read. docs/format.md defines the hash.
+"""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import add
+from typing import Any
+
+import sqlalchemy as sql
+
+from hiptrace.model.rows import Row
+from hiptrace.store import schema
+from hiptrace.store.engine import cause_of
+from hiptrace.store.statements import Condition
+
+_BATCH_ROWS = 16384
+_NULL = -(1 << 40)  # Stands for NULL among numbers. No column holds it.
+
+
+def write_seal(connection: sql.Connection) -> None:
+    rows = []
+    for table in schema.TABLES.values():
+        columns = [table.c.digest] if table in schema.CONTENT_TABLES else list(table.c)
+        numbers = [column.name for column in columns if column.type.python_type is int]
+        others = [column.name for column in columns if column.name not in numbers]
+        digest = _digest(connection, table, numbers, others)
+        rows.append((table.name, " ".join(numbers), " ".join(others), digest))
+    connection.execute(schema.seals.insert().values(rows))
+
+
+def check_seal(connection: sql.Connection) -> None:
+    """Raises ValueError if it is broken. It names its columns, since a later release may seal more."""
+    seals = {name: rest for name, *rest in connection.execute(sql.select(schema.seals))}
+    for table in schema.TABLES.values():
+        numbers, others, digest = seals.get(table.name, ("", "", None))
+        if not digest or _digest(connection, table, str(numbers).split(), str(others).split()) != digest:
+            raise ValueError(f"its table {table.name} has been changed since it was recorded")
+
+
+def _digest(connection: sql.Connection, known: sql.Table, numbers: list[str], others: list[str]) -> bytes:
+    """SQLite joins the values, which takes a sixth of the time that Python would need to fetch the rows."""
+    key_names = [column.name for column in known.primary_key] or ["digest"]
+    table = sql.table(known.name, *map(sql.column, {*key_names, *numbers, *others}), schema="main")
+    # Printing a number costs most of the time, so each row's numbers are printed as one weighted sum.
+    # `| 0` keeps a sum that overflows from becoming a float, which SQLite's versions print differently.
+    terms = [sql.func.ifnull(table.c[name], _NULL) * (2 * place + 1) for place, name in enumerate(numbers)]
+    values = [
+        reduce(add, terms, sql.literal(0)).self_group().op("|")(0),
+        *(sql.func.hex(sql.func.ifnull(table.c[name], "-")).concat(";") for name in others),
+    ]
+    hashes = [hashlib.sha256() for _ in values]
+    for batch in _joined(connection, values, [table.c[name] for name in key_names]):
+        for stream, joined in zip(hashes, batch, strict=True):
+            stream.update(joined + b"," if joined else b"")
+    return hashlib.sha256(b"".join(stream.digest() for stream in hashes)).digest()
+
+
+def _joined(
+    connection: sql.Connection, values: Sequence[sql.ColumnElement[Any]], key: Sequence[sql.ColumnClause[Any]]
+) -> Iterator[Row]:
+    """For each batch of rows in the order of `key`, each of `values` joined by commas."""
+    count = _BATCH_ROWS
+    start: Condition = sql.true()
+    while True:
+        labelled = (value.label(f"value{place}") for place, value in enumerate(values))
+        rows = sql.select(*labelled).where(start).order_by(*key).limit(count).subquery()
+        try:
+            joined = (sql.cast(sql.func.group_concat(column), sql.LargeBinary) for column in rows.c)
+            yield tuple(connection.execute(sql.select(*joined)).one())
+        except sql.exc.DataError as error:
+            if count == 1 or getattr(cause_of(error), "sqlite_errorcode", None) != sqlite3.SQLITE_TOOBIG:
+                raise
+            count //= 2  # These rows are too long to join so many.
+            continue
+        following = sql.select(*key).where(start).order_by(*key).limit(1).offset(count)
+        if (first := connection.execute(following).first()) is None:
+            return
+        start = sql.tuple_(*key) >= sql.tuple_(*first)
