@@ -1,5 +1,7 @@
 """Reads many ops at once, as arrays. SQLite joins each column into one value, without holding the GIL."""
 
+import sqlite3
+from binascii import unhexlify
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,8 @@ from hiptrace.store.schema import operands, ops
 from hiptrace.store.statements import FIRST, LAST, PROCESS, compiled
 
 NONE = -1  # Stands for NULL in a column of numbers. A missing digest is all zeros.
+# An old SQLite, such as RHEL 9's, cuts joined blobs at their first zero byte. Hex takes twice as long.
+_IN_HEX = sqlite3.sqlite_version_info < (3, 38)
 
 
 def _as_text(*columns: sql.ColumnElement[Any]) -> list[sql.ColumnElement[Any]]:
@@ -21,7 +25,11 @@ def _as_text(*columns: sql.ColumnElement[Any]) -> list[sql.ColumnElement[Any]]:
 
 
 def _as_bytes(column: sql.ColumnElement[Any]) -> sql.ColumnElement[bytes]:
-    return sql.cast(sql.func.group_concat(column, ""), sql.LargeBinary)
+    return sql.cast(sql.func.group_concat(sql.func.hex(column) if _IN_HEX else column, ""), sql.LargeBinary)
+
+
+def _array(joined: bytes | None, dtype: type) -> Array:
+    return np.frombuffer(unhexlify(joined or b"") if _IN_HEX else joined or b"", dtype)
 
 
 _op, _operand = ops.c, operands.c
@@ -74,8 +82,8 @@ def read_columns(process: Process, first: int, last: int) -> tuple[OpColumns, Op
     with file.checked():
         number, site, flags, args_size = _numbers(op_texts)
         op, allocation, offset, size, in_args = _numbers(operand_texts)
-        digests = [np.frombuffer(each or b"", np.uint64).reshape(len(op), 2) for each in (before, after)]
-        joined = np.frombuffer(args or b"", np.uint8).reshape(int(args_size.sum()))
+        digests = [_array(each, np.uint64).reshape(len(op), 2) for each in (before, after)]
+        joined = _array(args, np.uint8).reshape(int(args_size.sum()))
     ops = OpColumns(number, site, flags >> 1, flags & 1, args_size, joined)
     return ops, OperandColumns(op, allocation, offset, size, in_args, *digests)
 
