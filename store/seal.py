@@ -15,10 +15,9 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from hiptrace.model.rows import Row
 from hiptrace.store import schema
 from hiptrace.store.engine import cause_of
-from hiptrace.store.statements import Condition
+from hiptrace.store.statements import Condition, bytes_of, joined_bytes
 
 _BATCH_ROWS = 16384
 _NULL = -(1 << 40)  # Stands for NULL among numbers. No column holds it.
@@ -45,7 +44,7 @@ def check_seal(connection: sql.Connection) -> None:
 
 
 def _digest(connection: sql.Connection, known: sql.Table, numbers: list[str], others: list[str]) -> bytes:
-    """SQLite joins the values, which takes a sixth of the time that Python would need to fetch the rows."""
+    """SQLite joins the values, in a fraction of the time that Python would need to fetch the rows."""
     key_names = [column.name for column in known.primary_key] or ["digest"]
     table = sql.table(known.name, *map(sql.column, {*key_names, *numbers, *others}), schema="main")
     # Printing a number costs most of the time, so each row's numbers are printed as one weighted sum.
@@ -53,18 +52,18 @@ def _digest(connection: sql.Connection, known: sql.Table, numbers: list[str], ot
     terms = [sql.func.ifnull(table.c[name], _NULL) * (2 * place + 1) for place, name in enumerate(numbers)]
     values = [
         reduce(add, terms, sql.literal(0)).self_group().op("|")(0),
-        *(sql.func.hex(sql.func.ifnull(table.c[name], "-")).concat(";") for name in others),
+        *(sql.func.ifnull(table.c[name], "-") for name in others),
     ]
     hashes = [hashlib.sha256() for _ in values]
     for batch in _joined(connection, values, [table.c[name] for name in key_names]):
         for stream, joined in zip(hashes, batch, strict=True):
-            stream.update(joined + b"," if joined else b"")
+            stream.update(joined + b",")
     return hashlib.sha256(b"".join(stream.digest() for stream in hashes)).digest()
 
 
 def _joined(
     connection: sql.Connection, values: Sequence[sql.ColumnElement[Any]], key: Sequence[sql.ColumnClause[Any]]
-) -> Iterator[Row]:
+) -> Iterator[list[bytes]]:
     """For each batch of rows in the order of `key`, each of `values` joined by commas."""
     count = _BATCH_ROWS
     start: Condition = sql.true()
@@ -72,13 +71,13 @@ def _joined(
         labelled = (value.label(f"value{place}") for place, value in enumerate(values))
         rows = sql.select(*labelled).where(start).order_by(*key).limit(count).subquery()
         try:
-            joined = (sql.cast(sql.func.group_concat(column), sql.LargeBinary) for column in rows.c)
-            yield tuple(connection.execute(sql.select(*joined)).one())
+            joined = connection.execute(sql.select(*(joined_bytes(column, ",") for column in rows.c))).one()
         except sql.exc.DataError as error:
             if count == 1 or getattr(cause_of(error), "sqlite_errorcode", None) != sqlite3.SQLITE_TOOBIG:
                 raise
             count //= 2  # These rows are too long to join so many.
             continue
+        yield [bytes_of(each) for each in joined]
         following = sql.select(*key).where(start).order_by(*key).limit(1).offset(count)
         if (first := connection.execute(following).first()) is None:
             return

@@ -5,6 +5,8 @@ figures. So a statement that runs once for each op or chunk, or gives a row for 
 to `RunFile.fetch`. Every other goes to `RunFile.select` as it is.
 """
 
+import sqlite3
+from binascii import unhexlify
 from typing import Any, Literal
 
 import sqlalchemy as sql
@@ -14,6 +16,8 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 Condition = sql.ColumnElement[bool]
 _DIALECT = sqlite.dialect()
+# An old SQLite, such as RHEL 9's, cuts joined blobs at their first zero byte. Hex takes twice as long.
+_JOINS_IN_HEX = sqlite3.sqlite_version_info < (3, 38)
 
 
 def given(name: str) -> sql.ColumnElement[Any]:
@@ -32,6 +36,16 @@ def compiled(statement: sql.ClauseElement) -> str:
 def compiled_insert(table: sql.Table, conflict: Literal["REPLACE", "IGNORE"]) -> str:
     """It takes a row as a tuple, in the order of the table's columns."""
     return str(table.insert().prefix_with(f"OR {conflict}").compile(dialect=_DIALECT))
+
+
+def joined_bytes(column: sql.ColumnElement[Any], separator: str = "") -> sql.ColumnElement[bytes]:
+    """The values of many rows end to end, which `bytes_of` reads. SQLite makes it without holding the GIL."""
+    parts = (sql.func.hex(column), separator.encode().hex()) if _JOINS_IN_HEX else (column, separator)
+    return sql.cast(sql.func.group_concat(*parts), sql.LargeBinary)
+
+
+def bytes_of(joined: bytes | None) -> bytes:
+    return unhexlify(joined or b"") if _JOINS_IN_HEX else joined or b""
 
 
 class OrderedJoin(sql.Join):

@@ -1,7 +1,5 @@
 """Reads many ops at once, as arrays. SQLite joins each column into one value, without holding the GIL."""
 
-import sqlite3
-from binascii import unhexlify
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,24 +10,14 @@ from hiptrace.model.elements import Array
 from hiptrace.model.ops import Role
 from hiptrace.store.reader import Process
 from hiptrace.store.schema import operands, ops
-from hiptrace.store.statements import FIRST, LAST, PROCESS, compiled
+from hiptrace.store.statements import FIRST, LAST, PROCESS, bytes_of, compiled, joined_bytes
 
 NONE = -1  # Stands for NULL in a column of numbers. A missing digest is all zeros.
-# An old SQLite, such as RHEL 9's, cuts joined blobs at their first zero byte. Hex takes twice as long.
-_IN_HEX = sqlite3.sqlite_version_info < (3, 38)
 
 
 def _as_text(*columns: sql.ColumnElement[Any]) -> list[sql.ColumnElement[Any]]:
     """Each column of numbers as one text, with commas between them."""
     return [sql.func.group_concat(column) for column in columns]
-
-
-def _as_bytes(column: sql.ColumnElement[Any]) -> sql.ColumnElement[bytes]:
-    return sql.cast(sql.func.group_concat(sql.func.hex(column) if _IN_HEX else column, ""), sql.LargeBinary)
-
-
-def _array(joined: bytes | None, dtype: type) -> Array:
-    return np.frombuffer(unhexlify(joined or b"") if _IN_HEX else joined or b"", dtype)
 
 
 _op, _operand = ops.c, operands.c
@@ -38,7 +26,7 @@ _FLAGS = _op.gaps * 2 + sql.type_coerce(_op.status.is_not(sql.literal(0)), sql.I
 _OPS = compiled(
     sql.select(
         *_as_text(_op.number, _op.site, _FLAGS, sql.func.ifnull(sql.func.length(_op.args), 0)),
-        _as_bytes(_op.args),
+        joined_bytes(_op.args),
     ).where(_op.process == PROCESS, _op.number.between(FIRST, LAST))
 )
 _IN_ARGS = sql.func.iif(_operand.parent.is_(None), sql.func.ifnull(_operand.held_at, NONE), NONE)
@@ -48,7 +36,7 @@ _OPERANDS = compiled(
             _operand.op, sql.func.ifnull(_operand.allocation, NONE), _operand.offset, _operand.size, _IN_ARGS
         ),
         *(
-            _as_bytes(sql.func.ifnull(digest, sql.func.zeroblob(DIGEST_BYTES)))
+            joined_bytes(sql.func.ifnull(digest, sql.func.zeroblob(DIGEST_BYTES)))
             for digest in (_operand.before, _operand.after)
         ),
     ).where(_operand.process == PROCESS, _operand.op.between(FIRST, LAST), _operand.role != Role.SUBJECT)
@@ -82,8 +70,8 @@ def read_columns(process: Process, first: int, last: int) -> tuple[OpColumns, Op
     with file.checked():
         number, site, flags, args_size = _numbers(op_texts)
         op, allocation, offset, size, in_args = _numbers(operand_texts)
-        digests = [_array(each, np.uint64).reshape(len(op), 2) for each in (before, after)]
-        joined = _array(args, np.uint8).reshape(int(args_size.sum()))
+        digests = [np.frombuffer(bytes_of(each), np.uint64).reshape(len(op), 2) for each in (before, after)]
+        joined = np.frombuffer(bytes_of(args), np.uint8).reshape(int(args_size.sum()))
     ops = OpColumns(number, site, flags >> 1, flags & 1, args_size, joined)
     return ops, OperandColumns(op, allocation, offset, size, in_args, *digests)
 

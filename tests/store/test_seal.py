@@ -12,7 +12,7 @@ from synthetic import SyntheticRun
 
 from hiptrace.model.errors import DamagedRunError
 from hiptrace.model.schema import Table
-from hiptrace.store import file, schema, seal
+from hiptrace.store import file, schema, seal, statements
 from hiptrace.store.reader import Run, verify
 
 
@@ -122,18 +122,20 @@ def documented_digest(path, name, numbers, others):
     """As docs/format.md defines it."""
     key = ", ".join(column.name for column in schema.metadata.tables[name].primary_key) or "digest"
     rows = rig.execute(path, f"SELECT `{'`, `'.join(numbers + others)}` FROM {name} ORDER BY {key}")
-    streams = ["" for _ in range(1 + len(others))]
+    streams = [[] for _ in range(1 + len(others))]
     for row in rows:
         values = [-(2**40) if value is None else value for value in row[: len(numbers)]]
-        streams[0] += f"{sum(value * (2 * place + 1) for place, value in enumerate(values))},"
-        for place, value in enumerate(row[len(numbers) :], 1):
-            data = b"-" if value is None else value.encode() if isinstance(value, str) else value
-            streams[place] += f"{data.hex().upper()};,"
-    return hashlib.sha256(b"".join(hashlib.sha256(text.encode()).digest() for text in streams)).digest()
+        streams[0].append(b"%d" % sum(value * (2 * place + 1) for place, value in enumerate(values)))
+        for stream, value in zip(streams[1:], row[len(numbers) :], strict=True):
+            stream.append(b"-" if value is None else value.encode() if isinstance(value, str) else value)
+    hashes = (hashlib.sha256(b",".join(stream) + b",").digest() for stream in streams)
+    return hashlib.sha256(b"".join(hashes)).digest()
 
 
+@pytest.mark.parametrize("old_sqlite", [False, True])
 @pytest.mark.parametrize("batch", [1, 3, 1000])
-def test_it_is_the_documented_hash_however_it_is_batched(copy, monkeypatch, batch):
+def test_it_is_the_documented_hash_however_it_is_made(copy, monkeypatch, batch, old_sqlite):
+    monkeypatch.setattr(statements, "_JOINS_IN_HEX", old_sqlite or statements._JOINS_IN_HEX)
     monkeypatch.setattr(seal, "_BATCH_ROWS", batch)
     rig.edit(copy, "UPDATE ops SET args = x'', marker = 'é' || char(0) WHERE number IN (1, 4)")
     seals = rig.execute(copy, "SELECT * FROM seals")
@@ -143,8 +145,8 @@ def test_it_is_the_documented_hash_however_it_is_batched(copy, monkeypatch, batc
 
 
 def test_rows_too_long_to_join_at_once(copy):
-    rig.edit(copy, "UPDATE ops SET args = zeroblob(5000000)")
+    rig.edit(copy, "UPDATE ops SET args = zeroblob(9000000)")
     with Run(copy) as run:
         verify(run)
-    rig.execute(copy, "UPDATE ops SET args = zeroblob(4999999) WHERE number = 8")
+    rig.execute(copy, "UPDATE ops SET args = zeroblob(8999999) WHERE number = 8")
     assert_damaged(copy, "table ops")
