@@ -32,7 +32,7 @@ LINES
   thunk_##name = hook->thunk;
 
 __attribute__((constructor)) static void start(void) {
-  char *socket_path = strdup(strchr(getenv("HIPTRACE_GATE"), ':') + 1);
+  char *socket_path = strdup(strchr(getenv("GATE_ADDRESS"), ':') + 1);
   strcpy(strrchr(socket_path, '/'), "/join");  // The recorder's socket lies beside the gate.
   hiptrace_start(socket_path, 0);
   void *runtime = hiptrace_add_runtime("hip", RUNTIME_PATH);

@@ -61,7 +61,8 @@ def under_thread_sanitizer(runtime, folder):
     flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", f'-DRUNTIME_PATH="{runtime.library}"', library]
     hooks = runtime.build_c("direct_hooks", *flags, f"-DLINES={' '.join(_hook_lines(runtime))}")
     preload = f"{sanitizer_runtime('tsan')}:{hooks}:{runtime.env['LD_PRELOAD']}"
-    return preloading(runtime, preload), OPTIONS
+    without_gate = ["sh", "-c", 'GATE_ADDRESS=$HIPTRACE_GATE HIPTRACE_GATE= exec "$@"', "-"]
+    return [*without_gate, *preloading(runtime, preload)], OPTIONS
 
 
 def _hook_lines(runtime):

@@ -10,19 +10,15 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "gate/children.h"
+#include "gate/variables.h"
 #include "wire/summon.h"
 
 enum { DESCRIPTORS_FOR_FRIDA = 128 };
 
-static char socket_path[108];
-static int recorder_pid;
 static bool passed;
 static pthread_mutex_t passage = PTHREAD_MUTEX_INITIALIZER;
 static __thread bool waiting __attribute__((tls_model("initial-exec")));
-
-static const char *after_prefix(const char *text, const char *prefix) {
-  return strncmp(text, prefix, strlen(prefix)) ? NULL : text + strlen(prefix);
-}
 
 static bool is_only_thread(void) {
   struct stat tasks;
@@ -42,7 +38,7 @@ static void summon_with_low_descriptors_taken(void) {
       if (file < 0) break;
     }
   }
-  summon(socket_path, gettid());
+  summon(gate_socket, gettid());
   while (count) close(taken[--count]);
 }
 
@@ -94,14 +90,9 @@ static void initialise_libc(int argc, char **argv, char **environment) {
 
 // This runs before libc's own constructor, so getenv does not work yet.
 __attribute__((constructor)) static void open_gate(int argc, char **argv, char **environment) {
-  for (char **entry = environment; *entry; entry++) {
-    const char *value = after_prefix(*entry, "HIPTRACE_GATE=");  // PID:SOCKET
-    if (!value) continue;
-    for (recorder_pid = 0; *value >= '0' && *value <= '9'; value++)
-      recorder_pid = recorder_pid * 10 + *value - '0';
-    if (*value) strncpy(socket_path, value + 1, sizeof socket_path - 1);
-  }
-  passed = !*socket_path;
+  variables_read(environment);
+  children_prepare();
+  passed = !*gate_socket;
   pthread_atfork(NULL, NULL, unlock_in_child);
   if (passed || !dl_iterate_phdr(is_runtime, NULL)) return;
   initialise_libc(argc, argv, environment);
@@ -122,7 +113,7 @@ static bool is_frida(const void *caller) {
 // Returns the real dlopen.
 __attribute__((used)) void *before_dlopen(const void *caller) {
   static void *real;
-  if (!__atomic_load_n(&passed, __ATOMIC_ACQUIRE) && *socket_path && !waiting && !is_frida(caller))
+  if (!__atomic_load_n(&passed, __ATOMIC_ACQUIRE) && *gate_socket && !waiting && !is_frida(caller))
     wait_for_agent();
   if (!__atomic_load_n(&real, __ATOMIC_RELAXED))
     __atomic_store_n(&real, dlsym(RTLD_NEXT, "dlopen"), __ATOMIC_RELAXED);
