@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 _PIDFD_GET_INFO, _PIDFD_INFO_EXIT = 0xC040FF0B, 8
+# Each table in /proc/net, what its fourth column says of a listening socket, and the column of the inode.
+_SOCKET_TABLES = (("unix", "00010000", 6), ("tcp", "0A", 9), ("tcp6", "0A", 9))
 
 
 def status_of(pid: int) -> dict[str, str]:
@@ -25,9 +27,12 @@ def stat_of(pid: int, thread: int | None = None) -> list[str]:
     return []
 
 
+def all_processes() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
 def children_of(pid: int) -> list[int]:
-    everyone = map(int, filter(str.isdigit, os.listdir("/proc")))
-    return [other for other in everyone if stat_of(other)[1:2] == [str(pid)]]
+    return [other for other in all_processes() if stat_of(other)[1:2] == [str(pid)]]
 
 
 def command_of(pid: int) -> list[str]:
@@ -71,11 +76,24 @@ def wait_for_sleep(pid: int, ignored: set[int], patience: float) -> None:
         earlier = look
 
 
+def memory_map_of(pid: int) -> str:
+    return Path(f"/proc/{pid}/maps").read_text(errors="replace")
+
+
 def libraries_of(pid: int) -> list[str]:
     """The lines of its memory map that belong to shared libraries."""
-    return [
-        line for line in Path(f"/proc/{pid}/maps").read_text(errors="replace").splitlines() if ".so" in line
-    ]
+    return [line for line in memory_map_of(pid).splitlines() if ".so" in line]
+
+
+def is_listening(pid: int) -> bool:
+    """Whether it has a socket that accepts connections."""
+    files = {os.readlink(entry) for entry in Path(f"/proc/{pid}/fd").iterdir()}
+    for table, listening, inode_column in _SOCKET_TABLES:
+        with suppress(FileNotFoundError):
+            rows = map(str.split, Path(f"/proc/{pid}/net/{table}").read_text(errors="replace").splitlines())
+            if any(row[3:4] == [listening] and f"socket:[{row[inode_column]}]" in files for row in rows):
+                return True
+    return False
 
 
 def parse_environment(block: bytes) -> dict[str, str]:

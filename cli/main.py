@@ -82,6 +82,9 @@ def main() -> None:
         _discard_output()
         say(error)
         sys.exit(_TROUBLE)
+    except MemoryError:
+        say("there is too little memory; free some, or raise `ulimit -v` and `ulimit -d`")
+        sys.exit(_TROUBLE)
     except Exception:
         import traceback
 

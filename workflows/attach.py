@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from hiptrace.agent import procfs
+from hiptrace.agent.inject import limits
 from hiptrace.agent.inject.attaching import check_attachable, open_channel
 from hiptrace.agent.session.recording import Progress
 from hiptrace.model.options import RecordOptions
@@ -25,6 +26,8 @@ def attach_process(
     progress: Callable[[Progress], None],
 ) -> Recorded:
     """Records until the last selected launch, the end of `duration` or of the process, or a signal to us."""
+    limits.raise_soft_limits()
+    limits.require_room()
     check_attachable(pid)
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -12,6 +12,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from hiptrace.agent.inject import limits
+from hiptrace.agent.inject.permissions import PtraceTrial, attach_obstacle
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.ops import OpKind, Role
 from hiptrace.report.wording.layout import size_text
@@ -59,6 +61,9 @@ _Described = dict[str, Any]  # What `selftest.py describe` printed: `loaded`, `r
 
 def examine() -> Iterator[Finding]:
     """Whatever could crash or hang, such as loading a GPU runtime, is done in a child process."""
+    if obstacle := limits.shortage(os.getpid(), limits.FOR_RECORDER):
+        yield _finding("limits", "failed", obstacle)
+        return  # The other checks could hang, or fail for this reason alone.
     runtimes = _runtimes()
     working = [library for library, found in runtimes.items() if found.get("devices")]
     if not runtimes:
@@ -73,6 +78,11 @@ def examine() -> Iterator[Finding]:
         yield from map(_self_test, working)
     else:
         yield Finding("self-test", "skipped", "it needs injection" if working else "it needs a GPU")
+
+
+def _finding(check: str, state: Literal["warning", "failed"], obstacle: HiptraceError) -> Finding:
+    cause, _, fix = str(obstacle).partition("; ")
+    return Finding(check, state, cause, fix or None)
 
 
 def _runtimes() -> dict[str, _Described]:
@@ -114,6 +124,8 @@ def _devices(library: str, found: _Described, *, others_work: bool) -> Finding:
 
 
 def _injection() -> Finding:
+    if obstacle := PtraceTrial().obstacle:
+        return _finding("injection", "failed", obstacle)
     version, trouble = _run(sys.executable, "-P", "-c", _INJECT)
     if trouble:
         fix = "allow ptrace (in Docker, --cap-add SYS_PTRACE; kernel.yama.ptrace_scope at most 1)"
@@ -124,11 +136,8 @@ def _injection() -> Finding:
 
 
 def _attach() -> Finding:
-    from hiptrace.agent.inject.permissions import attach_obstacle
-
     if obstacle := attach_obstacle(None):
-        cause, _, fix = str(obstacle).partition("; ")
-        return Finding("attach", "warning", cause, fix or None)
+        return _finding("attach", "warning", obstacle)
     return Finding("attach", "ok", "allowed")
 
 

@@ -9,6 +9,9 @@ Either way Frida runs in a process of its own, `injector`, with a thread for eac
 `injection` has it run script.js in the target, which loads the native library and points the hooks at it.
 Nothing is ever unloaded, because that can kill the target; a second `attach` finds the agent of the first.
 
+Before any of this, `commands`, `limits` and `permissions` refuse what could only fail. While the program
+runs, `family` watches for its children that the gate has lost, so that the run can be marked.
+
 In the recorder, `Gate` has two threads: one accepts processes that have their agent, and one reads what the
-injector reports.
+injector reports. `Family` has a third.
 """

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from hiptrace.agent.environment import GATE_VARIABLE
+from hiptrace.agent.inject import limits
 from hiptrace.agent.procfs import peer_of
 from hiptrace.agent.session.channel import Channel
 from hiptrace.model.errors import HiptraceError
@@ -40,13 +41,13 @@ class Gate:
     """It listens before the program starts. A process is injected at once, but joins only after `serve`."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "gate"
+        self.address = f"{os.getpid()}:{folder / 'gate'}"
         self._library = library_path("hiptrace.agent._gate")
         if " " in self._library or ":" in self._library:  # LD_PRELOAD has no way to quote these.
             (folder / "gate.so").symlink_to(self._library)
             self._library = str(folder / "gate.so")
         self._listener = _listen(folder / "join")
-        with _listen(self._path) as entrance:
+        with _listen(folder / "gate") as entrance:
             self._injector = subprocess.Popen(
                 module_command("hiptrace.agent.inject.injector", "gate", entrance.fileno(), folder / "join"),
                 stdin=subprocess.PIPE,
@@ -57,11 +58,13 @@ class Gate:
         self._threads: list[threading.Thread] = []
         self._closing = threading.Event()
         self.saw_runtime = False
+        self.met: set[int] = set()  # The processes that have asked for an agent.
+        self.joined: set[int] = set()  # Those whose agent has called. Each is recorded, or reported.
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         # Ours comes last, since a sanitizer's runtime must come first.
         preload = ":".join(filter(None, (base.get("LD_PRELOAD"), self._library)))
-        return {**base, "LD_PRELOAD": preload, GATE_VARIABLE: f"{os.getpid()}:{self._path}"}
+        return {**base, "LD_PRELOAD": preload, GATE_VARIABLE: self.address}
 
     def serve(self, recorder: Recorder) -> None:
         work: Callable[[Recorder], None]
@@ -86,10 +89,12 @@ class Gate:
     def _hear_injector(self, recorder: Recorder) -> None:
         for line in self._injector.stdout or ():
             with suppress(ValueError):  # Frida prints here as it aborts.
-                topic, text = json.loads(line)
+                topic, value = json.loads(line)
                 self.saw_runtime |= topic == "runtime"
-                if text:
-                    recorder.report(text)
+                if topic == "met":
+                    self.met.add(value)
+                elif value:
+                    recorder.report(value)
         if self._injector.wait():
             recorder.report("Frida's process died, so programs started from then on are not recorded")
 
@@ -97,6 +102,7 @@ class Gate:
         while not self._closing.is_set():
             try:
                 with self._listener.accept()[0] as connection, suppress(struct.error, ConnectionError):
+                    self.joined.add(peer_of(connection))
                     _join(connection, recorder)
             except OSError as error:
                 if not self._closing.wait(0.1):
@@ -107,7 +113,10 @@ def _join(connection: socket.socket, recorder: Recorder) -> None:
     pid, (descriptor,) = peer_of(connection), struct.unpack("i", connection.recv(4))
     try:
         if descriptor < 0:
-            recorder.report(f"process {pid} could not be recorded: its limit on files or memory is too low")
+            cause = limits.shortage(pid, limits.FOR_CHANNEL) or "it is out of memory or of files"
+            recorder.report(f"process {pid} could not be recorded: {cause}")
+        elif obstacle := limits.shortage(os.getpid(), limits.FOR_RELAY):
+            recorder.report(f"process {pid} could not be recorded beside the others: {obstacle}")
         elif not recorder.failed:
             recorder.add_process(pid, Channel(pid, descriptor))
     except (HiptraceError, OSError) as error:

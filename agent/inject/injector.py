@@ -11,7 +11,6 @@ It reports on standard output, one JSON list to a line.
 
 import json
 import os
-import resource
 import select
 import socket
 import sys
@@ -20,6 +19,7 @@ from contextlib import suppress
 
 from hiptrace.agent import procfs
 from hiptrace.agent.hooks import RUNTIME_PREFIXES
+from hiptrace.agent.inject import limits
 from hiptrace.agent.inject.injection import InjectionError, injected, warm_up
 from hiptrace.model.errors import HiptraceError
 
@@ -36,6 +36,8 @@ def _dismissed() -> bool:
 
 
 def _inject_at_gate(thread: int, recorder_socket: str) -> None:
+    if obstacle := limits.shortage(thread, limits.FOR_AGENT):
+        raise InjectionError(str(obstacle))
     own_threads = procfs.threads_of(thread)
     with injected(thread, recorder_socket) as agent:
         agent.place_hooks()
@@ -48,6 +50,7 @@ def _inject_at_gate(thread: int, recorder_socket: str) -> None:
 def _let_through(connection: socket.socket, recorder_socket: str) -> None:
     with connection, suppress(ConnectionError):
         pid = procfs.peer_of(connection)
+        _report("met", pid)
         # Frida borrows the thread that it is given, and only this one waits with its signals blocked.
         thread = procfs.thread_known_as(pid, int.from_bytes(connection.recv(4), sys.byteorder))
         try:
@@ -108,8 +111,7 @@ def _keep_frida_tidy() -> None:
 
 def main(mode: str, *arguments: str) -> None:
     _keep_frida_tidy()
-    # Frida writes its agent, some 30 MB, to a file in memory.
-    resource.setrlimit(resource.RLIMIT_FSIZE, (resource.getrlimit(resource.RLIMIT_FSIZE)[1],) * 2)
+    limits.raise_soft_limits()
     warm_up()  # Now, so that the injection follows closely on the check that the loader is quiet.
     try:
         if mode == "gate":

@@ -1,11 +1,13 @@
 """Why this process may not trace another, and what to do about it."""
 
-import errno
 import os
+import signal
+import subprocess
+import sys
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
-from hiptrace.agent.inject.ptrace import Request, ptrace
 from hiptrace.agent.procfs import status_of
 from hiptrace.model.errors import HiptraceError
 
@@ -13,6 +15,7 @@ _CAP_SYS_PTRACE = 19
 _SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 _AS_ROOT = 'run `sudo env "PATH=$PATH" hiptrace attach ...`'
 _IN_CONTAINER = "start the container with --cap-add SYS_PTRACE"
+_SECCOMP_FIX = f"allow ptrace in it (under systemd, SystemCallFilter=ptrace), or {_IN_CONTAINER}"
 
 
 def in_container() -> bool:
@@ -24,32 +27,75 @@ def privilege_fix() -> str:
     return f"{_IN_CONTAINER}, and run as root" if in_container() else _AS_ROOT
 
 
+class PtraceTrial:
+    """Finds out, in the background, whether a process of ours may trace a child of its own.
+
+    Ask this first. Where ptrace is refused, Frida patches a stub into its target, which can hang it.
+    """
+
+    def __init__(self) -> None:
+        command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("trial.py"))]
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
+
+    @cached_property
+    def obstacle(self) -> HiptraceError | None:
+        answer = self._process.communicate()[0]
+        if self._process.returncode == -signal.SIGSYS:
+            return HiptraceError("a seccomp filter kills any process that calls ptrace", _SECCOMP_FIX)
+        return _explain_refusal(int(answer)) if answer.isdigit() and int(answer) else None
+
+    def require_success(self) -> None:
+        if self.obstacle:
+            raise self.obstacle
+
+    def close(self) -> None:
+        if self._process.returncode is None:
+            self._process.communicate()
+
+
+def _explain_refusal(number: int) -> HiptraceError:
+    status, scope = status_of(os.getpid()), _yama_scope()
+    if scope == 3:
+        return HiptraceError(
+            "Yama forbids all tracing (ptrace_scope is 3)",
+            "set kernel.yama.ptrace_scope=1 in /etc/sysctl.d, and reboot",
+        )
+    if scope == 2 and not _is_privileged():
+        privilege = privilege_fix() if in_container() else "run hiptrace as root or with CAP_SYS_PTRACE"
+        return HiptraceError(
+            "Yama lets only privileged processes trace (ptrace_scope is 2)",
+            f"run `sudo sysctl kernel.yama.ptrace_scope=1`, or {privilege}",
+        )
+    if tracer := int(status["TracerPid"]):
+        return HiptraceError(
+            f"hiptrace and its children are being traced by process {tracer}", "run it without that debugger"
+        )
+    if int(status.get("Seccomp", 0)):
+        return HiptraceError("a seccomp filter forbids ptrace", _SECCOMP_FIX)
+    return HiptraceError(
+        f"the system forbids ptrace ({os.strerror(number)})", "allow it in the SELinux or AppArmor policy"
+    )
+
+
 def ptrace_obstacle(thread: int | None) -> HiptraceError | None:
-    """Ask this first. Where ptrace is refused, Frida patches a stub into its target, which can hang it."""
+    """What keeps us from this thread, where a `PtraceTrial` has succeeded."""
     if thread is not None and (tracer := int(status_of(thread)["TracerPid"])):
         return HiptraceError(
             f"process {thread} is being traced by process {tracer}", "detach that debugger first"
         )
-    if ptrace(Request.SEIZE, 0) != errno.ESRCH:  # No process has this id, so only a filter answers otherwise.
-        return HiptraceError("a seccomp filter forbids ptrace", f"lift it, or {_IN_CONTAINER}")
     return None
 
 
 def attach_obstacle(pid: int | None) -> HiptraceError | None:
     """With no `pid`, for a process of the same user that this one did not start."""
-    privileged = int(status_of(os.getpid())["CapEff"], 16) >> _CAP_SYS_PTRACE & 1
-    if pid is not None and (obstacle := _target_obstacle(pid, bool(privileged))):
+    privileged = _is_privileged()
+    if pid is not None and (obstacle := _target_obstacle(pid, privileged)):
         return obstacle
-    if obstacle := ptrace_obstacle(pid):
+    if obstacle := ptrace_obstacle(pid) or PtraceTrial().obstacle:
         return obstacle
-    scope = 0
-    with suppress(OSError):
-        scope = int(_SCOPE.read_text())
-    if scope == 3:
-        return HiptraceError(
-            "Yama forbids all tracing (ptrace_scope is 3)", "set kernel.yama.ptrace_scope=0 and reboot"
-        )
-    if scope and not privileged:
+    if (scope := _yama_scope()) and not privileged:
         fix = (
             _IN_CONTAINER
             if in_container()
@@ -57,6 +103,16 @@ def attach_obstacle(pid: int | None) -> HiptraceError | None:
         )
         return HiptraceError(f"Yama forbids attaching to a running process (ptrace_scope is {scope})", fix)
     return None
+
+
+def _is_privileged() -> bool:
+    return bool(int(status_of(os.getpid())["CapEff"], 16) >> _CAP_SYS_PTRACE & 1)
+
+
+def _yama_scope() -> int:
+    with suppress(OSError):
+        return int(_SCOPE.read_text())
+    return 0
 
 
 def _target_obstacle(pid: int, privileged: bool) -> HiptraceError | None:

@@ -33,6 +33,11 @@ class SignalRelay:
     def note(self, number: int, _frame: object) -> None:
         self._received.append(number)
 
+    @property
+    def pending(self) -> bool:
+        """Whether a signal has come since the last round."""
+        return bool(self._received)
+
     def pass_on(self, pid: int) -> None:
         """Call it regularly. A signal waits for one round, to give the witness time."""
         with suppress(BlockingIOError):

@@ -81,7 +81,7 @@ def test_programs_that_never_load_hip_are_inconclusive(hiptrace):
 
 
 def test_a_full_disk_fails_the_recording_but_not_the_program(any_runtime, tmp_path):
-    limited = ["bash", "-c", 'ulimit -S -f 8192; exec "$@"', "-", rig.HIPTRACE, "record", "-o", "run", "--"]
+    limited = ["bash", "-c", 'ulimit -S -f 49152; exec "$@"', "-", rig.HIPTRACE, "record", "-o", "run", "--"]
     program = [
         "bash",
         "-c",

@@ -21,13 +21,11 @@ def test_errors_are_the_same_as_alone(abi, tmp_path, level):
     assert failures >= {"hipLaunchKernel", "hipMalloc", "hipMemcpy", "hipFree"}
 
 
-@pytest.mark.parametrize(("cause", "words"), [("debugger", "is being traced"), ("seccomp", "forbids ptrace")])
-def test_a_program_that_ptrace_cannot_reach_runs_unrecorded(any_runtime, tmp_path, cause, words):
-    launcher, recorder = [any_runtime.build_c("processes/no_tracing"), cause], [rig.HIPTRACE, "record", "--"]
-    start = recorder + launcher if cause == "debugger" else launcher + recorder
-    result = rig.run(*start, any_runtime.build("calls/graphs"), "captured", env=any_runtime.env, cwd=tmp_path)
-    assert (result.stdout, result.returncode) == ("22\n", 125)
-    assert words in result.stderr
+def test_a_program_under_a_debugger_runs_unrecorded(any_runtime, tmp_path):
+    command = any_runtime.build_c("processes/no_tracing"), "debugger", any_runtime.build("calls/graphs")
+    recording = rig.trace(any_runtime, tmp_path, *command, "captured", status=125)
+    assert recording.stdout == "22\n"
+    assert "is being traced" in recording.stderr
 
 
 def test_input_output_and_status_pass_through(runtime, trace):

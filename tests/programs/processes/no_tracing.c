@@ -1,4 +1,5 @@
-// no_tracing debugger|seccomp COMMAND...: runs a command where ptrace cannot reach it.
+// no_tracing debugger|seccomp|deadly COMMAND...: runs a command under a debugger, or where ptrace fails or
+// kills its caller.
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -20,11 +21,11 @@ static int under_debugger(char **command) {
   return !WIFEXITED(status) || WEXITSTATUS(status);
 }
 
-static int under_seccomp(char **command) {
+static int under_seccomp(char **command, unsigned action) {
   struct sock_filter steps[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, action),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
   struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
@@ -33,5 +34,8 @@ static int under_seccomp(char **command) {
 }
 
 int main(int argc, char **argv) {
-  return argc < 3 || (strcmp(argv[1], "debugger") ? under_seccomp : under_debugger)(argv + 2);
+  if (argc < 3) return 1;
+  if (!strcmp(argv[1], "debugger")) return under_debugger(argv + 2);
+  return under_seccomp(argv + 2,
+                       strcmp(argv[1], "deadly") ? SECCOMP_RET_ERRNO | EPERM : SECCOMP_RET_KILL_PROCESS);
 }

@@ -1,0 +1,178 @@
+"""A child is recorded however it is started and whenever it runs, or else the run is marked."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import rig
+
+import hiptrace as api
+from hiptrace.agent import procfs
+from hiptrace.agent.inject import family
+from hiptrace.workflows import record
+
+WAYS = "execve execv execvp execvpe execl execlp execle execveat fexecve"
+WAYS += " vfork posix_spawn posix_spawnp system popen"
+SERVER = """
+import os, socket
+server = socket.create_server(("127.0.0.1", 0))
+if pid := os.fork():
+    print(pid)
+else:
+    os.setsid()
+    server.accept()
+"""
+ANOTHER_USER = """
+import ctypes, os, sys
+runtime = ctypes.CDLL(sys.argv[1])
+runtime.hipInit(0)
+os.setuid(65534)
+runtime.hipDeviceSynchronize()
+for line in sys.stdin:
+    print("out", line, end="", flush=True)
+sys.exit(7)
+"""
+
+
+@pytest.fixture
+def starter(any_runtime):
+    return any_runtime.build_c("processes/starter")
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    monkeypatch.setattr(record, "_BACKGROUND_SECONDS", 100)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(record, "_BACKGROUND_SECONDS", 0)
+
+
+def record_script(runtime, folder, script, *words):
+    """Through the Python API, inside this process."""
+    with open(folder / "log", "w") as log:
+        command = ["sh", "-c", script, *map(str, words)]
+        return api.record(command, folder / "run", env=runtime.env, cwd=folder, stdout=log, stderr=log)
+
+
+def text_once_written(path):
+    for _ in range(3000):
+        if path.exists() and (text := path.read_text()):
+            return text
+        time.sleep(0.02)
+    raise AssertionError(f"{path} was never written")
+
+
+def test_every_way_to_start_a_child_keeps_the_gate_and_does_not_show_it(starter, hiptrace):
+    script = f"""for way in {WAYS}; do for preload in - "" "libm.so.6 libdl.so.2"; do
+        "$0" $way "$preload" "$0" "it's $way"; echo $?
+    done; done"""
+    alone = rig.run("sh", "-c", script, starter)
+    recorded = hiptrace("record", "--", "sh", "-c", script, starter)
+    assert recorded.stdout == alone.stdout
+    assert recorded.stdout.count("\n3\n") == 3 * len(WAYS.split())
+    assert recorded.stderr.splitlines()[:-1] == ["gate"] * 3 * len(WAYS.split())
+
+
+def test_a_program_that_cannot_take_the_gate_does_not_get_it(starter, hiptrace, tmp_path):
+    loader = next(line.split()[-1] for line in procfs.libraries_of(os.getpid()) if "/ld-" in line)
+    (tmp_path / "ld-musl.so.1").symlink_to(loader)
+    flag = f"-Wl,--dynamic-linker={tmp_path}/ld-musl.so.1"
+    subprocess.run(["cc", rig.PROGRAMS / "processes/starter.c", flag, "-o", tmp_path / "musl"], check=True)
+    (tmp_path / "script").write_text(f"#! {tmp_path}/musl\n")
+    (tmp_path / "script").chmod(0o755)
+    script = "./musl one; env -i ./musl two; ./script; env PATH=/absent:. musl four"
+    script += "; /lib32/libc.so.6" * Path("/lib32/libc.so.6").exists()
+    assert hiptrace("record", "--", "sh", "-c", script).stderr.splitlines()[:-1] == ["no gate"] * 4
+
+
+def test_children_that_lose_the_variables_are_recorded(any_runtime, tmp_path):
+    python = "import subprocess, sys; subprocess.run(sys.argv[2:], env={'LD_PRELOAD': sys.argv[1]})"
+    script = f"""
+        env -i LD_PRELOAD="$1" "$0" finish
+        LD_PRELOAD="$1" "$0" finish
+        {sys.executable} -c "{python}" "$1" "$0" finish
+    """
+    program = any_runtime.build("processes/lifecycle")
+    recording = rig.trace(any_runtime, tmp_path, "sh", "-c", script, program, any_runtime.env["LD_PRELOAD"])
+    assert (recording.run.launches, recording.run.problems) == (9, [])
+
+
+def test_children_in_the_background_go_into_their_own_recording(any_runtime, tmp_path, patient):
+    # Each starts its work only once the shell has gone.
+    late = 'while kill -0 $1; do sleep 0.05; done; "$0" finish'
+    scripts = [f"sh -c '{late}' $0 $$ &", f"env -i LD_PRELOAD=$1 setsid -f sh -c '{late}; $0 finish' $0 $$"]
+    words = any_runtime.build("processes/lifecycle"), any_runtime.env["LD_PRELOAD"]
+
+    def launches_and_problems(number):
+        (folder := tmp_path / str(number)).mkdir()
+        run = record_script(any_runtime, folder, scripts[number], *words)
+        return rig.Recording(run.path).run.launches, run.problems
+
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(launches_and_problems, (0, 1))) == [(3, []), (6, [])]
+
+
+@pytest.mark.parametrize(
+    ("child", "problem"),
+    [
+        ('"$0" echo', "went on after its recording had ended"),
+        (
+            'echo >&2; read -r first; read -r second; (echo "$second"; cat) | "$0" echo',
+            "outlived the command",
+        ),
+        ('"$1" syscall "$2" "$0" echo', "out of hiptrace's reach"),
+        (f'{sys.executable} -c "$3" "$4"', "could not reach the recorder"),
+    ],
+    ids=["still at work", "yet to start", "past libc", "another user"],
+)
+def test_a_child_that_is_missed_marks_the_run_and_goes_on(
+    any_runtime, starter, tmp_path, hiptrace, impatient, child, problem
+):
+    if "$3" in child and os.geteuid():
+        pytest.skip("only root can become another user")
+    os.mkfifo(tmp_path / "in")
+    script = f"({child}; echo $? >status) <in >out 2>err & until [ -s err ]; do sleep 0.05; done"
+    program, preload = any_runtime.build("processes/lifecycle"), any_runtime.env["LD_PRELOAD"]
+    with open(tmp_path / "in", "r+b", buffering=0) as orders:
+        orders.write(b"before\n")
+        words = program, starter, preload, ANOTHER_USER, any_runtime.library
+        run = record_script(any_runtime, tmp_path, script, *words)
+        orders.write(b"after\n")
+    assert text_once_written(tmp_path / "status") == "7\n"
+    assert (tmp_path / "out").read_text().endswith("out after\n")
+    assert problem in "\n".join(rig.Recording(run.path).run.problems)
+    hiptrace("diff", run.path, run.path, status=3)
+
+
+def test_idle_servers_and_static_helpers_leave_the_run_whole(any_runtime, tmp_path, patient):
+    script = f'sleep 1000 & echo $! >pids; {sys.executable} -c "$2" >>pids; "$1" words; "$0" finish'
+    words = any_runtime.build("processes/lifecycle"), any_runtime.build_c("processes/starter", "-static")
+    run = record_script(any_runtime, tmp_path, script, *words, SERVER)
+    for pid in (tmp_path / "pids").read_text().split():
+        os.kill(int(pid), signal.SIGKILL)  # It fails if the recording has ended them.
+    assert (run.returncode, run.problems) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("offset", "library", "marked"),
+    [
+        ("f8a5400000000000", "libhsa-runtime64.so.1", True),
+        ("38a5400000000000", "libhsa-runtime64.so.1", False),  # Registers only, as in rocminfo.
+        ("f8a5400000000000", "libamdhip64.so.6", False),
+    ],
+)
+def test_a_queue_that_hip_did_not_make_is_noticed(monkeypatch, offset, library, marked):
+    memory = (
+        f"7f0000000000-7f0000002000 rw-s {offset} 00:05 612      /dev/kfd\n"
+        f"7f0000010000-7f0000020000 r-xp 00000000 08:01 77       /opt/rocm/lib/{library}\n"
+        "7f0000030000-7f0000040000 r-xp 00000000 00:01 78       /memfd:frida-agent-64.so (deleted)\n"
+    )
+    monkeypatch.setattr(procfs, "memory_map_of", lambda _: memory)
+    assert ("without libamdhip64" in (family._sign_of_escape(1) or "")) == marked
