@@ -151,6 +151,20 @@ def test_a_child_that_is_missed_marks_the_run_and_goes_on(
     hiptrace("diff", run.path, run.path, status=3)
 
 
+def test_a_child_whose_first_gpu_call_follows_the_recording_hears_nothing_of_it(
+    any_runtime, tmp_path, impatient
+):
+    os.mkfifo(tmp_path / "in")
+    child = "import ctypes, sys; hip = ctypes.CDLL(sys.argv[1]); print(flush=True); input()"
+    child += "; sys.exit(hip.hipDeviceSynchronize())"
+    script = '("$0" -c "$1" "$2"; echo $? >status) <in >out 2>err & until [ -s out ]; do sleep 0.05; done'
+    with open(tmp_path / "in", "r+b", buffering=0) as orders:
+        run = record_script(any_runtime, tmp_path, script, sys.executable, child, any_runtime.library)
+        orders.write(b"go\n")
+    assert "outlived the command" in run.problems[0]
+    assert (text_once_written(tmp_path / "status"), (tmp_path / "err").read_text()) == ("0\n", "")
+
+
 def test_idle_servers_and_static_helpers_leave_the_run_whole(any_runtime, tmp_path, patient):
     script = f'sleep 1000 & echo $! >pids; {sys.executable} -c "$2" >>pids; "$1" words; "$0" finish'
     words = any_runtime.build("processes/lifecycle"), any_runtime.build_c("processes/starter", "-static")

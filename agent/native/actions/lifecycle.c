@@ -1,5 +1,6 @@
 #include "actions/lifecycle.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <link.h>
 #include <pthread.h>
@@ -62,9 +63,10 @@ static void join_session(void) {
   session_mark_joined();
 }
 
-// If the channel could not be made, the recorder has heard of that and gives the warning itself.
+// If the channel could not be made, the recorder has heard of that and gives the warning itself. If the
+// socket is gone, this process has outlived a recording that knows of it, and its stderr may have no reader.
 static void introduce(void) {
-  if (!channel_introduce(recorder_socket) && channel)
+  if (!channel_introduce(recorder_socket) && channel && errno != ENOENT)
     dprintf(STDERR_FILENO, "hiptrace: warning: process %d cannot reach the recorder; it goes on unrecorded\n",
             getpid());
 }
