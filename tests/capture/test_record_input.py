@@ -82,13 +82,8 @@ def test_programs_that_never_load_hip_are_inconclusive(hiptrace):
 
 def test_a_full_disk_fails_the_recording_but_not_the_program(any_runtime, tmp_path):
     limited = ["bash", "-c", 'ulimit -S -f 49152; exec "$@"', "-", rig.HIPTRACE, "record", "-o", "run", "--"]
-    program = [
-        "bash",
-        "-c",
-        'ulimit -S -f unlimited; "$0" bulky && echo ran',
-        any_runtime.build("calls/memory_kinds"),
-    ]
-    result = rig.run(*limited, *program, env=any_runtime.env, cwd=tmp_path, status=125)
-    assert result.stdout == "ran\n"
+    program = any_runtime.build("processes/service"), any_runtime.build_module("processes/service_module")
+    result = rig.run(*limited, *program, input="churn 80\n", env=any_runtime.env, cwd=tmp_path, status=125)
+    assert result.stdout == "ready\ndone\n0\n"
     assert "Traceback" not in result.stderr
     assert not rig.Recording(tmp_path / "run.hiptrace").run.complete
