@@ -6,10 +6,14 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from hiptrace.compare.values.tolerance import Tolerance
+from hiptrace.model.declarations import declaration_of
 from hiptrace.model.elements import ElementType
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.ops import Op, Operand, Site
 from hiptrace.model.selectors import kernel_matches
+
+ALL_IGNORED = "every captured launch is ignored; narrow --ignore, or the rules that say `ignore = true`"
+IGNORED_NOTE = "ignored launches"  # Starts a note. A hunt looks for it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,17 +48,32 @@ class Rules:
         self, tolerance: Tolerance | None = None, rules: Sequence[Rule] = (), file: str | None = None
     ) -> None:
         self.tolerance, self.rules, self.file = tolerance or Tolerance(), list(rules), file
+        self.ignore_anything = any(rule.ignore for rule in self.rules)
         self._plain = Treatment(self.tolerance)
         self._known: dict[tuple[str, str], Treatment] = {}
 
     def treatment(self, op: Op, operand: Operand) -> Treatment:
-        if not self.rules:
-            return self._plain
-        key = (op.name, operand.path)
+        return self._treatment(op, operand.path) if self.rules else self._plain
+
+    def ignores(self, launch: Op) -> bool:
+        """Whether the rules leave out some of a launch's operands, and no write to any other remains."""
+        if not self.ignore_anything:
+            return False
+        ignored = [operand for operand in launch.operands if self.treatment(launch, operand).ignore]
+        if not ignored:
+            return self._treatment(launch, "").ignore  # A rule for a whole kernel needs no operand.
+        return all(
+            any(_seen_through(launch, operand, other) for other in ignored)
+            for operand in launch.operands
+            if operand.after not in (None, operand.before) and not self.treatment(launch, operand).ignore
+        )
+
+    def _treatment(self, op: Op, path: str) -> Treatment:
+        key = (op.name, path)
         if key not in self._known:
             tolerance, dtype, ignore = self._plain
             for rule in self.rules:
-                if rule.matches(op.site, operand.path):
+                if rule.matches(op.site, path):
                     tolerance = tolerance.changed(**rule.choices)
                     dtype, ignore = rule.dtype or dtype, rule.ignore or ignore
             self._known[key] = Treatment(tolerance, dtype, ignore)
@@ -64,6 +83,16 @@ class Rules:
         count = len(self.rules)
         rules = f", with {count} rule{'s' * (count > 1)}" if count else ""
         return f"{self.tolerance}{rules}{f' ({self.file})' if self.file else ''}"
+
+
+def ignored_note(launches: int) -> str:
+    return f"{IGNORED_NOTE}: {launches:,}"
+
+
+def _seen_through(launch: Op, operand: Operand, writer: Operand) -> bool:
+    """Whether an operand changes only because it overlaps `writer`, as the inputs in a pool do."""
+    overlaps = operand.allocation == writer.allocation and writer.after not in (None, writer.before)
+    return overlaps and (operand.offset == writer.offset or declaration_of(launch, operand).const)
 
 
 def split_selector(text: str) -> tuple[str, str]:

@@ -6,22 +6,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hiptrace.compare.align.backlog import family_of
+from hiptrace.compare.align.pages import (
+    LAUNCH,
+    MEMSET,
+    Page,
+    digests_differ,
+    read_page,
+    scrambled,
+    sums_by_op,
+)
 from hiptrace.compare.align.places import Place, Places
 from hiptrace.compare.align.sides import Side, Sides
 from hiptrace.compare.rules import Rules
 from hiptrace.model.elements import Array
-from hiptrace.model.ops import Gap, OpKind
+from hiptrace.model.ops import Gap
 from hiptrace.model.selectors import LaunchRange
-from hiptrace.store.queries.columns import NONE, OperandColumns, read_columns
+from hiptrace.store.queries.columns import NONE, OperandColumns
 
 _FIRST_PAGE, _LARGEST_PAGE = 64, 16384
 _PAGE_OPERANDS = 65536
 _THREADED_PAGE = 1024
 _STEADY_PLACES = 4096
 _ALIGNMENT = 256
-_LAUNCH, _COPY, _MEMSET, _OTHER = range(4)
-_KINDS = {OpKind.LAUNCH: _LAUNCH, OpKind.COPY: _COPY, OpKind.MEMSET: _MEMSET}
 
 
 class Skipped(NamedTuple):
@@ -31,7 +37,8 @@ class Skipped(NamedTuple):
     last: tuple[int, int]
     ops: int
     launches: int
-    compared: int  # Launches that have digests in both runs.
+    compared: int  # Launches that have digests in both runs, and are not ignored.
+    ignored: int  # The other launches that have them.
     downloads: int  # That agree.
     victims: Counter[Place]  # By the first place in A where each found a difference.
     tainted: set[Place]  # Where those victims wrote.
@@ -40,25 +47,9 @@ class Skipped(NamedTuple):
     victim_places: list[int]  # Among its ops, from 0.
 
 
-class _Page(NamedTuple):
-    """The launches, copies and memsets among some ops."""
-
-    number: Array
-    site: Array
-    kind: Array
-    family: Array
-    context: Array
-    gaps: Array
-    unfinished: Array
-    operand_count: Array
-    args_size: Array
-    args: Array  # With pointers cleared.
-    operands: OperandColumns  # Here `op` is an index into the arrays above.
-
-
 class BulkPairer:
-    def __init__(self, sides: Sides, places: Places) -> None:
-        self._sides, self._places = sides, places
+    def __init__(self, sides: Sides, places: Places, rules: Rules) -> None:
+        self._sides, self._places, self._rules = sides, places, rules
         self._page_ops = _FIRST_PAGE
         self._steady: dict[Place, int] = {}
 
@@ -83,9 +74,9 @@ class BulkPairer:
         good = _leading(alike)
         rows = int(a.operand_count[:good].sum())
         x, y = (OperandColumns(*(column[:rows] for column in page.operands)) for page in (a, b))
-        before, after = _differ(x.before, y.before), _differ(x.after, y.after)
+        before, after = digests_differ(x.before, y.before), digests_differ(x.after, y.after)
         if self._steady and before.any():
-            unsettled = ~self._is_steady(x, y) | (a.kind[x.op] != _LAUNCH)
+            unsettled = ~self._is_steady(x, y) | (a.kind[x.op] != LAUNCH)
             before, after = before & unsettled, after & unsettled
         wrong = (x.size != y.size) | ((x.allocation == NONE) != (y.allocation == NONE))
         victims = np.zeros(good, bool)
@@ -104,21 +95,25 @@ class BulkPairer:
             return None, False
         rows = int(a.operand_count[:good].sum())
         x, y = (OperandColumns(*(column[:rows] for column in side)) for side in (x, y))
-        self._learn(x, y, a.kind[x.op] != _MEMSET)
-        launches = a.kind[:good] == _LAUNCH
+        self._learn(x, y, a.kind[x.op] != MEMSET)
+        launches = a.kind[:good] == LAUNCH
         captured = (a.gaps[:good] & ~int(Gap.SIZE_LIMIT | Gap.POINTER_LIMIT)) == 0
         to_host = (x.allocation == NONE) & ~x.before.any(axis=1) & captured[x.op] & ~victims[x.op]
         spoiled = after[:rows] & (x.allocation != NONE)
         changed = np.zeros(good, bool)
-        changed[x.op[after[:rows] & (_differ(x.before, x.after) | _differ(y.before, y.after))]] = True
+        changed[
+            x.op[after[:rows] & (digests_differ(x.before, x.after) | digests_differ(y.before, y.after))]
+        ] = True
         found = (before[:rows] & (changed | ~launches)[x.op]).nonzero()[0]
         found = found[np.unique(x.op[found], return_index=True)[1]]
+        ignored = self._count_ignored(a, (launches & captured).nonzero()[0])
         skipped = Skipped(
             (int(a.number[0]), int(b.number[0])),
             (int(a.number[good - 1]), int(b.number[good - 1])),
             good,
             int(launches.sum()),
-            int((launches & captured).sum()),
+            int((launches & captured).sum()) - ignored,
+            ignored,
             int(to_host.sum()),
             Counter(zip(x.allocation[found].tolist(), x.offset[found].tolist(), strict=True)),
             set(zip(x.allocation[spoiled].tolist(), x.offset[spoiled].tolist(), strict=True)),
@@ -128,8 +123,20 @@ class BulkPairer:
         )
         return skipped, more
 
+    def _count_ignored(self, page: Page, launches: Array) -> int:
+        """Launches of one site that change the same operands fare alike, so only one of each is read."""
+        if not self._rules.ignore_anything:
+            return 0
+        rows = page.operands
+        position = np.arange(len(rows.op)) - (page.operand_count.cumsum() - page.operand_count)[rows.op]
+        traits = (rows.in_args << 32) + 2 * position + digests_differ(rows.before, rows.after)
+        patterns = sums_by_op(page, scrambled(traits + 1)) + page.site.astype(np.uint64)
+        _, firsts, counts = np.unique(patterns[launches], return_index=True, return_counts=True)
+        examples = map(self._sides[0].process.op, page.number[launches[firsts]].tolist())
+        return int(counts[[op is not None and self._rules.ignores(op) for op in examples]].sum())
+
     def _first_shifted(
-        self, a: _Page, b: _Page, x: OperandColumns, y: OperandColumns
+        self, a: Page, b: Page, x: OperandColumns, y: OperandColumns
     ) -> tuple[int, int] | None:
         rows = (x.offset != y.offset).nonzero()[0]
         rows = rows[x.after[rows].any(axis=1) & (x.before[rows] != x.after[rows]).any(axis=1)]
@@ -144,7 +151,7 @@ class BulkPairer:
         unchanged = (gaps == (x.after - y.after).view(np.int64)).all(axis=1)
         return np.asarray(unchanged & np.isin(_key(x.allocation, x.offset) + gaps[:, 0], known))
 
-    def _read(self, first: tuple[int, int]) -> tuple[_Page, _Page]:
+    def _read(self, first: tuple[int, int]) -> tuple[Page, Page]:
         a, b = self._sides
         if self._page_ops < _THREADED_PAGE:
             return self._page(a, first[0]), self._page(b, first[1])
@@ -152,32 +159,8 @@ class BulkPairer:
             other = pool.submit(self._page, b, first[1])
             return self._page(a, first[0]), other.result()
 
-    def _page(self, side: Side, first: int) -> _Page:
-        ops, operands = read_columns(side.process, first, min(first + self._page_ops - 1, side.last_op))
-        sites, inverse = np.unique(ops.site, return_inverse=True)
-        described = np.array([self._describe(side, site) for site in sites.tolist()], np.int64).reshape(-1, 3)
-        kind, family, context = described[inverse].T
-        kept = kind != _OTHER
-        number, args_size = ops.number[kept], ops.args_size[kept]
-        args = ops.args.copy() if args_size.sum() == len(ops.args) else ops.args[kept.repeat(ops.args_size)]
-        owner = np.searchsorted(number, operands.op)
-        owned = np.append(number, NONE)[owner] == operands.op
-        operands = operands._replace(op=owner)
-        if not owned.all():
-            operands = OperandColumns(*(column[owned] for column in operands))
-        held = (operands.in_args >= 0) & (operands.in_args + 8 <= args_size[operands.op])
-        pointers = (args_size.cumsum() - args_size)[operands.op[held]] + operands.in_args[held]
-        for byte in range(8):
-            args[pointers + byte] = 0
-        columns = (column[kept] for column in (ops.site, kind, family, context, ops.gaps, ops.unfinished))
-        counts = np.bincount(operands.op, minlength=len(number))
-        return _Page(number, *columns, counts, args_size, args, operands)  # type: ignore[call-arg]
-
-    def _describe(self, side: Side, site_id: int) -> tuple[int, int, int]:
-        site = side.process.site(site_id)
-        kind = _KINDS.get(site.kind, _OTHER)
-        context = (site.grid, site.block, site.shared, site.kernel and site.kernel.code_hash)
-        return kind, hash(family_of(site)), hash(context) if site.kind is OpKind.LAUNCH else 0
+    def _page(self, side: Side, first: int) -> Page:
+        return read_page(side.process, first, min(first + self._page_ops - 1, side.last_op))
 
     def _learn(self, x: OperandColumns, y: OperandColumns, telling: Array) -> None:
         rows = (telling & (x.allocation != NONE)).nonzero()[0][::-1]
@@ -196,7 +179,7 @@ def places_before_window(sides: Sides, rules: Rules) -> Places | None:
     if any(side.window.first == 1 for side in sides):
         return None
     a, b = (Side(s.label, s.process, rules, LaunchRange(1, s.window.first - 1)) for s in sides)
-    pairer, last = BulkPairer((a, b), places), (0, 0)
+    pairer, last = BulkPairer((a, b), places, rules), (0, 0)
     while skipped := pairer.skip((last[0] + 1, last[1] + 1), set())[0]:
         last = skipped.last
     return places if last == (a.last_op, b.last_op) else None
@@ -206,18 +189,12 @@ def _leading(mask: Array) -> int:
     return len(mask) if mask.all() else int(mask.argmin())
 
 
-def _differ(x: Array, y: Array) -> Array:
-    """A digest that one run lacks shows no difference."""
-    present = (x[:, 0] | x[:, 1] != 0) & (y[:, 0] | y[:, 1] != 0)
-    return ((x[:, 0] != y[:, 0]) | (x[:, 1] != y[:, 1])) & present  # type: ignore[no-any-return]
-
-
 def _key(allocation: Array, offset: Array) -> Array:
     return np.asarray(allocation * 0x428A2F98D728AE23 + offset)
 
 
 def _other_context(
-    a: _Page, b: _Page, x: OperandColumns, y: OperandColumns, count: int
+    a: Page, b: Page, x: OperandColumns, y: OperandColumns, count: int
 ) -> list[tuple[int, int]]:
     differs = (a.context[:count] != b.context[:count]) | (a.args_size[:count] != b.args_size[:count])
     differs[x.op[(x.offset ^ y.offset) % _ALIGNMENT != 0]] = True

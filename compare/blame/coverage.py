@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from hiptrace.compare.blame.findings import Findings
 from hiptrace.compare.facts.history import History
 from hiptrace.compare.results import Coverage, OpResult
-from hiptrace.compare.rules import Rules
+from hiptrace.compare.rules import ALL_IGNORED, Rules, ignored_note
 from hiptrace.model.ops import Gap, Op, OpKind
 from hiptrace.model.runs import Capture
 from hiptrace.model.selectors import bare_name
@@ -34,7 +34,12 @@ def coverage_of(runs: tuple[Run, Run], found: Sequence[Findings], rules: Rules) 
     )
     coverage.gaps += _labelled(*([*run.problems, *_op_gaps(run)] for run in runs))
     coverage.notes += _labelled(*(list(_notes(run)) for run in runs))
-    if coverage.compared == 0 and capture is not Capture.CALLS:
+    ignored = 0 if capture is Capture.CALLS else sum(findings.ignored for findings in found)
+    if ignored:
+        coverage.notes.insert(0, ignored_note(ignored))
+    if ignored and coverage.compared == 0:
+        coverage.gaps.append(ALL_IGNORED)
+    elif coverage.compared == 0 and capture is not Capture.CALLS:
         empty = [label for label, run in zip("AB", runs, strict=True) if run.launches == 0]
         lack = "neither run has a launch" if len(empty) == 2 else f"{''.join(empty)} has no launch"
         coverage.gaps.append(lack if empty else "no launch was captured in both runs")

@@ -39,6 +39,7 @@ class Findings:
     extra: list[int] = field(default_factory=lambda: [0, 0])
     launches: list[int] = field(default_factory=lambda: [0, 0])
     compared: int = 0
+    ignored: int = 0  # Pairs of launches that the rules kept from being compared.
     identical: bool = True
     unmeasured: int = 0  # Victims judged by their digests alone.
     guessed: OpResult | None = None  # The first difference that only a guessed type forgives.

@@ -46,7 +46,8 @@ class Walk:
         self._request = request
         earlier = places_before_window(self.sides, request.rules) if request.earlier_ops_agree else None
         self._places = earlier or Places(self.sides)
-        self._aligner, self._bulk = Aligner(self.sides, self._places), BulkPairer(self.sides, self._places)
+        self._aligner = Aligner(self.sides, self._places)
+        self._bulk = BulkPairer(self.sides, self._places, request.rules)
         self._judge = Judge(
             Scanner(self.sides, self._places, request.rules), self.findings, request, baseline
         )
@@ -98,6 +99,7 @@ class Walk:
     def _record(self, skipped: Skipped) -> None:
         findings = self.findings
         findings.compared += skipped.compared
+        findings.ignored += skipped.ignored
         findings.launches = [count + skipped.launches for count in findings.launches]
         findings.unsure_cleared |= skipped.downloads > 0
         findings.unmeasured += skipped.victims.total()
@@ -130,7 +132,9 @@ class Walk:
         if a.site.kind is OpKind.LAUNCH:
             findings.launches[0] += 1
             findings.launches[1] += 1
-            findings.compared += captured
+            ignored = self._request.rules.ignores(a) or self._request.rules.ignores(b)
+            findings.compared += captured and not ignored
+            findings.ignored += captured and ignored
             pairs, lone = pair_operands(a, b, self._places)
             if self._request.earlier_ops_agree:
                 self._note_displaced(pairs)

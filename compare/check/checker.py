@@ -16,7 +16,7 @@ from hiptrace.compare.check.references import Reference
 from hiptrace.compare.check.transfers import check_copy, check_memset
 from hiptrace.compare.check.trial import Trial
 from hiptrace.compare.facts.typed_process import TypedProcess, rule_applies
-from hiptrace.compare.rules import Rules
+from hiptrace.compare.rules import ALL_IGNORED, Rules, ignored_note
 from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import Gap, Op, OpKind
 from hiptrace.model.paths import short_name
@@ -66,6 +66,7 @@ def check_run(
     result.gaps = [*run.problems, *tally.gaps(run)]
     statuses = {file.info.ending.code for file in run.files if file.info.ending.kind is EndKind.EXIT}
     result.notes += run.notes
+    result.notes += [ignored_note(tally.ignored)] if tally.ignored else []
     result.notes += [f"the program exited with status {status}" for status in statuses if status]
     result.notes += [f"{rule.origin} matches nothing in this run" for rule in tally.unused_rules]
     return result
@@ -78,6 +79,7 @@ class _Tally:
         self.result, self.rules, self.references = result, rules, references
         self.tried: set[Reference] = set()
         self.unused_rules = list(rules.rules)
+        self.ignored = 0  # Launches that have values, which the rules leave out.
         self.lacking: Counter[str] = Counter()  # Ops that could not be checked, by reason.
         self._known: dict[_FindingKey, Finding] = {}
         self._counts: Counter[Severity] = Counter()
@@ -103,6 +105,8 @@ class _Tally:
             yield "the run has no launches"
         elif any(file.info.capture is not Capture.VALUES for file in run.files):
             yield f"the run has {result.capture}, not values, so NaN, Inf and references were not checked"
+        elif not result.checked and self.ignored:
+            yield ALL_IGNORED
         elif not result.checked and not self.lacking:
             yield "no launch in the selection has values"
         yield from (
@@ -166,7 +170,9 @@ class _Judge:
         if not op.gaps & ~Gap.SIZE_LIMIT:
             yield from check_const(self._source, op)
         if self._has_values(op):
-            self._tally.result.checked += 1
+            ignored = self._tally.rules.ignores(op)
+            self._tally.ignored += ignored
+            self._tally.result.checked += not ignored
             yield from self._numbers.judge(op)
             yield from self._try(
                 [r for r in matching if not r.last_only and r.launch in (None, op.launch)], op
@@ -177,7 +183,7 @@ class _Judge:
     def _try(self, references: list[Reference], op: Op) -> Iterator[Finding]:
         self._tally.tried.update(references)
         trials = [Trial(self._source, op, reference).findings() for reference in references]
-        self._tally.result.referenced += any(
+        self._tally.result.referenced += not self._tally.rules.ignores(op) and any(
             all(finding.severity is not Severity.ERROR for finding in findings) for findings in trials
         )
         return chain.from_iterable(trials)

@@ -53,7 +53,7 @@ class CheckResult:
     processes: int
     waited: bool
     launches: int = 0
-    checked: int = 0  # Launches whose values were there to check.
+    checked: int = 0  # Launches whose values were there to check, and are not ignored.
     referenced: int = 0  # Launches that a reference judged.
     findings: list[Finding] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)  # Missing evidence. Any of it prevents `passed`.

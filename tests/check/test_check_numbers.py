@@ -175,7 +175,12 @@ def test_a_pool_s_nan_belongs_to_the_nearest_pointer(check):
 def test_the_user_s_types_and_exclusions_count(check):
     with check.recording() as run:
         apply(run, run.upload(VALUES), {3: np.nan})
+        with run.launch("clear(float*)", other := run.upload(VALUES)):
+            other.values[:] = 0
     assert check(ignore=["map:arg0"])["verdict"] == check(dtype=["map:arg0=i32"])["verdict"] == "passed"
+    assert "1/2 launches" in check(ignore=["map:arg0"])["text"]
+    nothing = check(ignore=["map:arg0", "clear"])
+    assert (nothing["verdict"], nothing["coverage"]["notes"]) == ("inconclusive", ["ignored launches: 2"])
     misspelt = check(ignore=["mop"])
     assert (misspelt["verdict"], misspelt["coverage"]["notes"]) == (
         "failed",

@@ -81,8 +81,12 @@ def test_mistakes_in_the_file(tmp_path, text, message):
 
 
 def test_ignoring_and_idle_rules(compare):
-    assert compare(faulty, ignore=["step"])["verdict"] == "same"
-    assert compare(faulty, ignore=["st*:arg0"])["verdict"] == "same"
+    def with_another_kernel(run, bad):
+        faulty(run, bad)
+        faulty(run, False, "other")
+
+    assert compare(with_another_kernel, ignore=["step"])["verdict"] == "same"
+    assert compare(with_another_kernel, ignore=["st*:arg0"])["verdict"] == "same"
     assert compare(faulty, first=200)["verdict"] == "same"
     assert compare(faulty, first=201)["verdict"] == "diverged"
     outcome = compare(faulty, ignore=["step:arg1"])

@@ -166,6 +166,7 @@ def test_an_ignored_launch_is_no_gap_and_its_writes_prove_nothing(compare):
         rows = run.upload(samples())
         solve(run, table_of(run, rows), rows, wrong=bad)
         run.download(rows)
+        update(run, "other", run.upload(samples(1)))
 
     assert compare(program, b=False, record=DIGESTS, ignore=["solve"])["verdict"] == "same"
     assert compare(program, record=DIGESTS, ignore=["solve"])["verdict"] == "inconclusive"

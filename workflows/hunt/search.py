@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hiptrace.compare.diff import diff_runs
 from hiptrace.compare.results import Cause, DiffResult, OpResult, Status, Verdict
-from hiptrace.compare.rules import Rules
+from hiptrace.compare.rules import ALL_IGNORED, IGNORED_NOTE, Rules
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.report.wording.layout import counted
 from hiptrace.report.wording.names import shorten
@@ -47,7 +47,8 @@ def search(case: Case, reruns: int, budget: int) -> Outcome:
     plan = Plan(*case.runs, budget)
     survey = diff_runs(*case.runs, case.rules, observe=plan.observe, hurry=True)
     plan.start(survey)
-    if survey.verdict is Verdict.SAME or not len(plan.unsettled):
+    all_ignored = ALL_IGNORED in survey.coverage.gaps and not survey.first
+    if survey.verdict is Verdict.SAME or all_ignored or not len(plan.unsettled):
         return Outcome(survey, (case.programs[0].digests, case.programs[1].digests))
     # A buffer that is only partly written differs from its first use on, and would use up the reruns.
     # So the first sure origin is tried first, and the doubtful ops before it afterwards.
@@ -140,7 +141,8 @@ class _Search:
         if last := next((origin for origin in lone if not origin.victims), None):
             return self._by_digests(last)
         self._case.say(f"launches {windows[1]} agree within tolerance")
-        self._gaps += result.coverage.gaps
+        # A window may hold only ignored launches. The survey says whether the whole run does.
+        self._gaps += [gap for gap in result.coverage.gaps if gap != ALL_IGNORED]
         self._first_bit = self._first_bit or result.first_bit_difference
         self._cleared.append(windows[1])
         self._plan.clear(windows, proof[1].stat().st_size)
@@ -241,7 +243,10 @@ class _Search:
         coverage.launches_a, coverage.launches_b, coverage.whole = whole.launches_a, whole.launches_b, True
         coverage.warnings[:0] = dict.fromkeys(self._warnings)
         values = f", then values of launches {', '.join(map(str, windows))}" * bool(windows)
-        others = [note for note in coverage.notes if ": only launches " not in note]
+        others = [note for note in whole.notes if note.startswith(IGNORED_NOTE)]
+        others += [
+            n for n in coverage.notes if ": only launches " not in n and not n.startswith(IGNORED_NOTE)
+        ]
         coverage.notes = [
             f"compared digests of {counted(whole.compared, 'launch', 'launches')}{values}",
             *others,
