@@ -17,6 +17,8 @@ _EXTENTS = compiled(
     .order_by(_a.id)
     .limit(16384)
 )
+_SHARED_KINDS = [kind for kind in MemoryKind if kind.host_visible or kind is MemoryKind.IMPORTED]
+_SHARED = compiled(sql.select(_a.id).where(_a.process == PROCESS, _a.kind.in_(_SHARED_KINDS)))
 
 
 def extents(process: Process) -> Array:
@@ -29,6 +31,11 @@ def extents(process: Process) -> Array:
 def host_visible(process: Process) -> list[int]:
     """The allocations that the host can read and write without any op."""
     return [allocation for (allocation,) in process.file.select(_host_visible(process))]
+
+
+def shared(process: Process) -> list[int]:
+    """The allocations that the host or another process can write without any op of this one."""
+    return [allocation for (allocation,) in process.file.fetch(_SHARED, {"process": process.id})]
 
 
 def first_refill(process: Process) -> int | None:
