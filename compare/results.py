@@ -45,6 +45,8 @@ class Pairing(NamedTuple):
     b: int
     rank: int | None
     numbers: tuple[int, int] = (0, 0)  # How other verbs name the two.
+    interchangeable: bool = False  # Whether they are workers, which may get other tasks in another run.
+    ends: tuple[int, int] | None = None  # The last op of each that is compared, if their tasks part after it.
 
 
 class Unproven(NamedTuple):

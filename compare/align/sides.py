@@ -18,10 +18,19 @@ from hiptrace.store.snapshots import Snapshot, Snapshots
 
 
 class Side:
-    """Only the ops of the launches in `window` are compared."""
+    """Only the ops of the launches in `window` are compared, and none after the op `end`."""
 
-    def __init__(self, label: str, process: Process, rules: Rules, window: LaunchRange | None = None) -> None:
+    def __init__(
+        self,
+        label: str,
+        process: Process,
+        rules: Rules,
+        window: LaunchRange | None = None,
+        end: int | None = None,
+    ) -> None:
         self.label, self.process, self.window = label, process, window or LaunchRange()
+        self._end = end
+        self.interrupted = False  # Set for a dismissed worker, once its partner is seen to go on.
         self.snapshots = Snapshots(process.file)
         self.history = History(process, self.snapshots)
         self.types = TypeResolver(process, rules)
@@ -35,7 +44,7 @@ class Side:
 
     @cached_property
     def last_op(self) -> int:
-        last = self.process.last_op
+        last = self.process.last_op if self._end is None else self._end
         return last if self.window.last is None else min(self.process.op_of_launch(self.window.last), last)
 
     @cached_property
@@ -65,7 +74,8 @@ class Side:
         """Whether the program may have gone on after the last op that is compared."""
         windowed = self.window.last is not None and self.window.last <= self.process.launches
         ending = self.process.info.ending
-        return windowed or not ending.whole or ending.kind is EndKind.DETACHED or self.starts_anywhere
+        unfinished = not ending.whole or ending.kind is EndKind.DETACHED or self.interrupted
+        return windowed or unfinished or self._end is not None or self.starts_anywhere
 
     @property
     def starts_anywhere(self) -> bool:

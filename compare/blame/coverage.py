@@ -19,7 +19,9 @@ _NAMED = 3
 _INNOCENT = "stale bytes, addresses, other streams' work"
 
 
-def coverage_of(runs: tuple[Run, Run], found: Sequence[Findings], rules: Rules) -> Coverage:
+def coverage_of(
+    runs: tuple[Run, Run], found: Sequence[Findings], rules: Rules, unpaired: list[str]
+) -> Coverage:
     levels = list(Capture)
     capture = min((run.info.capture for run in runs), key=levels.index)
     coverage = Coverage(
@@ -33,13 +35,19 @@ def coverage_of(runs: tuple[Run, Run], found: Sequence[Findings], rules: Rules) 
         sum(max(findings.extra[1], 0) for findings in found),
     )
     coverage.gaps += _labelled(*([*run.problems, *_op_gaps(run)] for run in runs))
+    coverage.gaps += unpaired
+    parted = [(findings.pairing, findings.pairing.ends) for findings in found if findings.pairing.ends]
+    for pairing, ends in parted if coverage.whole else ():
+        coverage.launches_a += _launches_after(runs[0].processes[pairing.a], ends[0])
+        coverage.launches_b += _launches_after(runs[1].processes[pairing.b], ends[1])
     coverage.notes += _labelled(*(list(_notes(run)) for run in runs))
     ignored = 0 if capture is Capture.CALLS else sum(findings.ignored for findings in found)
     if ignored:
         coverage.notes.insert(0, ignored_note(ignored))
-    if ignored and coverage.compared == 0:
+    nothing = coverage.compared == 0 and capture is not Capture.CALLS and not parted
+    if nothing and ignored:
         coverage.gaps.append(ALL_IGNORED)
-    elif coverage.compared == 0 and capture is not Capture.CALLS:
+    elif nothing:
         empty = [label for label, run in zip("AB", runs, strict=True) if run.launches == 0]
         lack = "neither run has a launch" if len(empty) == 2 else f"{''.join(empty)} has no launch"
         coverage.gaps.append(lack if empty else "no launch was captured in both runs")
@@ -72,6 +80,10 @@ def locate(op: Op) -> str:
     if op.site.kind is OpKind.LAUNCH:
         return f"launch {op.launch:,} ({bare_name(op.name)[:60] or op.name[:60]})"
     return f"the {op.name} {f'after launch {op.launch:,}' if op.launch else 'before the first launch'}"
+
+
+def _launches_after(process: Process, number: int) -> int:
+    return process.launches - (number and process.launches_by(number))
 
 
 def _labelled(a: list[str], b: list[str]) -> list[str]:

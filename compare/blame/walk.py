@@ -22,6 +22,7 @@ from hiptrace.compare.blame.noise import Baseline
 from hiptrace.compare.blame.scanning import Scanner
 from hiptrace.compare.results import Cause, OpResult, Pairing, Status, Stretch
 from hiptrace.model.ops import Gap, Op, OpKind, detail_of
+from hiptrace.model.runs import EndKind
 from hiptrace.store.reader import Process
 
 # In a long run, later victims are judged by their digests, unless all are asked for.
@@ -37,10 +38,10 @@ class Walk:
     def __init__(
         self, pairing: Pairing, a: Process, b: Process, request: Request, baseline: Baseline | None = None
     ) -> None:
-        windows = windows_of(a, b)
+        windows, ends = windows_of(a, b), pairing.ends or (None, None)
         self.sides = (
-            MarkedSide("A", a, request.rules, windows[0]),
-            MarkedSide("B", b, request.rules, windows[1]),
+            MarkedSide("A", a, request.rules, windows[0], ends[0]),
+            MarkedSide("B", b, request.rules, windows[1], ends[1]),
         )
         self.findings = Findings(pairing, environment=environment_of(a, b))
         self._request = request
@@ -233,7 +234,7 @@ class Walk:
         if result.status is not Status.EXTRA:
             return result
         self._streak[run] = _leader(self._streak[run], result)
-        beyond = other.stops_early and self._aligner.backlogs[1 - run].head() is None
+        beyond = self._is_past_the_end(1 - run)
         before = not self.last_paired[run] and (other.starts_anywhere or self._windows_are_shifted)
         if before and not other.starts_anywhere:
             result.cause = Cause.INPUT
@@ -248,6 +249,22 @@ class Walk:
             if op.number > self.last_paired[run] and not other.stops_early:
                 self._trailing[run] = _leader(self._trailing[run], result)
         return result
+
+    def _is_past_the_end(self, run: int) -> bool:
+        """Whether this run has no ops left to compare, though its program may have had more."""
+        side = self.sides[run]
+        dismissed = side.process.info.ending.kind is EndKind.DISMISSED
+        if not (side.stops_early or dismissed) or self._aligner.backlogs[run].head() is not None:
+            return False
+        if dismissed and not (
+            side.interrupted or self.findings.pairing.ends or side.last_op < side.process.last_op
+        ):
+            side.interrupted = True
+            self.findings.gaps.append(
+                f"{side.label}: process {side.process.info.pid} was ended by its parent before it had done"
+                " all that its partner did; let workers finish, as with pool.close() and pool.join()"
+            )
+        return True
 
     @cached_property
     def _windows_are_shifted(self) -> bool:

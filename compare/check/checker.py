@@ -68,6 +68,8 @@ def check_run(
     result.notes += run.notes
     result.notes += [ignored_note(tally.ignored)] if tally.ignored else []
     result.notes += [f"the program exited with status {status}" for status in statuses if status]
+    if dismissed := sum(p.info.ending.kind is EndKind.DISMISSED for p in run.processes if p.last_op):
+        result.notes.append(f"the program ended {dismissed:,} of its workers, with no op in flight")
     result.notes += [f"{rule.origin} matches nothing in this run" for rule in tally.unused_rules]
     return result
 
