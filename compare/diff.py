@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from hiptrace.compare.align.pitches import match_pitches
@@ -64,8 +65,8 @@ def diff_runs(
     thorough = keep_all or (observe is not None and not hurry)
     request = Request(rules, keep_all, thorough, keep_all, earlier_ops_agree)
     pitch_notes = match_pitches([a, b, *baselines])
-    pairings, unpaired = pair_processes(a, b)
     noise = _learn_noise(a, baselines, request, progress)
+    pairings, unpaired = pair_processes(a, b, partial(_agree, a, b, request, noise))
     large = len(pairings) > 1 and sum(process.last_op for process in a.processes) > _PARALLEL_OPS
     # Workers open the files anew, and would find the pitches as they were recorded.
     if parallel and large and not pitch_notes and observe is None and len(os.sched_getaffinity(0)) > 2:
@@ -80,8 +81,7 @@ def diff_runs(
     result.processes = max(len(a.processes), len(b.processes))
     result.lists_all = keep_all
     _gather(result, found)
-    result.coverage = coverage_of((a, b), found, rules)
-    result.coverage.gaps += unpaired
+    result.coverage = coverage_of((a, b), found, rules, unpaired)
     result.coverage.notes += pitch_notes
     result.coverage.notes += [f"{label}: {note}" for label, run in (("A", a), ("B", b)) for note in run.notes]
     if result.first:
@@ -118,13 +118,26 @@ def _learn_noise(
 
     request = replace(request, keep_all=False, thorough=True, detailed=True)
     for baseline in baselines:
-        found = _walk(a, baseline, pair_processes(a, baseline)[0], request, {}, learn, progress)
-        if not any(findings.compared for findings in found):
+        pairings, _ = pair_processes(a, baseline, partial(_agree, a, baseline, request, {}))
+        found = _walk(a, baseline, pairings, request, {}, learn, progress)
+        if not any(findings.compared or findings.ignored for findings in found):
             raise HiptraceError(
                 f"the baseline {baseline.path} has no launch in common with {a.path}",
                 "give more runs of the good program, with values",
             )
     return dict(noise)
+
+
+def _agree(a: Run, b: Run, request: Request, noise: dict[int, Baseline], pairing: Pairing) -> bool:
+    """Whether a walk of two processes finds nothing to remark on. It stops at the first origin."""
+    quick = Request(request.rules, earlier_ops_agree=request.earlier_ops_agree)
+    walk = Walk(pairing, a.processes[pairing.a], b.processes[pairing.b], quick, noise.get(pairing.a))
+    found = walk.findings
+    if any(found.origins for _ in walk.steps()):
+        return False
+    return not any(
+        (found.origins, found.growth, found.unproven, found.unresolved, found.gaps, found.warnings)
+    )
 
 
 def _walk(
