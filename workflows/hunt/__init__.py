@@ -8,4 +8,5 @@ tolerance it moves on to a wider window, until it finds an origin or has used up
 A rerun is another execution, and may not repeat the first. If it launches other kernels (a detour), its
 launch numbers no longer match the survey's. If the difference does not recur, the digests' verdict stands.
 If the reruns are used up while differing launches remain, the verdict is `inconclusive`, not `same`.
+Workers may get other tasks in each rerun, so a program that has them is recorded whole, not in windows.
 """

@@ -2,12 +2,13 @@
 
 from array import array
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
+from hiptrace.compare.align.processes import pair_processes
 from hiptrace.compare.results import Cause, DiffResult, OpResult, Pairing, Status, Stretch
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import OpKind
@@ -19,6 +20,7 @@ from hiptrace.store.reader import Process, Run
 from hiptrace.store.slices import op_numbers
 
 Windows = tuple[LaunchRange, LaunchRange]  # The launches to record with values, in A and in B.
+Counterparts = Sequence[dict[int, int]]  # What `counterparts` gives for A, and for B.
 _Launches = tuple[int, int]  # One point of the program, as a launch number in A and one in B.
 _FIRST_WIDTH, _WIDENING = 32, 8  # Launches in the first window, and the factor from each window to the next.
 _FIRST_BYTES = 256 << 20  # A lower budget for the first window.
@@ -63,9 +65,11 @@ class Plan:
         self._width = _FIRST_WIDTH
         self._estimate = 1  # Bytes that `_reach` last counted, before any compression.
         self._shrinking = 1.0  # The last window's size on disk over its estimate, to correct the next.
+        self.has_workers = False  # If so, a launch's number may stand for another task in each run.
         self.unsettled = np.zeros((0, 2), np.int64)  # Rows of a launch in A and its partner in B.
 
     def observe(self, step: OpResult | Stretch) -> None:
+        self.has_workers |= step.pairing.interchangeable
         if isinstance(step, Stretch):
             a, b = self._runs[0].processes[step.pairing.a], self._runs[1].processes[step.pairing.b]
             last = (a.launches_by(step.last_a), b.launches_by(step.last_b))
@@ -189,13 +193,18 @@ class Detour(NamedTuple):
     text: str
 
 
-def detour(original: Run, rerun: Run) -> Detour | None:
-    """The first launch at which a rerun ran another kernel than before."""
+def counterparts(original: Run, rerun: Run) -> dict[int, int]:
+    """The index in the rerun of each process of the original. They may start in another order each time."""
+    return {pairing.a: pairing.b for pairing in pair_processes(original, rerun)[0]}
+
+
+def detour(original: Run, rerun: Run, indices: dict[int, int]) -> Detour | None:
+    """The first launch at which a rerun ran another kernel than before. `indices` are the `counterparts`."""
     before, now = ([process for process in run.processes if process.launches] for run in (original, rerun))
     if len(before) != len(now):
         return Detour(1, f"{len(now)} processes used the GPU, not {len(before)}")
     found = []
-    for x, y in zip(before, now, strict=True):
+    for x, y in ((original.processes[old], rerun.processes[new]) for old, new in indices.items()):
         paths = [_path(process) for process in (x, y)]
         shared = min(map(len, paths))
         unlike = np.flatnonzero(paths[0][:shared] != paths[1][:shared])
@@ -206,13 +215,14 @@ def detour(original: Run, rerun: Run) -> Detour | None:
     return min(found, default=None)
 
 
-def recurs(origin: OpResult, a: Run, b: Run) -> bool:
+def recurs(origin: OpResult, a: Run, b: Run, indices: Counterparts) -> bool:
     """Whether the reruns `a` and `b` differ at an origin that the survey found. True if they cannot tell."""
     if not (origin.a and origin.b):
         return True
     outputs = []
-    for run, index, op in ((a, origin.pairing.a, origin.a), (b, origin.pairing.b, origin.b)):
-        if index >= len(run.processes):
+    places = indices[0].get(origin.pairing.a), indices[1].get(origin.pairing.b)
+    for run, index, op in zip((a, b), places, (origin.a, origin.b), strict=True):
+        if index is None:
             return True
         process = run.processes[index]
         again = process.launch(op.launch) if op.occurrence else process.op(op.number)
@@ -225,7 +235,7 @@ def recurs(origin: OpResult, a: Run, b: Run) -> bool:
     )
 
 
-def lead_for_host_write(origin: OpResult, a: Run, b: Run, windows: Windows) -> int:
+def lead_for_host_write(origin: OpResult, a: Run, b: Run, windows: Windows, indices: Counterparts) -> int:
     """How many launches earlier the windows must begin, if the host may have caused `origin`.
 
     A host write to mapped memory shows only against an earlier digest of that memory. In a window without
@@ -233,12 +243,14 @@ def lead_for_host_write(origin: OpResult, a: Run, b: Run, windows: Windows) -> i
     """
     mapped = [each for each in origin.operands if each.memory and each.memory.host_visible]
     paths = {each.path for each in mapped if each.a and each.b and each.a.before != each.b.before}
-    sides = (a, origin.pairing.a, origin.a, windows[0]), (b, origin.pairing.b, origin.b, windows[1])
+    x, y = ({new: old for old, new in each.items()} for each in indices)
+    places = x.get(origin.pairing.a), y.get(origin.pairing.b)
+    sides = zip((a, b), places, (origin.a, origin.b), windows, strict=True)
     return max(
         (
             _lead(run.processes[index], op.launch, paths, window)
             for run, index, op, window in sides
-            if op and origin.cause is Cause.KERNEL and index < len(run.processes)
+            if op and origin.cause is Cause.KERNEL and index is not None
         ),
         default=0,
     )

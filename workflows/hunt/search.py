@@ -1,22 +1,32 @@
 """Works through the differences between two runs of digests, a window of values at a time."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from hiptrace.compare.diff import diff_runs
-from hiptrace.compare.results import Cause, DiffResult, OpResult, Status, Verdict
+from hiptrace.compare.diff import Observer, diff_runs
+from hiptrace.compare.results import Cause, DiffResult, OpResult, Status, Stretch, Verdict
 from hiptrace.compare.rules import ALL_IGNORED, IGNORED_NOTE, Rules
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.report.wording.layout import counted
 from hiptrace.report.wording.names import shorten
 from hiptrace.store.reader import Run
-from hiptrace.workflows.hunt.plan import Plan, Windows, detour, lead_for_host_write, recurs
+from hiptrace.workflows.hunt.plan import (
+    Counterparts,
+    Plan,
+    Windows,
+    counterparts,
+    detour,
+    lead_for_host_write,
+    recurs,
+)
 
 Pair = tuple[Path, Path]  # Runs A and B.
 _TRIES = 3  # Reruns of one window, to catch a difference that comes and goes.
 _EVERYTHING = LaunchRange()
+_NOT_BACK = "the difference did not come back while values were recorded: it is rare, or waiting hides it"
 
 
 class Outcome(NamedTuple):
@@ -50,6 +60,8 @@ def search(case: Case, reruns: int, budget: int) -> Outcome:
     all_ignored = ALL_IGNORED in survey.coverage.gaps and not survey.first
     if survey.verdict is Verdict.SAME or all_ignored or not len(plan.unsettled):
         return Outcome(survey, (case.programs[0].digests, case.programs[1].digests))
+    if plan.has_workers:
+        return _Search(case, survey, plan, reruns).run_whole()
     # A buffer that is only partly written differs from its first use on, and would use up the reruns.
     # So the first sure origin is tried first, and the doubtful ops before it afterwards.
     sure = next((origin for origin in survey.origins if origin.a and origin.b), None)
@@ -94,6 +106,7 @@ class _Search:
         self._warnings: list[str] = []
         self._gaps: list[str] = []
         self._first_bit: OpResult | None = None
+        self._indices: Counterparts = ({}, {})  # For the latest reruns.
         self._lost = False  # Whether a rerun took a detour before the end of its window.
 
     def run(self) -> Outcome:
@@ -108,15 +121,36 @@ class _Search:
             )
         return self._no_divergence()
 
+    def run_whole(self) -> Outcome:
+        """For workers, where a window may hold other tasks in each rerun, and so would clear nothing."""
+        unseen = {op.name for op in _certain(self._survey)}
+
+        def note(step: OpResult | Stretch) -> None:
+            if isinstance(step, OpResult) and any(operand.output_differs for operand in step.operands):
+                unseen.discard(step.name)
+
+        if not self._plan.everything_fits:
+            self._warnings.append(
+                "values were not compared: workers must be recorded whole; raise --max-size"
+            )
+            return self._by_digests(None)
+        for _ in range(min(_TRIES, self._left)):
+            result = self._rerun((_EVERYTHING, _EVERYTHING), note).result
+            if result.first or (result.verdict is Verdict.SAME and not unseen):
+                break
+        if self._latest and (self._latest.result.first or not unseen):
+            return self._latest
+        self._warnings.append(f"{_NOT_BACK}, or the workers took other tasks")
+        return self._by_digests(None)
+
     def step(self) -> Outcome | None:
         return self._examine(self._plan.next_windows(last_chance=self._left == 1))
 
     def _examine(self, windows: Windows) -> Outcome | None:
         """Reruns these windows. Gives the hunt's outcome, or None if they agree and the hunt goes on."""
         survey = self._survey
-        certain = [*survey.origins, *([survey.unproven.seen] if survey.unproven else [])]
-        # Where the digests certainly differ. Agreement clears nothing until a rerun has differed there too.
-        unseen = [op for op in certain if _within(op, windows)]
+        # Agreement clears nothing until a rerun has differed there too.
+        unseen = [op for op in _certain(survey) if _within(op, windows)]
         lone = [o for o in survey.origins if o.cause is Cause.MISSING and _within(o, windows)]
         for _ in range(min(_TRIES, self._left)):
             result, proof = self._rerun(windows)
@@ -129,13 +163,11 @@ class _Search:
             if result.first:
                 return self._divergence(result, proof, windows)
             with Run(proof[0]) as a, Run(proof[1]) as b:
-                recurring = {origin.name for origin in unseen if recurs(origin, a, b)}
+                recurring = {origin.name for origin in unseen if recurs(origin, a, b, self._indices)}
             if not (unseen := [origin for origin in unseen if origin.name not in recurring]):
                 break
         if unseen:
-            self._warnings.append(
-                "the difference did not come back while values were recorded: it is rare, or waiting hides it"
-            )
+            self._warnings.append(_NOT_BACK)
             return self._by_digests(unseen[0])
         # A lone op without victims is an origin only because it comes last, which a window cannot show.
         if last := next((origin for origin in lone if not origin.victims), None):
@@ -151,7 +183,9 @@ class _Search:
 
     def _wider(self, result: DiffResult, windows: Windows) -> Windows | None:
         """Windows to look at instead, where these cannot settle what they show."""
-        if result.origins and (lead := lead_for_host_write(result.origins[0], *self._runs, windows)):
+        if result.origins and (
+            lead := lead_for_host_write(result.origins[0], *self._runs, windows, self._indices)
+        ):
             if self._left:
                 a, b = (LaunchRange(max(window.first - lead, 1), window.last) for window in windows)
                 return a, b
@@ -162,20 +196,25 @@ class _Search:
         wider = self._plan.next_windows(last_chance=True) if self._plan.goes_beyond(windows) else windows
         return wider if (wider[1].last or 0) > (windows[1].last or 0) else None
 
-    def _rerun(self, windows: Windows) -> Outcome:
+    def _rerun(self, windows: Windows, observe: Observer | None = None) -> Outcome:
         self._left -= 1
         self.spent += 1
         self.discard_values()
         x, y = (self._case.record(s.name, s.command, w) for s, w in zip(self._programs, windows, strict=True))
         with Run(x) as a, Run(y) as b:
-            for program, original, rerun, window in zip(
-                self._programs, self._runs, (a, b), windows, strict=True
-            ):
-                if found := detour(original, rerun):
-                    self._warnings.append(f"a rerun of {program.name} took another path: {found.text}")
-                    self._lost |= window.last is None or found.launch <= window.last
-            self._latest = Outcome(diff_runs(a, b, self._case.rules, earlier_ops_agree=True), (x, y))
+            if not self._plan.has_workers:
+                self._retrace((a, b), windows)
+            result = diff_runs(a, b, self._case.rules, observe=observe, earlier_ops_agree=True, hurry=True)
+        self._latest = Outcome(result, (x, y))
         return self._latest
+
+    def _retrace(self, reruns: tuple[Run, Run], windows: Windows) -> None:
+        """Finds the survey's processes in the reruns, and notes any detour."""
+        self._indices = list(map(counterparts, self._runs, reruns))
+        for side, (program, window) in enumerate(zip(self._programs, windows, strict=True)):
+            if found := detour(self._runs[side], reruns[side], self._indices[side]):
+                self._warnings.append(f"a rerun of {program.name} took another path: {found.text}")
+                self._lost |= window.last is None or found.launch <= window.last
 
     def _after_detour(self, result: DiffResult, proof: Pair, windows: Windows) -> Outcome:
         """Ends the search when a rerun's launch numbers no longer match the survey's.
@@ -228,12 +267,14 @@ class _Search:
             result.coverage.compared = self._survey.coverage.compared
         return Outcome(result, self._latest.proof)
 
-    def _by_digests(self, first: OpResult) -> Outcome:
+    def _by_digests(self, first: OpResult | None) -> Outcome:
         """The survey's verdict, from the origin `first` on, for when values cannot improve on it."""
         self.discard_values()
         survey = self._survey
-        passed = survey.origins.index(first) if first in survey.origins else 0
+        passed = survey.origins.index(first) if first and first in survey.origins else 0
         result = replace(survey, origins=survey.origins[passed:], origin_count=survey.origin_count - passed)
+        # This outcome may be discarded, so the survey must stay as it is.
+        result.coverage = deepcopy(survey.coverage)
         result.coverage.warnings[:0] = dict.fromkeys(self._warnings)
         return Outcome(result, (self._programs[0].digests, self._programs[1].digests))
 
@@ -258,6 +299,11 @@ class _Search:
             run.unlink(missing_ok=True)
             run.with_suffix(".log").unlink(missing_ok=True)
         self._latest = None  # Another search may take the same names.
+
+
+def _certain(survey: DiffResult) -> list[OpResult]:
+    """Where the digests certainly differ."""
+    return [*survey.origins, *([survey.unproven.seen] if survey.unproven else [])]
 
 
 def _within(origin: OpResult, windows: Windows) -> bool:
