@@ -29,6 +29,12 @@ class Link:
 
     def __init__(self, endpoint: Endpoint, token: str) -> None:
         self._endpoint, self._token = endpoint, token
+        self._sequence = self._replied = 0
+        self.open()
+
+    def open(self) -> None:
+        """After `close`, the numbering of requests goes on where it stopped."""
+        endpoint = self._endpoint
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
         self._socket.set(zmq.LINGER, 0)
         self._socket.set(zmq.RECONNECT_IVL, 10)  # A collector of our own may still be starting.
@@ -40,7 +46,6 @@ class Link:
             self._socket.connect(endpoint.address)
         except zmq.ZMQError as error:
             raise LinkError(f"cannot connect: {error.strerror}") from None
-        self._sequence = self._replied = 0
 
     def send(
         self, verb: wire.Verb, argument: object = None, frames: Sequence[bytes | memoryview] = ()

@@ -1,13 +1,15 @@
 """Serves one traced process: answers its agent, and passes its rows on to the collector."""
 
 import os
+import signal
 import threading
 import time
 from collections import deque
+from contextlib import closing
 from typing import Protocol
 
 from hiptrace.agent import wire
-from hiptrace.agent.procfs import Watch
+from hiptrace.agent.procfs import Watch, stat_of
 from hiptrace.agent.session.answers import Answers
 from hiptrace.agent.session.channel import CAPTURES, FILLS, Channel, SeenEnding, State
 from hiptrace.agent.session.link import Link, LinkError
@@ -43,6 +45,8 @@ class Relay(threading.Thread):
         self._rows: deque[tuple[Table, Row]] = deque()  # Our own, such as kernels and stacks.
         self.answers = Answers(pid, process, options, lambda table, row: self._rows.append((table, row)))
         self._watch = Watch(pid)
+        self.parent = Watch(_parent_of(pid))  # Outlasts the thread if `terminated_while_idle`.
+        self.terminated_while_idle = False  # By SIGTERM, with no op in flight.
         self._link: Link | None = None
         self._unanswered: deque[int] = deque()  # Where in the ring each request ended.
         self._sent, self._sent_at = 0, 0.0
@@ -76,10 +80,25 @@ class Relay(threading.Thread):
     def wake(self) -> None:
         self._channel.ring_doorbell()
 
+    def amend_ending(self, ending: Ending) -> None:
+        """Replaces the ending that the thread stored. Call it after the thread has finished."""
+        assert self._link
+        self.answers.info.ending = ending
+        row = (Table.PROCESSES, process_row(self._process, self.answers.info))
+        try:
+            with closing(self._link) as link:
+                link.open()
+                link.send(wire.Verb.ROWS, self._process, [wire.pack_rows([row])])
+                link.receive()
+        except LinkError as error:
+            self._destination.fail(str(error))
+
     def run(self) -> None:
         try:
             ending = self._serve()
             self.gave_up = self.header.state == State.ABANDONED
+            terminated = ending == Ending(EndKind.SIGNAL, signal.SIGTERM)
+            self.terminated_while_idle = terminated and not self.header.unfinished_ops
             self.header.state = State.IDLE
             self._destination.is_open(wait=True)
             while self._send_batch(however_small=True):
@@ -97,6 +116,8 @@ class Relay(threading.Thread):
             if self._link:
                 self._link.close()
             self._watch.close()
+            if not self.terminated_while_idle:
+                self.parent.close()
             self._channel.close()
             # A run may have thousands of processes, each with 33 MiB of ring and its parsed code.
             self.header = self._channel.header
@@ -189,3 +210,9 @@ class Relay(threading.Thread):
         if state != self._last_info:
             self._last_info = state
             self._rows.append((Table.PROCESSES, process_row(self._process, answers.info)))
+
+
+def _parent_of(pid: int) -> int:
+    """0 if the process is gone."""
+    fields = stat_of(pid)
+    return int(fields[1]) if fields else 0
