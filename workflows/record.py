@@ -97,7 +97,8 @@ def record_command(
             info.problems.append(
                 f"{command[0]} never used HIP or CUDA; record the command that starts the GPU program"
             )
-        recording.finish(Ending(EndKind.EXIT, code) if code >= 0 else Ending(EndKind.SIGNAL, -code))
+        ending = Ending(EndKind.EXIT, code) if code >= 0 else Ending(EndKind.SIGNAL, -code)
+        recording.finish(ending, signalled=bool(signals and signals.told_to_stop))
         return delivery.result(code, even_if_empty=even_if_empty)._replace(unused=unused)
 
 

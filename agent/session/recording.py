@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from hiptrace.agent import wire
 from hiptrace.agent.session.channel import Channel
+from hiptrace.agent.session.dismissal import dismissed_workers
 from hiptrace.agent.session.link import Endpoint, Link, LinkError
 from hiptrace.agent.session.relay import Relay
 from hiptrace.model.options import RecordOptions
@@ -70,7 +71,8 @@ class Recording:
         size = max((relay.file_size for relay in relays), default=0)
         return Progress(sum(relay.launches for relay in relays), size, len(relays))
 
-    def finish(self, ending: Ending) -> None:
+    def finish(self, ending: Ending, *, signalled: bool = False) -> None:
+        """`signalled` says that the job was told from outside to stop."""
         for relay in self.relays:
             relay.stop()
         for relay in self.relays:
@@ -92,6 +94,11 @@ class Recording:
                 f"no kernel matched {', '.join(self._options.kernels)}; `hiptrace show` lists their names"
             )
         self.info.ending, self.info.ended = ending, time.time()
+        for relay in () if signalled else dismissed_workers(self.relays, self.info):
+            if not self.failed:
+                relay.amend_ending(Ending(EndKind.DISMISSED))
+        for relay in self.relays:
+            relay.parent.close()
         if self.is_open(wait=True):
             with self._control_lock:
                 self._closed.set()

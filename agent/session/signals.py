@@ -20,6 +20,7 @@ class SignalRelay:
     """
 
     def __init__(self) -> None:
+        self.told_to_stop = False
         self._received: list[int] = []
         self._witnessed: list[int] = []
         self._ripe: list[int] = []  # Received a round ago.
@@ -32,6 +33,7 @@ class SignalRelay:
 
     def note(self, number: int, _frame: object) -> None:
         self._received.append(number)
+        self.told_to_stop |= number not in (signal.SIGUSR1, signal.SIGUSR2)
 
     @property
     def pending(self) -> bool:

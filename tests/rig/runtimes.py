@@ -119,6 +119,10 @@ class Runtime:
         unit = _hipcc(program, ".o", ["-c", *flags])
         return compiled(unit.stem, ["c++", unit, *link, *self.link_flags])
 
+    def build_library(self, program):
+        unit = _hipcc(program, ".o", ["-c", "-fPIC"])
+        return compiled(f"lib{unit.stem}.so", ["c++", "-shared", unit, *self.link_flags])
+
     def build_module(self, program, *flags):
         """A bundle of code objects for hipModuleLoad."""
         return _hipcc(program, ".co", ["--genco", *flags])
