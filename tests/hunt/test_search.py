@@ -45,20 +45,7 @@ def scale(run, name, factor, start=1):
         x.values[:] *= factor
 
 
-def test_a_discarded_probe_leaves_no_warning(hunt):
-    def program(run, bad, turn):
-        x, padded = run.upload(ONES), run.allocate(32)
-        with run.launch("doubtful(float*, float const*)", padded, x):
-            padded.values[:16] = 1 + bad
-        for _ in range(40):
-            scale(run, "steady", 2)
-        scale(run, "rare", 3 if bad and not turn else 2)
-
-    result = hunt(program)
-    assert (result.first.name.partition("(")[0], result.coverage.warnings) == ("doubtful", [])
-
-
-def test_a_probe_that_the_survey_overrules_adds_its_warning_once(hunt):
+def test_a_discarded_probe_leaves_no_warning_behind(hunt):
     def program(run, bad, turn):
         x, padded = run.upload(ONES), run.allocate(32)
         with run.launch("doubtful(float*, float const*)", padded, x):
