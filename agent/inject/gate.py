@@ -41,7 +41,7 @@ class Gate:
     """It listens before the program starts. A process is injected at once, but joins only after `serve`."""
 
     def __init__(self, folder: Path) -> None:
-        self.address = f"{os.getpid()}:{folder / 'gate'}"
+        self._folder, self.address = folder, f"{os.getpid()}:{folder / 'gate'}"
         self._library = library_path("hiptrace.agent._gate")
         if " " in self._library or ":" in self._library:  # LD_PRELOAD has no way to quote these.
             (folder / "gate.so").symlink_to(self._library)
@@ -71,6 +71,11 @@ class Gate:
         for work in (self._accept, self._hear_injector):
             self._threads.append(threading.Thread(target=work, args=(recorder,), daemon=True))
             self._threads[-1].start()
+
+    def terminated(self) -> set[int]:
+        """Those that got SIGTERM from another of the program's, which did not fail. See dismissing.c."""
+        links = self._folder.glob("gate-terminated-*")
+        return {int(link.name.rpartition("-")[2]) for link in links if not link.exists()}
 
     def close(self) -> None:
         assert self._injector.stdin

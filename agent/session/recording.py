@@ -3,7 +3,7 @@
 import secrets
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -71,8 +71,8 @@ class Recording:
         size = max((relay.file_size for relay in relays), default=0)
         return Progress(sum(relay.launches for relay in relays), size, len(relays))
 
-    def finish(self, ending: Ending, *, signalled: bool = False) -> None:
-        """`signalled` says that the job was told from outside to stop."""
+    def finish(self, ending: Ending, *, terminated: Container[int] = ()) -> None:
+        """`terminated` has the processes that the program itself has ended."""
         for relay in self.relays:
             relay.stop()
         for relay in self.relays:
@@ -94,11 +94,9 @@ class Recording:
                 f"no kernel matched {', '.join(self._options.kernels)}; `hiptrace show` lists their names"
             )
         self.info.ending, self.info.ended = ending, time.time()
-        for relay in () if signalled else dismissed_workers(self.relays, self.info):
+        for relay in dismissed_workers(self.relays, self.info, terminated):
             if not self.failed:
                 relay.amend_ending(Ending(EndKind.DISMISSED))
-        for relay in self.relays:
-            relay.parent.close()
         if self.is_open(wait=True):
             with self._control_lock:
                 self._closed.set()

@@ -45,8 +45,8 @@ class Relay(threading.Thread):
         self._rows: deque[tuple[Table, Row]] = deque()  # Our own, such as kernels and stacks.
         self.answers = Answers(pid, process, options, lambda table, row: self._rows.append((table, row)))
         self._watch = Watch(pid)
-        self.parent = Watch(_parent_of(pid))  # Outlasts the thread if `terminated_while_idle`.
-        self.terminated_while_idle = False  # By SIGTERM, with no op in flight.
+        self.parent = _parent_of(pid)
+        self.died_while_idle = False  # With no op in flight, by SIGTERM or an unknown signal.
         self._link: Link | None = None
         self._unanswered: deque[int] = deque()  # Where in the ring each request ended.
         self._sent, self._sent_at = 0, 0.0
@@ -97,8 +97,8 @@ class Relay(threading.Thread):
         try:
             ending = self._serve()
             self.gave_up = self.header.state == State.ABANDONED
-            terminated = ending == Ending(EndKind.SIGNAL, signal.SIGTERM)
-            self.terminated_while_idle = terminated and not self.header.unfinished_ops
+            terminated = ending.kind is EndKind.SIGNAL and ending.code in (signal.SIGTERM, None)
+            self.died_while_idle = terminated and not self.header.unfinished_ops
             self.header.state = State.IDLE
             self._destination.is_open(wait=True)
             while self._send_batch(however_small=True):
@@ -116,8 +116,6 @@ class Relay(threading.Thread):
             if self._link:
                 self._link.close()
             self._watch.close()
-            if not self.terminated_while_idle:
-                self.parent.close()
             self._channel.close()
             # A run may have thousands of processes, each with 33 MiB of ring and its parsed code.
             self.header = self._channel.header

@@ -1,21 +1,16 @@
 """Python's pools on the real runtime, and the ways in which a worker can be ended."""
 
-import platform
-import re
 import sys
 
 import pytest
 import rig
 from diffing import diff_files
 
+import hiptrace as api
+from hiptrace.agent.procfs import Watch
 from hiptrace.model.runs import EndKind
 
 SCRIPT = ["sh", "-c", '"$@"; true', "sh"]
-
-pytestmark = pytest.mark.skipif(
-    [*map(int, re.findall(r"\d+", platform.release())[:2])] < [6, 15],
-    reason="before Linux 6.15, only its parent learns how a process ended",
-)
 
 
 @pytest.fixture
@@ -51,6 +46,25 @@ def test_an_idle_worker_that_its_parent_ends_is_dismissed(record_python, hiptrac
     assert direct.process.info.ending.kind is scripted.process.info.ending.kind is EndKind.DISMISSED
     assert diff_files(direct.path, scripted.path)["verdict"] == "same"
     assert "ended 1 of its workers" in hiptrace("check", direct.path, status=0).stdout
+
+
+def test_on_a_kernel_that_does_not_tell_the_signal(any_runtime, monkeypatch):
+    """Before Linux 6.15, only its parent learns how a process ended."""
+    monkeypatch.setattr(Watch, "wait_status", lambda _: None)
+    parent = [
+        sys.executable,
+        rig.PROGRAMS / "processes/parent.py",
+        any_runtime.build_library("processes/task"),
+    ]
+    for scenario, complete in (("terminate", True), ("kill", False), ("parent_fails", False)):
+        with api.record([*SCRIPT, *parent, scenario], env=any_runtime.env) as run:
+            assert (len(run.launches) > 0, run.complete) == (True, complete), scenario
+
+
+def test_a_program_that_timeout_ends_is_cut_off(any_runtime, tmp_path):
+    script = 'timeout --foreground 600 "$0" idle | { read pid; kill -ALRM "$pid"; }; true'
+    recording = rig.trace(any_runtime, tmp_path, "sh", "-c", script, any_runtime.build("processes/lifecycle"))
+    assert (len(recording.launches), recording.process.info.ending.kind) == (3, EndKind.SIGNAL)
 
 
 @pytest.mark.parametrize("scenario", ["kill", "busy", "parent_fails", "sibling_fails", "rank", "interrupted"])

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 
 #include "gate/children.h"
+#include "gate/dismissing.h"
 #include "gate/variables.h"
 #include "wire/summon.h"
 
@@ -92,6 +93,7 @@ static void initialise_libc(int argc, char **argv, char **environment) {
 __attribute__((constructor)) static void open_gate(int argc, char **argv, char **environment) {
   variables_read(environment);
   children_prepare();
+  dismissing_prepare();
   passed = !*gate_socket;
   pthread_atfork(NULL, NULL, unlock_in_child);
   if (passed || !dl_iterate_phdr(is_runtime, NULL)) return;

@@ -44,6 +44,13 @@ void endless() {
   for (;; usleep(1000)) add<<<1, 64>>>(values, 1);
 }
 
+// Prints its parent's id, and waits to be ended.
+void idle() {
+  finish();
+  std::cout << getppid() << std::endl;
+  for (;;) pause();
+}
+
 // Takes SIGINT as a request to stop: counts how many arrive, launches once more, and exits with 0.
 void graceful() {
   static volatile sig_atomic_t interrupts;
@@ -92,6 +99,7 @@ int main(int, char **argv) {
                              {"echo", echo},
                              {"kernel_fault", kernel_fault},
                              {"endless", endless},
+                             {"idle", idle},
                              {"graceful", graceful},
                              {"fork_first", fork_first},
                              {"fork_later", fork_later},
