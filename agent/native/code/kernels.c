@@ -27,6 +27,7 @@ typedef struct {
 // The key of the first is the handle plus 1, since a program may launch a null handle.
 static Map kernel_by_handle, module_of_function;
 static Buffer launch_counts, looked_up;
+static Buffer all_kernels;  // Of pointers.
 static u64 unloads_seen;
 
 static void pack_question(const Kernel *kernel, u64 handle, int device) {
@@ -78,7 +79,7 @@ Kernel *kernel_of(Runtime *runtime, const Fields *launch, int device) {
   u64 handle = launch->function ? launch->function : launch->handle;
   Kernel *kernel = (Kernel *)map_get(&kernel_by_handle, handle + 1);
   if (kernel) return kernel;
-  kernel = allocate_zeroed(sizeof *kernel);
+  *APPEND(all_kernels, Kernel *) = kernel = allocate_zeroed(sizeof *kernel);
   kernel->hip_module = map_get(&module_of_function, handle);
   kernel->wrapper = registry_wrapper_of(handle);
   if (handle)
@@ -175,4 +176,14 @@ void kernels_forget_module(u64 module) {
 void kernels_reset(void) {
   kernels_forget_module(0);
   buffer_free(&launch_counts);
+}
+
+void kernels_free_all(void) {
+  FOR_EACH (Kernel *, kernel, all_kernels) {
+    FOR_EACH (Variable, variable, (*kernel)->variables) free(variable->name);
+    buffer_free(&(*kernel)->variables);
+    buffer_free(&(*kernel)->facts.parameters);
+    free(*kernel);
+  }
+  buffer_free(&all_kernels);
 }

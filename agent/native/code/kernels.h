@@ -3,7 +3,7 @@
 
 #include "memory/allocation.h"
 
-// It is never freed, since a graph or another thread's op may refer to it.
+// It outlives its module, since a graph or another thread's op may refer to it.
 typedef struct {
   u64 id;          // Of its row, which the recorder writes.
   u64 name_index;  // The same for all kernels of one name.
@@ -33,3 +33,4 @@ void kernels_note_function(u64 function, u64 module);
 void kernels_note_variable(u64 module, u64 address);
 void kernels_forget_module(u64 module);  // 0 for all.
 void kernels_reset(void);
+void kernels_free_all(void);  // After a reset, if no op or graph is left.
