@@ -11,6 +11,7 @@
 #include "memory/blocks.h"
 #include "memory/reach.h"
 #include "memory/seams.h"
+#include "memory/tensor_map.h"
 #include "memory/tensors.h"
 #include "ops/operands.h"
 #include "ops/ops.h"
@@ -47,14 +48,19 @@ void fill_fresh(Op *op, const MemoryFacts *facts, u64 address, u64 size) {
   }
   bool in_order = facts->kind == MEMORY_POOLED;
   u64 stream = in_order ? op->stream : workspace_stream(op);
-  if (!in_order && !stream) return;
+  // A memset cannot be withdrawn, and a late one would land on the program's data. So it is queued only in a
+  // stream that is seen to be moving, and is then waited for however long it takes.
+  if (!in_order && !workspace_stream_is_moving(op)) {
+    op->gaps |= GAP_NOT_WAITED;
+    return;
+  }
   for (u64 end = address + size, stop; address < end; address = stop) {
     global_lock();
     stop = least(end, seam_after(address));
     global_unlock();
     runtime_set(op->runtime, address, byte, 1, stop - address, stream);
   }
-  if (!in_order) waiting_for_stream(op->runtime, stream, channel->wait_ns);
+  if (!in_order) waiting_for_stream(op->runtime, stream, UINT64_MAX);
 }
 
 static bool describe_new(const Call *call, const Op *op, MemoryFacts *facts) {
@@ -108,36 +114,65 @@ u64 on_allocate(Call *call) {
   return result;
 }
 
+// What a free takes away, which must come back if it fails.
+typedef struct {
+  Buffer tensors;
+  MemoryFacts alias;  // Host memory under the address by which the device knows it.
+} Belongings;
+
 // Before the real free, so that no op starts to read the block meanwhile.
-static Block *bury(Op *op, const Call *call) {
+static Block *bury(Op *op, const Call *call, Belongings *taken) {
   Block *block = block_at(NULL, call->field.address);
   // HIP's blocking calls free a block by any pointer into it.
   if (!block || (block->base.facts.address != call->field.address && !call->field.blocking)) return NULL;
   add_subject(op, block, block->base.facts.address, block->base.facts.size);
   Block *alias = block_at(NULL, block->base.facts.device_address);
+  const Tensor *tensor;
+  for (u64 next = block->base.facts.address, end = end_of(&block->base);
+       next < end && (tensor = tensor_map_first_in(next, end - next)); next = end_of(&tensor->base))
+    *APPEND(taken->tensors, Tensor) = *tensor;
   block_bury(block);
-  if (alias && alias != block) retire_block(alias, 0);
+  if (alias && alias != block) {
+    taken->alias = alias->base.facts;
+    retire_block(alias, 0);
+  }
   // Digests queued in the stream that frees it run first anyway.
   if (call->field.blocking || op->stream != block->last_stream || channel->capture != CAPTURE_DIGESTS)
     wait_for_readers(block, USERS_PER_OPERAND);
   return block;
 }
 
+static void unbury(Block *block, const Belongings *taken) {
+  if (block->base.removed) return;
+  block->buried = false;
+  STORE(block->off_limits, false);
+  if (taken->alias.size) blocks_add(&taken->alias, true);
+  FOR_EACH (Tensor, old, taken->tensors) {
+    const MemoryFacts *facts = &old->base.facts;
+    if (tensor_map_first_in(facts->address, facts->size)) continue;  // Another thread has reused its place.
+    Tensor *tensor = tensor_map_put(facts->address, facts->size, old->identity, old->state);
+    tensor->base.id = old->base.id;
+    tensor->base.born = old->base.born;
+  }
+}
+
 u64 on_free(Call *call) {
   Op *op = call->field.address && !stream_is_capturing(call) ? op_begin(call, OP_FREE) : NULL;
   if (!op) return call_real(call);
   global_lock();
-  Block *block = bury(op, call);
+  Belongings taken = {0};
+  Block *block = bury(op, call, &taken);
   global_unlock();
   u64 result = call_real(call);
   global_lock();
   // The runtime still vouches for a block that went back to a pool or is freed in a stream, so that one stays
   // buried until its place is reused.
   if (block && (int)result)
-    block->buried = false;
+    unbury(block, &taken);
   else if (block && block->base.facts.kind != MEMORY_POOLED && call->field.blocking)
     block_remove(block);
   global_unlock();
+  buffer_free(&taken.tensors);
   op_end(op, (int)result);
   return result;
 }

@@ -17,7 +17,7 @@ u64 on_instantiate(Call *call) {
 
 u64 on_forget_exec(Call *call) {
   global_lock();
-  executable_forget(call->runtime, call->field.exec);
+  executable_forget(call->field.exec);
   global_unlock();
   return call_real(call);
 }

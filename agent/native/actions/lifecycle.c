@@ -12,6 +12,7 @@
 #include "base/heap.h"
 #include "base/lock.h"
 #include "capture/contents.h"
+#include "capture/sightings.h"
 #include "capture/turn.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
@@ -51,7 +52,10 @@ static void join_session(void) {
   executables_reset();
   notes_reset();
   capturing_reset();
+  branches_reset();
   kernels_reset();
+  if (!any_op_exists() && !any_executable_exists()) kernels_free_all();
+  sightings_note_wait();  // Unrecorded ops have run, so no digest of the last session still holds.
   blocks_reset();
   runtimes_reset();
   sites_reset();

@@ -21,11 +21,32 @@ void virtual_reset(void) {
   map_clear(&fresh_mapping_sizes, NULL);
 }
 
+// Part of a block, with what the runtime would not tell about it.
+typedef struct {
+  MemoryFacts facts;
+  bool shared, buried;
+} Part;
+
+static Part part_of(const Block *block, u64 start, u64 end) {
+  Part part = {block->base.facts, block->shared, block->buried};
+  part.facts.address = part.facts.device_address = start;
+  part.facts.size = end - start;
+  return part;
+}
+
+static void add_part(const Part *part) {
+  Block *block = blocks_add(&part->facts, true);
+  block->shared = part->shared;
+  block->buried = part->buried;
+}
+
 // The range may cover several blocks, or only part of one. What lies past it becomes a block of its own.
-static void release_range(Op *op, u64 address, u64 size) {
+static void release_range(Op *op, u64 address, u64 size, Buffer *released) {
   for (Block *block; (block = blocks_first_in(address, size));) {
     MemoryFacts facts = block->base.facts;
-    u64 end = end_of(&block->base);
+    u64 end = end_of(&block->base), stop = least(end, address + size);
+    *APPEND(*released, Part) = part_of(block, most(facts.address, address), stop);
+    Part tail = part_of(block, stop, end);
     if (facts.address < address) {
       block_shrink(block, address - facts.address);
       allocation_retain(&block->base);
@@ -35,11 +56,20 @@ static void release_range(Op *op, u64 address, u64 size) {
       if (op) add_subject(op, block, facts.address, least(facts.size, address + size - facts.address));
       retire_block(block, op ? USERS_PER_OPERAND : 0);
     }
-    if (end <= address + size) continue;
-    facts.address = facts.device_address = address + size;
-    facts.size = end - facts.address;
-    blocks_add(&facts, true);
+    if (tail.facts.size) add_part(&tail);
   }
+}
+
+// If the call fails, the memory is still there.
+static u64 call_or_restore(Call *call, Buffer *released) {
+  u64 result = call_real(call);
+  if ((int)result) {
+    global_lock();
+    FOR_EACH (Part, part, *released) add_part(part);
+    global_unlock();
+  }
+  buffer_free(released);
+  return result;
 }
 
 static u64 note_success(Call *call, void (*note)(const Fields *)) {
@@ -69,10 +99,11 @@ u64 on_map(Call *call) { return note_success(call, note_mapping); }
 
 u64 on_unmap(Call *call) {
   Op *op = op_begin(call, OP_FREE);
+  Buffer released = {0};
   global_lock();
-  release_range(op, call->field.address, call->field.size);
+  release_range(op, call->field.address, call->field.size, &released);
   global_unlock();
-  u64 result = call_real(call);
+  u64 result = call_or_restore(call, &released);
   op_end(op, (int)result);
   return result;
 }
@@ -107,15 +138,17 @@ u64 on_grant_access(Call *call) {
   u64 address = call->field.address, size = call->field.size;
   int device = (int)call->field.value;
   Op *op = op_begin(call, call->field.kind ? OP_ALLOCATE : OP_FREE);
+  Buffer released = {0};
   global_lock();
   const Block *known = block_at(NULL, address);
-  if (!call->field.kind && known && known->base.facts.device == device) release_range(op, address, size);
+  if (!call->field.kind && known && known->base.facts.device == device)
+    release_range(op, address, size, &released);
   // The range may start with memory that was granted before.
   u64 known_size = known && call->field.kind ? least(size, end_of(&known->base) - address) : 0;
   global_unlock();
   address += known_size;
   size -= known_size;
-  u64 result = call_real(call);
+  u64 result = call_or_restore(call, &released);
   if (op && (int)result == 0 && call->field.kind && size) {
     MemoryFacts facts = {address, size, 0, address, MEMORY_VIRTUAL, device};
     global_lock();

@@ -3,13 +3,18 @@
 #include "base/heap.h"
 
 static Op *spare;  // With its buffers, to save allocating them for the next op.
+static u64 existing;
+
+bool any_op_exists(void) { return LOAD(existing); }
 
 Op *op_allocate(void) {
+  __atomic_add_fetch(&existing, 1, __ATOMIC_RELAXED);
   Op *op = __atomic_exchange_n(&spare, NULL, __ATOMIC_ACQUIRE);
   return op ? op : allocate_zeroed(sizeof *op);
 }
 
 void op_free(Op *op) {
+  __atomic_sub_fetch(&existing, 1, __ATOMIC_RELAXED);
   FOR_EACH (Operand, operand, op->operands) {
     if (!operand->block) continue;
     allocation_release(operand->allocation);

@@ -35,10 +35,13 @@ typedef struct Workspace {
   struct Workspace *next;
   Runtime *runtime;
   u64 context, stream;
+  u64 module;
   u64 kernels[2];  // The digest kernel for few regions, and for many.
   u64 asked_in;    // The generation in which the recorder was asked for them.
   bool loading;
-  char *staging;  // Pinned memory, through which bytes come to the host.
+  void *scratch;         // A word of device memory, for trying the stream.
+  bool stream_was_late;  // The last time that it was tried.
+  char *staging;         // Pinned memory, through which bytes come to the host.
   int stagings_made;
   Digest *results;  // Pinned memory: QUEUED_SLOTS, then CHUNK_SLOTS.
   RunningSum *sums;
@@ -73,6 +76,7 @@ typedef struct Op {
 
 Op *op_allocate(void);  // All zeros, but for the room in its buffers.
 void op_free(Op *op);   // Needs the lock.
+bool any_op_exists(void);
 void op_add_detail(Op *op, const char *key, u64 value);
 
 // Whether the program may have waited for the GPU by the time that the call returns.

@@ -35,7 +35,7 @@ static Workspace *workspace_of(Op *op) {
   return op->workspace = workspace;
 }
 
-static void *allocate_pinned(Runtime *runtime, size_t size) {
+void *allocate_pinned(Runtime *runtime, size_t size) {
   void *memory = NULL;
   return ASK(runtime, ALLOCATE_PINNED, AT(memory), size, runtime->platform->pinned_flags) ? NULL : memory;
 }
@@ -66,13 +66,35 @@ u64 workspace_stream(Op *op) {
   return stream;
 }
 
-static bool install(Workspace *workspace, const char *image, u64 *kernels) {
+bool workspace_stream_is_moving(Op *op) {
+  global_lock();
+  Workspace *workspace = workspace_of(op);
+  u64 stream = stream_of(workspace), patience = workspace->stream_was_late ? 0 : channel->wait_ns;
+  if (stream && !workspace->scratch && !ASK(op->runtime, ALLOCATE, AT(workspace->scratch), sizeof(u64)))
+    blocks_exclude_own(workspace->scratch, sizeof(u64));
+  u64 scratch = (u64)workspace->scratch;
+  global_unlock();
+  if (!scratch || waiting_for_stream(op->runtime, stream, patience)) return false;
+  bool moving = !runtime_set(op->runtime, scratch, 0, 1, sizeof(u64), stream) &&
+                !waiting_for_stream(op->runtime, stream, channel->wait_ns);
+  global_lock();
+  workspace->stream_was_late = !moving;
+  global_unlock();
+  return moving;
+}
+
+// Each session tries again after a failure, so what an earlier try made is used. Takes over the image.
+static bool install(Workspace *workspace, char *image, u64 *kernels) {
   Runtime *runtime = workspace->runtime;
-  u64 module = 0, stream = workspace->stream;
-  if (!stream || ASK(runtime, LOAD_MODULE, AT(module), (u64)image) ||
-      ASK(runtime, GET_FUNCTION, AT(kernels[0]), module, (u64) "hiptrace_digest_few") ||
+  u64 module = workspace->module, stream = workspace->stream;
+  // The runtime may keep using an image that it has loaded.
+  if (module || !stream || ASK(runtime, LOAD_MODULE, AT(module), (u64)image))
+    free(image);
+  else
+    workspace->module = module;
+  if (!workspace->module || ASK(runtime, GET_FUNCTION, AT(kernels[0]), module, (u64) "hiptrace_digest_few") ||
       ASK(runtime, GET_FUNCTION, AT(kernels[1]), module, (u64) "hiptrace_digest_many") ||
-      ASK(runtime, ALLOCATE, AT(workspace->sums), SUMS_BYTES) ||
+      (!workspace->sums && ASK(runtime, ALLOCATE, AT(workspace->sums), SUMS_BYTES)) ||
       runtime_set(runtime, (u64)workspace->sums, 0, 1, SUMS_BYTES, stream) ||
       waiting_for_stream(runtime, stream, channel->wait_ns) ||
       !(workspace->results = allocate_pinned(runtime, RESULTS_BYTES)))
@@ -90,16 +112,17 @@ static void load_kernel(Op *op, Workspace *workspace) {
   pack_int(channel_question("digest_kernel", 1), op->device);
   Answer answer = channel_ask();
   size_t size;
-  char *image = answer_copy(&answer, &size);  // The runtime may keep using it.
+  char *image = answer_copy(&answer, &size);
   if (!size) return free(image);
   u64 kernels[2] = {0};
+  bool had_sums = workspace->sums;
   workspace->loading = true;
   stream_of(workspace);
   global_unlock();
   bool installed = install(workspace, image, kernels);
   global_lock();
   workspace->loading = false;
-  blocks_exclude_own(workspace->sums, SUMS_BYTES);
+  if (!had_sums) blocks_exclude_own(workspace->sums, SUMS_BYTES);
   blocks_exclude_own(workspace->results, RESULTS_BYTES);
   if (installed) {
     memcpy(workspace->kernels, kernels, sizeof kernels);

@@ -4,17 +4,20 @@
 #include "base/map.h"
 #include "graphs/nodes.h"
 #include "graphs/reading.h"
-#include "runtime/guard.h"
 
 static Map executables;
-static u64 last_id;
+static u64 last_id, existing;
 
 void executable_release(void *value) {
   Executable *executable = value;
   if (!executable || --executable->users) return;
   free_nodes(&executable->nodes);
+  branches_release_mark(&executable->last_launch);
   free(executable);
+  existing--;
 }
+
+bool any_executable_exists(void) { return existing; }
 
 static Executable *find(u64 handle) { return (Executable *)map_get(&executables, handle); }
 static void drop(u64 handle) { executable_release((void *)map_put(&executables, handle, 0)); }
@@ -26,19 +29,15 @@ void executables_reset(void) {
 
 void executable_add(Runtime *runtime, u64 handle, u64 graph) {
   Executable *executable = allocate_zeroed(sizeof *executable);
-  *executable = (Executable){.id = ++last_id, .users = 1};
+  *executable = (Executable){.id = ++last_id, .users = 1, .splitting = PTHREAD_MUTEX_INITIALIZER};
+  existing++;
   executable_release((void *)map_put(&executables, handle, (u64)executable));
   bool read = read_graph(runtime, graph, &executable->nodes);
   FOR_EACH (Node, node, executable->nodes) node_track_memory(runtime, node, false);
   if (!read) drop(handle);
 }
 
-void executable_forget(Runtime *runtime, u64 handle) {
-  const Executable *executable = find(handle);
-  if (executable && executable->last_launch_done && executable->users == 1)
-    RUN(runtime, EVENT_DESTROY, executable->last_launch_done);
-  drop(handle);
-}
+void executable_forget(u64 handle) { drop(handle); }
 
 Executable *executable_retain(u64 handle) {
   Executable *executable = find(handle);

@@ -2,20 +2,23 @@
 // understood the copy is dropped, and that graph's launches are undecoded calls from then on. Needs the lock.
 #pragma once
 
+#include "graphs/branches.h"
 #include "ops/call.h"
 
 typedef struct {
   u64 id, launches;
-  int users;             // The map of handles, and each launch that is under way.
-  u64 last_launch_done;  // An event, once it has run node by node.
+  int users;                  // The map of handles, and each launch that is under way.
+  pthread_mutex_t splitting;  // Held while a launch queues the nodes one by one.
+  LaunchMark last_launch;
   Buffer nodes;
 } Executable;
 
 void executable_add(Runtime *runtime, u64 handle, u64 graph);
-void executable_forget(Runtime *runtime, u64 handle);
+void executable_forget(u64 handle);
 Executable *executable_retain(u64 handle);  // NULL if there is no copy.
 void executable_release(void *executable);
 void executables_reset(void);
+bool any_executable_exists(void);  // After a reset, one does while it is being launched.
 
 // Applies to the copy what the call did to the executable. False if it cannot.
 typedef bool Update(const Call *call, Executable *executable);

@@ -2,10 +2,9 @@
 
 #include "base/heap.h"
 #include "base/lock.h"
-#include "capture/waiting.h"
 #include "graphs/branches.h"
 #include "graphs/nodes.h"
-#include "memory/blocks.h"
+#include "graphs/pageable.h"
 #include "memory/tensors.h"
 #include "ops/ops.h"
 #include "ops/transfers.h"
@@ -76,23 +75,8 @@ static bool find_transfer(const Call *call, const Node *node, Transfer *transfer
   return found;
 }
 
-// A graph reads ordinary host memory when the node runs, but a plain copy reads it when it is queued. So the
-// earlier nodes, which may write it, must have finished.
-static void wait_if_pageable(const Call *call, const Transfer *transfer) {
-  global_lock();
-  bool pageable = !block_at(call->runtime, transfer->src);
-  global_unlock();
-  if (!pageable) return;
-  STORE(channel->waited, 1);
-  waiting_for_stream(call->runtime, call->field.stream, channel->wait_ns);
-}
-
-static int run_node(const Call *call, const Node *node) {
+static int queue_node(const Call *call, const Node *node, const Transfer *transfer) {
   OpKind kind = kind_of(node);
-  Transfer transfer = {0};
-  if (kind == OP_COPY || kind == OP_MEMSET) find_transfer(call, node, &transfer);
-  if (kind == OP_COPY) wait_if_pageable(call, &transfer);
-  Op *op = op_begin(call, kind);
   program_call_begin();
   int status;
   if (kind == OP_LAUNCH)
@@ -101,8 +85,17 @@ static int run_node(const Call *call, const Node *node) {
     status = RUN(call->runtime, STREAM_CALLBACK, call->field.stream, (u64)call_host_function,
                  (u64)duplicate(&node->host, sizeof node->host), 0);
   else
-    status = run_transfer(call, kind, &transfer);
+    status = run_transfer(call, kind, transfer);
   program_call_end(status);
+  return status;
+}
+
+static int run_node(Call *call, Node *node, Transfer *transfer) {
+  OpKind kind = kind_of(node);
+  if (kind == OP_COPY || kind == OP_MEMSET) find_transfer(call, node, transfer);
+  if (kind == OP_COPY) pageable_prepare_source(call, node, transfer);
+  Op *op = op_begin(call, kind);
+  int status = queue_node(call, node, transfer);
   op_end(op, status);
   return status;
 }
@@ -151,7 +144,14 @@ static u64 run_whole(Call *launch, const Executable *executable) {
   return result;
 }
 
-static int run_split(const Call *launch, const Executable *executable, const Branches *branches) {
+// The program's stream must wait for all that was queued, even if a node has failed.
+static void end_split(const Call *launch, Executable *executable, const Branches *branches) {
+  guard_leave();  // A failure has silenced our calls.
+  branches_join(branches);
+  branches_set_mark(&executable->last_launch, launch);
+}
+
+static int run_split(const Call *launch, Executable *executable, const Branches *branches) {
   STORE(channel->split_graphs, 1);
   FOR_EACH (Node, node, executable->nodes) {
     u64 stream = branches_enter(branches, &node->placement);
@@ -162,27 +162,29 @@ static int run_split(const Call *launch, const Executable *executable, const Bra
         call.place.branch = node->placement.branch;
         call.place.awaited = node->placement.awaited.node;
       }
-      int status = run_node(&call, node);
-      if (status) return status;
+      Transfer transfer = {0};
+      int status = run_node(&call, node, &transfer);
+      if (status) {
+        end_split(launch, executable, branches);
+        // Up to HIP 6, that has erased the last error. Only another failure can set it.
+        call.field.stream = launch->field.stream;
+        if (RUN(call.runtime, PEEK_ERROR, 0) == 0) queue_node(&call, node, &transfer);
+        return status;
+      }
     }
     branches_leave(branches, &node->placement);
   }
-  branches_join(branches);
+  end_split(launch, executable, branches);
   return 0;
 }
 
 u64 graph_launch(Call *call, Executable *executable) {
-  // Launches of one graph run in order, whichever streams they are in.
-  if (executable->last_launch_done)
-    RUN(call->runtime, EVENT_WAIT, call->field.stream, executable->last_launch_done, 0);
+  // Launches of one graph run in order, whichever streams and threads they come from.
+  pthread_mutex_lock(&executable->splitting);
+  branches_await_mark(&executable->last_launch, call);
   Branches branches;
-  if (!should_split(call, executable) || !branches_fork(&branches, call, &executable->nodes))
-    return run_whole(call, executable);
-  int status = run_split(call, executable, &branches);
-  if (status) return status;
-  if (!executable->last_launch_done)
-    RUN(call->runtime, EVENT_CREATE, AT(executable->last_launch_done), EVENT_WITHOUT_TIMING);
-  if (executable->last_launch_done)
-    RUN(call->runtime, EVENT_RECORD, executable->last_launch_done, call->field.stream);
-  return 0;
+  bool split = should_split(call, executable) && branches_fork(&branches, call, &executable->nodes);
+  int status = split ? run_split(call, executable, &branches) : 0;
+  pthread_mutex_unlock(&executable->splitting);
+  return split ? (u64)status : run_whole(call, executable);
 }

@@ -33,6 +33,8 @@ typedef struct {
   Buffer tensors;  // Of TensorBounds.
   NodeAttributes attributes;
   HostFunction host;
+  char *pinned_source;  // See pageable.c.
+  u64 pinned_size;
 } Node;
 
 // Nodes are numbered from 1.

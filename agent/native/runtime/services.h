@@ -23,7 +23,6 @@
   X(STREAM_SYNCHRONIZE, "hipStreamSynchronize", "") \
   X(STREAM_CALLBACK, "hipStreamAddCallback", "cuStreamAddCallback") \
   X(EVENT_CREATE, "hipEventCreateWithFlags", "cuEventCreate") \
-  X(EVENT_DESTROY, "hipEventDestroy", "cuEventDestroy_v2") \
   X(EVENT_RECORD, "hipEventRecord", "cuEventRecord") \
   X(EVENT_WAIT, "hipStreamWaitEvent", "cuStreamWaitEvent") \
   X(IS_CAPTURING, "hipStreamIsCapturing", "cuStreamIsCapturing") \
