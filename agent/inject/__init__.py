@@ -2,8 +2,9 @@
 
 `record` starts the program with a tiny preloaded library, the gate, which holds each new process still and
 connects to the sockets of `gate`. `attach` (`attaching`) meets a process in full flight, so it takes more
-care: `readiness` waits for an idle thread and a quiet loader, `forks` holds back forks while Frida starts,
-and `freezing` stops the other threads while the hooks are placed.
+care: `exclusion` keeps any other hiptrace out, `headroom` and `filters` refuse a process whose limits or
+seccomp filters would not bear it, `readiness` waits for an idle thread and a quiet loader, `forks` holds back
+forks while Frida starts, and `freezing` stops the other threads while the hooks are placed.
 
 Either way Frida runs in a process of its own, `injector`, with a thread for each process at the gate.
 `injection` has it run script.js in the target, which loads the native library and points the hooks at it.

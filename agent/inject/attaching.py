@@ -5,12 +5,16 @@ import os
 import re
 import select
 import subprocess
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from hiptrace.agent import procfs
+from hiptrace.agent.inject.exclusion import check_not_under_record, sole_access
+from hiptrace.agent.inject.filters import check_own_filters, check_shared_filters
 from hiptrace.agent.inject.forks import ForkBarrier
+from hiptrace.agent.inject.headroom import check_headroom
 from hiptrace.agent.inject.permissions import attach_obstacle, privilege_fix
 from hiptrace.agent.session.channel import Channel
 from hiptrace.model.errors import HiptraceError
@@ -27,10 +31,43 @@ def check_attachable(pid: int) -> None:
         raise obstacle
 
 
-def open_channel(pid: int, interrupted: Callable[[], bool]) -> Channel:
+class Target(NamedTuple):
+    """A process that is safe to attach to, and that no other hiptrace can enter."""
+
+    pid: int
+    lock: int
+
+    def open_channel(self, interrupted: Callable[[], bool]) -> Channel:
+        with _explaining_errors(self.pid):
+            descriptor = _resident_channel(self.pid)
+            return Channel(self.pid, _inject(self, interrupted) if descriptor is None else descriptor)
+
+
+@contextmanager
+def reserved(pid: int) -> Iterator[Target]:
+    """Makes all refusals that need no wait, so that they come before a run is begun."""
+    with ExitStack() as stack:
+        with _explaining_errors(pid):
+            # These two come first, or the other hiptrace's injector would be taken for a debugger.
+            try:
+                check_not_under_record(pid)
+                lock = stack.enter_context(sole_access(pid))
+            except OSError:
+                check_attachable(pid)
+                raise
+            check_attachable(pid)
+            if _resident_channel(pid) is None:
+                _check_has_no_agent(pid)
+                check_headroom(pid)
+            check_own_filters(pid)
+            check_shared_filters(pid)
+        yield Target(pid, lock)
+
+
+@contextmanager
+def _explaining_errors(pid: int) -> Iterator[None]:
     try:
-        descriptor = _resident_channel(pid)
-        return Channel(pid, _inject(pid, interrupted) if descriptor is None else descriptor)
+        yield
     except PermissionError:
         raise HiptraceError(f"the system does not permit tracing process {pid}", privilege_fix()) from None
     except (FileNotFoundError, ProcessLookupError):
@@ -48,12 +85,17 @@ def _resident_channel(pid: int) -> int | None:
     return None
 
 
-def _inject(pid: int, interrupted: Callable[[], bool]) -> int:
+def _check_has_no_agent(pid: int) -> None:
     if any(map(_AGENT.search, procfs.libraries_of(pid))):
         raise HiptraceError(f"process {pid} was started or forked under hiptrace", "restart it to attach")
+
+
+def _inject(target: Target, interrupted: Callable[[], bool]) -> int:
+    pid = target.pid
     command = module_command("hiptrace.agent.inject.injector", "attach", pid)
+    # The injector shares the lock, since it finishes its work even if we are killed.
     with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True, pass_fds=[target.lock]
     ) as injector:
         assert injector.stdin
         assert injector.stdout

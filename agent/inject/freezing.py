@@ -4,9 +4,9 @@ import os
 import struct
 import time
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hiptrace.agent import procfs
@@ -25,24 +25,33 @@ def run_frozen(pid: int, spared: set[int], patch_sites: list[int], work: Callabl
     """Calls `work` while all threads but the `spared` stand clear of the loader and the sorted sites."""
     loader, deadline = Loader(pid), time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
-        stopped: dict[int, int] = {}
+        frozen: dict[int, int] = {}
         with ThreadPoolExecutor(1) as worker:
             try:
-                while running := procfs.threads_of(pid) - spared - set(stopped):
-                    stopped |= {thread: _stop(thread) for thread in running}
-                if loader.is_busy() or any(_is_in_the_way(pid, thread, patch_sites) for thread in stopped):
+                while running := procfs.threads_of(pid) - spared - set(frozen):
+                    frozen |= {thread: _stop(thread) for thread in running}
+                if loader.is_busy() or any(_is_in_the_way(pid, thread, patch_sites) for thread in frozen):
                     continue
                 # Should the work need a lock that a stopped thread holds, the process must not hang.
                 done = worker.submit(work)
                 wait([done], _WORK_SECONDS)
             finally:
-                for thread, held_signal in stopped.items():
+                for thread, held_signal in frozen.items():
                     ptrace(Request.DETACH, thread, held_signal)
                 time.sleep(0.002)
             return done.result()
     raise HiptraceError(
         f"the threads of process {pid} never left the loader and the code to be hooked", "try again"
     )
+
+
+@contextmanager
+def stopped(thread: int) -> Iterator[None]:
+    held_signal = _stop(thread)
+    try:
+        yield
+    finally:
+        ptrace(Request.DETACH, thread, held_signal)
 
 
 def _stop(thread: int) -> int:

@@ -11,6 +11,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from hiptrace.agent import procfs
+from hiptrace.agent.inject.exclusion import check_not_under_record
+from hiptrace.agent.inject.filters import check_own_filters
+from hiptrace.agent.inject.headroom import check_headroom
 from hiptrace.agent.inject.loader import Loader
 from hiptrace.model.errors import HiptraceError
 
@@ -34,6 +37,10 @@ def wait_for_thread_to_lend(pid: int, interrupted: Callable[[], bool]) -> int:
         if not _loader_stays_quiet(pid, loader):
             obstacle = "keeps loading libraries"
         elif thread := _idlest(pid, before, _activities(pid)):
+            # Once more, since a process that is starting up may have confined itself during the wait.
+            check_not_under_record(pid)
+            check_headroom(pid)
+            check_own_filters(pid)
             return thread
         else:
             obstacle = "has no idle thread"

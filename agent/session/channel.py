@@ -5,6 +5,7 @@ import fcntl
 import mmap
 import os
 import platform
+from contextlib import suppress
 from enum import IntEnum
 from typing import Any
 
@@ -18,6 +19,7 @@ LAYOUT = 1  # Raise it with any change here: `attach` may meet the agent of anot
 HEADER_BYTES, MAILBOX_BYTES, RING_BYTES = 4096, 1 << 20, 32 << 20
 BATCH_ENDS = 33
 _RING = HEADER_BYTES + MAILBOX_BYTES
+CHANNEL_BYTES = _RING + RING_BYTES
 _FUTEX_WAIT, _FUTEX_WAKE = 0, 1
 _SYS_FUTEX = {"x86_64": 202, "aarch64": 98}.get(platform.machine(), -1)
 _libc = ctypes.CDLL(None)
@@ -65,7 +67,7 @@ class Channel:
             raise HiptraceError(
                 f"process {pid} is being recorded already", "stop that recording first"
             ) from None
-        self._memory = mmap.mmap(self._file, _RING + RING_BYTES)
+        self._memory = mmap.mmap(self._file, CHANNEL_BYTES)
         self.header = Header.from_buffer(self._memory)
         self._doorbell = ctypes.byref(self.header, Header.doorbell.offset)
         if self.header.layout != LAYOUT:
@@ -75,6 +77,10 @@ class Channel:
 
     def close(self) -> None:
         """The mapping lasts as long as any reference into it, so the header is swapped for a copy."""
+        # Each session goes on where the last one stopped, so the process would come to hold the whole ring.
+        if self.header.stored == self.header.head:  # Otherwise ZeroMQ may still be sending from it.
+            with suppress(OSError):
+                self._memory.madvise(mmap.MADV_REMOVE, _RING + -_RING % mmap.PAGESIZE)
         fcntl.flock(self._file, fcntl.LOCK_UN)
         os.close(self._file)
         self.header = Header.from_buffer_copy(self.header)

@@ -5,7 +5,11 @@
 //   exhaust      takes all device memory, and all pinned memory but 1 MiB; prints "done"
 //   forgotten    adds 1 by a kernel whose code object it has erased; prints "done"
 //   dlopen LIB   prints "loading", then loads and unloads that library for 3 seconds; prints "done"
+//   graph        adds 1 by a new graph with two branches, in a new stream; prints "done"
+//   tidy         destroys that graph and its stream; prints "done"
+//   heap         prints how many bytes of the heap are in use, then "done"
 // At the end of input it prints its first integer. Usage: service MODULE, built from service_module.hip.
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -58,6 +62,29 @@ void exhaust() {
   HIP(hipHostFree(spare));
 }
 
+struct Branching {
+  hipStream_t stream;
+  hipGraphExec_t executable;
+};
+
+Branching launch_branches(int *values) {
+  Branching made{new_stream()};
+  hipGraph_t graph;
+  hipGraphNode_t node;
+  HIP(hipGraphCreate(&graph, 0));
+  static int *others = zeros<int>(kCount), one = 1;
+  for (int *target : {values, others}) {
+    void *params[] = {&target, &one};
+    hipKernelNodeParams launch{dim3(kCount), nullptr, (void *)add<int>, dim3(1), params, 0};
+    HIP(hipGraphAddKernelNode(&node, graph, nullptr, 0, &launch));
+  }
+  HIP(hipGraphInstantiate(&made.executable, graph, nullptr, nullptr, 0));
+  HIP(hipGraphDestroy(graph));
+  HIP(hipGraphLaunch(made.executable, made.stream));
+  HIP(hipStreamSynchronize(made.stream));
+  return made;
+}
+
 void reload(const std::string &library) {
   std::cout << "loading" << std::endl;
   auto end = std::chrono::steady_clock::now() + std::chrono::seconds(3);
@@ -79,6 +106,7 @@ int main(int, char **argv) {
   std::cout << "ready" << std::endl;
 
   std::vector<std::thread> threads;
+  Branching branching{};
   for (std::string word; std::cin >> word; std::cout << "done" << std::endl) {
     if (word == "load") {
       for (int i = 0; i < 4; ++i) threads.emplace_back(keep_busy);
@@ -86,6 +114,13 @@ int main(int, char **argv) {
       for (int launch = 1; launch <= count; ++launch) add<<<1, kCount>>>(values, launch == wrong ? 2 : 1);
     } else if (word == "churn" && std::cin >> count) {
       churn(count);
+    } else if (word == "graph") {
+      branching = launch_branches(values);
+    } else if (word == "tidy") {
+      HIP(hipGraphExecDestroy(branching.executable));
+      HIP(hipStreamDestroy(branching.stream));
+    } else if (word == "heap") {
+      std::cout << mallinfo2().uordblks + mallinfo2().hblkhd << std::endl;
     } else if (word == "exhaust") {
       exhaust();
     } else if (word == "forgotten") {
