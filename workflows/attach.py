@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from hiptrace.agent import procfs
 from hiptrace.agent.inject import limits
-from hiptrace.agent.inject.attaching import check_attachable, open_channel
+from hiptrace.agent.inject.attaching import reserved
 from hiptrace.agent.session.recording import Progress
 from hiptrace.model.options import RecordOptions
 from hiptrace.model.paths import PathLike
@@ -28,14 +28,16 @@ def attach_process(
     """Records until the last selected launch, the end of `duration` or of the process, or a signal to us."""
     limits.raise_soft_limits()
     limits.require_room()
-    check_attachable(pid)
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stopping.set())
     info = describe_run(procfs.command_of(pid) or [str(pid)], options, {})
     info.attached = True
-    with delivering(info, options, output, force, collector, warn_on_stderr) as delivery:
-        channel = open_channel(pid, stopping.is_set)
+    with (
+        reserved(pid) as target,
+        delivering(info, options, output, force, collector, warn_on_stderr) as delivery,
+    ):
+        channel = target.open_channel(stopping.is_set)
         recording = delivery.recording
         relay = recording.add_process(pid, channel)
         on_attached()
