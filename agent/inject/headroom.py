@@ -20,7 +20,7 @@ _THREADS = 16  # Frida's, the agent's, and those that the runtime starts for the
 _DESCRIPTORS = 16  # About a dozen during the injection, of which five stay.
 _FIRST_DESCRIPTOR = 32  # Frida moves its own up to here.
 _ARENAS_BYTES = 768 * _MIB  # glibc reserves 64 MiB of addresses for each thread that calls malloc.
-_DATA_BYTES = 128 * _MIB
+_DATA_BYTES = 192 * _MIB
 
 
 class _Limit(NamedTuple):
@@ -59,10 +59,11 @@ def _descriptors(pid: int) -> int:
     return _FIRST_DESCRIPTOR + sum(number >= _FIRST_DESCRIPTOR for number in numbers) + _DESCRIPTORS
 
 
-def _memory(pid: int, in_use: str) -> int:
+def _memory(pid: int, in_use: str, extra: int = 0) -> int:
+    """Twice what an attach takes, since the program may have been counting on that room itself."""
     stack = _limit_of(pid, "stack size")[0]  # Each new thread gets a stack of this size.
     stacks = _THREADS * (8 * _MIB if stack == math.inf else int(stack))
-    return int(procfs.status_of(pid).get(in_use, "0").split()[0]) * 1024 + stacks + _DATA_BYTES
+    return int(procfs.status_of(pid).get(in_use, "0").split()[0]) * 1024 + 2 * (stacks + _DATA_BYTES + extra)
 
 
 def _threads(pid: int) -> int:
@@ -80,7 +81,7 @@ def _threads(pid: int) -> int:
 _LIMITS = (
     _Limit("open files", "-n", "nofile", _descriptors, in_bytes=False),
     _Limit("file size", "-f", "fsize", lambda _: CHANNEL_BYTES),
-    _Limit("address space", "-v", "as", lambda pid: _memory(pid, "VmSize") + _ARENAS_BYTES),
+    _Limit("address space", "-v", "as", lambda pid: _memory(pid, "VmSize", _ARENAS_BYTES)),
     _Limit("data size", "-d", "data", lambda pid: _memory(pid, "VmData")),
     _Limit("processes", "-u", "nproc", _threads, in_bytes=False),
 )
