@@ -2,7 +2,7 @@
 
 `record` starts the program with a tiny preloaded library, the gate, which holds each new process still and
 connects to the sockets of `gate`. `attach` (`attaching`) meets a process in full flight, so it takes more
-care: `exclusion` keeps any other hiptrace out, `headroom` and `filters` refuse a process whose limits or
+care: `exclusion` keeps any other hiptrace out, `limits` and `filters` refuse a process whose limits or
 seccomp filters would not bear it, `readiness` waits for an idle thread and a quiet loader, `forks` holds back
 forks while Frida starts, and `freezing` stops the other threads while the hooks are placed.
 

@@ -14,7 +14,7 @@ from hiptrace.agent import procfs
 from hiptrace.agent.inject.exclusion import check_not_under_record, sole_access
 from hiptrace.agent.inject.filters import check_own_filters, check_shared_filters
 from hiptrace.agent.inject.forks import ForkBarrier
-from hiptrace.agent.inject.headroom import check_headroom
+from hiptrace.agent.inject.limits import require_room_to_attach
 from hiptrace.agent.inject.permissions import attach_obstacle, privilege_fix
 from hiptrace.agent.session.channel import Channel
 from hiptrace.model.errors import HiptraceError
@@ -58,7 +58,7 @@ def reserved(pid: int) -> Iterator[Target]:
             check_attachable(pid)
             if _resident_channel(pid) is None:
                 _check_has_no_agent(pid)
-                check_headroom(pid)
+                require_room_to_attach(pid)
             check_own_filters(pid)
             check_shared_filters(pid)
         yield Target(pid, lock)

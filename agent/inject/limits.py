@@ -4,6 +4,7 @@ Python, ZeroMQ and Frida each hang or abort when they run into a limit, so the l
 """
 
 import os
+import re
 import resource
 from collections.abc import Iterator
 from contextlib import suppress
@@ -32,14 +33,17 @@ class Room(NamedTuple):
 # addresses. Its agent and each channel are files in memory, of some 33 MiB.
 FOR_RECORDER = Room(files=56, threads=56, addresses=3072 * _MIB, data=512 * _MIB, file_size=48 * _MIB)
 FOR_AGENT = Room(files=32, threads=16, addresses=2048 * _MIB, data=256 * _MIB)
+# With more to spare, since a running program may be counting on that room itself.
+FOR_ATTACH = Room(files=48, threads=16, addresses=2048 * _MIB, data=512 * _MIB, file_size=48 * _MIB)
 FOR_CHANNEL = Room(files=2, threads=0, addresses=48 * _MIB, data=0, file_size=48 * _MIB)
 FOR_RELAY = Room(files=16, threads=4, addresses=384 * _MIB, data=64 * _MIB)
 
 
 class _Limit(NamedTuple):
     resource: int
-    option: str
-    subject: str
+    option: str  # Of `ulimit`.
+    name: str  # For `prlimit`.
+    row: str  # In /proc/PID/limits.
     in_bytes: bool = True
 
     def show(self, amount: int) -> str:
@@ -49,31 +53,42 @@ class _Limit(NamedTuple):
         return f"{amount // _MIB} MiB" if amount >= _MIB else f"{amount // _KIB} KiB"
 
 
-_FILES = _Limit(resource.RLIMIT_NOFILE, "-n", "open files", in_bytes=False)
-_THREADS = _Limit(resource.RLIMIT_NPROC, "-u", "processes and threads", in_bytes=False)
-_ADDRESSES = _Limit(resource.RLIMIT_AS, "-v", "virtual memory")
-_DATA = _Limit(resource.RLIMIT_DATA, "-d", "data")
-_FILE_SIZE = _Limit(resource.RLIMIT_FSIZE, "-f", "file size")
-_STACK = _Limit(resource.RLIMIT_STACK, "-s", "stack size")
+_FILES = _Limit(resource.RLIMIT_NOFILE, "-n", "nofile", "open files", in_bytes=False)
+_THREADS = _Limit(resource.RLIMIT_NPROC, "-u", "nproc", "processes", in_bytes=False)
+_ADDRESSES = _Limit(resource.RLIMIT_AS, "-v", "as", "address space")
+_DATA = _Limit(resource.RLIMIT_DATA, "-d", "data", "data size")
+_FILE_SIZE = _Limit(resource.RLIMIT_FSIZE, "-f", "fsize", "file size")
+_STACK = _Limit(resource.RLIMIT_STACK, "-s", "stack", "stack size")
 
 
 def shortage(pid: int, room: Room) -> HiptraceError | None:
+    """With the fix for the next time that the process is started."""
     if (stack := _soft(pid, _STACK)) and stack > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
         return HiptraceError(
             "the limit on stack size gives each thread more memory than this machine has",
             "lower it with `ulimit -s 8192`",
         )
-    for limit, needed in _needs(pid, room):
-        if (soft := _soft(pid, limit)) is not None and soft < needed:
-            hard = resource.prlimit(pid, limit.resource)[1]
-            is_hard = hard != resource.RLIM_INFINITY and hard < needed
-            advised = 1 << (needed - 1).bit_length()  # Rounded up, so that it holds when more is in use.
-            return HiptraceError(
-                f"the limit on {limit.subject}, {limit.show(soft)}, is too low for recording",
-                f"raise `ulimit {limit.option}` to {limit.show(advised)}"
-                + " where it was set, since it is a hard limit" * is_hard,
-            )
-    return None
+    if not (low := _first_too_low(pid, room)):
+        return None
+    return HiptraceError(
+        f"the limit on {low.limit.row}, {low.limit.show(low.soft)}, is too low for recording",
+        f"raise `ulimit {low.limit.option}` to {low.limit.show(low.advised)}"
+        + " where it was set, since it is a hard limit" * low.is_hard,
+    )
+
+
+def require_room_to_attach(pid: int) -> None:
+    low = _first_too_low(pid, FOR_ATTACH)
+    # Threads take the size of their stacks from the limit that the process started with.
+    if low and low.limit is not _STACK:
+        command = f"prlimit --pid {pid} --{low.limit.name}={low.advised}"  # A colon keeps the hard limit.
+        raise HiptraceError(
+            f"process {pid} has a limit on {low.limit.row} (ulimit {low.limit.option}) of"
+            f" {low.limit.show(low.soft)}, which is too low for an attach",
+            f"raise it with `sudo {command}`" if low.is_hard else f"raise it with `{command}:`",
+        )
+    if obstacle := shortage(pid, FOR_ATTACH):
+        raise HiptraceError(f"in process {pid}, {obstacle}, and start it again")
 
 
 def require_room() -> None:
@@ -88,9 +103,32 @@ def raise_soft_limits() -> None:
             resource.setrlimit(limit.resource, (resource.getrlimit(limit.resource)[1],) * 2)
 
 
+class _TooLow(NamedTuple):
+    limit: _Limit
+    soft: int
+    advised: int
+    is_hard: bool  # Whether the hard limit is too low as well.
+
+
+def _first_too_low(pid: int, room: Room) -> _TooLow | None:
+    for limit, needed in _needs(pid, room):
+        soft, hard = _soft_and_hard(pid, limit)
+        if soft is not None and soft < needed:
+            advised = 1 << (needed - 1).bit_length()  # Rounded up, so that it holds when more is in use.
+            return _TooLow(limit, soft, advised, hard is not None and hard < advised)
+    return None
+
+
+def _soft_and_hard(pid: int, limit: _Limit) -> list[int | None]:
+    """None is no limit. Unlike prlimit(2), this file can be read for another user's process."""
+    found = re.search(
+        rf"^Max {limit.row} +(\w+) +(\w+)", Path(f"/proc/{pid}/limits").read_text(), re.MULTILINE
+    )
+    return [int(word) if word.isdigit() else None for word in (found.groups() if found else ("", ""))]
+
+
 def _soft(pid: int, limit: _Limit) -> int | None:
-    soft = resource.prlimit(pid, limit.resource)[0]
-    return None if soft == resource.RLIM_INFINITY else soft
+    return _soft_and_hard(pid, limit)[0]
 
 
 def _needs(pid: int, room: Room) -> Iterator[tuple[_Limit, int]]:

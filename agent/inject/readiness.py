@@ -13,7 +13,7 @@ from typing import NamedTuple
 from hiptrace.agent import procfs
 from hiptrace.agent.inject.exclusion import check_not_under_record
 from hiptrace.agent.inject.filters import check_own_filters
-from hiptrace.agent.inject.headroom import check_headroom
+from hiptrace.agent.inject.limits import require_room_to_attach
 from hiptrace.agent.inject.loader import Loader
 from hiptrace.model.errors import HiptraceError
 
@@ -39,7 +39,7 @@ def wait_for_thread_to_lend(pid: int, interrupted: Callable[[], bool]) -> int:
         elif thread := _idlest(pid, before, _activities(pid)):
             # Once more, since a process that is starting up may have confined itself during the wait.
             check_not_under_record(pid)
-            check_headroom(pid)
+            require_room_to_attach(pid)
             check_own_filters(pid)
             return thread
         else:
