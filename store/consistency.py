@@ -59,14 +59,14 @@ def _any(rows: sql.FromClause, *conditions: Condition) -> _Evidence:
     return sql.select(sql.null()).select_from(rows).where(*conditions)
 
 
-def _holes_in_numbers(*, is_slice: bool) -> sql.Select[Any]:
+def _holes_in_numbers(*, is_slice: bool) -> sql.Executable:
     """How many each process has."""
     first = sql.func.min(_op.number) if is_slice else sql.literal(1)
     holes = sql.func.max(_op.number) - first + 1 - sql.func.count()
     return sql.select(_op.process, holes).group_by(_op.process)
 
 
-def _sites_without_ops() -> sql.Select[Any]:
+def _sites_without_ops() -> sql.Executable:
     """How many each process has."""
     unused = (
         sql.select(_site.process, _site.id).except_(sql.select(_op.process, _op.site).distinct()).subquery()
