@@ -58,10 +58,16 @@ class Gap(IntFlag):
     SIZE_LIMIT = 128
     WHOLE_GRAPH = 256
     OTHER_PITCH = 512  # Never stored: a diff sets it.
+    SURFACE = 1024
+
+    def __invert__(self) -> "Gap":
+        """With the flags of later versions too, which `gaps & ~Gap.UNSELECTED` would otherwise drop."""
+        return Gap(self.value ^ (1 << 63) - 1)
 
     @property
     def reasons(self) -> list[str]:
-        return [GAP_REASONS[gap] for gap in GAP_REASONS if gap & self]
+        known = [reason for gap, reason in GAP_REASONS.items() if gap & self]
+        return [*known, _UNKNOWN_REASON] if self.value & ~sum(gap.value for gap in Gap) else known
 
 
 GAP_REASONS = {
@@ -75,7 +81,9 @@ GAP_REASONS = {
     Gap.SIZE_LIMIT: "digests only, past --max-size",
     Gap.WHOLE_GRAPH: "in a graph that had to run whole",
     Gap.OTHER_PITCH: "on rows of another pitch, which only --capture values can compare",
+    Gap.SURFACE: "given a surface, whose memory cannot be read",
 }
+_UNKNOWN_REASON = "marked for a reason that only a later hiptrace knows"
 
 
 class Allocation(NamedTuple):

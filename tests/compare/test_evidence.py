@@ -25,6 +25,18 @@ def loop(run, fault, steps=20, start=1, **options):
     run.download(out)
 
 
+@pytest.mark.parametrize("flags", [1 << 40, 1 << 40 | Gap.SIZE_LIMIT])
+def test_a_gap_that_only_a_later_version_knows_prevents_same(compare, flags):
+    def program(run, _):
+        x = run.upload(samples())
+        update(run, "step", x)
+        update(run, "marked", x, gaps=flags)
+
+    outcome = compare(program)
+    assert outcome["verdict"] == "inconclusive"
+    assert "1 op (marked): marked for a reason that only a later" in outcome["coverage"]["gaps"][0]
+
+
 def test_runs_without_launches(compare):
     outcome = compare(lambda run, _: run.download(run.upload(samples())))
     assert (outcome["verdict"], outcome["coverage"]["gaps"]) == ("inconclusive", ["neither run has a launch"])

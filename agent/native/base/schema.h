@@ -84,6 +84,7 @@ enum {
   GAP_SIZE_LIMIT = 128,
   GAP_WHOLE_GRAPH = 256,
   GAP_OTHER_PITCH = 512,
+  GAP_SURFACE = 1024,
 };
 
 // FieldOrigin in agent/hooks/lines.py
