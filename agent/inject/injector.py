@@ -31,6 +31,10 @@ def _report(*message: object) -> None:
         os.write(1, f"{json.dumps(message)}\n".encode())
 
 
+def _has_runtime(pid: int) -> bool:
+    return any(prefix in line for line in procfs.libraries_of(pid) for prefix in RUNTIME_PREFIXES)
+
+
 def _dismissed() -> bool:
     return bool(select.select([sys.stdin], [], [], 0)[0])
 
@@ -41,7 +45,7 @@ def _inject_at_gate(thread: int, recorder_socket: str) -> None:
     own_threads = procfs.threads_of(thread)
     with injected(thread, recorder_socket) as agent:
         agent.place_hooks()
-        if agent.patch_sites:
+        if _has_runtime(thread):
             _report("runtime", None)
     # Frida answers before it lets go of its locks. A child forked then would hang at its next dlopen.
     procfs.wait_for_sleep(thread, own_threads, _SETTLE_SECONDS)
@@ -86,7 +90,7 @@ def _attach(pid: int) -> int:
 
     forks = ForkBarrier(pid)
     thread = wait_for_thread_to_lend(pid, _dismissed)
-    if not any(prefix in line for line in procfs.libraries_of(pid) for prefix in RUNTIME_PREFIXES):
+    if not _has_runtime(pid):
         raise HiptraceError(
             f"process {pid} has not loaded HIP or CUDA",
             "attach to the process that uses the GPU, once it does",
