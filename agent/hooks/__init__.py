@@ -16,6 +16,7 @@ ROCTX = [
     Line("roctxRangeStartA", "start_range", "name"),
     Line("roctxRangeStop", "stop_range", "value"),
 ]
+HSA = [Line("hsa_queue_create", "create_queue")]
 # c10::reportMemoryUsageToProfiler, called by PyTorch's allocator for each block. A free's size is negative.
 PYTORCH = [Line("_ZN3c1027reportMemoryUsageToProfilerEPvl{mm,ll}NS_6DeviceE", "tensor", "address size")]
 
@@ -23,6 +24,7 @@ PYTORCH = [Line("_ZN3c1027reportMemoryUsageToProfilerEPvl{mm,ll}NS_6DeviceE", "t
 _LIBRARIES = [
     ("libamdhip64", "hip", hip.LINES),
     ("libcuda.so", "cuda", cuda.LINES),
+    ("libhsa-runtime64", None, HSA),
     ("libroctx64", None, ROCTX),
     ("librocprofiler-sdk-roctx", None, ROCTX),
     ("libc10.so", None, PYTORCH),

@@ -15,6 +15,7 @@ COPY_2D = (
     "*(src_x@0 src_y@8 src_type@16:32 src_host@24 src@32 src_pitch@48"
     " dst_x@56 dst_y@64 dst_type@72:32 dst_host@80 dst@88 dst_pitch@104 width@112 height@120)"
 )
+TEXTURE = "out *(kind@0:32 address@8)"
 GRANT_ACCESS = "address size *(value@4:32 kind@8:32)"
 
 

@@ -132,7 +132,19 @@ MEMORY = [
     Line("hipDeviceReset", "reset_device"),
 ]
 
+# HIP 5 exports the calls for surfaces only mangled.
+TEXTURES = [
+    Line("hipCreateTextureObject hipTexObjectCreate", "create_texture", common.TEXTURE),
+    Line("hipBindTexture{,2D,ToArray,ToMipmappedArray}", "create_texture"),
+    Line("hipTexRefSet{Address,Address2D,Array,MipmappedArray}", "create_texture"),
+    Line("hipDestroyTextureObject hipTexObjectDestroy", "destroy_texture", "handle"),
+    Line("hipCreateSurfaceObject", "create_surface", "out"),
+    Line("_Z22hipCreateSurfaceObjectPP13__hip_surfacePK15hipResourceDesc", "create_surface", "out"),
+    Line("hipDestroySurfaceObject _Z23hipDestroySurfaceObjectP13__hip_surface", "destroy_surface", "handle"),
+]
+
 STREAMS = [
+    Line("hipStreamQuery hipEventQuery", "query"),
     Line("hipDeviceSynchronize", "sync"),
     Line(
         "hipStreamSynchronize hipStreamAddCallback hipLaunchHostFunc hipStreamWaitValue{32,64}",
@@ -196,5 +208,5 @@ THE_REST = [
 ]
 
 LINES = common.with_per_thread_forms(
-    LAUNCHES + TRANSFERS + MEMORY + STREAMS + CODE + GRAPHS + THE_REST, "_spt"
+    LAUNCHES + TRANSFERS + MEMORY + TEXTURES + STREAMS + CODE + GRAPHS + THE_REST, "_spt"
 )

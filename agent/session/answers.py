@@ -4,7 +4,7 @@ import os
 import re
 import socket
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from hiptrace.agent import procfs
 from hiptrace.agent.device import digest_kernel
 from hiptrace.agent.environment import gpu_variables, rank_of
+from hiptrace.agent.session.blind_spots import BlindSpot, takes_structs_with_pointers
 from hiptrace.agent.session.callstacks import CallStacks
 from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
 from hiptrace.model.options import RecordOptions
@@ -19,9 +20,10 @@ from hiptrace.model.rows import Row, kernel_row
 from hiptrace.model.runs import HOST_DIGESTS, Capture, Device, ProcessInfo
 from hiptrace.model.schema import Table
 from hiptrace.model.selectors import kernel_matches
+from hiptrace.model.signatures import parameter_types
 
 if TYPE_CHECKING:
-    from hiptrace.agent.code.catalog import Catalog, Variable
+    from hiptrace.agent.code.catalog import Catalog
 
 # Collectives wait for work that is queued only after their launch returns.
 _COLLECTIVE = re.compile(r"\b(nccl|rccl|msccl)\w*Kernel")
@@ -33,6 +35,18 @@ def _words(*numbers: int) -> bytes:
 
 def _counted(content: bytes) -> bytes:
     return _words(len(content)) + content
+
+
+def _described(kernel: Kernel) -> Iterator[bytes]:
+    """Each parameter as the agent's Parameter. On NVIDIA only the signature tells what it is."""
+    parameters, signature = kernel.parameters or (), parameter_types(kernel.name) or ()
+    for number, parameter in enumerate(parameters):
+        declared = signature[number] if len(signature) == len(parameters) else None
+        output = declared is not None and declared.stars > 0 and not declared.const
+        may_be_handle = declared is None or declared.text == "unsigned long long"
+        pointer = parameter.kind is ParameterKind.POINTER
+        output &= pointer
+        yield _words(parameter.offset, parameter.size, pointer, output, may_be_handle)
 
 
 class Answers:
@@ -48,6 +62,7 @@ class Answers:
         self._stacks = CallStacks(pid, process, send)
         self._kernel_ids: dict[object, int] = {}
         self._name_indexes: dict[str, int] = {}
+        self._blind_spots: set[BlindSpot] = set()
         self._runtime_path = ""
         self._environment: dict[str, str] = {}
 
@@ -69,6 +84,11 @@ class Answers:
 
     def on_problem(self, lines: str) -> None:
         self.problems += lines.splitlines()
+
+    def on_blind_spot(self, position: int, symbol: str | None) -> None:
+        from hiptrace.agent.code.names import demangle
+
+        self._note_once(list(BlindSpot)[position], demangle(symbol) if symbol else "")
 
     def on_runtime(self, platform: str, path: str, version: int, environment: bytes) -> None:
         self._runtime_path = os.path.join(f"/proc/{self.info.pid}/cwd", path)
@@ -107,12 +127,13 @@ class Answers:
     ) -> bytes:
         from hiptrace.agent.code.names import demangle
 
-        variables: list[Variable] = []
+        variables: list[tuple[str, int, bool]] = []  # The agent's Variable: name, host address, optional.
+        architecture = self._device(device).architecture
         if symbol and self.info.platform == "hip":
-            architecture = self._device(device).architecture
-            kernel, variables = self._catalog.find(
+            kernel, used = self._catalog.find(
                 symbol, architecture, module=module, wrapper=wrapper, handle=handle
             )
+            variables = [(v.name, v.host_address, v.constant or v.name.startswith("__")) for v in used]
         else:
             kernel = Kernel(symbol or "", demangle(symbol) if symbol else "(unknown kernel)", None, None)
         if kernel.parameters is None and layout is not None:
@@ -123,19 +144,16 @@ class Answers:
         patterns = self._options.kernels
         selected = not patterns or any(kernel_matches(pattern, kernel) for pattern in patterns)
         self.selected_any |= selected
+        if selected and self._options.capture is Capture.DIGESTS and takes_structs_with_pointers(kernel):
+            self._note_once(BlindSpot.STRUCTS, kernel.name)
         name_index = self._name_indexes.setdefault(kernel.name, len(self._name_indexes))
-        parameters = kernel.parameters or ()
         return b"".join(
             [
                 _words(self._kernel_id(kernel), name_index, selected, bool(_COLLECTIVE.search(kernel.name))),
-                _words(kernel.parameters is not None, len(parameters)),
-                *(_words(p.offset, p.size, p.kind is ParameterKind.POINTER) for p in parameters),
+                _words(kernel.parameters is not None, len(kernel.parameters or ())),
+                *_described(kernel),
                 _words(len(variables)),
-                *(
-                    _counted(os.fsencode(v.name))
-                    + _words(v.host_address, v.constant or v.name.startswith("__"))
-                    for v in variables
-                ),
+                *(_counted(os.fsencode(name)) + _words(*rest) for name, *rest in variables),
             ]
         )
 
@@ -161,6 +179,11 @@ class Answers:
         from hiptrace.agent.code.catalog import Catalog
 
         return Catalog(self.info.pid)
+
+    def _note_once(self, spot: BlindSpot, kernel_name: str) -> None:
+        if spot not in self._blind_spots:
+            self._blind_spots.add(spot)
+            self.note(spot.note(kernel_name))
 
     def _device(self, ordinal: int) -> Device:
         return next((d for d in self.info.devices if d.ordinal == ordinal), Device(ordinal, "", "", 0))

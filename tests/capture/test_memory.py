@@ -3,7 +3,7 @@
 import pytest
 import rig
 
-from hiptrace.model.ops import MemoryKind, OpKind, Role
+from hiptrace.model.ops import Gap, MemoryKind, OpKind, Role
 from hiptrace.model.selectors import bare_name
 
 SEQUENCE = list(range(1024))
@@ -113,6 +113,8 @@ def test_a_multicast_address_is_never_read(runtime, trace):
     (op,) = recording.launches
     assert [operand.path for operand in op.operands] == ["arg1"]
     assert recording.after(op, "arg1") == plus(5)
+    assert op.gaps == Gap.UNREADABLE
+    assert "multicast" in recording.process.info.notes[0]
 
 
 def test_memory_shared_between_processes(scenario):

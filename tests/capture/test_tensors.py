@@ -44,3 +44,7 @@ def test_what_a_graph_reads_is_the_tensor_that_was_written_for_it(traced, scenar
 def test_digests_follow_a_table_in_a_place_that_joined_an_input(runtime, traced):
     recording = traced("table_beside_input", options=["--capture", "digests"], env=runtime.digest_env)
     assert recording.changed(recording.launches[1]) == ["arg0[0]"]
+
+
+def test_a_temporary_that_starts_below_an_input_is_noted(traced):
+    assert any("reused its input's place" in note for note in traced("below_input").process.info.notes)

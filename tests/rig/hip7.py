@@ -18,9 +18,9 @@ class StandIn(Runtime):
         exports = [
             f"RETURNS_{'OTHER' if RETURNS_NO_ERROR.match(name) else 'ERROR'}({name})" for name in self.exports
         ]
-        # Under its own name, the runtime underneath would be hooked as well.
+        # Under its own name, the runtime underneath would be hooked as well. Its queues must still be HIP's.
         copy = ["sh", "-c", 'cp "$0" "$2"', self.installed]
-        underlying = compiled("libunderlying.so", copy)
+        underlying = compiled("libunderlying_amdhip64.so", copy)
         command = [
             *("cc", "-O1", "-shared", "-fPIC", "-D_GNU_SOURCE", *sorted(PROGRAMS.glob("hip7/*.c"))),
             f'-DUNDERLYING_PATH="{underlying}"',

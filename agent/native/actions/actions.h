@@ -7,7 +7,7 @@
 // clang-format off
 // These act only during a recording.
 #define RECORDING_ACTIONS(X) \
-  X(launch) X(launch_list) X(copy) X(copy_batch) X(memset) X(sync) \
+  X(launch) X(launch_list) X(copy) X(copy_batch) X(memset) X(sync) X(query) \
   X(undecoded) X(begin_capture) X(end_capture) X(destroy_stream) \
   X(allocate) X(free) X(reserve) X(create_physical) X(multicast) X(map) X(unmap) X(grant_access) \
   X(export_memory) \
@@ -20,6 +20,7 @@
   X(configure_call) X(setup_argument) X(launch_by_pointer) X(tensor) \
   X(reset_device) X(destroy_context) X(release_device) \
   X(register_binary) X(register_function) X(register_variable) X(register_managed) X(unregister_binary) \
+  X(create_texture) X(destroy_texture) X(create_surface) X(destroy_surface) X(create_queue) \
   X(push_range) X(pop_range) X(start_range) X(stop_range)
 // clang-format on
 

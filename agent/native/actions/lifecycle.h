@@ -5,3 +5,6 @@
 
 // Whether calls are being recorded. If the recorder has asked for a new session, this joins it first.
 bool join_if_recording(void);
+
+// Says that something is missing from this run and from later ones. Not with the lock.
+EXPORTED void hiptrace_report_problem(const char *text);

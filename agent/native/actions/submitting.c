@@ -3,6 +3,7 @@
 #include "actions/lifecycle.h"
 #include "base/heap.h"
 #include "base/lock.h"
+#include "capture/sightings.h"
 #include "capture/waiting.h"
 #include "graphs/branches.h"
 #include "graphs/capturing.h"
@@ -10,6 +11,7 @@
 #include "ops/sites.h"
 #include "runtime/hooks.h"
 #include "runtime/loaded.h"
+#include "wire/channel.h"
 
 enum { MAX_BATCH = 65536, MAX_SETUP_BYTES = 4096 };
 
@@ -28,6 +30,17 @@ u64 on_launch(Call *call) { return submit(call, OP_LAUNCH); }
 u64 on_copy(Call *call) { return submit(call, OP_COPY); }
 u64 on_memset(Call *call) { return submit(call, OP_MEMSET); }
 u64 on_sync(Call *call) { return stream_is_capturing(call) ? call_real(call) : run_as_op(call, OP_SYNC); }
+
+// A query that succeeds is as good as a wait. It is no op, since how often a program polls is a matter of
+// luck.
+u64 on_query(Call *call) {
+  u64 result = call_real(call);
+  if ((int)result || channel->capture != CAPTURE_VALUES) return result;
+  global_lock();
+  sightings_note_wait();
+  global_unlock();
+  return result;
+}
 
 u64 on_undecoded(Call *call) {
   call->gaps = GAP_UNDECODED;

@@ -4,6 +4,7 @@
 #include "actions/allocating.h"
 #include "base/lock.h"
 #include "base/map.h"
+#include "memory/blind_spots.h"
 #include "memory/blocks.h"
 #include "memory/seams.h"
 #include "ops/ops.h"
@@ -84,7 +85,10 @@ static void note_reservation(const Fields *f) { seams_add(word_at((const void *)
 
 static void note_handle(const Fields *f) { map_put(&unmapped_handles, word_at((const void *)f->out), 1); }
 
-static void note_multicast(const Fields *f) { map_put(&multicast_handles, f->value, 1); }
+static void note_multicast(const Fields *f) {
+  map_put(&multicast_handles, f->value, 1);
+  blind_spot_report(BLIND_MULTICAST, NULL);
+}
 
 static void note_mapping(const Fields *f) {
   map_put(&multicast_mappings, f->address, map_put(&multicast_handles, f->value, 0));

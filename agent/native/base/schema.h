@@ -94,6 +94,21 @@ typedef enum {
   FROM_CONSTANT = 2,
 } FieldOrigin;
 
+// BlindSpot in agent/session/blind_spots.py
+typedef enum {
+  BLIND_BEFORE_POINTER = 0,
+  BLIND_FREED_TENSOR = 1,
+  BLIND_HOST_MEMORY = 2,
+  BLIND_TEXTURE = 3,
+  BLIND_SURFACE = 4,
+  BLIND_MULTICAST = 5,
+  BLIND_STRUCTS = 6,
+  BLIND_VARIABLES = 7,
+  BLIND_NESTED_LAUNCH = 8,
+  BLIND_GRAPH_INPUT = 9,
+  BLIND_UNFILLED = 10,
+} BlindSpot;
+
 // The rest is from agent/session/channel.py.
 
 // What is captured

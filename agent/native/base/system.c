@@ -12,6 +12,12 @@ bool read_safely(void *into, u64 address, size_t size) {
   return read == (ssize_t)size;
 }
 
+bool is_readable(u64 address) {
+  char byte;
+  struct iovec local = {&byte, 1}, remote = {(void *)address, 1};
+  return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == 1;
+}
+
 bool start_thread(pthread_t *thread, void *(*run)(void *), void *argument) {
   sigset_t all, old;
   sigfillset(&all);

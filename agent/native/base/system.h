@@ -7,5 +7,7 @@
 // false and no crash. Where a sandbox forbids that system call, this is a plain memcpy.
 bool read_safely(void *into, u64 address, size_t size);
 
+bool is_readable(u64 address);  // False too if a sandbox forbids the question.
+
 // The thread blocks all signals, so that it never takes one that was meant for the program.
 bool start_thread(pthread_t *thread, void *(*run)(void *), void *argument);

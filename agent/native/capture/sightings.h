@@ -5,7 +5,7 @@
 #include "capture/op.h"
 
 void sightings_begin(Op *op);    // Once its `observation` is decided.
-void sightings_note_wait(void);  // For a wait between streams that we add, which is no op.
+void sightings_note_wait(void);  // For a wait that is no op: a query, or one that we add between streams.
 // If nothing can have changed the operand since an op last saw it, gives that digest.
 bool sightings_recall(const Op *op, const Operand *operand, Digest *digest);
 void sightings_end(Op *op);  // Sets each operand's `written_outside`.

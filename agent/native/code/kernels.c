@@ -58,6 +58,8 @@ static void read_answer(Kernel *kernel, Answer *answer) {
     parameter->offset = answer_word(answer);
     parameter->size = answer_word(answer);
     parameter->pointer = answer_word(answer);
+    parameter->output = answer_word(answer);
+    parameter->may_be_handle = answer_word(answer);
     kernel->args_size = most(kernel->args_size, (u64)parameter->offset + parameter->size);
   }
   if (kernel->args_size > MAX_ARGS_BYTES) kernel->facts.has_layout = false;

@@ -14,6 +14,8 @@ typedef struct {
   u64 hip_module;   // If the program loaded it by hand.
   u64 wrapper;      // Otherwise, the fat binary that registered it.
   Buffer variables;
+  u64 launches_seen;
+  Buffer unaligned;  // Of u64, sorted: offsets in its arguments where a packed struct has held a pointer.
 } Kernel;
 
 // The kernel that a launch names. For a new one, this waits until the recorder has read its code object.

@@ -20,10 +20,11 @@ enum { USERS_PER_OPERAND = 2 };  // An operand retains its block and its allocat
 
 typedef struct {
   MemoryFacts facts;
-  u64 id;        // 0 until its row has been sent.
-  u64 born;      // How many ops came before it.
-  int users;     // Mostly operands of ops that may still read it.
-  bool removed;  // From its address map. Its last user frees it.
+  u64 id;            // 0 until its row has been sent.
+  u64 born;          // How many ops came before it.
+  int users;         // Mostly operands of ops that may still read it.
+  bool removed;      // From its address map. Its last user frees it.
+  bool start_given;  // A launch has had a pointer to its first byte.
   Sighting sightings[4];
 } Allocation;
 
@@ -87,6 +88,11 @@ static inline bool tensor_is_freed(const Tensor *tensor) {
 // Whether only this process's ops can write it. NULL stands for ordinary host memory.
 static inline bool block_is_private(const Block *block) {
   return block && !block->base.facts.host_address && !block->shared;
+}
+
+// A plain load from such an address is undefined, so it is the one kind of mapping that is kept buried.
+static inline bool block_is_multicast(const Block *block) {
+  return block && block->buried && block->base.facts.kind == MEMORY_VIRTUAL;
 }
 
 // Whether the host can read it with no side effect. Reading managed memory would move its pages.

@@ -1,5 +1,6 @@
 #include "memory/tensors.h"
 
+#include "memory/blind_spots.h"
 #include "memory/blocks.h"
 #include "memory/pointers.h"
 #include "memory/tensor_map.h"
@@ -23,10 +24,12 @@ static bool merge_with_graph_inputs(const TensorBounds *bounds) {
     if (!lowest) lowest = tensor;
     end = most(end, end_of(&tensor->base));
   }
-  if (lowest && lowest->base.facts.address <= start)
+  if (lowest && lowest->base.facts.address <= start) {
     tensor_map_grow(lowest, end - lowest->base.facts.address);
-  else if (lowest)
+  } else if (lowest) {
     tensor_map_put(start, end - start, bounds->identity, TENSOR_GRAPH_INPUT);
+    blind_spot_report(BLIND_GRAPH_INPUT, NULL);
+  }
   return lowest != NULL;
 }
 
@@ -37,6 +40,7 @@ static void place(const TensorBounds *bounds, TensorState state) {
   if (block) {
     if (block->holds != HOLDS_GRAPH_POOL) block->holds = bounds->of_graph ? HOLDS_GRAPH_POOL : HOLDS_TENSORS;
     if (block->holds == HOLDS_GRAPH_POOL && merge_with_graph_inputs(bounds)) return;
+    if (channel->fill) blind_spot_report(BLIND_UNFILLED, NULL);
     pointers_forget(block, bounds->address, bounds->size);
   }
   Tensor *tensor = tensor_map_put(bounds->address, bounds->size, bounds->identity, state);

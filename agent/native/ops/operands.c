@@ -1,7 +1,11 @@
 #include "ops/operands.h"
 
 #include "base/system.h"
+#include "memory/blind_spots.h"
+#include "memory/blocks.h"
 #include "memory/pointers.h"
+#include "memory/textures.h"
+#include "ops/strays.h"
 #include "wire/channel.h"
 
 // Past this many, a pointer into memory that is already captured gets no operand of its own.
@@ -46,23 +50,61 @@ Operand *operands_add(Op *op, const char *path, Role role, u64 address, const Re
   return operand;
 }
 
+// `at` is where the parameter holds the pointer, or the handle that stands for it.
+static void add_argument(Op *op, size_t index, const Parameter *parameter, u64 at, u64 address) {
+  bool whole = parameter->size == 8;
+  Reach reach;
+  if (!reach_of(op->runtime, address, &reach)) return strays_judge_word(op, parameter, address);
+  if (COUNT(op->operands, Operand) == MAX_OPERANDS) {
+    op->gaps |= GAP_POINTER_LIMIT;
+  } else if (whole || !reach.abandoned) {
+    Operand *operand = operands_add(op, "", ROLE_REACHED, address, &reach);
+    operand->held_at = parameter->offset + at;
+    extend_path(op, operand, "arg", index, "");
+    if (!whole) extend_path(op, operand, "+", at, "");
+  } else {
+    blind_spot_report(BLIND_FREED_TENSOR, NULL);
+  }
+}
+
+// A texture's handle gives way to its address. NVIDIA's handles are small numbers, which would match scalars.
+static u64 through_handle(Op *op, const Parameter *parameter, u64 word) {
+  bool whole = parameter->size == 8,
+       plausible = could_be_pointer(word) || (whole && parameter->may_be_handle);
+  if ((plausible || !whole) && surface_exists(word, op->device)) op->gaps |= GAP_SURFACE;
+  u64 address = plausible ? texture_address(word, op->device) : 0;
+  return address ? address : word;
+}
+
+// A packed struct may hold a pointer at any offset. Trying them all is slow, so that is done at a kernel's
+// first launch, and again each time that their number has doubled.
+static void find_unaligned(Op *op, Kernel *kernel) {
+  u64 earlier = kernel->launches_seen++;
+  if (earlier & (earlier + 1) || channel->capture == CAPTURE_CALLS) return;
+  FOR_EACH (Parameter, parameter, kernel->facts.parameters) {
+    for (u64 at = parameter->offset; parameter->size > 8 && at + 8 <= parameter->offset + parameter->size;
+         at++) {
+      u64 word = word_at(op->args.bytes + at);
+      if (at % 8 == 0 || !could_be_pointer(word) || !block_at(NULL, word)) continue;
+      size_t place = count_below(&kernel->unaligned, sizeof at, at);
+      if (place == COUNT(kernel->unaligned, u64) || ITEMS(kernel->unaligned, u64)[place] != at)
+        buffer_splice(&kernel->unaligned, place * sizeof at, 0, &at, sizeof at);
+    }
+  }
+}
+
 static void scan_parameter(Op *op, size_t index, const Parameter *parameter) {
   // A structure is searched word by word. Its padding may hold stale pointers, so only live memory counts.
   bool whole = parameter->size == 8;
   if (!whole && channel->capture == CAPTURE_CALLS) return;  // The search would cost more than the launch.
   for (u64 at = whole ? 0 : -parameter->offset % 8; at + 8 <= parameter->size; at += 8) {
     u64 word = word_at(op->args.bytes + parameter->offset + at);
-    if (!could_be_pointer(word) && !(parameter->pointer && word)) continue;
-    Reach reach;
-    if (!reach_of(op->runtime, word, &reach)) continue;
-    if (COUNT(op->operands, Operand) == MAX_OPERANDS) {
-      op->gaps |= GAP_POINTER_LIMIT;
-    } else if (whole || !reach.abandoned) {
-      Operand *operand = operands_add(op, "", ROLE_REACHED, word, &reach);
-      operand->held_at = parameter->offset + at;
-      extend_path(op, operand, "arg", index, "");
-      if (!whole) extend_path(op, operand, "+", at, "");
-    }
+    if (any_textures) word = through_handle(op, parameter, word);
+    if (could_be_pointer(word) || (parameter->pointer && word)) add_argument(op, index, parameter, at, word);
+  }
+  FOR_EACH (u64, offset, op->kernel->unaligned) {
+    u64 at = *offset - parameter->offset, word = word_at(op->args.bytes + *offset);
+    if (at < parameter->size && could_be_pointer(word)) add_argument(op, index, parameter, at, word);
   }
 }
 
@@ -85,16 +127,6 @@ static bool is_captured(const Op *op, u64 address, bool as_a_start) {
   return false;
 }
 
-// Whether a declared pointer leads to memory that no operand covers. One just past an operand's end is
-// harmless: it is the end of a range. Without that operand, the kernel may index backwards from it.
-static bool has_unfollowed_pointer(const Op *op) {
-  FOR_EACH (Parameter, parameter, op->kernel->facts.parameters) {
-    u64 word = parameter->pointer ? word_at(op->args.bytes + parameter->offset) : 0;
-    if (word && !is_captured(op, word, true) && !is_captured(op, word - 1, false)) return true;
-  }
-  return false;
-}
-
 void operands_of_launch(Op *op, const Call *call) {
   Kernel *kernel = call->kernel ? call->kernel : kernel_of(call->runtime, &call->field, op->device);
   op->kernel = kernel;
@@ -106,10 +138,11 @@ void operands_of_launch(Op *op, const Call *call) {
     op->gaps |= GAP_UNDECODED;
     return;
   }
+  find_unaligned(op, kernel);
   size_t index = 0;
   FOR_EACH (Parameter, parameter, kernel->facts.parameters) scan_parameter(op, index++, parameter);
   kernel_visit_symbols(kernel, op->runtime, op->device, add_symbol, op);
-  if (has_unfollowed_pointer(op)) op->gaps |= GAP_UNREADABLE;
+  strays_judge_launch(op);
 }
 
 // The size of a pointer table's entries, judged by how its pointers repeat. One word if they do not.
@@ -147,8 +180,9 @@ static void follow(Op *op, size_t parent) {
     size_t known = COUNT(op->operands, Operand);
     bool sparing = known >= MAX_OVERLAPPING_OPERANDS || holder.depth == MAX_POINTER_DEPTH;
     Reach reach;
-    if (!reach_of(NULL, pointer->target, &reach) || reach.abandoned) continue;
-    if (is_captured(op, pointer->target, !sparing)) continue;
+    if (!reach_of(NULL, pointer->target, &reach)) continue;
+    if (reach.abandoned) blind_spot_report(BLIND_FREED_TENSOR, NULL);
+    if (reach.abandoned || is_captured(op, pointer->target, !sparing)) continue;
     if (known >= MAX_OPERANDS || holder.depth == MAX_POINTER_DEPTH) {
       op->gaps |= GAP_POINTER_LIMIT;
       return;

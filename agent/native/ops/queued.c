@@ -33,9 +33,11 @@ void queued_note_pointers(Op *op, size_t operand_index) {
   const Operand *operand = &ITEMS(op->operands, Operand)[operand_index], *dst = ITEMS(op->operands, Operand);
   Block *block = operand->block;
   if (!block || !operand->wanted[BEFORE] || operand->role == ROLE_DESTINATION) return;
-  if (block_is_on_host(block))
-    pointers_note(op->runtime, block, operand->address, host_address_of(operand),
-                  least(operand->size, CHUNK_BYTES));
+  // Reading all of a large buffer would slow each launch, so this stops at the first chunk without a pointer.
+  for (u64 at = 0; block_is_on_host(block) && at < operand->size; at += CHUNK_BYTES)
+    if (!pointers_note(op->runtime, block, operand->address + at, host_address_of(operand) + at,
+                       least(operand->size - at, CHUNK_BYTES)))
+      break;
   if (op->kind == OP_COPY && dst->block && dst->size == operand->size)
     pointers_copy(dst->block, dst->address, block, operand->address, operand->size);
 }

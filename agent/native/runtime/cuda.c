@@ -7,7 +7,7 @@
 
 // The driver's headers are not needed to build this, so its numbers and structures are spelt out here.
 enum { PINNED_PORTABLE = 1, PINNED_MAPPED = 2 };
-enum { WARP_SIZE = 10, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
+enum { WARP_SIZE = 10, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76, PAGEABLE_ACCESS = 88 };
 enum { ATTRIBUTE_COOPERATIVE = 2, ATTRIBUTE_CLUSTER = 4, ATTRIBUTE_DEVICE_UPDATABLE = 13 };
 
 static const char *error_name(Runtime *runtime, int status) {
@@ -129,6 +129,7 @@ const Platform cuda_platform = {
     .name = "cuda",
     .pinned_flags = PINNED_PORTABLE | PINNED_MAPPED,
     .wave_size_attribute = WARP_SIZE,
+    .host_access_attribute = PAGEABLE_ACCESS,
     .error_name = error_name,
     .architecture = architecture,
     .context = context,

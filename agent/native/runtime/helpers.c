@@ -36,7 +36,7 @@ bool runtime_read_layout(Runtime *runtime, Service service, u64 handle, Buffer *
   for (u64 index = 0; status == 0 && index < MAX_PARAMETERS; index++) {
     size_t offset = 0, size = 0;
     status = ASK(runtime, service, handle, index, AT(offset), AT(size));
-    if (status == 0) *APPEND(*parameters, Parameter) = (Parameter){offset, size, false};
+    if (status == 0) *APPEND(*parameters, Parameter) = (Parameter){.offset = offset, .size = size};
   }
   return status == INVALID_VALUE;  // Past the last one.
 }

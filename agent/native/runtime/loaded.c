@@ -47,10 +47,12 @@ void runtime_introduce(Runtime *runtime) {
 void runtime_describe_device(Runtime *runtime, int device) {
   if (device < 0 || device >= MAX_DEVICES || runtime->described_devices >> device & 1) return;
   char name[256] = "", architecture[256] = "";
-  int wave_size = 0;
+  int wave_size = 0, unified = 0;
   if (RUN(runtime, DEVICE_ATTRIBUTE, AT(wave_size), runtime->platform->wave_size_attribute, device)) return;
   RUN(runtime, DEVICE_NAME, (u64)name, sizeof name - 1, device);
   runtime->platform->architecture(runtime, device, architecture, sizeof architecture);
+  ASK(runtime, DEVICE_ATTRIBUTE, AT(unified), runtime->platform->host_access_attribute, device);
+  runtime->unified_devices |= (u64)(unified != 0) << device;
   runtime->described_devices |= 1ULL << device;
   Buffer *question = channel_question("device", 4);
   pack_int(question, device);

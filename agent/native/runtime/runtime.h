@@ -23,7 +23,9 @@ typedef struct {
 
 typedef struct {
   unsigned offset, size;
-  bool pointer;  // The compiler says so.
+  bool pointer;        // The compiler says so. NVIDIA's does not.
+  bool output;         // The signature declares a pointer to memory that is not const.
+  bool may_be_handle;  // Its type may be that of NVIDIA's textures and surfaces.
 } Parameter;
 
 typedef struct {
@@ -58,7 +60,7 @@ typedef enum {
 typedef struct {
   const char *name;
   unsigned pinned_flags;
-  int wave_size_attribute;
+  int wave_size_attribute, host_access_attribute;
   bool odd_2d_memset_nodes;  // One with elements wider than a byte does not do what its parameters say.
   const char *(*error_name)(Runtime *, int status);
   void (*architecture)(Runtime *, int device, char *text, size_t size);
@@ -90,5 +92,6 @@ struct Runtime {
   void *pin;              // A dlopen handle that keeps it loaded.
   u64 introduced_in;      // The generation in which the recorder was last told of it.
   u64 described_devices;  // One bit for each that the recorder has been told of.
+  u64 unified_devices;    // Of those, the ones that can use ordinary host memory.
   Runtime *next;
 };

@@ -47,8 +47,9 @@ hsa_status_t hsa_system_get_info(hsa_system_info_t attribute, void *out) {
   switch (int(attribute)) {
     case HSA_SYSTEM_INFO_TIMESTAMP: return answer<uint64_t>(out, now_ns());
     case HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY: return answer<uint64_t>(out, kTicksPerSecond);
-    case HSA_AMD_SYSTEM_INFO_SVM_SUPPORTED:
-    case HSA_AMD_SYSTEM_INFO_SVM_ACCESSIBLE_BY_DEFAULT: return answer<bool>(out, false);
+    case HSA_AMD_SYSTEM_INFO_SVM_SUPPORTED: return answer<bool>(out, false);
+    case HSA_AMD_SYSTEM_INFO_SVM_ACCESSIBLE_BY_DEFAULT:
+      return answer<bool>(out, env_number("CPU_HSA_UNIFIED", 0));
     case kSystemVirtualMemoryApi: return answer<bool>(out, true);
     default: return HSA_STATUS_ERROR_INVALID_ARGUMENT;
   }
