@@ -55,6 +55,10 @@ def coverage_of(
         coverage.gaps += [*_guesses(findings), *doubts_of_digests(findings), *findings.gaps]
         coverage.notes += [*findings.notes, *_remarks(findings)]
         coverage.warnings += findings.warnings
+    # Last, since a verdict shows only a few notes, and these hold whatever it found.
+    coverage.notes += _labelled(
+        *([note for each in run.processes for note in each.info.notes] for run in runs)
+    )
     coverage.warnings += _idle_rules(runs, rules)
     return coverage
 
@@ -109,11 +113,12 @@ def _op_gaps(run: Run) -> Iterator[str]:
 
 def _notes(run: Run) -> Iterator[str]:
     for process in run.processes:
-        yield from process.info.notes
         if limited := sum(count.ops for count in process.gaps if count.gaps & Gap.SIZE_LIMIT):
             yield f"{limited:,} ops have digests only, past --max-size"
         if process.info.ending.whole and process.info.ending.code:
             yield f"{_who(process)} {process.info.ending}"
+    if run.info.attached:
+        yield "only the time of an attach was captured, with no child processes"
     if run.info.kernel_patterns:
         yield f"only the kernels {', '.join(run.info.kernel_patterns)} were captured"
     if run.info.first_launch > 1 or run.info.last_launch:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernels import N, samples
+from kernels import N, samples, update
 
 
 @pytest.mark.parametrize(
@@ -47,3 +47,8 @@ def test_a_known_field_before_padding_is_not_taken_for_half_an_address(compare):
             x.values[:] += 1 + bad
 
     assert compare(program)["first"]["context"] == ["arg1.alpha 2 in A, 3 in B"]
+
+
+def test_a_verdict_says_that_it_covers_only_an_attach(compare):
+    outcome = compare(lambda run, _: update(run, "step", run.upload(samples())), record={"attached": True})
+    assert "A and B: only the time of an attach" in outcome["coverage"]["notes"][0]
