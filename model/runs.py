@@ -93,5 +93,5 @@ class ProcessInfo:
     devices: list[Device] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
     waited: bool = False  # Whether tracing made the program wait for the GPU.
-    notes: list[str] = field(default_factory=list)  # How recording changed the run. No evidence is missing.
+    notes: list[str] = field(default_factory=list)  # How recording changed it, and what it may have missed.
     ending: Ending = field(default_factory=Ending)

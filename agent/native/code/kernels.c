@@ -211,6 +211,7 @@ void kernels_free_all(void) {
   FOR_EACH (Kernel *, kernel, all_kernels) {
     FOR_EACH (Variable, variable, (*kernel)->variables) free(variable->name);
     buffer_free(&(*kernel)->variables);
+    buffer_free(&(*kernel)->unaligned);
     buffer_free(&(*kernel)->facts.parameters);
     free(*kernel);
   }
