@@ -27,6 +27,8 @@ def dismissed_workers(relays: Sequence[Relay], run: RunInfo, terminated: Contain
         relay
         for relay in idle
         if relay.parent not in troubled
+        # A program of its own that a script ends may have been anywhere in its work.
+        and (relay.is_fork or "--multiprocessing-fork" in relay.answers.info.command)
         # One with a rank of its own is no worker, but a part of the job.
         and relay.answers.info.rank in (None, run.rank, ranks.get(relay.parent))
     ]

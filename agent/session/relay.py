@@ -20,6 +20,7 @@ from hiptrace.model.schema import Table
 
 _TICK_SECONDS = 0.04
 _REQUESTS_IN_FLIGHT = 4
+_PF_FORKNOEXEC = 0x40
 
 
 class Destination(Protocol):
@@ -45,7 +46,7 @@ class Relay(threading.Thread):
         self._rows: deque[tuple[Table, Row]] = deque()  # Our own, such as kernels and stacks.
         self.answers = Answers(pid, process, options, lambda table, row: self._rows.append((table, row)))
         self._watch = Watch(pid)
-        self.parent = _parent_of(pid)
+        self.parent, self.is_fork = _descent_of(pid)
         self.died_while_idle = False  # With no op in flight, by SIGTERM or an unknown signal.
         self._link: Link | None = None
         self._unanswered: deque[int] = deque()  # Where in the ring each request ended.
@@ -210,7 +211,7 @@ class Relay(threading.Thread):
             self._rows.append((Table.PROCESSES, process_row(self._process, answers.info)))
 
 
-def _parent_of(pid: int) -> int:
-    """0 if the process is gone."""
+def _descent_of(pid: int) -> tuple[int, bool]:
+    """Its parent, and whether it is a fork of that with no exec since. 0 and False if it is gone."""
     fields = stat_of(pid)
-    return int(fields[1]) if fields else 0
+    return (int(fields[1]), bool(int(fields[6]) & _PF_FORKNOEXEC)) if fields else (0, False)

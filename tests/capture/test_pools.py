@@ -61,8 +61,8 @@ def test_on_a_kernel_that_does_not_tell_the_signal(any_runtime, monkeypatch):
             assert (len(run.launches) > 0, run.complete) == (True, complete), scenario
 
 
-def test_a_program_that_timeout_ends_is_cut_off(any_runtime, tmp_path):
-    script = 'timeout --foreground 600 "$0" idle | { read pid; kill -ALRM "$pid"; }; true'
+def test_a_program_that_a_script_ends_is_no_worker(any_runtime, tmp_path):
+    script = 'mkfifo idle; "$0" idle >idle & read _ <idle; kill $!; wait; true'
     recording = rig.trace(any_runtime, tmp_path, "sh", "-c", script, any_runtime.build("processes/lifecycle"))
     assert (len(recording.launches), recording.process.info.ending.kind) == (3, EndKind.SIGNAL)
 

@@ -44,10 +44,10 @@ void endless() {
   for (;; usleep(1000)) add<<<1, 64>>>(values, 1);
 }
 
-// Prints its parent's id, and waits to be ended.
+// Says so, and waits to be ended.
 void idle() {
   finish();
-  std::cout << getppid() << std::endl;
+  std::cout << "idle" << std::endl;
   for (;;) pause();
 }
 
