@@ -2,7 +2,7 @@
 
 A value is known by the name that it is given to, by its place in a URL, or by a well-known prefix. Masking
 too much only makes a suggested command need an edit, so a doubtful value is masked. But GPU programs have
-many options like `--max-tokens` and `--key-bits`, so `token` and `key` count only at the end of a name.
+many options like `--max-tokens` and `--key-bits`, so `token` and `key` count only at the end of an option.
 """
 
 import re
@@ -11,12 +11,13 @@ from collections.abc import Sequence
 MASK = "***"
 
 _NAME_END = (
-    r"(?:(?:secret|passw(?:or)?d|passphrase|credential)[\w.-]{0,40}"
+    r"(?:(?:secret|passw(?:or)?d|passphrase|credential|api[_-]?key|(?-i:_TOKEN_|_KEY_))[\w.-]{0,40}"
     r"|(?:token|key|cookie|authorization|(?<![a-z])(?:pass|pwd?|auth|creds|pat|sig|signature))(?:[_-]?\d{1,3})?)"
 )
 _OPTION = rf"--?[\w.-]{{0,60}}{_NAME_END}"
 _SCHEME = r"(?:(?:bearer|basic|token) +)?"  # Of an HTTP header.
-_VALUE = rf"""{_SCHEME}(?:"[^"]*"|'[^']*'|\\.|[^\s"'&\\])+"""
+# In quotes, in escaped quotes, or up to where a shell or a URL would end it.
+_VALUE = rf"""{_SCHEME}(?:"[^"]*"?|'[^']*'?|\\"[^"]*"?|(?:\\ |[^\s"'&;])+)"""
 _PREFIXES = (
     r"hf_|sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|nvapi-|wandb_v1_"
     r"|AKIA|ASIA|AIza|eyJ"
@@ -28,7 +29,9 @@ _IN_TEXT = [
     for pattern in (
         r"(://[^\s:/]{0,256}:)[^\s]{0,1024}(?=@)",  # pg://user:PASSWORD@host
         r"(://)[^\s:/@]{1,1024}(?=@)",  # https://TOKEN@host
-        rf"""({_NAME_END}\\?["']?(?: ?= ?|:(?!:) ?)){_VALUE}""",  # NAME=VALUE, "name": "VALUE"
+        r"((?<![^\s=\"'])[\w.-]{1,256}:)[^\s:/@]{1,1024}(?=@(?!sha256:)\w)",  # user:PASSWORD@host
+        rf"""((?<![^\s=])["'][\w.-]{{0,100}}{_NAME_END}(?:=|: ))[^"']+""",  # "NAME=VALUE WITH SPACES"
+        rf"""({_NAME_END}\\?["']? ?(?:=|:(?!:)) ?)(?![*]{{3}}){_VALUE}""",  # NAME=VALUE, "name": "VALUE"
         rf"((?<!\S){_OPTION}\s+)(?!--){_VALUE}",  # --name VALUE
         r"((?<!\S)(?:-u|--user)[= ][^\s:]{1,256}:)(?!\d+(?!\S))\S+",  # --user name:PASSWORD, but not uid:gid
         rf"()(?<![\w-])(?-i:{_PREFIXES})(?=[\w-]{{0,64}}[A-Za-z0-9]{{16}})[\w.-]+",

@@ -27,6 +27,10 @@ LEAKS = [
     """app '{"api_key": "% %", "n": 1}' 'Server=h;Pwd=%' 'host=h password=% dbname=d'""",
     """sh -c 'HF_TOKEN=% ./app --secret "% %" --key=%; export DB_PASSWORD="% %"; ./app -n 3'""",
     """python -c "login(token='%'); train(api_key = '%')" """,
+    "env OPENAI_API_KEY_PROD=% GITHUB_TOKEN_RO=% API_KEYS=% app --api-keys % 'u:%@tcp(h)/d'",
+    """app '{"api_key" : "%"}'""",
+    """bash -c 'env "DB_PASSWORD=a %" app "https://h/x?sig=%" -n 3 "Cookie: a=1; sid=%"'""",
+    r"""sh -c 'app -H "Authorization: Bearer %" "{\"token\": \"%\"}"'""",
     "app hf_% sk-proj-% ghp_% --from=glpat-%",
 ]
 HARMLESS = [
@@ -46,8 +50,8 @@ def test_the_secret_goes_and_the_rest_stays(line):
 
 
 def test_a_script_keeps_what_follows_a_secret():
-    masked = masked_command(["bash", "-lc", "HF_TOKEN=x ./app --api-key y pg://u:pw@h -n 3"])
-    assert masked[2] == "HF_TOKEN=*** ./app --api-key *** pg://u:***@h -n 3"
+    script = 'export HF_TOKEN=%; A_KEY=% ./app --api-key % pg://u:%@h "https://h?sig=%" -n 3 "Cookie: %" -m 4'
+    assert masked_command(["bash", "-lc", script.replace("%", "x")])[2] == script.replace("%", "***")
 
 
 @pytest.mark.parametrize("line", HARMLESS)
