@@ -12,15 +12,22 @@ from hiptrace.model.errors import HiptraceError
 _READ_BYTES = 1 << 20
 
 
-def check_output(path: Path, *, force: bool) -> None:
+def _check_writable(path: Path) -> None:
     """Fails early, before the work that would fill the file."""
     if path.is_dir():
         raise HiptraceError(f"{path} is a folder", "name a file to write")
-    if path.is_file() and not force:
-        raise HiptraceError(f"{path} exists", "choose another name, or pass --force to replace it")
     if not path.exists() and not os.access(path.parent, os.W_OK | os.X_OK):
         cause = "its folder is not writable" if path.parent.is_dir() else "its folder does not exist"
         raise HiptraceError(f"cannot write {path}: {cause}", "choose another place")
+
+
+def check_export_path(path: Path, suffix: str, opening: bytes, *, force: bool) -> None:
+    """Even `force` replaces only a file of the same kind, by its name or its first bytes."""
+    _check_writable(path)
+    if path.suffix != suffix and not opening.startswith(_start_of(path)[: len(opening)]):
+        raise HiptraceError(f"{path} exists and is no {suffix} file", "choose another name")
+    if path.is_file() and not force:
+        raise HiptraceError(f"{path} exists", "choose another name, or pass --force to replace it")
 
 
 def check_html_path(path: Path) -> None:
@@ -42,12 +49,17 @@ def check_distinct(html: Path, junit: Path) -> None:
 
 def _check_report_path(path: Path, opening: bytes, kind: str) -> None:
     """Reports need no --force, so one may replace only an empty file or a report of the same kind."""
-    check_output(path, force=True)
-    if path.is_file():
-        with open(path, "rb") as file:
-            start = file.read(_READ_BYTES)
-        if start and not re.match(opening, start.replace(b"\r\n", b"\n"), re.DOTALL):
-            raise HiptraceError(f"{path} exists and is not {kind} from hiptrace", "choose another name")
+    _check_writable(path)
+    start = _start_of(path).replace(b"\r\n", b"\n")
+    if start and not re.match(opening, start, re.DOTALL):
+        raise HiptraceError(f"{path} exists and is not {kind} from hiptrace", "choose another name")
+
+
+def _start_of(path: Path) -> bytes:
+    if not path.is_file():
+        return b""
+    with open(path, "rb") as file:
+        return file.read(_READ_BYTES)
 
 
 @contextmanager

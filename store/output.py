@@ -41,7 +41,8 @@ class Output:
                 self.path, is_new = next(filter(_create, numbered)), True
             self.working = self.path
             if not self.path.is_file():
-                raise HiptraceError(f"{self.path} exists and is not a file", _RENAME)
+                what = "a run of several ranks" if is_run(self.path) else "not a file"
+                raise HiptraceError(f"{self.path} exists and is {what}", _RENAME)
             self._claim = Claim(self.path)
             if not is_new:
                 self._prepare_to_replace(force)
@@ -145,7 +146,8 @@ def _file_of_rank(name: Path, rank: int, *, name_is_given: bool) -> Path:
     """The folder takes a given name as it is, unless something else has that, such as the program."""
     # In this order, since another rank may make the folder at any moment.
     is_taken = os.path.lexists(name) and not name.is_dir() and not is_run(name)
-    folder = name if name_is_given and not is_taken else with_suffix(name)
+    would_hide_a_run = is_run(with_suffix(name)) and not is_run(name)
+    folder = name if name_is_given and not (is_taken or would_hide_a_run) else with_suffix(name)
     if folder.is_symlink() and not (name_is_given and folder == name):  # Follow only a link that was named.
         raise HiptraceError(f"{folder} is a link", _RENAME)
     try:

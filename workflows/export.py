@@ -10,7 +10,7 @@ from hiptrace.model.paths import short_name, with_suffix
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.report.export.arrays import Entry, entries_of, portable, write_npz
 from hiptrace.report.export.timeline import ProcessOps, write_timeline
-from hiptrace.report.files import check_output, replacing
+from hiptrace.report.files import check_export_path, replacing
 from hiptrace.report.selection import OpFilter, numbered_processes
 from hiptrace.report.wording.differences import numbered
 from hiptrace.report.wording.layout import LabelledRow, clipped, counted, size_text, table
@@ -21,7 +21,8 @@ from hiptrace.store.slices import write_slice
 
 def export_arrays(run: Run, source: TypedProcess, op: Op, output: Path | None, *, force: bool) -> list[str]:
     output = output or Path(numbered(op).replace(" ", "") + ".npz")
-    _check(run, output, force)
+    _check_is_not_read(run, output)
+    check_export_path(output, ".npz", b"PK", force=force)
     entries = list(entries_of(source, op))
     kept = [entry for entry in entries if entry.content is not None]
     operands = [entry for entry in kept if entry.key.endswith(("_before", "_after"))]
@@ -35,7 +36,8 @@ def export_arrays(run: Run, source: TypedProcess, op: Op, output: Path | None, *
 def export_timeline(
     run: Run, process: int | None, launches: LaunchRange, output: Path, *, force: bool
 ) -> list[str]:
-    _check(run, output, force)
+    _check_is_not_read(run, output)
+    check_export_path(output, ".json", b'{"displayTimeUnit"', force=force)
     chosen = numbered_processes(run, process)
     processes = (ProcessOps(number, owner, OpFilter(launches).ops(owner)) for number, owner in chosen.items())
     with replacing(output) as partial, open(partial, "w", encoding="utf-8") as file:
@@ -49,7 +51,7 @@ def export_slice(
     if output.suffix == ".npz":
         raise HiptraceError("an .npz file holds one launch", "give its number in place of --launches")
     output = with_suffix(output)
-    _check(run, output, force=True)
+    _check_is_not_read(run, output)
     chosen = list(numbered_processes(run, process).values())
     first = max(launches.first, run.info.first_launch)
     last = min(filter(None, (launches.last, run.info.last_launch)), default=None)
@@ -67,10 +69,9 @@ def export_slice(
     return [f"wrote {output} ({size_text(output.stat().st_size)})"]
 
 
-def _check(run: Run, output: Path, force: bool) -> None:
+def _check_is_not_read(run: Run, output: Path) -> None:
     if output.exists() and any(output.samefile(file.path) for file in run.files):
         raise HiptraceError(f"{output} is the run being read", "choose another name")
-    check_output(output, force=force)
 
 
 def _describe(entry: Entry) -> LabelledRow:

@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 import sys
+from pathlib import Path
 
 import pytest
 import rig
@@ -55,6 +56,25 @@ def test_a_run_without_the_suffix_is_replaced_and_not_hidden(tmp_path):
         claim(tmp_path, "good.db", force=False)
     write(claim(tmp_path, "good.db")).keep()
     assert [launches(path) for path in tmp_path.iterdir()] == [1]
+
+
+def test_a_folder_of_ranks_and_a_file_do_not_hide_each_other(tmp_path):
+    write(claim(tmp_path, "single")).keep()
+    write(claim(tmp_path, "job", rank=0)).keep()
+    with pytest.raises(HiptraceError, match="is not a folder of ranks"):
+        claim(tmp_path, "single", rank=0)
+    with pytest.raises(HiptraceError, match="is a run of several ranks"):
+        claim(tmp_path, "job")
+
+
+@pytest.mark.parametrize("export", [[1, "-o"], ["--perfetto"]])
+def test_an_export_replaces_only_its_own_kind(tmp_path, hiptrace, export):
+    for original in (OLD, Path("/bin/true")):
+        copy = Path(shutil.copy(original, tmp_path))
+        hiptrace("export", OLD, *export, copy, "--force", status=2)
+        assert copy.read_bytes() == original.read_bytes()
+    for _ in range(2):
+        hiptrace("export", OLD, *export, "earlier", "--force", status=0)
 
 
 @pytest.mark.parametrize("force", [False, True])
