@@ -13,13 +13,16 @@ from hiptrace.model.runs import Retake, RunInfo
 
 def retake_of(new: RunInfo, old: RunInfo) -> Retake:
     """What `new` says about the file of the same rank that it replaces."""
-    return Retake(old.retake.number + 1 if new.job == old.job else 0, _end(old))
+    if new.job == old.job:
+        return Retake(old.retake.number + 1, _end(old))
+    # A new name needs no help from the times, which may come from clocks that disagree.
+    return Retake() if new.job else Retake(0, _end(old))
 
 
 def in_latest_job(infos: Sequence[RunInfo]) -> list[bool]:
     newest = max(infos, key=lambda info: info.started)
     alike = [info for info in infos if _same_launch(info, newest)]
-    # A rank that began before a file that has since been replaced had ended ran with that earlier job.
+    # The latest job began after the files that it replaced had ended. What began sooner is no part of it.
     earlier_end = max(info.retake.replaced_ended or -math.inf for info in alike)
     # That misses a rank that ran after the others, so also count how often each was recorded. The count alone
     # will not do: a rank that once failed to start stays one behind, though it runs with the rest again.
@@ -31,6 +34,12 @@ def in_latest_job(infos: Sequence[RunInfo]) -> list[bool]:
         return _same_launch(info, newest) and info.started >= earlier_end and not missed_the_latest
 
     return [info is newest or belongs(info) for info in infos]
+
+
+def are_taken_on_trust(infos: Sequence[RunInfo]) -> bool:
+    """Whether nothing shows that these ranks are of one job: no name, and no moment at which all ran."""
+    ends = [info.ended for info in infos if info.ended]
+    return not infos[0].job and bool(ends) and min(ends) < max(info.started for info in infos)
 
 
 def _same_launch(a: RunInfo, b: RunInfo) -> bool:

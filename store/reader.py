@@ -18,7 +18,7 @@ from hiptrace.model.rows import Row, parse_kernel, parse_process
 from hiptrace.model.runs import HOST_DIGESTS, ProcessInfo
 from hiptrace.store import schema
 from hiptrace.store.file import RunFile
-from hiptrace.store.jobs import in_latest_job
+from hiptrace.store.jobs import are_taken_on_trust, in_latest_job
 from hiptrace.store.schema import operands, ops
 from hiptrace.store.statements import FIRST, LAST, PROCESS, compiled, given
 from hiptrace.store.validation import check_numbering, well_typed
@@ -202,10 +202,13 @@ class Run:
 
     @property
     def notes(self) -> list[str]:
-        left = (
-            f"{_listed(self.leftovers)} {'are' if len(self.leftovers) > 1 else 'is'} left from an earlier job"
-        )
-        return [f"{left}, and not part of this run"] if self.leftovers else []
+        notes = []
+        if self.leftovers:
+            left = f"{_listed(self.leftovers)} {'are' if len(self.leftovers) > 1 else 'is'} left"
+            notes.append(f"{left} from an earlier job, and not read; a new folder avoids that")
+        if are_taken_on_trust([file.info for file in self.files]):
+            notes.append("its ranks ran at different times, and no launcher says that they are one job")
+        return notes
 
     @property
     def complete(self) -> bool:

@@ -57,6 +57,7 @@ def test_jobs_of_other_sizes(one_by_one):
 def test_a_launchers_name_settles_any_history():
     folder, chance = Folder(), random.Random(1)
     for job in range(300):
+        folder.clock -= 7  # So that a job seems to begin before the last has ended, as between machines.
         ranks = chance.sample(range(4), chance.randint(1, 4))
         assert folder.record(ranks, job=str(job), one_by_one=chance.random() < 0.5) == sorted(ranks)
 
@@ -83,6 +84,15 @@ def write_job(folder, ranks, wrong=0, **info):
                 x.values[:] += 1 + wrong
             run.download(x)
     return folder
+
+
+@pytest.mark.parametrize(
+    ("second_start", "job", "noted"), [(3, None, True), (3, "77", False), (1, None, False)]
+)
+def test_ranks_that_nothing_ties_together_are_noted(tmp_path, second_start, job, noted):
+    for rank, started in enumerate((0.5, second_start)):
+        write_job(tmp_path / "job", [rank], world_size=2, job=job, started=started, ended=started + 1)
+    assert ("ran at different times" in diff_files(tmp_path / "job", tmp_path / "job").text) == noted
 
 
 def test_a_leftover_is_never_compared(tmp_path, hiptrace):
