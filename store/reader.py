@@ -151,6 +151,8 @@ class Process:
         with self.file.checked():
             page = {row[1]: Op._make((row[1], self.site(row[2]), *row[3:], [])) for row in rows}
             for row in operand_rows:
+                if row[1] not in page:
+                    raise ValueError(f"op {row[1]} is missing")
                 page[row[1]].operands.append(Operand._make(row[2:]))
         return list(page.values())
 

@@ -13,7 +13,7 @@ from hiptrace.model.selectors import LaunchRange
 from hiptrace.report.json.values import Json
 from hiptrace.store.queries.allocations import count_outside_writes
 from hiptrace.store.queries.ops import count_failed_calls
-from hiptrace.store.reader import Process, Run
+from hiptrace.store.reader import Process, Run, verify
 
 
 def list_runs(folder: Path) -> list[Json]:
@@ -57,6 +57,7 @@ def listing(run: Run) -> Json:
 
 
 def summary(run: Run, chosen: dict[int, Process]) -> Json:
+    verify(run)  # It is about to say whether the run is complete.
     info, processes = run.info, chosen.values()
     kinds: Counter[str] = Counter()
     kernels: Counter[str] = Counter()

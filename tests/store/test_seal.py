@@ -65,7 +65,7 @@ def test_one_value_changed_or_blanked_in_any_column(good, tmp_path):
                         verify(run)
 
 
-@pytest.mark.parametrize("verb", ["same", "diverged", "baseline", "check", "slice"])
+@pytest.mark.parametrize("verb", ["same", "diverged", "baseline", "check", "slice", "show"])
 def test_every_verdict_checks_it(good, copy, hiptrace, tmp_path, verb):
     rig.execute(copy, "UPDATE operands SET before = NULL, after = NULL WHERE op = 5")
     commands = {
@@ -73,6 +73,7 @@ def test_every_verdict_checks_it(good, copy, hiptrace, tmp_path, verb):
         "diverged": ["diff", copy, write_run(tmp_path / "bad.hiptrace", wrong=1)],
         "baseline": ["diff", good, good, "--baseline", copy],
         "check": ["check", copy],
+        "show": ["show", copy],
         "slice": ["export", copy, "--launches", "1:2", "-o", "slice"],
     }
     assert "copy.hiptrace is damaged" in hiptrace(*commands[verb], status=2).stderr
