@@ -19,6 +19,10 @@ def status_of(pid: int) -> dict[str, str]:
     return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
 
 
+def has_capability(number: int) -> bool:
+    return bool(int(status_of(os.getpid())["CapEff"], 16) >> number & 1)
+
+
 def stat_of(pid: int, thread: int | None = None) -> list[str]:
     """The fields from the state on, or none if it is gone."""
     path = f"/proc/{pid}/task/{thread}/stat" if thread else f"/proc/{pid}/stat"

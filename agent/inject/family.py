@@ -58,7 +58,7 @@ class _Stat(NamedTuple):
 class _Member:
     stat: _Stat
     active_at: float
-    certain: bool  # If not, it is an orphan in the program's process group, whose origin nobody saw.
+    certain: bool  # That it descends from the program. An orphan in its process group only may.
     examined_size: int = 0
 
 
@@ -192,12 +192,20 @@ def _sign_of_escape(pid: int) -> str | None:
     try:
         memory = procfs.memory_map_of(pid)
     except OSError as error:
-        return _CLOSED if isinstance(error, PermissionError) else None
+        return _CLOSED if isinstance(error, PermissionError) and _has_other_rights(pid) else None
     if _CHANNEL in memory:  # The agent makes one at the first GPU call.
         return _SHUT_OUT
     if _has_runtime(memory):
         return None if _AGENT in memory else _WITHOUT_AGENT
     return _BELOW_RUNTIME if _AMD_QUEUE.search(memory) else None
+
+
+def _has_other_rights(pid: int) -> bool:
+    """If not, it has only closed itself to debuggers, as keepers of keys do, and still has the gate."""
+    with suppress(OSError):
+        theirs, ours = procfs.status_of(pid), procfs.status_of(os.getpid())
+        return any(theirs[field] != ours[field] for field in ("Uid", "Gid", "CapPrm"))
+    return False
 
 
 def _is_harmless(pid: int, member: _Member) -> bool:

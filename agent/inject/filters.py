@@ -13,6 +13,7 @@ import subprocess
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
+from pathlib import Path
 
 from hiptrace.agent import procfs
 from hiptrace.agent.inject.freezing import stopped
@@ -95,8 +96,16 @@ def _shared_filter_count(pid: int) -> int:
     # What `docker exec` starts has no parent in the container, but gets the filter of its first process.
     common = next((ancestor for ancestor in _ancestors_of(pid) if ancestor in ours), 1)
     with suppress(OSError):  # /proc may hide other users' processes.
+        # With the host's PIDs, that ancestor is outside the container, and has no filter.
+        if _mounts_of(pid) == _mounts_of(os.getpid()) != _mounts_of(common):
+            common = pid
         return min(_filter_count(common), _filter_count(os.getpid()))
     return _filter_count(os.getpid())
+
+
+def _mounts_of(pid: int) -> str:
+    """Tells mount namespaces apart. Unlike the namespace itself, anyone may read it."""
+    return Path(f"/proc/{pid}/mountinfo").read_text(errors="replace").partition(" ")[0]
 
 
 def _ancestors_of(pid: int) -> list[int]:
@@ -123,8 +132,7 @@ def _programs_of(pid: int, thread: int) -> set[bytes]:
 
 
 def _may_read_filters() -> bool:
-    capabilities = int(procfs.status_of(os.getpid())["CapEff"], 16)
-    return bool(capabilities >> _CAP_SYS_ADMIN & 1) and not _filter_count(os.getpid())
+    return procfs.has_capability(_CAP_SYS_ADMIN) and not _filter_count(os.getpid())
 
 
 def _forbidden_by(program: bytes) -> list[str]:

@@ -47,10 +47,14 @@ class _Limit(NamedTuple):
     in_bytes: bool = True
 
     def show(self, amount: int) -> str:
-        """Shells differ in the units of `ulimit`, so sizes are given with theirs."""
         if not self.in_bytes:
             return str(amount)
         return f"{amount // _MIB} MiB" if amount >= _MIB else f"{amount // _KIB} KiB"
+
+    def command(self, amount: int) -> str:
+        """Sizes are in KiB, except that some shells count a file's in blocks of 512 bytes."""
+        unit = 512 if self.option == "-f" else _KIB if self.in_bytes else 1
+        return f"ulimit {self.option} {amount // unit}"
 
 
 _FILES = _Limit(resource.RLIMIT_NOFILE, "-n", "nofile", "open files", in_bytes=False)
@@ -72,7 +76,7 @@ def shortage(pid: int, room: Room) -> HiptraceError | None:
         return None
     return HiptraceError(
         f"the limit on {low.limit.row}, {low.limit.show(low.soft)}, is too low for recording",
-        f"raise `ulimit {low.limit.option}` to {low.limit.show(low.advised)}"
+        f"raise it with `{low.limit.command(low.advised)}`"
         + " where it was set, since it is a hard limit" * low.is_hard,
     )
 

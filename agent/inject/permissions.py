@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from hiptrace.agent.procfs import status_of
+from hiptrace.agent.procfs import has_capability, status_of
 from hiptrace.model.errors import HiptraceError
 
 _CAP_SYS_PTRACE = 19
@@ -62,7 +62,7 @@ def _explain_refusal(number: int) -> HiptraceError:
             "Yama forbids all tracing (ptrace_scope is 3)",
             "set kernel.yama.ptrace_scope=1 in /etc/sysctl.d, and reboot",
         )
-    if scope == 2 and not _is_privileged():
+    if scope == 2 and not has_capability(_CAP_SYS_PTRACE):
         privilege = privilege_fix() if in_container() else "run hiptrace as root or with CAP_SYS_PTRACE"
         return HiptraceError(
             "Yama lets only privileged processes trace (ptrace_scope is 2)",
@@ -90,7 +90,7 @@ def ptrace_obstacle(thread: int | None) -> HiptraceError | None:
 
 def attach_obstacle(pid: int | None) -> HiptraceError | None:
     """With no `pid`, for a process of the same user that this one did not start."""
-    privileged = _is_privileged()
+    privileged = has_capability(_CAP_SYS_PTRACE)
     if pid is not None and (obstacle := _target_obstacle(pid, privileged)):
         return obstacle
     if obstacle := ptrace_obstacle(pid) or PtraceTrial().obstacle:
@@ -103,10 +103,6 @@ def attach_obstacle(pid: int | None) -> HiptraceError | None:
         )
         return HiptraceError(f"Yama forbids attaching to a running process (ptrace_scope is {scope})", fix)
     return None
-
-
-def _is_privileged() -> bool:
-    return bool(int(status_of(os.getpid())["CapEff"], 16) >> _CAP_SYS_PTRACE & 1)
 
 
 def _yama_scope() -> int:

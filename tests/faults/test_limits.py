@@ -32,7 +32,14 @@ def bystander():
 
 @pytest.mark.parametrize("limit", TOO_LOW)
 def test_a_limit_that_is_too_low_is_named(tmp_path, limit):
-    assert_refused(limited(limit), tmp_path, f"raise `ulimit {limit[:2]}` to")
+    assert_refused(limited(limit), tmp_path, f"raise it with `ulimit {limit[:2]} ")
+
+
+@pytest.mark.parametrize("limit", ["-v 2000000", "-f 1000"])
+def test_the_advice_works_as_typed(tmp_path, limit):
+    record = [rig.HIPTRACE, "record", "--", "echo", "ran"]
+    advice = rig.run(*limited(limit), *record, cwd=tmp_path, status=2).stderr.split("`")[1]
+    assert rig.run("sh", "-c", f'{advice}; exec "$@"', "-", *record, cwd=tmp_path).stdout == "ran\n"
 
 
 def test_attach_and_doctor_name_it_too(tmp_path, bystander):
@@ -59,7 +66,7 @@ def test_limits_inside_the_command_leave_it_unharmed_and_mark_the_run(any_runtim
     run = rig.trace(any_runtime, tmp_path, "bash", "-c", script, program, status=125).run
     assert run.launches == 3
     for limit, problem in zip(limits, run.problems, strict=True):
-        assert f"`ulimit {limit[:2]}`" in problem
+        assert f"`ulimit {limit[:2]} " in problem
 
 
 @pytest.mark.parametrize(("rule", "cause"), [("seccomp", "forbids ptrace"), ("deadly", "kills any process")])
