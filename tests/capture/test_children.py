@@ -190,3 +190,15 @@ def test_a_queue_that_hip_did_not_make_is_noticed(monkeypatch, offset, library, 
     )
     monkeypatch.setattr(procfs, "memory_map_of", lambda _: memory)
     assert ("without libamdhip64" in (family._sign_of_escape(1) or "")) == marked
+
+
+def test_a_script_that_starts_itself_keeps_its_lock_on_itself(hiptrace, tmp_path):
+    (script := tmp_path / "locker").write_text(f"""#!{sys.executable}
+import fcntl, os, sys
+file = open(__file__, "r+" if sys.argv[1:] else "r")
+fcntl.lockf(file, (fcntl.LOCK_EX if sys.argv[1:] else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+if not sys.argv[1:]:
+    os.waitpid(os.posix_spawn(__file__, [__file__, "again"], os.environ), 0)
+""")
+    script.chmod(0o755)
+    assert "BlockingIOError" in hiptrace("record", "--", script).stderr

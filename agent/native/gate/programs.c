@@ -29,6 +29,15 @@ void programs_note_own_loader(void) {
     if (library->l_addr == _r_debug.r_ldbase) look_up(AT_FDCWD, library->l_name, &own_loader);
 }
 
+// Closing any descriptor of a file drops the process's record locks on it, and a script may lock itself.
+static void close_unless_locked(int file) {
+  struct flock lock = {.l_type = F_WRLCK};
+  if (!syscall(SYS_fcntl, file, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK && lock.l_pid == getpid())
+    syscall(SYS_fcntl, file, F_SETFD, 0);  // Or exec would close it.
+  else
+    syscall(SYS_close, file);
+}
+
 static Fit fit_of_elf(int file, const ElfW(Ehdr) * header) {
   if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != __ehdr_start.e_machine) return MISFITS;
   ElfW(Phdr) segment;
@@ -61,7 +70,7 @@ Fit fit_of(int folder, const char *path) {
     memset(&head, 0, sizeof head);
     read_at(file, &head, sizeof head - 1, 0);
     Fit fit = memcmp(head.text, ELFMAG, SELFMAG) ? FITS : fit_of_elf(file, &head.elf);
-    if (opens && file >= 0) syscall(SYS_close, file);
+    if (opens && file >= 0) close_unless_locked(file);
     if (memcmp(head.text, "#!", 2)) return fit;
     char *interpreter = head.text + 2 + strspn(head.text + 2, " \t");
     interpreter[strcspn(interpreter, " \t\n")] = 0;

@@ -166,7 +166,8 @@ static int run_split(const Call *launch, Executable *executable, const Branches 
       int status = run_node(&call, node, &transfer);
       if (status) {
         end_split(launch, executable, branches);
-        // Up to HIP 6, that has erased the last error. Only another failure can set it.
+        // Up to HIP 6, each call that succeeds erases the last error, which the program may yet ask for.
+        // No call sets it, so the node is made to fail again.
         call.field.stream = launch->field.stream;
         if (RUN(call.runtime, PEEK_ERROR, 0) == 0) queue_node(&call, node, &transfer);
         return status;
