@@ -66,6 +66,7 @@ def check_run(
     result.gaps = [*run.problems, *tally.gaps(run)]
     statuses = {file.info.ending.code for file in run.files if file.info.ending.kind is EndKind.EXIT}
     result.notes += run.notes
+    result.notes += dict.fromkeys(note for process in run.processes for note in process.info.notes)
     result.notes += [ignored_note(tally.ignored)] if tally.ignored else []
     result.notes += [f"the program exited with status {status}" for status in statuses if status]
     if dismissed := sum(p.info.ending.kind is EndKind.DISMISSED for p in run.processes if p.last_op):

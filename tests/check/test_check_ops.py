@@ -175,6 +175,13 @@ def test_a_window_that_was_asked_for_is_complete(check):
     assert (summary(check()), check()["exit"], check()["coverage"]["checked"]) == ([], 0, 1)
 
 
+def test_what_the_recording_may_have_missed_is_noted(check):
+    with check.recording() as run:
+        work(run)
+        run.process.notes.append("the program made surfaces")
+    assert "the program made surfaces" in check()["text"]
+
+
 def test_the_command_line(check, hiptrace):
     with check.recording(rank=0) as run:
         work(run)
