@@ -19,7 +19,7 @@ from hiptrace.store import schema
 from hiptrace.store.consistency import check_consistency
 from hiptrace.store.engine import cause_of, connect, driver_of
 from hiptrace.store.migration import migrate_format_1
-from hiptrace.store.seal import check_seal
+from hiptrace.store.seal import check_seal, is_untouched
 from hiptrace.store.statements import Condition, compiled, given
 from hiptrace.store.validation import check_rows, well_typed
 
@@ -142,9 +142,10 @@ class RunFile:
 
     def verify(self, *, complete: bool) -> None:
         """Raises if rows were lost or changed. Only a `complete` run can be expected to be consistent."""
-        if self._verified:
-            return
         with self.checked():
+            self._verified = self._verified or is_untouched(self._connection, self.path)
+            if self._verified:
+                return
             if self.sealed:
                 check_seal(self._connection)
             elif complete:

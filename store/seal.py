@@ -4,6 +4,9 @@ A diff skips whatever has equal digests, and cannot miss a row that is not there
 blanked rows would read as agreement. It covers the rows and not the file's bytes, so that VACUUM or a user's
 own index does not break it, and so that a run of many gigabytes need not be read: of the content it covers
 only the digests, against which each chunk is checked when it is read. docs/format.md defines the hash.
+
+Hashing rows takes longer than a diff of equal runs. So a file that is mostly rows also gets a digest of its
+bytes, as a shortcut: while that matches, nothing has changed, and no row need be read.
 """
 
 import hashlib
@@ -11,15 +14,19 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import add
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sql
 
+from hiptrace.model.digest import digest_of
 from hiptrace.store import schema
 from hiptrace.store.engine import cause_of
 from hiptrace.store.statements import Condition, bytes_of, joined_bytes
 
 _BATCH_ROWS = 16384
+_FILE = "(file)"  # The name of the shortcut among the seals.
+_HEADER_BYTES, _BLOCK_BYTES = 100, 1 << 20
 _NULL = -(1 << 40)  # Stands for NULL among numbers. No column holds it.
 
 
@@ -41,6 +48,36 @@ def check_seal(connection: sql.Connection) -> None:
         numbers, others, digest = seals.get(table.name, ("", "", None))
         if not digest or _digest(connection, table, str(numbers).split(), str(others).split()) != digest:
             raise ValueError(f"its table {table.name} has been changed since it was recorded")
+
+
+def write_shortcut(connection: sql.Connection, path: Path) -> None:
+    """Call it last, since any other write makes it useless."""
+    if digest := _file_digest(connection, path):
+        connection.execute(schema.seals.insert().values((_FILE, "", "", digest)))
+
+
+def is_untouched(connection: sql.Connection, path: Path) -> bool:
+    sealed = connection.scalar(sql.select(schema.seals.c.digest).where(schema.seals.c.name == _FILE))
+    try:
+        return sealed is not None and sealed == _file_digest(connection, path)
+    except OSError:  # It has been moved since it was opened.
+        return False
+
+
+def _file_digest(connection: sql.Connection, path: Path) -> bytes | None:
+    """Leaves out what storing it changes: SQLite's header and the page of `seals`. None if there is a log."""
+    if connection.exec_driver_sql("PRAGMA journal_mode").scalar_one() == "wal":
+        return None
+    page_bytes = connection.exec_driver_sql("PRAGMA page_size").scalar_one()
+    entry = schema.catalogue.c
+    page = connection.execute(sql.select(entry.rootpage).where(entry.name == schema.seals.name)).scalar_one()
+    hashed = hashlib.sha256()
+    with open(path, "rb") as file:
+        hashed.update(digest_of(file.read((page - 1) * page_bytes)[_HEADER_BYTES:]))
+        file.seek(page * page_bytes)
+        while block := file.read(_BLOCK_BYTES):
+            hashed.update(digest_of(block))
+    return hashed.digest()
 
 
 def _digest(connection: sql.Connection, known: sql.Table, numbers: list[str], others: list[str]) -> bytes:

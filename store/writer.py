@@ -17,14 +17,15 @@ from hiptrace.model.schema import Table
 from hiptrace.store import schema
 from hiptrace.store.compression import ChunkEncoder
 from hiptrace.store.draining import Drain
-from hiptrace.store.engine import connect, driver_of
-from hiptrace.store.seal import write_seal
+from hiptrace.store.engine import DATABASE_ERRORS, connect, driver_of
+from hiptrace.store.seal import write_seal, write_shortcut
 from hiptrace.store.statements import compiled_insert
 
 _PAGE_BYTES = 65536
 _CACHE_KIB = 14 << 10  # Holds a commit and the index. Pages spilled before a commit are checksummed twice.
 _REMEMBERED_DIGESTS = 100_000
 _MAX_LIVE_INDEX_ROWS = 100_000
+_BYTES_AS_SLOW_AS_A_ROW = 2048  # To read from a disk, as against hashing a row.
 _INSERTS = {table: compiled_insert(stored, "REPLACE") for table, stored in schema.TABLES.items()}
 
 # These change nothing, but sqlite3's fruitless search for them would take much of an insert's time.
@@ -100,6 +101,9 @@ class RunWriter:
             self._driver.execute("PRAGMA busy_timeout = 200")
             with contextlib.suppress(sqlite3.OperationalError):
                 self._driver.execute("PRAGMA journal_mode = DELETE")
+            if self.size <= _BYTES_AS_SLOW_AS_A_ROW * self._driver.total_changes:
+                with contextlib.suppress(*DATABASE_ERRORS):  # The run is whole without it.
+                    write_shortcut(self._connection, self.path)
             os.fsync(self._file.fileno())
         finally:
             self.abandon()

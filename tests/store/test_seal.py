@@ -3,6 +3,8 @@
 import hashlib
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from synthetic import SyntheticRun
 from hiptrace.model.errors import DamagedRunError
 from hiptrace.model.schema import Table
 from hiptrace.store import file, schema, seal, statements
+from hiptrace.store.engine import connect
 from hiptrace.store.reader import Run, verify
 
 
@@ -117,6 +120,30 @@ def test_it_survives_what_users_do_with_plain_sql(good, copy):
         rig.execute(copy, statement)
     os.utime(copy, (0, 0))
     assert diff_files(good, copy)["verdict"] == "same"
+
+
+def test_an_untouched_file_of_many_rows_needs_no_row_hashed(tmp_path, monkeypatch):
+    with SyntheticRun(path := tmp_path / "long.hiptrace", capture="digests") as run:
+        x = run.upload([0])
+        for _ in range(1000):
+            with run.launch("step(long*)", x):
+                x.values[:] += 1
+    with monkeypatch.context() as patch, Run(path) as run:
+        patch.delattr(file, "check_seal")
+        verify(run)
+    rig.execute(path, "VACUUM")
+    assert diff_files(path, path)["verdict"] == "same"
+    rig.execute(path, "UPDATE operands SET after = NULL WHERE op = 500")
+    assert_damaged(path, "table operands")
+
+
+def test_a_change_that_is_still_in_the_log(copy):
+    with closing(sqlite3.connect(copy, isolation_level=None)) as editor:
+        with connect(copy, "mode=rw") as connection:
+            seal.write_shortcut(connection, copy)
+        editor.execute("PRAGMA journal_mode = WAL")
+        editor.execute("DELETE FROM operands WHERE op = 5")
+        assert_damaged(copy, "table operands")
 
 
 def documented_digest(path, name, numbers, others):
