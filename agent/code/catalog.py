@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from hiptrace.agent.code import bundles, search
+from hiptrace.agent.code.cubins import Cubin, KernelUses
 from hiptrace.agent.code.elf import OBJECT, Elf
 from hiptrace.agent.code.limits import MAX_NAME_BYTES, SEARCH_SECONDS, UnreadableError
 from hiptrace.agent.code.names import demangle
@@ -65,6 +66,7 @@ class Catalog:
         self._indexes: dict[Hashable, search.Index] = {}
         # The mapping is in the key because another library may come to lie at the same address.
         self._code = lru_cache(maxsize=64)(lambda image, architecture, _: _parse(image, architecture))
+        self._cubin = lru_cache(maxsize=8)(lambda _, *place: Cubin(self._process.memory, *place))
         self._shadow = lru_cache(maxsize=4096)(self._find_shadow)
 
     def add_module_file(self, module: int, path: str) -> None:
@@ -83,6 +85,7 @@ class Catalog:
 
     def drop_module(self, module: int) -> None:
         self._modules.pop(module, None)
+        self._cubin.cache_clear()  # The next module may get the same handle and address.
 
     def find(
         self, symbol: str, architecture: str, *, module: int = 0, wrapper: int = 0, handle: int = 0
@@ -95,6 +98,12 @@ class Catalog:
                 if len({tuple(p[:3] for p in each.code.layout(symbol)) for each in found}) == 1:
                     return self._describe(symbol, name, found)
         return KernelCode(Kernel(symbol[:MAX_NAME_BYTES], name[:MAX_NAME_BYTES], None, None), [])
+
+    def find_on_nvidia(self, symbol: str, architecture: str, module: int, image: int) -> KernelUses | None:
+        """`image` is what the driver was given to load. None if it is gone, or cannot be read."""
+        with suppress(Exception):
+            return self._cubin(module, image, int(architecture.removeprefix("sm_"))).uses(symbol)
+        return None
 
     def _candidates(
         self, symbol: str, architecture: str, module: int, wrapper: int, handle: int

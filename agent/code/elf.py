@@ -15,11 +15,12 @@ MAGIC = b"\x7fELF\x02\x01"
 AMD_MAGIC = MAGIC + b"\x01\x40"
 OBJECT, FUNCTION = 1, 2  # Types of symbol.
 WRITABLE, ALLOCATED, EXECUTABLE, COMPRESSED = 1, 2, 4, 0x800  # Flags of a section.
-_SYMTAB, _RELA, _NOTE, _NOBITS, _DYNSYM = 2, 4, 7, 8, 11
+_SYMTAB, _RELA, _NOTE, _NOBITS, _REL, _DYNSYM = 2, 4, 7, 8, 9, 11
 _HEADER = struct.Struct("<32xQQ6xHHHHH")
-_SECTION = struct.Struct("<IIQQQQI20x")
+_SECTION = struct.Struct("<IIQQQQII16x")
 _SEGMENT = struct.Struct("<I4xQQ32x")
-_RELOCATION = np.dtype([("offset", "<u8"), ("type", "<u4"), ("symbol", "<u4"), ("addend", "<i8")])
+_PLAIN_RELOCATION = np.dtype([("offset", "<u8"), ("type", "<u4"), ("symbol", "<u4")])
+_RELOCATION = np.dtype([*_PLAIN_RELOCATION.descr, ("addend", "<i8")])
 _SYMBOL = np.dtype(
     [("name", "<u4"), ("info", "u1"), ("other", "u1"), ("section", "<u2"), ("value", "<u8"), ("size", "<u8")]
 )
@@ -35,6 +36,7 @@ class Section(NamedTuple):
     offset: int
     size: int
     link: int
+    info: int
 
 
 class SymbolTable(NamedTuple):
@@ -72,6 +74,11 @@ class Elf:
     def section(self, name: str) -> Section | None:
         return self._by_name.get(name)
 
+    def name_of(self, index: int) -> str:
+        """A section's name. Empty for the special indexes of symbols that lie in none."""
+        in_table = index < len(self.sections)
+        return self._numbered(self._names).text(self.sections[index].name) if in_table else ""
+
     def section_at(self, address: int) -> Section | None:
         holding = (s for s in self.sections if s.flags & ALLOCATED and 0 <= address - s.address < s.size)
         return next(holding, None)
@@ -93,6 +100,13 @@ class Elf:
             self._rows(s, _RELOCATION) for s in self.sections if s.type == _RELA and s.flags & ALLOCATED
         ]
         return np.concatenate([np.empty(0, _RELOCATION), *tables])
+
+    def all_relocations(self) -> Iterator[tuple[int, list[int], list[int]]]:
+        """For each table: the index of the section that it patches, the offsets there, and their symbols."""
+        for section in self.sections:
+            if section.type in (_REL, _RELA) and section.size:
+                rows = self._rows(section, _RELOCATION if section.type == _RELA else _PLAIN_RELOCATION)
+                yield section.info, rows["offset"].tolist(), rows["symbol"].tolist()
 
     def notes(self, owner: bytes, note_type: int) -> Iterator[Region]:
         for section in self.sections:

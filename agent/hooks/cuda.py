@@ -64,7 +64,17 @@ MEMORY = [
     Line("cuDevicePrimaryCtxRelease{,_v2}", "release_device", "value:32"),
 ]
 
+TEXTURES = [
+    Line("cuTexObjectCreate", "create_texture", common.TEXTURE),
+    Line("cuTexRefSet{Address_v2,Address2D_v3,Array,MipmappedArray}", "create_texture"),
+    Line("cuTexObjectDestroy", "destroy_texture", "handle"),
+    Line("cuSurfObjectCreate", "create_surface", "out"),
+    Line("cuSurfRefSetArray", "create_surface"),
+    Line("cuSurfObjectDestroy", "destroy_surface", "handle"),
+]
+
 STREAMS = [
+    Line("cuStreamQuery cuEventQuery", "query"),
     Line("cuCtxSynchronize{,_v2}", "sync"),
     Line(
         "cuStreamSynchronize cuStreamAddCallback cuLaunchHostFunc{,_v2} cuStreamWaitValue{32,64}{,_v2}",
@@ -81,6 +91,8 @@ STREAMS = [
 ]
 
 CODE = [
+    Line("cuModuleLoad{Data,DataEx,FatBinary} cuLibraryLoadData", "register_image", "out address"),
+    Line("cuLibraryGetModule", "register_part", "out module"),
     Line("cuModuleGetGlobal_v2 cuLibraryGet{Global,Managed}", "get_variable", "out _ module name"),
     Line("cuModuleUnload cuLibraryUnload", "unload_module", "module"),
 ]
@@ -89,7 +101,9 @@ GRAPHS = [
     Line("kernel_node", "layout", _KERNEL_NODE),
     Line("copy_node", "layout", _COPY_3D),
     Line("memset_node", "layout", _MEMSET_NODE),
-    Line("cuGraphInstantiate{,_v2,WithFlags,WithParams}", "instantiate", "out graph"),
+    Line("cuGraphInstantiate{,_v2}", "instantiate", "out graph"),
+    Line("cuGraphInstantiateWithFlags", "instantiate", "out graph launch_flags"),
+    Line("cuGraphInstantiateWithParams", "instantiate", "out graph *(launch_flags@0)"),
     Line("cuGraphLaunch", "launch_graph", "exec stream"),
     Line("cuGraphExecUpdate{,_v2}", "update_exec", "exec graph"),
     Line("cuGraphExecChildGraphNodeSetParams", "update_exec", "exec node graph"),
@@ -110,5 +124,5 @@ THE_REST = [
 ]
 
 LINES = common.with_per_thread_forms(
-    LAUNCHES + TRANSFERS + MEMORY + STREAMS + CODE + GRAPHS + THE_REST, "{_ptsz,_ptds}"
+    LAUNCHES + TRANSFERS + MEMORY + TEXTURES + STREAMS + CODE + GRAPHS + THE_REST, "{_ptsz,_ptds}"
 )

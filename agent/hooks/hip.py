@@ -129,7 +129,7 @@ MEMORY = [
     Line("hipMemMap", "map", "address size _ value"),
     Line("hipMemSetAccess", "grant_access", common.GRANT_ACCESS),
     Line("hipMemUnmap", "unmap", "address size"),
-    Line("hipDeviceReset", "reset_device"),
+    Line("hipDeviceReset", "destroy_context"),
 ]
 
 # HIP 5 exports the calls for surfaces only mangled.

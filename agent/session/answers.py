@@ -45,7 +45,6 @@ def _described(kernel: Kernel) -> Iterator[bytes]:
         output = declared is not None and declared.stars > 0 and not declared.const
         may_be_handle = declared is None or declared.text == "unsigned long long"
         pointer = parameter.kind is ParameterKind.POINTER
-        output &= pointer
         yield _words(parameter.offset, parameter.size, pointer, output, may_be_handle)
 
 
@@ -146,6 +145,10 @@ class Answers:
         self.selected_any |= selected
         if selected and self._options.capture is Capture.DIGESTS and takes_structs_with_pointers(kernel):
             self._note_once(BlindSpot.STRUCTS, kernel.name)
+        if symbol and self.info.platform == "cuda" and self._options.capture is not Capture.CALLS:
+            variables = [
+                (name, 0, True) for name in self._nvidia_variables(kernel, architecture, module, wrapper)
+            ]
         name_index = self._name_indexes.setdefault(kernel.name, len(self._name_indexes))
         return b"".join(
             [
@@ -184,6 +187,12 @@ class Answers:
         if spot not in self._blind_spots:
             self._blind_spots.add(spot)
             self.note(spot.note(kernel_name))
+
+    def _nvidia_variables(self, kernel: Kernel, architecture: str, module: int, image: int) -> list[str]:
+        uses = self._catalog.find_on_nvidia(kernel.symbol, architecture, module, image)
+        if uses is None or uses.launches_kernels:
+            self._note_once(BlindSpot.NESTED_LAUNCH if uses else BlindSpot.VARIABLES, kernel.name)
+        return uses.variables if uses else []
 
     def _device(self, ordinal: int) -> Device:
         return next((d for d in self.info.devices if d.ordinal == ordinal), Device(ordinal, "", "", 0))

@@ -34,8 +34,8 @@ class Cuda:
     def env(self):
         return {**os.environ, "XDG_CACHE_HOME": str(BUILD / "cache")}
 
-    def build(self, program):
-        """tests/programs/<program>.cu, or else .hip."""
+    def build(self, program, *extra):
+        """tests/programs/<program>.cu, or else .hip. `extra` goes to nvcc."""
         source = PROGRAMS / f"{program}.cu"
         source = source if source.exists() else source.with_suffix(".hip")
         text = "".join(
@@ -49,7 +49,7 @@ class Cuda:
         ]
         architecture = "-arch=sm_90" if self.missing else "-arch=native"
         driver = ["-lcuda"] if "<cuda.h>" in text else []
-        flags = ["-std=c++17", architecture, "--extended-lambda", f"-I{SHIM}", *renames]
+        flags = ["-std=c++17", architecture, "--extended-lambda", f"-I{SHIM}", *renames, *extra]
         return compiled(source.stem, ["nvcc", *flags, "-x", "cu", source, *driver])
 
 

@@ -18,8 +18,9 @@
 // These keep facts that must hold between recordings too.
 #define RESIDENT_ACTIONS(X) \
   X(configure_call) X(setup_argument) X(launch_by_pointer) X(tensor) \
-  X(reset_device) X(destroy_context) X(release_device) \
+  X(destroy_context) X(release_device) \
   X(register_binary) X(register_function) X(register_variable) X(register_managed) X(unregister_binary) \
+  X(register_image) X(register_part) \
   X(create_texture) X(destroy_texture) X(create_surface) X(destroy_surface) X(create_queue) \
   X(push_range) X(pop_range) X(start_range) X(stop_range)
 // clang-format on

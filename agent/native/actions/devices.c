@@ -9,31 +9,28 @@
 #include "ops/held.h"
 #include "runtime/guard.h"
 
-static void forget_device_state(bool with_all_memory) {
+static void forget_device_state(void) {
   global_lock();
   workspaces_forget();
   branches_forget();
-  if (with_all_memory) blocks_forget_all();
-  kernels_forget_module(0);
+  kernels_forget_handles();
   waiting_reset();
   global_unlock();
 }
 
-// Other devices keep their memory, and pointer tables may still point to it.
-u64 on_reset_device(Call *call) {
-  held_flush();
-  forget_device_state(false);
-  u64 result = call_real(call);
+// Other contexts keep their memory, and pointer tables may still point to it.
+static void forget_destroyed_memory(Runtime *runtime) {
   global_lock();
-  if ((int)result == 0) blocks_forget_unconfirmed(call->runtime);
+  blocks_forget_unconfirmed(runtime);
   global_unlock();
-  return result;
 }
 
 u64 on_destroy_context(Call *call) {
   held_flush();
-  forget_device_state(true);
-  return call_real(call);
+  forget_device_state();
+  u64 result = call_real(call);
+  if ((int)result == 0) forget_destroyed_memory(call->runtime);
+  return result;
 }
 
 // The last release of a CUDA context destroys it.
@@ -42,7 +39,9 @@ u64 on_release_device(Call *call) {
   int active = 0;
   held_flush();
   u64 result = call_real(call);
-  if (RUN(call->runtime, CONTEXT_STATE, call->field.value, AT(flags), AT(active)) || !active)
-    forget_device_state(true);
+  if (RUN(call->runtime, CONTEXT_STATE, call->field.value, AT(flags), AT(active)) || !active) {
+    forget_device_state();
+    if ((int)result == 0) forget_destroyed_memory(call->runtime);
+  }
   return result;
 }

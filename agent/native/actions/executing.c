@@ -5,11 +5,17 @@
 #include "graphs/executables.h"
 #include "graphs/launch.h"
 
+enum { FOR_DEVICE_LAUNCH = 4 };  // A flag of CUDA's, with which kernels may launch the graph.
+
+// Only a kernel in a real graph can launch another graph. So from then on, graphs run whole and are marked.
+static bool kernels_launch_graphs;
+
 u64 on_instantiate(Call *call) {
   u64 result = call_real(call);
   if ((int)result) return result;
   u64 handle = word_at((const void *)call->field.out);
   global_lock();
+  kernels_launch_graphs |= (call->field.launch_flags & FOR_DEVICE_LAUNCH) != 0;
   executable_add(call->runtime, handle, call->field.graph);
   global_unlock();
   return result;
@@ -25,6 +31,7 @@ u64 on_forget_exec(Call *call) {
 u64 on_launch_graph(Call *call) {
   if (work_is_captured(call)) return on_undecoded(call);  // HIP runs it all the same.
   global_lock();
+  if (kernels_launch_graphs) call->gaps |= GAP_WHOLE_GRAPH;
   Executable *executable = executable_retain(call->field.exec);
   if (executable)
     call->place = (GraphPlace){executable->id, ++executable->launches, .launched_in = call->field.stream};

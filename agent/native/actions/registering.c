@@ -1,4 +1,4 @@
-// The actions for what a HIP program registers as it is loaded.
+// The actions for the code that a program registers as it is loaded. The loader's lock may be held.
 #include "actions/actions.h"
 #include "code/registry.h"
 
@@ -6,6 +6,20 @@ u64 on_register_binary(Call *call) {
   u64 binary = call_real(call);
   registry_add_binary(binary, call->field.address);
   return binary;
+}
+
+u64 on_register_image(Call *call) {
+  u64 result = call_real(call);
+  if ((int)result == 0) registry_add_binary(word_at((const void *)call->field.out), call->field.address);
+  return result;
+}
+
+// The module that a CUDA library has in the current context.
+u64 on_register_part(Call *call) {
+  u64 result = call_real(call);
+  if ((int)result == 0)
+    registry_add_binary(word_at((const void *)call->field.out), registry_image_of(call->field.module));
+  return result;
 }
 
 u64 on_register_function(Call *call) {

@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "code/registry.h"
 #include "code/variables.h"
+#include "memory/blind_spots.h"
 #include "memory/blocks.h"
 #include "runtime/guard.h"
 #include "wire/channel.h"
@@ -30,11 +31,18 @@ static Buffer launch_counts, looked_up;
 static Buffer all_kernels;  // Of pointers.
 static u64 unloads_seen;
 
+// What the program loaded: a module, or on CUDA perhaps a library. 0 for a HIP binary that registered itself.
+static u64 home_of(const Kernel *kernel) {
+  return kernel->hip_module    ? kernel->hip_module
+         : kernel->facts.alias ? kernel->facts.alias
+                               : kernel->facts.module;
+}
+
 static void pack_question(const Kernel *kernel, u64 handle, int device) {
   Buffer *question = channel_question("kernel", 6);
   pack_text(question, kernel->facts.symbol);
   pack_int(question, device);
-  pack_int(question, kernel->hip_module);
+  pack_int(question, home_of(kernel));
   pack_int(question, kernel->wrapper);
   pack_int(question, kernel->facts.by_handle ? handle : 0);
   if (!kernel->facts.has_layout) return pack_nil(question);
@@ -87,6 +95,7 @@ Kernel *kernel_of(Runtime *runtime, const Fields *launch, int device) {
   if (handle)
     runtime->platform->describe_kernel(runtime, handle, launch->function || kernel->hip_module,
                                        &kernel->facts);
+  if (kernel->facts.module || kernel->facts.alias) kernel->wrapper = registry_image_of(home_of(kernel));
   pack_question(kernel, handle, device);
   Answer answer = channel_ask();
   read_answer(kernel, &answer);
@@ -126,16 +135,23 @@ static Block *resolve(const Kernel *kernel, Variable *variable, Runtime *runtime
     if (!variable->address || (symbol && symbol_in(symbol))) return symbol;
   }
   Block *symbol = NULL;
-  u64 address = 0, size = 0;
+  u64 address = 0, size = 0, home = home_of(kernel);
+  Service look_up = kernel->facts.alias ? LIBRARY_VARIABLE : GET_VARIABLE;
   if (variable->host_address)
     symbol = variable_block(runtime, variable->host_address, device, variable->name);
-  else if (kernel->hip_module &&
-           !ASK(runtime, GET_VARIABLE, AT(address), AT(size), kernel->hip_module, (u64)variable->name) &&
-           size)
-    symbol = blocks_add_symbol(address, size, device, variable->name, kernel->hip_module);
+  else if (home && !ASK(runtime, look_up, AT(address), AT(size), home, (u64)variable->name) && size)
+    symbol = blocks_add_symbol(address, size, device, variable->name, home);
+  else if (home != kernel->hip_module)
+    blind_spot_report(BLIND_VARIABLES, kernel->facts.symbol);
   variable->address = symbol ? symbol->base.facts.address : 0;
   variable->resolved_on = device + 1;
   return symbol;
+}
+
+static bool names_variable_at(const Kernel *kernel, u64 address) {
+  FOR_EACH (Variable, variable, kernel->variables)
+    if (variable->address == address) return true;
+  return false;
 }
 
 void kernel_visit_symbols(Kernel *kernel, Runtime *runtime, int device, VisitSymbol *visit, void *context) {
@@ -143,19 +159,25 @@ void kernel_visit_symbols(Kernel *kernel, Runtime *runtime, int device, VisitSym
     Block *symbol = resolve(kernel, variable, runtime, device);
     if (symbol || !variable->optional) visit(context, symbol);
   }
-  // CUDA does not tell which variables a kernel uses, so it gets those of its module that were looked up.
+  // On CUDA, that leaves out constants, and code that could not be read. So a kernel also gets the variables
+  // of its module that the program looked up.
   FOR_EACH (LookedUpVariable, variable, looked_up) {
     if (variable->module != kernel->facts.module && variable->module != kernel->facts.alias) continue;
     Block *symbol = block_at(NULL, variable->address);
-    if (symbol && symbol->base.facts.device == device) visit(context, symbol);
+    if (symbol && symbol_in(symbol) && symbol->base.facts.device == device &&
+        !names_variable_at(kernel, variable->address))
+      visit(context, symbol);
   }
 }
 
 void kernels_note_function(u64 function, u64 module) { map_put(&module_of_function, function, module); }
 
 void kernels_note_variable(u64 module, u64 address) {
-  FOR_EACH (LookedUpVariable, variable, looked_up)
-    if (variable->address == address) return;
+  FOR_EACH (LookedUpVariable, variable, looked_up) {
+    if (variable->address != address) continue;
+    variable->module = module;  // The old one may have gone with its context.
+    return;
+  }
   *APPEND(looked_up, LookedUpVariable) = (LookedUpVariable){module, address};
 }
 
@@ -173,6 +195,11 @@ void kernels_forget_module(u64 module) {
   FOR_EACH (LookedUpVariable, variable, looked_up)
     if (module && variable->module != module) ITEMS(looked_up, LookedUpVariable)[kept++] = *variable;
   looked_up.size = kept * sizeof(LookedUpVariable);
+}
+
+void kernels_forget_handles(void) {
+  map_clear(&kernel_by_handle, NULL);
+  map_clear(&module_of_function, NULL);
 }
 
 void kernels_reset(void) {

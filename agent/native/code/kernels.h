@@ -12,7 +12,7 @@ typedef struct {
   bool selected;    // By --kernel.
   bool never_wait;  // A collective: it waits for peers that are launched only after its call returns.
   u64 hip_module;   // If the program loaded it by hand.
-  u64 wrapper;      // Otherwise, the fat binary that registered it.
+  u64 wrapper;      // Otherwise, the fat binary that registered it. On CUDA, the image that was loaded.
   Buffer variables;
   u64 launches_seen;
   Buffer unaligned;  // Of u64, sorted: offsets in its arguments where a packed struct has held a pointer.
@@ -34,5 +34,6 @@ void kernel_visit_symbols(Kernel *kernel, Runtime *runtime, int device, VisitSym
 void kernels_note_function(u64 function, u64 module);
 void kernels_note_variable(u64 module, u64 address);
 void kernels_forget_module(u64 module);  // 0 for all.
+void kernels_forget_handles(void);       // When a context is destroyed. The variables of others stay.
 void kernels_reset(void);
 void kernels_free_all(void);  // After a reset, if no op or graph is left.

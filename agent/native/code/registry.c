@@ -33,6 +33,7 @@ static u64 variable_key(u64 wrapper, const char *name) {
 }
 
 u64 registry_wrapper_of(u64 kernel_handle) { return get(&wrapper_of_kernel, kernel_handle); }
+u64 registry_image_of(u64 binary) { return get(&wrapper_of_binary, binary); }
 u64 registry_variable_named(u64 wrapper, const char *name) {
   return get(&variable_by_name, variable_key(wrapper, name));
 }

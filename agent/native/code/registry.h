@@ -1,6 +1,6 @@
-// What HIP's fat binaries registered as they were loaded, which is kept between sessions. It has a lock of
-// its own. Registration runs under the loader's lock, which the runtime may need while another thread holds
-// the global one, so taking that here could deadlock.
+// What HIP's fat binaries registered as they were loaded, and where CUDA's came from. That is kept between
+// sessions. It has a lock of its own. Registration runs under the loader's lock, which the runtime may need
+// while another thread holds the global one, so taking that here could deadlock.
 #pragma once
 
 #include "base/base.h"
@@ -12,6 +12,7 @@ void registry_add_variable(u64 binary, u64 host_variable, const char *name);
 void registry_remove_binary(u64 binary);
 
 u64 registry_wrapper_of(u64 kernel_handle);
+u64 registry_image_of(u64 binary);                           // Its wrapper, or on CUDA whatever was loaded.
 u64 registry_variable_named(u64 wrapper, const char *name);  // Its host address.
 const char *registry_name_of(u64 host_variable);
 u64 registry_unloads(void);  // How many binaries have been removed.

@@ -121,14 +121,10 @@ void blocks_forget_unconfirmed(Runtime *runtime) {
   }
 }
 
-void blocks_forget_all(void) {
+void blocks_reset(void) {
   tensor_map_remove(0, UINT64_MAX);
   address_map_replace(&blocks, 0, UINT64_MAX, NULL);
   seams_forget();
   memset(not_gpu, 0, sizeof not_gpu);
-}
-
-void blocks_reset(void) {
-  blocks_forget_all();
   allocation_ids_reset();
 }

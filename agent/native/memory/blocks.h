@@ -24,5 +24,4 @@ void blocks_exclude_own(const void *start, u64 size);
 void blocks_forget_own(void);
 
 void blocks_forget_unconfirmed(Runtime *runtime);  // Those that it no longer knows.
-void blocks_forget_all(void);
-void blocks_reset(void);  // For a new session: ids start again too.
+void blocks_reset(void);                           // For a new session: ids start again too.

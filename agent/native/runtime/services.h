@@ -40,7 +40,8 @@
   X(SYMBOL_SIZE, "hipGetSymbolSize", "") \
   X(LOAD_MODULE, "hipModuleLoadData", "cuModuleLoadData") \
   X(GET_FUNCTION, "hipModuleGetFunction", "cuModuleGetFunction") \
-  X(GET_VARIABLE, "hipModuleGetGlobal", "") \
+  X(GET_VARIABLE, "hipModuleGetGlobal", "cuModuleGetGlobal_v2") \
+  X(LIBRARY_VARIABLE, "", "cuLibraryGetGlobal") \
   X(LAUNCH_FUNCTION, "hipModuleLaunchKernel", "cuLaunchKernel") \
   X(LAUNCH_OTHER, "hipLaunchKernel", "cuLaunchKernelEx") \
   X(FUNCTION_NAME, "hipKernelNameRef", "cuFuncGetName") \
