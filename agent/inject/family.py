@@ -28,7 +28,7 @@ _COMMAND_WIDTH = 60
 
 # What a memory map can show. The driver maps a queue's doorbell at an offset with the top two bits set.
 _AMD_QUEUE = re.compile(r" [c-f][0-9a-f]{15} \S+ \d+ +/dev/kfd$", re.MULTILINE)
-_AGENT, _CHANNEL = "frida-agent", "/memfd:hiptrace"
+_AGENT, _CHANNEL, _LAST_MAPPING = "frida-agent", "/memfd:hiptrace", "[stack]"
 
 _WITHOUT_AGENT = (
     "loaded a GPU runtime out of hiptrace's reach; start it as the same user, and not through sudo, a"
@@ -193,6 +193,8 @@ def _sign_of_escape(pid: int) -> str | None:
         memory = procfs.memory_map_of(pid)
     except OSError as error:
         return _CLOSED if isinstance(error, PermissionError) and _has_other_rights(pid) else None
+    if _LAST_MAPPING not in memory:  # It ended or called exec as we read, so the agent may be cut off.
+        return None
     if _CHANNEL in memory:  # The agent makes one at the first GPU call.
         return _SHUT_OUT
     if _has_runtime(memory):

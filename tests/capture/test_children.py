@@ -187,9 +187,30 @@ def test_a_queue_that_hip_did_not_make_is_noticed(monkeypatch, offset, library, 
         f"7f0000000000-7f0000002000 rw-s {offset} 00:05 612      /dev/kfd\n"
         f"7f0000010000-7f0000020000 r-xp 00000000 08:01 77       /opt/rocm/lib/{library}\n"
         "7f0000030000-7f0000040000 r-xp 00000000 00:01 78       /memfd:frida-agent-64.so (deleted)\n"
+        "7ffc00000000-7ffc00021000 rw-p 00000000 00:00 0        [stack]\n"
     )
     monkeypatch.setattr(procfs, "memory_map_of", lambda _: memory)
     assert ("without libamdhip64" in (family._sign_of_escape(1) or "")) == marked
+
+
+def test_a_process_that_ends_while_its_map_is_read_has_not_got_away(any_runtime, monkeypatch):
+    script = "import ctypes, mmap, sys; above = [mmap.mmap(-1, 1 << 20) for _ in range(2000)]"
+    script += "; ctypes.CDLL(sys.argv[1]); print(flush=True); input()"
+    command = [sys.executable, "-c", script, any_runtime.library]
+
+    def read_as_it_ends(pid):
+        with open(f"/proc/{pid}/maps") as lines:
+            runtime = next(line for line in lines if "libamdhip64" in line)
+            child.kill()
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+            return runtime + lines.read()
+
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=any_runtime.env, **pipes) as child:
+        child.stdout.readline()
+        assert "out of hiptrace's reach" in family._sign_of_escape(child.pid)
+        monkeypatch.setattr(procfs, "memory_map_of", read_as_it_ends)
+        assert family._sign_of_escape(child.pid) is None
 
 
 def test_a_script_that_starts_itself_keeps_its_lock_on_itself(hiptrace, tmp_path):
