@@ -48,7 +48,7 @@ def _losses(info: RunInfo) -> Iterator[tuple[str, _Evidence]]:
     yield "operands", _transfers_without_operands()
     if info.capture is not Capture.CALLS:
         yield "operands", _pointers_without_operands()
-        yield "digests", _of_whole_ops(_blank_digest())
+        yield "digests", _of_whole_ops(_blank_digest(info.capture))
     if info.capture is Capture.VALUES:
         # An op can inherit a digest from an earlier one, whose values a gap kept from being stored.
         no_gaps = ~sql.exists(_any(ops, schema.HAS_GAPS, _op.gaps != Gap.UNSELECTED).correlate(None))
@@ -119,10 +119,11 @@ def _of_whole_ops(condition: Condition) -> _Evidence:
     return _any(OrderedJoin(operands, ops, _OF_OP), _operand.size > 0, condition, _WHOLE_OP)
 
 
-def _blank_digest() -> Condition:
-    return (_operand.before.is_(None) & _operand.role.in_([Role.REACHED, Role.SOURCE])) | (
-        _operand.after.is_(None) & _operand.role.in_([Role.REACHED, Role.DESTINATION])
-    )
+def _blank_digest(capture: Capture) -> Condition:
+    read, written = (_operand.role.in_([Role.REACHED, role]) for role in (Role.SOURCE, Role.DESTINATION))
+    if capture is Capture.DIGESTS:  # They do not wait for an asynchronous copy to reach ordinary host memory.
+        written &= _operand.allocation.is_not(None)
+    return (read & _operand.before.is_(None)) | (written & _operand.after.is_(None))
 
 
 def _not_stored(digest: sql.Column[bytes]) -> Condition:

@@ -45,6 +45,18 @@ def test_each_copy_and_memset_counts_once(every_call):
     assert every_call.gaps == []
 
 
+def test_digests_lack_only_what_reaches_ordinary_host_memory_after_its_call(runtime, trace):
+    program = runtime.build("calls/memory_calls")
+    recording = trace(program, options=["--capture", "digests"], env=runtime.digest_env)
+    unknown = {
+        ("Async" in op.site.call, operand.allocation)
+        for op in recording.ops
+        for operand in op.operands
+        if operand.role == Role.DESTINATION and operand.after is None
+    }
+    assert (unknown, recording.gaps) == ({(True, None)}, [])
+
+
 def test_recorded_writes_account_for_every_byte_on_the_device(every_call):
     """A picture of memory kept up from the run alone must match what each op then finds."""
     memory, compared = {}, 0
