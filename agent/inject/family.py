@@ -193,10 +193,11 @@ def _sign_of_escape(pid: int) -> str | None:
         memory = procfs.memory_map_of(pid)
     except OSError as error:
         return _CLOSED if isinstance(error, PermissionError) and _has_other_rights(pid) else None
-    if _LAST_MAPPING not in memory:  # It ended or called exec as we read, so the agent may be cut off.
-        return None
     if _CHANNEL in memory:  # The agent makes one at the first GPU call.
         return _SHUT_OUT
+    # A map stops short if the process ends or calls exec as it is read. What it lacks then proves nothing.
+    if _LAST_MAPPING not in memory:
+        return None
     if _has_runtime(memory):
         return None if _AGENT in memory else _WITHOUT_AGENT
     return _BELOW_RUNTIME if _AMD_QUEUE.search(memory) else None

@@ -213,6 +213,12 @@ def test_a_process_that_ends_while_its_map_is_read_has_not_got_away(any_runtime,
         assert family._sign_of_escape(child.pid) is None
 
 
+def test_a_map_that_stops_short_still_shows_a_process_that_was_shut_out(monkeypatch):
+    memory = "7f0000000000-7f0000002000 rw-s 00000000 00:01 79       /memfd:hiptrace (deleted)\n"
+    monkeypatch.setattr(procfs, "memory_map_of", lambda _: memory)
+    assert "could not reach the recorder" in family._sign_of_escape(1)
+
+
 def test_a_script_that_starts_itself_keeps_its_lock_on_itself(hiptrace, tmp_path):
     (script := tmp_path / "locker").write_text(f"""#!{sys.executable}
 import fcntl, os, sys
