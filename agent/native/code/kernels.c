@@ -141,7 +141,7 @@ static Block *resolve(const Kernel *kernel, Variable *variable, Runtime *runtime
     symbol = variable_block(runtime, variable->host_address, device, variable->name);
   else if (home && !ASK(runtime, look_up, AT(address), AT(size), home, (u64)variable->name) && size)
     symbol = blocks_add_symbol(address, size, device, variable->name, home);
-  else if (home != kernel->hip_module)
+  else if (home != kernel->hip_module)  // Only on CUDA do they differ.
     blind_spot_report(BLIND_VARIABLES, kernel->facts.symbol);
   variable->address = symbol ? symbol->base.facts.address : 0;
   variable->resolved_on = device + 1;
@@ -185,15 +185,15 @@ void kernels_forget_module(u64 module) {
   for (size_t i = 0; i < kernel_by_handle.capacity; i++) {
     const Kernel *kernel = (const Kernel *)kernel_by_handle.entries[i].value;
     bool home_unknown = kernel && !kernel->hip_module && !kernel->facts.module && !kernel->wrapper;
-    if (kernel && (!module || home_unknown || module == kernel->hip_module ||
-                   module == kernel->facts.module || module == kernel->facts.alias))
+    if (kernel && (home_unknown || module == kernel->hip_module || module == kernel->facts.module ||
+                   module == kernel->facts.alias))
       kernel_by_handle.entries[i].value = 0;
   }
   for (size_t i = 0; i < module_of_function.capacity; i++)
-    if (!module || module_of_function.entries[i].value == module) module_of_function.entries[i].value = 0;
+    if (module_of_function.entries[i].value == module) module_of_function.entries[i].value = 0;
   size_t kept = 0;
   FOR_EACH (LookedUpVariable, variable, looked_up)
-    if (module && variable->module != module) ITEMS(looked_up, LookedUpVariable)[kept++] = *variable;
+    if (variable->module != module) ITEMS(looked_up, LookedUpVariable)[kept++] = *variable;
   looked_up.size = kept * sizeof(LookedUpVariable);
 }
 
@@ -203,7 +203,8 @@ void kernels_forget_handles(void) {
 }
 
 void kernels_reset(void) {
-  kernels_forget_module(0);
+  kernels_forget_handles();
+  looked_up.size = 0;
   buffer_free(&launch_counts);
 }
 

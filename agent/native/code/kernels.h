@@ -33,7 +33,8 @@ void kernel_visit_symbols(Kernel *kernel, Runtime *runtime, int device, VisitSym
 // What the program looked up in a module.
 void kernels_note_function(u64 function, u64 module);
 void kernels_note_variable(u64 module, u64 address);
-void kernels_forget_module(u64 module);  // 0 for all.
-void kernels_forget_handles(void);       // When a context is destroyed. The variables of others stay.
+void kernels_forget_module(u64 module);
+// When a context is destroyed. Looked-up variables are kept, since other contexts may own them.
+void kernels_forget_handles(void);
 void kernels_reset(void);
 void kernels_free_all(void);  // After a reset, if no op or graph is left.
