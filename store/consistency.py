@@ -122,7 +122,8 @@ def _of_whole_ops(condition: Condition) -> _Evidence:
 def _blank_digest(capture: Capture) -> Condition:
     read = _operand.role.in_([Role.REACHED, Role.SOURCE])
     written: Condition = _operand.role.in_([Role.REACHED, Role.DESTINATION])
-    if capture is Capture.DIGESTS:  # They do not wait for an asynchronous copy to reach ordinary host memory.
+    if capture is Capture.DIGESTS:
+        # The agent does not wait then, so it cannot read what an asynchronous copy writes to pageable memory.
         written &= _operand.allocation.is_not(None)
     return (read & _operand.before.is_(None)) | (written & _operand.after.is_(None))
 

@@ -66,20 +66,25 @@ class Cubin:
         if section is None:
             raise UnreadableError("the kernel is not in this code")
         variables, launches = [], False
-        read = {self._elf.sections.index(section)}
-        unread = self._in_data | self._symbols_in(*read)
-        reached = set(unread)
-        while unread:
-            row = self._table.rows[unread.pop()]
+        start = self._elf.sections.index(section)
+        sections_read = {start}
+        symbols_left = self._in_data | self._symbols_in(start)
+        symbols_met = set(symbols_left)
+        while symbols_left:
+            row = self._table.rows[symbols_left.pop()]
             name, kind, index = self._table.name(row), row["info"] & 15, int(row["section"])
             if name.startswith(_DEVICE_RUNTIME):
                 launches |= "Launch" in name
-            elif kind == FUNCTION and index and index not in read:
-                read.add(index)
-                unread |= self._symbols_in(index) - reached
-                reached |= unread
-            elif kind == OBJECT and self._elf.name_of(index).startswith(".nv.global"):
-                variables += [name] if _is_the_programs(name) else []
+            elif kind == FUNCTION and index and index not in sections_read:
+                sections_read.add(index)
+                symbols_left |= self._symbols_in(index) - symbols_met
+                symbols_met |= symbols_left
+            elif (
+                kind == OBJECT
+                and self._elf.name_of(index).startswith(".nv.global")
+                and _is_the_programs(name)
+            ):
+                variables.append(name)
         return KernelUses(sorted(variables), launches)
 
     def _symbols_in(self, index: int) -> set[int]:
