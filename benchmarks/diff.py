@@ -35,8 +35,10 @@ def start_run(path: Path, address: int, size: int) -> RunWriter:
     writer.add(Table.RUN, [run_row(RunInfo(["./app"], ending=EXITED))])
     writer.add(Table.PROCESSES, [process_row(1, ProcessInfo(1, ["./app"], ending=EXITED))])
     writer.add(Table.KERNELS, [kernel_row(1, 1, Kernel("step", "step(float*, int)", "c0de", LAYOUT))])
-    writer.add(Table.SITES, [(1, 1, "launch", "hipLaunchKernel", 1, 0, 0, 0, 1, 1, 1, 64, 1, 1, 0, None)])
-    writer.add(Table.ALLOCATIONS, [(1, 1, address, size, "device", 0, None, 0)])
+    writer.add(
+        Table.SITES, [(1, 1, "launch", "hipLaunchKernel", 1, 0, 0, 0, 1, 1, 1, 64, 1, 1, 0, None, None)]
+    )
+    writer.add(Table.ALLOCATIONS, [(1, 1, address, size, "device", 0, None, 0, None)])
     return writer
 
 
@@ -44,11 +46,11 @@ def add_launches(writer: RunWriter, first: int, address: int, size: int, digests
     """Launch `first + i` turns `digests[i]` into `digests[i + 1]`."""
     numbers = range(first, first + len(digests) - 1)
     pointer = address.to_bytes(8, "little")
-    ops = [(1, n, 1, n, n, 0, 0, n, 1, pointer + n.to_bytes(4, "little"), None, None) for n in numbers]
+    ops = [(1, n, 1, n, n, 0, 0, n, 1, pointer + n.to_bytes(4, "little"), None, None, None) for n in numbers]
     writer.add(Table.OPS, ops)
     changes = zip(numbers, digests, digests[1:], strict=False)
     writer.add(
-        Table.OPERANDS, [(1, n, 0, "arg0", 0, 1, 0, size, None, 0, *pair, None) for n, *pair in changes]
+        Table.OPERANDS, [(1, n, 0, "arg0", 0, 1, 0, size, None, 0, *pair, None, None) for n, *pair in changes]
     )
 
 

@@ -1,4 +1,4 @@
-"""The types that a kernel declares for its operands and scalars."""
+"""The types that a kernel or a framework declares for operands and scalars."""
 
 from enum import StrEnum
 from functools import lru_cache
@@ -23,6 +23,7 @@ Route = tuple[int | str, ...]
 
 class TypeSource(StrEnum):
     USER = "user"
+    TENSOR = "tensor"
     DEBUG = "debug information"
     SIGNATURE = "signature"
     TEMPLATE = "kernel name"
@@ -70,7 +71,11 @@ def route_of(op: Op, operand: Operand) -> Route:
 
 
 def declaration_of(op: Op, operand: Operand) -> Declaration:
-    return _declaration(op.site.kernel, route_of(op, operand)) if op.site.kernel else Declaration()
+    """A tensor's own type comes first: kernels take tensors as `char*`, or as vectors of another width."""
+    declared = _declaration(op.site.kernel, route_of(op, operand)) if op.site.kernel else Declaration()
+    if operand.view and not declared.table and (typed := _tensor_type(operand.view.type)):
+        return Declaration(typed, declared.const)
+    return declared
 
 
 def table_offsets(kernel: Kernel) -> list[int]:
@@ -101,6 +106,12 @@ def scalars_of(op: Op) -> list[Scalar]:
             typed = _scalar_type(kernel, number)
             scalars.append(Scalar(f"arg{number}", parameter.name, parameter.offset, content, typed))
     return scalars
+
+
+@lru_cache(maxsize=256)
+def _tensor_type(name: str | None) -> Typed | None:
+    dtype = dtype_named(name) if name else None
+    return None if dtype is None else Typed(element_type(dtype), TypeSource.TENSOR)
 
 
 @lru_cache(maxsize=16384)

@@ -5,6 +5,8 @@ from enum import IntEnum, IntFlag, StrEnum
 from typing import Any, NamedTuple
 
 from hiptrace.model.kernels import Kernel
+from hiptrace.model.scopes import Scope
+from hiptrace.model.tensors import View
 
 
 class OpKind(StrEnum):
@@ -96,6 +98,7 @@ class Allocation(NamedTuple):
     device: int
     name: str | None  # Of a symbol.
     born: int | None  # How many ops came before it. None if it is older than the recording.
+    scratch: bool = False  # A tensor that an operator made for its own use, and did not return.
 
 
 Dimensions = tuple[int, int, int]  # x, y and z.
@@ -115,6 +118,7 @@ class Site(NamedTuple):
     block: Dimensions
     shared: int
     stack: int | None
+    scope: Scope = Scope()
 
 
 class Operand(NamedTuple):
@@ -131,6 +135,7 @@ class Operand(NamedTuple):
     before: bytes | None
     after: bytes | None
     outside: bytes | None  # After an outside write: the region's digest when an op last saw it.
+    view: View | None = None
 
 
 class Op(NamedTuple):
@@ -145,6 +150,7 @@ class Op(NamedTuple):
     args: bytes | None  # A launch's explicit arguments, each at its offset.
     detail: str | None  # A JSON object; docs/format.md lists the keys.
     marker: str | None  # The open ROCTx ranges, outermost first, joined by "/".
+    invocation: int | None  # The number of the first op of the outermost operator call that it is part of.
     operands: list[Operand]
 
     @property

@@ -1,4 +1,4 @@
-"""Turns a run's, a process's and a kernel's description into a row, and back. Part of the file format.
+"""Turns descriptions, such as a run's or a kernel's, into rows and back. Part of the file format.
 
 Credentials are masked on the way in, so they never leave the recorder. On the way out, keys that a later
 release has added are passed over, and those that an earlier one lacked take their defaults.
@@ -14,6 +14,8 @@ from typing import Any, TypeVar
 from hiptrace.model.credentials import masked_command, masked_text
 from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
 from hiptrace.model.runs import Capture, Device, Ending, EndKind, ProcessInfo, Retake, RunInfo
+from hiptrace.model.scopes import Phase, Scope
+from hiptrace.model.tensors import Use, View
 
 Row = tuple[Any, ...]  # In the order of its table's columns in model/schema.py.
 _Record = TypeVar("_Record")
@@ -38,6 +40,10 @@ def kernel_row(process: int, kernel_id: int, kernel: Kernel) -> Row:
     return (process, kernel_id, kernel.symbol, kernel.name, kernel.code_hash, layout)
 
 
+def scope_row(process: int, scope_id: int, scope: Scope) -> Row:
+    return (process, scope_id, json.dumps(scope.operators), scope.module, scope.phase)
+
+
 def parse_run(text: str) -> RunInfo:
     info = _from_object(RunInfo, json.loads(text))
     info.capture, info.ending = Capture(info.capture), _ending(info.ending)
@@ -56,6 +62,17 @@ def parse_kernel(symbol: str, name: str, code_hash: str | None, layout: str | No
         return Kernel(symbol, name, code_hash, None)
     parameters = (_from_object(Parameter, item) for item in json.loads(layout))
     return Kernel(symbol, name, code_hash, tuple(p._replace(kind=ParameterKind(p.kind)) for p in parameters))
+
+
+def parse_scope(operators: str, module: str | None, phase: str | None) -> Scope:
+    return Scope(tuple(json.loads(operators)), module, Phase(phase) if phase else None)
+
+
+def parse_view(name: str | None, use: str | None, type_name: str | None, *layout: str | None) -> View:
+    shape, strides = (None if text is None else tuple(json.loads(text)) for text in layout)
+    if any(number < 0 for pair in zip(shape or (), strides or (), strict=True) for number in pair):
+        raise ValueError("a tensor has an impossible shape")
+    return View(name, Use(use) if use else None, type_name, shape, strides)
 
 
 def _ending(items: Row) -> Ending:

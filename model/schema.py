@@ -22,6 +22,8 @@ class Table(IntEnum):
     OPERANDS = 8
     CHUNKS = 9
     CHUNK_LISTS = 10
+    SCOPES = 11
+    VIEWS = 12
 
 
 class Column(NamedTuple):
@@ -50,19 +52,22 @@ COLUMNS = {
     Table.SITES: _columns(
         "process id",
         "kind:text call:text kernel? stream device thread grid_x grid_y grid_z block_x block_y block_z"
-        " shared stack?",
+        " shared stack? scope?",
     ),
-    Table.ALLOCATIONS: _columns("process id", "address size kind:text device name:text? born?"),
+    Table.ALLOCATIONS: _columns("process id", "address size kind:text device name:text? born? scratch?"),
     Table.OPS: _columns(
         "process number",
-        "site launch occurrence status? gaps start duration args:blob? detail:text? marker:text?",
+        "site launch occurrence status? gaps start duration args:blob? detail:text? marker:text? invocation?",
     ),
     Table.OPERANDS: _columns(
         "process op position",
-        "path:text role allocation? offset size parent? held_at? before:blob? after:blob? outside:blob?",
+        "path:text role allocation? offset size parent? held_at? before:blob? after:blob? outside:blob?"
+        " view?",
     ),
     Table.CHUNKS: _columns("", "digest:blob encoding data:blob"),
     Table.CHUNK_LISTS: _columns("", "digest:blob chunks:blob"),
+    Table.SCOPES: _columns("process id", "operators:text module:text? phase:text?"),
+    Table.VIEWS: _columns("process id", "name:text? use:text? type:text? shape:text? strides:text?"),
 }
 
 # A chunk is sent as it is. The store decides whether to compress it, and adds that column.

@@ -18,7 +18,7 @@ from hiptrace.model.rows import Row, parse_run
 from hiptrace.store import schema
 from hiptrace.store.consistency import check_consistency
 from hiptrace.store.engine import cause_of, connect, driver_of
-from hiptrace.store.migration import migrate_format_1
+from hiptrace.store.migration import NEW_TABLES, migrate_format_1
 from hiptrace.store.seal import check_seal, is_untouched
 from hiptrace.store.statements import Condition, compiled, given
 from hiptrace.store.validation import check_rows, well_typed
@@ -255,7 +255,7 @@ class RunFile:
         # A view in a table's place would run a stranger's query.
         entry = schema.catalogue.c
         real = sql.select(entry.name).where(entry.type == "table", entry.rootpage > 0)
-        needed = set(schema.metadata.tables) - ({schema.seals.name} if version == 1 else set())
+        needed = set(schema.metadata.tables) - {table.name for table in NEW_TABLES if version == 1}
         if missing := needed - {name for (name,) in self.select(real)}:
             raise DamagedRunError(self.path, f"it has no table {min(missing)}")
         return version

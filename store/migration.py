@@ -1,22 +1,37 @@
-"""Shows a file of format 1 as one of format 2, through temporary tables. The file is never changed."""
+"""Shows a file of format 1 as one of format 2, through temporary tables and views. The file never changes."""
 
 import sqlalchemy as sql
 from sqlalchemy.schema import CreateTable
 
 from hiptrace.model.rows import parse_process, parse_run, process_row, run_row
 from hiptrace.store import schema
+from hiptrace.store.statements import compiled
 from hiptrace.store.validation import well_typed
+
+# What format 2 added.
+NEW_TABLES = (schema.seals, schema.scopes, schema.views)
+_NEW_COLUMNS = {
+    schema.sites: ["scope"],
+    schema.allocations: ["scratch"],
+    schema.ops: ["invocation"],
+    schema.operands: ["view"],
+}
 
 
 def migrate_format_1(connection: sql.Connection) -> None:
-    """It has no seal, and its descriptions lack the newer keys and hold credentials as they were typed."""
+    """Its descriptions also lack the newer keys, and hold credentials as they were typed."""
     runs = [run_row(well_typed(parse_run(info))) for _, info in connection.execute(sql.select(schema.run))]
     processes = [
         process_row(number, well_typed(parse_process(info)))
         for number, info in connection.execute(sql.select(schema.processes))
     ]
-    for table, rows in ((schema.run, runs), (schema.processes, processes), (schema.seals, [])):
+    replaced = {schema.run: runs, schema.processes: processes} | {table: [] for table in NEW_TABLES}
+    for table, rows in replaced.items():
         shadow = schema.shadow_of(table)
         connection.execute(CreateTable(shadow))
         for row in rows:
             connection.execute(shadow.insert().values(row))
+    for table, added in _NEW_COLUMNS.items():
+        stored = table.to_metadata(sql.MetaData(), schema="main")
+        columns = (sql.null().label(column.name) if column.name in added else column for column in stored.c)
+        connection.exec_driver_sql(f"CREATE TEMP VIEW {table.name} AS {compiled(sql.select(*columns))}")

@@ -14,8 +14,10 @@ from hiptrace.model.errors import HiptraceError
 from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import Allocation, Frame, Gap, MemoryKind, Op, Operand, OpKind, Site
 from hiptrace.model.paths import PathLike, is_run, rank_files, with_suffix
-from hiptrace.model.rows import Row, parse_kernel, parse_process
+from hiptrace.model.rows import Row, parse_kernel, parse_process, parse_scope, parse_view
 from hiptrace.model.runs import HOST_DIGESTS, ProcessInfo
+from hiptrace.model.scopes import Scope
+from hiptrace.model.tensors import View
 from hiptrace.store import schema
 from hiptrace.store.file import RunFile
 from hiptrace.store.jobs import are_taken_on_trust, in_latest_job
@@ -56,6 +58,7 @@ class Process:
         self.file, self.id, self.info = file, process_id, info
         self.site = lru_cache(maxsize=65536)(self._site)
         self.allocation = lru_cache(maxsize=65536)(self._allocation)
+        self._view = lru_cache(maxsize=65536)(self._read_view)
         self._own = ops.c.process == process_id
         last = sql.select(ops.c.number, ops.c.launch).where(self._own).order_by(ops.c.number.desc()).limit(1)
         self.last_op: int
@@ -128,20 +131,29 @@ class Process:
         return rows[0]
 
     def _site(self, site_id: int) -> Site:
-        _, _, kind, call, kernel_id, stream, device, thread, *shape, shared, stack = self._row(
+        _, _, kind, call, kernel_id, stream, device, thread, *shape, shared, stack, scope_id = self._row(
             schema.sites, site_id
         )
         with self.file.checked():
             kernel = None if kernel_id is None else self.kernels[kernel_id]
             grid, block = (shape[0], shape[1], shape[2]), (shape[3], shape[4], shape[5])
+            scope = self._scope(scope_id) if scope_id else Scope()
             return Site(
-                site_id, OpKind(kind), call, kernel, stream, device, thread, grid, block, shared, stack
+                site_id, OpKind(kind), call, kernel, stream, device, thread, grid, block, shared, stack, scope
             )
 
+    def _scope(self, scope_id: int) -> Scope:
+        return well_typed(parse_scope(*self._row(schema.scopes, scope_id)[2:]))
+
+    def _read_view(self, view_id: int) -> View:
+        return well_typed(parse_view(*self._row(schema.views, view_id)[2:]))
+
     def _allocation(self, allocation_id: int) -> Allocation:
-        _, _, address, size, kind, device, name, born = self._row(schema.allocations, allocation_id)
+        _, _, address, size, kind, device, name, born, scratch = self._row(schema.allocations, allocation_id)
         with self.file.checked():
-            return Allocation(allocation_id, address, size, MemoryKind(kind), device, name, born)
+            return Allocation(
+                allocation_id, address, size, MemoryKind(kind), device, name, born, bool(scratch)
+            )
 
     def _page(self, first: int, last: int) -> list[Op]:
         rows = self.file.fetch(_OPS, {"process": self.id, "first": first, "last": last})
@@ -153,7 +165,8 @@ class Process:
             for row in operand_rows:
                 if row[1] not in page:
                     raise ValueError(f"op {row[1]} is missing")
-                page[row[1]].operands.append(Operand._make(row[2:]))
+                fields = row[2:] if row[-1] is None else (*row[2:-1], self._view(row[-1]))
+                page[row[1]].operands.append(Operand._make(fields))
         return list(page.values())
 
 

@@ -31,6 +31,7 @@ TABLES = {table: _table(table) for table in Table}
 run, processes, kernels = TABLES[Table.RUN], TABLES[Table.PROCESSES], TABLES[Table.KERNELS]
 frames, stacks, sites = TABLES[Table.FRAMES], TABLES[Table.STACKS], TABLES[Table.SITES]
 allocations, ops, operands = TABLES[Table.ALLOCATIONS], TABLES[Table.OPS], TABLES[Table.OPERANDS]
+scopes, views = TABLES[Table.SCOPES], TABLES[Table.VIEWS]
 chunks, chunk_lists = CONTENT_TABLES = TABLES[Table.CHUNKS], TABLES[Table.CHUNK_LISTS]
 
 # The store makes this one itself; see seal.py. `numbers` and `others` name the columns that `digest` covers.

@@ -61,6 +61,7 @@ class _ProcessCopy:
         self._process, self._new_id, self._writer = process, new_id, writer
         self._sites: set[int] = set()
         self._allocations: set[int] = set()
+        self._views: set[int] = set()
         self._digests: set[bytes] = set()
 
     def copy(self, numbers: range) -> None:
@@ -69,7 +70,9 @@ class _ProcessCopy:
         self._copy_allocations(numbers.start)
         sites = [self._process.site(site) for site in self._sites]
         kernels = {site.kernel for site in sites}
-        self._copy_by_id(Table.SITES, self._sites)
+        site_rows = self._copy_by_id(Table.SITES, self._sites)
+        self._copy_by_id(Table.SCOPES, {row[-1] for row in site_rows} - {None})
+        self._copy_by_id(Table.VIEWS, self._views)
         self._copy_by_id(Table.KERNELS, {i for i, k in self._process.kernels.items() if k in kernels})
         stacks = self._copy_by_id(Table.STACKS, {site.stack for site in sites if site.stack is not None})
         with self._process.file.checked():
@@ -80,7 +83,9 @@ class _ProcessCopy:
             row[2] for row in self._copy(Table.OPS, _OF_OPS[Table.OPS], first=first, last=last)
         )
         for row in self._copy(Table.OPERANDS, _OF_OPS[Table.OPERANDS], first=first, last=last):
-            allocation, _, size, _, _, *digests = row[5:]
+            allocation, _, size, _, _, *digests, view = row[5:]
+            if view is not None:
+                self._views.add(view)
             if allocation is not None:
                 self._allocations.add(allocation)
             for digest in set(filter(None, digests)) - self._digests:

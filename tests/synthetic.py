@@ -13,7 +13,7 @@ The seed picks the addresses and the garbage in fresh memory.
 import contextlib
 import json
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -21,9 +21,10 @@ import numpy as np
 from hiptrace.model.digest import chunk_bounds, digest_of, join_digests
 from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
 from hiptrace.model.ops import Gap, MemoryKind, OpKind, Role
-from hiptrace.model.rows import kernel_row, process_row, run_row
+from hiptrace.model.rows import kernel_row, process_row, run_row, scope_row
 from hiptrace.model.runs import Capture, Device, Ending, EndKind, ProcessInfo, RunInfo
 from hiptrace.model.schema import Table
+from hiptrace.model.tensors import View
 from hiptrace.store.writer import RunWriter
 
 EXITED = Ending(EndKind.EXIT, 0)
@@ -49,6 +50,7 @@ class Pointer:
     memory: np.ndarray
     dtype: np.dtype
     offset: int = 0
+    view: View | None = None
 
     @property
     def address(self):
@@ -68,6 +70,12 @@ class Pointer:
 
     def cast(self, dtype):
         return Pointer(self.allocation, self.base, self.memory, np.dtype(dtype), self.offset)
+
+    def tensor(self, shape=None, *, strides=None, use=None, name=None):
+        """The same pointer, as a framework declares it. By default it is flat and contiguous."""
+        shape = (len(self.values),) if shape is None else tuple(shape)
+        strides = strides or tuple(int(np.prod(shape[axis + 1 :])) for axis in range(len(shape)))
+        return replace(self, view=View(name, use, self.dtype.name, shape, strides))
 
 
 class SyntheticRun:
@@ -93,8 +101,23 @@ class SyntheticRun:
         self.process.waited = self.info.capture is Capture.VALUES
         self.ops = self.launches = self._allocations = 0
         self._kernels, self._sites, self._occurrences, self._live = {}, {}, Counter(), {}
+        self._scopes, self._views, self._scope, self._invocation = {}, {}, None, None
 
-    def allocate(self, count, dtype=np.float32, *, kind="device", name=None, reuse=None, old=False):
+    @contextlib.contextmanager
+    def within(self, scope):
+        """The body's ops have this Scope. If it has operators, they are one call of the outermost."""
+        if scope not in self._scopes:
+            self._scopes[scope] = len(self._scopes) + 1
+            self._rows[Table.SCOPES].append(scope_row(self._process_id, self._scopes[scope], scope))
+        outer = self._scope, self._invocation
+        self._scope = self._scopes[scope]
+        self._invocation = self._invocation or (self.ops + 1 if scope.operators else None)
+        yield
+        self._scope, self._invocation = outer
+
+    def allocate(
+        self, count, dtype=np.float32, *, kind="device", name=None, reuse=None, old=False, scratch=False
+    ):
         """Fresh garbage, or the address and bytes of the freed block `reuse`. `old` predates the run."""
         kind, size = MemoryKind(kind), count * np.dtype(dtype).itemsize
         if reuse:
@@ -106,7 +129,7 @@ class SyntheticRun:
         pointer = Pointer(self._allocations, address, memory, np.dtype(dtype))
         self._live[address] = pointer
         row = (self._process_id, pointer.allocation, address, size, kind, 0, name, None if old else self.ops)
-        self._rows[Table.ALLOCATIONS].append(row)
+        self._rows[Table.ALLOCATIONS].append((*row, scratch or None))
         if not old and kind not in (MemoryKind.TENSOR, MemoryKind.SYMBOL):
             birth = self._keep(memory) if kind.host_visible and self.info.capture is Capture.VALUES else None
             subject = self._operand("memory", Role.SUBJECT, pointer, size, after=birth)
@@ -195,7 +218,7 @@ class SyntheticRun:
         """Options: stream, thread, grid, block, shared, status, gaps and marker."""
         shape = (*options.get("grid", (1, 1, 1)), *options.get("block", (64, 1, 1)), options.get("shared", 0))
         site = (kind, call, kernel, options.get("stream", 0), 0, options.get("thread", 0))
-        site += (*(shape if kernel else (0,) * 7), None)
+        site += (*(shape if kernel else (0,) * 7), None, self._scope)
         if site not in self._sites:
             self._sites[site] = len(self._sites) + 1
             self._rows[Table.SITES].append((self._process_id, self._sites[site], *site))
@@ -203,14 +226,21 @@ class SyntheticRun:
         gaps, status = Gap(options.get("gaps", 0)), options.get("status", 0)
         if operands and operands[0][1] != Role.SUBJECT and not self._selected(kind):
             gaps |= Gap.UNSELECTED
-        for position, operand in enumerate(operands):
+        for position, (*operand, view) in enumerate(operands):
             if status or gaps & (Gap.UNSELECTED | Gap.UNDECODED) or self.info.capture is Capture.CALLS:
                 operand = (*operand[:-3], None, None, None)
             elif gaps & (Gap.IN_FLIGHT | Gap.NOT_WAITED):
                 operand = (*operand[:-2], None, None)
-            self._rows[Table.OPERANDS].append((self._process_id, self.ops, position, *operand))
+            self._rows[Table.OPERANDS].append((self._process_id, self.ops, position, *operand, view))
         row = (self._process_id, self.ops, self._sites[site], self.launches, occurrence, status, int(gaps))
-        row += (self.ops * 1000, 500, args, detail and json.dumps(detail), options.get("marker"))
+        row += (
+            self.ops * 1000,
+            500,
+            args,
+            detail and json.dumps(detail),
+            options.get("marker"),
+            self._invocation,
+        )
         self._rows[Table.OPS].append(row)
         if self.ops % 4096 == 0:
             self._flush()
@@ -238,7 +268,15 @@ class SyntheticRun:
 
     def _operand(self, path, role, pointer, size, parent=None, held_at=None, before=None, after=None):
         place = (pointer.allocation, pointer.offset) if isinstance(pointer, Pointer) else (None, 0)
-        return (path, int(role), *place, size, parent, held_at, before, after, None)
+        return (path, int(role), *place, size, parent, held_at, before, after, None, self._view_id(pointer))
+
+    def _view_id(self, pointer):
+        view = pointer.view if isinstance(pointer, Pointer) else None
+        if view and view not in self._views:
+            self._views[view] = len(self._views) + 1
+            layout = (None if part is None else json.dumps(part) for part in (view.shape, view.strides))
+            self._rows[Table.VIEWS].append((self._process_id, self._views[view], *view[:3], *layout))
+        return self._views.get(view)
 
     def _pointer_to(self, address):
         for base, pointer in self._live.items():

@@ -29,8 +29,11 @@ def opening_rows():
     return [
         (Table.PROCESSES, process_row(1, ProcessInfo(1, ["app"], ending=EXITED))),
         (Table.KERNELS, kernel_row(1, 1, KERNEL)),
-        (Table.SITES, (1, 1, "launch", "hipLaunchKernel", 1, 0, 0, 0, 1, 1, 1, 64, 1, 1, 0, None)),
-        (Table.ALLOCATIONS, (1, 1, 4096, SIZE, "device", 0, None, None)),
+        (
+            Table.SITES,
+            (1, 1, "launch", "hipLaunchKernel", 1, 0, 0, 0, 1, 1, 1, 64, 1, 1, 0, None, None),
+        ),
+        (Table.ALLOCATIONS, (1, 1, 4096, SIZE, "device", 0, None, None, None)),
         chunk(0),
     ]
 
@@ -41,9 +44,9 @@ def launch_rows(launch):
         chunk(launch),
         (
             Table.OPS,
-            (1, launch, 1, launch, launch, 0, 0, launch, 1, (4096).to_bytes(8, "little"), None, None),
+            (1, launch, 1, launch, launch, 0, 0, launch, 1, (4096).to_bytes(8, "little"), None, None, None),
         ),
-        (Table.OPERANDS, (1, launch, 0, "arg0", 0, 1, 0, SIZE, None, 0, before, after, None)),
+        (Table.OPERANDS, (1, launch, 0, "arg0", 0, 1, 0, SIZE, None, 0, before, after, None, None)),
     ]
 
 

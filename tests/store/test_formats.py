@@ -10,6 +10,7 @@ from synthetic import SyntheticRun
 
 from hiptrace.model.errors import DamagedRunError
 from hiptrace.store import schema
+from hiptrace.store.migration import NEW_TABLES
 from hiptrace.store.reader import Run, verify
 
 FIXTURES = rig.ROOT / "tests/fixtures"
@@ -44,14 +45,14 @@ def test_format_1_shows_every_row_that_its_file_holds(path):
     with Run(path) as run:
         verify(run)
         assert (run.files[0].format, run.problems) == (1, [])
-        for table in schema.TABLES.values():
+        for table in set(schema.TABLES.values()) - set(NEW_TABLES):
             stored = rig.execute(path, f"SELECT * FROM {table.name}")
             shown = run.files[0].select(table.select())
             if "info" in table.c:
                 for (_, earlier), (_, migrated) in zip(stored, shown, strict=True):
                     assert json.loads(earlier).items() <= json.loads(migrated).items()
             else:
-                assert shown == stored
+                assert shown == [(*row, *[None] * (len(table.c) - len(row))) for row in stored]
     assert path.read_bytes() == before
 
 

@@ -6,7 +6,7 @@ import rig
 from synthetic import SyntheticRun
 
 HEADER = "agent/native/base/schema.h"
-DEFINITIONS = "SELECT type, name, sql FROM sqlite_master ORDER BY name"
+COLUMNS = "SELECT entry.name, columns.* FROM sqlite_master AS entry, pragma_table_info(entry.name) AS columns"
 
 
 def test_the_native_header_is_current():
@@ -14,13 +14,12 @@ def test_the_native_header_is_current():
     assert (rig.ROOT / HEADER).read_text() == written, f"run .venv/bin/python scripts/build-schema >{HEADER}"
 
 
-def test_a_new_run_has_the_tables_of_format_1_and_the_seal(tmp_path):
+def test_a_new_run_keeps_the_columns_of_format_1_in_their_places(tmp_path):
     with SyntheticRun(tmp_path / "new.hiptrace"):
         pass
     released, new = (
-        [(kind, name, text.replace(" (", "(").split()) for kind, name, text in rig.execute(path, DEFINITIONS)]
+        set(rig.execute(path, COLUMNS))
         for path in (rig.ROOT / "tests/fixtures/format1_good.hiptrace", tmp_path / "new.hiptrace")
     )
-    assert [entry for entry in new if entry[1] != "seals"] == released, (
-        "see 'Changing the format' in docs/architecture.md"
-    )
+    assert len(released) > 70
+    assert released - new == set(), "see 'Changing the format' in docs/architecture.md"

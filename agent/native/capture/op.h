@@ -21,6 +21,7 @@ typedef struct {
   int parent;                // The operand that held the pointer to it. -1 for none.
   int depth;                 // How many parents it has.
   int64_t held_at;           // The pointer's offset in its parent, or in the arguments. -1 for none.
+  u64 view;                  // The id of its row in the table of views. 0 for none.
   bool wanted[2], known[2];  // Whether a digest is to be made, and has been.
   bool written_outside;      // Something other than an op changed it. `outside` is its digest before that.
   bool read_by_host;         // The host reads it once the call has returned, whichever moment is wanted.
@@ -56,6 +57,7 @@ typedef struct Op {
   u64 generation;                                         // Of the session that it belongs to.
   u64 epoch;                                              // See sightings.c.
   u64 number, launch, occurrence, site, start, duration;  // As in its row.
+  u64 invocation;                                         // Likewise. 0 for none.
   u64 stream, context;
   u64 stop_event;  // One that the call itself records once the op is done, or 0.
   int device, status;

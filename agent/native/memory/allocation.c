@@ -53,7 +53,8 @@ static void send_allocation(Allocation *allocation) {
            pack_int(&outbox, facts->address), pack_int(&outbox, facts->size),
            pack_text(&outbox, kinds[facts->kind]), pack_int(&outbox, facts->device),
            pack_text(&outbox, block ? block->name : NULL),
-           pack_int_if(&outbox, !block || !block->older_than_recording, allocation->born));
+           pack_int_if(&outbox, !block || !block->older_than_recording, allocation->born),
+           pack_int_if(&outbox, allocation->scratch, 1));
   rows_send(NULL, 0);
 }
 

@@ -25,6 +25,7 @@ typedef struct {
   int users;         // Mostly operands of ops that may still read it.
   bool removed;      // From its address map. Its last user frees it.
   bool start_given;  // A launch has had a pointer to its first byte.
+  bool scratch;      // An operator made it for its own use.
   Sighting sightings[4];
 } Allocation;
 

@@ -22,7 +22,8 @@ static void pack_operand(const Op *op, const Operand *operand) {
            pack_int_if(&outbox, operand->held_at >= 0, operand->held_at),
            pack_digest(operand->known[BEFORE] && !op->status, &operand->digest[BEFORE]),
            pack_digest(operand->known[AFTER] && !op->status, &operand->digest[AFTER]),
-           pack_digest(operand->written_outside, &operand->outside));
+           pack_digest(operand->written_outside, &operand->outside),
+           pack_int_if(&outbox, operand->view, operand->view));
 }
 
 // As a JSON object. Each member in the buffer starts with a comma, and the first is dropped.
@@ -41,7 +42,8 @@ static void pack_op(const Op *op, bool in_flight) {
            pack_int(&outbox, op->gaps | (in_flight ? GAP_IN_FLIGHT : 0)),
            pack_int(&outbox, op->start - session_started), pack_int(&outbox, op->duration),
            pack_blob(&outbox, op->has_args ? op->args.bytes : NULL, op->args.size), pack_detail(&op->detail),
-           pack_chars(&outbox, op->marker.size ? op->marker.bytes : NULL, op->marker.size));
+           pack_chars(&outbox, op->marker.size ? op->marker.bytes : NULL, op->marker.size),
+           pack_int_if(&outbox, op->invocation, op->invocation));
   FOR_EACH (Operand, operand, op->operands) pack_operand(op, operand);
 }
 

@@ -14,7 +14,7 @@ enum { MAX_REMEMBERED = 1 << 17 };
 typedef struct {
   u64 kind;
   const char *call;
-  u64 kernel, stream, device, thread, grid[3], block[3], shared, stack;
+  u64 kernel, stream, device, thread, grid[3], block[3], shared, stack, scope;
 } Site;
 
 typedef struct {
@@ -58,7 +58,7 @@ static void send_site(u64 id, const Site *site) {
            pack_int(&outbox, site->grid[1]), pack_int(&outbox, site->grid[2]),
            pack_int(&outbox, site->block[0]), pack_int(&outbox, site->block[1]),
            pack_int(&outbox, site->block[2]), pack_int(&outbox, site->shared),
-           pack_int_if(&outbox, site->stack, site->stack));
+           pack_int_if(&outbox, site->stack, site->stack), pack_int_if(&outbox, site->scope, site->scope));
   rows_send(NULL, 0);
 }
 
