@@ -48,6 +48,9 @@ class Capturing:
     kernel: Annotated[
         list[str] | None, Option(metavar="GLOB", help="Capture only these kernels. Repeatable.")
     ] = None
+    module: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Capture only inside these modules. Repeatable.")
+    ] = None
     launches: Annotated[
         str | None, Option(metavar="A:B", help="Capture only these launches; N is the first N.")
     ] = None
@@ -61,4 +64,5 @@ class Capturing:
     def options(self) -> RecordOptions:
         window = LaunchRange() if self.launches is None else parse_launches(self.launches)
         size = None if self.max_size is None else parse_size(self.max_size)
-        return RecordOptions(self.capture, tuple(self.kernel or ()), window, size, self.fill, self.wait)
+        kernels, modules = tuple(self.kernel or ()), tuple(self.module or ())
+        return RecordOptions(self.capture, kernels, window, size, self.fill, self.wait, modules)

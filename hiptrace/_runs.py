@@ -134,6 +134,7 @@ def record(
     force: bool = False,
     capture: Literal["values", "digests", "calls"] = "values",
     kernels: Iterable[str] = (),
+    modules: Iterable[str] = (),
     launches: str | None = None,
     max_size: int | str | None = None,
     fill: Literal["zero", "nan"] | None = None,
@@ -168,6 +169,7 @@ def record(
     options = RecordOptions(
         capture=Capture(capture),
         kernels=tuple(listed(kernels)),
+        modules=tuple(listed(modules)),
         launches=LaunchRange() if launches is None else parse_launches(str(launches)),
         **{name: value for name, value in given.items() if value is not None},
     )

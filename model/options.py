@@ -22,6 +22,7 @@ class RecordOptions:
     max_size: int | None = None  # In bytes. By default, half of the free disk.
     fill: Fill | None = None
     wait: float = 10.0  # Seconds to wait for one op.
+    modules: tuple[str, ...] = ()  # Given `kernels` too, a launch must match both.
 
     def __post_init__(self) -> None:
         if not 0 < self.wait < 1e9:

@@ -70,6 +70,7 @@ class RunInfo:
     capture: Capture = Capture.VALUES
     attached: bool = False
     kernel_patterns: list[str] = field(default_factory=list)
+    module_patterns: list[str] = field(default_factory=list)
     first_launch: int = 1
     last_launch: int | None = None
     fill: str | None = None  # "zero" or "nan"

@@ -1,7 +1,7 @@
-"""The one syntax that picks processes, launches and kernels, for every verb."""
+"""The one syntax that picks processes, launches, kernels and modules, for every verb."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from hiptrace.model.errors import HiptraceError
 from hiptrace.model.kernels import Kernel
 
 _RANGE = re.compile(r"\s*(?:([0-9]{0,18})\s*:)?\s*([0-9]{0,18})\s*")
+_LISTED_MODULES = 8
 
 
 class LaunchRange(NamedTuple):
@@ -59,3 +60,23 @@ def kernel_matches(pattern: str, kernel: Kernel) -> bool:
     bare = bare_name(kernel.name)
     forms = (kernel.name, kernel.name.removeprefix("void "), bare, bare.rpartition("::")[2], kernel.symbol)
     return any(form == pattern or fnmatchcase(form, pattern) for form in forms)
+
+
+def module_matches(pattern: str, module: str | None) -> bool:
+    """Whether a glob matches the module, or one that encloses it: `layers.2` takes `layers.2.mlp`."""
+    if module is None:
+        return False
+    enclosed = f"{module}."
+    return enclosed.startswith(f"{pattern}.") or fnmatchcase(enclosed, f"{pattern}.*")
+
+
+def no_module_matched(patterns: Iterable[str], modules: Iterable[str | None]) -> str:
+    """The message for globs that selected nothing. It lists one of each family, such as a model's layers."""
+    families: dict[str, str] = {}
+    for module in filter(None, modules):
+        families.setdefault(re.sub("[0-9]+", "0", module), module)
+    # The outer ones first, since each selects all that is inside it.
+    known = sorted(families.values(), key=lambda module: module.count("."))
+    listed = ", ".join(known[:_LISTED_MODULES]) + ", ..." * (len(known) > _LISTED_MODULES)
+    fix = f"the modules include {listed}" if known else "no op was made inside a PyTorch module"
+    return f"no module matched {', '.join(patterns)}; {fix}"

@@ -52,7 +52,7 @@ def warn_on_stderr(text: str) -> None:
 
 def describe_run(command: Sequence[str], options: RecordOptions, environment: Mapping[str, str]) -> RunInfo:
     info = RunInfo(list(command), time.time(), VERSION, options.capture, fill=options.fill)
-    info.kernel_patterns = list(options.kernels)
+    info.kernel_patterns, info.module_patterns = list(options.kernels), list(options.modules)
     info.first_launch, info.last_launch = options.launches
     rank = rank_of(environment)
     if rank and (rank.world_size or 0) > 1:

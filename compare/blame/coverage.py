@@ -121,6 +121,8 @@ def _notes(run: Run) -> Iterator[str]:
         yield "only the time of an attach was captured, with no child processes"
     if run.info.kernel_patterns:
         yield f"only the kernels {', '.join(run.info.kernel_patterns)} were captured"
+    if run.info.module_patterns:
+        yield f"only the modules {', '.join(run.info.module_patterns)} were captured"
     if run.info.first_launch > 1 or run.info.last_launch:
         yield f"only launches {run.info.first_launch}:{run.info.last_launch or ''} were captured"
 

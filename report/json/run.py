@@ -79,6 +79,7 @@ def summary(run: Run, chosen: dict[int, Process]) -> Json:
         "selection": {
             "launches": None if window == LaunchRange() else str(window),
             "kernels": info.kernel_patterns,
+            "modules": info.module_patterns,
         },
         "fill": info.fill,
         "problems": run.problems,

@@ -66,6 +66,7 @@ def _coverage(run: Json) -> str:
         CAPTURES[run["capture"]],
         selection["launches"] and f"launches {selection['launches']}",
         selection["kernels"] and f"kernels {', '.join(selection['kernels'])}",
+        selection["modules"] and f"modules {', '.join(selection['modules'])}",
         run["fill"] and f"fresh memory filled with {run['fill']}",
         "incomplete" if not run["complete"] else "with gaps" if run["gaps"] else "complete",
     ]
