@@ -1,6 +1,7 @@
 """What can be known about one run by itself. Nothing here compares two.
 
 - `types`: an operand's element type, and where that came from. `typed_process` adds the user's rules.
+- `footprints`: what an op may read and write through each operand, and how that is known.
 - `content`: which of an operand's elements an op changed.
 - `history`: who last wrote some bytes, what lay at an address, and which bytes nothing has written.
 - `clocks` and `concurrency`: which ops were ordered, and so whose digests may depend on timing.
