@@ -17,12 +17,30 @@ class ParameterKind(StrEnum):
     VALUE = "value"  # May still hold pointers. On NVIDIA every parameter is of this kind.
 
 
+class Access(StrEnum):
+    """What the compiler proved of the code that uses a pointer. LLVM says it only of `__restrict__` ones.
+
+    It is about the pointer, not the memory: another argument may lead into the same allocation.
+    """
+
+    READ_ONLY = "read_only"  # Nothing is written through it. It may not be used at all.
+    WRITE_ONLY = "write_only"  # Nothing is read through it. Any part of its memory may stay unwritten.
+
+
 class Parameter(NamedTuple):
     offset: int
     size: int
     kind: ParameterKind
     name: str | None = None
-    access: str | None = None  # read_only or write_only, where the compiler says so.
+    access: Access | None = None
+    debug_type: DebugType | None = None
+
+
+class Variable(NamedTuple):
+    """A device variable that a kernel uses."""
+
+    symbol: str
+    name: str  # Demangled.
     debug_type: DebugType | None = None
 
 
@@ -32,3 +50,13 @@ class Kernel:
     name: str  # Demangled.
     code_hash: str | None  # Of the code object that holds it.
     parameters: tuple[Parameter, ...] | None  # None if the layout could not be found.
+    variables: tuple[Variable, ...] = ()
+
+    def parameter_at(self, offset: int) -> int | None:
+        """The number of the parameter that holds this byte of the arguments."""
+        return next((n for n, p in enumerate(self.parameters or ()) if 0 <= offset - p.offset < p.size), None)
+
+    def variable_at(self, path: str) -> Variable:
+        """The variable behind a path such as `symbol taps`. One that is not listed has only its symbol."""
+        symbol = path.removeprefix("symbol ")
+        return next((each for each in self.variables if each.symbol == symbol), Variable(symbol, symbol))

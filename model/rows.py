@@ -12,7 +12,7 @@ from inspect import signature
 from typing import Any, TypeVar
 
 from hiptrace.model.credentials import masked_command, masked_text
-from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
+from hiptrace.model.kernels import Access, Kernel, Parameter, ParameterKind
 from hiptrace.model.runs import Capture, Device, Ending, EndKind, ProcessInfo, Retake, RunInfo
 from hiptrace.model.scopes import Phase, Scope
 from hiptrace.model.tensors import Use, View
@@ -61,7 +61,8 @@ def parse_kernel(symbol: str, name: str, code_hash: str | None, layout: str | No
     if layout is None:
         return Kernel(symbol, name, code_hash, None)
     parameters = (_from_object(Parameter, item) for item in json.loads(layout))
-    return Kernel(symbol, name, code_hash, tuple(p._replace(kind=ParameterKind(p.kind)) for p in parameters))
+    typed = (p._replace(kind=ParameterKind(p.kind), access=p.access and Access(p.access)) for p in parameters)
+    return Kernel(symbol, name, code_hash, tuple(typed))
 
 
 def parse_scope(operators: str, module: str | None, phase: str | None) -> Scope:

@@ -181,14 +181,17 @@ class SyntheticRun:
 
         An argument is a Pointer, a NumPy scalar, an int (32 bits), a float (32 bits) or a tuple of those
         (a struct). `symbols` maps names to Pointers, and `debug` argument numbers to debug types. `follow`
-        looks for pointers in the operands too. Other keywords are those of `op`.
+        looks for pointers in the operands too. `access` maps argument numbers to an Access, and `names` lists
+        the parameters' names. Other keywords are those of `op`.
         """
+        access, names = options.pop("access", {}), dict(enumerate(options.pop("names", ())))
         args, parameters, reached = bytearray(), [], []
         for number, argument in enumerate(arguments):
             data, pointers = _pack(argument)
             args += bytes(-len(args) % min(8, len(data) & -len(data)))
             kind = ParameterKind.POINTER if isinstance(argument, Pointer) else ParameterKind.VALUE
-            parameters.append(Parameter(len(args), len(data), kind, debug_type=(debug or {}).get(number)))
+            described = (names.get(number), access.get(number), (debug or {}).get(number))
+            parameters.append(Parameter(len(args), len(data), kind, *described))
             for at, pointer in pointers:
                 path = f"arg{number}+{at}" if isinstance(argument, tuple) else f"arg{number}"
                 reached.append((path, pointer, None, len(args) + at))

@@ -11,13 +11,12 @@ from hiptrace.agent.code.elf import AMD_MAGIC, OBJECT, Elf
 from hiptrace.agent.code.limits import MAX_ARGUMENT_BYTES, MAX_OBJECT_BYTES, MAX_PARAMETERS, UnreadableError
 from hiptrace.agent.code.regions import Region
 from hiptrace.agent.code.variables import DeviceVariable, Uses
-from hiptrace.model.kernels import Parameter, ParameterKind
+from hiptrace.model.kernels import Access, Parameter, ParameterKind
 
 if TYPE_CHECKING:
     from hiptrace.agent.code.signatures import Signatures
 
 _METADATA_NOTE = 32
-_ACCESSES = ("read_only", "write_only")
 
 
 def kernel_symbols(region: Region) -> set[str]:
@@ -120,5 +119,5 @@ def _parameter(argument: dict[str, Any]) -> Parameter:
         size,
         ParameterKind.POINTER if pointer else ParameterKind.VALUE,
         name if name and isinstance(name, str) else None,
-        access if access in _ACCESSES else None,
+        Access(access) if access in list(Access) else None,
     )

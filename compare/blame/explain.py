@@ -71,7 +71,8 @@ def explain_context(judge: Judge, result: OpResult, pairs: list[Pair]) -> None:
                 if first := unseen and side.process.op(unseen[0]):
                     result.notes.append(f"the first of those is {locate(first)}")
             if operand.typed is None and operand.output_differs:
-                typed, _, _, hints, _ = side.types.declaration(op, own)
+                declaration = side.types.declaration(op, own)
+                typed, hints = declaration.typed, declaration.hints
                 operand.typed = typed or (Typed(hints[0], TypeSource.TEMPLATE) if len(hints) == 1 else None)
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from hiptrace.compare.facts.typed_process import TypedProcess
-from hiptrace.model.declarations import Scalar, Typed, TypeSource, parameter_name
+from hiptrace.model.declarations import Scalar, Typed, TypeSource
 from hiptrace.model.elements import BYTES, Array, element_type
 from hiptrace.model.errors import HiptraceError
+from hiptrace.model.names import name_of
 from hiptrace.model.ops import Gap, Op, Operand
 
 
@@ -23,7 +24,7 @@ class Argument:
         self._source, self._op, self._held = source, op, held
         self.path: str = held.path
         # Known where the kernel was built with debug information.
-        self.name: str | None = parameter_name(op, held) if isinstance(held, Operand) else held.name
+        self.name: str | None = name_of(op, held)
 
     @property
     def is_pointer(self) -> bool:

@@ -77,7 +77,9 @@ class TypeResolver:
     def _own(self, op: Op, operand: Operand) -> Declaration:
         declaration = declaration_of(op, operand)
         dtype = self._rules.treatment(op, operand).dtype
-        return Declaration(Typed(dtype, TypeSource.USER), declaration.const) if dtype else declaration
+        if dtype is None:
+            return declaration
+        return Declaration(Typed(dtype, TypeSource.USER), declaration.const, access=declaration.access)
 
     def _borrow(self, op: Op, operand: Operand, own: Declaration, hops: int) -> Declaration:
         """Written data takes its type from what uses it next, and other data from what came before."""
@@ -92,11 +94,11 @@ class TypeResolver:
                             theirs = self._borrow(other, far, theirs, hops - 1)
                 if theirs.typed:
                     typed = Typed(theirs.typed.element, TypeSource.OTHER_OP)
-                    return Declaration(typed, own.const, theirs.struct)
+                    return Declaration(typed, own.const, theirs.struct, access=own.access)
                 hints, struct = hints or theirs.hints, struct or theirs.struct
                 if ahead and use.role == Role.DESTINATION and other.site.id != op.site.id:
                     break
-        return Declaration(None, own.const, struct, hints)
+        return Declaration(None, own.const, struct, hints, access=own.access)
 
     def _uses(self, op: Op, operand: Operand, ahead: bool, reach: int) -> list[tuple[Op, Operand]]:
         """The nearest ops with this very pointer. For a copy, failing that, any that overlap it."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hiptrace.compare.facts.history import History, LastWrite
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.compare.rules import Rules
-from hiptrace.model.declarations import parameter_name
+from hiptrace.model.names import name_of
 from hiptrace.model.ops import Gap, Op, Operand, OpKind, Role, detail_of
 from hiptrace.report.html.page import shown
 from hiptrace.report.html.sequence import op_key
@@ -164,7 +164,7 @@ def _arguments(source: Source, op: Op) -> dict[str, str]:
         if typed:
             shape = f"{clipped(typed.element.name, 60)}[{operand.size // typed.element.size}]"
         written = ", written" * bool(operand.after and operand.before != operand.after)
-        name = f"{declared}: " if (declared := parameter_name(op, operand)) else ""
+        name = f"{declared}: " if (declared := name_of(op, operand)) else ""
         found[operand.path] = f"{name}{shape}, {memory_of(source.process, operand)}{written}"
     if len(op.operands) > _MOST_ARGUMENTS:
         found["more"] = f"{len(op.operands):,} operands in all"

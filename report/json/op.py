@@ -2,7 +2,7 @@
 
 from hiptrace.compare.facts.content import changed_operands
 from hiptrace.compare.facts.typed_process import TypedProcess
-from hiptrace.model.declarations import parameter_name
+from hiptrace.model.names import name_of
 from hiptrace.model.ops import Gap, Op, Operand, OpKind, Role, detail_of
 from hiptrace.report.json.contents import count_changed, statistics
 from hiptrace.report.json.values import Json, plain
@@ -66,7 +66,7 @@ def scalar_entries(source: TypedProcess, op: Op) -> list[Json]:
 def _operand(source: TypedProcess, op: Op, operand: Operand) -> Json:
     entry: Json = {
         "path": operand.path,
-        "name": parameter_name(op, operand),
+        "name": name_of(op, operand),
         "bytes": operand.size,
         "memory": memory_of(source.process, operand),
         "allocation": operand.allocation,
