@@ -24,6 +24,7 @@ class Table(IntEnum):
     CHUNK_LISTS = 10
     SCOPES = 11
     VIEWS = 12
+    SKETCHES = 13
 
 
 class Column(NamedTuple):
@@ -68,6 +69,9 @@ COLUMNS = {
     Table.CHUNK_LISTS: _columns("", "digest:blob chunks:blob"),
     Table.SCOPES: _columns("process id", "operators:text module:text? phase:text?"),
     Table.VIEWS: _columns("process id", "name:text? use:text? type:text? shape:text? strides:text?"),
+    Table.SKETCHES: _columns(
+        "", "digest:blob type:text size nans positive_infinities negative_infinities measures:blob"
+    ),
 }
 
 # A chunk is sent as it is. The store decides whether to compress it, and adds that column.

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from hiptrace.model.digest import CHUNK_BYTES, DIGEST_BYTES, chunk_bounds, diges
 from hiptrace.model.errors import DamagedRunError, HiptraceError
 from hiptrace.model.paths import APPLICATION_ID
 from hiptrace.model.rows import Row, parse_run
+from hiptrace.model.sketch import Sketch, parse_sketch
 from hiptrace.store import schema
 from hiptrace.store.consistency import check_consistency
 from hiptrace.store.engine import cause_of, connect, driver_of
@@ -140,6 +142,12 @@ class RunFile:
             if chunk.stop > start and chunk.start < stop
         )
 
+    def sketches(self, digest: bytes) -> list[Sketch]:
+        """Those that were stored for a region: one for each way in which it was read as floats."""
+        rows = self.fetch(self._sketch_lookup.content, {"digest": digest})
+        with self.checked():
+            return [parse_sketch(*row) for row in rows]
+
     def verify(self, *, complete: bool) -> None:
         """Raises if rows were lost or changed. Only a `complete` run can be expected to be consistent."""
         with self.checked():
@@ -212,6 +220,10 @@ class RunFile:
             rows = self.fetch(in_overlay.content if with_content else in_overlay.presence, {"digest": digest})
         return rows[0] if rows else None
 
+    @cached_property
+    def _sketch_lookup(self) -> _Lookup:
+        return _lookup(schema.sketches, self._has_digest(schema.sketches))
+
     def _has_digest(self, table: sql.Table) -> Condition:
         name = schema.catalogue.c.name
         if self.select(sql.select(name).where(name == schema.DIGEST_INDEXES[table].name)):
@@ -222,7 +234,7 @@ class RunFile:
         self.execute(CreateTable(places))
         self.execute(places.insert().prefix_with("OR IGNORE").from_select(list(places.c), rows))
         place = sql.select(places.c.place).where(places.c.digest == _DIGEST)
-        return place.scalar_subquery() == schema.ROWID
+        return schema.ROWID.in_(place)
 
     def _open(self) -> None:
         try:

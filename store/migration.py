@@ -9,7 +9,7 @@ from hiptrace.store.statements import compiled
 from hiptrace.store.validation import well_typed
 
 # What format 2 added.
-NEW_TABLES = (schema.seals, schema.scopes, schema.views)
+NEW_TABLES = (schema.seals, schema.scopes, schema.views, schema.sketches)
 _NEW_COLUMNS = {
     schema.sites: ["scope"],
     schema.allocations: ["scratch"],

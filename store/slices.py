@@ -11,6 +11,7 @@ from hiptrace.model.rows import Row, process_row, run_row
 from hiptrace.model.runs import Retake
 from hiptrace.model.schema import Table
 from hiptrace.model.selectors import LaunchRange
+from hiptrace.model.sketch import sketch_row
 from hiptrace.store import schema
 from hiptrace.store.queries.operands import allocations_written_before
 from hiptrace.store.reader import Process, Run, row_by_id, verify
@@ -100,6 +101,9 @@ class _ProcessCopy:
                 self._digests.add(chunk.digest)
         if chunks and size > CHUNK_BYTES:
             self._writer.add(Table.CHUNK_LISTS, [(digest, b"".join(chunk.digest for chunk in chunks))])
+        self._writer.add(
+            Table.SKETCHES, [sketch_row(digest, each) for each in self._process.file.sketches(digest)]
+        )
         self._digests.add(digest)
 
     def _copy_allocations(self, first_op: int) -> None:

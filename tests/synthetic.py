@@ -18,12 +18,14 @@ from itertools import pairwise
 
 import numpy as np
 
+from hiptrace.model.declarations import declaration_of
 from hiptrace.model.digest import chunk_bounds, digest_of, join_digests
 from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
-from hiptrace.model.ops import Gap, MemoryKind, OpKind, Role
+from hiptrace.model.ops import Gap, MemoryKind, Op, Operand, OpKind, Role, Site
 from hiptrace.model.rows import kernel_row, process_row, run_row, scope_row
 from hiptrace.model.runs import Capture, Device, Ending, EndKind, ProcessInfo, RunInfo
 from hiptrace.model.schema import Table
+from hiptrace.model.sketch import floats_in, format_of, sketch_of_blocks, sketch_row
 from hiptrace.model.tensors import View
 from hiptrace.store.writer import RunWriter
 
@@ -79,9 +81,12 @@ class Pointer:
 
 
 class SyntheticRun:
-    """Other keywords are fields of RunInfo. `process` is the ProcessInfo being written."""
+    """Other keywords are fields of RunInfo. `process` is the ProcessInfo being written.
 
-    def __init__(self, path, *, seed=0, capture="values", ending=EXITED, rank=None, **info):
+    Under `capture="digests"`, operands that are known to hold floats get sketches, unless `sketches` is off.
+    """
+
+    def __init__(self, path, *, seed=0, capture="values", ending=EXITED, rank=None, sketches=True, **info):
         self.path = path
         self.info = RunInfo(["./app"], capture=Capture(capture), ending=ending, rank=rank, **info)
         self.random = np.random.default_rng(seed)
@@ -89,6 +94,8 @@ class SyntheticRun:
         self._rows = defaultdict(list)
         self._address = 0x7F0000000000 + int(self.random.integers(1 << 16)) * (1 << 20)
         self._process_id = 0
+        self._sketches = sketches and self.info.capture is Capture.DIGESTS
+        self._contents = {}  # By digest, until the op that has them is written.
         self.new_process(rank)
 
     def new_process(self, rank=None):
@@ -101,6 +108,7 @@ class SyntheticRun:
         self.process.waited = self.info.capture is Capture.VALUES
         self.ops = self.launches = self._allocations = 0
         self._kernels, self._sites, self._occurrences, self._live = {}, {}, Counter(), {}
+        self._declared, self._formats = {}, {}  # Kernels by id, and how one last used each allocation.
         self._scopes, self._views, self._scope, self._invocation = {}, {}, None, None
 
     @contextlib.contextmanager
@@ -213,6 +221,7 @@ class SyntheticRun:
         if key not in self._kernels:
             self._kernels[key] = len(self._kernels) + 1
             kernel = Kernel(name.partition("(")[0], name, code_hash, tuple(parameters))
+            self._declared[self._kernels[key]] = kernel
             self._rows[Table.KERNELS].append(kernel_row(self._process_id, self._kernels[key], kernel))
         launch = {"kernel": self._kernels[key], "occurrence": self._occurrences[name], "args": bytes(args)}
         self.op(OpKind.LAUNCH, options.pop("call", "hipLaunchKernel"), operands, **launch, **options)
@@ -229,12 +238,16 @@ class SyntheticRun:
         gaps, status = Gap(options.get("gaps", 0)), options.get("status", 0)
         if operands and operands[0][1] != Role.SUBJECT and not self._selected(kind):
             gaps |= Gap.UNSELECTED
+        first_row = len(self._rows[Table.OPERANDS])
         for position, (*operand, view) in enumerate(operands):
             if status or gaps & (Gap.UNSELECTED | Gap.UNDECODED) or self.info.capture is Capture.CALLS:
                 operand = (*operand[:-3], None, None, None)
             elif gaps & (Gap.IN_FLIGHT | Gap.NOT_WAITED):
                 operand = (*operand[:-2], None, None)
             self._rows[Table.OPERANDS].append((self._process_id, self.ops, position, *operand, view))
+        if self._sketches:
+            self._add_sketches(kernel, self._rows[Table.OPERANDS][first_row:])
+            self._contents.clear()
         row = (self._process_id, self.ops, self._sites[site], self.launches, occurrence, status, int(gaps))
         row += (
             self.ops * 1000,
@@ -267,7 +280,32 @@ class SyntheticRun:
     def _keep(self, content):
         if self.info.capture is Capture.VALUES:
             return add_content(self._writer, content.tobytes())
-        return digest_of(content.tobytes())
+        digest = digest_of(content.tobytes())
+        if self._sketches:
+            self._contents[digest] = content.copy()
+        return digest
+
+    def _add_sketches(self, kernel, rows):
+        """As the agent does: a copy or a memset has the type with which a kernel last used its memory."""
+        views = {number: view for view, number in self._views.items()}
+        operands = [Operand(*row[2:-1], views.get(row[-1])) for row in rows]
+        site = Site(0, None, "", self._declared.get(kernel), 0, 0, 0, None, None, 0, None)
+        op = Op._make([None] * len(Op._fields))._replace(site=site, operands=operands)
+        borrowed = next(filter(None, (self._formats.get(each.allocation) for each in operands)), None)
+        for operand in operands:
+            typed = declaration_of(op, operand).typed
+            name = (
+                format_of(typed.element)
+                if typed
+                else self._formats.get(operand.allocation)
+                if kernel
+                else borrowed
+            )
+            if kernel and typed:
+                self._formats[operand.allocation] = name
+            for digest in {operand.before, operand.after} & self._contents.keys() if name else ():
+                content = self._contents[digest][: floats_in(operand, name).size]
+                self._rows[Table.SKETCHES].append(sketch_row(digest, sketch_of_blocks(name, [content])))
 
     def _operand(self, path, role, pointer, size, parent=None, held_at=None, before=None, after=None):
         place = (pointer.allocation, pointer.offset) if isinstance(pointer, Pointer) else (None, 0)

@@ -5,7 +5,9 @@ from hiptrace.compare.facts.types import TypeResolver
 from hiptrace.compare.rules import Rule, Rules
 from hiptrace.model.declarations import Scalar, Typed, TypeSource, scalars_of
 from hiptrace.model.ops import Op, Operand, Role
+from hiptrace.model.sketch import Sketch, floats_in, format_of
 from hiptrace.store.reader import Process
+from hiptrace.store.sketches import Sketches
 from hiptrace.store.snapshots import Snapshots
 
 
@@ -13,6 +15,7 @@ class TypedProcess:
     def __init__(self, process: Process, rules: Rules) -> None:
         self.process, self.rules = process, rules
         self.types, self.snapshots = TypeResolver(process, rules), Snapshots(process.file)
+        self.sketches = Sketches(process.file, self.snapshots)
 
     def change(self, operand: Operand) -> Change | None:
         """None unless the values were kept both before the op and after it."""
@@ -20,6 +23,22 @@ class TypedProcess:
             self.snapshots.get(digest, operand.size) for digest in (operand.before, operand.after)
         )
         return Change(before, after) if before and after else None
+
+    def sketch(self, op: Op, operand: Operand, digest: bytes | None) -> Sketch | None:
+        """Of the operand while it had that digest, such as `operand.after`. It is never of a guessed type.
+
+        None if the operand is not known to hold floats, or the run has neither its sketch nor its values. The
+        sketch's `floats` tell how much it covers: a tensor, or else up to the whole operand.
+        """
+        typed = self.types.declaration(op, operand).typed if digest else None
+        if digest is None or typed is None or (name := format_of(typed.element)) is None:
+            return None
+        wanted = floats_in(operand, name)
+        if exact := self.sketches.get(digest, operand.size, wanted):
+            return exact
+        stored = self.sketches.stored(digest)
+        shorter = [each for each in stored if each.floats.format == name and each.floats.size < wanted.size]
+        return max(shorter, key=lambda each: each.floats.size, default=None)
 
     def scalars(self, op: Op) -> list[Scalar]:
         """An op's scalar arguments, with the types that the user gave where those have the right size."""

@@ -30,6 +30,7 @@ def write_run(path, wrong=0):
     rig.edit(path, "INSERT INTO stacks VALUES (1, 1, '[1]')")
     rig.edit(path, "INSERT INTO scopes VALUES (1, 1, '[]', 'mlp', 'forward')")
     rig.edit(path, "INSERT INTO views VALUES (1, 1, 'self', 'input', 'float32', '[2]', '[1]')")
+    rig.edit(path, "INSERT INTO sketches VALUES (zeroblob(16), 'float32', 4, 0, 0, 0, zeroblob(528))")
     return path
 
 
@@ -59,7 +60,7 @@ def test_a_row_deleted_from_any_table(copy, table):
 def test_one_value_changed_or_blanked_in_any_column(good, tmp_path):
     changes = {int: "ifnull(`{0}`, 0) + 1000", str: "ifnull(`{0}`, '') || ' '", bytes: "randomblob(16)"}
     for table in set(schema.TABLES.values()) - set(schema.CONTENT_TABLES):
-        key = ", ".join(column.name for column in table.primary_key)
+        key = ", ".join(column.name for column in table.primary_key) or "rowid"
         for column in table.c:
             for value in [changes[column.type.python_type].format(column.name), *["NULL"] * column.nullable]:
                 path = shutil.copy(good, tmp_path / "changed.hiptrace")

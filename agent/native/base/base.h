@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "base/schema.h"
-#include "digest_host.h"
+#include "sketch_host.h"
 
 typedef uint64_t u64;
 

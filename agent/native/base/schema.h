@@ -17,6 +17,7 @@ enum {
   TABLE_CHUNK_LISTS = 10,
   TABLE_SCOPES = 11,
   TABLE_VIEWS = 12,
+  TABLE_SKETCHES = 13,
 };
 
 // SENT_COLUMNS in model/schema.py
@@ -34,6 +35,7 @@ enum {
   COLUMNS_OF_CHUNK_LISTS = 2,
   COLUMNS_OF_SCOPES = 5,
   COLUMNS_OF_VIEWS = 7,
+  COLUMNS_OF_SKETCHES = 7,
 };
 
 // IN_FLIGHT in agent/wire.py

@@ -11,6 +11,12 @@ typedef struct {
   u64 width, height, depth, pitch, slice;
 } Shape;
 
+// The first `size` bytes of a region, read as floats. That is what a sketch covers.
+typedef struct {
+  FloatFormat format;
+  u64 size;  // More than the region has stands for all of it.
+} Floats;
+
 // A region that an op can reach. Each array of two is indexed by Moment.
 typedef struct {
   Role role;
@@ -22,6 +28,7 @@ typedef struct {
   int depth;                 // How many parents it has.
   int64_t held_at;           // The pointer's offset in its parent, or in the arguments. -1 for none.
   u64 view;                  // The id of its row in the table of views. 0 for none.
+  Floats floats;             // FLOAT_NONE unless it is known to hold floats.
   bool wanted[2], known[2];  // Whether a digest is to be made, and has been.
   bool written_outside;      // Something other than an op changed it. `outside` is its digest before that.
   bool read_by_host;         // The host reads it once the call has returned, whichever moment is wanted.

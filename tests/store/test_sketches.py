@@ -1,0 +1,71 @@
+"""Stored sketches, and those that are made from stored values."""
+
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+from synthetic import SyntheticRun
+
+from hiptrace.compare.facts.typed_process import TypedProcess
+from hiptrace.compare.rules import Rules
+from hiptrace.model.errors import DamagedRunError
+from hiptrace.model.selectors import LaunchRange
+from hiptrace.model.sketch import sketch_of
+from hiptrace.store.reader import Run, verify
+from hiptrace.store.slices import write_slice
+
+VALUES = np.linspace(-1, 2, 40_000, dtype=np.float32)
+
+
+def record(path, capture="digests"):
+    with SyntheticRun(path, capture=capture) as run:
+        whole, head, counts = run.allocate(len(VALUES)), run.allocate(len(VALUES)), run.allocate(4, np.int32)
+        with run.launch("fill(float*, char*, int*)", whole, head.tensor([10, 10]), counts):
+            whole.values[:] = head.values[:] = VALUES
+        run.download(whole)
+    return path
+
+
+def sketches_after_the_launch(path):
+    with Run(path) as run:
+        verify(run)
+        process, op = TypedProcess(run.processes[0], Rules()), run.processes[0].launch(1)
+        return [process.sketch(op, operand, operand.after) for operand in op.operands]
+
+
+@pytest.mark.parametrize("capture", ["digests", "values"])
+def test_an_operand_has_the_sketch_of_its_floats(tmp_path, capture):
+    found = sketches_after_the_launch(record(tmp_path / "a.hiptrace", capture))
+    assert found == [sketch_of(VALUES), sketch_of(VALUES[:100]), None]
+
+
+def test_a_slice_keeps_them(tmp_path):
+    with Run(record(tmp_path / "a.hiptrace")) as run:
+        write_slice(run, run.processes, LaunchRange(1, 1), tmp_path / "slice.hiptrace")
+    assert sketches_after_the_launch(tmp_path / "slice.hiptrace")[0] == sketch_of(VALUES)
+
+
+def test_they_are_found_in_a_run_that_was_never_closed(tmp_path):
+    with closing(sqlite3.connect(record(tmp_path / "a.hiptrace"))) as file:
+        file.executescript("DROP INDEX sketches_by_digest; DELETE FROM seals")
+    assert sketches_after_the_launch(tmp_path / "a.hiptrace")[:2] == [
+        sketch_of(VALUES),
+        sketch_of(VALUES[:100]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "sealed"),
+    [
+        ("nans = 1", True),
+        ("measures = zeroblob(528)", True),
+        ("nans = -1", False),
+        ("measures = x'00'", False),
+    ],
+)
+def test_a_changed_sketch_is_damage(tmp_path, change, sealed):
+    with closing(sqlite3.connect(record(tmp_path / "a.hiptrace"))) as file:
+        file.executescript(f"UPDATE sketches SET {change};" + "DELETE FROM seals" * (not sealed))
+    with pytest.raises(DamagedRunError):
+        sketches_after_the_launch(tmp_path / "a.hiptrace")
