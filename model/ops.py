@@ -149,7 +149,7 @@ class Op(NamedTuple):
     duration: int
     args: bytes | None  # A launch's explicit arguments, each at its offset.
     detail: str | None  # A JSON object; docs/format.md lists the keys.
-    marker: str | None  # The open ROCTx ranges, outermost first, joined by "/".
+    marker: str | None  # The open ROCTx and NVTX ranges, outermost first, joined by "/".
     invocation: int | None  # The number of the first op of the outermost operator call that it is part of.
     operands: list[Operand]
 

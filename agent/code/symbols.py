@@ -11,6 +11,7 @@ import numpy as np
 from hiptrace.agent.code.elf import FUNCTION, Elf
 from hiptrace.agent.code.names import demangle
 from hiptrace.agent.code.regions import Region
+from hiptrace.model.gpu_libraries import public_call
 
 if TYPE_CHECKING:
     from hiptrace.agent.code.dwarf import Dwarf, Unit
@@ -30,7 +31,9 @@ class Symbolizer:
         with suppress(Exception):  # pyelftools raises anything at corrupt input.
             opened = self._binary(binary)
             location = (opened.function_at(address), None, None)
-            location = opened.source_of(address, location[0]) or location
+            # What was inlined into a library's public function must not hide its name.
+            if not public_call(location[0]):
+                location = opened.source_of(address, location[0]) or location
         return location
 
 

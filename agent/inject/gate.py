@@ -64,7 +64,9 @@ class Gate:
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         # Ours comes last, since a sanitizer's runtime must come first.
         preload = ":".join(filter(None, (base.get("LD_PRELOAD"), self._library)))
-        return {**base, "LD_PRELOAD": preload, GATE_VARIABLE: self.address}
+        # NVTX takes one tool, so the user's own comes first. See native/actions/nvtx.c.
+        nvtx = {"NVTX_INJECTION64_PATH": library_path("hiptrace.agent._native")}
+        return {**nvtx, **base, "LD_PRELOAD": preload, GATE_VARIABLE: self.address}
 
     def serve(self, recorder: Recorder) -> None:
         work: Callable[[Recorder], None]

@@ -2,6 +2,7 @@
 
 - `types`: an operand's element type, and where that came from. `typed_process` adds the user's rules.
 - `footprints`: what an op may read and write through each operand, and how that is known.
+- `library_calls`: the call into a GPU library that made an op.
 - `content`: which of an operand's elements an op changed.
 - `history`: who last wrote some bytes, what lay at an address, and which bytes nothing has written.
 - `clocks` and `concurrency`: which ops were ordered, and so whose digests may depend on timing.

@@ -4,23 +4,47 @@ import re
 from collections.abc import Sequence
 from os.path import basename
 
+from hiptrace.model.gpu_libraries import is_gpu_library
 from hiptrace.model.ops import Frame
+from hiptrace.model.scopes import Phase, Scope
 from hiptrace.report.wording.names import shorten
 
 _NATIVE_UNDER_PYTHON = 8  # Native frames shown of a stack that has Python frames too.
 _SYSTEM_LIBRARY = re.compile(r"(^|/)lib(c|stdc\+\+|pthread|g?omp|python[\d.]*)\.so")
+# PyTorch itself, Triton, and the code that torch.compile writes.
+_FRAMEWORK = re.compile(
+    r"-packages/(torch|triton)/|/torch/(nn|autograd|optim|utils|_\w+)[/.]|/torchinductor_|^<eval_with_key>"
+)
+_INSTALLED = re.compile(r"-packages/|/include/|/lib/python3\.\d+/|^<frozen ")
 
 
-def call_site(stack: list[Frame]) -> str | None:
+def call_site(stack: Sequence[Frame]) -> str | None:
     """The line of the user's own code, as far as that can be told."""
     frames = [f for f in stack if f.file and f.line and "__device_stub__" not in (f.function or "")]
-    frames = [f for f in frames if not _SYSTEM_LIBRARY.search(f.binary or "")]
-    python = [f for f in frames if f.binary is None]
-    own = [
-        f for f in python or frames if not any(part in str(f.file) for part in ("-packages/", "/include/"))
-    ]
-    frame = next(iter(own or python or frames), None)
+    frames = [f for f in frames if not (_SYSTEM_LIBRARY.search(f.binary or "") or is_gpu_library(f.binary))]
+    frames = [f for f in frames if f.binary is None] or frames
+    own = [f for f in frames if not (_INSTALLED.search(str(f.file)) or _FRAMEWORK.search(str(f.file)))]
+    frame = next(iter(own or frames), None)
     return frame and f"{frame.file}:{frame.line}"
+
+
+def layer_site(stack: Sequence[Frame], scope: Scope) -> str | None:
+    """The module's own line, if that is in an installed package, which `call_site` passes over.
+
+    Only a forward pass runs the module's Python.
+    """
+    if scope.module is None or scope.phase not in (None, Phase.FORWARD):
+        return None
+    for frame in stack:
+        if frame.binary is None and frame.file and frame.line and not _FRAMEWORK.search(frame.file):
+            _, installed, file = frame.file.rpartition("-packages/")
+            return f"{file}:{frame.line}" if installed else None
+    return None
+
+
+def source_text(stack: Sequence[Frame], scope: Scope) -> str:
+    """`train.py:88, through transformers/models/llama/modeling_llama.py:155`."""
+    return ", through ".join(filter(None, (call_site(stack), layer_site(stack, scope))))
 
 
 def _frame_text(frame: Frame) -> str:

@@ -119,9 +119,12 @@ class Runtime:
         unit = _hipcc(program, ".o", ["-c", *flags])
         return compiled(unit.stem, ["c++", unit, *link, *self.link_flags])
 
-    def build_library(self, program):
-        unit = _hipcc(program, ".o", ["-c", "-fPIC"])
-        return compiled(f"lib{unit.stem}.so", ["c++", "-shared", unit, *self.link_flags])
+    def build_object(self, program, *flags):
+        return _hipcc(program, ".o", ["-c", "-fPIC", *flags])
+
+    def build_library(self, program, *flags, name=None, link=()):
+        unit = self.build_object(program, *flags)
+        return compiled(name or f"lib{unit.stem}.so", ["c++", "-shared", unit, *link, *self.link_flags])
 
     def build_module(self, program, *flags):
         """A bundle of code objects for hipModuleLoad."""

@@ -93,6 +93,8 @@ bool join_if_recording(void) {
   return true;
 }
 
+bool started_by_record(void) { return *recorder_socket; }
+
 // With both locks held, no other thread is halfway through a change when the child's copy is made.
 static void before_fork(void) {
   locked_for_fork = !global_lock_is_mine();

@@ -3,13 +3,15 @@
 #include "base/lock.h"
 #include "code/markers.h"
 
+static const u64 ROCTX_DOMAIN = 1;  // NVTX's are 0 and addresses.
+
 u64 on_push_range(Call *call) {
-  markers_push((const char *)call->field.name);
+  markers_push(ROCTX_DOMAIN, (const char *)call->field.name);
   return call_real(call);
 }
 
 u64 on_pop_range(Call *call) {
-  markers_pop();
+  markers_pop(ROCTX_DOMAIN);
   return call_real(call);
 }
 

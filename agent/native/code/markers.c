@@ -2,40 +2,48 @@
 
 #include <stdio.h>
 
-enum { MAX_RANGES = 16, NAME_BYTES = 96 };
+enum { MAX_RANGES = 16 };
 
 typedef struct {
-  u64 id;
-  char name[NAME_BYTES];
+  u64 key;  // A pushed range's domain, or a started one's id.
+  char name[MARKER_BYTES];
 } Range;
 
-static __thread char pushed[MAX_RANGES][NAME_BYTES];
-static __thread size_t depth;
+static __thread Range pushed[MAX_RANGES];
+static __thread size_t depth;  // It also counts those for which there was no room.
 static Range started[MAX_RANGES];
 static size_t started_count;
 
-static void copy_name(char *place, const char *name) { snprintf(place, NAME_BYTES, "%s", name ? name : ""); }
-
-void markers_push(const char *name) {
-  if (depth < MAX_RANGES) copy_name(pushed[depth], name);
-  depth++;
+static void open_range(Range *range, u64 key, const char *name) {
+  range->key = key;
+  snprintf(range->name, MARKER_BYTES, "%s", name ? name : "");
 }
 
-void markers_pop(void) { depth -= depth > 0; }
-
-void markers_start(u64 id, const char *name) {
-  if (started_count == MAX_RANGES) return;
-  started[started_count].id = id;
-  copy_name(started[started_count++].name, name);
-}
-
-void markers_stop(u64 id) {
-  for (size_t i = started_count; i--;) {
-    if (started[i].id != id) continue;
-    memmove(&started[i], &started[i + 1], (--started_count - i) * sizeof(Range));
+static void close_last(Range *ranges, size_t *count, u64 key) {
+  for (size_t i = *count; i--;) {
+    if (ranges[i].key != key) continue;
+    memmove(&ranges[i], &ranges[i + 1], (--*count - i) * sizeof(Range));
     break;
   }
 }
+
+void markers_push(u64 domain, const char *name) {
+  if (depth < MAX_RANGES) open_range(&pushed[depth], domain, name);
+  depth++;
+}
+
+void markers_pop(u64 domain) {
+  if (depth > MAX_RANGES)
+    depth--;
+  else
+    close_last(pushed, &depth, domain);
+}
+
+void markers_start(u64 id, const char *name) {
+  if (started_count < MAX_RANGES) open_range(&started[started_count++], id, name);
+}
+
+void markers_stop(u64 id) { close_last(started, &started_count, id); }
 
 static void add(Buffer *text, const char *name) {
   if (text->size) buffer_add_text(text, "/");
@@ -44,5 +52,5 @@ static void add(Buffer *text, const char *name) {
 
 void markers_write(Buffer *text) {
   for (size_t i = 0; i < started_count; i++) add(text, started[i].name);
-  for (size_t i = 0; i < least(depth, MAX_RANGES); i++) add(text, pushed[i]);
+  for (size_t i = 0; i < least(depth, MAX_RANGES); i++) add(text, pushed[i].name);
 }

@@ -1,0 +1,22 @@
+"""Knows the vendors' GPU libraries, and their public functions, by name."""
+
+import os
+import re
+
+# A family's files and functions start alike: libcublasLt.so has cublasLtMatmul, and librccl.so has nccl's.
+_CAMEL_CASE = "(?:cu|hip)(?:blas|fft|rand|solver|sparse|tensor)|cudnn|cudss|miopen|nccl|npp[is]|nvjpeg"
+_SNAKE_CASE = "roc(?:blas|fft|rand|solver|sparse)|magma(?:blas)?|nvshmemx?"
+_FILE = re.compile(f"lib(?:{_CAMEL_CASE}|{_SNAKE_CASE}|rccl)", re.IGNORECASE)
+# Only C names: a demangled one has parentheses, and is nearly always internal. NCCL exports each function
+# again with a leading p, and a compiler adds suffixes such as `.cold` to the parts of a function.
+_FUNCTION = re.compile(rf"(?:p(?=nccl))?((?:{_CAMEL_CASE})[A-Z]\w+|(?:{_SNAKE_CASE})_\w+)(?:\.[\w.]+)?")
+
+
+def is_gpu_library(binary: str | None) -> bool:
+    return bool(binary and _FILE.match(os.path.basename(binary)))
+
+
+def public_call(function: str | None) -> str | None:
+    """The name under which a program calls this function, if it is a GPU library's."""
+    match = _FUNCTION.fullmatch(function or "")
+    return match[1] if match else None
