@@ -180,3 +180,4 @@ class Frame(NamedTuple):
     function: str | None
     file: str | None
     line: int | None
+    callee: str | None = None  # The function that it calls by name, if that is a GPU library's.

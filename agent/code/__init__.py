@@ -3,7 +3,8 @@
 `catalog` is the way in. Asked about a kernel, it finds the image that holds it (`bundles`, or `search` after
 an attach), picks the build for the GPU (`targets`), and reads the layout of its arguments (`objects`), their
 names and types (`signatures`), and the device variables that it uses (`variables`). `symbols` does the same
-for the frames of a host call stack. NVIDIA's driver gives layouts itself, so `cubins` reads only variables.
+for the frames of a host call stack, and `imports` reads whom a frame calls. NVIDIA's driver gives layouts
+itself, so `cubins` reads only variables.
 
 The input is another process's memory, which may be corrupt or change under us. So every read goes through a
 bounded `Region`, within `limits`, and an image that cannot be read costs its kernels their layout, never the

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hiptrace.agent.code.elf import FUNCTION, Elf
+from hiptrace.agent.code.imports import Imports
 from hiptrace.agent.code.names import demangle
 from hiptrace.agent.code.regions import Region
 from hiptrace.model.gpu_libraries import public_call
@@ -36,11 +37,18 @@ class Symbolizer:
                 location = opened.source_of(address, location[0]) or location
         return location
 
+    def callee(self, binary: str, address: int) -> str | None:
+        """The GPU library's function that is called by name. `address` is the call's last byte."""
+        with suppress(Exception):
+            return public_call(self._binary(binary).imports.called_before(address + 1))
+        return None
+
 
 class _Binary:
     def __init__(self, path: str) -> None:
         self._elf = Elf(Region.of_file(path))
         self._symbols = self._elf.symbols()
+        self.imports = Imports(self._elf)
         self._lines = lru_cache(maxsize=32)(_Lines)
 
     def function_at(self, address: int) -> str | None:

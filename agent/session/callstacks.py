@@ -73,7 +73,8 @@ class CallStacks:
             from hiptrace.agent.code.symbols import Symbolizer
 
             symbolizer = symbolizer or Symbolizer()
-            location = symbolizer.resolve(f"{self._root}{frame.binary}", frame.offset)
+            place = f"{self._root}{frame.binary}", frame.offset
+            location = (*symbolizer.resolve(*place), symbolizer.callee(*place))
             if any(location):
                 self._send(Table.FRAMES, (self._process, frame_id, frame.binary, frame.offset, *location))
 

@@ -17,4 +17,4 @@ def library_call(stack: Sequence[Frame]) -> str | None:
         inside = [place for place, frame in enumerate(native) if public_call(frame.function)]
     if not inside or inside[-1] == len(native) - 1:  # The stack was cut off before it left the library.
         return None
-    return public_call(native[inside[-1]].function)
+    return native[inside[-1] + 1].callee or public_call(native[inside[-1]].function)

@@ -6,19 +6,25 @@ import rig
 from hiptrace.compare.facts.library_calls import library_call
 from hiptrace.report.wording.stacks import call_site
 
-# The third left no frame, the fourth lies too far up, and the last is the program's own.
-CALLS = ["rocblas_sscal", "hipblasSscal", None, None, None]
+# Of the last four, one leaves no frame and is called through a pointer, one is called so and leaves a frame,
+# one lies too far up, and one is the program's own.
+CALLS = ["rocblas_sscal", "hipblasSscal", "rocblas_jump", None, "rocblas_sscal", None, None]
+STATIC_CALLS = [None if call == "rocblas_jump" else call for call in CALLS]
 
 
 def stacks_of(recording):
     return [recording.process.stack(op.site.stack) for op in recording.launches]
 
 
-@pytest.mark.parametrize("flag", ["-s", "-g"], ids=["stripped", "with debug information"])
-def test_shared_libraries(any_runtime, tmp_path, flag):
+@pytest.mark.parametrize(
+    ("flag", "program_flags", "link_flags"),
+    [("-s", [], []), ("-g", [], ["-Wl,-z,ibtplt"]), ("-s", ["-fno-plt"], [])],
+    ids=["stripped", "with debug information and guarded stubs", "without stubs"],
+)
+def test_shared_libraries(any_runtime, tmp_path, flag, program_flags, link_flags):
     blas = any_runtime.build_library("calls/blas", "-g", name="librocblas.so", link=[flag])
     wrapper = any_runtime.build_c("calls/blas_wrapper", "-shared", "-fPIC", flag, blas, name="libhipblas.so")
-    program = any_runtime.build("calls/blas_user", "-g", link=[wrapper, blas])
+    program = any_runtime.build("calls/blas_user", "-g", *program_flags, link=[wrapper, blas, *link_flags])
     stacks = stacks_of(rig.trace(any_runtime, tmp_path, program))
     assert [library_call(stack) for stack in stacks] == CALLS
     assert [call_site(stack).rpartition("/")[2] for stack in stacks[:3]] == [
@@ -26,7 +32,9 @@ def test_shared_libraries(any_runtime, tmp_path, flag):
     ]
 
 
-@pytest.mark.parametrize(("flag", "calls"), [("-g", CALLS), ("-s", [None] * 5)], ids=["named", "stripped"])
+@pytest.mark.parametrize(
+    ("flag", "calls"), [("-g", STATIC_CALLS), ("-s", [None] * 7)], ids=["named", "stripped"]
+)
 def test_libraries_that_are_linked_statically(any_runtime, tmp_path, flag, calls):
     objects = any_runtime.build_object("calls/blas"), any_runtime.build_c("calls/blas_wrapper", "-c")
     recording = rig.trace(any_runtime, tmp_path, any_runtime.build("calls/blas_user", link=[*objects, flag]))

@@ -26,7 +26,7 @@ def write_run(path, wrong=0):
             with run.launch("step(float*, int)", x, step, marker="a,b"):
                 x.values[:9] += 1 + wrong * (step == 3)
         run.download(x)
-    rig.edit(path, "INSERT INTO frames VALUES (1, 1, 'app', 64, 'main', 'app.cpp', 7)")
+    rig.edit(path, "INSERT INTO frames VALUES (1, 1, 'app', 64, 'main', 'app.cpp', 7, 'cufftExecR2C')")
     rig.edit(path, "INSERT INTO stacks VALUES (1, 1, '[1]')")
     rig.edit(path, "INSERT INTO scopes VALUES (1, 1, '[]', 'mlp', 'forward')")
     rig.edit(path, "INSERT INTO views VALUES (1, 1, 'self', 'input', 'float32', '[2]', '[1]')")

@@ -10,6 +10,7 @@ int main() {
   EXPECT(rocblas_sscal(values, 5) == 0);
   EXPECT(hipblasSscal(values) == 0);
   EXPECT(rocblas_jump(values, 0) == 0);
+  for (auto *volatile pointer : {rocblas_jump, rocblas_sscal}) EXPECT(pointer(values, 0) == 0);
   EXPECT(rocblas_sscal(values, 60) == 0);
   clear<<<1, 64>>>(values);
   HIP(hipDeviceSynchronize());
