@@ -1,0 +1,53 @@
+"""Where a tensor's elements lie in an operand, and how to write an array and an index for people."""
+
+import math
+from typing import NamedTuple
+
+from hiptrace.model.elements import ElementType, dtype_named
+from hiptrace.model.ops import Operand
+
+
+class Layout(NamedTuple):
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # In elements.
+    span: int  # How many elements lie from its first to its last.
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.span > math.prod(n for n, stride in zip(self.shape, self.strides, strict=True) if stride)
+
+    def coordinates(self, index: int) -> tuple[int, ...] | None:
+        """Of the element `index` from the pointer. None if the tensor leaves it out.
+
+        An element that it holds many times, as a broadcast does, gets one of its places.
+        """
+        found = [0] * len(self.shape)
+        for axis in sorted(range(len(found)), key=self.strides.__getitem__, reverse=True):
+            if self.strides[axis]:
+                found[axis] = min(index // self.strides[axis], self.shape[axis] - 1)
+                index -= found[axis] * self.strides[axis]
+        return tuple(found) if index == 0 and self.span else None
+
+
+def layout_of(operand: Operand, element: ElementType | None = None) -> Layout | None:
+    """None unless the operand holds a whole tensor, whose elements are as wide as `element`."""
+    view = operand.view
+    if view is None or view.shape is None or view.strides is None or view.span is None:
+        return None
+    dtype = dtype_named(view.type) if view.type else None
+    if dtype is None or (element and element.size != dtype.itemsize):
+        return None
+    return Layout(view.shape, view.strides, view.span) if view.span * dtype.itemsize <= operand.size else None
+
+
+def shape_text(layout: Layout | None, elements: int) -> str:
+    """`[8, 96, 512]`, or without a layout the count of elements."""
+    return str(list(layout.shape) if layout else [elements])
+
+
+def index_text(layout: Layout | None, index: int) -> str:
+    """`[3, 17, 402]`. An element that lies outside a tensor is `flat [4097]`."""
+    if layout is None:
+        return f"[{index}]"
+    coordinates = layout.coordinates(index)
+    return f"flat [{index}]" if coordinates is None else str(list(coordinates or [0]))
