@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from hiptrace.compare.check.calls import CrashCheck, failed_call
@@ -15,6 +16,7 @@ from hiptrace.compare.check.numbers import NumberCheck
 from hiptrace.compare.check.references import Reference
 from hiptrace.compare.check.transfers import check_copy, check_memset
 from hiptrace.compare.check.trial import Trial
+from hiptrace.compare.check.unchecked import Unchecked
 from hiptrace.compare.facts.typed_process import TypedProcess, rule_applies
 from hiptrace.compare.rules import ALL_IGNORED, Rules, ignored_note
 from hiptrace.model.kernels import Kernel
@@ -26,6 +28,7 @@ from hiptrace.store.reader import Process, Run, verify
 
 _FINDINGS = 200  # The most that are listed of each severity. Repeats by one kernel count once.
 _PROGRESS_OPS = 256
+_DIGESTS_NOTE = "digests show no indices, and cannot check references, padded rows or `const` in a pool"
 Progress = Callable[[int, int], None]  # Takes the ops done, and their total.
 
 
@@ -61,10 +64,11 @@ def check_run(
                 progress(done + op.number, total)
         judge.finish()
         done += process.last_op
-    if len(run.processes) > 1:
-        result.findings.sort(key=lambda finding: finding.op.launch)
+    result.findings = _in_order(result)
     result.gaps = [*run.problems, *tally.gaps(run)]
     statuses = {file.info.ending.code for file in run.files if file.info.ending.kind is EndKind.EXIT}
+    result.notes += tally.unchecked.notes()
+    result.notes += [_DIGESTS_NOTE] if tally.sketched else []
     result.notes += run.notes
     result.notes += dict.fromkeys(note for process in run.processes for note in process.info.notes)
     result.notes += [ignored_note(tally.ignored)] if tally.ignored else []
@@ -73,6 +77,14 @@ def check_run(
         result.notes.append(f"the program ended {dismissed:,} of its workers, with no op in flight")
     result.notes += [f"{rule.origin} matches nothing in this run" for rule in tally.unused_rules]
     return result
+
+
+def _in_order(result: CheckResult) -> list[Finding]:
+    """An Inf fails long after its op, once it is known where it led. That replaces any warning about it."""
+    place = attrgetter("process", "op.number", "check", "operand")
+    failed = set(map(place, result.of(Severity.FAILURE)))
+    kept = (f for f in result.findings if f.severity is not Severity.WARNING or place(f) not in failed)
+    return sorted(kept, key=attrgetter("op.launch", "process", "op.number"))
 
 
 class _Tally:
@@ -84,6 +96,10 @@ class _Tally:
         self.unused_rules = list(rules.rules)
         self.ignored = 0  # Launches that have values, which the rules leave out.
         self.lacking: Counter[str] = Counter()  # Ops that could not be checked, by reason.
+        self.unchecked = Unchecked()
+        self.sketched = False  # Whether any process was judged by its sketches.
+        self.blind = False  # Whether any has neither values nor sketches.
+        self.doubts: list[str] = []  # About NaN that could not be accounted for.
         self._known: dict[_FindingKey, Finding] = {}
         self._counts: Counter[Severity] = Counter()
 
@@ -106,7 +122,7 @@ class _Tally:
         result = self.result
         if not result.launches:
             yield "the run has no launches"
-        elif any(file.info.capture is not Capture.VALUES for file in run.files):
+        elif self.blind:
             yield f"the run has {result.capture}, not values, so NaN, Inf and references were not checked"
         elif not result.checked and self.ignored:
             yield ALL_IGNORED
@@ -115,6 +131,8 @@ class _Tally:
         yield from (
             f"{count:,} op{'s' * (count > 1)}: {reason}" for reason, count in self.lacking.most_common()
         )
+        yield from self.unchecked.gaps()
+        yield from self.doubts
         for reference in self.references:
             if reference not in self.tried:
                 wanted = (
@@ -132,8 +150,12 @@ class _Judge:
         self._process, self._number, self._tally = process, number, tally
         self._source = TypedProcess(process, tally.rules)
         self._ledger = Ledger(self._source)
-        self._numbers, self._crash = NumberCheck(self._source, self._ledger), CrashCheck(process)
+        self._numbers = NumberCheck(self._source, self._ledger, tally.unchecked)
+        self._crash = CrashCheck(process)
         self._values = process.file.info.capture is Capture.VALUES
+        self._sketches = process.file.info.capture is Capture.DIGESTS and process.file.has_sketches
+        tally.sketched |= self._sketches
+        tally.blind |= not (self._values or self._sketches)
         self._references = lru_cache(maxsize=4096)(self._references_of)
         self._last: dict[Reference, Op] = {}  # The latest match of each `last_only` reference.
         self._sites: set[int] = set()  # Those that the unused rules have been tried on.
@@ -144,13 +166,25 @@ class _Judge:
         with self._process.file.checked():
             self._ledger.arrive(op)
             self._report(self._findings(op))
+            self._follow_numbers(op)
             self._ledger.leave(op)
 
     def finish(self) -> None:
         for reference, op in self._last.items():
             if self._has_values(op):
                 self._report(self._try([reference], op))
+        self._report(self._numbers.finish())
         self._report(self._crash.findings())
+        label = f"process {self._number}: " * (self._tally.result.processes > 1)
+        self._tally.doubts += [label + gap for gap in self._numbers.verdicts.gaps.values()]
+        self._tally.result.notes += [label + note for note in self._numbers.verdicts.notes]
+
+    def _follow_numbers(self, op: Op) -> None:
+        if op.gaps or op.status:
+            if op.site.kind not in (OpKind.ALLOCATE, OpKind.FREE, OpKind.SYNC) and op.gaps:
+                self._numbers.skip(op)
+        elif op.site.kind.moves_data and (self._values or self._sketches):
+            self._report(self._numbers.add(op))
 
     def _findings(self, op: Op) -> Iterator[Finding]:
         kind = op.site.kind
@@ -172,11 +206,12 @@ class _Judge:
         self._last |= {reference: op for reference in matching if reference.last_only}
         if not op.gaps & ~Gap.SIZE_LIMIT:
             yield from check_const(self._source, op)
-        if self._has_values(op):
+        values = self._has_values(op)
+        if values or (self._sketches and not op.gaps):
             ignored = self._tally.rules.ignores(op)
             self._tally.ignored += ignored
             self._tally.result.checked += not ignored
-            yield from self._numbers.judge(op)
+        if values:
             yield from self._try(
                 [r for r in matching if not r.last_only and r.launch in (None, op.launch)], op
             )

@@ -11,6 +11,7 @@ from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import MemoryKind, Op, Operand, OpKind, Role
 from hiptrace.model.spans import Span
+from hiptrace.model.tensors import Use
 
 # Limits on memory. Past any of them, more bytes count as written.
 _ALLOCATIONS = 65536
@@ -68,7 +69,7 @@ class Ledger:
                 self._histories.pop(operand.allocation or 0, None)
             elif history and operand.role == Role.DESTINATION and not op.status:
                 _insert(history.set_spans, operand.offset, operand.offset + operand.size)
-            elif history and operand.role == Role.REACHED and operand.before != operand.after:
+            elif history and operand.role == Role.REACHED and _is_written(operand):
                 lowest = history.changed_from
                 history.changed_from = operand.offset if lowest is None else min(lowest, operand.offset)
 
@@ -114,6 +115,12 @@ class Ledger:
                 self._forgotten = max(self._forgotten, self._histories.popitem(last=False)[0])
         history = self._histories.get(key)
         return history if history and history.born >= self._last_gap else None
+
+
+def _is_written(operand: Operand) -> bool:
+    """An operator's output is, even if garbage happened to equal the result and no byte changed."""
+    declared = operand.view is not None and operand.view.use in (Use.OUTPUT, Use.IN_PLACE)
+    return declared or operand.before != operand.after
 
 
 def _insert(spans: list[Span], start: int, stop: int) -> None:

@@ -1,191 +1,229 @@
-"""Finds the launch that first makes a NaN or an Inf."""
+"""Follows NaN and Inf through a process's memory, from the op that makes them to where they end."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from hiptrace.compare.check.causes import Case, Cause, Investigator, Launch
+from hiptrace.compare.check.census import Census, Counter
+from hiptrace.compare.check.downloads import Downloads
 from hiptrace.compare.check.findings import Check, Finding, Severity
 from hiptrace.compare.check.ledger import Ledger
-from hiptrace.compare.check.specials import (
-    UNTYPED_UNIT,
-    Specials,
-    guessed_specials,
-    specials_in_arguments,
-    typed_specials,
-)
-from hiptrace.compare.facts.content import blocks, changed_operands, own_size
+from hiptrace.compare.check.origins import Kind, Origin, Verdicts
+from hiptrace.compare.check.regions import Region, memory_kind, read_regions, regions_of
+from hiptrace.compare.check.trails import Mark, Trails
+from hiptrace.compare.check.unchecked import Unchecked
+from hiptrace.compare.facts.content import own_size
 from hiptrace.compare.facts.typed_process import TypedProcess
-from hiptrace.compare.values.comparer import unequal
-from hiptrace.model.declarations import Declaration, Typed, TypeSource, declaration_of
-from hiptrace.model.elements import Array
-from hiptrace.model.ops import Op, Operand
+from hiptrace.model.ops import Op, Operand, OpKind, Role
+from hiptrace.model.tensors import Use
+
+_EARLIER = 8  # How many of an operator's launches are remembered.
+_FLAG_BYTES = 8
 
 
 @dataclass
-class _Made:
-    """The NaNs, or the Infs, that a launch wrote to one operand."""
+class _Invocation:
+    """A call of an operator that has not been seen to end. What it writes is judged only then."""
 
-    operand: Operand
-    typed: Typed
-    first: int
-    count: int = 0
-    positive: bool = False  # Whether any is +Inf. Masks and start values are usually -Inf.
-
-
-@dataclass
-class _Inputs:
-    """What a launch was given. `nan`, `inf` and `stale` are each the path of one input with such a value."""
-
-    nan: str | None = None
-    inf: str | None = None
-    stale: str | None = None  # A NaN or Inf in bytes that nothing has written.
-    floats: bool = False  # Whether any input may be a float. Without one, an Inf is no overflow.
-    inf_arguments: list[str] = field(default_factory=list)  # Scalars and structs that hold an Inf.
+    number: int
+    launches: list[Launch] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
 
 
 class NumberCheck:
-    def __init__(self, source: TypedProcess, ledger: Ledger) -> None:
-        self._source, self._rules, self._ledger = source, source.rules, ledger
-        self._cuda = source.process.info.platform == "cuda"
-        self._masks: set[str] = set()  # Kernels seen to write Inf with nothing to compute it from.
-        self._said: set[tuple[Check, Severity]] = set()  # Kinds of finding that are not reported again.
+    """Give each op to `add`, or to `skip` if it lacks evidence. Then call `finish`."""
 
-    def judge(self, op: Op) -> Iterator[Finding]:
-        if (Check.NAN, Severity.FAILURE) in self._said:  # Later ones most likely follow from that NaN.
+    def __init__(self, source: TypedProcess, ledger: Ledger, unchecked: Unchecked) -> None:
+        self._source, self._unchecked = source, unchecked
+        self._counter, self._trails, self.verdicts = Counter(source, ledger), Trails(), Verdicts()
+        self._investigator = Investigator(source, self._counter, self._trails)
+        self._downloads = Downloads(self._investigator, self.verdicts, unchecked)
+        self._invocations: dict[int, _Invocation] = {}  # By thread.
+
+    def add(self, op: Op) -> Iterator[Finding]:
+        if self._invocations or op.invocation:
+            self._enter(op)
+        if not self.verdicts.decided:
+            with np.errstate(all="ignore"):
+                if op.site.kind is OpKind.LAUNCH:
+                    self._launch(Launch(op, regions_of(self._source, op)))
+                else:
+                    self._transfer(op)
+        return self._findings()
+
+    def skip(self, op: Op) -> None:
+        self._trails.lose_sight_of_all(op)
+
+    def finish(self) -> Iterator[Finding]:
+        for thread in list(self._invocations):
+            self._leave(thread)
+        self.verdicts.finish()
+        return self._findings()
+
+    def _findings(self) -> Iterator[Finding]:
+        findings, self.verdicts.findings = self.verdicts.findings, []
+        return iter(findings)
+
+    def _enter(self, op: Op) -> None:
+        thread = op.site.thread
+        if thread in self._invocations and self._invocations[thread].number != op.invocation:
+            self._leave(thread)
+        if op.invocation and thread not in self._invocations:
+            self._invocations[thread] = _Invocation(op.invocation)
+
+    def _leave(self, thread: int) -> None:
+        for mark in self._invocations.pop(thread).marks:
+            if mark in self._trails.within(mark.allocation, mark.span):
+                self._returned(mark)
+
+    def _returned(self, mark: Mark) -> None:
+        if not self.verdicts.decided:
+            self.verdicts.returned(mark.origin, mark.writer, sure=mark.sure)
+
+    def _launch(self, launch: Launch) -> None:
+        invocation = self._invocations.get(launch.op.site.thread)
+        written = list(self._written(launch))
+        if not all(census.is_clean for census in written):
+            case = Case(self._investigator, launch, invocation.launches if invocation else [])
+            self._read(launch.op, case.causes)
+            _note_fates(launch, written, case.origins)
+            for census in written:
+                self._mark(launch.op, case, census)
+        elif self._trails and (watched := list(filter(self._is_watched, read_regions(launch.regions)))):
+            inputs = self._investigator.inputs(launch.op, watched)
+            self._read(launch.op, inputs.causes)
+            _note_fates(launch, written, inputs.origins)
+        for region in launch.regions:
+            if _changed(region.operand) and not (region.declaration.typed and region.may_hold_floats):
+                self._trails.lose_sight(region.operand.allocation)
+        if invocation:
+            invocation.launches = [launch, *invocation.launches[: _EARLIER - 1]]
+
+    def _written(self, launch: Launch) -> Iterator[Census]:
+        op = launch.op
+        writable = [region for region in launch.regions if region.footprint.writes.size]
+        # A sketch runs on over the neighbours in a pool, so the highest pointer has the first claim.
+        for region in sorted(writable, key=lambda each: -each.operand.offset * (each.view is None)):
+            operand, use = region.operand, region.footprint.use
+            untyped = region.declaration.typed is None
+            if self._source.rules.treatment(op, operand).ignore:
+                self._trails.upload(op, operand)  # The user vouches for it.
+                continue
+            whole = use is Use.OUTPUT and region.view is not None
+            if not region.may_hold_floats or (untyped and use is Use.SCRATCH):
+                continue
+            if operand.before == operand.after and not whole:
+                continue
+            if len(writable) > 1 and region.view is None:  # In a pool, the nearest pointer owns a change.
+                size = own_size(operand, [each.operand for each in writable if _changed(each.operand)])
+                region = region._replace(size=min(region.size, size))
+            marks = self._trails.within(operand.allocation, region.span) if self._trails else ()
+            whole |= any(op.invocation and mark.writer.invocation == op.invocation for mark in marks)
+            census = self._counter.written(region, whole=whole)
+            if use is not Use.SCRATCH:
+                self._unchecked.add_write(op, region, census)
+            if census and marks and (whole or not census.from_values):
+                self._trails.clear(operand.allocation, region.span, (*census.sure, *census.doubtful))
+            if census:
+                yield census
+
+    def _mark(self, op: Op, case: Case, census: Census) -> None:
+        region, nan = census.region, None
+        for check in (Check.NAN, Check.INF):
+            sure = check in census.sure
+            if not sure and check not in census.doubtful:
+                continue
+            cause = case.passed_on(census, check)
+            if not sure and self._is_explained(census, check, cause):
+                continue
+            origin = cause.origin if cause else nan or case.origin(census, check)
+            # With values, bytes that did not change are garbage, unless there is a reason to think otherwise.
+            unlikely = census.from_values or case.is_side_output(region)
+            if not sure and not cause and origin.is_computed and unlikely:
+                continue
+            if check is Check.NAN and sure:
+                nan = origin
+                self._warn_if_passed_on(op, census, origin, cause)
+            for other in case.causes if sure else ():
+                if other.origin.root is not origin.root and origin.root.kind >= other.origin.root.kind:
+                    other.origin.root.absorbed = True
+            mark = Mark(region.operand.allocation, region.span, check, census.typed, origin, op, sure)
+            self._trails.add(mark)
+            if region.footprint.use is not Use.SCRATCH:
+                self._written_out(op, mark)
+                if sure and memory_kind(self._source, region.operand).host_visible:
+                    self.verdicts.reached_host(origin, op, sure=True)
+
+    def _is_explained(self, census: Census, check: Check, cause: Cause | None) -> bool:
+        """Whether NaN or Inf that may have been there before the launch need no new mark."""
+        operand = census.region.operand
+        marks = [m for m in self._trails.within(operand.allocation, census.region.span) if m.check is check]
+        return any(mark.sure or cause is None or mark.origin is cause.origin for mark in marks)
+
+    def _warn_if_passed_on(self, op: Op, census: Census, origin: Origin, cause: Cause | None) -> None:
+        if origin.is_computed or census.region.footprint.use is Use.SCRATCH:
             return
-        with np.errstate(all="ignore"):
-            made = self._made(op)
-            finding = self._finding(op, made, self._inputs(op)) if made else None
-        if finding and (finding.check, finding.severity) not in self._said:
-            if finding.severity is Severity.FAILURE or finding.check is Check.NAN:
-                self._said.add((finding.check, finding.severity))
-            yield finding
+        if cause:
+            text = f"passed on from {cause.path}, which held NaN already"
+            origin = replace(origin, op=op, census=census, check=Check.NAN, cause=text)
+        if cause or not census.region.is_tensor:  # A tensor that is filled with NaN matters once it is read.
+            self.verdicts.passed_on(origin.finding(Severity.WARNING))
+        if origin.kind is Kind.UNKNOWN and not census.from_values:
+            self._unchecked.add_unexplained(op)
 
-    def _finding(self, op: Op, made: dict[Check, _Made], inputs: _Inputs) -> Finding | None:
-        check = Check.NAN if Check.NAN in made else Check.INF
-        what, severity, notes = made[check], Severity.FAILURE, []
-        if check is Check.NAN and inputs.nan:
-            severity, cause = Severity.WARNING, f"passed on from {inputs.nan}, which held NaN already"
-        elif check is Check.NAN:
-            cause = f"made from the Inf in {inputs.inf}" if inputs.inf else "made from finite inputs"
-        elif inputs.inf_arguments:
-            severity, cause = (
-                Severity.WARNING,
-                f"given as {inputs.inf_arguments[0]}, as a mask or a start value is",
-            )
-        elif inputs.inf or inputs.nan:
-            return None
-        elif not what.positive or not inputs.floats or op.name in self._masks:
-            severity, cause = Severity.WARNING, "likely a mask or a start value"
-            self._masks |= set() if inputs.floats else {op.name}
+    def _written_out(self, op: Op, mark: Mark) -> None:
+        if invocation := self._invocations.get(op.site.thread):
+            invocation.marks.append(mark)
         else:
-            cause = "made from finite inputs"
-        if severity is Severity.FAILURE and inputs.stale:
-            notes.append(
-                f"{inputs.stale} holds NaN or Inf in bytes that nothing has written; they may have been read"
-            )
-        word = "NaN" if check is Check.NAN else "Inf" if what.positive else "-Inf"
-        message = f"{what.count:,} {word}, first at [{what.first}], {cause}"
-        return Finding(
-            check, severity, op, message, what.operand.path, what.typed, what.first, what.count, notes=notes
-        )
+            self._returned(mark)
 
-    def _made(self, op: Op) -> dict[Check, _Made]:
-        made: dict[Check, _Made] = {}
-        changed = changed_operands(op)
-        writable = [operand for operand in changed if not declaration_of(op, operand).const]
-        for operand in changed:
-            declaration = self._declaration(op, operand)
-            # A const operand also changes when the kernel writes through a pointer that overlaps it.
-            shadowed = any(
-                w.allocation == operand.allocation and w.offset <= operand.offset for w in writable
-            )
-            if (declaration.const and shadowed) or self._rules.treatment(op, operand).ignore:
-                continue
-            if declaration.typed is None or declaration.typed.element.has_floats:
-                self._add_writes(operand, own_size(operand, writable), declaration, made)
-        return made
+    def _read(self, op: Op, causes: list[Cause]) -> None:
+        """What another operator reads has been returned, even if it was declared scratch."""
+        for mark in filter(None, (cause.mark for cause in causes)):
+            if mark.writer.invocation not in (None, op.invocation):
+                self._returned(mark)
 
-    def _add_writes(
-        self, operand: Operand, size: int, declaration: Declaration, made: dict[Check, _Made]
-    ) -> None:
-        change, typed = self._source.change(operand), declaration.typed
-        if change is None:
+    def _is_watched(self, region: Region) -> bool:
+        """Whether it may hold a NaN or an Inf whose verdict depends on what reads it."""
+        for mark in self._trails.within(region.operand.allocation, region.span):
+            root = mark.origin.root
+            if root.is_computed and not root.absorbed and (root.census.region.is_tensor or not mark.sure):
+                return True
+        return False
+
+    def _transfer(self, op: Op) -> None:
+        by_role = {operand.role: operand for operand in op.operands}
+        dst, src = by_role.get(Role.DESTINATION), by_role.get(Role.SOURCE)
+        if dst is None:
             return
-        for start, stop in change.spans(size, typed.element.size if typed else UNTYPED_UNIT):
-            after = change.after.read(start, stop)
-            before = None if typed else change.before.read(start, stop)
-            found = self._specials(after, before, declaration)
-            if found is None:
-                continue
-            width = found.element.size
-            whole = len(found.nan) * width
-            new = unequal(change.before.read(start, start + whole), after[:whole], width)
-            for check, mask in ((Check.NAN, found.nan & new), (Check.INF, found.inf & new)):
-                if mask.any():
-                    first = start // width + int(mask.argmax())
-                    what = made.setdefault(
-                        check, _Made(operand, typed or Typed(found.element, TypeSource.GUESS), first)
-                    )
-                    what.count += int(np.count_nonzero(mask)) * (what.operand is operand)
-                    what.positive |= bool((found.positive_inf & mask).any())
+        if src is None or memory_kind(self._source, src).host_visible:
+            if src and self._trails.within(src.allocation, (src.offset, src.offset + src.size)):
+                self._trails.copy(src, dst)
+            elif dst.allocation is not None:
+                self._trails.upload(op, dst)
+        elif not memory_kind(self._source, dst).host_visible:
+            for mark in self._trails.copy(src, dst):
+                if op.invocation and not self._source.process.allocation(dst.allocation or 0).scratch:
+                    self._written_out(op, mark)
+        else:
+            self._trails.clear(dst.allocation, (dst.offset, dst.offset + dst.size))
+            if not any(self._source.rules.treatment(op, operand).ignore for operand in op.operands):
+                self._downloads.add(op, src)
 
-    def _inputs(self, op: Op) -> _Inputs:
-        inputs = _Inputs()
-        for scalar in self._source.scalars(op):
-            typed = scalar.typed
-            inputs.floats |= bool(typed and typed.element.has_floats)
-            data = np.frombuffer(scalar.content, np.uint8)
-            for found in (
-                [typed_specials(data, typed.element)] if typed else specials_in_arguments(scalar.content)
-            ):
-                if found and found.nan.any():
-                    inputs.nan = scalar.path
-                elif found:
-                    inputs.inf = scalar.path
-                    inputs.inf_arguments.append(scalar.path)
-        for operand in op.operands:
-            self._add_input(op, operand, inputs)
-        return inputs
 
-    def _add_input(self, op: Op, operand: Operand, inputs: _Inputs) -> None:
-        declaration, change = self._declaration(op, operand), self._source.change(operand)
-        numeric = declaration.typed is None or declaration.typed.element.has_floats
-        if not numeric:  # Floats often travel as char* or unsigned short*.
-            declaration = Declaration()
-        unit = declaration.typed.element.size if declaration.typed else UNTYPED_UNIT
-        for start, stop in blocks(operand.size, unit):
-            if inputs.nan or change is None:
-                return
-            data = change.before.read(start, stop)
-            if numeric and not inputs.floats:
-                inputs.floats = bool(data[~self._ledger.stale(operand, start, data, 1)].any())
-            if found := self._specials(data, None, declaration):
-                width = found.element.size
-                data = data[: len(found.nan) * width]
-                stale = self._ledger.stale(operand, start, data, width)
-                # Garbage or poison that the launch then overwrote was no input.
-                replaced = (
-                    unequal(data, change.after.read(start, start + len(data)), width) & ~found.computed_nan
-                )
-                for name, mask in (
-                    ("nan", found.nan & ~stale & ~replaced),
-                    ("inf", found.inf & ~stale),
-                    ("stale", (found.nan | found.inf) & stale & ~replaced),
-                ):
-                    if mask.any() and getattr(inputs, name) is None:
-                        setattr(inputs, name, operand.path)
+def _note_fates(launch: Launch, written: list[Census], origins: list[Origin]) -> None:
+    """Notes what a launch made of the NaN and Inf that it read."""
+    results = [r for r in launch.regions if r.footprint.writes.size and r.footprint.use is not Use.SCRATCH]
+    spoilt = [census.region.operand for census in written if not census.is_clean]
+    clean = [region for region in results if region.operand not in spoilt]
+    absorbed = not any(census.sure for census in written) and any(each.may_hold_floats for each in clean)
+    tested = any(not region.may_hold_floats or region.size <= _FLAG_BYTES for region in clean)
+    for origin in origins:
+        origin.absorbed |= absorbed
+        origin.tested |= tested
 
-    def _specials(self, data: Array, before: Array | None, declaration: Declaration) -> Specials | None:
-        if declaration.typed:
-            return typed_specials(data, declaration.typed.element)
-        return guessed_specials(data, before, declaration.hints, self._cuda)
 
-    def _declaration(self, op: Op, operand: Operand) -> Declaration:
-        """The declared type or the user's, never one borrowed from another op.
-
-        A pool reuses memory for other types, and integers read as floats would be taken for NaN.
-        """
-        declaration, given = declaration_of(op, operand), self._rules.treatment(op, operand).dtype
-        return declaration._replace(typed=Typed(given, TypeSource.USER)) if given else declaration
+def _changed(operand: Operand) -> bool:
+    return operand.before != operand.after

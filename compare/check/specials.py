@@ -26,6 +26,9 @@ class Specials(NamedTuple):
 
 def typed_specials(data: Array, element: ElementType) -> Specials | None:
     """`data` holds whole elements. None if all are finite."""
+    narrow = element.size == 2 and is_float(element.dtype)  # NumPy is slow at these, so test their bits.
+    if narrow and (data.view(np.uint16) & 0x7FFF).max(initial=0) < _patterns(element.dtype)[0]:
+        return None
     rows, found = data.reshape(-1, element.size), []
     for field in element.fields:
         if is_float(field.scalar):
@@ -46,7 +49,7 @@ def guessed_specials(
     among values that look like that type. With `before`, the block's earlier bytes, the type is judged by the
     elements that changed.
     """
-    if not _top_halves()[data.view(np.uint16)].any():
+    if not has_special_bits(data):
         return None
     for element in dict.fromkeys((*(hint for hint in hints if hint in _usual()), *_usual())):
         width = element.size
@@ -59,13 +62,49 @@ def guessed_specials(
     return None
 
 
-def specials_in_arguments(content: bytes) -> Iterator[Specials]:
-    """NaN and Inf in a scalar or struct of unknown type, which is too short to guess a type from."""
-    for element in _WIDE if len(content) != 2 else _usual()[2:]:
-        values = element.view(content)
+def has_special_bits(data: Array) -> bool:
+    """A quick test. Without them, `data` holds no Inf and no computed NaN of 16 bits or more."""
+    return bool(_top_halves()[data[: len(data) & ~1].view(np.uint16)].any())
+
+
+def suspicious_halves(data: Array, chosen: Array, cuda: bool) -> int:
+    """How many of the `chosen` 16-bit halves of untyped data may be a NaN or an Inf, or the top of one.
+
+    Those are left out that are plainly the low part of a wider float, a small integer or an address.
+    """
+    halves = data.view(np.uint16)
+    found = _top_halves()[halves] & chosen & (cuda | (halves != 0x7FFF))
+    if not found.any():
+        return 0
+    places = np.flatnonzero(found & ~_in_addresses(data))
+    guess = guess_type(data[2 * int(chosen.argmax()) & ~7 :]).element
+    if guess in _WIDE:
+        places = places[(places + 1) % (guess.size // 2) == 0]
+    above = halves[np.minimum(places + 1, len(halves) - 1)].view(np.int16)
+    return int(np.count_nonzero((places % 2 == 1) | (above > 0xFF) | (above < -0x100)))
+
+
+def specials_in_arguments(content: bytes, written: ElementType) -> Iterator[Specials]:
+    """NaN and Inf in a scalar or struct of unknown type, which is too short to guess a type from.
+
+    Halves of other values often look like them, so in a struct the only 16-bit type tried is `written`.
+    """
+    data = np.frombuffer(content, np.uint8)
+    narrow = [each for each in _usual()[2:] if len(content) == 2 or each == written]
+    data = np.where(np.repeat(_in_addresses(data), 2), 0, data[: len(data) & ~1])
+    for element in (*_WIDE, *narrow):
+        values = element.view(data)
         found = values[_is_computed(values, cuda=False)]
         if specials := typed_specials(found.view(np.uint8), element):
             yield specials
+
+
+def _in_addresses(data: Array) -> Array:
+    """For each 16-bit half, whether it is part of what looks like an address in user space."""
+    top = data[: len(data) & ~7].view(np.uint64) >> 40
+    inside = np.zeros(len(data) // 2, bool)
+    inside[: 4 * len(top)] = np.repeat((top > 0) & (top < 0x80), 4)
+    return inside
 
 
 def _bears_out(

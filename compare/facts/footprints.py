@@ -11,6 +11,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from hiptrace.model.declarations import Declaration, TypeSource, declaration_of
+from hiptrace.model.kernels import Access
 from hiptrace.model.ops import Op, Operand, Role
 from hiptrace.model.tensors import Use
 from hiptrace.store.reader import Process
@@ -54,7 +55,7 @@ class _Claim(NamedTuple):
 def footprints(process: Process, op: Op) -> list[Footprint]:
     """One for each of `op.operands`, in their order."""
     declarations = [declaration_of(op, operand) for operand in op.operands]
-    claims = [_claim(op, *each) for each in zip(op.operands, declarations, strict=True)]
+    claims = [_claim(*each) for each in zip(op.operands, declarations, strict=True)]
     changed = [each for each in zip(op.operands, claims, strict=True) if _changed(each[0])]
     found = []
     for operand, declaration, claim in zip(op.operands, declarations, claims, strict=True):
@@ -66,7 +67,7 @@ def footprints(process: Process, op: Op) -> list[Footprint]:
     return found
 
 
-def _claim(op: Op, operand: Operand, declaration: Declaration) -> _Claim | None:
+def _claim(operand: Operand, declaration: Declaration) -> _Claim | None:
     """What is said of this launch comes before what is said of its operator, which may have several."""
     if operand.role != Role.REACHED:
         return _Claim(Use.INPUT if operand.role == Role.SOURCE else Use.OUTPUT, Declarer.CALL)
@@ -74,15 +75,10 @@ def _claim(op: Op, operand: Operand, declaration: Declaration) -> _Claim | None:
     if use not in (Use.INPUT, Use.SCRATCH):
         if declaration.const:
             return _Claim(Use.INPUT, Declarer.CONST)
-        if access := _access(op, operand):
-            return _Claim(access, Declarer.CODE_OBJECT)
+        if declaration.access:
+            reads = declaration.access == Access.READ_ONLY
+            return _Claim(Use.INPUT if reads else Use.OUTPUT, Declarer.CODE_OBJECT)
     return _Claim(use, Declarer.OPERATOR) if use else None
-
-
-def _access(op: Op, operand: Operand) -> Use | None:
-    parameters = op.site.kernel.parameters if op.site.kernel and operand.parent is None else None
-    access = next((each.access for each in parameters or () if each.offset == operand.held_at), None)
-    return {"read_only": Use.INPUT, "write_only": Use.OUTPUT}.get(access or "")
 
 
 def _extent(operand: Operand, declaration: Declaration) -> int:

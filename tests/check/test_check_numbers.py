@@ -186,3 +186,115 @@ def test_the_user_s_types_and_exclusions_count(check):
         "failed",
         ["--ignore mop matches nothing in this run"],
     )
+
+
+def test_a_negative_overflow_fails_once_it_leads_to_nan(check):
+    with check.recording() as run:
+        apply(run, apply(run, run.upload(VALUES * 1e30), {4: -np.inf}), {4: np.nan})
+    assert summary(check()) == [("failure", "inf", 1), ("failure", "nan", 2)]
+
+
+def hashes(run, count=200_000):
+    out = run.allocate(count, np.uint32)
+    with run.launch("hash", out):
+        out.values[:] = np.random.default_rng(1).integers(2**32, size=count)
+    return out
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.random.default_rng(1).normal(size=200_000).astype(np.float32),
+        np.random.default_rng(1).normal(size=200_000),
+        np.random.default_rng(1).normal(size=200_000).astype(np.float16),
+        np.arange(-100_000, 100_000, dtype=np.int32),
+        np.arange(200_000),
+    ],
+    ids=lambda values: values.dtype.name,
+)
+def test_ordinary_untyped_results_pass_with_a_note(check, values):
+    with check.recording() as run:
+        out = run.allocate(len(values), values.dtype)
+        with run.launch("compute", out):
+            out.values[:] = values
+        run.download(out)
+    found = check()
+    assert (found["verdict"], summary(found)) == ("passed", [])
+    assert "(arg0 of launch 1, compute); give the type with --dtype, or build with -g" in found["text"]
+
+
+def test_untyped_results_that_may_hide_a_nan_are_missing_evidence(check):
+    with check.recording() as run:
+        run.download(hashes(run))
+    assert check()["verdict"] == "inconclusive"
+    assert "results of unknown type may hold NaN or Inf (op 3); give the type" in check()["text"]
+    assert pick(check(dtype=["hash:arg0=u32"]), "verdict warnings") == ("passed", [])
+    assert check(dtype=["hash:arg0=f16"])["verdict"] == "failed"
+
+
+def test_untyped_data_with_more_such_bits_than_chance_gives_is_missing_evidence(check):
+    with check.recording() as run:
+        out = hashes(run, 4096)
+        with run.launch("spoil", out):
+            out.values[:] += 1
+            out.cast(np.float16).values[::50] = np.nan
+    assert check()["verdict"] == "inconclusive"
+    assert "data of unknown type may hold NaN or Inf (arg0 of launch 2, spoil)" in check()["text"]
+
+
+@pytest.mark.parametrize("capture", ["values", "digests"])
+def test_a_result_s_nan_from_outside_the_selection_is_not_passed(check, capture):
+    with check.recording(capture=capture, first_launch=2) as run:
+        run.download(apply(run, apply(run, run.upload(VALUES), {3: np.nan})))
+    assert check()["verdict"] == "inconclusive"
+    assert "a NaN that no checked op accounts for" in check()["text"]
+
+
+def test_a_nan_that_was_written_as_an_integer_is_not_passed(check):
+    with check.recording() as run:
+        data = run.upload(VALUES)
+        with run.launch("pack(unsigned int*)", data):
+            data.values[3] = np.nan
+        run.download(apply(run, data))
+    assert check()["verdict"] == "inconclusive"
+
+
+def test_digests_find_the_first_nan_and_inf(check):
+    with check.recording(capture="digests") as run:
+        data = apply(run, apply(run, run.upload(VALUES)), {4: np.inf}, out=run.upload(VALUES))
+        apply(run, data, {4: np.nan}, out=run.upload(VALUES))
+    assert summary(check()) == [("failure", "inf", 2), ("failure", "nan", 3)]
+    assert pick(check()["first"], "operand dtype count first_index") == ("arg0", "float32", 1, None)
+
+
+def test_digests_put_a_pool_s_nan_down_to_the_nearest_pointer(check):
+    with check.recording(capture="digests") as run:
+        pool = run.upload(np.ones(300, np.float32))
+        with run.launch("split(float*, float*)", pool, pool + 100):
+            pool.values[105] = np.nan
+    assert check()["first"]["operand"] == "arg1"
+
+
+def test_digests_pass_and_say_what_they_cannot_check(check):
+    with check.recording(capture="digests") as run:
+        run.download(apply(run, run.upload(VALUES)))
+    assert check()["verdict"] == "passed"
+    assert "cannot check references" in check()["text"]
+    assert check(code="@hiptrace.reference('map')\ndef f(launch): pass")["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize(("downloaded", "verdict"), [(500, "passed"), (None, "inconclusive")])
+def test_digests_do_not_take_garbage_for_a_nan(check, downloaded, verdict):
+    with check.recording(capture="digests") as run:
+        roomy = apply(run, run.upload(VALUES), out=run.allocate(50_000))
+        with run.launch("sum(float*, float const*)", total := run.allocate(1), roomy):
+            total.values[:] = 1
+        run.download(roomy, downloaded)
+    assert (check()["verdict"], summary(check())) == (verdict, [])
+
+
+@pytest.mark.parametrize(("name", "sketches"), [("untyped", True), (MAP, False)])
+def test_digests_without_a_sketch_are_missing_evidence(check, name, sketches):
+    with check.recording(capture="digests", sketches=sketches) as run:
+        apply(run, apply(run, run.upload(VALUES)), name=name)
+    assert check()["verdict"] == "inconclusive"

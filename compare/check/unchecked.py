@@ -1,0 +1,83 @@
+"""Data in which a NaN could have gone unseen, for want of a type or a sketch.
+
+Without a type, values are searched for the bit patterns of NaN and Inf in every usual float. Mostly there
+are none, or only as many as chance puts into integers, and a note is enough. Evidence is missing if there are
+more, or if any reach the host. Digests without a sketch show nothing at all.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hiptrace.compare.check.census import Census
+from hiptrace.compare.check.regions import Region
+from hiptrace.model.ops import Op
+
+# Some 16 of the 65,536 halves are such patterns, so random data has one in 4,096. This is 16 times as many.
+_BEYOND_CHANCE = 256
+_NAME_LENGTH = 60
+
+
+@dataclass
+class _Ops:
+    first: str = ""
+    count: int = 0
+    last: Op | None = None
+
+    def add(self, op: Op, region: Region | None = None) -> None:
+        if not self.count:
+            name = op.name.partition("(")[0][:_NAME_LENGTH]
+            self.first = (
+                f"{region.operand.path} of launch {op.launch}, {name}" if region else f"op {op.number}"
+            )
+        self.count += op is not self.last
+        self.last = op
+
+    def __str__(self) -> str:
+        return self.first + (f", and {self.count - 1:,} more" if self.count > 1 else "")
+
+
+class Unchecked:
+    def __init__(self) -> None:
+        self._untyped, self._suspicious, self._results = _Ops(), _Ops(), _Ops()
+        self._unsketched, self._unexplained = _Ops(), _Ops()
+
+    def add_write(self, op: Op, region: Region, census: Census | None) -> None:
+        if census is None:
+            if region.operand.before != region.operand.after or region.view:
+                self._unsketched.add(op, region)
+        elif census.suspicious * _BEYOND_CHANCE > census.examined:
+            self._suspicious.add(op, region)
+        elif region.declaration.typed is None:
+            self._untyped.add(op, region)
+
+    def add_result(self, op: Op) -> None:
+        """A copy to the host of untyped data with such patterns."""
+        self._results.add(op)
+
+    def add_unexplained(self, op: Op) -> None:
+        """A launch wrote NaN, and its input's sketch has one that may lie outside what it read."""
+        self._unexplained.add(op)
+
+    def gaps(self) -> Iterator[str]:
+        fix = "give the type with --dtype, or build with -g"
+        if self._suspicious.count:
+            yield f"data of unknown type may hold NaN or Inf ({self._suspicious}); {fix}"
+        if self._results.count:
+            yield f"results of unknown type may hold NaN or Inf ({self._results}); {fix}"
+        if self._unsketched.count:
+            yield (
+                f"written data has no sketch, as it is not known to be plain floats ({self._unsketched});"
+                " build with -g, or record with --capture values"
+            )
+        if self._unexplained.count:
+            yield (
+                f"digests cannot tell whether a NaN was made or passed on ({self._unexplained});"
+                " record with --capture values"
+            )
+
+    def notes(self) -> Iterator[str]:
+        if self._untyped.count:
+            yield (
+                f"data of unknown type was only searched for the usual bits of NaN and Inf ({self._untyped});"
+                " give the type with --dtype, or build with -g"
+            )
