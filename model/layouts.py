@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from hiptrace.model.elements import ElementType, dtype_named
+from hiptrace.model.elements import Array, ElementType, dtype_named
 from hiptrace.model.ops import Operand
 
 
@@ -27,6 +27,14 @@ class Layout(NamedTuple):
                 found[axis] = min(index // self.strides[axis], self.shape[axis] - 1)
                 index -= found[axis] * self.strides[axis]
         return tuple(found) if index == 0 and self.span else None
+
+    def holds(self, indices: Array) -> Array:
+        """Which of these have `coordinates`."""
+        for stride, count in sorted(zip(self.strides, self.shape, strict=True), reverse=True):
+            if stride:
+                indices = indices - stride * (indices // stride).clip(max=count - 1)
+        inside: Array = indices == 0
+        return inside
 
 
 def layout_of(operand: Operand, element: ElementType | None = None) -> Layout | None:

@@ -57,8 +57,9 @@ class Investigator:
         self.source, self.counter, self.trails = source, counter, trails
         self.mask_kernels: set[str] = set()  # Those seen to write Inf with nothing to compute it from.
 
-    def inputs(self, op: Op, regions: list[Region]) -> Inputs:
-        inputs = Inputs()
+    def inputs(self, op: Op, regions: list[Region], inputs: Inputs | None = None) -> Inputs:
+        """Adds to `inputs`, if they are given."""
+        inputs = inputs or Inputs()
         for region in regions:
             if not region.may_hold_floats:  # Floats often travel as char* or unsigned short*.
                 if region.is_tensor:
@@ -73,7 +74,11 @@ class Investigator:
         region, operand = census.region, census.region.operand
         marks = self.trails.within(operand.allocation, region.span)
         unfinished = region.footprint.use in (Use.OUTPUT, Use.SCRATCH) and operand.role == Role.REACHED
-        for check, count in (census.doubtful | census.sure).items():
+        found = census.doubtful | census.sure
+        for mark in marks:
+            if mark.check not in found and not mark.origin.root.confirmed and mark.is_within(region.span):
+                mark.origin.root.absorbed = True  # It was garbage, and the rest has since been filled.
+        for check, count in found.items():
             own = [mark for mark in marks if mark.check is check]
             if unfinished:  # Apart from what the operator's earlier launches wrote, it holds garbage.
                 own = [mark for mark in own if mark.sure and mark.writer.invocation == op.invocation]
@@ -104,10 +109,9 @@ class Case:
         self._regions = launch.regions
         scratch = any(region.footprint.use is Use.SCRATCH for region in launch.regions)
         self._launches = [launch, *(earlier if scratch else ())]
-        found = [investigator.inputs(op, read_regions(regions)) for op, regions in self._launches]
-        self.causes = [cause for inputs in found for cause in inputs.causes]
-        self.origins = [origin for inputs in found for origin in inputs.origins]
-        self._garbage = found[0].garbage
+        self.inputs = Inputs()
+        for op, regions in self._launches:
+            investigator.inputs(op, read_regions(regions), self.inputs)
 
     def passed_on(self, census: Census, check: Check) -> Cause | None:
         """What the launch was given that accounts for these, without any fault of its own."""
@@ -119,8 +123,8 @@ class Case:
     def origin(self, census: Census, check: Check) -> Origin:
         """For those that were not passed on."""
         origin = self._nan(census) if check is Check.NAN else self._inf(census)
-        if origin.is_computed and self._garbage:
-            where = f"{self._garbage[0]} holds NaN or Inf"
+        if origin.is_computed and self.inputs.garbage:
+            where = f"{self.inputs.garbage[0]} holds NaN or Inf"
             origin.notes.append(
                 f"{where} in bytes that nothing has written; they may have been read"
                 if census.from_values
@@ -131,7 +135,7 @@ class Case:
         return origin
 
     def _worst(self, census: Census, check: Check) -> Cause | None:
-        causes = self.causes
+        causes = self.inputs.causes
         if check is Check.INF:
             count = (census.doubtful | census.sure)[check]
             causes = [cause for cause in causes if cause.check is Check.INF or cause.sure]
@@ -184,7 +188,7 @@ class Case:
     def is_side_output(self, region: Region) -> bool:
         """Whether it is one of a few outputs, with fewer axes than another, as attention's logsumexp is."""
         made = (each for each in self._regions if each.footprint.use is Use.OUTPUT and each.may_hold_floats)
-        axes = {each.operand.position: len(each.view.shape or ()) for each in made if each.view}
+        axes = {each.operand.position: len(each.layout.shape) for each in made if each.layout}
         own = axes.get(region.operand.position)
         return own is not None and len(axes) <= _FEW and own < max(axes.values())
 
@@ -193,7 +197,7 @@ class Case:
         operand = census.region.operand
         limit = min(float_limits([census.region]), default=np.inf)
         seen = [(region, region.operand.before) for region in self._float_inputs]
-        seen += [(census.region, operand.after)] if census.region.view else []  # Else it may have garbage.
+        seen += [(census.region, operand.after)] if census.region.layout else []  # Else it may have garbage.
         return any(self._counter.largest(*each) >= limit**0.5 for each in seen)
 
     @cached_property
@@ -244,4 +248,4 @@ def _is_credible(mark: Mark, reader: Op) -> bool:
     if not reader.invocation and any(operand.allocation == mark.allocation for operand in changed):
         return False
     root = mark.origin.root
-    return root.confirmed or not root.is_computed or bool(root.census.region.view and not root.absorbed)
+    return root.confirmed or not root.is_computed or bool(root.census.region.layout and not root.absorbed)

@@ -24,7 +24,6 @@ from hiptrace.model.declarations import Typed, TypeSource
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Operand, Role
 from hiptrace.model.sketch import Sketch, floats_in, format_of
-from hiptrace.model.tensors import View
 
 
 @dataclass
@@ -44,6 +43,7 @@ class Census:
     sure: dict[Check, Count] = field(default_factory=dict)
     doubtful: dict[Check, Count] = field(default_factory=dict)  # Those that may be garbage.
     from_values: bool = True
+    is_whole: bool = True  # False if only what changed was looked at.
     suspicious: int = 0  # In untyped data, the halves that may be NaN or Inf, though no guess says so.
     examined: int = 0  # The halves among which those were sought.
 
@@ -67,14 +67,14 @@ class Counter:
         change, typed = self._source.change(region.operand), region.declaration.typed
         if change is None:
             return self._written_by_sketch(region)
-        census, unit = Census(region, typed), _unit(region)
-        for start, stop in blocks(region.size, unit) if whole and typed else change.spans(region.size, unit):
+        census, unit = Census(region, typed, is_whole=whole and typed is not None), _unit(region)
+        for start, stop in blocks(region.size, unit) if census.is_whole else change.spans(region.size, unit):
             after = change.after.read(start, stop)
             before = None if typed else change.before.read(start, stop)
             if found := self._specials(region, after, before):
                 width, length = found.element.size, len(found.nan) * found.element.size
                 new = unequal(change.before.read(start, start + length), after[:length], width)
-                _add(census, found, start, new, ~new & whole)
+                _add(census, found, start, new, ~new & census.is_whole)
             elif before is not None:
                 self._add_suspicious(census, after, unequal(before, after, UNTYPED_UNIT))
         return census
@@ -206,11 +206,11 @@ def _unit(region: Region) -> int:
 
 def _add(census: Census, found: Specials, start: int, sure: Array, doubtful: Array) -> None:
     """Counts those of a block at byte `start` that the masks pick, and that are elements of the tensor."""
-    view, offset = census.region.view, start // found.element.size
+    layout, offset = census.region.layout, start // found.element.size
     for counts, picked in ((census.sure, sure), (census.doubtful, doubtful)):
         for check, mask in ((Check.NAN, found.nan), (Check.INF, found.inf)):
             places = np.flatnonzero(mask & picked)
-            places = places[_in_view(view, places + offset)] if view else places
+            places = places[layout.holds(places + offset)] if layout else places
             if len(places):
                 census.typed = census.typed or Typed(found.element, TypeSource.GUESS)
                 count = counts.setdefault(check, Count(first=offset + int(places[0])))
@@ -218,11 +218,3 @@ def _add(census: Census, found: Specials, start: int, sure: Array, doubtful: Arr
                 if check is Check.INF:
                     count.positive |= bool(found.positive_inf[places].any())
                     count.negative |= not found.positive_inf[places].all()
-
-
-def _in_view(view: View, places: Array) -> Array:
-    """Which of these offsets, in elements, are not in the gaps that the view's strides leave."""
-    for stride, count in sorted(zip(view.strides or (), view.shape or (), strict=True), reverse=True):
-        if stride > 0:
-            places = places - stride * np.minimum(places // stride, count - 1)
-    return np.asarray(places == 0)

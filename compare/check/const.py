@@ -6,6 +6,7 @@ from hiptrace.compare.check.findings import AS_BYTES, Check, Finding, Severity
 from hiptrace.compare.facts.content import changed_operands, own_size
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.model.declarations import declaration_of
+from hiptrace.model.layouts import index_text, layout_of
 from hiptrace.model.ops import Op
 
 
@@ -30,9 +31,10 @@ def check_const(source: TypedProcess, op: Op) -> Iterator[Finding]:
         # Only a neighbour's bytes changed, or there are only digests and they cover a neighbour too.
         if count == 0 or (change is None and size < operand.size):
             continue
-        message = "is declared const, yet changed" + (
-            f": {count:,} element{'s' * (count > 1)}, first at [{first}]" if count else ""
-        )
+        message = "is declared const, yet changed"
+        if count and first is not None:
+            place = index_text(layout_of(operand, typed.element), first)
+            message += f": {count:,} element{'s' * (count > 1)}, first at {place}"
         finding = Finding(Check.CONST, Severity.FAILURE, op, message, operand.path, typed, first, count)
         # At `digests` nothing waits, so another stream may be at work in the same allocation.
         if not source.process.info.waited:

@@ -3,7 +3,7 @@
 from hiptrace.compare.check.causes import Inputs, Investigator
 from hiptrace.compare.check.findings import Check, Severity
 from hiptrace.compare.check.origins import Kind, Origin, Verdicts
-from hiptrace.compare.check.regions import Region, regions_of
+from hiptrace.compare.check.regions import regions_of
 from hiptrace.compare.check.trails import Mark
 from hiptrace.compare.check.unchecked import Unchecked
 from hiptrace.model.declarations import Typed, TypeSource
@@ -27,7 +27,7 @@ class Downloads:
         census, inputs = self._counter.given(region), Inputs()
         if census is None:
             for mark in marks:
-                self._verdicts.reached_host(mark.origin, op, sure=mark.sure and _is_within(mark, region))
+                self._verdicts.reached_host(mark.origin, op, sure=mark.sure and mark.is_within(region.span))
             return
         self._investigator.attribute(op, census, inputs)
         for cause in sorted(inputs.causes, key=lambda cause: cause.rank, reverse=True):
@@ -42,7 +42,3 @@ class Downloads:
     def _borrowed_type(self, op: Op, src: Operand, marks: list[Mark]) -> Typed | None:
         typed = next((mark.typed for mark in marks), None) or self._source.types.declaration(op, src).typed
         return typed and Typed(typed.element, TypeSource.OTHER_OP)
-
-
-def _is_within(mark: Mark, region: Region) -> bool:
-    return region.span[0] <= mark.span[0] and mark.span[1] <= region.span[1]

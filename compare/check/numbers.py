@@ -75,7 +75,9 @@ class NumberCheck:
 
     def _leave(self, thread: int) -> None:
         for mark in self._invocations.pop(thread).marks:
-            if mark in self._trails.within(mark.allocation, mark.span):
+            # What the operator itself made finite was a temporary, unless another turns out to read it.
+            mended = mark.origin.root.absorbed and not mark.origin.root.confirmed
+            if mark in self._trails.within(mark.allocation, mark.span) and not mended:
                 self._returned(mark)
 
     def _returned(self, mark: Mark) -> None:
@@ -85,16 +87,21 @@ class NumberCheck:
     def _launch(self, launch: Launch) -> None:
         invocation = self._invocations.get(launch.op.site.thread)
         written = list(self._written(launch))
+        case, inputs = None, None
         if not all(census.is_clean for census in written):
             case = Case(self._investigator, launch, invocation.launches if invocation else [])
-            self._read(launch.op, case.causes)
-            _note_fates(launch, written, case.origins)
-            for census in written:
-                self._mark(launch.op, case, census)
+            inputs = case.inputs
         elif self._trails and (watched := list(filter(self._is_watched, read_regions(launch.regions)))):
             inputs = self._investigator.inputs(launch.op, watched)
+        if inputs:
             self._read(launch.op, inputs.causes)
             _note_fates(launch, written, inputs.origins)
+        for census in written:
+            if census.is_whole and self._trails:
+                spared = (*census.sure, *census.doubtful)
+                self._trails.clear(census.region.operand.allocation, census.region.span, spared)
+            if case:
+                self._mark(launch.op, case, census)
         for region in launch.regions:
             if _changed(region.operand) and not (region.declaration.typed and region.may_hold_floats):
                 self._trails.lose_sight(region.operand.allocation)
@@ -105,18 +112,18 @@ class NumberCheck:
         op = launch.op
         writable = [region for region in launch.regions if region.footprint.writes.size]
         # A sketch runs on over the neighbours in a pool, so the highest pointer has the first claim.
-        for region in sorted(writable, key=lambda each: -each.operand.offset * (each.view is None)):
+        for region in sorted(writable, key=lambda each: -each.operand.offset * (each.layout is None)):
             operand, use = region.operand, region.footprint.use
             untyped = region.declaration.typed is None
             if self._source.rules.treatment(op, operand).ignore:
                 self._trails.upload(op, operand)  # The user vouches for it.
                 continue
-            whole = use is Use.OUTPUT and region.view is not None
+            whole = use is Use.OUTPUT and region.layout is not None
             if not region.may_hold_floats or (untyped and use is Use.SCRATCH):
                 continue
             if operand.before == operand.after and not whole:
                 continue
-            if len(writable) > 1 and region.view is None:  # In a pool, the nearest pointer owns a change.
+            if len(writable) > 1 and region.layout is None:  # In a pool, the nearest pointer owns a change.
                 size = own_size(operand, [each.operand for each in writable if _changed(each.operand)])
                 region = region._replace(size=min(region.size, size))
             marks = self._trails.within(operand.allocation, region.span) if self._trails else ()
@@ -124,8 +131,6 @@ class NumberCheck:
             census = self._counter.written(region, whole=whole)
             if use is not Use.SCRATCH:
                 self._unchecked.add_write(op, region, census)
-            if census and marks and (whole or not census.from_values):
-                self._trails.clear(operand.allocation, region.span, (*census.sure, *census.doubtful))
             if census:
                 yield census
 
@@ -146,7 +151,7 @@ class NumberCheck:
             if check is Check.NAN and sure:
                 nan = origin
                 self._warn_if_passed_on(op, census, origin, cause)
-            for other in case.causes if sure else ():
+            for other in case.inputs.causes if sure else ():
                 if other.origin.root is not origin.root and origin.root.kind >= other.origin.root.kind:
                     other.origin.root.absorbed = True
             mark = Mark(region.operand.allocation, region.span, check, census.typed, origin, op, sure)
@@ -189,7 +194,8 @@ class NumberCheck:
         """Whether it may hold a NaN or an Inf whose verdict depends on what reads it."""
         for mark in self._trails.within(region.operand.allocation, region.span):
             root = mark.origin.root
-            if root.is_computed and not root.absorbed and (root.census.region.is_tensor or not mark.sure):
+            settled = root.confirmed and (root.absorbed or not root.census.region.is_tensor)
+            if root.is_computed and not settled:
                 return True
         return False
 

@@ -20,6 +20,7 @@ from enum import IntEnum
 
 from hiptrace.compare.check.census import Census, Count
 from hiptrace.compare.check.findings import Check, Finding, Severity
+from hiptrace.model.layouts import index_text, layout_of
 from hiptrace.model.ops import Op
 from hiptrace.model.scopes import Phase
 
@@ -48,7 +49,7 @@ class Origin:
     scaled: bool = False  # Loss scaling may explain it.
     # What has become of it. These are kept in the root.
     confirmed: bool = False  # It is no garbage: some op surely wrote it, or what came of it.
-    absorbed: bool = False  # An op read it and wrote finite floats, or it flowed into another.
+    absorbed: bool = False  # An op made finite floats of it or found none, or it flowed into a worse one.
     tested: bool = False  # An op read it and wrote a flag or integers.
     warned: bool = False
 
@@ -71,7 +72,8 @@ class Origin:
     def finding(self, severity: Severity, *notes: str) -> Finding:
         count, census = self.count, self.census
         word = "NaN" if self.check is Check.NAN else "Inf" if count.positive else "-Inf"
-        place = "" if count.first is None else f", first at [{count.first}]"
+        layout = layout_of(census.region.operand, census.typed.element if census.typed else None)
+        place = "" if count.first is None else f", first at {index_text(layout, count.first)}"
         message, path = f"{count.number:,} {word}{place}, {self.cause}", census.region.operand.path
         doubt = (
             []
@@ -166,7 +168,8 @@ class Verdicts:
         for origin in self._waiting:
             root = origin.root
             if not root.confirmed:
-                if not root.absorbed:
+                layout = root.census.region.layout  # Only a tensor without gaps should have been filled.
+                if not root.absorbed and (root.tested or (layout and not layout.has_gaps)):
                     self._cannot_tell(origin)
             elif root.scaled and (root.tested or root.absorbed):
                 yield root

@@ -7,9 +7,10 @@ from hiptrace.compare.facts.footprints import Footprint, footprints
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.model.declarations import Declaration, Typed, TypeSource, declaration_of
 from hiptrace.model.elements import float_info, is_float
+from hiptrace.model.layouts import Layout, layout_of
 from hiptrace.model.ops import MemoryKind, Op, Operand, Role
 from hiptrace.model.spans import Span
-from hiptrace.model.tensors import Use, View
+from hiptrace.model.tensors import Use
 
 
 class Region(NamedTuple):
@@ -39,11 +40,10 @@ class Region(NamedTuple):
         return self.declaration.typed is None or self.declaration.typed.element.has_floats
 
     @property
-    def view(self) -> View | None:
-        """The tensor whose elements are the region's. A copy takes every byte, whatever the strides."""
-        typed, view = self.declaration.typed, self.operand.view
-        own = typed and typed.source is TypeSource.TENSOR and self.operand.role == Role.REACHED
-        return view if own and view and view.span else None
+    def layout(self) -> Layout | None:
+        """Of the tensor whose elements are the region's. A copy takes every byte, whatever the strides."""
+        typed = self.declaration.typed
+        return layout_of(self.operand, typed.element) if typed and self.operand.role == Role.REACHED else None
 
     def typed_as(self, typed: Typed | None) -> "Region":
         return self._replace(declaration=self.declaration._replace(typed=typed))

@@ -27,6 +27,9 @@ class Mark:
     writer: Op
     sure: bool  # False if they may be garbage that the writer left.
 
+    def is_within(self, span: Span) -> bool:
+        return span[0] <= self.span[0] and self.span[1] <= span[1]
+
 
 class _Upload(NamedTuple):
     op: int
@@ -47,14 +50,14 @@ class Trails:
 
     def add(self, mark: Mark) -> None:
         others = self._marks.pop(mark.allocation, [])
-        kept = (each for each in others if each.check is not mark.check or not _covers(mark.span, each.span))
+        kept = (each for each in others if each.check is not mark.check or not each.is_within(mark.span))
         self._marks[mark.allocation] = [mark, *kept][:_MARKS]
         if len(self._marks) > _ALLOCATIONS:
             self._marks.popitem(last=False)
 
     def clear(self, allocation: int | None, span: Span, spared: tuple[Check, ...] = ()) -> None:
         if marks := self._marks.get(allocation):
-            marks[:] = [each for each in marks if each.check in spared or not _covers(span, each.span)]
+            marks[:] = [each for each in marks if each.check in spared or not each.is_within(span)]
             if not marks:
                 del self._marks[allocation]
 
@@ -93,7 +96,3 @@ class Trails:
         self._uploads[allocation] = upload
         if len(self._uploads) > _ALLOCATIONS:
             self._uploads.popitem(last=False)
-
-
-def _covers(outer: Span, inner: Span) -> bool:
-    return outer[0] <= inner[0] and inner[1] <= outer[1]

@@ -11,14 +11,17 @@ from hiptrace.compare.check.findings import Check, Finding, Severity
 from hiptrace.compare.check.launches import Argument, Launch, operand_of, typed_of
 from hiptrace.compare.check.references import Reference, describe_exception
 from hiptrace.compare.facts.content import ChangedElements, blocks, changed_operands, own_size
+from hiptrace.compare.facts.footprints import Declarer, footprints
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.compare.values.comparer import ValueComparer
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.compare.values.tolerance import Tolerance
-from hiptrace.model.declarations import Typed, TypeSource, declaration_of
+from hiptrace.model.declarations import Typed, TypeSource
 from hiptrace.model.elements import BYTES, Array, element_type, is_float
 from hiptrace.model.errors import DamagedRunError, HiptraceError
+from hiptrace.model.layouts import Layout, index_text, layout_of
 from hiptrace.model.ops import Op, Operand
+from hiptrace.model.tensors import Use
 
 _DID_NOTHING = "the function changed no argument and returned nothing; is a `return` missing?"
 
@@ -39,7 +42,7 @@ class Trial:
         self._source, self._op, self._reference = source, op, reference
         self._launch = Launch(source, op)
         self._operands = {operand.path: operand for operand in op.operands}
-        self._writable = [operand for operand in op.operands if not declaration_of(op, operand).const]
+        self._writable = _writable(source, op)
         self._given: dict[str, Array] = {}  # The bytes that the function got, and may have written.
         self._names: dict[str, str] = {}  # From the names of the function's parameters to operand paths.
 
@@ -209,6 +212,13 @@ class Trial:
             raise _MisfitError(
                 f"gave {array.dtype} values that do not fit {operand.path}, which is {typed.element}"
             )
+        layout = layout_of(operand, typed.element)
+        if layout and stored.shape == layout.shape and stored.itemsize == typed.element.size:
+            # A result in the tensor's shape goes where its strides say. The gaps should not have changed.
+            memory = self._bytes(operand, operand.before)[: layout.span * stored.itemsize].copy()
+            strides = [stride * stored.itemsize for stride in layout.strides]
+            np.ndarray(layout.shape, stored.dtype, memory, 0, strides)[...] = stored
+            return _Expected(typed, memory)
         return _Expected(typed, np.frombuffer(stored.tobytes(), np.uint8))
 
     def _compare(self, operand: Operand, typed: Typed, expected: Array) -> Iterator[Finding]:
@@ -222,9 +232,8 @@ class Trial:
         mismatch = comparer.finish()
         if not mismatch.matches:
             first = mismatch.first.index if mismatch.first else None
-            finding = self._finding(
-                Severity.FAILURE, _describe(mismatch), operand.path, typed, first, mismatch.count
-            )
+            message = _describe(mismatch, layout_of(operand, typed.element))
+            finding = self._finding(Severity.FAILURE, message, operand.path, typed, first, mismatch.count)
             finding.notes = [
                 *filter(None, [mismatch.pattern]),
                 f"by {self._reference.origin}, under {tolerance}",
@@ -246,10 +255,25 @@ class Trial:
         return Finding(Check.REFERENCE, severity, self._op, message, *place)
 
 
-def _describe(mismatch: Mismatch) -> str:
+def _writable(source: TypedProcess, op: Op) -> list[Operand]:
+    """Those that may hold results. An operator says which; else it is all that are not declared read-only."""
+    found = list(zip(op.operands, footprints(source.process, op), strict=True))
+    declared = [
+        operand
+        for operand, footprint in found
+        if operand.view and operand.view.use and footprint.use in (Use.OUTPUT, Use.IN_PLACE)
+    ]
+    return declared or [
+        operand
+        for operand, footprint in found
+        if footprint.declarer is not Declarer.CONST and (footprint.declarer is None or footprint.writes.size)
+    ]
+
+
+def _describe(mismatch: Mismatch, layout: Layout | None) -> str:
     text = f"{mismatch.count:,} of {mismatch.compared:,} differ from the reference"
     if sample := mismatch.first:
-        place = f"[{sample.index}]" + f".{sample.field}" * bool(sample.field)
+        place = index_text(layout, sample.index) + f".{sample.field}" * bool(sample.field)
         text += f", first at {place}: {_number(sample.a)}, expected {_number(sample.b)}"
     return text
 

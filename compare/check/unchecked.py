@@ -43,7 +43,7 @@ class Unchecked:
 
     def add_write(self, op: Op, region: Region, census: Census | None) -> None:
         if census is None:
-            if region.operand.before != region.operand.after or region.view:
+            if region.operand.before != region.operand.after or region.layout:
                 self._unsketched.add(op, region)
         elif census.suspicious * _BEYOND_CHANCE > census.examined:
             self._suspicious.add(op, region)

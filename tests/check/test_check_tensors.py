@@ -321,3 +321,57 @@ def test_a_copy_within_the_device_carries_the_blame(check):
         torch.cpu(torch("norm", norm, clone))
 
     assert summary(check(program))[0] == ("failure", "inf", 1)
+
+
+def test_an_overflow_is_followed_through_operators_in_place(check):
+    def program(torch, then):
+        wide = torch("float", np.float32, overflow(torch))
+        torch.in_place("then_", then, wide)
+        torch.cpu(wide)
+
+    assert summary(check(lambda torch: program(torch, lambda x: x * 0)))[0] == ("failure", "inf", 1)
+    assert summary(check(lambda torch: program(torch, np.tanh))) == [("warning", "inf", 1)]
+
+
+@pytest.mark.parametrize("strided", [False, True])
+def test_a_buffer_that_several_operators_fill(check, strided):
+    def program(torch):
+        x, buffer = torch.tensor(HALF), torch.empty(8192)
+        for half, use in enumerate(["output", "in place"]):
+            part = (buffer + 64 * half).tensor((64, 64), strides=(128, 1), use=use)
+            with (
+                torch.operator("put_"),
+                torch.run.launch("put", part if strided else buffer.tensor(use=use), x),
+            ):
+                buffer.values.reshape(64, 2, 64)[:, half] = 1
+        torch.cpu(torch("neg", np.negative, buffer))
+
+    assert verdict(check(program)) == ("passed", [])
+
+
+@pytest.mark.parametrize("used", [False, True])
+def test_a_temporary_that_is_not_declared_as_one(check, used):
+    def program(torch):
+        x = torch.tensor(HALF.astype(np.float32))
+        with torch.operator("SqrtBackward0"):
+            root = torch("sqrt", np.sqrt, x)
+            out = torch("where", np.nan_to_num, root)
+        torch.cpu(torch("argmax", np.argmax, root if used else out))
+
+    assert summary(check(program)) == [("failure", "nan", 1)] * used
+
+
+def transposed_sqrt(torch):
+    x, out = torch.tensor(np.arange(6, dtype=np.float32) - 1), torch.empty(6, np.float32)
+    arguments = out.tensor((2, 3), strides=(1, 2), use="output"), x.tensor((2, 3), use="input")
+    with torch.operator("sqrt"), torch.run.launch("sqrt", *arguments):
+        out.values[:] = np.sqrt(3 - x.values).reshape(2, 3).T.ravel()
+
+
+@pytest.mark.parametrize("check", ["values"], indirect=True)
+def test_indices_and_references_follow_a_tensor_s_strides(check):
+    assert "1 NaN, first at [1, 2]," in check(transposed_sqrt)["text"]
+    reference = "@hiptrace.reference('sqrt')\ndef f(out, x): return np.sqrt(3 - x.reshape(2, 3)) + {}"
+    assert summary(check(transposed_sqrt, code=reference.format(0))) == [("failure", "nan", 1)]
+    wrong = check(transposed_sqrt, code=reference.format("np.float32([[0, 1, 0], [0, 0, 0]])"))
+    assert "1 of 6 differ from the reference, first at [0, 1]" in wrong["text"]
