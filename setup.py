@@ -9,7 +9,7 @@ INCLUDES = ["-Imodel", "-Iagent/native"]
 GATE = sorted(glob("agent/native/gate/*.c"))
 AGENT = [*sorted(set(glob("agent/native/*/*.c")) - set(GATE)), "model/digest.c"]
 # Naming the headers also puts them into the source distribution.
-HEADERS = sorted(glob("model/*.h") + glob("agent/native/*/*.h") + glob("agent/device/*.h"))
+HEADERS = sorted(glob("model/*.h") + glob("agent/native/*/*.h") + glob("agent/*/*.h"))
 
 
 def library(name: str, sources: list[str], *link_flags: str) -> Extension:

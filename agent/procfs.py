@@ -100,6 +100,11 @@ def is_listening(pid: int) -> bool:
     return False
 
 
+def environment_of(pid: int) -> dict[str, str]:
+    """As the process was started with it."""
+    return parse_environment(Path(f"/proc/{pid}/environ").read_bytes())
+
+
 def parse_environment(block: bytes) -> dict[str, str]:
     entries = (os.fsdecode(entry).partition("=") for entry in block.split(b"\0"))
     return {name: value for name, equals, value in entries if name and equals}

@@ -26,11 +26,11 @@ def migrate_format_1(connection: sql.Connection) -> None:
         process_row(number, well_typed(parse_process(info)))
         for number, info in connection.execute(sql.select(schema.processes))
     ]
-    replaced = {schema.run: runs, schema.processes: processes} | {table: [] for table in NEW_TABLES}
-    for table, rows in replaced.items():
+    replaced = {schema.run: runs, schema.processes: processes}
+    for table in (*replaced, *NEW_TABLES):
         shadow = schema.shadow_of(table)
         connection.execute(CreateTable(shadow))
-        for row in rows:
+        for row in replaced.get(table, ()):
             connection.execute(shadow.insert().values(row))
     for table, added in _NEW_COLUMNS.items():
         stored = table.to_metadata(sql.MetaData(), schema="main")

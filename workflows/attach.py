@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from hiptrace.agent import procfs
+from hiptrace.agent.frameworks.pytorch import prepare_for
 from hiptrace.agent.inject import limits
 from hiptrace.agent.inject.attaching import reserved
 from hiptrace.agent.session.recording import Progress
@@ -37,6 +38,7 @@ def attach_process(
         reserved(pid) as target,
         delivering(info, options, output, force, collector, warn_on_stderr) as delivery,
     ):
+        prepare_for(pid)
         channel = target.open_channel(stopping.is_set)
         recording = delivery.recording
         relay = recording.add_process(pid, channel)

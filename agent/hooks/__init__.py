@@ -7,7 +7,7 @@ particular function's signature. docs/architecture.md shows how to add a line.
 
 from typing import Any
 
-from hiptrace.agent.hooks import cuda, hip
+from hiptrace.agent.hooks import cuda, hip, pytorch
 from hiptrace.agent.hooks.lines import Line, compile_line
 
 ROCTX = [
@@ -17,8 +17,6 @@ ROCTX = [
     Line("roctxRangeStop", "stop_range", "value"),
 ]
 HSA = [Line("hsa_queue_create", "create_queue")]
-# c10::reportMemoryUsageToProfiler, called by PyTorch's allocator for each block. A free's size is negative.
-PYTORCH = [Line("_ZN3c1027reportMemoryUsageToProfilerEPvl{mm,ll}NS_6DeviceE", "tensor", "address size")]
 
 # The start of a library's file name, its platform if it is a runtime, and its lines.
 _LIBRARIES = [
@@ -27,7 +25,8 @@ _LIBRARIES = [
     ("libhsa-runtime64", None, HSA),
     ("libroctx64", None, ROCTX),
     ("librocprofiler-sdk-roctx", None, ROCTX),
-    ("libc10.so", None, PYTORCH),
+    ("libc10.so", None, pytorch.ALLOCATOR),
+    ("libtorch_cpu.so", None, pytorch.TENSORS),
 ]
 RUNTIME_PREFIXES = tuple(prefix for prefix, platform, _ in _LIBRARIES if platform)
 

@@ -12,14 +12,17 @@ from typing import TYPE_CHECKING, Any
 from hiptrace.agent import procfs
 from hiptrace.agent.device import digest_kernel
 from hiptrace.agent.environment import gpu_variables, rank_of
+from hiptrace.agent.frameworks.pytorch import Adapter
+from hiptrace.agent.proving import UnavailableError
 from hiptrace.agent.session.blind_spots import BlindSpot, takes_structs_with_pointers
-from hiptrace.agent.session.callstacks import CallStacks
+from hiptrace.agent.session.callstacks import CallStacks, python_frame
 from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
 from hiptrace.model.options import RecordOptions
-from hiptrace.model.rows import Row, kernel_row
+from hiptrace.model.rows import Row, kernel_row, scope_row
 from hiptrace.model.runs import HOST_DIGESTS, Capture, Device, ProcessInfo
 from hiptrace.model.schema import Table
-from hiptrace.model.selectors import kernel_matches
+from hiptrace.model.scopes import Scope
+from hiptrace.model.selectors import kernel_matches, module_matches
 from hiptrace.model.signatures import parameter_types
 
 if TYPE_CHECKING:
@@ -57,8 +60,11 @@ class Answers:
         self.info = ProcessInfo(pid, procfs.command_of(pid), socket.gethostname())
         self.problems: list[str] = []
         self.selected_any = False
+        self.modules: dict[str | None, bool] = {}  # Each that ran, and whether it was selected.
         self._process, self._options, self._send = process, options, send
         self._stacks = CallStacks(pid, process, send)
+        self._pytorch = Adapter(pid, self.note)
+        self._scope_ids = {Scope(): 0}
         self._kernel_ids: dict[object, int] = {}
         self._name_indexes: dict[str, int] = {}
         self._blind_spots: set[BlindSpot] = set()
@@ -74,6 +80,7 @@ class Answers:
     def forget(self) -> None:
         """Frees the parsed code and the stacks, once the process has ended. `info` and `problems` stay."""
         self._stacks.stop()
+        self._pytorch, self._scope_ids = Adapter(self.info.pid, self.note), {}
         self._kernel_ids, self._name_indexes, self._environment = {}, {}, {}
         self.__dict__.pop("_catalog", None)
 
@@ -114,6 +121,26 @@ class Answers:
 
     def on_stack(self, native: list[Any], python: list[Any], borrowed: int) -> bytes:
         return _words(self._stacks.add(native, python, borrowed))
+
+    def on_pytorch(self, library: str, python: int, has_getters: bool, observed: bool) -> bytes:
+        self._pytorch.meet(library, python, has_getters)
+        return b"" if observed else _counted(self._pytorch.observer(library, self._environment))
+
+    def on_unobserved(self, reason: str) -> None:
+        self._pytorch.lose_operators(f"their observer could not be loaded: {reason}")
+
+    def on_module_path(self, modules: list[int], forgettings: int) -> bytes:
+        return _words(self._pytorch.number_of_path(modules, forgettings))
+
+    def on_scope(self, operators: list[str], path: int, phase: int, python: list[Any]) -> bytes:
+        scope = self._pytorch.scope(operators, path, phase, [python_frame(*frame) for frame in python])
+        if scope not in self._scope_ids:
+            self._scope_ids[scope] = len(self._scope_ids)
+            self._send(Table.SCOPES, scope_row(self._process, self._scope_ids[scope], scope))
+        patterns = self._options.modules
+        selected = not patterns or any(module_matches(pattern, scope.module) for pattern in patterns)
+        self.modules[scope.module] = selected
+        return _words(self._scope_ids[scope], selected)
 
     def on_kernel(
         self,
@@ -169,7 +196,7 @@ class Answers:
         )
         try:
             return _counted(digest_kernel.obtain(target, self._environment))
-        except digest_kernel.UnavailableError as error:
+        except UnavailableError as error:
             self.on_host_digests(str(error))
             return b""
 

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from hiptrace.agent.frameworks.objects import TEXT_ENCODINGS
 from hiptrace.model.ops import Frame
 from hiptrace.model.rows import Row
 from hiptrace.model.schema import Table
 
-_ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}  # CPython's widths of a character.
 _FINISH_SECONDS = 10
 
 
@@ -35,7 +35,7 @@ class CallStacks:
         A thread with no Python frames, such as PyTorch's for the backward pass, gets those of the stack
         `borrowed`.
         """
-        python_part = [self._frame_id(_python_frame(*frame)) for frame in python] or self._python_parts[
+        python_part = [self._frame_id(python_frame(*frame)) for frame in python] or self._python_parts[
             borrowed
         ]
         binaries = (
@@ -79,9 +79,9 @@ class CallStacks:
                 self._send(Table.FRAMES, (self._process, frame_id, frame.binary, frame.offset, *location))
 
 
-def _python_frame(file_width: int, file: bytes, name_width: int, name: bytes, line: int) -> Frame:
+def python_frame(file_width: int, file: bytes, name_width: int, name: bytes, line: int) -> Frame:
     def decode(width: int, characters: bytes) -> str:
-        return characters.decode(_ENCODINGS.get(width, "latin-1"), "replace")
+        return characters.decode(TEXT_ENCODINGS.get(width, "latin-1"), "replace")
 
     return Frame(None, 0, decode(name_width, name), decode(file_width, file), line if line > 0 else None)
 

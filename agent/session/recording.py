@@ -15,6 +15,7 @@ from hiptrace.agent.session.relay import Relay
 from hiptrace.model.options import RecordOptions
 from hiptrace.model.rows import run_row
 from hiptrace.model.runs import Ending, EndKind, RunInfo
+from hiptrace.model.selectors import no_module_matched
 
 _HEARTBEAT_SECONDS = 0.05
 _PING_SECONDS = 30
@@ -93,6 +94,9 @@ class Recording:
             self.warn(
                 f"no kernel matched {', '.join(self._options.kernels)}; `hiptrace show` lists their names"
             )
+        modules = {name: chosen for relay in self.relays for name, chosen in relay.answers.modules.items()}
+        if self._options.modules and self.relays and not any(modules.values()):
+            self.warn(no_module_matched(self._options.modules, modules))
         self.info.ending, self.info.ended = ending, time.time()
         for relay in dismissed_workers(self.relays, self.info, terminated):
             if not self.failed:

@@ -23,8 +23,13 @@
   X(register_image) X(register_part) \
   X(create_texture) X(destroy_texture) X(create_surface) X(destroy_surface) X(create_queue) \
   X(push_range) X(pop_range) X(start_range) X(stop_range)
+// These are after_NAME, and act during a recording once the real call has returned. That call runs as if it had no
+// hook, since it may throw, and may call the runtime.
+#define FOLLOWING_ACTIONS(X) X(make_tensor) X(view_tensor)
 // clang-format on
 
 #define DECLARE_ACTION(name) u64 on_##name(Call *call);
 RECORDING_ACTIONS(DECLARE_ACTION)
 RESIDENT_ACTIONS(DECLARE_ACTION)
+#define DECLARE_FOLLOWING(name) void after_##name(const Call *call);
+FOLLOWING_ACTIONS(DECLARE_FOLLOWING)

@@ -12,12 +12,10 @@
 #include "memory/reach.h"
 #include "memory/seams.h"
 #include "memory/tensor_map.h"
-#include "memory/tensors.h"
 #include "ops/operands.h"
 #include "ops/ops.h"
 #include "runtime/helpers.h"
 #include "wire/channel.h"
-#include "wire/session.h"
 
 // A larger block gets no snapshot when it is allocated, as reading it would commit all its pages.
 enum { MAX_BIRTH_SNAPSHOT = 64 << 20 };
@@ -153,6 +151,7 @@ static void unbury(Block *block, const Belongings *taken) {
     Tensor *tensor = tensor_map_put(facts->address, facts->size, old->identity, old->state);
     tensor->base.id = old->base.id;
     tensor->base.born = old->base.born;
+    tensor->base.older_than_recording = old->base.older_than_recording;
   }
 }
 
@@ -182,17 +181,5 @@ u64 on_export_memory(Call *call) {
   Block *block = block_at(call->runtime, call->field.address);
   if (block) block->shared = true;
   global_unlock();
-  return call_real(call);
-}
-
-u64 on_tensor(Call *call) {
-  if (session_is_joined() && channel->capture != CAPTURE_CALLS) {
-    global_lock();
-    if ((int64_t)call->field.size > 0)
-      tensors_add(call->field.address, call->field.size, any_capture_is_open());
-    else
-      tensors_free(call->field.address);
-    global_unlock();
-  }
   return call_real(call);
 }

@@ -8,11 +8,19 @@
 #include "runtime/guard.h"
 #include "runtime/hooks.h"
 #include "runtime/loaded.h"
+#include "wire/session.h"
+
+// It has one of the two functions, or neither if it is a layout.
+typedef struct {
+  const char *name;
+  u64 (*around)(Call *call);
+  void (*after)(const Call *call);
+  bool resident;  // It acts between recordings too.
+} Action;
 
 typedef struct {
   Hook hook;
-  u64 (*action)(Call *call);  // NULL for a layout.
-  bool resident;              // It acts between recordings too.
+  Action action;
 } Binding;
 
 enum { MAX_HOOKS = 1024 };
@@ -23,7 +31,12 @@ static size_t binding_count;
 __attribute__((noinline)) static u64 dispatch(const Binding *binding, const u64 *arguments,
                                               const void *frame) {
   const Hook *hook = &binding->hook;
-  if (inside_agent) return hook_forward(hook, arguments);
+  const Action *action = &binding->action;
+  u64 result = 0;
+  if (inside_agent || action->after) {
+    result = hook_forward(hook, arguments);
+    if (inside_agent || !session_is_joined()) return result;
+  }
   inside_agent = true;
   int program_errno = errno;
   // A thread that was cancelled in one of our sleeps would leave the lock or the turn taken.
@@ -34,12 +47,14 @@ __attribute__((noinline)) static u64 dispatch(const Binding *binding, const u64 
                .arguments = arguments,
                .frame = frame,
                .program_errno = &program_errno};
-  u64 result;
-  if (binding->resident || join_if_recording()) {
+  if (action->after) {
+    signature_decode(&hook->signature, arguments, &call.field);
+    action->after(&call);
+  } else if (action->resident || join_if_recording()) {
     signature_decode(&hook->signature, arguments, &call.field);
     if (call.field.per_thread && !call.field.stream) call.field.stream = STREAM_PER_THREAD;
-    if (!binding->resident) runtime_introduce(hook->runtime);
-    result = binding->action(&call);
+    if (!action->resident) runtime_introduce(hook->runtime);
+    result = action->around(&call);
   } else {
     result = call_real(&call);
   }
@@ -68,10 +83,11 @@ __attribute__((noinline)) static u64 dispatch(const Binding *binding, const u64 
 EACH_HOOK(THUNK)
 static const AnyFunction thunks[MAX_HOOKS] = {EACH_HOOK(THUNK_ADDRESS)};
 
-#define RECORDING_ENTRY(name) {#name, on_##name, false},
-#define RESIDENT_ENTRY(name) {#name, on_##name, true},
-static const struct { const char *name; u64 (*action)(Call *); bool resident; } actions[] = {
-  {"layout", NULL, false}, RECORDING_ACTIONS(RECORDING_ENTRY) RESIDENT_ACTIONS(RESIDENT_ENTRY)};
+#define RECORDING_ENTRY(name) {#name, on_##name, NULL, false},
+#define RESIDENT_ENTRY(name) {#name, on_##name, NULL, true},
+#define FOLLOWING_ENTRY(name) {#name, NULL, after_##name, false},
+static const Action actions[] = {{.name = "layout"},
+  RECORDING_ACTIONS(RECORDING_ENTRY) RESIDENT_ACTIONS(RESIDENT_ENTRY) FOLLOWING_ACTIONS(FOLLOWING_ENTRY)};
 // clang-format on
 
 // Returns NULL if the line makes no sense, or there is no room for it.
@@ -81,13 +97,13 @@ EXPORTED Hook *hiptrace_declare(Runtime *runtime, const char *name, const char *
   while (i < LENGTH(actions) && strcmp(actions[i].name, action)) i++;
   if (i == LENGTH(actions) || binding_count == MAX_HOOKS) return NULL;
   Binding *binding = &bindings[binding_count];
-  *binding = (Binding){.action = actions[i].action, .resident = actions[i].resident};
+  *binding = (Binding){.action = actions[i]};
   binding->hook = (Hook){.thunk = thunks[binding_count],
                          .runtime = runtime,
                          .name = duplicate_text(name),
                          .item = layout_named(runtime, item)};
   if (!signature_parse(&binding->hook.signature, sources)) return NULL;
-  if (!binding->action) layout_add(&binding->hook);
+  if (!binding->action.around && !binding->action.after) layout_add(&binding->hook);
   binding_count++;
   return &binding->hook;
 }

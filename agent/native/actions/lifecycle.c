@@ -20,11 +20,14 @@
 #include "code/kernels.h"
 #include "code/registry.h"
 #include "code/stacks.h"
+#include "frameworks/scopes.h"
+#include "frameworks/views.h"
 #include "graphs/branches.h"
 #include "graphs/capturing.h"
 #include "graphs/executables.h"
 #include "graphs/notes.h"
 #include "memory/blocks.h"
+#include "memory/tensors.h"
 #include "ops/held.h"
 #include "ops/sites.h"
 #include "runtime/loaded.h"
@@ -57,6 +60,9 @@ static void join_session(void) {
   if (!any_op_exists() && !any_executable_exists()) kernels_free_all();
   sightings_note_wait();  // Unrecorded ops have run, so no digest of the last session still holds.
   blocks_reset();
+  tensors_reset();
+  scopes_reset();
+  views_reset();
   runtimes_reset();
   sites_reset();
   contents_reset();

@@ -5,6 +5,7 @@
 #include "base/lock.h"
 #include "capture/sightings.h"
 #include "capture/waiting.h"
+#include "frameworks/pytorch.h"
 #include "graphs/branches.h"
 #include "graphs/capturing.h"
 #include "ops/ops.h"
@@ -23,6 +24,7 @@ static u64 run_as_op(Call *call, OpKind kind) {
 }
 
 static u64 submit(Call *call, OpKind kind) {
+  pytorch_meet();
   return work_is_captured(call) ? capturing_add_node(call, kind) : run_as_op(call, kind);
 }
 

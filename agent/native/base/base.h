@@ -31,4 +31,7 @@ static inline u64 word_at(const void *place) {
 }
 
 // Callers add `| 1` to make a key for a Map, which cannot be 0.
-static inline u64 hash_step(u64 hash, u64 word) { return digest_word(word, hash).low; }
+static inline u64 hash_step(u64 hash, u64 word) { return digest_word(word, digest_position_key(hash)).low; }
+static inline u64 hash_text(u64 hash, const char *text) {
+  return hash_step(hash, hiptrace_digest_chunk(text, strlen(text)).high);
+}

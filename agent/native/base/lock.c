@@ -26,3 +26,15 @@ u64 pace_unlocked(Pacer *pacer) {
   global_lock();
   return waited;
 }
+
+int global_lock_outside_hook(void) {
+  int cancel_state;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  global_lock();
+  return cancel_state;
+}
+
+void global_unlock_outside_hook(int cancel_state) {
+  global_unlock();
+  pthread_setcancelstate(cancel_state, NULL);
+}

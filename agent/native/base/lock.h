@@ -11,3 +11,7 @@ bool global_lock_is_mine(void);
 
 // `pace` for a loop that holds the lock. It lets go meanwhile, so whatever the lock guards may have changed.
 u64 pace_unlocked(Pacer *pacer);
+
+// For a caller that no hook has shielded from cancellation. The second takes what the first returned.
+int global_lock_outside_hook(void);
+void global_unlock_outside_hook(int cancel_state);

@@ -70,6 +70,24 @@ typedef enum {
 } MemoryKind;
 #define MEMORY_NAMES "device", "pinned", "registered", "managed", "pooled", "virtual", "imported", "symbol", "tensor"
 
+// Use in model/tensors.py
+typedef enum {
+  USE_NONE = 0,
+  USE_INPUT = 1,
+  USE_OUTPUT = 2,
+  USE_IN_PLACE = 3,
+  USE_SCRATCH = 4,
+} Use;
+#define USE_NAMES "input", "output", "in place", "scratch"
+
+// Phase in model/scopes.py
+enum {
+  PHASE_NONE = 0,
+  PHASE_FORWARD = 1,
+  PHASE_BACKWARD = 2,
+  PHASE_OPTIMIZER = 3,
+};
+
 // Role in model/ops.py
 typedef enum {
   ROLE_REACHED = 0,

@@ -17,6 +17,13 @@ typedef struct {
   u64 size;  // More than the region has stands for all of it.
 } Floats;
 
+// What a framework said as a call was made.
+typedef struct {
+  u64 id;          // Of its row, which the recorder writes. 0 for none.
+  bool selected;   // By --module.
+  u64 invocation;  // Tells one call of an outermost operator from another. 0 outside any.
+} Scope;
+
 // A region that an op can reach. Each array of two is indexed by Moment.
 typedef struct {
   Role role;
@@ -65,6 +72,8 @@ typedef struct Op {
   u64 epoch;                                              // See sightings.c.
   u64 number, launch, occurrence, site, start, duration;  // As in its row.
   u64 invocation;                                         // Likewise. 0 for none.
+  Scope scope;
+  const Buffer *kept_views;  // Of the captured node that it is. Only until its operands are found.
   u64 stream, context;
   u64 stop_event;  // One that the call itself records once the op is done, or 0.
   int device, status;

@@ -13,33 +13,45 @@ typedef struct {
   int code, previous, instruction;
   int owner;  // Tells the interpreter's own shim frames. -1 in a release that has none.
   int ascii_text, latin_text;
+  int locals, argument_count;  // In a frame, and in its code.
 } Offsets;
 
 static const Offsets known_offsets[] = {
-    {11, 56, 8, 32, 48, 56, -1, 48, 72},
-    {12, 56, 0, 0, 8, 56, 70, 40, 56},
-    {13, 72, -1, 0, 8, 56, 70, 40, 56},
-    {14, 72, -1, 0, 8, 56, 74, 40, 56},
+    {11, 56, 8, 32, 48, 56, -1, 48, 72, 72, 56},
+    {12, 56, 0, 0, 8, 56, 70, 40, 56, 72, 52},
+    {13, 72, -1, 0, 8, 56, 70, 40, 56, 72, 52},
+    {14, 72, -1, 0, 8, 56, 74, 40, 56, 80, 52},
 };
 enum { OBJECT_TYPE = 8, TYPE_BASIC_SIZE = 32, CODE_FILE = 112, CODE_NAME = 120 };
+enum {
+  TYPE_NAME = 24,
+  TYPE_FLAGS = 168,
+  TYPE_ANCESTORS = 344,
+  HAS_MANAGED_DICT = 1 << 4,
+  MANAGED_DICT = -24
+};
+enum { TUPLE_LENGTH = 16, CELL_CONTENT = 16 };
 enum { TEXT_LENGTH = 16, TEXT_STATE = 32, FIRST_SHIM_OWNER = 3 };
 
 static struct {
   const Offsets *offsets;
   const char *(*thread_state)(void);
   int (*line_of)(const void *code, int offset);
-  const char *code_type, *text_type;
+  const char *code_type, *text_type, *cell_type;
+  bool present;
 } python;
 
 static const char *pointer_at(const char *base, int offset) { return (const char *)word_at(base + offset); }
 
 void interpreter_find(void) {
   const unsigned long *version = dlsym(RTLD_DEFAULT, "Py_Version");
+  python.present = version || dlsym(RTLD_DEFAULT, "PyType_Type");
   if (version && !LOAD(python.offsets)) {
     python.thread_state = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
     python.line_of = dlsym(RTLD_DEFAULT, "PyCode_Addr2Line");
     python.code_type = dlsym(RTLD_DEFAULT, "PyCode_Type");
     python.text_type = dlsym(RTLD_DEFAULT, "PyUnicode_Type");
+    python.cell_type = dlsym(RTLD_DEFAULT, "PyCell_Type");
     // Free-threaded builds lay objects out otherwise, and fail this check.
     bool usual =
         python.code_type && pointer_at(python.code_type, OBJECT_TYPE) == dlsym(RTLD_DEFAULT, "PyType_Type");
@@ -49,21 +61,79 @@ void interpreter_find(void) {
   dlerror();
 }
 
-size_t interpreter_frames(PythonFrame *frames, size_t capacity) {
+int interpreter_release(void) {
+  const Offsets *offsets = LOAD(python.offsets);
+  return offsets ? (int)offsets->minor : -python.present;
+}
+
+const void *interpreter_newest_frame(void) {
   const Offsets *offsets = LOAD(python.offsets);
   const char *thread = offsets ? python.thread_state() : NULL;
   const char *frame = thread ? pointer_at(thread, offsets->thread_frame) : NULL;
-  if (frame && offsets->through >= 0) frame = pointer_at(frame, offsets->through);
+  return frame && offsets->through >= 0 ? pointer_at(frame, offsets->through) : frame;
+}
+
+// From 3.14 the low bits of a frame's references are tags.
+static const char *reference_at(const char *frame, int offset) {
+  return (const char *)(word_at(frame + offset) & ~7ULL);
+}
+
+// Moves on to the first frame that runs Python code, and gives that code. NULL at `oldest`, or at the end.
+static const char *next_code(const char **frame, const void *oldest) {
+  const Offsets *offsets = python.offsets;
+  while (*frame && *frame != oldest && offsets->owner >= 0 && (*frame)[offsets->owner] >= FIRST_SHIM_OWNER)
+    *frame = pointer_at(*frame, offsets->previous);
+  const char *code = *frame && *frame != oldest ? reference_at(*frame, offsets->code) : NULL;
+  return code && pointer_at(code, OBJECT_TYPE) == python.code_type ? code : NULL;
+}
+
+size_t interpreter_frames(PythonFrame *frames, size_t capacity) {
   size_t count = 0;
-  for (; frame && count < capacity; frame = pointer_at(frame, offsets->previous)) {
-    if (offsets->owner >= 0 && frame[offsets->owner] >= FIRST_SHIM_OWNER) continue;
-    const char *code = (const char *)(word_at(frame + offsets->code) & ~7ULL);
-    if (!code || pointer_at(code, OBJECT_TYPE) != python.code_type) break;
+  for (const char *code, *frame = interpreter_newest_frame();
+       count < capacity && (code = next_code(&frame, NULL));
+       frame = pointer_at(frame, python.offsets->previous)) {
     const char *bytecode = code + word_at(python.code_type + TYPE_BASIC_SIZE);
-    frames[count++] =
-        (PythonFrame){code, pointer_at(code, CODE_FILE), pointer_at(frame, offsets->instruction) - bytecode};
+    frames[count++] = (PythonFrame){code, pointer_at(code, CODE_FILE),
+                                    pointer_at(frame, python.offsets->instruction) - bytecode};
   }
   return count;
+}
+
+size_t interpreter_methods(PythonMethod *methods, size_t capacity, const void *oldest) {
+  size_t count = 0;
+  for (const char *code, *frame = interpreter_newest_frame();
+       count < capacity && (code = next_code(&frame, oldest));
+       frame = pointer_at(frame, python.offsets->previous)) {
+    if (!*(const int *)(code + python.offsets->argument_count)) continue;
+    const char *self = reference_at(frame, python.offsets->locals);
+    if (self && pointer_at(self, OBJECT_TYPE) == python.cell_type) self = pointer_at(self, CELL_CONTENT);
+    if (self) methods[count++] = (PythonMethod){code, self};
+  }
+  return count;
+}
+
+bool interpreter_is_named(const PythonMethod *method, const char *name) {
+  const char *text = pointer_at(method->code, CODE_NAME);
+  size_t length = strlen(name);
+  return word_at(text + TEXT_LENGTH) == length && !memcmp(text + python.offsets->ascii_text, name, length);
+}
+
+bool interpreter_is_a(const char *object, const char *class_name) {
+  const char *ancestors = pointer_at(pointer_at(object, OBJECT_TYPE), TYPE_ANCESTORS);
+  if (!ancestors) return false;
+  const char *const *types =
+      (const void *)(ancestors + word_at(pointer_at(ancestors, OBJECT_TYPE) + TYPE_BASIC_SIZE));
+  for (size_t i = word_at(ancestors + TUPLE_LENGTH); i--;) {
+    const char *name = pointer_at(types[i], TYPE_NAME);
+    if (*name == *class_name && !strcmp(name, class_name)) return true;
+  }
+  return false;
+}
+
+u64 interpreter_fingerprint(const char *object) {
+  const char *type = pointer_at(object, OBJECT_TYPE);
+  u64 attributes = word_at(type + TYPE_FLAGS) & HAS_MANAGED_DICT ? word_at(object + MANAGED_DICT) : 0;
+  return hash_step(hash_step((u64)object, (u64)type), attributes);
 }
 
 // As the width of a character, then the characters.

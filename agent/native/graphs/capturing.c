@@ -1,6 +1,7 @@
 #include "graphs/capturing.h"
 
 #include "base/lock.h"
+#include "frameworks/views.h"
 #include "graphs/notes.h"
 #include "memory/tensors.h"
 #include "ops/ops.h"
@@ -55,7 +56,10 @@ u64 capturing_add_node(Call *call, OpKind kind) {
   Op *op = op_describe(call, kind);
   FOR_EACH (Operand, operand, op->operands)
     if (operand->allocation && operand->allocation->facts.kind == MEMORY_TENSOR)
-      *APPEND(note->tensors, TensorBounds) = tensors_capture(as_tensor(operand->allocation));
+      *APPEND(note->tensors, TensorBounds) =
+          tensors_capture(as_tensor(operand->allocation), operand->address);
+  note->scope = op->scope;
+  views_keep(op, &note->views);
   note->context = op->context;
   note->needs_graph = hides_state(call, kind);
   bool does_something = op->operands.size || kind == OP_LAUNCH || kind == OP_CALL;

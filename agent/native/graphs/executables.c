@@ -85,7 +85,7 @@ bool update_node(const Call *call, Executable *executable) {
   if (!node || node->type > NODE_IS_MEMSET) return false;
   node->field = call->field;
   node->decoded = true;
-  node->tensors.size = 0;
+  node->tensors.size = node->views.size = 0;
   if (node->type == NODE_IS_KERNEL) read_kernel_node(call->runtime, node);
   return true;
 }

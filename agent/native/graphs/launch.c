@@ -26,6 +26,10 @@ static Call call_of(const Call *launch, const Executable *executable, const Node
   call.kernel = node->kernel;
   call.packed_args = node->args.bytes;
   call.place.node = node - ITEMS(executable->nodes, Node) + 1;
+  if (node->scope.id) {
+    call.kept_scope = &node->scope;
+    call.kept_views = &node->views;
+  }
   if (!node->decoded) call.gaps |= GAP_UNDECODED;
   global_lock();
   FOR_EACH (TensorBounds, tensor, node->tensors) tensors_revive(tensor);
@@ -116,7 +120,7 @@ static bool should_split(const Call *launch, const Executable *executable) {
     if ((node->type == NODE_IS_COPY || node->type == NODE_IS_MEMSET) &&
         !find_transfer(launch, node, &transfer))
       return false;
-    selected |= ops_would_select(node->kernel, launches + 1);
+    selected |= ops_would_select(node->kernel, launches + 1) && (!node->scope.id || node->scope.selected);
     launches += node->type == NODE_IS_KERNEL;
   }
   return selected;

@@ -56,7 +56,11 @@ void node_track_memory(Runtime *runtime, const Node *node, bool launching) {
 
 void read_node(Runtime *runtime, Node *node) {
   const NodeNote *note = note_of(node->handle);
-  if (note) buffer_add(&node->tensors, note->tensors.bytes, note->tensors.size);
+  if (note) {
+    buffer_add(&node->tensors, note->tensors.bytes, note->tensors.size);
+    buffer_add(&node->views, note->views.bytes, note->views.size);
+    node->scope = note->scope;
+  }
   if (node->type == NODE_IS_KERNEL && read_fields(runtime, node, NODE_KERNEL, "kernel_node")) {
     read_kernel_node(runtime, node);
     node->needs_graph = !runtime->platform->node_attributes(runtime, node->handle, &node->attributes);
@@ -78,6 +82,7 @@ void free_nodes(Buffer *nodes) {
   FOR_EACH (Node, node, *nodes) {
     buffer_free(&node->args);
     buffer_free(&node->tensors);
+    buffer_free(&node->views);
   }
   buffer_free(nodes);
 }

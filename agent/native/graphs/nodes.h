@@ -31,6 +31,8 @@ typedef struct {
   Kernel *kernel;
   Buffer args;
   Buffer tensors;  // Of TensorBounds.
+  Scope scope;     // As in its note.
+  Buffer views;
   NodeAttributes attributes;
   HostFunction host;
   char *pinned_source;  // See pageable.c.

@@ -15,7 +15,9 @@ NodeNote *note_create(const Fields *copy) {
 }
 
 void note_free(void *note) {
-  if (note) buffer_free(&((NodeNote *)note)->tensors);
+  if (!note) return;
+  buffer_free(&((NodeNote *)note)->tensors);
+  buffer_free(&((NodeNote *)note)->views);
   free(note);
 }
 
@@ -45,7 +47,8 @@ void notes_clone_graph(Runtime *runtime, u64 graph, u64 clone) {
     if (child) notes_clone_graph(runtime, child, child_of(runtime, twin));
     if (!note) continue;
     NodeNote *copy = duplicate(note, sizeof *note);
-    copy->tensors = (Buffer){0};
+    copy->tensors = copy->views = (Buffer){0};
+    buffer_add(&copy->views, note->views.bytes, note->views.size);
     buffer_add(&copy->tensors, note->tensors.bytes, note->tensors.size);
     note_set(twin, copy);
   }

@@ -2,7 +2,7 @@
 // plain copy node, and a framework frees a graph's tensors long before the graph is launched. Needs the lock.
 #pragma once
 
-#include "runtime/runtime.h"
+#include "capture/op.h"
 
 typedef struct {
   bool has_copy;
@@ -10,6 +10,8 @@ typedef struct {
   u64 context;       // In which it was captured, or 0.
   Fields copy;
   Buffer tensors;  // Of TensorBounds.
+  Scope scope;
+  Buffer views;  // Of KeptView.
 } NodeNote;
 
 // These two need no lock.

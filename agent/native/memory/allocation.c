@@ -12,12 +12,13 @@ static Allocation *create(size_t size, const MemoryFacts *facts) {
   Allocation *allocation = allocate_zeroed(size);
   allocation->facts = *facts;
   allocation->born = session_op_count;
+  allocation->serial = memory_next_serial();
   return allocation;
 }
 
 Block *block_create(const MemoryFacts *facts, bool older_than_recording) {
   Block *block = as_block(create(facts->kind == MEMORY_SYMBOL ? sizeof(Symbol) : sizeof(Block), facts));
-  block->older_than_recording = older_than_recording;
+  block->base.older_than_recording = older_than_recording;
   block->shared = facts->kind == MEMORY_IMPORTED;
   return block;
 }
@@ -42,6 +43,7 @@ void allocation_release(Allocation *allocation) {
     buffer_free(&block->pointers);
     free(block->name);
   }
+  buffer_free(&allocation->storages);
   free(allocation);
 }
 
@@ -53,7 +55,7 @@ static void send_allocation(Allocation *allocation) {
            pack_int(&outbox, facts->address), pack_int(&outbox, facts->size),
            pack_text(&outbox, kinds[facts->kind]), pack_int(&outbox, facts->device),
            pack_text(&outbox, block ? block->name : NULL),
-           pack_int_if(&outbox, !block || !block->older_than_recording, allocation->born),
+           pack_int_if(&outbox, !allocation->older_than_recording, allocation->born),
            pack_int_if(&outbox, allocation->scratch, 1));
   rows_send(NULL, 0);
 }

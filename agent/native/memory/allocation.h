@@ -8,6 +8,7 @@
 // Each struct starts with its parent, and `facts.kind` tells which one an Allocation is.
 #pragma once
 
+#include "memory/storages.h"
 #include "runtime/runtime.h"
 
 // A region as an op last saw it. See capture/sightings.c.
@@ -20,12 +21,15 @@ enum { USERS_PER_OPERAND = 2 };  // An operand retains its block and its allocat
 
 typedef struct {
   MemoryFacts facts;
-  u64 id;            // 0 until its row has been sent.
-  u64 born;          // How many ops came before it.
-  int users;         // Mostly operands of ops that may still read it.
-  bool removed;      // From its address map. Its last user frees it.
-  bool start_given;  // A launch has had a pointer to its first byte.
-  bool scratch;      // An operator made it for its own use.
+  u64 id;                     // 0 until its row has been sent.
+  u64 born;                   // How many ops came before it.
+  int users;                  // Mostly operands of ops that may still read it.
+  bool removed;               // From its address map. Its last user frees it.
+  bool start_given;           // A launch has had a pointer to its first byte.
+  bool scratch;               // An operator made it for its own use.
+  bool older_than_recording;  // Or at least, its allocation was not seen.
+  u64 serial;                 // See storages.h.
+  Buffer storages;
   Sighting sightings[4];
 } Allocation;
 
@@ -35,8 +39,7 @@ typedef struct {
   Allocation base;
   char *name;  // Of a symbol or a __managed__ variable. Otherwise NULL.
   enum { HOLDS_NO_TENSORS, HOLDS_TENSORS, HOLDS_GRAPH_POOL } holds;
-  bool older_than_recording;  // Or at least, its allocation was not seen.
-  bool shared;                // Another process can write it.
+  bool shared;  // Another process can write it.
   // Look-ups pass it over, as when it was freed. It keeps its place because the runtime would still vouch for
   // the address if asked, and it would then come back as a new block.
   bool buried;

@@ -29,7 +29,7 @@ bool reach_of(Runtime *runtime, u64 address, Reach *reach) {
         (Reach){block, &tensor->base, least(end, end_of(&tensor->base)) - address, tensor_is_freed(tensor)};
   } else {
     // In an older block, the gap may hold a tensor that was made before the recording.
-    bool between_tensors = block->holds != HOLDS_NO_TENSORS && !block->older_than_recording;
+    bool between_tensors = block->holds != HOLDS_NO_TENSORS && !block->base.older_than_recording;
     *reach =
         (Reach){block, &block->base, (tensor ? tensor->base.facts.address : end) - address, between_tensors};
   }

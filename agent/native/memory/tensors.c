@@ -1,5 +1,6 @@
 #include "memory/tensors.h"
 
+#include "base/map.h"
 #include "memory/blind_spots.h"
 #include "memory/blocks.h"
 #include "memory/pointers.h"
@@ -7,6 +8,7 @@
 #include "wire/session.h"
 
 static u64 last_identity;
+static Map scratch_of_graphs;  // By identity. That is known only after a node has kept the bounds.
 
 static Tensor *next_below(const Tensor *tensor, u64 end) {
   return end_of(&tensor->base) < end ? tensor_map_first_in(end_of(&tensor->base), end - end_of(&tensor->base))
@@ -45,6 +47,8 @@ static void place(const TensorBounds *bounds, TensorState state) {
   }
   Tensor *tensor = tensor_map_put(bounds->address, bounds->size, bounds->identity, state);
   tensor->base.id = bounds->generation == session_generation ? bounds->id : 0;
+  tensor->base.scratch = bounds->of_graph && map_get(&scratch_of_graphs, bounds->identity);
+  if (bounds->storage.size) storage_put(&tensor->base.storages, &bounds->storage);
 }
 
 void tensors_add(u64 address, u64 size, bool during_capture) {
@@ -60,15 +64,41 @@ void tensors_free(u64 address) {
   if (tensor->state == TENSOR_GRAPH_LIVE) tensor->state = TENSOR_GRAPH_FREED;
 }
 
-TensorBounds tensors_capture(Tensor *tensor) {
+bool tensors_trim(u64 address, u64 size) {
+  Tensor *tensor = tensor_map_first_in(address, 1);
+  if (!tensor || tensor->base.facts.address != address || tensor->base.id || tensor->base.users ||
+      tensor->base.older_than_recording ||
+      (tensor->state != TENSOR_LIVE && tensor->state != TENSOR_GRAPH_LIVE))
+    return false;
+  tensor->base.facts.size = least(tensor->base.facts.size, size);
+  return true;
+}
+
+void tensors_adopt(const Block *block, u64 address, u64 size) {
+  if (!block_is_private(block) || !block->base.older_than_recording || tensor_map_first_in(address, size))
+    return;
+  tensor_map_put(address, size, ++last_identity, TENSOR_LIVE)->base.older_than_recording = true;
+}
+
+void tensors_mark_scratch(Tensor *tensor) {
+  tensor->base.scratch = true;
+  allocation_changed(&tensor->base);
+  if (tensor->state == TENSOR_GRAPH_LIVE || tensor->state == TENSOR_GRAPH_FREED)
+    map_put(&scratch_of_graphs, tensor->identity, 1);
+}
+
+void tensors_reset(void) { map_clear(&scratch_of_graphs, NULL); }
+
+TensorBounds tensors_capture(Tensor *tensor, u64 address) {
+  const Storage *storage = storage_at(&tensor->base.storages, address);
   if (tensor->state == TENSOR_LIVE) tensor->state = TENSOR_GRAPH_INPUT;
-  return (TensorBounds){
-      .address = tensor->base.facts.address,
-      .size = tensor->base.facts.size,
-      .identity = tensor->identity,
-      .id = tensor->base.id,
-      .generation = session_generation,
-      .of_graph = tensor->state == TENSOR_GRAPH_LIVE || tensor->state == TENSOR_GRAPH_FREED};
+  return (TensorBounds){.address = tensor->base.facts.address,
+                        .size = tensor->base.facts.size,
+                        .identity = tensor->identity,
+                        .id = tensor->base.id,
+                        .generation = session_generation,
+                        .of_graph = tensor->state == TENSOR_GRAPH_LIVE || tensor->state == TENSOR_GRAPH_FREED,
+                        .storage = storage ? *storage : (Storage){0}};
 }
 
 static bool is_used_outside_graphs(u64 address, u64 size) {

@@ -1,7 +1,7 @@
 // One hooked call, on its way through an action.
 #pragma once
 
-#include "code/kernels.h"
+#include "capture/op.h"
 #include "runtime/hooks.h"
 
 enum { MAX_BRANCHES = 16 };  // How many streams a graph may be spread over.
@@ -28,6 +28,9 @@ typedef struct {
   Kernel *kernel;
   const char *packed_args;
   GraphPlace place;
+  // For a node that was captured from a framework's call: what that said then. Otherwise NULL.
+  const Scope *kept_scope;
+  const Buffer *kept_views;
 } Call;
 
 // Makes the call that the program asked for. Not with the lock.

@@ -1,6 +1,7 @@
 #include "ops/operands.h"
 
 #include "base/system.h"
+#include "frameworks/views.h"
 #include "memory/blind_spots.h"
 #include "memory/blocks.h"
 #include "memory/pointers.h"
@@ -47,7 +48,13 @@ Operand *operands_add(Op *op, const char *path, Role role, u64 address, const Re
     if (role != ROLE_SUBJECT) note_stream(reach->block, op->stream);
     if (role == ROLE_REACHED && reach_is_cut_short(address, reach)) op->gaps |= GAP_UNREADABLE;
   }
+  if (role != ROLE_SUBJECT) views_describe(op, operand);
   return operand;
+}
+
+// An operator keeps its arguments alive while it runs, so there such a pointer is surely a leftover.
+static void note_freed_tensor(const Op *op) {
+  if (!op->scope.invocation) blind_spot_report(BLIND_FREED_TENSOR, NULL);
 }
 
 // `at` is where the parameter holds the pointer, or the handle that stands for it.
@@ -63,7 +70,7 @@ static void add_argument(Op *op, size_t index, const Parameter *parameter, u64 a
     extend_path(op, operand, "arg", index, "");
     if (!whole) extend_path(op, operand, "+", at, "");
   } else {
-    blind_spot_report(BLIND_FREED_TENSOR, NULL);
+    note_freed_tensor(op);
   }
 }
 
@@ -181,7 +188,7 @@ static void follow(Op *op, size_t parent) {
     bool sparing = known >= MAX_OVERLAPPING_OPERANDS || holder.depth == MAX_POINTER_DEPTH;
     Reach reach;
     if (!reach_of(NULL, pointer->target, &reach)) continue;
-    if (reach.abandoned) blind_spot_report(BLIND_FREED_TENSOR, NULL);
+    if (reach.abandoned) note_freed_tensor(op);
     if (reach.abandoned || is_captured(op, pointer->target, !sparing)) continue;
     if (known >= MAX_OPERANDS || holder.depth == MAX_POINTER_DEPTH) {
       op->gaps |= GAP_POINTER_LIMIT;

@@ -9,6 +9,8 @@
 #include "capture/workspace.h"
 #include "code/markers.h"
 #include "code/variables.h"
+#include "frameworks/scopes.h"
+#include "frameworks/views.h"
 #include "memory/pointers.h"
 #include "ops/held.h"
 #include "ops/operands.h"
@@ -46,8 +48,15 @@ static void describe(Op *op, const Call *call) {
   op->generation = session_generation;
   runtime_describe_device(op->runtime, op->device);
   variables_note_managed(op->runtime);
-  if (op->kind == OP_LAUNCH) operands_of_launch(op, call);
-  if (op->kind == OP_COPY || op->kind == OP_MEMSET) operands_of_transfer(op, call);
+  if (!moves_data(op->kind)) return;
+  op->scope = call->kept_scope ? *call->kept_scope : scopes_find();
+  op->kept_views = call->kept_views;
+  views_settle_arguments(op->runtime);
+  if (op->kind == OP_LAUNCH)
+    operands_of_launch(op, call);
+  else
+    operands_of_transfer(op, call);
+  views_note_use(op);
 }
 
 Op *op_describe(const Call *call, OpKind kind) {
@@ -78,6 +87,7 @@ static void number(Op *op, const Call *call) {
                                   __ATOMIC_RELAXED);
   }
   op->launch = channel->launches;
+  op->invocation = scopes_first_op(&op->scope, hash_step(call->place.graph, call->place.launch), op->number);
   op->site = site_of(op, call);
   markers_write(&op->marker);
   if (call->place.graph) {
@@ -93,7 +103,7 @@ static void number(Op *op, const Call *call) {
 static void plan(Op *op, bool can_queue) {
   if (!moves_data(op->kind)) return;
   // An op between two launches is selected with the later one.
-  if (!ops_would_select(op->kernel, op->kind != OP_LAUNCH)) {
+  if (!ops_would_select(op->kernel, op->kind != OP_LAUNCH) || (op->kernel && !op->scope.selected)) {
     op->gaps = GAP_UNSELECTED;
   } else if (channel->capture == CAPTURE_CALLS) {
     op->gaps &= GAP_UNDECODED;

@@ -70,6 +70,7 @@ u64 site_of(Op *op, const Call *call) {
     op_add_detail(op, "non_blocking", 1);
   if (op->kind != OP_ALLOCATE && op->kind != OP_FREE && op->kind != OP_SYNC)
     site.stack = stack_of(call->frame);
+  site.scope = op->scope.id;
   if (op->kind == OP_LAUNCH) {
     site.kernel = op->kernel->id;
     site.shared = call->field.shared;

@@ -44,5 +44,6 @@ static void look_before_pointers(const Op *op) {
 void strays_judge_launch(Op *op) {
   FOR_EACH (Parameter, parameter, op->kernel->facts.parameters)
     if (is_stray(op, parameter)) op->gaps |= GAP_UNREADABLE;
-  if (blind_spot_is_new(BLIND_BEFORE_POINTER)) look_before_pointers(op);
+  // An operator declares the tensors that it may touch, so what lies before them is of no concern.
+  if (!op->scope.invocation && blind_spot_is_new(BLIND_BEFORE_POINTER)) look_before_pointers(op);
 }

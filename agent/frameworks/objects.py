@@ -1,0 +1,72 @@
+"""Reads the Python objects of another process from its memory, so that no code need run there.
+
+The layouts are those of CPython 3.11 to 3.14. The program's other threads go on meanwhile, so what is read may
+be garbage. That gives an UnreadableError or an odd name, and never harms the program.
+"""
+
+import struct
+from collections.abc import Iterator
+
+from hiptrace.agent.code.limits import UnreadableError
+from hiptrace.agent.code.regions import Region
+
+TEXT_ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}  # By CPython's width of a character.
+
+_OBJECT_TYPE, _MANAGED_DICT = 8, -24
+_TYPE_NAME, _TYPE_FLAGS = 24, 168
+_HAS_MANAGED_DICT, _IS_TEXT, _IS_DICT = 1 << 4, 1 << 28, 1 << 29
+_DICT = struct.Struct("32xQQ")  # Its keys, and its values if those are kept apart.
+_KEYS = struct.Struct("9xBB13xQ")  # The log of the index's bytes, the kind of entry, and how many there are.
+_WITH_HASHES = 0  # The kind whose entries start with a hash.
+_TEXT = struct.Struct("16xQ8xB")  # Its length and state.
+_MOST_ENTRIES, _MOST_CHARACTERS = 1 << 20, 256
+
+
+class Objects:
+    """An object is its address."""
+
+    def __init__(self, memory: Region, minor_version: int) -> None:
+        self._memory = memory
+        self._ascii_at, self._other_text_at = (48, 72) if minor_version < 12 else (40, 56)
+        self._values_at = 0 if minor_version < 13 else 8
+
+    def class_name(self, instance: int) -> str:
+        return self._memory.text(self._word(self._word(instance + _OBJECT_TYPE) + _TYPE_NAME))
+
+    def attribute(self, instance: int, name: str) -> int | None:
+        """From the instance's own `__dict__`, if the program has ever asked for that."""
+        attributes = self._word(instance + _MANAGED_DICT) if self._flags(instance) & _HAS_MANAGED_DICT else 0
+        if attributes & 1:  # In 3.12, bare values.
+            return None
+        return next((value for key, value in self.items(attributes) if key == name), None)
+
+    def items(self, mapping: int | None) -> Iterator[tuple[str, int]]:
+        """The entries of a dict whose keys are text. Nothing for any other object."""
+        if not mapping or not self._flags(mapping) & _IS_DICT:
+            return
+        keys, values = _DICT.unpack(self._memory.read(mapping, _DICT.size))
+        index_bits, kind, count = _KEYS.unpack(self._memory.read(keys, _KEYS.size))
+        if count > _MOST_ENTRIES:
+            raise UnreadableError("a dict is too large")
+        entry = struct.Struct("8xQQ" if kind == _WITH_HASHES else "QQ")
+        entries = self._memory.read(keys + _KEYS.size + (1 << index_bits), count * entry.size)
+        for position, (key, value) in enumerate(entry.iter_unpack(entries)):
+            if values:
+                value = self._word(values + self._values_at + 8 * position)
+            if key and value and self._flags(key) & _IS_TEXT:
+                yield self._text(key), value
+
+    def _text(self, text: int) -> str:
+        length, state = _TEXT.unpack(self._memory.read(text, _TEXT.size))
+        width, is_compact, is_ascii = state >> 2 & 7, state >> 5 & 1, state >> 6 & 1
+        start = text + (self._ascii_at if is_ascii else self._other_text_at)
+        # The text of a subclass, such as a StrEnum, lies elsewhere.
+        start = start if is_compact else self._word(text + self._other_text_at)
+        characters = self._memory.read(start, width * min(length, _MOST_CHARACTERS))
+        return characters.decode(TEXT_ENCODINGS.get(width, "latin-1"), "replace")
+
+    def _flags(self, instance: int) -> int:
+        return self._word(self._word(instance + _OBJECT_TYPE) + _TYPE_FLAGS)
+
+    def _word(self, address: int) -> int:
+        return int.from_bytes(self._memory.read(address, 8), "little")

@@ -1,0 +1,21 @@
+// Notes the type and shape of each storage. That is all that is known of a tensor which no operator declares,
+// such as one that Triton is given.
+#pragma once
+
+#include "../../frameworks/observer.h"
+#include "memory/allocation.h"
+
+// A tensor as it was at one moment.
+typedef struct {
+  u64 address, span;  // The bytes from its first element to the end of its last.
+  u64 storage, storage_size;
+  Layout layout;
+} Strided;
+
+Strided strided_from(const ObservedTensor *tensor);
+bool layout_is_contiguous(const Layout *layout);
+
+// These need the lock.
+void layouts_note_new(const Strided *tensor);
+// `latest` says that the program now sees the storage this way, if the view covers all of it.
+void layouts_note_view(const Strided *tensor, bool latest);

@@ -1,0 +1,125 @@
+#include "frameworks/pytorch.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/heap.h"
+#include "base/lock.h"
+#include "code/interpreter.h"
+#include "frameworks/ranges.h"
+#include "frameworks/types.h"
+#include "wire/pack.h"
+#include "wire/session.h"
+
+// From PyTorch's stable C interface. Each gives one fact about a tensor, and returns 0 if it could.
+typedef enum {
+  GET_ADDRESS,
+  GET_TYPE,
+  GET_RANK,
+  GET_SHAPE,
+  GET_STRIDES,
+  GET_OFFSET,
+  GET_SIZE,
+  GETTERS
+} Getter;
+static const char *const getter_names[GETTERS] = {
+    "aoti_torch_get_data_ptr",    "aoti_torch_get_dtype",   "aoti_torch_get_dim",
+    "aoti_torch_get_sizes",       "aoti_torch_get_strides", "aoti_torch_get_storage_offset",
+    "aoti_torch_get_storage_size"};
+static int32_t (*getters[GETTERS])(void *tensor, void *fact);
+
+static bool loaded, has_getters, observed;
+static u64 sought_in, met_in;  // Generations.
+
+bool pytorch_is_loaded(void) { return LOAD(loaded); }
+bool pytorch_is_observed(void) { return LOAD(observed); }
+
+static int copy_path_if_torch(struct dl_phdr_info *binary, size_t size, void *path) {
+  (void)size;
+  const char *slash = strrchr(binary->dlpi_name, '/');
+  if (!slash || strcmp(slash, "/libtorch_cpu.so")) return 0;
+  *(char **)path = duplicate_text(binary->dlpi_name);
+  return 1;
+}
+
+static void find_getters(const char *path) {
+  void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+  bool all = library;
+  for (Getter getter = 0; all && getter < GETTERS; getter++)
+    all = (getters[getter] = dlsym(library, getter_names[getter])) != NULL;
+  STORE(has_getters, all);
+}
+
+// From memory, since the recorder's cache may be closed to this process. Gives the reason if it fails.
+static const char *load_observer(const char *image, size_t size) {
+  int file = memfd_create("hiptrace-observer", MFD_CLOEXEC);
+  if (file < 0) return "no file could be made in memory";
+  // The loader remembers the name. So it is spelt as the program would not, which may reuse the number.
+  char path[64];
+  snprintf(path, sizeof path, "/proc/self/fd/../fd/%d", file);
+  void *library = write(file, image, size) == (ssize_t)size ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+  close(file);
+  void (*observe)(const Listener *) = library ? dlsym(library, "hiptrace_observe") : NULL;
+  if (!observe) return dlerror() ?: "it could not be written to memory";
+  observe(&ranges_listener);
+  STORE(observed, true);
+  return NULL;
+}
+
+static void introduce(const char *path) {
+  if (!LOAD(has_getters)) find_getters(path);
+  STORE(loaded, true);
+  global_lock();
+  Buffer *question = channel_question("pytorch", 4);
+  pack_text(question, path);
+  pack_int(question, interpreter_release());
+  pack_int(question, has_getters);
+  pack_int(question, observed);
+  Answer answer = channel_ask();
+  size_t size;
+  char *image = answer_copy(&answer, &size);
+  global_unlock();
+  const char *failure = size ? load_observer(image, size) : NULL;
+  free(image);
+  if (!failure) return;
+  global_lock();
+  pack_text(channel_question("unobserved", 1), failure);
+  channel_ask();
+  global_unlock();
+}
+
+static void seek(void) {
+  u64 generation = session_generation;
+  STORE(sought_in, generation);
+  char *path = NULL;
+  dl_iterate_phdr(copy_path_if_torch, &path);
+  if (path && __atomic_exchange_n(&met_in, generation, __ATOMIC_ACQ_REL) != generation) introduce(path);
+  free(path);
+  dlerror();
+}
+
+void pytorch_meet(void) {
+  if (LOAD(sought_in) != session_generation) seek();
+}
+
+void pytorch_note_tensor(void *tensor, bool is_new) {
+  if (LOAD(met_in) != session_generation) seek();  // It may have been loaded since the first look.
+  if (!LOAD(has_getters) || channel->capture == CAPTURE_CALLS) return;
+  ObservedTensor seen = {0};
+  u64 offset;
+  void *const facts[GETTERS] = {&seen.address, &seen.type, &seen.rank,        &seen.shape,
+                                &seen.strides, &offset,    &seen.storage_size};
+  for (Getter getter = 0; getter < GETTERS; getter++)
+    if (getters[getter](tensor, facts[getter]) || !seen.address) return;
+  seen.storage = seen.address - offset * tensor_type(seen.type)->size;
+  Strided strided = strided_from(&seen);
+  global_lock();
+  if (is_new)
+    layouts_note_new(&strided);
+  else
+    layouts_note_view(&strided, true);
+  global_unlock();
+}

@@ -1,0 +1,39 @@
+// The operators that are open on this thread, as the observer reports them.
+#pragma once
+
+#include "frameworks/layouts.h"
+
+typedef struct {
+  Strided tensor;
+  const char *name;
+  Access access;
+} Argument;
+
+typedef struct {
+  const void *identity;
+  RangeKind kind;
+  const char *name;
+  u64 serial;                         // `memory_serial` as it began.
+  u64 invocation;                     // The same for all within one outermost operator. 0 outside any.
+  size_t first_argument, first_made;  // In the thread's lists.
+  bool settled;                       // Its arguments' storages have been noted.
+  const void *python_frame;           // The newest as it began. Not for an operator.
+} Range;
+
+typedef struct {
+  Buffer ranges;     // Of Range, outermost first.
+  Buffer arguments;  // Of Argument.
+  Buffer made;       // Of Allocation pointers, retained: what the operators made, and their ops then used.
+  u64 generation;    // Of the session that `made` and `backward_module` belong to.
+  // That of the latest node that has one. The node that adds a gradient to its parameter has none, but runs
+  // straight after the one that gave that gradient.
+  u64 backward_module;
+} OpenRanges;
+
+extern const Listener ranges_listener;
+
+OpenRanges *ranges_open(void);                  // NULL if the thread has never had one.
+Range *ranges_innermost(bool operator_wanted);  // Of an operator, or else of the backward pass. Or NULL.
+
+// The innermost operator made it. If it turns out not to return it, it is marked as scratch. Needs the lock.
+void ranges_note_made(Allocation *allocation);

@@ -1,0 +1,18 @@
+// Gives an operand its view: the type, shape and use of the tensor that it points to. Needs the lock.
+#pragma once
+
+#include "capture/op.h"
+
+// Before an op's operands are looked for. After an attach, this is how older tensors get their bounds.
+void views_settle_arguments(Runtime *runtime);
+void views_describe(const Op *op, Operand *operand);
+void views_note_use(const Op *op);  // Once all its operands are described.
+
+// A graph's node keeps these from its capture, when the operator was open.
+typedef struct {
+  u64 address, view;
+  Floats floats;
+} KeptView;
+
+void views_keep(const Op *op, Buffer *kept);
+void views_reset(void);

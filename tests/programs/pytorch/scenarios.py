@@ -1,0 +1,156 @@
+"""PyTorch programs whose launches are HIP's. Usage: scenarios.py KERNELS ALLOCATOR SCENARIO [bad]"""
+
+import sys
+import threading
+from collections import OrderedDict
+
+from on_hip import combine, download, kernels, torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+BAD = "bad" in sys.argv
+
+
+class Mlp(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gate, self.up, self.down = (nn.Linear(*size, bias=False) for size in ((4, 6), (4, 6), (6, 4)))
+
+    def forward(self, x):
+        return self.down(self.gate(x) * self.up(x))
+
+
+class Layer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mlp = Mlp()
+
+    def forward(self, x):
+        return self.mlp(x)
+
+
+class Model(nn.Module):
+    def __init__(self, call=lambda layer, x: layer(x)):
+        super().__init__()
+        self.layers, self.call = nn.ModuleList(Layer() for _ in range(2)), call
+
+    def forward(self, x):
+        for layer in self.layers:
+            x = self.call(layer, x)
+        return x
+
+
+class Square(nn.Module):
+    def forward(self, x):
+        return x * x
+
+
+own = torch.library.Library("own", "DEF")
+own.define("twice(Tensor x) -> Tensor")
+own.impl("twice", lambda x: combine(torch.empty_like(x), combine(torch.empty_like(x), x, scale=2)), "CPU")
+
+
+def infer():
+    model = Model()
+    with torch.no_grad():
+        for linear in (model.layers[1].mlp.gate, model.layers[1].mlp.up):
+            linear.weight.copy_(torch.from_numpy(linear.weight.numpy() * (1e25 if BAD else 1)))
+        print(download(model(torch.ones(2, 3, 4))))
+
+
+def train(model=None):
+    model = model or Model()
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    model(torch.ones(3, 4, requires_grad=True)).sum().backward()
+    optimizer.step()
+    print([parameter.sum().item().hex() for parameter in model.parameters()])
+
+
+def checkpointed():
+    train(Model(lambda layer, x: checkpoint(layer, x, use_reentrant=False)))
+
+
+def threaded():
+    """On a GPU the backward pass has a thread of its own, with no module among its frames."""
+    thread = threading.Thread(target=Model()(torch.ones(3, 4)).sum().backward)
+    thread.start()
+    thread.join()
+
+
+def uses():
+    x, y = torch.ones(2, 5), torch.ones(4, 5)
+    torch.neg(x, out=y[2:])
+    x.add_(x)
+    torch.ops.own.twice(x)
+    torch.mm(x, y.t())
+    torch.mm(x, y.t())
+
+
+def bare():
+    """Launches outside any operator, as Triton's are."""
+    x, bits = torch.ones(2, 3, 4), torch.empty(96, dtype=torch.uint8)
+    combine(torch.empty(24).view(6, 4), x)
+    combine(bits.view(torch.float32), x)
+    combine(torch.empty(2, 6, dtype=torch.bfloat16), x[1, 1])
+    combine(torch._C._dynamo.guards._reinterpret_tensor(x, (4, 6), (1, 4), 0), torch.ones(24))
+
+
+def graph():
+    model, x = Model(), torch.ones(3, 4)
+    with torch.no_grad():
+        model(x)
+        kernels.begin_capture()
+        out = torch.ops.own.twice(model(x))
+        kernels.end_capture()
+    for _ in range(2):
+        kernels.replay()
+        print(download(out))
+
+
+def odd_modules():
+    class Odd(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.parts = nn.ModuleDict({"größe": nn.Linear(4, 4, bias=False)})
+            self.unlisted = [nn.Linear(4, 4, bias=False)]
+
+        def forward(self, x):
+            return self.unlisted[0](self.parts["größe"](x * x))
+
+    with torch.no_grad():
+        Odd().forward(torch.ones(1, 4))
+        wrapped = torch.compile(nn.Sequential(nn.Linear(4, 4, bias=False)))
+        with torch.compiler.set_stance("force_eager"):
+            wrapped(torch.ones(1, 4))
+        for name in "abcabc":  # Each takes the addresses of the one before.
+            nn.Sequential(OrderedDict({name: Square()}))(torch.ones(1, 4))
+
+
+def odd_tensors():
+    """Tensors that object to being looked at, and operators that throw."""
+    with torch._subclasses.FakeTensorMode():
+        torch.ones(3).sin()
+    torch.ones(3, device="meta").sin()
+    print(torch.eye(3).to_sparse().sum().item(), torch.vmap(torch.sin)(torch.ones(2, 2)).sum().item())
+    print(torch.func.grad(torch.sin)(torch.tensor(1.0)).item(), torch.ones([1] * 12).sum().item())
+    for failing in (lambda: torch.empty(1 << 30), lambda: torch.ones(2, 3).view(7)):
+        try:
+            failing()
+        except RuntimeError as error:
+            print(type(error).__name__)
+    with torch.profiler.profile() as profile:
+        torch.ones(2) * torch.ones(2)
+    print("aten::mul" in {event.name for event in profile.events()})
+
+
+def serve():
+    model, x = Model(), torch.ones(3, 4)
+    with torch.no_grad():
+        model(x)
+        print("ready", flush=True)
+        for _ in sys.stdin:
+            model(x)
+            print("done", flush=True)
+
+
+globals()[sys.argv[3]]()

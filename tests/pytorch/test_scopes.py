@@ -1,0 +1,92 @@
+"""Each launch knows its operator, module and phase."""
+
+import pytest
+import rig
+from rig.service import attached, needs_ptrace, tell
+
+from hiptrace.model.ops import Gap, MemoryKind
+
+LINEAR = ("aten::linear", "aten::matmul", "aten::mm")
+FORWARD = [f"layers.{layer}.mlp{part}" for layer in (0, 1) for part in (".gate", ".up", "", ".down")]
+# Each has a launch for each of its two gradients. The engine then adds up those of the layer's input.
+BACKWARD = [
+    f"layers.{n}.mlp{part}" for n in (1, 0) for part in [".down"] * 2 + [""] * 2 + [".up"] * 2 + [".gate"] * 3
+]
+
+
+def scopes(recording, phase=None):
+    return [op.site.scope for op in recording.launches if phase in (None, op.site.scope.phase)]
+
+
+def modules(recording, phase=None):
+    return [scope.module for scope in scopes(recording, phase)]
+
+
+def test_a_training_step(traced, script, torch_env):
+    recording = traced("train")
+    assert recording.stdout == rig.run(*script, "train", env=torch_env, status=0).stdout
+    assert recording.process.info.notes == []
+    assert [scope.operators for scope in scopes(recording)[:3]] == [LINEAR, LINEAR, ("aten::mul",)]
+    assert modules(recording, "forward") == FORWARD
+    assert modules(recording, "backward") == BACKWARD
+    assert scopes(recording, "backward")[0].operators == ("MmBackward0", "aten::mm")
+    assert scopes(recording, "optimizer") == [(("aten::add_",), None, "optimizer")] * 6
+
+
+def test_a_backward_pass_on_another_thread_with_calls_only(traced):
+    recording = traced("threaded", options=["--capture", "calls"])
+    assert modules(recording, "backward")[:9] == BACKWARD[:9]
+
+
+def test_a_checkpointed_layer_keeps_its_path_when_it_runs_again(traced):
+    assert modules(traced("checkpointed"), "backward")[:12] == [*FORWARD[4:7], *BACKWARD[:9]]
+
+
+def test_modules_that_are_called_or_held_in_other_ways(traced):
+    assert modules(traced("odd_modules")) == ["Odd", "parts.größe", "Linear", "0", *"abcabc"]
+
+
+def test_a_graph_keeps_what_was_known_at_its_capture(traced):
+    recording = traced("graph")
+    eager, first, second = (recording.launches[start : start + 8] for start in (0, 8, 18))
+    assert (
+        [op.site.scope for op in eager] == [op.site.scope for op in first] == [op.site.scope for op in second]
+    )
+    assert [[o.view for o in op.operands][:3] for op in second] == [
+        [o.view for o in op.operands][:3] for op in eager
+    ]
+    one, two = recording.launches[-2:]
+    assert (one.site.scope.operator, one.invocation, two.invocation) == ("own::twice", one.number, one.number)
+    assert [recording.allocation(op, "arg0+0").scratch for op in (one, two)] == [True, False]
+    assert recording.operand(recording.ops[-1], "src").view.shape == (3, 4)
+
+
+def test_only_the_chosen_module_is_captured(traced):
+    recording = traced("infer", options=["--module", "layers.1"])
+    assert [op.gaps for op in recording.launches] == [Gap.UNSELECTED] * 4 + [0] * 4
+
+
+def test_a_module_that_never_ran_is_reported(traced):
+    assert (
+        "no module matched layer; the modules include layers.0.mlp"
+        in traced("infer", options=["--module", "layer"]).stderr
+    )
+
+
+@needs_ptrace
+def test_after_each_attach(script, torch_env, tmp_path):
+    with rig.started(*script, "serve", env=torch_env) as process:
+        assert process.stdout.readline() == "ready\n"
+        for name in ("first", "second"):
+            with attached(process, tmp_path / name, "--launches", ":16", env=torch_env):
+                tell(process, "go")
+                tell(process, "go")
+            recording = rig.Recording(tmp_path / name)
+            assert modules(recording) == FORWARD * 2
+            launch = recording.launches[8]
+            weight = recording.operand(launch, "arg0+16")
+            assert (launch.site.scope.operators, weight.size, weight.view.shape) == (LINEAR, 96, (4, 6))
+            allocation = recording.allocation(launch, "arg0+16")
+            assert (allocation.kind, allocation.born) == (MemoryKind.TENSOR, None)
+        assert process.communicate(timeout=60) == ("", "")
+        assert process.returncode == 0
