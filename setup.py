@@ -7,7 +7,8 @@ from setuptools import Extension, setup
 FLAGS = ["-std=gnu11", "-O3", "-Wall", "-Wextra", "-fvisibility=hidden", "-D_GNU_SOURCE"]
 INCLUDES = ["-Imodel", "-Iagent/native"]
 GATE = sorted(glob("agent/native/gate/*.c"))
-AGENT = [*sorted(set(glob("agent/native/*/*.c")) - set(GATE)), "model/digest.c"]
+MODEL = ["model/digest.c", "model/sketch.c"]
+AGENT = [*sorted(set(glob("agent/native/*/*.c")) - set(GATE)), *MODEL]
 # Naming the headers also puts them into the source distribution.
 HEADERS = sorted(glob("model/*.h") + glob("agent/native/*/*.h") + glob("agent/*/*.h"))
 
@@ -20,7 +21,7 @@ def library(name: str, sources: list[str], *link_flags: str) -> Extension:
 
 setup(
     ext_modules=[
-        library("hiptrace.model._digest", ["model/digest.c"]),
+        library("hiptrace.model._digest", MODEL),
         library("hiptrace.agent._gate", GATE, "-Wl,-z,initfirst", "-ldl", "-pthread"),
         # libgcc is static so that the agent loads no library of the system's ahead of the program's own.
         library(

@@ -61,5 +61,3 @@ Digest hiptrace_digest_region(const void *bytes, size_t size) {
   }
   return sum;
 }
-
-#include "sketch.c"  // Part of the same library.

@@ -1,26 +1,36 @@
-"""The sketch of an array of floats: a few numbers that tell its distance to another. See sketch.h."""
+"""The sketch of an array of floats: a few numbers that tell its distance to another. See sketch.h.
+
+It does not import NumPy. That would slow the collector's start, and bring an old libstdc++ into the process
+that proves the digest kernel.
+"""
 
 import ctypes
 import math
 import struct
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
-from hiptrace.model.elements import FLOAT_NAMES, Array, ElementType, dtype_named
 from hiptrace.model.libraries import library_path
 from hiptrace.model.ops import Operand
 from hiptrace.model.rows import Row
 
+if TYPE_CHECKING:
+    from hiptrace.model.elements import Array, ElementType
+
 BUCKETS = 64
-# In the order of FloatFormat in sketch.h, where the first is 1.
-FORMATS = FLOAT_NAMES
-WIDTHS = dict(zip(FORMATS, (8, 4, 2, 2, 1, 1, 1, 1), strict=True))
+# The bytes of an element, in the order of FloatFormat in sketch.h.
+WIDTHS = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2} | {
+    f"float8_{kind}": 1 for kind in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")
+}
+FORMATS = tuple(WIDTHS)
 MEASURES = struct.Struct(f"<{BUCKETS + 2}d")  # The sums, the sum of squares and the largest magnitude.
 _COUNTS = struct.Struct("<3Q")
 SKETCH_BYTES = MEASURES.size + _COUNTS.size
-_SQUARABLE = 2.0**480  # Beyond this, or below its inverse, a sum of squares can leave the range of float64.
+# Beyond these, or below their inverses, squares can leave the range of the type in which a device adds them.
+_SQUARABLE_IN_FLOAT64, _SQUARABLE_IN_FLOAT32 = 2.0**480, 2.0**50
+# By the width of an element: how far rounding can take the sums, as a share of the norm. Up to 16 bits, a
+# device adds up to 200 terms in float32. float32 is added in float64, and float64 is rounded only at the end.
+_ROUNDING = {1: 2.0**-21, 2: 2.0**-21, 4: 2.0**-44, 8: 2.0**-52}
 
 _library = ctypes.CDLL(library_path("hiptrace.model._digest"))
 _library.hiptrace_sketch_add.argtypes = (
@@ -59,13 +69,19 @@ class Sketch(NamedTuple):
 
     @property
     def norm(self) -> float:
-        """The root of the sum of squares. Where float64 cannot hold that sum, it is an estimate."""
-        if 1 / _SQUARABLE < self.largest < _SQUARABLE:
+        """The root of the sum of squares. For extremely large or small values it is an estimate."""
+        limit = _SQUARABLE_IN_FLOAT64 if self.floats.format == "float64" else _SQUARABLE_IN_FLOAT32
+        if 1 / limit < self.largest < limit:
             return math.sqrt(self.squares)
         return max(math.hypot(*self.sums), self.largest)
 
+    @property
+    def rounding(self) -> float:
+        """How far its sums may lie from those of another sketch of the same array."""
+        return _ROUNDING[WIDTHS[self.floats.format]] * self.norm
 
-def format_of(element: ElementType) -> str | None:
+
+def format_of(element: "ElementType") -> str | None:
     """The float that an element consists of, as a vector or a complex number does. None if it holds more."""
     names = {field.scalar.type.__name__ for field in element.fields}
     return names.pop() if len(names) == 1 and names <= WIDTHS.keys() and not element.is_padded else None
@@ -73,6 +89,8 @@ def format_of(element: ElementType) -> str | None:
 
 def floats_in(operand: Operand, name: str) -> Floats:
     """What a sketch of the operand covers. A tensor may end before its allocation does."""
+    from hiptrace.model.elements import dtype_named
+
     view, size = operand.view, operand.size
     if view and view.type and view.span is not None and (dtype := dtype_named(view.type)) is not None:
         size = min(size, view.span * dtype.itemsize)
@@ -84,17 +102,17 @@ def format_number(name: str) -> int:
     return FORMATS.index(name) + 1
 
 
-def sketch_of(values: Array) -> Sketch:
+def sketch_of(values: "Array") -> Sketch:
     """Of an array of one of `FORMATS`, in C's order."""
-    return sketch_of_blocks(values.dtype.name, [np.ascontiguousarray(values)])
+    return sketch_of_blocks(values.dtype.name, [values.tobytes()])
 
 
-def sketch_of_blocks(name: str, blocks: Iterable[Array]) -> Sketch:
-    """Of the bytes of contiguous arrays laid end to end. Each holds whole elements of the format `name`."""
+def sketch_of_blocks(name: str, blocks: Iterable[bytes]) -> Sketch:
+    """Of blocks laid end to end. Each holds whole elements of the format `name`."""
     partial, count = ctypes.create_string_buffer(SKETCH_BYTES + 8 * BUCKETS), 0
     for block in blocks:
-        added = block.nbytes // WIDTHS[name]
-        _library.hiptrace_sketch_add(partial, format_number(name), block.ctypes.data, count, added)
+        added = len(block) // WIDTHS[name]
+        _library.hiptrace_sketch_add(partial, format_number(name), block, count, added)
         count += added
     _library.hiptrace_sketch_finish(partial)
     return unpack_sketch(Floats(name, count * WIDTHS[name]), partial.raw)

@@ -26,5 +26,5 @@ class Sketches:
         if snapshot is None:
             return None
         starts = range(0, floats.size, _BLOCK_BYTES)
-        blocks = (snapshot.read(start, min(start + _BLOCK_BYTES, floats.size)) for start in starts)
+        blocks = (snapshot.read(start, min(start + _BLOCK_BYTES, floats.size)).tobytes() for start in starts)
         return sketch_of_blocks(floats.format, blocks)

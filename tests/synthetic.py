@@ -282,7 +282,7 @@ class SyntheticRun:
             return add_content(self._writer, content.tobytes())
         digest = digest_of(content.tobytes())
         if self._sketches:
-            self._contents[digest] = content.copy()
+            self._contents[digest] = content.tobytes()
         return digest
 
     def _add_sketches(self, kernel, rows):

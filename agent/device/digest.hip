@@ -1,97 +1,263 @@
-// The digest kernel for AMD and NVIDIA. It includes no vendor header and uses no cross-lane
-// operation, so it builds with any clang and runs at any wave size.
-#define DEVICE __attribute__((device))
-#define DIGEST_INLINE static inline DEVICE __attribute__((always_inline))
+// The kernel that digests regions, and sketches those that hold floats, in one pass. For AMD and NVIDIA.
+//
+// A thread block reads one span of one region. Its threads add up their shares in shared memory, the blocks
+// of a region add up theirs in device memory, and the last of them hands the results to the host.
+#include "sketcher.h"
 
-#include "job.h"
+// What a thread or a block has found, but for the sums of the buckets.
+struct Share {
+  Digest digest;
+  double squares, largest;
+  Word counts;
+};
 
-#ifdef __NVPTX__
-DIGEST_INLINE unsigned thread_index() { return __nvvm_read_ptx_sreg_tid_x(); }
-DIGEST_INLINE unsigned block_index() { return __nvvm_read_ptx_sreg_ctaid_x(); }
-DIGEST_INLINE void wait_for_block() { __nvvm_bar_sync(0); }
-DIGEST_INLINE void order_memory() { __nvvm_membar_gl(); }
-#else
-DIGEST_INLINE unsigned thread_index() { return __builtin_amdgcn_workitem_id_x(); }
-DIGEST_INLINE unsigned block_index() { return __builtin_amdgcn_workgroup_id_x(); }
-DIGEST_INLINE void wait_for_block() {
-  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
-  __builtin_amdgcn_s_barrier();
-  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
-}
-DIGEST_INLINE void order_memory() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent"); }
-#endif
+struct Span {
+  JobRegion region;
+  Word start, stop;
+  unsigned first_chunk, last_chunk;
+  Word blocks;  // That the region has.
+};
 
-template <class T>
-using Global = const __attribute__((address_space(1))) T *;
-typedef Word WordPair __attribute__((ext_vector_type(2)));
+static __attribute__((shared)) struct {
+  JobHead head;  // These two are here so that they take up no registers.
+  Span span;
+  Share shares[DIGEST_THREADS];
+  alignas(16) char lane_sums[SKETCH_PERIOD * sizeof(Float8::sums)];  // That format has the most.
+  bool is_last;
+} scratch;
+
+struct NoSketcher {
+  static constexpr unsigned kInFlight = 8;
+  DEVICE_INLINE void add(WordPair, unsigned, Word &) {}
+};
+
+template <class S>
+constexpr bool kSketches = !__is_same(S, NoSketcher);
 
 DIGEST_INLINE void add(Digest &sum, Digest term) {
   sum.low += term.low;
   sum.high += term.high;
 }
 
-DIGEST_INLINE void add_pair(Digest &sum, WordPair pair, unsigned index) {
-  add(sum, digest_word(pair.x, digest_position_key(2 * index)));
-  add(sum, digest_word(pair.y, digest_position_key(2 * index + 1)));
+DIGEST_INLINE void add_to_share(Digest part, unsigned chunk) {
+  add(scratch.shares[thread_index()].digest, digest_weigh(part, scratch.head.sums ? chunk : 0));
 }
 
-// Returns how many words it has covered.
-DIGEST_INLINE unsigned add_aligned(Digest &sum, Word address, unsigned size) {
-  constexpr unsigned kInFlight = 8;
-  Global<WordPair> pairs = (Global<WordPair>)address;
-  unsigned count = size / 16, index = thread_index();
-  for (; index + (kInFlight - 1) * DIGEST_THREADS < count; index += kInFlight * DIGEST_THREADS) {
-    WordPair loaded[kInFlight];
-#pragma unroll
-    for (unsigned i = 0; i < kInFlight; i++) loaded[i] = pairs[index + i * DIGEST_THREADS];
-#pragma unroll
-    for (unsigned i = 0; i < kInFlight; i++) add_pair(sum, loaded[i], index + i * DIGEST_THREADS);
-  }
-  for (; index < count; index += DIGEST_THREADS) add_pair(sum, pairs[index], index);
-  return 2 * count;
-}
-
-DIGEST_INLINE Word load_word(Word address, unsigned bytes_left) {
+DIGEST_INLINE Word load_word(Word address, int bytes_left) {
   if (bytes_left >= 8 && address % 4 == 0)
     return ((Global<unsigned>)address)[0] | (Word)((Global<unsigned>)address)[1] << 32;
   Word word = 0;
-  for (unsigned i = 0; i < 8 && i < bytes_left; i++)
-    word |= (Word)((Global<unsigned char>)address)[i] << 8 * i;
+#pragma nounroll
+  for (int i = 0; i < 8 && i < bytes_left; i++) word |= (Word)((Global<unsigned char>)address)[i] << 8 * i;
   return word;
 }
 
-// The result is in thread 0.
-DIGEST_INLINE Digest digest_chunk(Word address, unsigned size) {
-  static __attribute__((shared)) Digest shares[DIGEST_THREADS];
+DIGEST_INLINE Word first_bytes(Word word, int count) {
+  return count >= 8 ? word : count > 0 ? word & ~(~0ULL << 8 * count) : 0;
+}
+
+// This thread's share of the bytes `start` to `stop` of the chunk that lies `base` bytes into the region.
+template <class S>
+DIGEST_INLINE Digest read_piece(S &sketcher, Word base, unsigned start, unsigned stop) {
+  constexpr unsigned kStride = kSketches<S> ? SKETCH_PERIOD : DIGEST_THREADS;
+  const JobRegion &region = scratch.span.region;
+  Word address = region.address + base, floats_size = kSketches<S> ? region.floats_size : region.size;
+  unsigned floats_stop = floats_size >= base + stop ? stop : floats_size > base ? floats_size - base : 0;
+  unsigned plain = address % 16 == 0 ? floats_stop / 16 : 0;  // How many vectors need no care.
+  unsigned behind = (base + start) / 16 % kStride, thread = thread_index(), earlier = base / 16;
+  unsigned index = start / 16 + thread - behind + (thread < behind ? kStride : 0);
+  Word key = digest_position_key(2 * index), &counts = scratch.shares[thread].counts;
   Digest sum = {0, 0};
-  unsigned thread = thread_index(), done = address % 16 == 0 ? add_aligned(sum, address, size) : 0;
-  for (unsigned index = done + thread; 8 * index < size; index += DIGEST_THREADS)
-    add(sum, digest_word(load_word(address + 8 * index, size - 8 * index), digest_position_key(index)));
-  shares[thread] = sum;
-  wait_for_block();
-  if (thread < 16) {
-    for (unsigned i = thread + 16; i < DIGEST_THREADS; i += 16) add(sum, shares[i]);
-    shares[thread] = sum;
+  if (thread >= kStride) return sum;
+  while (index < plain) {
+    WordPair loaded[S::kInFlight] = {};
+    unsigned left = plain - index;
+#pragma unroll
+    for (unsigned i = 0; i < S::kInFlight; i++)
+      if (i * kStride < left) loaded[i] = ((Global<WordPair>)address + index)[i * kStride];
+#pragma unroll
+    for (unsigned i = 0; i < S::kInFlight; i++) {
+      if (i * kStride >= left) continue;
+      add(sum, digest_word(loaded[i].x, key));
+      add(sum, digest_word(loaded[i].y, key + DIGEST_POSITION_STEP));
+      sketcher.add(loaded[i], earlier + index, counts);
+      index += kStride, key += 2 * kStride * DIGEST_POSITION_STEP;
+    }
   }
-  wait_for_block();
-  if (thread == 0) {
-    for (unsigned i = 1; i < 16; i++) add(sum, shares[i]);
-    add(sum, digest_length(size));
+#pragma nounroll
+  for (; 16 * index < stop; index += kStride, key += 2 * kStride * DIGEST_POSITION_STEP) {
+    int left = stop - 16 * index, floats_left = floats_stop - 16 * index;
+    Word low = load_word(address + 16 * index, left), high = load_word(address + 16 * index + 8, left - 8);
+    add(sum, digest_word(low, key));
+    if (left > 8) add(sum, digest_word(high, key + DIGEST_POSITION_STEP));
+    sketcher.add({first_bytes(low, floats_left), first_bytes(high, floats_left - 8)}, earlier + index,
+                 counts);
   }
   return sum;
 }
 
-// Returns whether this block was the region's last, and then leaves the total in `digest`.
-DIGEST_INLINE bool add_to_region(RunningSum *sum, Digest &digest, Word blocks) {
-  __atomic_fetch_add(&sum->low, digest.low, __ATOMIC_RELAXED);
-  __atomic_fetch_add(&sum->high, digest.high, __ATOMIC_RELAXED);
-  order_memory();
-  if (__atomic_fetch_add(&sum->blocks_done, 1ULL, __ATOMIC_RELAXED) != blocks - 1) return false;
-  order_memory();
-  __atomic_exchange_n(&sum->blocks_done, 0ULL, __ATOMIC_RELAXED);
-  digest.low = __atomic_exchange_n(&sum->low, 0ULL, __ATOMIC_RELAXED);
-  digest.high = __atomic_exchange_n(&sum->high, 0ULL, __ATOMIC_RELAXED);
+// Leaves the thread's share of the digest, and its counts, in `scratch.shares`.
+template <class S>
+DIGEST_INLINE void read_span(S &sketcher) {
+  const Span &span = scratch.span;
+  scratch.shares[thread_index()] = {};
+#pragma nounroll
+  for (unsigned chunk = span.first_chunk; chunk <= span.last_chunk; chunk++) {
+    Word base = chunk_start(span.region.size, chunk), end = chunk_start(span.region.size, chunk + 1);
+    unsigned start = span.start > base ? span.start - base : 0,
+             stop = (span.stop < end ? span.stop : end) - base;
+    if (thread_index() == 0 && start == 0) add_to_share(digest_length(end - base), chunk);
+    add_to_share(read_piece(sketcher, base, start, stop), chunk);
+    asm volatile("" : : : "memory");  // Or the compiler would hold all of `span` in registers.
+  }
+}
+
+// Adds to this thread's share those of 15 others, which lie `stride` apart.
+template <bool kWithSketch>
+DIGEST_INLINE void gather(unsigned stride) {
+  Share *own = &scratch.shares[thread_index()], sum = *own;
+#pragma unroll 5
+  for (unsigned i = 1; i < 16; i++) {
+    const Share &other = own[i * stride];
+    add(sum.digest, other.digest);
+    if (!kWithSketch) continue;
+    sum.squares += other.squares;
+    sum.largest = __builtin_fmax(sum.largest, other.largest);
+    sum.counts += other.counts;
+  }
+  *own = sum;
+}
+
+// Leaves the block's share in the first. It must follow a `wait_for_block`.
+template <bool kWithSketch>
+DIGEST_INLINE void add_up_shares() {
+  if (thread_index() < 16) gather<kWithSketch>(16);
+  wait_for_block();
+  if (thread_index() == 0) gather<kWithSketch>(1);
+}
+
+// Gives each of the first SKETCH_BUCKETS threads the block's sum for that bucket.
+template <class Format, class... Arguments>
+DIGEST_INLINE WideSum sketch_span(Arguments... arguments) {
+  Sketcher<Format> sketcher(arguments...);
+  read_span(sketcher);
+  unsigned thread = thread_index();
+  scratch.shares[thread].squares = sketcher.squares, scratch.shares[thread].largest = sketcher.largest;
+  // A sum's place in this array leaves the same remainder as the indices of its elements.
+  auto *sums = (typename Format::Sum *)scratch.lane_sums;
+#pragma unroll
+  for (unsigned lane = 0; lane < Format::kLanes; lane++)
+    if (thread < SKETCH_PERIOD) sums[thread * Format::kLanes + lane] = sketcher.sums[lane];
+  wait_for_block();
+  typename Format::Sum sum = {};
+#pragma nounroll
+  for (unsigned rest = thread; thread < SKETCH_BUCKETS && rest < SKETCH_PERIOD; rest += SKETCH_BUCKETS)
+#pragma unroll
+    for (unsigned i = 0; i < Format::kLanes; i++) sum += sums[i * SKETCH_PERIOD + rest];
+  return widened(sum);
+}
+
+DIGEST_INLINE WideSum read_span_as(FloatFormat format) {
+  switch (format) {
+    case FLOAT_64: return sketch_span<Float64>();
+    case FLOAT_32: return sketch_span<Float32>();
+    case FLOAT_16: return sketch_span<Float16>();
+    case FLOAT_BF16: return sketch_span<BFloat16>();
+    case FLOAT_NONE: break;
+    default: return sketch_span<Float8>(format);
+  }
+  NoSketcher none;
+  read_span(none);
+  wait_for_block();
+  return {0, 0};
+}
+
+// For one thread. Returns whether its block was the last of the region.
+DIGEST_INLINE bool count_block(RunningSum *sum, Word blocks) {
+  if (add_atomically(&sum->blocks_done, 1) != blocks - 1) return false;
+  exchange(&sum->blocks_done, 0);
   return true;
+}
+
+DIGEST_INLINE void add_digest(RunningSum *sum, Digest digest) {
+  add_atomically(&sum->low, digest.low);
+  add_atomically(&sum->high, digest.high);
+}
+
+DIGEST_INLINE Digest take_digest(RunningSum *sum) {
+  return {exchange(&sum->low, 0), exchange(&sum->high, 0)};
+}
+DIGEST_INLINE double take(double *place) { return double_from_bits(exchange(place, 0)); }
+DIGEST_INLINE Word count_in(Word counts, unsigned which) {
+  return counts >> which * COUNT_BITS & ~(~0ULL << COUNT_BITS);
+}
+
+DIGEST_INLINE void deliver_digest(const JobHead &head, const Span &span) {
+  add_up_shares<false>();
+  if (thread_index() != 0) return;
+  Share share = scratch.shares[0];
+  if (head.sums && span.blocks > 1) {
+    RunningSum *sum = &head.sums[span.region.slot];
+    add_digest(sum, share.digest);
+    order_memory();
+    if (!count_block(sum, span.blocks)) return;
+    order_memory();
+    share.digest = take_digest(sum);
+  }
+  head.results[span.region.slot + (head.sums ? 0 : block_index() - span.region.first_block)] = share.digest;
+}
+
+// Returns whether this block was the region's last.
+DIGEST_INLINE bool add_to_region(const JobHead &head, const JobRegion &region, Word blocks,
+                                 const Share &share, WideSum bucket) {
+  unsigned thread = thread_index();
+  RunningSketch *running = &head.running_sketches[region.slot];
+  if (thread == 0) {
+    add_digest(&head.sums[region.slot], share.digest);
+    add_atomically(&running->sketch.squares, share.squares);
+    raise_atomically(&running->sketch.largest, share.largest);
+    for (unsigned i = 0; i < 3 && share.counts; i++)
+      add_atomically(&running->sketch.nans + i, count_in(share.counts, i));
+  }
+  if (thread < SKETCH_BUCKETS) {
+    double *sum = &running->sketch.sums[thread];
+    if (region.format == FLOAT_64)
+      add_atomically(&running->lost[thread], bucket.lost + add_atomically(sum, bucket.sum));
+    else
+      add_atomically(sum, bucket.sum);
+    order_memory();
+  }
+  wait_for_block();
+  if (thread == 0) scratch.is_last = count_block(&head.sums[region.slot], blocks);
+  wait_for_block();
+  return scratch.is_last;
+}
+
+DIGEST_INLINE void deliver_digest_and_sketch(const JobHead &head, const Span &span, WideSum bucket) {
+  add_up_shares<true>();
+  const JobRegion &region = span.region;
+  Share share = thread_index() == 0 ? scratch.shares[0] : Share{};
+  Word blocks = span.blocks;
+  unsigned thread = thread_index();
+  if ((blocks > 1 && !add_to_region(head, region, blocks, share, bucket)) || thread >= SKETCH_BUCKETS) return;
+  Word counts[3] = {count_in(share.counts, 0), count_in(share.counts, 1), count_in(share.counts, 2)};
+  if (blocks > 1) {
+    RunningSketch *running = &head.running_sketches[region.slot];
+    order_memory();
+    bucket = {take(&running->sketch.sums[thread]), take(&running->lost[thread])};
+    if (thread == 0) {
+      share = {take_digest(&head.sums[region.slot]), take(&running->sketch.squares),
+               take(&running->sketch.largest)};
+#pragma unroll
+      for (unsigned i = 0; i < 3; i++) counts[i] = exchange(&running->sketch.nans + i, 0);
+    }
+  }
+  Sketch *sketch = &head.sketches[region.slot];
+  sketch->sums[thread] = bucket.sum + bucket.lost;
+  if (thread != 0) return;
+  sketch->squares = share.squares, sketch->largest = share.largest;
+  sketch->nans = counts[0], sketch->positive_infinities = counts[1], sketch->negative_infinities = counts[2];
+  head.results[region.slot] = share.digest;
 }
 
 template <int kRegions>
@@ -100,8 +266,27 @@ struct Job {
   JobRegion regions[kRegions];
 };
 
+ONE_COPY void do_task() {
+  const Span &span = scratch.span;
+  WideSum bucket =
+      read_span_as(span.start < span.region.floats_size ? (FloatFormat)span.region.format : FLOAT_NONE);
+  if (span.region.format == FLOAT_NONE)
+    deliver_digest(scratch.head, span);
+  else
+    deliver_digest_and_sketch(scratch.head, span, bucket);
+}
+
+// For part of the argument. With a plain copy, clang would first put all of the argument on the stack.
+template <class T>
+DIGEST_INLINE T copy_of(const T &part) {
+  Word words[sizeof(T) / 8];
+#pragma unroll
+  for (unsigned i = 0; i < sizeof(T) / 8; i++) __builtin_memcpy(&words[i], (const Word *)&part + i, 8);
+  return __builtin_bit_cast(T, words);
+}
+
 template <int kRegions>
-DIGEST_INLINE void run(const Job<kRegions> &job) {
+DIGEST_INLINE Span span_of_block(const Job<kRegions> &job) {
   unsigned low = 0, high = job.head.region_count;
   while (high - low > 1) {
     unsigned middle = (low + high) / 2;
@@ -110,18 +295,21 @@ DIGEST_INLINE void run(const Job<kRegions> &job) {
     else
       high = middle;
   }
-  Word size = job.regions[low].size, chunk = block_index() - job.regions[low].first_block;
-  Word start = chunk_start(size, chunk), slot = job.regions[low].slot;
-  Digest digest = digest_chunk(job.regions[low].address + start, chunk_start(size, chunk + 1) - start);
-  if (thread_index() != 0) return;
-  if (!job.head.sums) {
-    slot += chunk;
-  } else if (chunk_count(size) > 1) {
-    digest = digest_weigh(digest, chunk);
-    if (!add_to_region(&job.head.sums[slot], digest, chunk_count(size))) return;
-  }
-  job.head.results[slot] = digest;
+  // Spans are counted from the region's end, as chunks are, so that a short one lies within one chunk.
+  Word size = job.regions[low].size, block = block_index() - job.regions[low].first_block;
+  Word blocks = block_count(size, job.head.block_shift), bytes = 1ULL << job.head.block_shift;
+  Word padded = (size + 15) & ~15ULL, shortfall = -padded % CHUNK_BYTES;
+  Word stop = padded - (blocks - 1 - block) * bytes, start = block ? stop - bytes : 0;
+  unsigned first_chunk = (start + shortfall) / CHUNK_BYTES, last_chunk = (stop - 1 + shortfall) / CHUNK_BYTES;
+  return {copy_of(job.regions[low]), start, stop, first_chunk, last_chunk, blocks};
 }
 
-extern "C" __attribute__((global)) void hiptrace_digest_few(Job<FEW_REGIONS> job) { run(job); }
-extern "C" __attribute__((global)) void hiptrace_digest_many(Job<MANY_REGIONS> job) { run(job); }
+template <int kRegions>
+DIGEST_INLINE void run(const Job<kRegions> &job) {
+  if (thread_index() == 0) scratch.head = copy_of(job.head), scratch.span = span_of_block(job);
+  wait_for_block();
+  do_task();
+}
+
+KERNEL hiptrace_digest_few(Job<FEW_REGIONS> job) { run(job); }
+KERNEL hiptrace_digest_many(Job<MANY_REGIONS> job) { run(job); }

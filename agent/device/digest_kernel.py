@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tempfile
 from collections.abc import Mapping
 from importlib.resources import files
@@ -24,15 +25,11 @@ class Target(NamedTuple):
     device: Device
 
 
-def source_text() -> str:
-    """The kernel with its two headers spelt out, as hipRTC has no files."""
-    device = files(__package__)
-    job = (
-        (device / "job.h")
-        .read_text()
-        .replace('#include "digest.h"', (files("hiptrace.model") / "digest.h").read_text())
-    )
-    return (device / "digest.hip").read_text().replace('#include "job.h"', job)
+def source_text(name: str = "digest.hip") -> str:
+    """The kernel with its headers spelt out, as hipRTC has no files."""
+    own = files(__package__) / name
+    text = (own if own.is_file() else files("hiptrace.model") / name).read_text()
+    return re.sub(r'^#include "(.+)"$', lambda found: source_text(found[1]), text, flags=re.MULTILINE)
 
 
 def prebuilt(environment: Mapping[str, str]) -> bytes | None:

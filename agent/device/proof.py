@@ -6,86 +6,50 @@ Its arguments are the target as JSON, and a file that holds the kernel or is to 
 import ctypes
 import itertools
 import json
+import math
 import os
 import random
 import resource
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from ctypes import byref, c_char_p, c_size_t, c_void_p
 from pathlib import Path
 
 from hiptrace.agent.device.digest_kernel import source_text
+from hiptrace.agent.device.gpu import (
+    CHUNK_SHIFT,
+    RUNNING_SKETCH_BYTES,
+    RUNNING_SUM_BYTES,
+    Gpu,
+    Places,
+    Region,
+    check_call,
+)
 from hiptrace.model.digest import CHUNK_BYTES, DIGEST_BYTES, chunk_bounds, digest_of
+from hiptrace.model.sketch import (
+    FORMATS,
+    SKETCH_BYTES,
+    WIDTHS,
+    Floats,
+    Sketch,
+    sketch_of_blocks,
+    unpack_sketch,
+)
 
-THREADS, FEW_REGIONS, MANY_REGIONS = 256, 8, 168  # From device/job.h.
-_NAMES = {
-    "allocate": ("hipMalloc", "cuMemAlloc_v2"),
-    "upload": ("hipMemcpyHtoD", "cuMemcpyHtoD_v2"),
-    "download": ("hipMemcpyDtoH", "cuMemcpyDtoH_v2"),
-    "load": ("hipModuleLoadData", "cuModuleLoadData"),
-    "function": ("hipModuleGetFunction", "cuModuleGetFunction"),
-    "launch": ("hipModuleLaunchKernel", "cuLaunchKernel"),
-    "wait": ("hipDeviceSynchronize", "cuCtxSynchronize"),
-}
+_BLOCK_SHIFTS = (14, 17)  # Less than a chunk, and more.
 # Offsets and sizes that reach each path: vectors, words, bytes, tails, and several chunks.
-_REGIONS = [
-    (0, 1),
-    (0, 16),
-    (16, 4099),
-    (4, 1000),
-    (1, 77),
-    (0, CHUNK_BYTES),
-    (32, 2 * CHUNK_BYTES + 21),
-    (2, 70001),
+_UNTYPED = [
+    Region(0, 1),
+    Region(0, 16),
+    Region(16, 4099),
+    Region(4, 1000),
+    Region(1, 77),
+    Region(0, CHUNK_BYTES),
+    Region(32, 2 * CHUNK_BYTES + 21),
+    Region(2, 70001),
 ]
-
-
-def _call(library: ctypes.CDLL, name: str, *arguments: object) -> None:
-    if status := getattr(library, name)(*arguments):
-        sys.exit(f"{name} returned {status}")
-
-
-class Gpu:
-    def __init__(self, platform: str, runtime_path: str, ordinal: int, image: bytes) -> None:
-        self._library, self._is_cuda, self._image = ctypes.CDLL(runtime_path), platform == "cuda", image
-        if self._is_cuda:
-            context = c_void_p()
-            _call(self._library, "cuInit", 0)
-            _call(self._library, "cuDevicePrimaryCtxRetain", byref(context), ordinal)
-            _call(self._library, "cuCtxSetCurrent", context)
-        else:
-            _call(self._library, "hipSetDevice", ordinal)
-        self._module = c_void_p()
-        self.call("load", byref(self._module), image)
-
-    def call(self, what: str, *arguments: object) -> None:
-        _call(self._library, _NAMES[what][self._is_cuda], *arguments)
-
-    def upload(self, content: bytes) -> int:
-        address = c_void_p()
-        self.call("allocate", byref(address), c_size_t(len(content)))
-        self.call("upload", address, content, c_size_t(len(content)))
-        return address.value or 0
-
-    def launch(self, regions: Sequence[tuple[int, int]], results: int, sums: int) -> None:
-        """`regions` are addresses and sizes. Each gets one digest, or with no `sums` one for each chunk."""
-        firsts = [0, *itertools.accumulate(len(chunk_bounds(size)) - 1 for _, size in regions)]
-        job = struct.pack("QQQ", results, sums, len(regions)) + b"".join(
-            struct.pack("QQII", *region, firsts[i], i if sums else firsts[i])
-            for i, region in enumerate(regions)
-        )
-        argument, function = ctypes.create_string_buffer(job, 24 * (1 + MANY_REGIONS)), c_void_p()
-        name = b"hiptrace_digest_few" if len(regions) <= FEW_REGIONS else b"hiptrace_digest_many"
-        self.call("function", byref(function), self._module, name)
-        parameters = (c_void_p * 1)(ctypes.addressof(argument))
-        self.call("launch", function, firsts[-1], 1, 1, THREADS, 1, 1, 0, None, parameters, None)
-        self.call("wait")
-
-    def download(self, address: int, size: int) -> bytes:
-        content = ctypes.create_string_buffer(size)
-        self.call("download", content, c_void_p(address), c_size_t(size))
-        return content.raw
+_ARRAY_BYTES = 3 * CHUNK_BYTES
 
 
 def compile_for_amd(runtime_path: str, architecture: str) -> bytes:
@@ -94,26 +58,78 @@ def compile_for_amd(runtime_path: str, architecture: str) -> bytes:
     hiprtc = runtime if hasattr(runtime, "hiprtcCreateProgram") else ctypes.CDLL(beside[0])
     program, size = c_void_p(), c_size_t()
     options = (c_char_p * 2)(f"--offload-arch={architecture}".encode(), b"-O3")
-    _call(hiprtc, "hiprtcCreateProgram", byref(program), source_text().encode(), b"digest.hip", 0, None, None)
-    _call(hiprtc, "hiprtcCompileProgram", program, len(options), options)
-    _call(hiprtc, "hiprtcGetCodeSize", program, byref(size))
+    check_call(
+        hiprtc, "hiprtcCreateProgram", byref(program), source_text().encode(), b"digest.hip", 0, None, None
+    )
+    check_call(hiprtc, "hiprtcCompileProgram", program, len(options), options)
+    check_call(hiprtc, "hiprtcGetCodeSize", program, byref(size))
     code = ctypes.create_string_buffer(size.value)
-    _call(hiprtc, "hiprtcGetCode", program, code)
+    check_call(hiprtc, "hiprtcGetCode", program, code)
     return code.raw
 
 
-def prove(gpu: Gpu) -> None:
-    content = random.Random(0).randbytes(3 * CHUNK_BYTES)
-    data, sums = gpu.upload(content), gpu.upload(bytes(4096))
-    # The second round shows that the first left its sums at zero.
-    for chosen, by_chunk in ((_REGIONS, False), (_REGIONS + _REGIONS[:2], False), (_REGIONS, True)):
-        parts = [content[offset : offset + size] for offset, size in chosen]
+def _arrays() -> Iterator[tuple[str, bytes]]:
+    """For each format: any bits, which hold NaN and huge values; then moderate values; then the smallest."""
+    for name in FORMATS:
+        width, bits = WIDTHS[name], random.Random(name).randbytes(_ARRAY_BYTES)
+        tops, moderate, smallest = slice(width - 1, None, width), bytearray(bits), bytearray(len(bits))
+        moderate[tops] = bytes(byte & 0x83 | 0x40 for byte in bits[tops])
+        smallest[::width] = bytes(byte & 0x87 for byte in bits[tops])
+        if (
+            width >= 4
+        ):  # Their bits are hardly ever Inf by chance, and those of float64 would overflow the sums.
+            special = struct.pack("<3" + {4: "f", 8: "d"}[width], math.inf, -math.inf, math.nan)
+            bits = (special + (moderate if width == 8 else bits)[: 4096 - len(special)]) * (len(bits) // 4096)
+        yield from ((name, bytes(each)) for each in (bits, moderate, smallest))
+
+
+def _sketches_agree(found: Sketch, wanted: Sketch) -> bool:
+    apart = math.dist(found.sums, wanted.sums)
+    norms_agree = abs(found.norm - wanted.norm) <= 1e-4 * wanted.norm
+    return found[3:] == wanted[3:] and apart <= wanted.rounding and norms_agree
+
+
+class _Trial:
+    """Regions are given by their offsets in `content`. Each job shows that the last left its sums at zero."""
+
+    def __init__(self, gpu: Gpu, content: bytes, most_regions: int) -> None:
+        self._gpu, self._content, self._base = gpu, content, gpu.upload(content)
+        self._sums = gpu.upload(bytes(most_regions * RUNNING_SUM_BYTES))
+        self._running = gpu.upload(bytes(most_regions * RUNNING_SKETCH_BYTES))
+
+    def check(self, regions: Sequence[Region], block_shift: int, *, by_chunk: bool = False) -> None:
+        gpu, parts = self._gpu, [self._content[offset : offset + size] for offset, size, _ in regions]
         if by_chunk:
             parts = [part[a:b] for part in parts for a, b in itertools.pairwise(chunk_bounds(len(part)))]
-        results = gpu.upload(bytes(len(parts) * DIGEST_BYTES))
-        gpu.launch([(data + offset, size) for offset, size in chosen], results, 0 if by_chunk else sums)
-        if gpu.download(results, len(parts) * DIGEST_BYTES) != b"".join(map(digest_of, parts)):
+        digests, sketches = (gpu.upload(bytes(len(parts) * each)) for each in (DIGEST_BYTES, SKETCH_BYTES))
+        places = Places(digests, 0 if by_chunk else self._sums, sketches, self._running)
+        gpu.launcher([r._replace(address=self._base + r.address) for r in regions], places, block_shift)()
+        gpu.call("wait")
+        if gpu.download(digests, len(parts) * DIGEST_BYTES) != b"".join(map(digest_of, parts)):
             sys.exit("its digests differ from the host's")
+        for number, (_, _, floats) in enumerate(regions):
+            if floats:
+                found = unpack_sketch(floats, gpu.download(sketches + number * SKETCH_BYTES, SKETCH_BYTES))
+                wanted = sketch_of_blocks(floats.format, [parts[number][: floats.size]])
+                if not _sketches_agree(found, wanted):
+                    sys.exit(f"its sketches of {floats.format} differ from the host's")
+
+
+def prove(gpu: Gpu) -> None:
+    names, arrays = zip(*_arrays(), strict=True)
+    typed = []
+    for number, name in enumerate(names):
+        start, width = number * _ARRAY_BYTES, WIDTHS[name]
+        # Several chunks, of which the floats fill all but a byte or only half; and some that are not aligned.
+        size = _ARRAY_BYTES - 5001 * width
+        covered = size // 2 // width * width if number % 3 == 1 else size
+        typed += [Region(start, size + 1, Floats(name, covered))]
+        typed += [Region(start + width, 999 * width, Floats(name, 999 * width))]
+    trial = _Trial(gpu, b"".join(arrays), len(typed) + len(_UNTYPED))
+    trial.check(_UNTYPED, CHUNK_SHIFT)
+    trial.check(_UNTYPED, CHUNK_SHIFT, by_chunk=True)
+    for block_shift in _BLOCK_SHIFTS:
+        trial.check(typed + _UNTYPED, block_shift)
 
 
 def main(target: str, file: str) -> None:

@@ -16,6 +16,7 @@ from hiptrace.agent.frameworks.pytorch import Adapter
 from hiptrace.agent.proving import UnavailableError
 from hiptrace.agent.session.blind_spots import BlindSpot, takes_structs_with_pointers
 from hiptrace.agent.session.callstacks import CallStacks, python_frame
+from hiptrace.model.declarations import declaration_at
 from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
 from hiptrace.model.options import RecordOptions
 from hiptrace.model.rows import Row, kernel_row, scope_row
@@ -24,6 +25,7 @@ from hiptrace.model.schema import Table
 from hiptrace.model.scopes import Scope
 from hiptrace.model.selectors import kernel_matches, module_matches
 from hiptrace.model.signatures import parameter_types
+from hiptrace.model.sketch import format_number, format_of
 
 if TYPE_CHECKING:
     from hiptrace.agent.code.catalog import Catalog
@@ -66,6 +68,7 @@ class Answers:
         self._pytorch = Adapter(pid, self.note)
         self._scope_ids = {Scope(): 0}
         self._kernel_ids: dict[object, int] = {}
+        self._kernels: dict[int, Kernel] = {}  # By id.
         self._name_indexes: dict[str, int] = {}
         self._blind_spots: set[BlindSpot] = set()
         self._runtime_path = ""
@@ -81,7 +84,7 @@ class Answers:
         """Frees the parsed code and the stacks, once the process has ended. `info` and `problems` stay."""
         self._stacks.stop()
         self._pytorch, self._scope_ids = Adapter(self.info.pid, self.note), {}
-        self._kernel_ids, self._name_indexes, self._environment = {}, {}, {}
+        self._kernel_ids, self._kernels, self._name_indexes, self._environment = {}, {}, {}, {}
         self.__dict__.pop("_catalog", None)
 
     def note(self, text: str) -> None:
@@ -187,6 +190,13 @@ class Answers:
             ]
         )
 
+    def on_floats(self, kernel_id: int, *routes: list[int | str]) -> bytes:
+        """The FloatFormat that the kernel declares at the end of each route."""
+        kernel = self._kernels.get(kernel_id)
+        declared = [kernel and declaration_at(kernel, tuple(route)).typed for route in routes]
+        names = [typed and format_of(typed.element) for typed in declared]
+        return _words(*(format_number(name) if name else 0 for name in names))
+
     def on_digest_kernel(self, ordinal: int) -> bytes:
         target = digest_kernel.Target(
             self.info.platform,
@@ -228,5 +238,6 @@ class Answers:
         identity = kernel_row(self._process, 0, kernel)
         if identity not in self._kernel_ids:
             self._kernel_ids[identity] = len(self._kernel_ids) + 1
+            self._kernels[len(self._kernel_ids)] = kernel
             self._send(Table.KERNELS, kernel_row(self._process, self._kernel_ids[identity], kernel))
         return self._kernel_ids[identity]

@@ -28,7 +28,7 @@ def test_hiprtc_compiles_it(architecture):
     built = rig.run(sys.executable, "-c", COMPILE, rig.HIP6.library, architecture, status=0).stdout
     code = CodeObject(Region.spooled([bytes.fromhex(built)]))
     assert architecture.encode() in bytes.fromhex(built)
-    assert [code.layout(f"hiptrace_digest_{size}")[0].size for size in ("few", "many")] == [216, 4056]
+    assert [code.layout(f"hiptrace_digest_{size}")[0].size for size in ("few", "many")] == [296, 4072]
 
 
 @pytest.mark.toolchain

@@ -32,7 +32,7 @@ def native_library(sanitizers):
         *("cc", "-std=gnu11", "-O1", "-g", "-fno-omit-frame-pointer", "-fvisibility=hidden", "-D_GNU_SOURCE"),
         *(f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"),
         *(f"-I{ROOT / folder}" for folder in ("model", "agent/native")),
-        *("-shared", "-fPIC", "-Wl,-z,nodelete,-z,now", *sources, ROOT / "model/digest.c"),
+        *("-shared", "-fPIC", "-Wl,-z,nodelete,-z,now", *sources, *sorted(ROOT.glob("model/*.c"))),
     ]
     return compiled(f"_native{EXTENSION_SUFFIXES[0]}", command)
 

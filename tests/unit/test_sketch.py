@@ -37,7 +37,7 @@ def test_every_format_follows_the_definition(name):
 
 def test_sums_of_float64_are_rounded_once_however_the_array_is_divided():
     values = np.random.default_rng(2).normal(size=100_000)
-    in_parts = sketch_of_blocks("float64", np.split(values, [1, 33, 40, 70_001]))
+    in_parts = sketch_of_blocks("float64", map(np.ndarray.tobytes, np.split(values, [1, 33, 40, 70_001])))
     assert list(in_parts.sums) == list(sketch_of(values).sums) == defined_sums(values)
 
 

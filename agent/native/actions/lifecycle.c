@@ -28,6 +28,7 @@
 #include "graphs/notes.h"
 #include "memory/blocks.h"
 #include "memory/tensors.h"
+#include "ops/floats.h"
 #include "ops/held.h"
 #include "ops/sites.h"
 #include "runtime/loaded.h"
@@ -66,6 +67,7 @@ static void join_session(void) {
   runtimes_reset();
   sites_reset();
   contents_reset();
+  floats_reset();
   stacks_reset();
   virtual_reset();
   waiting_reset();

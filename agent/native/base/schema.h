@@ -88,6 +88,9 @@ enum {
   PHASE_OPTIMIZER = 3,
 };
 
+// FORMATS in model/sketch.py
+#define FLOAT_NAMES "float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"
+
 // Role in model/ops.py
 typedef enum {
   ROLE_REACHED = 0,

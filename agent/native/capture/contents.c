@@ -15,6 +15,12 @@ static Digest (*sent)[WAYS];
 static Map holds_pointers;  // The digests of the chunks that do.
 static size_t buckets = FIRST_BUCKETS, filled;
 
+static bool was_sent(Digest digest) {
+  for (int way = 0; sent && way < WAYS; way++)
+    if (same_digest(sent[digest.high % buckets][way], digest)) return true;
+  return false;
+}
+
 // Returns whether it was there.
 static bool find_or_add(Digest digest) {
   // It starts small, as touching all of its pages would slow a short run.
@@ -28,9 +34,8 @@ static bool find_or_add(Digest digest) {
     free(old);
   }
   if (!sent) sent = allocate_zeroed(buckets * sizeof *sent);
+  if (was_sent(digest)) return true;
   Digest *bucket = sent[digest.high % buckets];
-  for (int way = 0; way < WAYS; way++)
-    if (same_digest(bucket[way], digest)) return true;
   memmove(bucket + 1, bucket, (WAYS - 1) * sizeof *bucket);
   bucket[0] = digest;
   filled++;
@@ -77,6 +82,22 @@ Digest contents_join(Op *op, const Digest *chunks, size_t count) {
   if (count > 1 && keeps_values(op, count * sizeof *chunks) && !find_or_add(digest))
     send_chunk_list(digest, chunks, count);
   return digest;
+}
+
+static Digest sketch_key(Digest digest, Floats floats) {
+  return (Digest){hash_step(digest.low, floats.size), hash_step(digest.high, floats.format)};
+}
+
+bool contents_has_sketch(Digest digest, Floats floats) { return was_sent(sketch_key(digest, floats)); }
+
+void contents_send_sketch(const Op *op, Digest digest, Floats floats, const Sketch *sketch) {
+  static const char *const names[] = {NULL, FLOAT_NAMES};
+  if (op->generation != session_generation || find_or_add(sketch_key(digest, floats))) return;
+  PACK_ROW(SKETCHES, pack_blob(&outbox, &digest, sizeof digest), pack_text(&outbox, names[floats.format]),
+           pack_int(&outbox, floats.size), pack_int(&outbox, sketch->nans),
+           pack_int(&outbox, sketch->positive_infinities), pack_int(&outbox, sketch->negative_infinities),
+           pack_blob(&outbox, sketch, offsetof(Sketch, nans)));
+  rows_send(NULL, 0);
 }
 
 void contents_lose(Op *op) {

@@ -92,6 +92,15 @@ static bool stage_pieces(Fetch *fetch) {
   return copied && ended;
 }
 
+static void add_to_sketch(const Fetch *fetch, const Operand *operand, u64 offset, const char *bytes,
+                          size_t size) {
+  Floats floats = floats_of(operand);
+  u64 width = float_bytes(floats.format);
+  if (fetch->sketch && offset < floats.size)
+    hiptrace_sketch_add(fetch->sketch, floats.format, bytes, offset / width,
+                        least(size, floats.size - offset) / width);
+}
+
 static void flush(Fetch *fetch) {
   Op *op = fetch->op;
   const Piece *pieces = ITEMS(fetch->pieces, Piece);
@@ -103,6 +112,9 @@ static void flush(Fetch *fetch) {
     *piece->digest = contents_take(op, piece->operand, piece->address, fetch->staging + piece->staged_at,
                                    piece->size, piece->claimed ? piece->digest : NULL);
   global_unlock();
+  for (const Piece *piece = pieces; copied && piece < pieces + count; piece++)
+    add_to_sketch(fetch, piece->operand, piece->address - piece->operand->address,
+                  fetch->staging + piece->staged_at, piece->size);
   fetch->pieces.size = fetch->used = 0;
 }
 
@@ -137,14 +149,16 @@ static bool gather_rows(char *into, const Operand *operand, u64 offset, size_t s
   return true;
 }
 
-bool fetch_from_host(Op *op, const Operand *operand, u64 offset, size_t size, Digest *digest) {
+bool fetch_from_host(const Fetch *fetch, const Operand *operand, u64 offset, size_t size, Digest *digest) {
   // A copy, because the program's other threads may write while the bytes are digested and sent.
   static char bytes[CHUNK_BYTES];
   const Block *block = operand->block;
+  Op *op = fetch->op;
   global_lock();
   bool read = block ? !block->off_limits : gather_rows(bytes, operand, offset, size);
   if (read && block) memcpy(bytes, host_address_of(operand) + offset, size);
   if (read) *digest = contents_take(op, operand, operand->address + offset, bytes, size, NULL);
+  if (read) add_to_sketch(fetch, operand, offset, bytes, size);
   // With queued digests, its upload is the only chance to see a pointer table.
   const Operand *dst = ITEMS(op->operands, Operand);
   if (read && op->observation == QUEUED && operand->role == ROLE_SOURCE && dst->block &&

@@ -8,7 +8,8 @@ typedef struct {
   Op *op;
   char *staging;
   size_t used;
-  Buffer pieces;  // The chunks of the batch.
+  PartialSketch *sketch;  // Unless it is NULL, the chunks are of one operand, and are added to this.
+  Buffer pieces;          // The chunks of the batch.
 } Fetch;
 
 // Adds a chunk to the batch. `digest` is filled in by the time that `fetch_finish` returns. `claimed` says
@@ -18,4 +19,4 @@ void fetch_chunk(Fetch *fetch, const Operand *operand, u64 address, size_t size,
 void fetch_finish(Fetch *fetch);
 
 // For memory that the host can address. Returns false if it is not there after all.
-bool fetch_from_host(Op *op, const Operand *operand, u64 offset, size_t size, Digest *digest);
+bool fetch_from_host(const Fetch *fetch, const Operand *operand, u64 offset, size_t size, Digest *digest);

@@ -58,9 +58,11 @@ typedef struct Workspace {
   bool stream_was_late;  // The last time that it was tried.
   char *staging;         // Pinned memory, through which bytes come to the host.
   int stagings_made;
-  Digest *results;  // Pinned memory: QUEUED_SLOTS, then CHUNK_SLOTS.
+  Digest *results;   // Pinned memory: QUEUED_SLOTS, then CHUNK_SLOTS.
+  Sketch *sketches;  // Pinned memory, for the first SKETCH_SLOTS of those.
   RunningSum *sums;
-  Buffer free_slots;  // Of the queued ones, as is the next.
+  RunningSketch *running_sketches;
+  Buffer free_slots, free_sketch_slots;  // Of the queued ones, as is the next.
   unsigned short *slot_users;
 } Workspace;
 
@@ -104,6 +106,15 @@ static inline bool op_synchronises(const Op *op) { return op->kind == OP_SYNC ||
 static inline Moment last_moment_of(const Operand *operand) {
   return operand->role == ROLE_SOURCE ? BEFORE : AFTER;
 }
+
+// What the operand's sketch covers: whole elements within it. All zeros if there are none.
+static inline Floats floats_of(const Operand *operand) {
+  FloatFormat format = operand->floats.format;
+  u64 size = least(operand->floats.size, operand->size) & -(u64)float_bytes(format);
+  return format && size ? (Floats){format, size} : (Floats){0};
+}
+
+static inline bool same_floats(Floats a, Floats b) { return a.format == b.format && a.size == b.size; }
 
 // For these two, the block must have such an address.
 static inline u64 device_address_of(const Operand *operand) {

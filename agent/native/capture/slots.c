@@ -1,6 +1,10 @@
 #include "capture/slots.h"
 
+#include "capture/contents.h"
 #include "capture/workspace.h"
+
+// An op holds slots for two moments while the last op's are kept, so it must not need them all.
+enum { MAX_SKETCHES_AT_ONCE = SKETCH_SLOTS / 4 };
 
 // The AFTER digests of the latest op. If the next op follows it directly, they serve as that one's BEFORE.
 static struct {
@@ -11,12 +15,32 @@ static struct {
 } latest;
 
 static void release_slot(Workspace *workspace, unsigned slot) {
-  if (--workspace->slot_users[slot] == 0) *APPEND(workspace->free_slots, unsigned) = slot;
+  if (--workspace->slot_users[slot] == 0) *APPEND(*free_slots_like(workspace, slot), unsigned) = slot;
 }
 
-// The slot was zeroed, and the device writes the two lanes in any order.
+// Fills the slot as job.h asks.
+static unsigned take_slot(Workspace *workspace, bool with_sketch) {
+  Buffer *unused = with_sketch ? &workspace->free_sketch_slots : &workspace->free_slots;
+  unused->size -= sizeof(unsigned);
+  unsigned slot = ITEMS(*unused, unsigned)[COUNT(*unused, unsigned)];
+  workspace->results[slot] = (Digest){0, 0};
+  if (with_sketch) memset(&workspace->sketches[slot], 0xff, sizeof(Sketch));
+  return slot;
+}
+
 static bool has_landed(const Workspace *workspace, unsigned slot) {
-  return LOAD(workspace->results[slot].low) && LOAD(workspace->results[slot].high);
+  typedef Word __attribute__((may_alias)) AnyWord;
+  if (!LOAD(workspace->results[slot].low) || !LOAD(workspace->results[slot].high)) return false;
+  for (size_t i = 0; slot < SKETCH_SLOTS && i < sizeof(Sketch) / sizeof(Word); i++)
+    if (LOAD(((const AnyWord *)&workspace->sketches[slot])[i]) == ~0ULL) return false;
+  return true;
+}
+
+bool slots_suffice(const Op *op, bool for_sketches) {
+  size_t count = COUNT(op->operands, Operand), sketches = 0;
+  FOR_EACH (Operand, operand, op->operands) sketches += for_sketches && operand->floats.format;
+  return COUNT(op->workspace->free_slots, unsigned) >= count &&
+         COUNT(op->workspace->free_sketch_slots, unsigned) >= least(sketches, MAX_SKETCHES_AT_ONCE);
 }
 
 bool slots_have_landed(const Op *op) {
@@ -26,9 +50,11 @@ bool slots_have_landed(const Op *op) {
   return true;
 }
 
-static unsigned slot_among(const Buffer *regions, u64 address, u64 size) {
+static unsigned slot_among(const Buffer *regions, const JobRegion *wanted) {
   FOR_EACH (JobRegion, region, *regions)
-    if (region->address == address && region->size == size) return region->slot;
+    if (region->address == wanted->address && region->size == wanted->size &&
+        (!wanted->format || (region->format == wanted->format && region->floats_size == wanted->floats_size)))
+      return region->slot;
   return 0;
 }
 
@@ -47,21 +73,23 @@ void slots_assign(Op *op, Moment moment, Buffer *regions) {
   Workspace *workspace = op->workspace;
   bool follows_latest = moment == BEFORE && latest.workspace == workspace && latest.stream == op->stream &&
                         latest.epoch + 1 == op->epoch && pthread_equal(latest.thread, pthread_self());
+  size_t sketches_left = least(COUNT(workspace->free_sketch_slots, unsigned), MAX_SKETCHES_AT_ONCE);
   FOR_EACH (Operand, operand, op->operands) {
     if (!operand->wanted[moment] || operand->read_by_host) continue;
     if (!workspace_can_read(op, operand)) {
       op->gaps |= GAP_UNREADABLE;
       continue;
     }
-    u64 address = device_address_of(operand);
-    unsigned slot = slot_among(regions, address, operand->size);
+    if (!sketches_left) operand->floats = (Floats){0};
+    Floats floats = floats_of(operand);
+    JobRegion region = {device_address_of(operand), operand->size, floats.size, floats.format, 0, 0};
+    unsigned slot = slot_among(regions, &region);
     if (!slot && follows_latest && block_is_private(operand->block))
-      slot = slot_among(&latest.regions, address, operand->size);
+      slot = slot_among(&latest.regions, &region);
     if (!slot) {
-      workspace->free_slots.size -= sizeof slot;
-      slot = ITEMS(workspace->free_slots, unsigned)[COUNT(workspace->free_slots, unsigned)];
-      workspace->results[slot] = (Digest){0, 0};
-      *APPEND(*regions, JobRegion) = (JobRegion){address, operand->size, 0, slot};
+      region.slot = slot = take_slot(workspace, floats.format);
+      sketches_left -= floats.format != FLOAT_NONE;
+      *APPEND(*regions, JobRegion) = region;
     }
     workspace->slot_users[operand->slot[moment] = slot]++;
   }
@@ -83,6 +111,9 @@ void slots_read(Op *op) {
       if (slot && has_landed(op->workspace, slot)) {
         operand->digest[moment] = op->workspace->results[slot];
         operand->known[moment] = true;
+        if (floats_of(operand).format)
+          contents_send_sketch(op, operand->digest[moment], floats_of(operand),
+                               &op->workspace->sketches[slot]);
         release_slot(op->workspace, slot);
       } else if (slot) {
         op->gaps |= GAP_NOT_WAITED;  // The slot stays taken, since the device may yet write it.

@@ -1,11 +1,13 @@
-// The slots in pinned memory where the device puts queued digests. Operands that cover the same bytes at the
-// same time share one. Needs the lock.
+// The slots in pinned memory where the device puts queued digests and sketches. Operands that cover the same
+// bytes at the same time share one. Needs the lock.
 #pragma once
 
 #include "capture/op.h"
 
+bool slots_suffice(const Op *op, bool for_sketches);  // For one moment.
+
 // Gives a slot to each operand whose digest is wanted, and adds to `regions` those that the device must
-// digest. The workspace must have a free slot for each operand.
+// digest. The slots must suffice. An operand for which no sketch's slot is left loses its `floats`.
 void slots_assign(Op *op, Moment moment, Buffer *regions);
 void slots_withdraw(Op *op, Moment moment, unsigned slot);  // Its digest could not be queued.
 
@@ -13,5 +15,5 @@ void slots_keep_as_latest(const Op *op, const Buffer *regions);  // Lets the nex
 void slots_end_sharing(void);
 
 bool slots_have_landed(const Op *op);
-void slots_read(Op *op);  // Takes the digests that have landed, and marks the op if any has not.
+void slots_read(Op *op);  // Takes what has landed, and marks the op if anything has not.
 void slots_forget(void);  // In a forked child.

@@ -5,6 +5,7 @@
 #include "capture/contents.h"
 #include "capture/fetch.h"
 #include "capture/sightings.h"
+#include "capture/sketches.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
 #include "memory/pointers.h"
@@ -70,15 +71,19 @@ static void digest_stretches(Op *op, Buffer *stretches, Buffer *jobs) {
   stretches->size = jobs->size = 0;
 }
 
+static bool suits_device(Op *op, const Operand *operand) {
+  return op->observation == WAITED && operand->size >= DEVICE_DIGEST_BYTES &&
+         workspace_can_read(op, operand) && !operand->block->base.facts.host_address &&
+         workspace_can_digest(op);
+}
+
 // Gets each chunk's digest from the device, so that only unseen chunks need cross the bus.
 static void digest_on_device(Op *op, Buffer *regions) {
   Buffer stretches = {0}, jobs = {0};
   size_t used = 0;
   FOR_EACH (Region, region, *regions) {
     const Operand *operand = region->operand;
-    region->on_device = !region->leader && operand->size >= DEVICE_DIGEST_BYTES &&
-                        workspace_can_read(op, operand) && !operand->block->base.facts.host_address &&
-                        workspace_can_digest(op);
+    region->on_device = !region->leader && suits_device(op, operand);
     for (size_t first = 0, count; region->on_device && first < region->count; first += count) {
       if (used == CHUNK_SLOTS) {
         digest_stretches(op, &stretches, &jobs);
@@ -86,8 +91,8 @@ static void digest_on_device(Op *op, Buffer *regions) {
       }
       count = least(region->count - first, CHUNK_SLOTS - used);
       u64 start = chunk_start(operand->size, first), stop = chunk_start(operand->size, first + count);
-      *APPEND(jobs, JobRegion) =
-          (JobRegion){device_address_of(operand) + start, stop - start, 0, QUEUED_SLOTS + used};
+      *APPEND(jobs, JobRegion) = (JobRegion){
+          .address = device_address_of(operand) + start, .size = stop - start, .slot = QUEUED_SLOTS + used};
       *APPEND(stretches, Stretch) = (Stretch){region, first, count};
       used += count;
     }
@@ -113,7 +118,7 @@ static void read_region(Fetch *fetch, Region *region) {
   for (size_t i = 0; i < own_chunks(region) && !region->failed && !fetch->op->lost_chunks; i++) {
     u64 start = chunk_start(operand->size, i), size = chunk_start(operand->size, i + 1) - start;
     if (on_host)
-      region->failed = !fetch_from_host(fetch->op, operand, start, size, &region->chunks[i]);
+      region->failed = !fetch_from_host(fetch, operand, start, size, &region->chunks[i]);
     else if (!region->on_device ||
              is_wanted(fetch->op, operand, region->chunks[i], operand->address + start, size))
       fetch_chunk(fetch, operand, operand->address + start, size, &region->chunks[i], region->on_device);
@@ -142,12 +147,20 @@ static void add_region(Buffer *regions, Operand *operand, Moment moment) {
 
 static void capture(Op *op, Buffer *regions) {
   find_leaders(regions);
-  if (op->observation == WAITED) digest_on_device(op, regions);
+  digest_on_device(op, regions);
   Fetch fetch = {.op = op};
   FOR_EACH (Region, region, *regions) read_region(&fetch, region);
   fetch_finish(&fetch);
   global_lock();
   FOR_EACH (Region, region, *regions) conclude(op, region);
+  FOR_EACH (Region, region, *regions) {
+    const Operand *operand = region->operand;
+    Digest digest = operand->digest[region->moment];
+    if (!operand->known[region->moment] || !sketch_is_missing(op, operand, digest)) continue;
+    global_unlock();
+    (suits_device(op, operand) ? sketch_on_device : sketch_on_host)(op, operand, digest);
+    global_lock();
+  }
   global_unlock();
 }
 
@@ -163,7 +176,8 @@ bool snapshot_operands(Op *op, Moment moment) {
   FOR_EACH (Operand, operand, op->operands) {
     Moment own = operand->read_by_host ? last_moment_of(operand) : moment;
     if (!operand->wanted[own] || operand->known[own] || (operand->read_by_host && moment == BEFORE)) continue;
-    if (moment == BEFORE && sightings_recall(op, operand, &operand->digest[moment]))
+    if (moment == BEFORE && sightings_recall(op, operand, &operand->digest[moment]) &&
+        !sketch_is_missing(op, operand, operand->digest[moment]))
       operand->known[moment] = true;
     else
       add_region(&regions, operand, own);

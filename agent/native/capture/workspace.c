@@ -13,9 +13,9 @@
 #include "wire/session.h"
 
 enum { MAX_STAGINGS = 8 };  // An abandoned one is never freed, so this bounds the leak.
-enum {
-  SUMS_BYTES = QUEUED_SLOTS * sizeof(RunningSum),
-  RESULTS_BYTES = (QUEUED_SLOTS + CHUNK_SLOTS) * sizeof(Digest)
+enum {                      // In both kinds of memory, the sketches follow the digests.
+  SUMS_BYTES = QUEUED_SLOTS * sizeof(RunningSum) + SKETCH_SLOTS * sizeof(RunningSketch),
+  RESULTS_BYTES = (QUEUED_SLOTS + CHUNK_SLOTS) * sizeof(Digest) + SKETCH_SLOTS * sizeof(Sketch)
 };
 
 // They outlast recordings, and are never freed: freeing would wait for the whole device.
@@ -99,8 +99,11 @@ static bool install(Workspace *workspace, char *image, u64 *kernels) {
       waiting_for_stream(runtime, stream, channel->wait_ns) ||
       !(workspace->results = allocate_pinned(runtime, RESULTS_BYTES)))
     return false;
+  workspace->sketches = (Sketch *)(workspace->results + QUEUED_SLOTS + CHUNK_SLOTS);
+  workspace->running_sketches = (RunningSketch *)(workspace->sums + QUEUED_SLOTS);
   workspace->slot_users = allocate_zeroed(QUEUED_SLOTS * sizeof *workspace->slot_users);
-  for (unsigned slot = QUEUED_SLOTS - 1; slot > 0; slot--) *APPEND(workspace->free_slots, unsigned) = slot;
+  for (unsigned slot = QUEUED_SLOTS - 1; slot > 0; slot--)
+    *APPEND(*free_slots_like(workspace, slot), unsigned) = slot;
   return true;
 }
 
@@ -161,12 +164,18 @@ size_t workspace_digest(const Op *op, const JobRegion *regions, size_t count, bo
   size_t done = 0;
   while (done < count) {
     size_t batch = least(count - done, MANY_REGIONS);
-    job.head = (JobHead){workspace->results, by_chunk ? NULL : workspace->sums, batch};
-    u64 blocks = 0;
+    u64 bytes = 0, blocks = 0;
+    for (size_t i = 0; i < batch; i++) bytes += regions[done + i].size;
+    job.head = (JobHead){.results = workspace->results,
+                         .sums = by_chunk ? NULL : workspace->sums,
+                         .sketches = workspace->sketches,
+                         .running_sketches = workspace->running_sketches,
+                         .region_count = batch,
+                         .block_shift = by_chunk ? CHUNK_SHIFT : block_shift_for(bytes)};
     for (size_t i = 0; i < batch; i++) {
       job.regions[i] = regions[done + i];
       job.regions[i].first_block = blocks;
-      blocks += chunk_count(job.regions[i].size);
+      blocks += block_count(job.regions[i].size, job.head.block_shift);
     }
     void *params[] = {&job};
     u64 kernel = workspace->kernels[batch > FEW_REGIONS];

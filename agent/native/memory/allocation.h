@@ -30,6 +30,7 @@ typedef struct {
   bool older_than_recording;  // Or at least, its allocation was not seen.
   u64 serial;                 // See storages.h.
   Buffer storages;
+  FloatFormat format;  // With which an op last used it.
   Sighting sightings[4];
 } Allocation;
 

@@ -45,15 +45,15 @@ static void *send_in_background(void *unused) {
   return unused;
 }
 
-static bool has_room(const Op *op, size_t slots) {
-  return held_count < MAX_HELD_OPS && COUNT(op->workspace->free_slots, unsigned) >= slots;
+static bool has_room(const Op *op, bool for_sketches) {
+  return held_count < MAX_HELD_OPS && slots_suffice(op, for_sketches);
 }
 
-// The device's own queue is shorter than ours, so this waits only behind a kernel that is stuck.
-bool held_wait_for_room(const Op *op, size_t slots) {
-  for (Pacer pacer = {0}; !has_room(op, slots) && !stalled;)
+// Waits until earlier ops have run. Behind a kernel that is stuck, the op goes on without sketches.
+bool held_wait_for_room(const Op *op) {
+  for (Pacer pacer = {0}; !has_room(op, true) && !stalled;)
     if (pace_unlocked(&pacer) > channel->wait_ns) STORE(stalled, true);
-  return has_room(op, slots);
+  return has_room(op, false);
 }
 
 bool held_add(Op *op) {

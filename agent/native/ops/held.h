@@ -5,8 +5,8 @@
 #include "capture/op.h"
 
 // These need the lock.
-bool held_add(Op *op);  // False if it need not be held; the caller then finishes it.
-bool held_wait_for_room(const Op *op, size_t slots);  // Lets go of the lock meanwhile. False at the deadline.
+bool held_add(Op *op);                  // False if it need not be held; the caller then finishes it.
+bool held_wait_for_room(const Op *op);  // Lets go of the lock meanwhile. False at the deadline.
 void held_send_landed(void);
 
 // Waits, up to the deadline, until no op is held. It takes no lock, so it is safe in a signal handler's exit.

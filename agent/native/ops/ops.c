@@ -12,6 +12,7 @@
 #include "frameworks/scopes.h"
 #include "frameworks/views.h"
 #include "memory/pointers.h"
+#include "ops/floats.h"
 #include "ops/held.h"
 #include "ops/operands.h"
 #include "ops/queued.h"
@@ -124,6 +125,7 @@ static void snapshot_with_hidden_operands(Op *op) {
     size_t known = COUNT(op->operands, Operand);
     global_lock();
     operands_follow_pointers(op, followed, known);
+    floats_assign(op, known);
     global_unlock();
     if (COUNT(op->operands, Operand) == known) break;
     followed = known;
@@ -159,6 +161,7 @@ Op *op_begin(const Call *call, OpKind kind) {
   sightings_begin(op);
   if (is_copy_before_digests(op)) operands_note_copied_pointers(op);
   if (op->observation == WAITED) {
+    floats_assign(op, 0);
     global_unlock();
     if (waiting_admits(op)) snapshot_with_hidden_operands(op);
     global_lock();
@@ -167,6 +170,7 @@ Op *op_begin(const Call *call, OpKind kind) {
       if (op->observation == QUEUED) queued_note_pointers(op, i);
       if (kind == OP_LAUNCH) operands_follow_pointers(op, i, i + 1);
     }
+    floats_assign(op, 0);
   }
   op->start = now();
   op_send_in_flight(op);
@@ -209,6 +213,7 @@ void op_end(Op *op, int status) {
   if (!status && (op->gaps & GAP_UNSELECTED) && channel->capture != CAPTURE_CALLS)
     waiting_note_unselected(op);
   if (!status && op->kind == OP_COPY && op->observation != UNOBSERVED) count_copied_pointers(op);
+  floats_remember(op);
   turn_end(op);
   bool synchronised = op_synchronises(op);
   if (!held_add(op)) op_finish(op);

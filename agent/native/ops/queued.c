@@ -13,7 +13,7 @@ void queued_digests(Op *op, Moment moment) {
   if (op->gaps & GAP_NOT_WAITED) return;
   Buffer regions = {0};
   global_lock();
-  if (held_wait_for_room(op, COUNT(op->operands, Operand)))
+  if (held_wait_for_room(op))
     slots_assign(op, moment, &regions);
   else
     op->gaps |= GAP_NOT_WAITED;

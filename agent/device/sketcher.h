@@ -1,0 +1,168 @@
+// One thread's share of a sketch. The thread reads every SKETCH_PERIOD-th vector of 16 bytes, so each lane of
+// its vectors always belongs to the same bucket, and is summed in a register.
+#ifndef HIPTRACE_SKETCHER_H
+#define HIPTRACE_SKETCHER_H
+
+#include "portable.h"
+
+// A block's three counts of non-finite elements share a word, with this many bits for each.
+enum { COUNT_BITS = 21 };
+static_assert(MOST_BLOCK_SHIFT < COUNT_BITS, "a count could overflow");
+
+struct WideSum {
+  double sum, lost;
+  DEVICE_INLINE void operator+=(WideSum term) {
+    lost += lost_in_sum(sum, term.sum) + term.lost;
+    sum += term.sum;
+  }
+};
+
+// Floats are summed at this scale, at which bfloat16 neither overflows nor loses its smallest values.
+constexpr float kFloatScale = 1.0f / 65536;
+DIGEST_INLINE WideSum widened(float sum) { return {(double)sum / kFloatScale, 0}; }
+DIGEST_INLINE WideSum widened(double sum) { return {sum, 0}; }
+DIGEST_INLINE WideSum widened(WideSum sum) { return sum; }
+
+// `Sum` is much more precise than the elements, and `Real` can hold any of them.
+template <unsigned kBytes, class SumType, class Real>
+struct Lanes {
+  using Sum = SumType;
+  static constexpr unsigned kLanes = 16 / kBytes, kBits = 8 * kBytes;
+  static constexpr Word kOnes = ~0ULL / (~0ULL >> (64 - kBits)), kSigns = kOnes << (kBits - 1);
+  // How many loads it has under way, for which there are registers. A chunk has 17 vectors for a thread.
+  static constexpr unsigned kInFlight = kBytes == 1 ? 3 : 6;
+  Sum sums[kLanes] = {};
+  Real squares = 0, largest = 0;
+
+  DEVICE_INLINE void add_lane(unsigned lane, Real value) {
+    squares += value * value;
+    if constexpr (kBytes == 8) {
+      largest = __builtin_fmax(largest, __builtin_fabs(value));
+      sums[lane].lost += lost_in_sum(sums[lane].sum, value);
+      sums[lane].sum += value;
+    } else {
+      largest = __builtin_fmaxf(largest, __builtin_fabsf(value));
+      sums[lane] = kBytes == 4 ? sums[lane] + value : __builtin_fmaf(value, kFloatScale, sums[lane]);
+    }
+  }
+};
+
+// Each format finds the special elements of a word all at once, and marks them in their sign bits. Adding the
+// exponent's lowest bit to a magnitude carries into the sign bit only for Inf and NaN. `suspects` is
+// the quick test: if there is a special element, it sets some sign bit.
+template <class Base, unsigned kFractionBits>
+struct Ieee : Base {
+  static constexpr Word kCarry = Base::kOnes << kFractionBits, kSigns = Base::kSigns;
+  DEVICE_INLINE Word suspects(Word word) const { return (word + kCarry) ^ word; }
+  DEVICE_INLINE Word non_finite(Word word) const { return ((word & ~kSigns) + kCarry) & kSigns; }
+  DEVICE_INLINE Word nans(Word word) const { return ((word & ~kSigns) + (kCarry - Base::kOnes)) & kSigns; }
+};
+
+DIGEST_INLINE unsigned part_of(WordPair vector, unsigned part) { return vector[part / 2] >> part % 2 * 32; }
+
+// In each `add_finite`, `signs` are those of a group that starts with this vector.
+struct Float64 : Ieee<Lanes<8, WideSum, double>, 52> {
+  DEVICE_INLINE void add_finite(WordPair vector, unsigned signs) {
+#pragma unroll
+    for (unsigned lane = 0; lane < kLanes; lane++)
+      add_lane(lane, double_from_bits(vector[lane] ^ (Word)(signs >> sketch_sign_bit(lane)) << 63));
+  }
+};
+
+struct Float32 : Ieee<Lanes<4, double, float>, 23> {
+  DEVICE_INLINE void add_finite(WordPair vector, unsigned signs) {
+#pragma unroll
+    for (unsigned lane = 0; lane < kLanes; lane++)
+      add_lane(lane, float_from_bits(part_of(vector, lane) ^ signs >> sketch_sign_bit(lane) << 31));
+  }
+};
+
+DIGEST_INLINE unsigned with_signs(unsigned pair, unsigned signs, unsigned pair_index) {
+  return pair ^ (signs << pair_index & 0x80008000u);
+}
+
+DIGEST_INLINE float float16_value(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
+
+struct Float16 : Ieee<Lanes<2, float, float>, 10> {
+  DEVICE_INLINE void add_finite(WordPair vector, unsigned signs) {
+#pragma unroll
+    for (unsigned i = 0; i < kLanes / 2; i++) {
+      unsigned pair = with_signs(part_of(vector, i), signs, i);
+      add_lane(2 * i, float16_value(pair));
+      add_lane(2 * i + 1, float16_value(pair >> 16));
+    }
+  }
+};
+
+struct BFloat16 : Ieee<Lanes<2, float, float>, 7> {
+  DEVICE_INLINE void add_finite(WordPair vector, unsigned signs) {
+#pragma unroll
+    for (unsigned i = 0; i < kLanes / 2; i++) {
+      unsigned pair = with_signs(part_of(vector, i), signs, i);
+      add_lane(2 * i, float_from_bits(pair << 16));
+      add_lane(2 * i + 1, float_from_bits(pair & 0xffff0000u));
+    }
+  }
+};
+
+// All four kinds, since code for each would double the kernel.
+struct Float8 : Lanes<1, float, float> {
+  bool is_fnuz, has_infinity;
+  unsigned widening;  // A factor that moves a magnitude's bits to where bfloat16 has them.
+  float rebias;
+
+  DEVICE_INLINE explicit Float8(FloatFormat format)
+      : is_fnuz(format == FLOAT_E4M3FNUZ || format == FLOAT_E5M2FNUZ), has_infinity(format == FLOAT_E5M2) {
+    bool is_e4m3 = format == FLOAT_E4M3FN || format == FLOAT_E4M3FNUZ;
+    widening = is_e4m3 ? 16 : 32;
+    rebias = float_from_bits((2 * 127 - (is_e4m3 ? 7 : 15) - is_fnuz) << 23);
+  }
+
+  DEVICE_INLINE Word suspects(Word word) const {
+    Word carry = is_fnuz ? -kOnes : has_infinity ? 4 * kOnes : kOnes;
+    return ((word + carry) ^ word) & (word | (is_fnuz ? 0 : kSigns));
+  }
+
+  // The kinds without a negative zero have their one NaN in its place.
+  DEVICE_INLINE Word non_finite(Word word) const {
+    Word magnitudes = word & ~kSigns;
+    return (is_fnuz ? word & ~(magnitudes + ~kSigns) : magnitudes + (has_infinity ? 4 : 1) * kOnes) & kSigns;
+  }
+
+  DEVICE_INLINE Word nans(Word word) const {
+    return has_infinity ? ((word & ~kSigns) + 3 * kOnes) & kSigns : non_finite(word);
+  }
+
+  DEVICE_INLINE void add_finite(WordPair vector, unsigned signs) {
+#pragma unroll
+    for (unsigned i = 0; i < kLanes / 2; i++) {
+      unsigned bytes = doubled_bytes(part_of(vector, i / 2), i % 2);
+      unsigned pair = (bytes & 0x007f007fu) * widening + (with_signs(bytes, signs, i) & 0x80008000u);
+      add_lane(2 * i, float_from_bits(pair << 16) * rebias);
+      add_lane(2 * i + 1, float_from_bits(pair & 0xffff0000u) * rebias);
+    }
+  }
+};
+
+template <class Format>
+struct Sketcher : Format {
+  using Format::Format;
+
+  // Counts them, and gives zeros in their place.
+  DEVICE_INLINE Word without_non_finite(Word word, Word &counts) {
+    Word marked = this->non_finite(word), nans = this->nans(word), infinities = marked & ~nans;
+    counts += __builtin_popcountll(nans) | (Word)__builtin_popcountll(infinities & ~word) << COUNT_BITS |
+              (Word)__builtin_popcountll(infinities & word) << 2 * COUNT_BITS;
+    return word & ~(marked | (marked - (marked >> (Format::kBits - 1))));
+  }
+
+  // `index` counts the vectors of the region.
+  DEVICE_INLINE void add(WordPair vector, unsigned index, Word &counts) {
+    if (__builtin_expect(((this->suspects(vector.x) | this->suspects(vector.y)) & Format::kSigns) != 0, 0))
+      vector = {without_non_finite(vector.x, counts), without_non_finite(vector.y, counts)};
+    unsigned first = index * Format::kLanes;
+    this->add_finite(vector, sketch_signs(first) << first % SIGN_GROUP / 2);
+  }
+};
+
+#endif

@@ -1,0 +1,61 @@
+"""Which operands get sketches, and that each way of making them gives those of the values."""
+
+import math
+
+import pytest
+import rig
+
+from hiptrace.compare.facts.typed_process import TypedProcess
+from hiptrace.compare.rules import Rules
+from hiptrace.model.ops import Gap, OpKind
+
+DIGESTS = ["--capture", "digests"]
+NO_GARBAGE = {"CPU_HSA_GARBAGE": "0"}
+
+
+def sketches(recording):
+    """Of the launches and of what follows them."""
+    process, first = TypedProcess(recording.process, Rules()), recording.launches[0].number
+    return {
+        (op.name.partition("(")[0], op.site.kind, operand.path, moment): sketch
+        for op in recording.ops
+        if op.site.kind is OpKind.LAUNCH or op.number > recording.launches[-1].number > first
+        for operand in op.operands
+        for moment in ("before", "after")
+        if (sketch := process.sketch(op, operand, getattr(operand, moment)))
+    }
+
+
+@pytest.fixture(scope="module")
+def with_values(any_runtime, tmp_path_factory):
+    program = any_runtime.build("calls/floats", "-g")
+    return rig.trace(any_runtime, tmp_path_factory.mktemp("values"), program, env=NO_GARBAGE)
+
+
+@pytest.mark.parametrize("kernel", [True, False], ids=["device", "host"])
+@pytest.mark.parametrize("options", [DIGESTS, ["--max-size", "300K"]], ids=["digests", "past the limit"])
+def test_a_run_without_values_has_their_sketches(any_runtime, tmp_path, with_values, options, kernel):
+    env = NO_GARBAGE | (any_runtime.digest_env if kernel else {})
+    recording = rig.trace(any_runtime, tmp_path, *with_values.run.info.command, options=options, env=env)
+    assert recording.process.digests_on_host == (options == DIGESTS and not kernel)
+    assert recording.after(recording.launches[0]) is None
+    assert {op.gaps for op in recording.ops} <= {0, Gap.SIZE_LIMIT}
+    assert rig.execute(with_values.path, "SELECT * FROM sketches") == []
+    found, wanted = sketches(recording), sketches(with_values)
+    assert {(name, path, sketch.floats.format) for (name, _, path, _), sketch in found.items()} == {
+        ("vectors", "arg0", "float32"),
+        ("vectors", "arg1", "float16"),
+        ("in_struct", "arg0+8", "float64"),
+        ("in_table", "arg0[0]", "float32"),
+        ("in_table", "arg0[1]", "float32"),
+        ("untyped", "arg0", "float32"),
+        ("hipMemset", "dst", "float32"),
+        ("hipMemcpy", "src", "float32"),
+        ("hipMemcpy", "dst", "float32"),
+    }
+    assert found.keys() == wanted.keys()
+    for key, sketch in found.items():
+        assert (sketch.floats, sketch[3:]) == (wanted[key].floats, wanted[key][3:]), key
+        assert math.dist(sketch.sums, wanted[key].sums) <= sketch.rounding, key
+        assert sketch.norm == pytest.approx(wanted[key].norm, rel=1e-5), key
+    assert found["hipMemcpy", OpKind.COPY, "dst", "after"][-3:] == (1, 0, 1)
