@@ -23,7 +23,34 @@ _CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.
 _REMEMBERED = 64  # Ops in flight.
 
 
-def failed_call(op: Op, detail: dict[str, Any]) -> Finding:
+class CallCheck:
+    """Give `add` each op, then ask for the rest.
+
+    A framework checks every call, and raises if it cannot go on. So a call that fails in an operator, as when
+    the allocator must first empty its cache, is no finding if the operator then carries on.
+    """
+
+    def __init__(self) -> None:
+        self._open: dict[int, Finding] = {}  # By thread.
+
+    def add(self, op: Op, detail: dict[str, Any]) -> Iterator[Finding]:
+        earlier = self._open.get(op.site.thread)
+        if earlier and earlier.op.invocation != op.invocation:
+            yield self._open.pop(op.site.thread)
+        elif earlier and op.status == 0 and (op.site.kind.moves_data or op.site.kind is OpKind.ALLOCATE):
+            del self._open[op.site.thread]
+        if op.status:
+            finding = _failed_call(op, detail)
+            if not op.invocation or op.site.kind.moves_data:
+                yield finding
+            elif finding.severity is Severity.FAILURE:
+                self._open.setdefault(op.site.thread, finding)
+
+    def rest(self) -> Iterator[Finding]:
+        return iter(self._open.values())
+
+
+def _failed_call(op: Op, detail: dict[str, Any]) -> Finding:
     error = str(detail.get("error") or f"status {op.status}")
     plain = error.replace("_", "").lower()
     routine = plain.endswith(_ROUTINE_ERRORS) and not plain.endswith(("filenotfound", "symbolnotfound"))

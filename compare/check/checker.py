@@ -3,12 +3,12 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from hiptrace.compare.check.calls import CrashCheck, failed_call
+from hiptrace.compare.check.calls import CallCheck, CrashCheck
 from hiptrace.compare.check.const import check_const
 from hiptrace.compare.check.findings import Check, CheckResult, Finding, Severity
 from hiptrace.compare.check.ledger import Ledger
@@ -17,6 +17,8 @@ from hiptrace.compare.check.references import Reference
 from hiptrace.compare.check.transfers import check_copy, check_memset
 from hiptrace.compare.check.trial import Trial
 from hiptrace.compare.check.unchecked import Unchecked
+from hiptrace.compare.facts.concurrency import Contested, find_contested
+from hiptrace.compare.facts.pointer_tables import find_blind_launches
 from hiptrace.compare.facts.typed_process import TypedProcess, rule_applies
 from hiptrace.compare.rules import ALL_IGNORED, Rules, ignored_note
 from hiptrace.model.kernels import Kernel
@@ -151,7 +153,7 @@ class _Judge:
         self._source = TypedProcess(process, tally.rules)
         self._ledger = Ledger(self._source)
         self._numbers = NumberCheck(self._source, self._ledger, tally.unchecked)
-        self._crash = CrashCheck(process)
+        self._calls, self._crash = CallCheck(), CrashCheck(process)
         self._values = process.file.info.capture is Capture.VALUES
         self._sketches = process.file.info.capture is Capture.DIGESTS and process.file.has_sketches
         tally.sketched |= self._sketches
@@ -173,7 +175,10 @@ class _Judge:
         for reference, op in self._last.items():
             if self._has_values(op):
                 self._report(self._try([reference], op))
-        self._report(self._numbers.finish())
+        self._report(map(self._with_doubt, self._numbers.finish()))
+        self._report(self._calls.rest())
+        if self._sketches and (blind := len(find_blind_launches(self._process))):
+            self._tally.lacking["given a table of pointers that only --capture values can follow"] += blind
         self._report(self._crash.findings())
         label = f"process {self._number}: " * (self._tally.result.processes > 1)
         self._tally.doubts += [label + gap for gap in self._numbers.verdicts.gaps.values()]
@@ -184,15 +189,28 @@ class _Judge:
             if op.site.kind not in (OpKind.ALLOCATE, OpKind.FREE, OpKind.SYNC) and op.gaps:
                 self._numbers.skip(op)
         elif op.site.kind.moves_data and (self._values or self._sketches):
-            self._report(self._numbers.add(op))
+            self._report(map(self._with_doubt, self._numbers.add(op)))
+
+    def _with_doubt(self, finding: Finding) -> Finding:
+        """A sketch shows what any stream wrote while it was being made."""
+        op = finding.op
+        allocation = next((each.allocation for each in op.operands if each.path == finding.operand), None)
+        if self._sketches and op.number in self._contested.by_allocation.get(allocation or 0, ()):
+            finding.notes.append("the recording did not wait, so another stream may have written it")
+        return finding
+
+    @cached_property
+    def _contested(self) -> Contested:
+        return find_contested(self._process, set())
 
     def _findings(self, op: Op) -> Iterator[Finding]:
         kind = op.site.kind
         if op.gaps & Gap.UNREADABLE and (fault := _detail(op).get("fault")):
             yield from self._crash.fault(op, str(fault))
+        yield from self._calls.add(op, _detail(op) if op.status else {})
         if op.status:
-            yield failed_call(op, _detail(op))
-        elif kind is OpKind.LAUNCH:
+            return
+        if kind is OpKind.LAUNCH:
             yield from self._launch(op)
         elif op.gaps & ~Gap.SIZE_LIMIT or self._ignored(op):
             return

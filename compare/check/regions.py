@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from hiptrace.compare.facts.footprints import Footprint, footprints
+from hiptrace.compare.facts.footprints import Basis, Footprint, Reach, footprints
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.model.declarations import Declaration, Typed, TypeSource, declaration_of
 from hiptrace.model.elements import float_info, is_float
@@ -51,32 +51,41 @@ class Region(NamedTuple):
 
 def regions_of(source: TypedProcess, op: Op) -> list[Region]:
     """Types are declared or the user's. One borrowed from another op may be out of date in a pool."""
-    regions, in_operator = [], op.invocation and any(operand.view for operand in op.operands)
+    regions: dict[object, Region] = {}
+    in_operator = op.invocation and any(operand.view and operand.view.use for operand in op.operands)
     for operand, footprint in zip(op.operands, footprints(source.process, op), strict=True):
+        # A library's arguments may point to one tensor a dozen times.
+        key = (
+            (operand.allocation, operand.offset, operand.role, operand.view)
+            if operand.view
+            else operand.position
+        )
+        if key in regions:
+            continue
         declaration = declaration_of(op, operand)
         if given := source.rules.treatment(op, operand).dtype:
             declaration = declaration._replace(typed=Typed(given, TypeSource.USER))
-        if in_operator and not operand.view and memory_kind(source, operand) is MemoryKind.DEVICE:
-            footprint = footprint._replace(use=Use.SCRATCH)  # No tensor, so a library's own memory.
-        regions.append(
-            Region(operand, footprint, declaration, max(footprint.reads.size, footprint.writes.size))
-        )
-    return regions
+        size = max(footprint.reads.size, footprint.writes.size)
+        if in_operator and operand.role == Role.REACHED and not (operand.view and operand.view.use):
+            footprint = _undeclared(operand, footprint)
+        regions[key] = Region(operand, footprint, declaration, size)
+    return list(regions.values())
+
+
+def _undeclared(operand: Operand, footprint: Footprint) -> Footprint:
+    """For an operand that is none of the arguments and results of the launch's operator."""
+    if operand.view is None:  # A library's own memory.
+        return footprint._replace(use=Use.SCRATCH)
+    if footprint.writes.basis is Basis.MEASURED and footprint.writes.size:  # Hidden state.
+        return footprint
+    nothing = Reach(0, Basis.ASSUMED)  # A stale pointer, in the padding of a struct.
+    return footprint._replace(reads=nothing, writes=nothing)
 
 
 def read_regions(regions: list[Region]) -> list[Region]:
-    """Those that may be a launch's inputs.
-
-    A workspace is none. Nor is a tensor that the operator does not declare: a stale pointer leads to it.
-    """
-    declares = any(region.is_declared for region in regions)
-    return [
-        region
-        for region in regions
-        if region.footprint.reads.size
-        and not (region.footprint.use is Use.SCRATCH and region.declaration.typed is None)
-        and not (declares and region.is_tensor and not (region.is_declared or region.footprint.writes.size))
-    ]
+    """Those that may be a launch's inputs. A workspace is none."""
+    readable = (region for region in regions if region.footprint.reads.size)
+    return [each for each in readable if each.footprint.use is not Use.SCRATCH or each.declaration.typed]
 
 
 def memory_kind(source: TypedProcess, operand: Operand) -> MemoryKind:

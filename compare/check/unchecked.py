@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from hiptrace.compare.check.census import Census
 from hiptrace.compare.check.regions import Region
 from hiptrace.model.ops import Op
+from hiptrace.model.selectors import bare_name
 
 # Some 16 of the 65,536 halves are such patterns, so random data has one in 4,096. This is 16 times as many.
 _BEYOND_CHANCE = 256
-_NAME_LENGTH = 60
 
 
 @dataclass
@@ -25,7 +25,7 @@ class _Ops:
 
     def add(self, op: Op, region: Region | None = None) -> None:
         if not self.count:
-            name = op.name.partition("(")[0][:_NAME_LENGTH]
+            name = bare_name(op.name)
             self.first = (
                 f"{region.operand.path} of launch {op.launch}, {name}" if region else f"op {op.number}"
             )

@@ -298,3 +298,23 @@ def test_digests_without_a_sketch_are_missing_evidence(check, name, sketches):
     with check.recording(capture="digests", sketches=sketches) as run:
         apply(run, apply(run, run.upload(VALUES)), name=name)
     assert check()["verdict"] == "inconclusive"
+
+
+def test_digests_do_not_pass_what_a_table_of_pointers_hides(check):
+    with check.recording(capture="digests") as run:
+        data, table = apply(run, run.upload(VALUES)), run.allocate(1, np.uint64)
+        with run.launch("link(float**)", table):
+            table.values[0] = data.address
+        with run.launch("spoil(float**)", table):
+            data.values[0] = np.nan
+    assert check()["verdict"] == "inconclusive"
+    assert "1 op: given a table of pointers" in check()["text"]
+
+
+def test_digests_say_when_another_stream_may_have_written_the_nan(check):
+    with check.recording(capture="digests") as run:
+        pool = run.upload(VALUES)
+        for stream, value in [(1, np.nan), (2, 1)]:
+            with run.launch("set(float*)", pool, stream=stream):
+                pool.values[stream] = value
+    assert "another stream may have written it" in check()["first"]["notes"][0]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from checking import Checker, pick, summary
 
+from hiptrace.model.ops import OpKind
 from hiptrace.model.scopes import Phase, Scope
 
 HALF = np.linspace(-4, 4, 4096).astype(np.float16)
@@ -375,3 +376,32 @@ def test_indices_and_references_follow_a_tensor_s_strides(check):
     assert summary(check(transposed_sqrt, code=reference.format(0))) == [("failure", "nan", 1)]
     wrong = check(transposed_sqrt, code=reference.format("np.float32([[0, 1, 0], [0, 0, 0]])"))
     assert "1 of 6 differ from the reference, first at [0, 1]" in wrong["text"]
+
+
+def test_memory_that_the_operator_does_not_declare_is_no_result(check):
+    def program(torch):
+        x, out, private = torch.tensor(HALF), torch.empty(4096, np.int16), torch.empty(4096)
+        declared = out.tensor(use="output"), x.tensor(use="input")
+        with (
+            torch.operator("mm"),
+            torch.run.launch("mm", *declared, (private, out.cast(np.float16).tensor())),
+        ):
+            out.values[:], private.values[:] = -1, np.nan
+
+    assert verdict(check(program)) == ("passed", [])
+
+
+@pytest.mark.parametrize("recovers", [True, False])
+def test_a_failed_call_counts_unless_its_operator_carries_on(check, recovers):
+    def program(torch):
+        x = torch.tensor(HALF)
+        with torch.operator("neg"):
+            torch.run.op(
+                OpKind.CALL, "hipModuleGetFunction", status=500, detail={"error": "hipErrorNotFound"}
+            )
+            torch.run.op(OpKind.ALLOCATE, "hipMalloc", status=2, detail={"error": "hipErrorOutOfMemory"})
+            if recovers:
+                torch("neg", np.negative, x)
+        torch("neg", np.negative, x)
+
+    assert summary(check(program)) == ([] if recovers else [("failure", "call", 0)])
