@@ -6,19 +6,21 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from hiptrace.compare.values.tolerance import Tolerance
-from hiptrace.model.declarations import declaration_of
+from hiptrace.model.declarations import Scalar, declaration_of
 from hiptrace.model.elements import ElementType
 from hiptrace.model.errors import HiptraceError
+from hiptrace.model.names import names_of
 from hiptrace.model.ops import Op, Operand, Site
 from hiptrace.model.selectors import kernel_matches
 
 ALL_IGNORED = "every captured launch is ignored; narrow --ignore, or the rules that say `ignore = true`"
 IGNORED_NOTE = "ignored launches"  # Starts a note. A hunt looks for it.
+_COPY_PATHS = ("src", "dst")
 
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """`kernel` is a glob for a kernel, or for the call of a copy. `operand` is one for a path."""
+    """`kernel` is a glob for a kernel, or for the call of a copy. `operand` is one for a path or a name."""
 
     origin: str  # Where the user wrote it.
     kernel: str = "*"
@@ -27,8 +29,10 @@ class Rule:
     dtype: ElementType | None = None
     ignore: bool = False
 
-    def matches(self, site: Site, path: str) -> bool:
-        if self.operand not in (path, path.removeprefix("symbol ")) and not fnmatchcase(path, self.operand):
+    def matches(self, site: Site, path: str, names: tuple[str, ...] = ()) -> bool:
+        if self.kernel == "*" and self.operand in _COPY_PATHS:
+            names = ()  # It is about copies, and must not hide every parameter that is called the same.
+        if not any(_fits(self.operand, each) for each in (path, path.removeprefix("symbol "), *names)):
             return False
         if site.kernel:
             return kernel_matches(self.kernel, site.kernel)
@@ -50,10 +54,10 @@ class Rules:
         self.tolerance, self.rules, self.file = tolerance or Tolerance(), list(rules), file
         self.ignore_anything = any(rule.ignore for rule in self.rules)
         self._plain = Treatment(self.tolerance)
-        self._known: dict[tuple[str, str], Treatment] = {}
+        self._known: dict[tuple[str, str, tuple[str, ...]], Treatment] = {}
 
-    def treatment(self, op: Op, operand: Operand) -> Treatment:
-        return self._treatment(op, operand.path) if self.rules else self._plain
+    def treatment(self, op: Op, held: Operand | Scalar) -> Treatment:
+        return self._treatment(op, held.path, names_of(op, held)) if self.rules else self._plain
 
     def ignores(self, launch: Op) -> bool:
         """Whether the rules leave out some of a launch's operands, and no write to any other remains."""
@@ -68,12 +72,12 @@ class Rules:
             if operand.after not in (None, operand.before) and not self.treatment(launch, operand).ignore
         )
 
-    def _treatment(self, op: Op, path: str) -> Treatment:
-        key = (op.name, path)
+    def _treatment(self, op: Op, path: str, names: tuple[str, ...] = ()) -> Treatment:
+        key = (op.name, path, names)
         if key not in self._known:
             tolerance, dtype, ignore = self._plain
             for rule in self.rules:
-                if rule.matches(op.site, path):
+                if rule.matches(op.site, path, names):
                     tolerance = tolerance.changed(**rule.choices)
                     dtype, ignore = rule.dtype or dtype, rule.ignore or ignore
             self._known[key] = Treatment(tolerance, dtype, ignore)
@@ -87,6 +91,11 @@ class Rules:
 
 def ignored_note(launches: int) -> str:
     return f"{IGNORED_NOTE}: {launches:,}"
+
+
+def _fits(pattern: str, text: str) -> bool:
+    """Brackets may be a glob's, as in `arg[01]`, or an index's, as in `bodies[*].position`."""
+    return fnmatchcase(text, pattern) or fnmatchcase(text, pattern.replace("[", "[[]"))
 
 
 def _seen_through(launch: Op, operand: Operand, writer: Operand) -> bool:

@@ -1,6 +1,6 @@
 """A kernel and the layout of its arguments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -44,13 +44,39 @@ class Variable(NamedTuple):
     debug_type: DebugType | None = None
 
 
+class Code(NamedTuple):
+    """A kernel's own code. Each part is None where it is not known."""
+
+    hash: str | None = None  # Of its instructions, and of the functions and constants that they lead to.
+    compiler: str | None = None
+    registers: int | None = None  # For each thread.
+    scalar_registers: int | None = None
+    shared_bytes: int | None = None  # LDS, without what a launch adds.
+    stack_bytes: int | None = None  # For each thread.
+    spills: int | None = None  # On AMD, registers. On NVIDIA, the instructions that store or reload one.
+
+
+class Source(NamedTuple):
+    file: str
+    line: int
+
+
 @dataclass(frozen=True, eq=False)
 class Kernel:
     symbol: str  # As the linker knows it.
     name: str  # Demangled.
-    code_hash: str | None  # Of the code object that holds it.
+    code_hash: str | None  # Of the whole code object that holds it.
     parameters: tuple[Parameter, ...] | None  # None if the layout could not be found.
     variables: tuple[Variable, ...] = ()
+    code: Code = field(default_factory=Code)
+    source: Source | None = None  # Where it is defined.
+
+    @property
+    def code_key(self) -> tuple[str, str] | None:
+        """Kernels with equal keys have the same code. Format 1 has only the hash that any rebuild changes."""
+        if self.code.hash:
+            return "own", self.code.hash
+        return ("object", self.code_hash) if self.code_hash else None
 
     def parameter_at(self, offset: int) -> int | None:
         """The number of the parameter that holds this byte of the arguments."""

@@ -1,5 +1,6 @@
 """What the user calls an operand. A name is for people; the path is what identifies an operand."""
 
+import re
 from functools import lru_cache
 
 from hiptrace.model.debug_types import pointer_along
@@ -7,15 +8,26 @@ from hiptrace.model.declarations import Route, Scalar, route_of
 from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import Op, Operand
 
+_PATH = re.compile(r"arg\d+\b")
+
 
 def name_of(op: Op, held: Operand | Scalar) -> str | None:
     """As in the source, such as `params.out` or `bodies[3].position`; or else the operator's name for it."""
     if isinstance(held, Scalar):
         return held.name
-    return source_name(op, held) or (held.view.name if held.view else None)
+    return _name_in_source(op, held) or (held.view.name if held.view else None)
 
 
-def source_name(op: Op, operand: Operand) -> str | None:
+def names_of(op: Op, held: Operand | Scalar) -> tuple[str, ...]:
+    """The names by which a user may pick it. `arg1` always means the path, whatever the source calls so."""
+    if isinstance(held, Scalar):
+        names = [held.name]
+    else:
+        names = [_name_in_source(op, held), held.view.name if held.view else None]
+    return tuple(name for name in names if name and not _PATH.match(name))
+
+
+def _name_in_source(op: Op, operand: Operand) -> str | None:
     return _source_name(op.site.kernel, route_of(op, operand), operand.path) if op.site.kernel else None
 
 

@@ -12,7 +12,7 @@ from inspect import signature
 from typing import Any, TypeVar
 
 from hiptrace.model.credentials import masked_command, masked_text
-from hiptrace.model.kernels import Access, Kernel, Parameter, ParameterKind
+from hiptrace.model.kernels import Access, Code, Kernel, Parameter, ParameterKind, Source, Variable
 from hiptrace.model.runs import Capture, Device, Ending, EndKind, ProcessInfo, Retake, RunInfo
 from hiptrace.model.scopes import Phase, Scope
 from hiptrace.model.tensors import Use, View
@@ -37,7 +37,21 @@ def process_row(process: int, info: ProcessInfo) -> Row:
 
 def kernel_row(process: int, kernel_id: int, kernel: Kernel) -> Row:
     layout = None if kernel.parameters is None else json.dumps([p._asdict() for p in kernel.parameters])
-    return (process, kernel_id, kernel.symbol, kernel.name, kernel.code_hash, layout)
+    variables = json.dumps([each._asdict() for each in kernel.variables]) if kernel.variables else None
+    code = None if kernel.code == Code() else json.dumps(kernel.code._asdict())
+    file, line = kernel.source or (None, None)
+    return (
+        process,
+        kernel_id,
+        kernel.symbol,
+        kernel.name,
+        kernel.code_hash,
+        layout,
+        variables,
+        code,
+        file,
+        line,
+    )
 
 
 def scope_row(process: int, scope_id: int, scope: Scope) -> Row:
@@ -57,12 +71,18 @@ def parse_process(text: str) -> ProcessInfo:
     return info
 
 
-def parse_kernel(symbol: str, name: str, code_hash: str | None, layout: str | None) -> Kernel:
-    if layout is None:
-        return Kernel(symbol, name, code_hash, None)
-    parameters = (_from_object(Parameter, item) for item in json.loads(layout))
-    typed = (p._replace(kind=ParameterKind(p.kind), access=p.access and Access(p.access)) for p in parameters)
-    return Kernel(symbol, name, code_hash, tuple(typed))
+def parse_kernel(row: Row) -> Kernel:
+    _, _, symbol, name, code_hash, layout, variables, code, file, line = row
+    parameters = None if layout is None else tuple(map(_parameter, json.loads(layout)))
+    return Kernel(
+        symbol,
+        name,
+        code_hash,
+        parameters,
+        tuple(_from_object(Variable, item) for item in json.loads(variables or "[]")),
+        _from_object(Code, json.loads(code or "{}")),
+        Source(file, line) if file and line else None,
+    )
 
 
 def parse_scope(operators: str, module: str | None, phase: str | None) -> Scope:
@@ -74,6 +94,11 @@ def parse_view(name: str | None, use: str | None, type_name: str | None, *layout
     if any(number < 0 for pair in zip(shape or (), strides or (), strict=True) for number in pair):
         raise ValueError("a tensor has an impossible shape")
     return View(name, Use(use) if use else None, type_name, shape, strides)
+
+
+def _parameter(items: dict[str, Any]) -> Parameter:
+    found = _from_object(Parameter, items)
+    return found._replace(kind=ParameterKind(found.kind), access=found.access and Access(found.access))
 
 
 def _ending(items: Row) -> Ending:

@@ -47,7 +47,10 @@ def _columns(key: str, others: str) -> tuple[Column, ...]:
 COLUMNS = {
     Table.RUN: _columns("id", "info:text"),
     Table.PROCESSES: _columns("id", "info:text"),
-    Table.KERNELS: _columns("process id", "symbol:text name:text code_hash:text? parameters:text?"),
+    Table.KERNELS: _columns(
+        "process id",
+        "symbol:text name:text code_hash:text? parameters:text? variables:text? code:text? file:text? line?",
+    ),
     Table.FRAMES: _columns("process id", "binary:text? offset function:text? file:text? line? callee:text?"),
     Table.STACKS: _columns("process id", "frames:text"),
     Table.SITES: _columns(

@@ -11,6 +11,7 @@ from hiptrace.store.validation import well_typed
 # What format 2 added.
 NEW_TABLES = (schema.seals, schema.scopes, schema.views, schema.sketches)
 _NEW_COLUMNS = {
+    schema.kernels: ["variables", "code", "file", "line"],
     schema.frames: ["callee"],
     schema.sites: ["scope"],
     schema.allocations: ["scratch"],

@@ -73,7 +73,7 @@ class Process:
     def kernels(self) -> dict[int, Kernel]:
         rows = self.file.select(sql.select(schema.kernels).where(schema.kernels.c.process == self.id))
         with self.file.checked():
-            return {row[1]: well_typed(parse_kernel(*row[2:])) for row in rows}
+            return {row[1]: well_typed(parse_kernel(row)) for row in rows}
 
     @cached_property
     def gaps(self) -> list[GapCount]:

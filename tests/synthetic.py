@@ -20,7 +20,7 @@ import numpy as np
 
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.digest import chunk_bounds, digest_of, join_digests
-from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
+from hiptrace.model.kernels import Code, Kernel, Parameter, ParameterKind
 from hiptrace.model.ops import Gap, MemoryKind, Op, Operand, OpKind, Role, Site
 from hiptrace.model.rows import kernel_row, process_row, run_row, scope_row
 from hiptrace.model.runs import Capture, Device, Ending, EndKind, ProcessInfo, RunInfo
@@ -190,7 +190,7 @@ class SyntheticRun:
         An argument is a Pointer, a NumPy scalar, an int (32 bits), a float (32 bits) or a tuple of those
         (a struct). `symbols` maps names to Pointers, and `debug` argument numbers to debug types. `follow`
         looks for pointers in the operands too. `access` maps argument numbers to an Access, and `names` lists
-        the parameters' names. Other keywords are those of `op`.
+        the parameters' names. `code` is a Code. Other keywords are those of `op`.
         """
         access, names = options.pop("access", {}), dict(enumerate(options.pop("names", ())))
         args, parameters, reached = bytearray(), [], []
@@ -217,10 +217,10 @@ class SyntheticRun:
             self._operand(path, Role.REACHED, to, len(to.bytes), parent, at, before, self._keep(to.bytes))
             for (path, to, parent, at), before in zip(reached, befores, strict=True)
         ]
-        key = (name, code_hash)
+        key = (name, code_hash, code := options.pop("code", Code()))
         if key not in self._kernels:
             self._kernels[key] = len(self._kernels) + 1
-            kernel = Kernel(name.partition("(")[0], name, code_hash, tuple(parameters))
+            kernel = Kernel(name.partition("(")[0], name, code_hash, tuple(parameters), code=code)
             self._declared[self._kernels[key]] = kernel
             self._rows[Table.KERNELS].append(kernel_row(self._process_id, self._kernels[key], kernel))
         launch = {"kernel": self._kernels[key], "occurrence": self._occurrences[name], "args": bytes(args)}

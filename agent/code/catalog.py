@@ -1,26 +1,29 @@
 """Answers the agent's question at a kernel's first launch: what does it take, and what does it use?"""
 
-import os
 import struct
 import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-from hiptrace.agent.code import bundles, search
-from hiptrace.agent.code.cubins import Cubin, KernelUses
+from hiptrace.agent.code import search
+from hiptrace.agent.code.cubins import Cubin
 from hiptrace.agent.code.elf import OBJECT, Elf
+from hiptrace.agent.code.fatbins import unwrapped
 from hiptrace.agent.code.limits import MAX_NAME_BYTES, SEARCH_SECONDS, UnreadableError
-from hiptrace.agent.code.names import demangle
-from hiptrace.agent.code.objects import CodeObject
+from hiptrace.agent.code.modules import Module, module_from_file, module_from_memory
+from hiptrace.agent.code.names import demangle, variable_name
+from hiptrace.agent.code.objects import CodeObject, code_object_in
 from hiptrace.agent.code.process import Mapping, Process
-from hiptrace.agent.code.regions import Region
+from hiptrace.agent.code.sources import Sources
 from hiptrace.agent.code.targets import fit
-from hiptrace.model.kernels import Kernel, Parameter
+from hiptrace.model import kernels
+from hiptrace.model.kernels import Code, Kernel, Parameter
 
 _WRAPPER = struct.Struct("<4s4xQ")
-_COPIED_FILE_BYTES = 32 << 20
 
 
 class Variable(NamedTuple):
@@ -35,26 +38,13 @@ class Variable(NamedTuple):
 class KernelCode(NamedTuple):
     kernel: Kernel
     variables: list[Variable]
+    launches_kernels: bool = False
 
 
 class _Found(NamedTuple):
     code: CodeObject
     binary: Mapping | None = None  # Any mapping of the program or library that holds it.
-
-
-class _Module:
-    """An image that stays as it was loaded, or else refuses to be read."""
-
-    def __init__(self, image: Region) -> None:
-        self._image, self._stamp = image, _stamp(image)
-        self._parsed: dict[str, CodeObject | None] = {}
-
-    def code(self, architecture: str) -> CodeObject | None:
-        if _stamp(self._image) != self._stamp:
-            raise UnreadableError("the module's file was rewritten")
-        if architecture not in self._parsed:
-            self._parsed[architecture] = _parse(self._image, architecture)
-        return self._parsed[architecture]
+    module: Module | None = None
 
 
 class Catalog:
@@ -62,26 +52,19 @@ class Catalog:
 
     def __init__(self, pid: int) -> None:
         self._process = Process(pid)
-        self._modules: dict[int, _Module | None] = {}
+        self._modules: dict[int, Module | None] = {}
         self._indexes: dict[Hashable, search.Index] = {}
         # The mapping is in the key because another library may come to lie at the same address.
-        self._code = lru_cache(maxsize=64)(lambda image, architecture, _: _parse(image, architecture))
-        self._cubin = lru_cache(maxsize=8)(lambda _, *place: Cubin(self._process.memory, *place))
+        self._code = lru_cache(maxsize=64)(lambda image, architecture, _: code_object_in(image, architecture))
+        self._cubin = lru_cache(maxsize=8)(self._open_cubin)
+        self._sources: WeakKeyDictionary[CodeObject, Sources] = WeakKeyDictionary()
         self._shadow = lru_cache(maxsize=4096)(self._find_shadow)
 
     def add_module_file(self, module: int, path: str) -> None:
-        self._modules[module] = None
-        with suppress(OSError, ValueError):
-            file = Region.of_file(self._process.path(path))
-            # A JIT compiler may write its next module over this one. Libraries too large to copy stay put.
-            small = file.size <= _COPIED_FILE_BYTES
-            self._modules[module] = _Module(Region.spooled(file.blocks()) if small else file)
+        self._modules[module] = module_from_file(self._process, path)
 
-    def add_module_image(self, module: int, address: int) -> None:
-        self._modules[module] = None
-        with suppress(OSError, ValueError):
-            image = bundles.trimmed(self._process.memory.part(address))
-            self._modules[module] = _Module(Region.spooled(image.blocks()))
+    def add_module_image(self, module: int, address: int, *, nvidia: bool = False) -> None:
+        self._modules[module] = module_from_memory(self._process, address, nvidia=nvidia)
 
     def drop_module(self, module: int) -> None:
         self._modules.pop(module, None)
@@ -99,11 +82,25 @@ class Catalog:
                     return self._describe(symbol, name, found)
         return KernelCode(Kernel(symbol[:MAX_NAME_BYTES], name[:MAX_NAME_BYTES], None, None), [])
 
-    def find_on_nvidia(self, symbol: str, architecture: str, module: int, image: int) -> KernelUses | None:
+    def find_on_nvidia(self, kernel: Kernel, architecture: str, module: int, image: int) -> KernelCode | None:
         """`image` is what the driver was given to load. None if it is gone, or cannot be read."""
         with suppress(Exception):
-            return self._cubin(module, image, int(architecture.removeprefix("sm_"))).uses(symbol)
+            cubin, sources = self._cubin(module, image, int(architecture.removeprefix("sm_")))
+            uses = cubin.uses(kernel.symbol)
+            kernel = sources.complete(_using(kernel, [*uses.variables, *cubin.constants()]), None)
+            with suppress(Exception):  # The variables hold without these.
+                kernel = replace(kernel, code=cubin.code(kernel.symbol))
+                kernel = replace(kernel, source=cubin.source(kernel.symbol))
+            variables = [Variable(name, 0, False, 0) for name in uses.variables]
+            return KernelCode(kernel, variables, uses.launches_kernels)
         return None
+
+    def _open_cubin(self, module: int, address: int, architecture: int) -> tuple[Cubin, Sources]:
+        # A library's part in a context has another handle than the library, but the same address.
+        copies = [each for each in self._modules.values() if each and each.address == address]
+        loaded = self._modules.get(module) or (copies[0] if len(copies) == 1 else None)
+        cubin = Cubin(loaded.image if loaded else unwrapped(self._process.memory, address), architecture)
+        return cubin, Sources(cubin.elf, self._process.home(""))
 
     def _candidates(
         self, symbol: str, architecture: str, module: int, wrapper: int, handle: int
@@ -111,7 +108,7 @@ class Catalog:
         if module in self._modules:
             loaded = self._modules[module]
             code = loaded.code(architecture) if loaded else None
-            return [_Found(code)] if code and symbol in code else []
+            return [_Found(code, module=loaded)] if code and symbol in code else []
         if wrapper:
             magic, bundle = _WRAPPER.unpack(self._process.memory.read(wrapper, _WRAPPER.size))
             if magic != b"FPIH":  # The code is in an archive elsewhere.
@@ -157,18 +154,25 @@ class Catalog:
 
     def _describe(self, symbol: str, name: str, found: list[_Found]) -> KernelCode:
         distinct = list({each.code.hash: each for each in found}.values())
-        if len(distinct) == 1:
-            kernel = Kernel(symbol, name, found[0].code.hash, found[0].code.parameters(symbol))
-        else:  # Any of them may be the one that runs, so say only what all of them say.
-            versions = zip(*(each.code.parameters(symbol) for each in distinct), strict=True)
-            shared = tuple(v[0] if v.count(v[0]) == len(v) else Parameter(*v[0][:3]) for v in versions)
-            kernel = Kernel(symbol, name, None, shared)
         variables = {
             Variable(*variable, self._shadow(each.binary, variable.name) if each.binary else 0)
             for each in distinct
             for variable in each.code.variables(symbol)
         }
-        return KernelCode(kernel, sorted(variables))
+        return KernelCode(
+            _in_common([self._kernel(symbol, name, each) for each in distinct]), sorted(variables)
+        )
+
+    def _kernel(self, symbol: str, name: str, found: _Found) -> Kernel:
+        code, binary, module = found
+        if code not in self._sources:
+            process = self._process
+            home = module.home if module else process.home(binary.path if binary else "")
+            self._sources[code] = Sources(code.elf, home, lambda: binary and Elf(process.file_of(binary)))
+        kernel = Kernel(symbol, name, code.hash, code.layout(symbol), code=code.code(symbol))
+        kernel = _using(kernel, [variable.name for variable in code.variables(symbol)])
+        entry = code.entry_of(symbol)
+        return kernel if entry is None else self._sources[code].complete(kernel, entry)
 
     def _find_shadow(self, binary: Mapping, name: str) -> int:
         with suppress(OSError, UnreadableError):
@@ -181,13 +185,25 @@ class Catalog:
         return 0
 
 
-def _parse(image: Region, architecture: str) -> CodeObject | None:
-    region = bundles.code_object(image, architecture)
-    return CodeObject(region) if region else None
+def _using(kernel: Kernel, symbols: list[str]) -> Kernel:
+    return replace(kernel, variables=tuple(kernels.Variable(each, variable_name(each)) for each in symbols))
 
 
-def _stamp(image: Region) -> int:
-    return 0 if isinstance(image.source, bytes) else os.fstat(image.source.number).st_mtime_ns
+def _in_common(versions: list[Kernel]) -> Kernel:
+    """Any of them may be the one that runs, so say only what all of them say."""
+    first = versions[0]
+    if len(versions) == 1:
+        return first
+    parameters = zip(*(each.parameters or () for each in versions), strict=True)
+    return Kernel(
+        first.symbol,
+        first.name,
+        None,
+        tuple(p[0] if p.count(p[0]) == len(p) else Parameter(*p[0][:3]) for p in parameters),
+        tuple(v for v in first.variables if all(v in each.variables for each in versions)),
+        first.code if all(each.code == first.code for each in versions) else Code(),
+        first.source if all(each.source == first.source for each in versions) else None,
+    )
 
 
 def _if_conclusive(found: list[_Found], symbol: str, finished: bool) -> list[_Found]:

@@ -1,50 +1,38 @@
 """Opens DWARF with pyelftools, but reads and decodes only the parts that a question needs."""
 
 import inspect
+import os
 import struct
 import time
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import zstandard
+from elftools.common.exceptions import DWARFError
 from elftools.dwarf import dwarfinfo, ranges
+from elftools.dwarf.die import AttributeValue
 
+from hiptrace.agent.code.debug_files import Home
 from hiptrace.agent.code.elf import COMPRESSED, Elf
 from hiptrace.agent.code.limits import MAX_TABLE_BYTES, SEARCH_SECONDS, UnreadableError
+from hiptrace.agent.code.lines import Lines
+from hiptrace.agent.code.outlines import Outline, outline_of
 from hiptrace.agent.code.regions import Region
 from hiptrace.model.spans import Span
 
 Die = Any
+FullName = tuple[str, ...]  # With its namespaces and outer structs. One that has no name is "".
 _ORIGINS = ("DW_AT_abstract_origin", "DW_AT_specification")
-_NUMBER, _STRING, _BLOCK, _BLOCK1 = -1, -2, -3, -4  # Forms whose size is in the data.
-_FORM_SIZES = {
-    f"DW_FORM_{form}": size
-    for size, forms in {
-        0: "flag_present implicit_const",
-        1: "data1 ref1 flag strx1 addrx1",
-        2: "data2 ref2 strx2 addrx2",
-        3: "strx3 addrx3",
-        4: "data4 ref4 strx4 addrx4 strp line_strp sec_offset ref_addr GNU_ref_alt GNU_strp_alt",
-        8: "data8 ref8 ref_sig8 addr",
-        16: "data16",
-        _NUMBER: "udata sdata ref_udata strx addrx loclistx rnglistx",
-        _STRING: "string",
-        _BLOCK: "block exprloc",
-        _BLOCK1: "block1",
-    }.items()
-    for form in forms.split()
-}
-
-
-class _Shape(NamedTuple):
-    """What the entries of one abbreviation look like."""
-
-    sizes: list[int]
-    children: bool
-    is_function: bool
-    is_inlined: bool
+_SECTIONS = [
+    name.removesuffix("_sec") for name in inspect.signature(dwarfinfo.DWARFInfo).parameters if "_sec" in name
+]
+# A split unit leaves these out: its tables start right after their headers.
+_SPLIT_BASES = {"DW_AT_str_offsets_base": 8, "DW_AT_rnglists_base": 12, "DW_AT_loclists_base": 12}
+_FROM_SKELETON = ("DW_AT_addr_base", "DW_AT_low_pc")
 
 
 class _Function(NamedTuple):
@@ -63,9 +51,15 @@ class _UnitSpan(NamedTuple):
 class Unit:
     """A compilation unit."""
 
-    def __init__(self, dwarf: Any, unit: Any, contents: Region) -> None:
-        self.dwarf, self.unit, self._contents = dwarf, unit, contents
+    def __init__(self, dwarf: Any, unit: Any, contents: Region, skeleton: "Unit | None" = None) -> None:
+        self.dwarf, self.unit, self._contents, self._skeleton = dwarf, unit, contents, skeleton
         self.top: Die = unit.get_top_DIE()
+
+    @property
+    def source(self) -> str | None:
+        """The file that was compiled, without its folder."""
+        name = self.lines.file(0) if self._skeleton else value_of(self.top, "DW_AT_name")
+        return name and os.path.basename(name)
 
     def scopes_at(self, address: int) -> list[Die]:
         """The function that holds the address, then each call inlined there, outermost first."""
@@ -97,76 +91,77 @@ class Unit:
         high = found["DW_AT_high_pc"]
         return [(low, high.value if high.form.startswith("DW_FORM_addr") else low + high.value)]
 
+    def function_named(self, symbol: str) -> Die | None:
+        return self._functions_by_symbol.get(symbol)
+
+    def variable_named(self, symbol: str) -> Die | None:
+        return self._variables_by_symbol.get(symbol)
+
+    def full_name(self, record: Die) -> FullName:
+        entries = map(self.unit.get_DIE_from_refaddr, (*self._outline.records[record.offset], record.offset))
+        return tuple(value_of(entry, "DW_AT_name", "") for entry in entries)
+
+    def record_named(self, name: FullName) -> Die | None:
+        """The definition of a struct."""
+        return next((each for each in self._records.get(name[-1], ()) if self.full_name(each) == name), None)
+
+    @cached_property
+    def lines(self) -> Lines:
+        if self._skeleton:
+            return self._skeleton.lines
+        home = getattr(self.top.attributes.get("DW_AT_comp_dir"), "value", b"")
+        return Lines(self.dwarf.line_program_for_CU(self.unit), home)
+
+    @cached_property
+    def _outline(self) -> Outline:
+        return outline_of(self.unit, self._contents)
+
     @cached_property
     def _functions(self) -> list[_Function]:
-        functions = [(self.unit.get_DIE_from_refaddr(at), inlined) for at, inlined in self._skim()]
-        return [
-            _Function(*span, function, inlined)
-            for function, inlined in functions
-            for span in self.spans(function)
+        functions = [
+            (self.unit.get_DIE_from_refaddr(at), calls) for at, calls in self._outline.functions.items()
         ]
+        return [_Function(*span, each, calls) for each, calls in functions for span in self.spans(each)]
 
-    def _skim(self) -> list[tuple[int, list[int]]]:
-        """The offsets of functions with code, and of the calls inlined in each.
+    @cached_property
+    def _functions_by_symbol(self) -> dict[str, Die]:
+        return {symbol_of(die): die for die in map(self.unit.get_DIE_from_refaddr, self._outline.functions)}
 
-        Standard headers bring 100,000 entries. Stepping over them is 50 times quicker than decoding them.
-        """
-        origin = self.unit.cu_offset
-        data, at = self._contents.read(origin, self.unit.size), self.unit.cu_die_offset - origin
-        shapes: dict[int, _Shape] = {}
-        functions: list[tuple[int, list[int]]] = []
-        enclosing: list[list[int]] = [[]]
-        while at < len(data) and enclosing:
-            start = at
-            code, at = (data[at], at + 1) if data[at] < 128 else _number(data, at)
-            if code == 0:
-                enclosing.pop()
-                continue
-            shape = shapes.get(code) or shapes.setdefault(code, self._shape(code))
-            inlined = enclosing[-1]
-            if shape.is_function:
-                inlined = []
-                functions.append((origin + start, inlined))
-            elif shape.is_inlined:
-                inlined.append(origin + start)
-            if shape.children:
-                enclosing.append(inlined)
-            for size in shape.sizes:
-                at = at + size if size >= 0 else _skip(data, at, size)
-        return functions
+    @cached_property
+    def _variables_by_symbol(self) -> dict[str, Die]:
+        return {symbol_of(die): die for die in map(self.unit.get_DIE_from_refaddr, self._outline.variables)}
 
-    def _shape(self, code: int) -> _Shape:
-        declaration = self.unit.get_abbrev_table().get_abbrev(code)
-        if self.unit.dwarf_format() != 32 or self.unit["address_size"] != 8:
-            raise UnreadableError("an unusual kind of DWARF")
-        forms = list(declaration.iter_attr_specs())
-        sizes = [0]
-        for size in (_FORM_SIZES[form] for _, form in forms):
-            sizes += [size + sizes.pop() if size >= 0 and sizes[-1] >= 0 else size]
-        has_code = any(name in ("DW_AT_low_pc", "DW_AT_ranges") for name, _ in forms)
-        tag = declaration["tag"] if has_code else None
-        return _Shape(
-            sizes, declaration.has_children(), tag == "DW_TAG_subprogram", tag == "DW_TAG_inlined_subroutine"
-        )
+    @cached_property
+    def _records(self) -> dict[str, list[Die]]:
+        records = defaultdict(list)
+        for die in map(self.unit.get_DIE_from_refaddr, self._outline.records):
+            if "DW_AT_byte_size" in die.attributes and "DW_AT_declaration" not in die.attributes:
+                records[value_of(die, "DW_AT_name", "")].append(die)
+        return records
 
 
 class Dwarf:
-    def __init__(self, elf: Elf) -> None:
-        # ELFFile.get_dwarf_info would read every section whole, and they can be gigabytes.
-        wanted = [name for name in inspect.signature(dwarfinfo.DWARFInfo).parameters if name.endswith("_sec")]
-        regions = {name: _contents(elf, "." + name.removesuffix("_sec")) for name in wanted}
-        sections: dict[str, Any] = {
-            name: region and dwarfinfo.DebugSectionDescriptor(region.stream(), name, 0, region.size, 0)
-            for name, region in regions.items()
-        }
-        self._dwarf: Any = dwarfinfo.DWARFInfo(dwarfinfo.DwarfConfig(True, "x64", 8), **sections)
-        self._contents = regions["debug_info_sec"] or Region.of_bytes(b"")
+    def __init__(self, elf: Elf, home: Home) -> None:
+        self._home, self._sections = home, _sections(elf)
+        self._dwarf = _opened(self._sections)
         self._units: dict[int, Unit] = {}
+        self._split: dict[Unit, Unit] = {}
         self._unseen: Iterator[Any] = self._dwarf.iter_CUs()
         self._spans: list[_UnitSpan] = []
         self._listed = self._dwarf.get_aranges()  # GCC lists its units' addresses; clang does not.
 
     def unit_at(self, address: int) -> Unit | None:
+        unit = self._find(address)
+        return unit and self._whole(unit)
+
+    def units(self) -> Iterator[Unit]:
+        return (self._whole(self._unit(unit)) for unit in self._dwarf.iter_CUs())
+
+    def unit_of(self, die: Die) -> Unit | None:
+        known = (*self._units.values(), *self._split.values())
+        return next((each for each in known if each.unit is die.cu), None)
+
+    def _find(self, address: int) -> Unit | None:
         if (
             self._listed
             and self._listed.entries
@@ -187,8 +182,27 @@ class Dwarf:
 
     def _unit(self, unit: Any) -> Unit:
         if unit.cu_offset not in self._units:
-            self._units[unit.cu_offset] = Unit(self._dwarf, unit, self._contents)
+            self._units[unit.cu_offset] = Unit(self._dwarf, unit, self._sections["debug_info"])
         return self._units[unit.cu_offset]
+
+    def _whole(self, unit: Unit) -> Unit:
+        """With -gsplit-dwarf the binary has only a skeleton, with lines. The entries are in a .dwo file."""
+        name = value_of(unit.top, "DW_AT_dwo_name")
+        if name and unit not in self._split:
+            self._split[unit] = unit
+            built = os.path.join(value_of(unit.top, "DW_AT_comp_dir", ""), name)
+            beside = os.path.join(self._home.folder, os.path.basename(name))
+            for file in self._home.open_each([built, beside]):
+                sections = _sections(file, ".dwo") | {"debug_addr": self._sections["debug_addr"]}
+                if split := _split_unit(sections, unit):
+                    self._split[unit] = split
+                    break
+        return self._split.get(unit, unit)
+
+
+def symbol_of(die: Die) -> str:
+    names = ("DW_AT_linkage_name", "DW_AT_MIPS_linkage_name", "DW_AT_name")
+    return next((name for key in names if (name := value_of(die, key))), "")
 
 
 def holder_of(die: Die, name: str) -> Die | None:
@@ -209,8 +223,38 @@ def value_of(die: Die, name: str, default: Any = None) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
+def _split_unit(sections: dict[str, Region], skeleton: Unit) -> Unit | None:
+    """None if the file is from another build."""
+    dwarf = _opened(sections)
+    unit = next((u for u in dwarf.iter_CUs() if u.header.get("dwo_id") == skeleton.unit["dwo_id"]), None)
+    if unit is None:
+        return None
+    with suppress(DWARFError):  # pyelftools misses the bases, but keeps the entry, so they can be added.
+        unit.get_top_DIE()
+    attributes = unit.get_top_DIE().attributes
+    for name, base in _SPLIT_BASES.items():
+        attributes[name] = AttributeValue(name, "DW_FORM_sec_offset", base, base, 0, 0)
+    attributes.update(
+        {name: each for name, each in skeleton.top.attributes.items() if name in _FROM_SKELETON}
+    )
+    return Unit(dwarf, unit, sections["debug_info"], skeleton)
+
+
+def _sections(elf: Elf, suffix: str = "") -> dict[str, Region]:
+    found = {name: _contents(elf, f".{name}{suffix}") for name in _SECTIONS if name.startswith("debug_")}
+    return {name: region for name, region in found.items() if region}
+
+
+def _opened(sections: dict[str, Region]) -> Any:
+    """ELFFile.get_dwarf_info would read every section whole, and they can be gigabytes."""
+    described: dict[str, Any] = {f"{name}_sec": None for name in _SECTIONS}
+    for name, region in sections.items():
+        described[f"{name}_sec"] = dwarfinfo.DebugSectionDescriptor(region.stream(), name, 0, region.size, 0)
+    return dwarfinfo.DWARFInfo(dwarfinfo.DwarfConfig(True, "x64", 8), **described)
+
+
 def _contents(elf: Elf, name: str) -> Region | None:
-    section = elf.section(name) if name.startswith(".debug_") else None
+    section = elf.section(name)
     if section is None or not section.flags & COMPRESSED:
         return section and elf.contents(section)
     data = elf.contents(section).read()
@@ -222,20 +266,3 @@ def _contents(elf: Elf, name: str) -> Region | None:
     return Region.of_bytes(
         zstandard.ZstdDecompressor().stream_reader(data[24:], read_across_frames=True).read(size)
     )
-
-
-def _number(data: bytes, at: int) -> tuple[int, int]:
-    """An unsigned LEB128 number, and where it ends."""
-    value = 0
-    for index, byte in enumerate(data[at : at + 20]):
-        value |= (byte & 127) << 7 * index
-        if byte < 128:
-            return value, at + index + 1
-    raise UnreadableError("a number has no end")
-
-
-def _skip(data: bytes, at: int, form: int) -> int:
-    if form == _STRING:
-        return data.index(0, at) + 1
-    value, at = (data[at], at + 1) if form == _BLOCK1 or data[at] < 128 else _number(data, at)
-    return at if form == _NUMBER else at + value

@@ -1,7 +1,7 @@
 """The tables of a 64-bit ELF file as NumPy arrays: pyelftools takes a minute over 500,000 symbols."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -37,6 +37,13 @@ class Section(NamedTuple):
     size: int
     link: int
     info: int
+
+
+class Relocation(NamedTuple):
+    offset: int
+    type: int
+    symbol: int
+    addend: int = 0
 
 
 class SymbolTable(NamedTuple):
@@ -101,12 +108,12 @@ class Elf:
         ]
         return np.concatenate([np.empty(0, _RELOCATION), *tables])
 
-    def all_relocations(self) -> Iterator[tuple[int, list[int], list[int]]]:
-        """For each table: the index of the section that it patches, the offsets there, and their symbols."""
+    def relocations_of(self, wanted: Callable[[str], bool]) -> Iterator[tuple[int, list[Relocation]]]:
+        """For each section with a wanted name: its index, and what patches it."""
         for section in self.sections:
-            if section.type in (_REL, _RELA) and section.size:
+            if section.type in (_REL, _RELA) and section.size and wanted(self.name_of(section.info)):
                 rows = self._rows(section, _RELOCATION if section.type == _RELA else _PLAIN_RELOCATION)
-                yield section.info, rows["offset"].tolist(), rows["symbol"].tolist()
+                yield section.info, [Relocation(*row) for row in rows.tolist()]
 
     def notes(self, owner: bytes, note_type: int) -> Iterator[Region]:
         for section in self.sections:

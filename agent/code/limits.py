@@ -9,6 +9,8 @@ MAX_ARGUMENT_BYTES = 1 << 20
 MAX_PARAMETERS = 8192
 MAX_TYPE_DEPTH = 12
 MAX_TYPE_NODES = 2000  # In the debug type of one parameter.
+MAX_SEARCHED_BYTES = 8 << 20  # Of other units' debug information, for a struct or a variable.
+MAX_LINE_BYTES = 256 << 10  # Of a line table that a launch waits for.
 SEARCH_SECONDS = 5.0  # For one search of a process's memory or libraries.
 
 

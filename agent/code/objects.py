@@ -1,22 +1,21 @@
 """One AMD code object: its kernels and the layout of their arguments."""
 
 import hashlib
-from contextlib import suppress
+import re
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgpack
 
+from hiptrace.agent.code import bundles
 from hiptrace.agent.code.elf import AMD_MAGIC, OBJECT, Elf
 from hiptrace.agent.code.limits import MAX_ARGUMENT_BYTES, MAX_OBJECT_BYTES, MAX_PARAMETERS, UnreadableError
+from hiptrace.agent.code.references import DeviceVariable, References
 from hiptrace.agent.code.regions import Region
-from hiptrace.agent.code.variables import DeviceVariable, Uses
-from hiptrace.model.kernels import Access, Parameter, ParameterKind
-
-if TYPE_CHECKING:
-    from hiptrace.agent.code.signatures import Signatures
+from hiptrace.model.kernels import Access, Code, Parameter, ParameterKind
 
 _METADATA_NOTE = 32
+_COMPILER = re.compile(r"((?:\w+ )?clang) version ([\w.+-]+)")
 
 
 def kernel_symbols(region: Region) -> set[str]:
@@ -32,11 +31,11 @@ class CodeObject:
     def __init__(self, region: Region) -> None:
         if region.peek(0, len(AMD_MAGIC)) != AMD_MAGIC or region.size > MAX_OBJECT_BYTES:
             raise UnreadableError("not an AMD code object")
-        self._elf = Elf(region)
+        self.elf = Elf(region)
         self.target = ""
         # A library can have 10,000 kernels, of which a program launches a few: note only where each is.
         self._kernels: dict[str, Region] = {}
-        for note in self._elf.notes(b"AMDGPU", _METADATA_NOTE):
+        for note in self.elf.notes(b"AMDGPU", _METADATA_NOTE):
             self._index(note)
 
     def __contains__(self, symbol: str) -> bool:
@@ -45,14 +44,15 @@ class CodeObject:
     @cached_property
     def hash(self) -> str:
         digest = hashlib.sha256()
-        for block in self._elf.region.blocks():
+        for block in self.elf.region.blocks():
             digest.update(block)
         return digest.hexdigest()[:16]
 
     def layout(self, symbol: str) -> tuple[Parameter, ...]:
         """The explicit parameters, as the metadata gives them."""
-        arguments = msgpack.unpackb(self._kernels[symbol].read()).get(".args", [])
-        parameters = tuple(_parameter(a) for a in arguments if not a[".value_kind"].startswith("hidden_"))
+        arguments = self._metadata(symbol).get(".args", [])
+        explicit = (each for each in arguments if not each[".value_kind"].startswith("hidden_"))
+        parameters = tuple(_parameter(each, compiled=self._compiler is not None) for each in explicit)
         end = 0
         for parameter in parameters:
             if parameter.offset < end:
@@ -62,26 +62,41 @@ class CodeObject:
             raise UnreadableError("too many arguments")
         return parameters
 
-    def parameters(self, symbol: str) -> tuple[Parameter, ...]:
-        """The layout, with names and types where there is debug information."""
-        layout = self.layout(symbol)
-        with suppress(Exception):  # pyelftools raises anything, and the layout holds without it.
-            if layout and self._elf.section(".debug_info") and (entry := self._uses.entry_of(symbol)):
-                return self._signatures.describe(entry, layout)
-        return layout
-
     def variables(self, symbol: str) -> list[DeviceVariable]:
-        return self._uses.variables_of(symbol)
+        return self._references.variables_of(symbol)
+
+    def entry_of(self, symbol: str) -> int | None:
+        return self._references.entry_of(symbol)
+
+    def code(self, symbol: str) -> Code:
+        metadata = self._metadata(symbol)
+        figures = {
+            key: value for key, value in metadata.items() if type(value) is int and 0 <= value < 1 << 32
+        }
+        spills = [figures[key] for key in (".vgpr_spill_count", ".sgpr_spill_count") if key in figures]
+        return Code(
+            hash=self._references.hash_of(symbol),
+            compiler=self._compiler,
+            registers=figures.get(".vgpr_count"),
+            scalar_registers=figures.get(".sgpr_count"),
+            shared_bytes=figures.get(".group_segment_fixed_size"),
+            stack_bytes=figures.get(".private_segment_fixed_size"),
+            spills=sum(spills) if spills else None,
+        )
+
+    def _metadata(self, symbol: str) -> dict[str, Any]:
+        return dict(msgpack.unpackb(self._kernels[symbol].read()))
 
     @cached_property
-    def _uses(self) -> Uses:
-        return Uses(self._elf, self.target)
+    def _compiler(self) -> str | None:
+        """There are several where device libraries were built by another, and none for assembly."""
+        section = self.elf.section(".comment")
+        comment = self.elf.contents(section).peek(0, 4096).decode(errors="replace") if section else ""
+        return " and ".join(sorted({" ".join(each) for each in _COMPILER.findall(comment)})) or None
 
     @cached_property
-    def _signatures(self) -> "Signatures":
-        from hiptrace.agent.code.signatures import Signatures
-
-        return Signatures(self._elf)
+    def _references(self) -> References:
+        return References(self.elf, self.target)
 
     def _index(self, note: Region) -> None:
         reader = msgpack.Unpacker(note.stream(), max_buffer_size=16 << 20, max_array_len=1 << 16)
@@ -97,6 +112,11 @@ class CodeObject:
                 reader.skip()
 
 
+def code_object_in(image: Region, architecture: str) -> CodeObject | None:
+    region = bundles.code_object(image, architecture)
+    return CodeObject(region) if region else None
+
+
 def _names_of_kernel(reader: Any) -> list[str]:
     names = []
     for _ in range(reader.read_map_header()):
@@ -107,13 +127,13 @@ def _names_of_kernel(reader: Any) -> list[str]:
     return names
 
 
-def _parameter(argument: dict[str, Any]) -> Parameter:
+def _parameter(argument: dict[str, Any], compiled: bool) -> Parameter:
     offset, size, name = argument[".offset"], argument[".size"], argument.get(".name")
     if type(offset) is not int or type(size) is not int or size < 0:
         raise UnreadableError("a parameter has no place")
     pointer = argument[".value_kind"] == "global_buffer" and size == 8
-    # .access is what the source declares, and hand-written kernels get it wrong.
-    access = argument.get(".actual_access")
+    # LLVM derives this from the code; older versions call it .access. Hand-written kernels get it wrong.
+    access = argument.get(".actual_access", argument.get(".access")) if compiled and pointer else None
     return Parameter(
         offset,
         size,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hiptrace.agent.code.debug_files import Home
 from hiptrace.agent.code.regions import Descriptor, Region
 
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
@@ -62,6 +63,11 @@ class Process:
         if name.startswith("/dev/fd/"):
             return self._folder + name.removeprefix("/dev")
         return f"{self._folder}/root{name}" if name.startswith("/") else f"{self._folder}/cwd/{name}"
+
+    def home(self, name: str) -> Home:
+        with suppress(OSError):
+            name = name and os.path.join(os.readlink(f"{self._folder}/cwd"), name)
+        return Home(f"{self._folder}/root", name)
 
     def file_of(self, mapping: Mapping) -> Region:
         with suppress(OSError):  # This finds deleted files too, but needs privileges.

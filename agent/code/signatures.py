@@ -1,11 +1,14 @@
-"""The names and types of a kernel's parameters, from its code object's debug information."""
+"""What debug information says of a kernel: where it is, and the names and types of what it is given."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
 
-from hiptrace.agent.code.dwarf import Die, Dwarf, holder_of, value_of
-from hiptrace.agent.code.elf import Elf
-from hiptrace.agent.code.limits import MAX_TYPE_DEPTH, MAX_TYPE_NODES
-from hiptrace.model.kernels import DebugType, Parameter
+from hiptrace.agent.code.dwarf import Die, Dwarf, FullName, Unit, holder_of, value_of
+from hiptrace.agent.code.limits import MAX_LINE_BYTES, MAX_SEARCHED_BYTES, MAX_TYPE_DEPTH, MAX_TYPE_NODES
+from hiptrace.agent.code.outlines import RECORDS, leb128
+from hiptrace.model.debug_types import size_of
+from hiptrace.model.kernels import DebugType, Parameter, Source
 
 _ENCODINGS = {
     2: "bool",
@@ -18,47 +21,110 @@ _ENCODINGS = {
     16: "unsigned",
 }
 _POINTERS = {"DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type"}
-_RECORDS = {"DW_TAG_structure_type", "DW_TAG_class_type"}
+_PLUS_CONSTANT = 0x23  # DW_OP_plus_uconst
 _ALIASES = {
     f"DW_TAG_{tag}" for tag in ("typedef", "const_type", "volatile_type", "restrict_type", "atomic_type")
 }
 
 
 class Signatures:
-    def __init__(self, elf: Elf) -> None:
-        self._dwarf = Dwarf(elf)
+    def __init__(self, dwarf: Dwarf, host: Callable[[], Dwarf | None] = lambda: None) -> None:
+        """`host` opens the debug information of the binary that holds the code."""
+        self._dwarf, self._host = dwarf, cache(host)
+        self._definition_in = cache(self._find_definition)
 
-    def describe(self, entry: int, layout: tuple[Parameter, ...]) -> tuple[Parameter, ...]:
-        """The layout of the kernel at this address, filled in if the two accounts of it agree."""
+    def function_at(self, entry: int) -> Die | None:
         unit = self._dwarf.unit_at(entry)
-        scopes = unit.scopes_at(entry) if unit else []
-        declared = list(_parameters(scopes[0])) if scopes else []
+        return next(iter(unit.scopes_at(entry)), None) if unit else None
+
+    def function_named(self, symbol: str) -> Die | None:
+        """For a cubin, where every function has the address 0."""
+        return next(filter(None, (unit.function_named(symbol) for unit in self._dwarf.units())), None)
+
+    def source_at(self, entry: int) -> Source | None:
+        unit, function = self._dwarf.unit_at(entry), self.function_at(entry)
+        if unit is None:
+            return None
+        file, line = None, None
+        if function and (line := value_of(function, "DW_AT_decl_line")):
+            file = unit.lines.file(value_of(function, "DW_AT_decl_file"))
+        elif unit.lines.size <= MAX_LINE_BYTES:  # As with -gline-tables-only.
+            file, line = unit.lines.at(entry)
+        return Source(file, line) if file and line else None
+
+    def describe(self, function: Die, layout: tuple[Parameter, ...]) -> tuple[Parameter, ...]:
+        """A kernel's layout, filled in if the two accounts of it agree."""
+        declared = list(_parameters(function))
         if len(declared) != len(layout):
             return layout
         described = []
         for parameter, die in zip(layout, declared, strict=True):
-            debug_type = _Types().of(die)
-            if debug_type and _size(debug_type) != parameter.size:
+            debug_type = _Types(self._definition).of(die)
+            if debug_type and size_of(debug_type) != parameter.size:
                 return layout
             name = value_of(die, "DW_AT_name") or parameter.name
             described.append(parameter._replace(name=name, debug_type=debug_type))
         return tuple(described)
 
+    def variable_type(self, symbol: str, function: Die | None) -> DebugType | None:
+        """`function` uses it, and so tells which file's static variable is meant."""
+        own = function and self._dwarf.unit_of(function)
+        for unit in _searched(self._dwarf, own):
+            if variable := unit.variable_named(symbol):
+                return _Types(self._definition).of(variable)
+        return None
+
+    def _definition(self, declaration: Die) -> Die | None:
+        """Clang describes a struct with a constructor only beside that constructor's code, as on the host."""
+        with suppress(Exception):
+            for dwarf in self._everywhere():
+                if unit := dwarf.unit_of(declaration):
+                    return self._definition_in(unit.source, unit.full_name(declaration))
+        return None
+
+    def _find_definition(self, source: str | None, name: FullName) -> Die | None:
+        """The units built from the same file come first. In an unnamed namespace, only they can have it."""
+        for dwarf in self._everywhere():
+            twins = (unit for unit in dwarf.units() if unit.source == source)
+            if found := next(filter(None, (unit.record_named(name) for unit in twins)), None):
+                return found
+        others = (unit for dwarf in self._everywhere() for unit in _searched(dwarf)) if all(name) else ()
+        return next(filter(None, (unit.record_named(name) for unit in others)), None)
+
+    def _everywhere(self) -> Iterator[Dwarf]:
+        yield self._dwarf
+        if host := self._host():
+            yield host
+
+
+def _searched(dwarf: Dwarf, first: Unit | None = None) -> Iterator[Unit]:
+    """A launch waits for this. The limit is in bytes, not seconds, so that two runs get the same answer."""
+    if first:
+        yield first
+    size = 0
+    for unit in dwarf.units():
+        if (size := size + unit.unit.size) > MAX_SEARCHED_BYTES:
+            return
+        yield unit
+
 
 class _Types:
     """Converts one parameter's type. A struct that is too deep, or points to itself, has no fields."""
 
-    def __init__(self) -> None:
+    def __init__(self, definition: Callable[[Die], Die | None]) -> None:
+        self._definition = definition
         self._nodes = 0
-        self._open: list[int] = []
+        self._open: list[Die] = []
 
     def of(self, owner: Die) -> DebugType | None:
         die, _ = _type_of(owner)
+        if die is not None and die.tag in RECORDS and "DW_AT_declaration" in die.attributes:
+            die = self._definition(die) or die
         if die is None or len(self._open) > 2 * MAX_TYPE_DEPTH:
             return None
         self._nodes += 1
-        expand = die.offset not in self._open and len(self._open) < MAX_TYPE_DEPTH
-        self._open.append(die.offset)
+        expand = die not in self._open and len(self._open) < MAX_TYPE_DEPTH
+        self._open.append(die)
         converted = self._convert(die, expand and self._nodes < MAX_TYPE_NODES)
         self._open.pop()
         return converted
@@ -81,19 +147,18 @@ class _Types:
         if die.tag == "DW_TAG_enumeration_type":
             return {"name": name, "size": size, "encoding": (self.of(die) or {}).get("encoding", "signed")}
         fields = list(self._fields(die)) if expand else []
-        if die.tag not in _RECORDS and len({repr(field["type"]) for field in fields}) > 1:
-            fields = (
-                fields[:1] if _is_vector_union(name, fields) else []
-            )  # Nobody knows which member is live.
+        if die.tag == "DW_TAG_union_type" and len({repr(field["type"]) for field in fields}) > 1:
+            # Nobody knows which member is live.
+            fields = fields[:1] if _is_vector_union(name, fields) else []
         return {"name": name, "size": size, "fields": fields}
 
     def _fields(self, record: Die) -> Iterator[DebugType]:
         for member in record.iter_children():
             if member.tag not in ("DW_TAG_member", "DW_TAG_inheritance"):
                 continue
-            offset = value_of(member, "DW_AT_data_member_location", 0)
+            offset = _offset_of(member)
             skipped = "DW_AT_bit_size" in member.attributes or "DW_AT_declaration" in member.attributes
-            if skipped or not isinstance(offset, int) or not (member_type := self.of(member)):
+            if skipped or offset is None or not (member_type := self.of(member)):
                 continue
             if (name := value_of(member, "DW_AT_name")) or "fields" not in member_type:
                 yield {"name": name or "", "offset": offset, "type": member_type}
@@ -130,7 +195,10 @@ def _type_of(owner: Die) -> tuple[Die | None, bool]:
     return None, const
 
 
-def _size(debug_type: DebugType) -> int:
-    if "array" in debug_type:
-        return int(debug_type["count"]) * _size(debug_type["array"])
-    return int(debug_type.get("size", 8))
+def _offset_of(member: Die) -> int | None:
+    """DWARF 2, which NVIDIA writes, has an expression that adds the offset."""
+    location = value_of(member, "DW_AT_data_member_location", 0)
+    if isinstance(location, int):
+        return location
+    offset, end = leb128(bytes(location), 1) if location[:1] == [_PLUS_CONSTANT] else (None, 0)
+    return offset if end == len(location) else None

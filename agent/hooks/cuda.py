@@ -92,6 +92,7 @@ STREAMS = [
 
 CODE = [
     Line("cuModuleLoad{Data,DataEx,FatBinary} cuLibraryLoadData", "register_image", "out address"),
+    Line("cuModuleLoad cuLibraryLoadFromFile", "load_module_file", "out name"),
     Line("cuLibraryGetModule", "register_part", "out module"),
     Line("cuModuleGetGlobal_v2 cuLibraryGet{Global,Managed}", "get_variable", "out _ module name"),
     Line("cuModuleUnload cuLibraryUnload", "unload_module", "module"),

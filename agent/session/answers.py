@@ -28,7 +28,7 @@ from hiptrace.model.signatures import parameter_types
 from hiptrace.model.sketch import format_number, format_of
 
 if TYPE_CHECKING:
-    from hiptrace.agent.code.catalog import Catalog
+    from hiptrace.agent.code.catalog import Catalog, Variable
 
 # Collectives wait for work that is queued only after their launch returns.
 _COLLECTIVE = re.compile(r"\b(nccl|rccl|msccl)\w*Kernel")
@@ -117,7 +117,7 @@ class Answers:
         self._catalog.add_module_file(module, path)
 
     def on_module_image(self, module: int, address: int) -> None:
-        self._catalog.add_module_image(module, address)
+        self._catalog.add_module_image(module, address, nvidia=self.info.platform == "cuda")
 
     def on_module_unloaded(self, module: int) -> None:
         self._catalog.drop_module(module)
@@ -154,31 +154,15 @@ class Answers:
         handle: int,
         layout: list[int] | None,
     ) -> bytes:
-        from hiptrace.agent.code.names import demangle
-
-        variables: list[tuple[str, int, bool]] = []  # The agent's Variable: name, host address, optional.
-        architecture = self._device(device).architecture
-        if symbol and self.info.platform == "hip":
-            kernel, used = self._catalog.find(
-                symbol, architecture, module=module, wrapper=wrapper, handle=handle
-            )
-            variables = [(v.name, v.host_address, v.constant or v.name.startswith("__")) for v in used]
-        else:
-            kernel = Kernel(symbol or "", demangle(symbol) if symbol else "(unknown kernel)", None, None)
-        if kernel.parameters is None and layout is not None:
-            pairs = zip(layout[::2], layout[1::2], strict=True)
-            kernel = replace(
-                kernel, parameters=tuple(Parameter(*pair, ParameterKind.VALUE) for pair in pairs)
-            )
+        kernel, used = self._find(symbol, self._device(device).architecture, module, wrapper, handle, layout)
+        # Missing an optional variable leaves no gap. On NVIDIA the agent makes a note of it instead.
+        optional = [self.info.platform == "cuda" or v.constant or v.name.startswith("__") for v in used]
+        variables = [(v.name, v.host_address, flag) for v, flag in zip(used, optional, strict=True)]
         patterns = self._options.kernels
         selected = not patterns or any(kernel_matches(pattern, kernel) for pattern in patterns)
         self.selected_any |= selected
         if selected and self._options.capture is Capture.DIGESTS and takes_structs_with_pointers(kernel):
             self._note_once(BlindSpot.STRUCTS, kernel.name)
-        if symbol and self.info.platform == "cuda" and self._options.capture is not Capture.CALLS:
-            variables = [
-                (name, 0, True) for name in self._nvidia_variables(kernel, architecture, module, wrapper)
-            ]
         name_index = self._name_indexes.setdefault(kernel.name, len(self._name_indexes))
         return b"".join(
             [
@@ -225,11 +209,32 @@ class Answers:
             self._blind_spots.add(spot)
             self.note(spot.note(kernel_name))
 
-    def _nvidia_variables(self, kernel: Kernel, architecture: str, module: int, image: int) -> list[str]:
-        uses = self._catalog.find_on_nvidia(kernel.symbol, architecture, module, image)
-        if uses is None or uses.launches_kernels:
-            self._note_once(BlindSpot.NESTED_LAUNCH if uses else BlindSpot.VARIABLES, kernel.name)
-        return uses.variables if uses else []
+    def _find(
+        self,
+        symbol: str | None,
+        architecture: str,
+        module: int,
+        wrapper: int,
+        handle: int,
+        layout: list[int] | None,
+    ) -> tuple[Kernel, list["Variable"]]:
+        """A kernel and its variables. `layout` is the runtime's account of its parameters, if it has one."""
+        from hiptrace.agent.code.names import demangle
+
+        pairs = None if layout is None else zip(layout[::2], layout[1::2], strict=True)
+        parameters = None if pairs is None else tuple(Parameter(*pair, ParameterKind.VALUE) for pair in pairs)
+        if symbol and self.info.platform == "hip":
+            kernel, used, _ = self._catalog.find(
+                symbol, architecture, module=module, wrapper=wrapper, handle=handle
+            )
+            return replace(kernel, parameters=parameters) if kernel.parameters is None else kernel, used
+        kernel = Kernel(symbol or "", demangle(symbol) if symbol else "(unknown kernel)", None, parameters)
+        if not symbol or self._options.capture is Capture.CALLS:
+            return kernel, []
+        found = self._catalog.find_on_nvidia(kernel, architecture, module, wrapper)
+        if found is None or found.launches_kernels:
+            self._note_once(BlindSpot.NESTED_LAUNCH if found else BlindSpot.VARIABLES, kernel.name)
+        return (found.kernel, found.variables) if found else (kernel, [])
 
     def _device(self, ordinal: int) -> Device:
         return next((d for d in self.info.devices if d.ordinal == ordinal), Device(ordinal, "", "", 0))

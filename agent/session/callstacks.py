@@ -72,8 +72,8 @@ class CallStacks:
         for frame_id, frame in iter(self._unresolved.get, None):
             from hiptrace.agent.code.symbols import Symbolizer
 
-            symbolizer = symbolizer or Symbolizer()
-            place = f"{self._root}{frame.binary}", frame.offset
+            symbolizer = symbolizer or Symbolizer(self._root)
+            place = frame.binary or "", frame.offset
             location = (*symbolizer.resolve(*place), symbolizer.callee(*place))
             if any(location):
                 self._send(Table.FRAMES, (self._process, frame_id, frame.binary, frame.offset, *location))

@@ -13,6 +13,7 @@ from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.compare.values.words import USER_ADDRESSES, Word, differing_words
 from hiptrace.model.declarations import Scalar, scalars_of
 from hiptrace.model.elements import ElementType
+from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import Dimensions, Op, OpKind, detail_of
 from hiptrace.model.signatures import parameter_types
 from hiptrace.store.reader import Process
@@ -20,6 +21,13 @@ from hiptrace.store.reader import Process
 _ALIGNMENT = 256
 _WORDS_SHOWN = 3
 _LISTED = 8
+_CODE_LABELS = {
+    "compiler": "compiler",
+    "registers": "registers",
+    "spills": "spills",
+    "stack_bytes": "bytes of stack",
+    "shared_bytes": "bytes of static shared memory",
+}
 
 
 class Difference(NamedTuple):
@@ -41,8 +49,8 @@ def context_of(sides: Sides, a: Op, b: Op, pairs: list[Pair], *, padding: bool =
     if x.kernel and y.kernel:
         if a.name != b.name:
             found.append(Difference("another kernel"))
-        elif x.kernel.code_hash and y.kernel.code_hash and x.kernel.code_hash != y.kernel.code_hash:
-            found.append(Difference("code object differs"))
+        else:
+            found += _code_differences(x.kernel, y.kernel)
         found += _unequal("grid", _shape(x.grid), _shape(y.grid))
         found += _unequal("block", _shape(x.block), _shape(y.block))
         found += _unequal("shared memory", f"{x.shared} bytes", f"{y.shared} bytes")
@@ -60,6 +68,19 @@ def context_of(sides: Sides, a: Op, b: Op, pairs: list[Pair], *, padding: bool =
         found += _unequal(f"{path} alignment", _alignment(pair.a.offset), _alignment(pair.b.offset))
         found += _unequal(f"{path} memory", sides[0].memory(pair.a), sides[1].memory(pair.b))
     return sorted(found, key=lambda difference: not difference.certain)
+
+
+def _code_differences(a: Kernel, b: Kernel) -> list[Difference]:
+    if not (a.code.hash and b.code.hash):  # As in format 1. All that is known is that something was rebuilt.
+        rebuilt = a.code_hash and b.code_hash and a.code_hash != b.code_hash
+        return [Difference("code object differs")] if rebuilt else []
+    if a.code.hash == b.code.hash:
+        return []
+    found = [Difference("the kernel's code differs")]
+    for field, label in _CODE_LABELS.items():
+        x, y = getattr(a.code, field), getattr(b.code, field)
+        found += [] if x is None or y is None else _unequal(label, x, y)
+    return found
 
 
 def scalar_differences(a: Op, b: Op, *, padding: bool = True) -> list[Difference]:

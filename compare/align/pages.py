@@ -74,5 +74,5 @@ def sums_by_op(page: Page, hashes: Array) -> Array:
 
 
 def _describe(site: Site) -> tuple[int, int, int]:
-    context = (site.grid, site.block, site.shared, site.kernel and site.kernel.code_hash)
+    context = (site.grid, site.block, site.shared, site.kernel and site.kernel.code_key)
     return _KINDS.get(site.kind, _OTHER), hash(family_of(site)), hash(context) if site.kernel else 0

@@ -48,7 +48,7 @@ class Work(NamedTuple):
 NO_WORK = Work(*np.zeros((len(Work._fields), 0), np.uint64))
 
 
-def read_work(process: Process, shared_code: Set[str | None], *, partial: bool) -> Work:
+def read_work(process: Process, shared_code: Set[object], *, partial: bool) -> Work:
     """Only code that both runs have tells tasks apart, since a rebuilt kernel still does the same job.
 
     In a `partial` capture, ops that were left out may have brought any operand its data.
@@ -74,11 +74,11 @@ def common_start(x: Work, y: Work, *, with_settings: bool) -> int:
     return int(parted.argmax()) if parted.any() else count
 
 
-def _settings(process: Process, page: Page, shared_code: Set[str | None]) -> Array:
+def _settings(process: Process, page: Page, shared_code: Set[object]) -> Array:
     sites, inverse = np.unique(page.site, return_inverse=True)
     shapes = []
     for site in map(process.site, sites.tolist()):
-        code = site.kernel and site.kernel.code_hash
+        code = site.kernel and site.kernel.code_key
         shapes.append(hash((site.grid, site.block, site.shared, code in shared_code and code)))
     args, bounds = page.args.tobytes(), [0, *page.args_size.cumsum().tolist()]
     scalars = np.array([hash(args[start:stop]) for start, stop in pairwise(bounds)], np.int64)

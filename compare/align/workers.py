@@ -7,7 +7,7 @@ only up to the point where their tasks part.
 
 import os
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence, Set
 from dataclasses import dataclass
 from functools import reduce
 from itertools import islice
@@ -51,7 +51,7 @@ def match_workers(
 class _Matcher:
     def __init__(self, sides: tuple[Sequence[Process], ...], agree: Callable[[int, int], bool]) -> None:
         self._partial = any(c.gaps & Gap.UNSELECTED for side in sides for p in side for c in p.gaps)
-        ours, theirs = ({k.code_hash for p in side for k in p.kernels.values()} for side in sides)
+        ours, theirs = ({k.code_key for p in side for k in p.kernels.values()} for side in sides)
         self._everyone = [_workers(side, ours & theirs, partial=self._partial) for side in sides]
         self._free = [dict.fromkeys(side) for side in self._everyone]  # Ordered sets.
         self._couples: list[_Couple] = []
@@ -184,7 +184,7 @@ class _Matcher:
         return (int(x.number[count - 1]), int(y.number[count - 1])) if count else (0, 0)
 
 
-def _workers(processes: Sequence[Process], shared_code: set[str | None], *, partial: bool) -> list[_Worker]:
+def _workers(processes: Sequence[Process], shared_code: Set[object], *, partial: bool) -> list[_Worker]:
     commands = Counter(map(_command, processes))
     return [
         _Worker(place, p, read_work(p, shared_code, partial=partial), has_twin=commands[_command(p)] > 1)

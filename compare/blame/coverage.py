@@ -7,10 +7,11 @@ from hiptrace.compare.blame.findings import Findings
 from hiptrace.compare.facts.history import History
 from hiptrace.compare.results import Coverage, OpResult
 from hiptrace.compare.rules import ALL_IGNORED, Rules, ignored_note
+from hiptrace.model.names import names_of
 from hiptrace.model.ops import Gap, Op, OpKind
 from hiptrace.model.runs import Capture
 from hiptrace.model.selectors import bare_name
-from hiptrace.store.queries.operands import paths_by_site
+from hiptrace.store.queries.operands import example_operands
 from hiptrace.store.reader import Process, Run
 from hiptrace.store.snapshots import Snapshots
 
@@ -180,9 +181,10 @@ def _rank(result: OpResult) -> str:
 
 def _idle_rules(runs: tuple[Run, Run], rules: Rules) -> Iterator[str]:
     idle = list(rules.rules)
-    seen = (pair for run in runs for process in run.processes for pair in paths_by_site(process))
+    seen = (pair for run in runs for process in run.processes for pair in example_operands(process))
     while idle and (pair := next(seen, None)):
-        idle = [rule for rule in idle if not rule.matches(*pair)]
+        op, operand = pair
+        idle = [rule for rule in idle if not rule.matches(op.site, operand.path, names_of(op, operand))]
     return (
         f"{rule.origin} matches nothing in these runs; `hiptrace show` lists their kernels" for rule in idle
     )

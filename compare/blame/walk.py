@@ -207,7 +207,7 @@ class Walk:
         if not (a and b):
             return
         x, y = a.site, b.site
-        hashes = [site.kernel and site.kernel.code_hash for site in (x, y)]
+        hashes = [site.kernel and site.kernel.code_key for site in (x, y)]
         alike = (x.grid, x.block, x.shared, hashes[0]) == (y.grid, y.block, y.shared, hashes[1])
         alike = alike and all((p.a.size, p.a.offset) == (p.b.size, p.b.offset) for p in pairs)
         if alike and a.name == b.name and masked_args(a) == masked_args(b):

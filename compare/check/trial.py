@@ -20,6 +20,7 @@ from hiptrace.model.declarations import Typed, TypeSource
 from hiptrace.model.elements import BYTES, Array, element_type, is_float
 from hiptrace.model.errors import DamagedRunError, HiptraceError
 from hiptrace.model.layouts import Layout, index_text, layout_of
+from hiptrace.model.names import names_of
 from hiptrace.model.ops import Op, Operand
 from hiptrace.model.tensors import Use
 
@@ -185,6 +186,8 @@ class Trial:
         for candidate in (path, f"{path}+0", f"symbol {path}"):
             if candidate in self._operands:
                 return self._operands[candidate]
+        if named := next((o for o in self._op.operands if path in names_of(self._op, o)), None):
+            return named
         raise _MisfitError(
             f"names {key!r}, but the operands are {', '.join(list(self._operands)[:12]) or 'none'}"
         )

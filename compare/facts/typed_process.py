@@ -4,7 +4,8 @@ from hiptrace.compare.facts.content import Change
 from hiptrace.compare.facts.types import TypeResolver
 from hiptrace.compare.rules import Rule, Rules
 from hiptrace.model.declarations import Scalar, Typed, TypeSource, scalars_of
-from hiptrace.model.ops import Op, Operand, Role
+from hiptrace.model.names import names_of
+from hiptrace.model.ops import Op, Operand
 from hiptrace.model.sketch import Sketch, floats_in, format_of
 from hiptrace.store.reader import Process
 from hiptrace.store.sketches import Sketches
@@ -44,14 +45,15 @@ class TypedProcess:
         """An op's scalar arguments, with the types that the user gave where those have the right size."""
         scalars = []
         for scalar in scalars_of(op):
-            stand_in = Operand(0, scalar.path, Role.REACHED, None, 0, 0, None, None, None, None, None)
-            given = self.rules.treatment(op, stand_in).dtype
+            given = self.rules.treatment(op, scalar).dtype
             fits = given and given.size == len(scalar.content)
             scalars.append(scalar._replace(typed=Typed(given, TypeSource.USER)) if given and fits else scalar)
         return scalars
 
 
 def rule_applies(rule: Rule, op: Op) -> bool:
-    parameters = (op.site.kernel and op.site.kernel.parameters) or ()
-    paths = [*(operand.path for operand in op.operands), *(f"arg{n}" for n in range(len(parameters)))]
-    return any(rule.matches(op.site, path) for path in paths)
+    paths = [f"arg{n}" for n, _ in enumerate((op.site.kernel and op.site.kernel.parameters) or ())]
+    arguments: list[Operand | Scalar] = [*op.operands, *scalars_of(op)]
+    return any(rule.matches(op.site, path) for path in paths) or any(
+        rule.matches(op.site, each.path, names_of(op, each)) for each in arguments
+    )

@@ -17,6 +17,7 @@ from hiptrace.report.html.values import Region, row_width, single_view
 from hiptrace.report.json.op import memory_of, scalar_entries
 from hiptrace.report.json.values import Json
 from hiptrace.report.text.op import argument_order, scalar_text
+from hiptrace.report.wording.code import code_text, definition_of
 from hiptrace.report.wording.differences import numbered
 from hiptrace.report.wording.layout import clipped, size_text
 from hiptrace.report.wording.names import shorten
@@ -177,7 +178,10 @@ def _facts(op: Op) -> dict[str, str]:
     if site.kind is OpKind.LAUNCH:
         grid, block = (" x ".join(map(str, shape)) for shape in (site.grid, site.block))
         facts["shape"] = f"grid {grid}, block {block}, {size_text(site.shared)} shared"
-        facts["code object"] = (site.kernel.code_hash or "")[:16] if site.kernel else ""
+    if site.kernel:
+        facts["defined"] = definition_of(site.kernel) or ""
+        facts["code"] = code_text(site.kernel.code)
+        facts["code object"] = (site.kernel.code_hash or "")[:16]
     return facts | {
         "details": ", ".join(f"{key} {value}" for key, value in detail.items()),
         "ranges": op.marker or "",

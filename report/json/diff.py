@@ -7,6 +7,7 @@ from hiptrace.compare.results import DiffResult, OperandResult, OpResult, Writer
 from hiptrace.compare.values.mismatch import Mismatch, Sample
 from hiptrace.model.ops import detail_of
 from hiptrace.report.json.values import Json, json_number
+from hiptrace.report.wording.code import definition_of
 from hiptrace.report.wording.commands import next_commands
 from hiptrace.report.wording.stacks import call_site
 
@@ -60,6 +61,7 @@ def describe_op(result: OpResult) -> Json:
         "stream": op.site.stream,
         "graph": {key: detail.get(key) for key in ("graph", "replay", "node")} if "graph" in detail else None,
         "source": call_site(result.stack),
+        "defined": definition_of(op.site.kernel),
         "marker": op.marker,
         "error": None if math.isnan(result.error) else json_number(result.error),
         "input_error": json_number(result.input_error),

@@ -6,6 +6,7 @@ from hiptrace.model.names import name_of
 from hiptrace.model.ops import Gap, Op, Operand, OpKind, Role, detail_of
 from hiptrace.report.json.contents import count_changed, statistics
 from hiptrace.report.json.values import Json, plain
+from hiptrace.report.wording.code import definition_of
 from hiptrace.store.reader import Process
 
 
@@ -35,9 +36,11 @@ def op_brief(process: Process, op: Op) -> Json:
 
 
 def op_details(source: TypedProcess, op: Op) -> Json:
-    process = source.process
+    process, kernel = source.process, op.site.kernel
     return op_brief(process, op) | {
-        "code_hash": op.site.kernel and op.site.kernel.code_hash,
+        "code_hash": kernel and kernel.code_hash,
+        "code": kernel and kernel.code._asdict(),
+        "defined": definition_of(kernel),
         "start_ns": op.start,
         "duration_ns": op.duration,
         "scalars": scalar_entries(source, op),

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from hiptrace.model.kernels import Code
 from hiptrace.model.ops import Frame
 from hiptrace.report.json.values import Json
+from hiptrace.report.wording.code import code_text
 from hiptrace.report.wording.layout import clipped, counted, labelled, size_text
 from hiptrace.report.wording.names import shorten
 from hiptrace.report.wording.printable import printable
@@ -34,6 +36,8 @@ def op_lines(op: Json) -> Iterator[str]:
         ("call", f"{op.get('call', op['kind'])} on {place}, at {op['start_ns'] / 1e9:.6f} s"),
         ("shape", f"{_shape(op)}, {size_text(op['shared'])} shared" if launch else _movement(op)),
         ("kernel", _kernel(op) if launch else ""),
+        ("defined", op["defined"] or ""),
+        ("code", code_text(Code(**op["code"] or {}))),
         ("graph", _graph(op["detail"])),
         ("ranges", op["marker"] or ""),
         ("status", _status(op)),

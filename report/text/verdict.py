@@ -5,8 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from hiptrace.compare.results import Cause, DiffResult, Growth, OpResult, Status, Verdict
+from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import OpKind, Role
 from hiptrace.report.wording import differences as words
+from hiptrace.report.wording.code import definition_of
 from hiptrace.report.wording.commands import next_commands
 from hiptrace.report.wording.layout import CAPTURES, Rows, counted, first_rows, labelled, size_text, table
 from hiptrace.report.wording.names import shorten
@@ -90,6 +92,7 @@ def _rows(result: DiffResult) -> Rows:
 
 def origin_rows(origin: OpResult) -> Rows:
     yield "where", words.whereabouts(origin)
+    yield "defined", definition_of(origin.op.site.kernel) or ""
     if origin.cause is Cause.INPUT and not origin.notes:
         yield "cause", "the host supplied other data; no kernel is to blame"
     yield from (("cause", note) for note in origin.notes)
@@ -104,10 +107,14 @@ def origin_rows(origin: OpResult) -> Rows:
         yield "also", f"{counted(len(outputs) - _SHOWN, 'more operand')}, which --json lists"
     if origin.a and origin.b:
         context = origin.context[: 2 * _SHOWN] + ["..."] * (len(origin.context) > 2 * _SHOWN)
-        yield (
-            "context",
-            "; ".join(context) or "code object, grid and scalars agree" * bool(origin.a.site.kernel),
-        )
+        yield "context", "; ".join(context) or _agreement(origin.a.site.kernel, origin.b.site.kernel)
+
+
+def _agreement(a: Kernel | None, b: Kernel | None) -> str:
+    if not (a and b):
+        return ""
+    known = (a.code.hash and b.code.hash) or (a.code_hash and b.code_hash)
+    return "code, grid and scalars agree" if known else "grid and scalars agree"
 
 
 def _inputs(origin: OpResult) -> Rows:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sql
 
-from hiptrace.model.ops import Role, Site
+from hiptrace.model.ops import Op, Operand, Role
 from hiptrace.model.spans import Span
 from hiptrace.store.queries.terms import WRITABLE, op_of, pages_by_op
 from hiptrace.store.reader import Process
@@ -48,9 +48,9 @@ _USES = (
     .limit(given("most"))
 )
 _EARLIEST_USES, _LATEST_USES = compiled(_USES.order_by(_c.op)), compiled(_USES.order_by(_c.op.desc()))
-_PATHS = compiled(
-    sql.select(ops.c.site, _c.path)
-    .distinct()
+_EXAMPLES = compiled(
+    sql.select(ops.c.site, _c.path, _c.view, sql.func.min(_c.op))
+    .group_by(ops.c.site, _c.path, _c.view)
     .join_from(operands, ops, op_of(operands))
     .where(_c.process == PROCESS, _IN_RANGE)
 )
@@ -157,7 +157,11 @@ def copied_sizes(process: Process) -> set[tuple[int, int]]:
     return set(process.file.select(query))
 
 
-def paths_by_site(process: Process) -> Iterator[tuple[Site, str]]:
-    """The path of every operand, with its op's site. The same pair may come more than once."""
-    for rows in pages_by_op(process, _PATHS):
-        yield from ((process.site(site), path) for site, path in rows)
+def example_operands(process: Process) -> Iterator[tuple[Op, Operand]]:
+    """One for each combination of a site, a path and a tensor's view."""
+    seen = set()
+    for rows in pages_by_op(process, _EXAMPLES):
+        for site, path, view, number in rows:
+            if (site, path, view) not in seen and (op := process.op(number)):
+                seen.add((site, path, view))
+                yield from ((op, operand) for operand in op.operands if operand.path == path)

@@ -1,13 +1,16 @@
 // The actions for code that the program loads by hand.
 #include "actions/actions.h"
 #include "actions/allocating.h"
+#include "actions/lifecycle.h"
 #include "base/lock.h"
 #include "code/kernels.h"
+#include "code/registry.h"
 #include "code/variables.h"
 #include "memory/blocks.h"
 #include "ops/ops.h"
 #include "runtime/guard.h"
 #include "runtime/helpers.h"
+#include "runtime/loaded.h"
 #include "wire/channel.h"
 #include "wire/pack.h"
 
@@ -24,16 +27,33 @@ static u64 result_of(const Call *call) {
 }
 
 // The recorder copies the code now, as the program may delete it next.
-static u64 load_module(Call *call, bool from_file) {
-  bool loaded;
-  u64 result = call_and_note_failure(call, &loaded);
-  if (!loaded) return result;
+static void announce(const Call *call, bool from_file) {
   global_lock();
   Buffer *question = channel_question(from_file ? "module_file" : "module_image", 2);
   pack_int(question, result_of(call));
   from_file ? pack_text(question, (const char *)call->field.name) : pack_int(question, call->field.address);
   channel_ask();
   global_unlock();
+}
+
+static u64 load_module(Call *call, bool from_file) {
+  bool loaded;
+  u64 result = call_and_note_failure(call, &loaded);
+  if (loaded) announce(call, from_file);
+  return result;
+}
+
+// What CUDA's runtime loads is part of a binary, so it needs no copy. It may also come under the loader's
+// lock.
+u64 on_register_image(Call *call) {
+  static const char wrapper_magic[] = {'\xb1', 'C', 'b', 'F'};
+  u64 result = call_real(call);
+  if ((int)result) return result;
+  registry_add_binary(result_of(call), call->field.address);
+  if (memcmp((const void *)call->field.address, wrapper_magic, sizeof wrapper_magic) && join_if_recording()) {
+    runtime_introduce(call->runtime);
+    announce(call, false);
+  }
   return result;
 }
 

@@ -8,12 +8,6 @@ u64 on_register_binary(Call *call) {
   return binary;
 }
 
-u64 on_register_image(Call *call) {
-  u64 result = call_real(call);
-  if ((int)result == 0) registry_add_binary(word_at((const void *)call->field.out), call->field.address);
-  return result;
-}
-
 // The module that a CUDA library has in the current context.
 u64 on_register_part(Call *call) {
   u64 result = call_real(call);

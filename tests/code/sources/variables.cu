@@ -16,3 +16,15 @@ extern "C" __global__ void two(int *out) { out[0] = preset[out[1]]++ + counts[ou
 #ifdef __CUDACC_RDC__
 extern "C" __global__ void parent() { direct<<<1, 1>>>(); }
 #endif
+
+// Each of these values has bits where another form of instruction names constant bank 4.
+extern "C" __global__ void immediates(int *out) {
+  out[0] = out[1] * 0x01000800 + 0x01000000;
+  out[2] = out[3] & 0x01000200;
+}
+
+struct Params {
+  int count;
+  float *out;
+};
+extern "C" __global__ void described(Params params, int by) { params.out[by] = totals[by] + fixed[by]; }
