@@ -6,6 +6,7 @@ be garbage. That gives an UnreadableError or an odd name, and never harms the pr
 
 import struct
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from hiptrace.agent.code.limits import UnreadableError
 from hiptrace.agent.code.regions import Region
@@ -22,6 +23,14 @@ _TEXT = struct.Struct("16xQ8xB")  # Its length and state.
 _MOST_ENTRIES, _MOST_CHARACTERS = 1 << 20, 256
 
 
+class Fingerprint(NamedTuple):
+    """Tells an object from most others that have had its address."""
+
+    address: int
+    type: int
+    attributes: int
+
+
 class Objects:
     """An object is its address."""
 
@@ -33,9 +42,13 @@ class Objects:
     def class_name(self, instance: int) -> str:
         return self._memory.text(self._word(self._word(instance + _OBJECT_TYPE) + _TYPE_NAME))
 
+    def fingerprint(self, instance: int) -> Fingerprint:
+        attributes = self._word(instance + _MANAGED_DICT) if self._flags(instance) & _HAS_MANAGED_DICT else 0
+        return Fingerprint(instance, self._word(instance + _OBJECT_TYPE), attributes)
+
     def attribute(self, instance: int, name: str) -> int | None:
         """From the instance's own `__dict__`, if the program has ever asked for that."""
-        attributes = self._word(instance + _MANAGED_DICT) if self._flags(instance) & _HAS_MANAGED_DICT else 0
+        attributes = self.fingerprint(instance).attributes
         if attributes & 1:  # In 3.12, bare values.
             return None
         return next((value for key, value in self.items(attributes) if key == name), None)

@@ -74,7 +74,8 @@ void each_tensor(const c10::IValue &value, const Visit &visit) {
     for (const auto &item : value.toListRef()) each_tensor(item, visit);
   } else if (value.isTensor() && value.toTensor().defined()) {
     const c10::TensorImpl &tensor = *value.toTensor().unsafeGetTensorImpl();
-    if (!is_plain(tensor) || !tensor.numel()) return;
+    if (!is_plain(tensor)) return visit(static_cast<ObservedTensor *>(nullptr));
+    if (!tensor.numel()) return;
     auto storage = reinterpret_cast<uint64_t>(tensor.storage().data());
     ObservedTensor observed = {storage + tensor.storage_offset() * tensor.itemsize(),
                                storage,

@@ -26,7 +26,9 @@ typedef enum { ACCESS_READ, ACCESS_CHANGED, ACCESS_OUT } Access;  // As an opera
 typedef struct {
   // `name` lasts until `leave`. Returns whether the arguments are wanted.
   bool (*enter)(const void *range, RangeKind kind, const char *name);
-  void (*argument)(const ObservedTensor *tensor, const char *name, Access access);  // `name` lasts for ever.
+  // `name` lasts for ever. Here and in `result`, NULL stands for a tensor that cannot be read, such as a
+  // sparse one.
+  void (*argument)(const ObservedTensor *tensor, const char *name, Access access);
   void (*result)(const void *range, const ObservedTensor *tensor);
   void (*leave)(const void *range);  // It may come for a range that was opened before the observer.
   // Autograd numbers its nodes within each thread. The first comes as a forward call is about to make that

@@ -43,7 +43,8 @@ def test_a_checkpointed_layer_keeps_its_path_when_it_runs_again(traced):
 
 
 def test_modules_that_are_called_or_held_in_other_ways(traced):
-    assert modules(traced("odd_modules")) == ["Odd", "parts.größe", "Linear", "0", *"abcabc"]
+    rebuilt = [module for name in "abcabc" for module in (None, name)]
+    assert modules(traced("odd_modules")) == ["Odd", "parts.größe", "Linear", "0", *rebuilt]
 
 
 def test_a_graph_keeps_what_was_known_at_its_capture(traced):

@@ -31,11 +31,12 @@ static const char *const getter_names[GETTERS] = {
     "aoti_torch_get_storage_size"};
 static int32_t (*getters[GETTERS])(void *tensor, void *fact);
 
-static bool loaded, has_getters, observed;
+static bool loaded, has_getters, observed, shows_new_tensors;
 static u64 sought_in, met_in;  // Generations.
 
 bool pytorch_is_loaded(void) { return LOAD(loaded); }
 bool pytorch_is_observed(void) { return LOAD(observed); }
+bool pytorch_shows_new_tensors(void) { return shows_new_tensors; }
 
 static int copy_path_if_torch(struct dl_phdr_info *binary, size_t size, void *path) {
   (void)size;
@@ -114,9 +115,11 @@ void pytorch_note_tensor(void *tensor, bool is_new) {
                                 &seen.strides, &offset,    &seen.storage_size};
   for (Getter getter = 0; getter < GETTERS; getter++)
     if (getters[getter](tensor, facts[getter]) || !seen.address) return;
+  if (offset && !tensor_type(seen.type)->size) return;
   seen.storage = seen.address - offset * tensor_type(seen.type)->size;
   Strided strided = strided_from(&seen);
   global_lock();
+  shows_new_tensors |= is_new;
   if (is_new)
     layouts_note_new(&strided);
   else

@@ -68,19 +68,22 @@ static bool enter(const void *identity, RangeKind kind, const char *name) {
 }
 
 static void argument(const ObservedTensor *tensor, const char *name, Access access) {
-  *APPEND(open->arguments, Argument) = (Argument){strided_from(tensor), name, access};
+  if (tensor)
+    *APPEND(open->arguments, Argument) = (Argument){strided_from(tensor), name, access};
+  else
+    top()->has_unread_argument = true;
 }
 
 static void result(const void *identity, const ObservedTensor *tensor) {
-  if (!wants_tensors()) return;
+  if (!tensor || !wants_tensors()) return;
   const Range *range = top();
   // The views that one operator makes for another are not how the program sees the tensor. Nor, for long, is
-  // a transposed one.
+  // a transposed one, and a flat one would tell less.
   bool nested = range && range->identity == identity && COUNT(open->ranges, Range) > 1 &&
                 range[-1].kind == RANGE_OPERATOR;
   Strided strided = strided_from(tensor);
   int cancel_state = global_lock_outside_hook();
-  layouts_note_view(&strided, !nested && layout_is_contiguous(&strided.layout));
+  layouts_note_view(&strided, !nested && tensor->rank > 1 && layout_is_contiguous(&strided.layout));
   global_unlock_outside_hook(cancel_state);
 }
 

@@ -17,7 +17,8 @@ typedef struct {
   u64 invocation;                     // The same for all within one outermost operator. 0 outside any.
   size_t first_argument, first_made;  // In the thread's lists.
   bool settled;                       // Its arguments' storages have been noted.
-  const void *python_frame;           // The newest as it began. Not for an operator.
+  bool has_unread_argument;
+  const void *python_frame;  // The newest as it began. Not for an operator.
 } Range;
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "frameworks/views.h"
 
 #include "base/map.h"
+#include "frameworks/pytorch.h"
 #include "frameworks/ranges.h"
 #include "frameworks/types.h"
 #include "memory/blocks.h"
@@ -112,6 +113,13 @@ static bool view_of_argument(const Range *operator, u64 address, const Storage *
   return true;
 }
 
+// PyTorch's own operators pass data only in their arguments and results. So other memory that holds no tensor
+// is a library's, such as the workspace of cuBLAS. A custom operator may keep real state there.
+static bool is_library_memory(const Range *operator, const Allocation *allocation) {
+  return !strncmp(operator->name, "aten::", 6) && !operator->has_unread_argument &&
+         pytorch_shows_new_tensors() && allocation->facts.kind != MEMORY_SYMBOL;
+}
+
 static View view_of_storage(const Range *operator, const Operand *operand, const Storage *storage) {
   View view = {.layout = {.type = TYPE_UNKNOWN, .rank = SHAPE_UNKNOWN}};
   if (storage) view = view_into(operand->address, storage->address, storage->size, &storage->layout);
@@ -122,7 +130,7 @@ static View view_of_storage(const Range *operator, const Operand *operand, const
   if ((storage ? storage->serial : tensor ? allocation->serial : 0) > operator->serial) {
     view.use = USE_OUTPUT;
     if (tensor && allocation->serial > operator->serial) ranges_note_made(allocation);
-  } else if (allocation->scratch) {
+  } else if (allocation->scratch || (!storage && is_library_memory(operator, allocation))) {
     view.use = USE_SCRATCH;
   }
   return view;

@@ -40,9 +40,13 @@ class Model(nn.Module):
         return x
 
 
-class Square(nn.Module):
+class Scale(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.ones(1, 4) * 2
+
     def forward(self, x):
-        return x * x
+        return x * self.weight
 
 
 own = torch.library.Library("own", "DEF")
@@ -123,7 +127,7 @@ def odd_modules():
         with torch.compiler.set_stance("force_eager"):
             wrapped(torch.ones(1, 4))
         for name in "abcabc":  # Each takes the addresses of the one before.
-            nn.Sequential(OrderedDict({name: Square()}))(torch.ones(1, 4))
+            nn.Sequential(OrderedDict({name: Scale()}))(torch.ones(1, 4))
 
 
 def odd_tensors():
