@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from hiptrace.agent.frameworks.objects import Fingerprint, Objects
 
-# torch.compile holds the model under this name, and may run it as a module of this class. Without them, a path is
-# the same as in eager.
+# torch.compile holds the model under this name, and may run it as a module of this class. Without them,
+# a path is the same as in eager.
 _COMPILED, _TRACED = "_orig_mod", "GraphModule"
 
 Path = tuple[str, ...]

@@ -1,7 +1,7 @@
 """Reads the Python objects of another process from its memory, so that no code need run there.
 
-The layouts are those of CPython 3.11 to 3.14. The program's other threads go on meanwhile, so what is read may
-be garbage. That gives an UnreadableError or an odd name, and never harms the program.
+The layouts are those of CPython 3.11 to 3.14. The program's other threads go on meanwhile, so what is read
+may be garbage. That gives an UnreadableError or an odd name, and never harms the program.
 """
 
 import struct

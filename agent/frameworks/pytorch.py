@@ -84,7 +84,7 @@ def prepare_for(pid: int) -> None:
 
 
 def library_for(pid: int, path: str) -> Path:
-    """Our way to a file of that process. Its own path where that will do, as messages and the cache name it."""
+    """Our way to a file of that process. That is its own path, unless it has other mounts than we do."""
     theirs = Path(f"/proc/{pid}/root{path}" if path.startswith("/") else f"/proc/{pid}/cwd/{path}")
     try:
         return Path(path) if os.path.samefile(path, theirs) else theirs
@@ -95,10 +95,11 @@ def library_for(pid: int, path: str) -> Path:
 def _exports(library: Path, symbols: tuple[str, ...]) -> bool:
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
+    from elftools.elf.hash import GNUHashSection
 
     try:
         with library.open("rb") as file:
-            tables = list(ELFFile(file).iter_sections("SHT_GNU_HASH"))
+            tables = [each for each in ELFFile(file).iter_sections() if isinstance(each, GNUHashSection)]
             return all(any(table.get_symbol(symbol) for table in tables) for symbol in symbols)
     except (OSError, ELFError):
         return False

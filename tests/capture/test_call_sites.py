@@ -1,8 +1,5 @@
 """Where each launch came from: its call stack and its ROCTx ranges."""
 
-import shutil
-import sys
-
 import pytest
 import rig
 
@@ -49,10 +46,7 @@ def test_without_debug_information_a_stack_still_names_functions(any_runtime, tm
 
 @pytest.mark.parametrize("version", ["3.11", "3.12", "3.13", "3.14"])
 def test_a_launch_from_python_has_its_lines(any_runtime, tmp_path, version):
-    python = sys.executable if sys.version.startswith(version) else shutil.which(f"python{version}")
-    if not python or rig.run(python, "-V").returncode:
-        pytest.skip(f"python{version} is not on PATH")
-    plugin = any_runtime.plugin
+    python, plugin = rig.python_of(version), any_runtime.plugin
     recording = rig.trace(any_runtime, tmp_path, python, script := rig.PROGRAMS / "calls/caller.py", plugin)
     for op, line in zip(recording.launches[1:], [10, 11, 10, 11], strict=True):
         frames = [frame[2:] for frame in recording.process.stack(op.site.stack) if frame.binary is None]

@@ -1,6 +1,5 @@
 """Each launch knows its operator, module and phase."""
 
-import pytest
 import rig
 from rig.service import attached, needs_ptrace, tell
 

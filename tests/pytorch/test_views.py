@@ -68,7 +68,7 @@ def test_headers_that_do_not_match_the_library_fail_the_trial(torch_folder, tmp_
     """With assertions on, RecordFunction has another layout, as it might in an unknown release."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(observer, "_FLAGS", [*observer._FLAGS, "-UNDEBUG", "-O0"])
-    with pytest.raises(UnavailableError, match="their observer's trial (crashed|failed)"):
+    with pytest.raises(UnavailableError, match=r"their observer's trial (crashed|failed)"):
         observer.obtain(torch_folder / "lib/libtorch_cpu.so", {})
 
 

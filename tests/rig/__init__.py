@@ -3,7 +3,7 @@
 import os
 
 from .cases import case
-from .commands import HIPTRACE, MPIRUN, needs_mpi, run, run_hiptrace, started
+from .commands import HIPTRACE, MPIRUN, needs_mpi, python_of, run, run_hiptrace, started
 from .hip7 import HIP7
 from .paths import BUILD, CPU_HSA, PROGRAMS, ROOT
 from .recordings import Recording, edit, execute, record, trace
@@ -29,6 +29,7 @@ __all__ = [
     "edit",
     "execute",
     "needs_mpi",
+    "python_of",
     "record",
     "run",
     "run_hiptrace",

@@ -1,4 +1,4 @@
-"""Makes CPU PyTorch run a few of its operators as HIP kernels. The dispatcher, autograd and modules are its own.
+"""Makes CPU PyTorch run a few of its operators as HIP kernels.
 
 The program's first two arguments name kernels.hip and allocator.cpp as libraries. The host must be allowed
 into device memory, as the other operators still run there.
