@@ -28,6 +28,9 @@ Launches = Annotated[
 Kernels = Annotated[
     list[str] | None, Option("--kernel", metavar="GLOB", help="Launches of these kernels. Repeatable.")
 ]
+Modules = Annotated[
+    list[str] | None, Option("--module", metavar="GLOB", help="Ops inside these modules. Repeatable.")
+]
 
 
 def with_types(process: "Process", op: "Op", dtype: list[str] | None, config: Path | None) -> "TypedProcess":

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from hiptrace.cli.compare_options import AsJson, Config, Dtype
+from hiptrace.cli.messages import say
 from hiptrace.cli.select_options import (
     Kernels,
     Launch,
     Launches,
+    Modules,
     OpNumber,
     ProcessNumber,
     RunPath,
@@ -31,6 +33,7 @@ def show(
     ops: Annotated[bool, Option("--ops", help="List the ops. Each filter below implies it.")] = False,
     launches: Launches = None,
     kernel: Kernels = None,
+    module: Modules = None,
     kind: Annotated[
         list[OpKind] | None, Option("--kind", metavar="KIND", help=f"One of {', '.join(OpKind)}. Repeatable.")
     ] = None,
@@ -47,6 +50,7 @@ def show(
     Examples:
       hiptrace show runA
       hiptrace show runA --kernel 'flux*' --launches 30:40
+      hiptrace show runA --module model.layers.2
       hiptrace show runA 35
     """
     from hiptrace.report import selection
@@ -56,15 +60,18 @@ def show(
     from hiptrace.report.text.run import summary_lines
     from hiptrace.store.reader import Run
 
-    listed, single = ops or launches or kernel or kind or stream, launch is not None or op is not None
+    listed = ops or launches or kernel or module or kind or stream
+    single = launch is not None or op is not None
     if listed and single:
         raise HiptraceError("one op and a list of ops were both asked for", "drop the number or the filters")
     with Run(path) as run:
         chosen = selection.numbered_processes(run, process)
         if listed:
             wanted = selection.OpFilter(
-                parse_launches(launches or "1:"), kernel or (), kind or (), stream or ()
+                parse_launches(launches or "1:"), kernel or (), kind or (), stream or (), module or ()
             )
+            if warning := wanted.unmatched_modules(chosen.values()):
+                say(f"warning: {warning}")
             lines = _op_list(chosen, wanted, as_json)
         elif single:
             number, owner, found = selection.find_op(run, process, launch, op)

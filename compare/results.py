@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from hiptrace.compare.facts.footprints import Footprint
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.model.declarations import Typed
 from hiptrace.model.ops import Frame, MemoryKind, Op, Operand
@@ -80,6 +81,7 @@ class OperandResult:
     only_b: int = 0
     # The rest is filled in for the ops that a result names.
     memory: MemoryKind | None = None
+    footprint: Footprint | None = None
     stale_bytes: int = 0  # Stale bytes that differed, and that the op did not overwrite.
     displaced: bool = False  # Whether the two pointers led to different data.
     writers: list[Writer] = field(default_factory=list)  # Of the bad input, stale or unwritten bytes.

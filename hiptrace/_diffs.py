@@ -14,11 +14,13 @@ from hiptrace.compare.results import OperandResult, OpResult, Stretch
 from hiptrace.compare.values.mismatch import number_pair
 from hiptrace.model.elements import Array
 from hiptrace.model.errors import HiptraceError
+from hiptrace.model.layouts import index_text
 from hiptrace.model.paths import PathLike
 from hiptrace.report.json.diff import describe_op, diff_document
 from hiptrace.report.text.verdict import verdict_lines
 from hiptrace.report.wording.differences import numbered
-from hiptrace.report.wording.names import shorten
+from hiptrace.report.wording.jobs import title
+from hiptrace.report.wording.operands import compared_layout
 from hiptrace.store.reader import Run
 
 
@@ -74,6 +76,9 @@ class OpDiff:
         self.occurrence: int | None = fields["occurrence"]
         self.launch_a: int | None = fields["launch_a"]
         self.launch_b: int | None = fields["launch_b"]
+        self.operator: str | None = fields["operator"]
+        self.module: str | None = fields["module"]
+        self.phase: str | None = fields["phase"]
         self.operand: str | None = fields["operand"]
         self.dtype: str | None = fields["dtype"]
         self.first_index: int | None = fields["first_index"]
@@ -102,7 +107,7 @@ class OpDiff:
         return hash(self._identity)
 
     def __repr__(self) -> str:
-        return f"<{self.status}: {numbered(self._result.op)}, {shorten(self.name)}>"
+        return f"<{self.status}: {numbered(self._result.op)}, {title(self._result.op)}>"
 
     @property
     def _identity(self) -> object:
@@ -166,8 +171,9 @@ def _difference(operand: OperandResult) -> str:
     parts = ["differed before"] * operand.input_differs
     output = operand.output
     if output and output.count and output.first:
-        index, (a, b) = output.first.index, number_pair(output.first.a, output.first.b)
-        parts.append(f"{output.count:,} differ after, first at [{index}]: {a} in A, {b} in B")
+        index = index_text(compared_layout(operand), output.first.index)
+        a, b = number_pair(output.first.a, output.first.b)
+        parts.append(f"{output.count:,} differ after, first at {index}: {a} in A, {b} in B")
     elif operand.output_differs:
         parts.append("differs after" + ", within tolerance" * bool(output))
     return f"{operand.path}: {'; '.join(parts) or 'differs only in bytes that nothing wrote'}"

@@ -7,8 +7,8 @@ import subprocess
 import tempfile
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any, Literal, Self, overload
@@ -18,9 +18,10 @@ from hiptrace.compare.config import load_rules
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.compare.rules import Rules
 from hiptrace.model.errors import DamagedRunError, HiptraceError
+from hiptrace.model.ops import Site
 from hiptrace.model.paths import PathLike
 from hiptrace.model.runs import Capture, EndKind
-from hiptrace.model.selectors import kernel_matches
+from hiptrace.model.selectors import kernel_matches, module_matches
 from hiptrace.store import reader
 from hiptrace.store.queries.ops import launch_rows
 
@@ -29,11 +30,11 @@ class Launches(Sequence[Launch]):
     """In order, one process after another. `launches[3]` is the fourth; `launches["gemm*"]` picks kernels."""
 
     def __init__(
-        self, sources: list[TypedProcess], numbers: "array[int]", kernels: "array[int]", places: Sequence[int]
+        self, sources: list[TypedProcess], numbers: "array[int]", sites: "array[int]", places: Sequence[int]
     ) -> None:
-        # `numbers` and `kernels` have each launch's op number and kernel id, for the whole run. The numbers
+        # `numbers` and `sites` have each launch's op number and site id, for the whole run. The numbers
         # run on from one process to the next. `places` indexes both, and is all that a selection changes.
-        self._sources, self._numbers, self._kernels, self._places = sources, numbers, kernels, places
+        self._sources, self._numbers, self._sites, self._places = sources, numbers, sites, places
         self._starts = list(accumulate((source.process.last_op for source in sources), initial=0))
 
     def __len__(self) -> int:
@@ -44,9 +45,10 @@ class Launches(Sequence[Launch]):
     @overload
     def __getitem__(self, key: slice | str) -> "Launches": ...
     def __getitem__(self, key: int | slice | str) -> "Launch | Launches":
-        if isinstance(key, str | slice):
-            places = self._matching(key) if isinstance(key, str) else self._places[key]
-            return Launches(self._sources, self._numbers, self._kernels, places)
+        if isinstance(key, str):
+            return self._matching(lambda site: bool(site.kernel and kernel_matches(key, site.kernel)))
+        if isinstance(key, slice):
+            return Launches(self._sources, self._numbers, self._sites, self._places[key])
         if not -len(self) <= key < len(self):
             raise IndexError(f"there are {len(self):,} launches, so none at index {key}")
         place = self._places[key]
@@ -57,20 +59,23 @@ class Launches(Sequence[Launch]):
             raise DamagedRunError(source.process.file.path, "an op is missing")
         return Launch(source, op)
 
+    def in_module(self, pattern: str) -> "Launches":
+        """Those in the modules that match a glob, and in the modules inside them."""
+        return self._matching(lambda site: module_matches(pattern, site.scope.module))
+
     def __repr__(self) -> str:
         return f"<{len(self):,} launches>"
 
     def _process_of(self, place: int) -> int:
         return bisect_right(self._starts, self._numbers[place] - 1) - 1
 
-    def _matching(self, pattern: str) -> Sequence[int]:
-        wanted = [
-            {i for i, kernel in source.process.kernels.items() if kernel_matches(pattern, kernel)}
-            for source in self._sources
-        ]
-        return array(
-            "q", (place for place in self._places if self._kernels[place] in wanted[self._process_of(place)])
-        )
+    def _matching(self, wanted: Callable[[Site], bool]) -> "Launches":
+        @cache
+        def passes(process: int, site: int) -> bool:
+            return wanted(self._sources[process].process.site(site))
+
+        places = (place for place in self._places if passes(self._process_of(place), self._sites[place]))
+        return Launches(self._sources, self._numbers, self._sites, array("q", places))
 
 
 class Run:
@@ -93,15 +98,15 @@ class Run:
 
     @cached_property
     def launches(self) -> Launches:
-        numbers, kernels, start = array("q"), array("q"), 0
+        numbers, sites, start = array("q"), array("q"), 0
         for process in self._run.processes:
             with process.file.checked():
-                for number, kernel in launch_rows(process):
+                for number, site in launch_rows(process):
                     numbers.append(start + number)
-                    kernels.append(-1 if kernel is None else kernel)
+                    sites.append(site)
             start += process.last_op
         sources = [TypedProcess(process, self._rules) for process in self._run.processes]
-        return Launches(sources, numbers, kernels, range(len(numbers)))
+        return Launches(sources, numbers, sites, range(len(numbers)))
 
     def close(self) -> None:
         """Also deletes a run that was recorded without an `output`."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 
 # A family's files and functions start alike: libcublasLt.so has cublasLtMatmul, and librccl.so has nccl's.
 _CAMEL_CASE = "(?:cu|hip)(?:blas|fft|rand|solver|sparse|tensor)|cudnn|cudss|miopen|nccl|npp[is]|nvjpeg"
@@ -12,10 +13,12 @@ _FILE = re.compile(f"lib(?:{_CAMEL_CASE}|{_SNAKE_CASE}|rccl)", re.IGNORECASE)
 _FUNCTION = re.compile(rf"(?:p(?=nccl))?((?:{_CAMEL_CASE})[A-Z]\w+|(?:{_SNAKE_CASE})_\w+)(?:\.[\w.]+)?")
 
 
+@lru_cache(maxsize=1024)
 def is_gpu_library(binary: str | None) -> bool:
     return bool(binary and _FILE.match(os.path.basename(binary)))
 
 
+@lru_cache(maxsize=16384)
 def public_call(function: str | None) -> str | None:
     """The name under which a program calls this function, if it is a GPU library's."""
     match = _FUNCTION.fullmatch(function or "")

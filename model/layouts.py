@@ -3,18 +3,37 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from hiptrace.model.elements import Array, ElementType, dtype_named
 from hiptrace.model.ops import Operand
+from hiptrace.model.tensors import View
 
 
 class Layout(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # In elements.
-    span: int  # How many elements lie from its first to its last.
+
+    @property
+    def span(self) -> int:
+        """How many elements lie from its first to its last."""
+        return View(None, None, None, *self).span or 0
+
+    @property
+    def is_contiguous(self) -> bool:
+        """Whether its elements lie in C's order, with no gaps."""
+        dense = (math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
+        return all(n <= 1 or ours == step for n, ours, step in zip(*self, dense, strict=True))
 
     @property
     def has_gaps(self) -> bool:
         return self.span > math.prod(n for n, stride in zip(self.shape, self.strides, strict=True) if stride)
+
+    def view(self, flat: Array) -> Array:
+        """The tensor, in the memory of a contiguous array that starts with it. Lanes stay the last axis."""
+        steps = [stride * flat.strides[0] * (count > 1) for count, stride in zip(*self, strict=True)]
+        shape, strides = (*self.shape, *flat.shape[1:]), (*steps, *flat.strides[1:])
+        return np.ndarray(shape, flat.dtype, flat.view(np.uint8), 0, strides)
 
     def coordinates(self, index: int) -> tuple[int, ...] | None:
         """Of the element `index` from the pointer. None if the tensor leaves it out.
@@ -45,7 +64,7 @@ def layout_of(operand: Operand, element: ElementType | None = None) -> Layout | 
     dtype = dtype_named(view.type) if view.type else None
     if dtype is None or (element and element.size != dtype.itemsize):
         return None
-    return Layout(view.shape, view.strides, view.span) if view.span * dtype.itemsize <= operand.size else None
+    return Layout(view.shape, view.strides) if view.span * dtype.itemsize <= operand.size else None
 
 
 def shape_text(layout: Layout | None, elements: int) -> str:

@@ -70,11 +70,16 @@ def module_matches(pattern: str, module: str | None) -> bool:
     return enclosed.startswith(f"{pattern}.") or fnmatchcase(enclosed, f"{pattern}.*")
 
 
+def module_family(module: str) -> str:
+    """`model.layers.*.mlp` for `model.layers.2.mlp`."""
+    return ".".join("*" if part.isdecimal() else part for part in module.split("."))
+
+
 def no_module_matched(patterns: Iterable[str], modules: Iterable[str | None]) -> str:
     """The message for globs that selected nothing. It lists one of each family, such as a model's layers."""
     families: dict[str, str] = {}
     for module in filter(None, modules):
-        families.setdefault(re.sub("[0-9]+", "0", module), module)
+        families.setdefault(module_family(module), module)
     # The outer ones first, since each selects all that is inside it.
     known = sorted(families.values(), key=lambda module: module.count("."))
     listed = ", ".join(known[:_LISTED_MODULES]) + ", ..." * (len(known) > _LISTED_MODULES)

@@ -1,7 +1,7 @@
 """Picks processes and ops from a run."""
 
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,7 +9,13 @@ from typing import NamedTuple
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.ops import Op, OpKind, Site
 from hiptrace.model.paths import short_name
-from hiptrace.model.selectors import LaunchRange, kernel_matches, process_numbers
+from hiptrace.model.selectors import (
+    LaunchRange,
+    kernel_matches,
+    module_matches,
+    no_module_matched,
+    process_numbers,
+)
 from hiptrace.store.reader import Process, Run
 from hiptrace.store.slices import op_numbers
 
@@ -59,6 +65,14 @@ class OpFilter:
     kernels: Collection[str] = ()
     kinds: Collection[OpKind] = ()
     streams: Collection[int] = ()
+    modules: Collection[str] = ()
+
+    def unmatched_modules(self, processes: Iterable[Process]) -> str | None:
+        """A warning, if some glob matches no module in them."""
+        sites = (site for process in processes for site, _ in process.site_counts())
+        known = dict.fromkeys(site.scope.module for site in sites) if self.modules else {}
+        idle = [glob for glob in self.modules if not any(module_matches(glob, each) for each in known)]
+        return no_module_matched(idle, known) if idle else None
 
     def ops(self, process: Process) -> Iterator[Op]:
         numbers, passes = op_numbers(process, self.launches), lru_cache(65536)(self._passes)
@@ -66,8 +80,10 @@ class OpFilter:
 
     def _passes(self, site: Site) -> bool:
         named = site.kernel and any(kernel_matches(pattern, site.kernel) for pattern in self.kernels)
+        inside = any(module_matches(pattern, site.scope.module) for pattern in self.modules)
         return (
             bool(named or not self.kernels)
+            and (inside or not self.modules)
             and (not self.kinds or site.kind in self.kinds)
             and (not self.streams or site.stream in self.streams)
         )

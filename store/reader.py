@@ -58,6 +58,8 @@ class Process:
         self.file, self.id, self.info = file, process_id, info
         self.site = lru_cache(maxsize=65536)(self._site)
         self.allocation = lru_cache(maxsize=65536)(self._allocation)
+        self._frame = lru_cache(maxsize=65536)(self._read_frame)
+        self._stack = lru_cache(maxsize=4096)(self._read_stack)
         self._view = lru_cache(maxsize=65536)(self._read_view)
         self._own = ops.c.process == process_id
         last = sql.select(ops.c.number, ops.c.launch).where(self._own).order_by(ops.c.number.desc()).limit(1)
@@ -117,11 +119,14 @@ class Process:
 
     def stack(self, stack_id: int | None) -> list[Frame]:
         """Innermost first: the native frames, then any Python frames."""
-        if stack_id is None:
-            return []
+        return [] if stack_id is None else list(self._stack(stack_id))
+
+    def _read_stack(self, stack_id: int) -> tuple[Frame, ...]:
         with self.file.checked():
-            frame_ids = json.loads(self._row(schema.stacks, stack_id)[2])
-            return [Frame(*self._row(schema.frames, frame)[2:]) for frame in frame_ids]
+            return tuple(map(self._frame, json.loads(self._row(schema.stacks, stack_id)[2])))
+
+    def _read_frame(self, frame_id: int) -> Frame:
+        return well_typed(Frame(*self._row(schema.frames, frame_id)[2:]))
 
     def _row(self, table: sql.Table, row_id: int) -> Row:
         rows = self.file.fetch(row_by_id(table), {"process": self.id, "id": row_id})

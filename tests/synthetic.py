@@ -110,6 +110,7 @@ class SyntheticRun:
         self._kernels, self._sites, self._occurrences, self._live = {}, {}, Counter(), {}
         self._declared, self._formats = {}, {}  # Kernels by id, and how one last used each allocation.
         self._scopes, self._views, self._scope, self._invocation = {}, {}, None, None
+        self._stacks = {}
 
     @contextlib.contextmanager
     def within(self, scope):
@@ -227,10 +228,10 @@ class SyntheticRun:
         self.op(OpKind.LAUNCH, options.pop("call", "hipLaunchKernel"), operands, **launch, **options)
 
     def op(self, kind, call, operands=(), *, kernel=None, occurrence=0, args=None, detail=None, **options):
-        """Options: stream, thread, grid, block, shared, status, gaps and marker."""
+        """Options: stream, thread, grid, block, shared, status, gaps, marker, and stack: some Frames."""
         shape = (*options.get("grid", (1, 1, 1)), *options.get("block", (64, 1, 1)), options.get("shared", 0))
         site = (kind, call, kernel, options.get("stream", 0), 0, options.get("thread", 0))
-        site += (*(shape if kernel else (0,) * 7), None, self._scope)
+        site += (*(shape if kernel else (0,) * 7), self._stack_id(options.get("stack")), self._scope)
         if site not in self._sites:
             self._sites[site] = len(self._sites) + 1
             self._rows[Table.SITES].append((self._process_id, self._sites[site], *site))
@@ -310,6 +311,14 @@ class SyntheticRun:
     def _operand(self, path, role, pointer, size, parent=None, held_at=None, before=None, after=None):
         place = (pointer.allocation, pointer.offset) if isinstance(pointer, Pointer) else (None, 0)
         return (path, int(role), *place, size, parent, held_at, before, after, None, self._view_id(pointer))
+
+    def _stack_id(self, frames):
+        if frames and (frames := tuple(frames)) not in self._stacks:
+            self._stacks[frames] = stack = len(self._stacks) + 1
+            rows = [(self._process_id, 100 * stack + place, *frame) for place, frame in enumerate(frames)]
+            self._rows[Table.FRAMES] += rows
+            self._rows[Table.STACKS].append((self._process_id, stack, str([row[1] for row in rows])))
+        return self._stacks[frames] if frames else None
 
     def _view_id(self, pointer):
         view = pointer.view if isinstance(pointer, Pointer) else None

@@ -80,7 +80,9 @@ def _describe(entry: Entry) -> LabelledRow:
     element = entry.element
     widened = ", widened to float32" * (portable(element.dtype) != element.dtype)
     shape = "".join(f"[{length}]" for length in entry.shape)
-    return entry.key, f"{clipped(element.name, 60)}{shape} (type: {entry.source}){widened}"
+    name = f"{clipped(entry.name, 60)} " if entry.name else ""
+    tensor = f", holding a tensor {list(entry.layout.shape)}" if entry.layout else ""
+    return entry.key, f"{name}{clipped(element.name, 60)}{shape} (type: {entry.source}){widened}{tensor}"
 
 
 def _no_values(run: Run, op: Op) -> HiptraceError:

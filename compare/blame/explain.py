@@ -11,6 +11,7 @@ from hiptrace.compare.blame.judge import Judge
 from hiptrace.compare.blame.marks import Taint
 from hiptrace.compare.blame.scanning import read
 from hiptrace.compare.blame.stale import stale_left
+from hiptrace.compare.facts.footprints import footprints
 from hiptrace.compare.results import Cause, OperandResult, OpResult, Writer
 from hiptrace.model.declarations import Typed, TypeSource
 from hiptrace.model.spans import Span
@@ -58,12 +59,13 @@ def explain_context(judge: Judge, result: OpResult, pairs: list[Pair]) -> None:
     sides = judge.scanner.sides
     side = sides[result.b is not None]
     result.stack = side.process.stack(result.op.site.stack)
+    uses = dict(zip(result.op.operands, footprints(side.process, result.op), strict=True))
     if result.a and result.b:
         result.context = [found.text for found in context_of(sides, result.a, result.b, pairs)]
     for operand in result.operands:
         side, op, own = (sides[1], result.b, operand.b) if operand.b else (sides[0], result.a, operand.a)
         if op and own:
-            operand.memory = side.memory(own)
+            operand.memory, operand.footprint = side.memory(own), uses.get(own)
             if Intruder.OUTSIDE.value in result.notes:
                 result.notes += _overruns(judge, result, operand)
             if Intruder.UNSEEN.value in result.notes:

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from hiptrace.model.declarations import Typed, TypeSource
 from hiptrace.model.elements import BYTES
-from hiptrace.model.ops import Frame, Op
+from hiptrace.model.ops import Frame, Op, Operand
 
 AS_BYTES = Typed(BYTES, TypeSource.SIGNATURE)  # The type of a finding that counts bytes, not elements.
 
@@ -43,6 +43,11 @@ class Finding:
     repeats: int = 0  # Later ops of the same name with the same finding.
     process: int = 0  # Its rank if it has one, or else its place in the run.
     stack: list[Frame] = field(default_factory=list)
+
+    @property
+    def subject(self) -> Operand | None:
+        """The one whose path is `operand`."""
+        return next((each for each in self.op.operands if each.path == self.operand), None)
 
 
 @dataclass

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from hiptrace.compare.facts.footprints import footprints
+from hiptrace.compare.facts.library_calls import library_call
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.model.declarations import Scalar, Typed, TypeSource
 from hiptrace.model.elements import BYTES, Array, element_type
 from hiptrace.model.errors import HiptraceError
+from hiptrace.model.layouts import Layout, layout_of, shape_text
 from hiptrace.model.names import name_of
 from hiptrace.model.ops import Gap, Op, Operand
 
@@ -23,7 +26,7 @@ class Argument:
     def __init__(self, source: TypedProcess, op: Op, held: Operand | Scalar) -> None:
         self._source, self._op, self._held = source, op, held
         self.path: str = held.path
-        # Known where the kernel was built with debug information.
+        # Known where the kernel was built with debug information, or an operator names it.
         self.name: str | None = name_of(op, held)
 
     @property
@@ -39,12 +42,34 @@ class Argument:
         return self._read("after")
 
     @property
+    def shape(self) -> tuple[int, ...] | None:
+        """The tensor's, where a framework declares one."""
+        return self._layout.shape if self._layout else None
+
+    @property
+    def shaped_before(self) -> Array:
+        """`before` as the tensor sees it, through its shape and strides. Without a `shape`, it is flat."""
+        return self._shaped(self.before)
+
+    @property
+    def shaped_after(self) -> Array:
+        return self._shaped(self.after)
+
+    @property
+    def use(self) -> str | None:
+        """`input`, `output`, `in place` or `scratch`. None for a scalar, or where nothing declares it."""
+        if isinstance(self._held, Scalar):
+            return None
+        found = footprints(self._source.process, self._op)[self._op.operands.index(self._held)]
+        return found.use.value if found.declarer else None
+
+    @property
     def dtype(self) -> np.dtype[Any]:
         return self._typed.element.dtype
 
     @property
     def type_source(self) -> str:
-        """`user`, `debug information`, `signature`, `kernel name`, `another op` or `guess`."""
+        """`user`, `tensor`, `debug information`, `signature`, `kernel name`, `another op` or `guess`."""
         return self._typed.source.value
 
     def __array__(self, dtype: np.dtype[Any] | None = None, copy: bool | None = None) -> Array:
@@ -52,10 +77,16 @@ class Argument:
 
     def __repr__(self) -> str:
         element = self._typed.element
-        shown = (
-            f"[{self._held.size // element.size}]" if isinstance(self._held, Operand) else f" = {self.after}"
-        )
-        return f"<{self.path}: {element}{shown}>"
+        if isinstance(self._held, Scalar):
+            return f"<{self.path}: {element} = {self.after}>"
+        return f"<{self.path}: {element}{shape_text(self._layout, self._held.size // element.size)}>"
+
+    @cached_property
+    def _layout(self) -> Layout | None:
+        return layout_of(self._held, self._typed.element) if isinstance(self._held, Operand) else None
+
+    def _shaped(self, flat: Array) -> Array:
+        return self._layout.view(flat) if self._layout else flat
 
     @cached_property
     def _typed(self) -> Typed:
@@ -95,6 +126,15 @@ class Launch:
         self.block: tuple[int, int, int] = op.site.block
         self.stream: int = op.site.stream
         self.rank: int | None = source.process.info.rank
+        scope = op.site.scope
+        self.operator: str | None = scope.operator  # The innermost, such as `aten::addmm`.
+        self.module: str | None = scope.module
+        self.phase: str | None = scope.phase and scope.phase.value  # forward, backward or optimizer
+
+    @property
+    def library_call(self) -> str | None:
+        """The outermost call into a GPU library, such as `rocblas_sgemm`."""
+        return library_call(self._source.process.stack(self._op.site.stack))
 
     @cached_property
     def args(self) -> list[Argument]:

@@ -4,11 +4,16 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TextIO
 
-from hiptrace.model.ops import Gap, Op, OpKind
+from hiptrace.model.declarations import declaration_of
+from hiptrace.model.ops import Gap, Op, Operand, OpKind
+from hiptrace.report.json.facts import scope_keys
+from hiptrace.report.wording.jobs import scoped_name
 from hiptrace.report.wording.names import short_names
+from hiptrace.report.wording.operands import operand_text
 from hiptrace.store.reader import Process
 
 Event = dict[str, Any]
+_MOST_TENSORS = 16  # Of one op. An optimiser's launch can have hundreds.
 
 
 class ProcessOps(NamedTuple):
@@ -45,15 +50,16 @@ def _events(number: int, process: Process, ops: Iterable[Op]) -> Iterator[Event]
             tracks[place] = len(tracks) + 1
             title = f"stream {site.stream} (device {site.device}, thread {site.thread})"
             yield _label("thread_name", pid, tracks[place], title)
+        name = names.get(op.name, op.name)
         yield {
             "ph": "X",
-            "name": names.get(op.name, op.name),
+            "name": scoped_name(site.scope, name),
             "cat": site.kind.value,
             "pid": pid,
             "tid": tracks[place],
             "ts": op.start / 1000,
             "dur": op.duration / 1000,
-            "args": _arguments(op),
+            "args": _arguments(process, op, name),
         }
 
 
@@ -61,11 +67,19 @@ def _label(kind: str, pid: int, tid: int, name: str) -> Event:
     return {"ph": "M", "name": kind, "pid": pid, "tid": tid, "args": {"name": name}}
 
 
-def _arguments(op: Op) -> Event:
+def _arguments(process: Process, op: Op, name: str) -> Event:
     found: Event = {"op": op.number}
     if op.site.kind is OpKind.LAUNCH:
         found |= {"launch": op.launch, "grid": op.site.grid, "block": op.site.block}
     elif op.operands:
         found["bytes"] = op.operands[0].size
-    extras = {"status": op.status, "marker": op.marker, "gaps": Gap(op.gaps).reasons}
+    extras: Event = {"status": op.status, "marker": op.marker, "gaps": Gap(op.gaps).reasons}
+    extras |= scope_keys(op.site.scope, process.stack(op.site.stack))
+    extras |= {"kernel" if op.site.kernel else "call": op.site.scope.operator and name}
+    extras |= {each.path: _tensor(op, each) for each in op.operands[:_MOST_TENSORS] if each.view}
     return found | {key: value for key, value in extras.items() if value}
+
+
+def _tensor(op: Op, operand: Operand) -> str:
+    typed = declaration_of(op, operand).typed
+    return operand_text(op, operand, typed.element if typed else None)

@@ -6,10 +6,11 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
+from hiptrace.compare.facts.footprints import Declarer, footprints
 from hiptrace.compare.facts.history import History, LastWrite
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.compare.rules import Rules
-from hiptrace.model.names import name_of
+from hiptrace.model.layouts import layout_of
 from hiptrace.model.ops import Gap, Op, Operand, OpKind, Role, detail_of
 from hiptrace.report.html.page import shown
 from hiptrace.report.html.sequence import op_key
@@ -19,9 +20,10 @@ from hiptrace.report.json.values import Json
 from hiptrace.report.text.op import argument_order, scalar_text
 from hiptrace.report.wording.code import code_text, definition_of
 from hiptrace.report.wording.differences import numbered
+from hiptrace.report.wording.jobs import callers, title
 from hiptrace.report.wording.layout import clipped, size_text
-from hiptrace.report.wording.names import shorten
-from hiptrace.report.wording.stacks import stack_lines
+from hiptrace.report.wording.operands import operand_text, use_text
+from hiptrace.report.wording.stacks import source_text, stack_lines
 from hiptrace.store.queries.operands import has_uncaptured_write
 from hiptrace.store.reader import Process
 
@@ -98,7 +100,7 @@ class Describer:
         return {
             "notes": [shown(note) for note in annotation.notes[:20]],
             "arguments": arguments,
-            "facts": _side_by_side([_facts(op) if op else None for source, op in pairs]),
+            "facts": _side_by_side([_facts(source, op) if op else None for source, op in pairs]),
             "writers": [
                 self._chain(side, op, each, annotation) for each in islice(_inputs(op), _MOST_WRITERS)
             ],
@@ -113,7 +115,7 @@ class Describer:
             if isinstance(found, str):
                 return [*chain, {"path": shown(operand.path), "text": found}]
             op, recycled = found
-            text = f"{numbered(op)}: {shorten(op.name, 72)}{' (for an earlier block)' * recycled}"
+            text = f"{numbered(op)}: {title(op, 72)}{' (for an earlier block)' * recycled}"
             key = op_key(self._place, side, op.number)
             chain.append({"path": shown(operand.path), "text": shown(text), "key": key})
             inputs = list(islice(_inputs(op), _MOST_WRITERS))
@@ -137,9 +139,10 @@ def own_views(source: Source, op: Op, focus: Mapping[str, int | None]) -> Iterat
         moments = {name: snapshot for name, snapshot in found.items() if snapshot}
         element, origin = source.types.type_of(op, operand)
         if moments and operand.size >= element.size:
-            summary = f"{element}[{operand.size // element.size}], type from {origin}."
+            summary = f"{operand_text(op, operand, element)}, type from {origin}."
+            index, layout = focus.get(operand.path), layout_of(operand, element)
             region = Region(
-                operand.path, summary, element, operand.size, focus.get(operand.path), row_width(op)
+                operand.path, summary, element, operand.size, index, row_width(op, layout), layout
             )
             yield single_view(region, moments)
 
@@ -159,22 +162,22 @@ def _side_by_side(sides: Sequence[Mapping[str, str] | None]) -> list[Json]:
 
 def _arguments(source: Source, op: Op) -> dict[str, str]:
     found = {scalar["path"]: scalar_text(scalar) for scalar in scalar_entries(source, op)[:_MOST_ARGUMENTS]}
-    for operand in op.operands[:_MOST_ARGUMENTS]:
+    uses = footprints(source.process, op)
+    for operand, (use, basis, declarer, *_) in zip(op.operands[:_MOST_ARGUMENTS], uses, strict=False):
         typed = source.types.declaration(op, operand).typed
-        shape = size_text(operand.size)
-        if typed:
-            shape = f"{clipped(typed.element.name, 60)}[{operand.size // typed.element.size}]"
+        array = clipped(operand_text(op, operand, typed.element if typed else None), 160)
         written = ", written" * bool(operand.after and operand.before != operand.after)
-        name = f"{declared}: " if (declared := name_of(op, operand)) else ""
-        found[operand.path] = f"{name}{shape}, {memory_of(source.process, operand)}{written}"
+        declared = f"; {use_text(use, basis, declarer)}" * (declarer not in (None, Declarer.CALL))
+        found[operand.path] = f"{array}, {memory_of(source.process, operand)}{written}{declared}"
     if len(op.operands) > _MOST_ARGUMENTS:
         found["more"] = f"{len(op.operands):,} operands in all"
     return found
 
 
-def _facts(op: Op) -> dict[str, str]:
-    site, detail = op.site, detail_of(op)
-    facts = {"call": site.call, "stream": f"{site.stream} on device {site.device}"}
+def _facts(source: Source, op: Op) -> dict[str, str]:
+    site, detail, stack = op.site, detail_of(op), source.process.stack(op.site.stack)
+    facts = {"where": source_text(stack, site.scope), "in": callers(site.scope, stack)}
+    facts |= {"call": site.call, "stream": f"{site.stream} on device {site.device}"}
     if site.kind is OpKind.LAUNCH:
         grid, block = (" x ".join(map(str, shape)) for shape in (site.grid, site.block))
         facts["shape"] = f"grid {grid}, block {block}, {size_text(site.shared)} shared"

@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 from hiptrace.compare.diff import diff_runs
 from hiptrace.compare.results import DiffResult, OperandResult, OpResult, Pairing, Status, Stretch
 from hiptrace.compare.rules import Rules
+from hiptrace.model.declarations import Typed
 from hiptrace.model.runs import Capture
 from hiptrace.report.html.details import MOST_VIEWS, Annotation, Source, own_views
 from hiptrace.report.html.report import Track, write_report
@@ -20,8 +22,9 @@ from hiptrace.report.html.sequence import CODES, OpIndex, OpSequence
 from hiptrace.report.html.values import Region, compared_view, row_width
 from hiptrace.report.json.values import Json
 from hiptrace.report.text.verdict import verdict_lines
+from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import counted
-from hiptrace.report.wording.names import shorten
+from hiptrace.report.wording.operands import array_text, compared_layout, compared_name
 from hiptrace.store.reader import Run
 
 _KEPT_RESULTS = 1500  # Differing ops whose whole result is kept, for notes and pictures.
@@ -160,7 +163,7 @@ def _annotation(result: OpResult, sources: Sequence[Source], rules: Rules) -> An
         notes.append(f"{counted(result.victims, 'later op')} inherited its difference.")
     for operand in result.operands:
         for writer in operand.writers if operand.stale_bytes or operand.only_a or operand.only_b else ():
-            where = f"op {writer.op.number}, {shorten(writer.op.name)}"
+            where = f"op {writer.op.number}, {title(writer.op)}"
             notes.append(f"In {writer.run}, those bytes of {operand.path} were last written by {where}.")
     inputs = [operand for operand in result.operands if operand.input_differs or operand.stale_bytes]
     suspicious = max(inputs, key=lambda operand: operand.input_error, default=None)
@@ -213,13 +216,12 @@ def _views(result: OpResult, sources: Sequence[Source], rules: Rules) -> Iterato
         if len(pair) < 2 or operand.size < element.size:
             continue
         output = operand.output if moment == "after" else None
-        summary = (
-            f"{element}[{operand.size // element.size}], type from {origin}{_findings(operand, moment)}."
-        )
+        layout = compared_layout(replace(operand, typed=Typed(element, origin)))
+        array = array_text(compared_name(result, operand), element, layout, operand.size)
+        summary = f"{array}, type from {origin}{_findings(operand, moment)}."
         focus = output.first.index if output and output.first else None
-        region = Region(
-            f"{_path(operand)} {moment}", summary, element, operand.size, focus, row_width(result.b)
-        )
+        width = row_width(result.b, layout)
+        region = Region(f"{_path(operand)} {moment}", summary, element, operand.size, focus, width, layout)
         tolerance = rules.treatment(result.a, operand.a).tolerance
         limit = None if tolerance.exact else tolerance.limits.get(element.fields[0].scalar.name)
         rtol = output.rtol if output else limit.rtol if limit else 0

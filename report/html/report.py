@@ -4,7 +4,7 @@ import json
 import shlex
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, zip_longest
@@ -16,10 +16,11 @@ import numpy as np
 from hiptrace.model.paths import short_name
 from hiptrace.report.html.details import Annotation, Describer, Source
 from hiptrace.report.html.page import shown, write_page
-from hiptrace.report.html.sequence import CODES, OpSequence
+from hiptrace.report.html.sequence import CODES, Name, OpSequence
 from hiptrace.report.html.top import top_of
 from hiptrace.report.json.values import Json
 from hiptrace.report.selection import numbered_processes
+from hiptrace.report.wording.jobs import scoped_name
 from hiptrace.report.wording.layout import clipped, counted
 from hiptrace.report.wording.names import short_names
 from hiptrace.store.reader import Process, Run
@@ -69,7 +70,7 @@ def write_report(
     path: Path, runs: Sequence[Run], tracks: Sequence[Track], lines: Sequence[str], opening: int
 ) -> None:
     """`lines` are the verdict as the terminal has it. The page opens on the track `opening`."""
-    share, names, rows, processes = max(len(tracks), 1), dict[str, int](), list[Json](), []
+    share, names, rows, processes = max(len(tracks), 1), dict[Name, int](), list[Json](), []
     numbers = [{process: number for number, process in numbered_processes(run).items()} for run in runs]
     for track in tracks:
         sequence = track.sequence
@@ -82,7 +83,6 @@ def write_report(
                 rows[places[sequence.key(row)]]["lane"] = lane
         processes.append(_process(track, places, runs, numbers, _MOST_POINTS // share // 4 + 1))
     details, stacks = _details(sorted(tracks, key=lambda track: track is not tracks[opening]))
-    short, room = short_names(names, 64), max(_NAME_BYTES // max(len(names), 1), 40)
     paired = len(runs) > 1
     data = {
         "sides": [f"{label}: {shown(short_name(run.path))}" for label, run in zip("AB", runs, strict=True)]
@@ -92,12 +92,21 @@ def write_report(
         "floor": "equal" if paired else "no new finding",
         "opening": processes[opening]["opening"] if processes else None,
         "processes": processes,
-        "names": [{"short": shown(short[name]), "full": clipped(shown(name), room)} for name in names],
+        "names": list(_names(names)),
         "rows": rows,
         "details": details,
         "stacks": stacks,
     }
     write_page(path, top_of(runs, lines), data, list(_summarised(tracks, details)))
+
+
+def _names(names: Collection[Name]) -> Iterator[Json]:
+    """The search reads the full form, so that has the module and the operator as well as the kernel."""
+    short = short_names((name.kernel for name in names), 64)
+    room = max(_NAME_BYTES // max(len(names), 1), 40)
+    for kernel, scope in names:
+        full = scoped_name(scope, kernel) + f", {kernel}" * bool(scope.operator)
+        yield {"short": shown(scoped_name(scope, short[kernel])), "full": clipped(shown(full), room)}
 
 
 def _process(

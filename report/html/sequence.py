@@ -5,11 +5,13 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import OpKind
+from hiptrace.model.scopes import Scope
 from hiptrace.report.json.values import Json
 from hiptrace.report.wording.layout import counted
 from hiptrace.store.queries.ops import outline_pages
@@ -22,6 +24,13 @@ STATUSES = (
 )
 CODES = {status: code for code, status in enumerate(STATUSES)}
 _NEIGHBOURS = 20
+
+
+class Name(NamedTuple):
+    """What the list calls an op. Each is stored once."""
+
+    kernel: str  # Or else the call.
+    scope: Scope
 
 
 class OpIndex:
@@ -92,7 +101,7 @@ class OpSequence:
             rows = np.concatenate([centres, self.plotted, *wanted, ends, len(self) - 1 - ends])
             self.listed = np.unique(rows.clip(0, len(self) - 1))
 
-    def rows(self, names: dict[str, int]) -> Iterator[Json]:
+    def rows(self, names: dict[Name, int]) -> Iterator[Json]:
         """The listed rows, and a line for each stretch left out. `names` gains an index for each name."""
         launches = self._is_launch()
         for previous, row in pairwise([-1, *self.listed.tolist(), len(self)]):
@@ -129,7 +138,7 @@ class OpSequence:
         order = np.lexsort((-np.nan_to_num(self.error[rows]), groups))
         return rows[order[np.unique(groups[order], return_index=True)[1]]]
 
-    def _op(self, side: int, row: int, names: dict[str, int]) -> Json | None:
+    def _op(self, side: int, row: int, names: dict[Name, int]) -> Json | None:
         index, place = self.indexes[side], self._places[side][row]
         if place == 0:
             return None
@@ -137,7 +146,9 @@ class OpSequence:
         return {
             "number": int(index.number[place]),
             "launch": int(index.launch[place]) if site.kind is OpKind.LAUNCH else None,
-            "name": names.setdefault(site.kernel.name if site.kernel else site.call, len(names)),
+            "name": names.setdefault(
+                Name(site.kernel.name if site.kernel else site.call, site.scope), len(names)
+            ),
         }
 
     def _skipped(self, start: int, stop: int) -> Json:

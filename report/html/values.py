@@ -12,6 +12,7 @@ from hiptrace.compare.values.comparer import ValueComparer
 from hiptrace.compare.values.scalars import scales_of
 from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.elements import Array, ElementType, is_float
+from hiptrace.model.layouts import Layout, index_text
 from hiptrace.model.ops import Op
 from hiptrace.report.html.page import shown
 from hiptrace.report.json.values import Json, plain
@@ -36,6 +37,10 @@ class Region(NamedTuple):
     size: int
     focus: int | None
     row_width: int | None
+    layout: Layout | None = None
+
+    def label(self, index: int) -> str:
+        return index_text(self.layout, index) if self.layout else str(index)
 
     @property
     def window(self) -> range:
@@ -73,7 +78,7 @@ def compared_view(
             [code, count] for code, count in enumerate(np.ravel(histogram).tolist()) if code and count
         ],
         "columns": ["index", "A", "B", "B - A"],
-        "mismatches": [row for index in listed for row in _mismatch(element, pair, index)],
+        "mismatches": [row for index in listed for row in _mismatch(region, pair, index)],
     }
 
 
@@ -96,7 +101,7 @@ def single_view(region: Region, contents: dict[str, Snapshot]) -> Json:
         "layers": [*view["values"], "NaN and Inf"],
         "histogram": [],
         "columns": ["index", *reversed(contents)],
-        "mismatches": list(zip(map(str, listed), *columns, strict=True)),
+        "mismatches": list(zip(map(region.label, listed), *columns, strict=True)),
     }
 
 
@@ -115,7 +120,7 @@ def _view(region: Region, codes: Array, contents: dict[str, Snapshot], listed: l
     caption = [
         f"Elements {window.start:,} to {window.stop - 1:,} of {total:,}." * (len(window) < total),
         f"Each cell is the worst of {cell} elements." * (cell > 1),
-        f"The ring marks element {listed[0]}." if listed else "",
+        f"The ring marks element {region.label(listed[0])}." if listed else "",
         "Pink is NaN or Inf." * bool((cells == _NOT_FINITE).any()),
         f"Values are those of {part}." * bool(part and values),
         f"The table has the first {_TABLE_ROWS}." * (len(listed) == _TABLE_ROWS),
@@ -158,14 +163,15 @@ def _error_codes(element: ElementType, a: Array, b: Array) -> Array:
     return worst
 
 
-def _mismatch(element: ElementType, pair: Sequence[Snapshot], index: int) -> list[list[str]]:
+def _mismatch(region: Region, pair: Sequence[Snapshot], index: int) -> list[list[str]]:
+    element = region.element
     a, b = (_rows(content, element, index, index + 1) for content in pair)
     rows = []
     for field in element.fields:
         for lane, (x, y) in enumerate(zip(field.values_in(a)[0], field.values_in(b)[0], strict=True)):
             if x.tobytes() != y.tobytes():
                 gap = f"{float(y) - float(x):+.3g}" if is_float(field.scalar) else f"{int(y) - int(x):+}"
-                name = shown(f"{index}.{element.lane_name(field, lane)}".rstrip("."))
+                name = shown(f"{region.label(index)}.{element.lane_name(field, lane)}".rstrip("."))
                 rows.append([name, str(plain(x)), str(plain(y)), gap])
     return rows[:4]
 
@@ -174,7 +180,10 @@ def _element_text(element: ElementType, content: Snapshot, index: int) -> str:
     return shown(plain(element.view(_rows(content, element, index, index + 1).ravel())[0]))[:100]
 
 
-def row_width(op: Op) -> int | None:
-    """A two-dimensional launch suggests the width of its data."""
+def row_width(op: Op, layout: Layout | None) -> int | None:
+    """A tensor's rows, or else a two-dimensional launch, suggest the width of its data."""
+    axes = zip(*layout, strict=True) if layout else ()
+    if steps := [stride for count, stride in axes if count > 1 and stride > 1]:
+        return min(steps)
     grid, block = op.site.grid, op.site.block
     return grid[0] * block[0] if grid[1] * block[1] > 1 else None

@@ -1,8 +1,12 @@
 """A check's result as JSON. docs/check.md lists the keys."""
 
 from hiptrace.compare.check.findings import CheckResult, Finding, Severity
+from hiptrace.model.layouts import layout_of
+from hiptrace.model.names import name_of
 from hiptrace.model.ops import OpKind
+from hiptrace.report.json.facts import coordinates_of, scope_keys
 from hiptrace.report.json.values import Json
+from hiptrace.report.wording.stacks import call_site, layer_site
 
 _KINDS = {OpKind.LAUNCH: "kernel", OpKind.COPY: "copy", OpKind.MEMSET: "copy"}
 
@@ -26,7 +30,8 @@ def check_document(result: CheckResult) -> Json:
 
 
 def _describe(finding: Finding) -> Json:
-    op, typed = finding.op, finding.typed
+    op, typed, operand = finding.op, finding.typed, finding.subject
+    layout = layout_of(operand, typed.element if typed else None) if operand else None
     return {
         "kind": _KINDS.get(op.site.kind, "call"),
         "name": op.name,
@@ -44,6 +49,12 @@ def _describe(finding: Finding) -> Json:
         "type_source": typed and typed.source.value,
         "op": op.number,
         "process": finding.process,
+        **scope_keys(op.site.scope, finding.stack),
+        "source": call_site(finding.stack),
+        "module_source": layer_site(finding.stack, op.site.scope),
+        "operand_name": operand and name_of(op, operand),
+        "shape": layout and list(layout.shape),
+        "coordinates": coordinates_of(layout, finding.first_index),
         "repeats": finding.repeats,
         "notes": finding.notes,
     }

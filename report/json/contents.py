@@ -1,12 +1,14 @@
 """Reads an operand's values a block at a time, and sums them up."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from hiptrace.model.elements import Array, ElementType, is_float
-from hiptrace.report.json.values import Json, plain
+from hiptrace.model.sketch import Sketch
+from hiptrace.report.json.values import Json, json_number, plain
 from hiptrace.store.file import RunFile
 
 _BLOCK_BYTES = 1 << 22
@@ -31,16 +33,32 @@ def blocks(file: RunFile, digest: bytes | None, size: int, element: ElementType)
     return read()
 
 
-def statistics(file: RunFile, digest: bytes | None, size: int, element: ElementType) -> list[Json]:
-    """One entry for each field of the element. NaN and Inf stay out of the minimum, maximum and mean."""
+def statistics(
+    file: RunFile, digest: bytes | None, size: int, element: ElementType, count: int
+) -> list[Json]:
+    """For each field of the first `count` elements. NaN and Inf stay out of the extremes and the mean."""
     content = blocks(file, digest, size, element)
-    if content is None or size < element.size:
+    if content is None or not count:
         return []
     tallies = [_Tally() for _ in element.fields]
     for rows in content:
         for field, tally in zip(element.fields, tallies, strict=True):
-            tally.add(field.values_in(rows).ravel())
+            tally.add(field.values_in(rows[:count]).ravel())
+        if (count := count - len(rows)) <= 0:
+            break
     return [{"field": f.name, **tally.result()} for f, tally in zip(element.fields, tallies, strict=True)]
+
+
+def sketch_figures(sketch: Sketch) -> Json:
+    """What stands in for the statistics where the values were not kept."""
+    finite = sketch.floats.elements - sketch.nans - sketch.infinities
+    return {
+        "values": sketch.floats.elements,
+        "largest": json_number(sketch.largest) if finite else None,
+        "rms": json_number(sketch.norm / math.sqrt(finite)) if finite else None,
+        "nan": sketch.nans,
+        "inf": sketch.infinities,
+    }
 
 
 def count_changed(file: RunFile, before: bytes, after: bytes, size: int, element: ElementType) -> int | None:

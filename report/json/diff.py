@@ -5,11 +5,14 @@ from dataclasses import asdict
 
 from hiptrace.compare.results import DiffResult, OperandResult, OpResult, Writer
 from hiptrace.compare.values.mismatch import Mismatch, Sample
+from hiptrace.model.layouts import Layout
 from hiptrace.model.ops import detail_of
+from hiptrace.report.json.facts import coordinates_of, scope_keys, use_keys
 from hiptrace.report.json.values import Json, json_number
 from hiptrace.report.wording.code import definition_of
 from hiptrace.report.wording.commands import next_commands
-from hiptrace.report.wording.stacks import call_site
+from hiptrace.report.wording.operands import compared_layout, compared_name
+from hiptrace.report.wording.stacks import call_site, layer_site
 
 
 def diff_document(result: DiffResult) -> Json:
@@ -61,12 +64,14 @@ def describe_op(result: OpResult) -> Json:
         "stream": op.site.stream,
         "graph": {key: detail.get(key) for key in ("graph", "replay", "node")} if "graph" in detail else None,
         "source": call_site(result.stack),
+        "module_source": layer_site(result.stack, op.site.scope),
+        **scope_keys(op.site.scope, result.stack),
         "defined": definition_of(op.site.kernel),
         "marker": op.marker,
         "error": None if math.isnan(result.error) else json_number(result.error),
         "input_error": json_number(result.input_error),
         "victims": result.victims,
-        "operands": [_operand(operand) for operand in result.operands],
+        "operands": [_operand(result, operand) for operand in result.operands],
         "context": result.context,
         "notes": result.notes,
     }
@@ -76,9 +81,13 @@ def _optional(result: OpResult | None) -> Json | None:
     return describe_op(result) if result else None
 
 
-def _operand(operand: OperandResult) -> Json:
+def _operand(result: OpResult, operand: OperandResult) -> Json:
+    layout = compared_layout(operand)
     return {
         "operand": operand.path,
+        "name": compared_name(result, operand),
+        "shape": layout and list(layout.shape),
+        **use_keys(operand.footprint),
         "dtype": operand.typed and operand.typed.element.name,
         "type_source": operand.typed and operand.typed.source.value,
         "memory": operand.memory and operand.memory.value,
@@ -89,7 +98,7 @@ def _operand(operand: OperandResult) -> Json:
         "changed_only_in_b": operand.only_b,
         "stale_bytes": 0 if operand.displaced else operand.stale_bytes,
         "last_writers": [_writer(writer) for writer in operand.writers],
-        "values": operand.output and _values(operand.output),
+        "values": operand.output and _values(operand.output, layout),
     }
 
 
@@ -98,21 +107,22 @@ def _writer(writer: Writer) -> Json:
     return {"run": run, "name": op.name, "launch": op.launch, "op": op.number, "recycled": recycled}
 
 
-def _values(mismatch: Mismatch) -> Json:
+def _values(mismatch: Mismatch, layout: Layout | None) -> Json:
     counts = ("count", "different", "nan_a", "nan_b", "inf_a", "inf_b", "max_ulp", "pattern")
     return {name: getattr(mismatch, name) for name in counts} | {
         "max_abs": json_number(mismatch.max_abs),
         "max_rel": json_number(mismatch.max_rel),
-        "first": _sample(mismatch.first),
-        "worst": _sample(mismatch.worst),
+        "first": _sample(mismatch.first, layout),
+        "worst": _sample(mismatch.worst, layout),
     }
 
 
-def _sample(sample: Sample | None) -> Json | None:
+def _sample(sample: Sample | None, layout: Layout | None) -> Json | None:
     if sample is None:
         return None
     return {
         "index": sample.index,
+        "coordinates": coordinates_of(layout, sample.index),
         "field": sample.field or None,
         "a": json_number(sample.a),
         "b": json_number(sample.b),

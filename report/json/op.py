@@ -1,10 +1,13 @@
 """One op as plain data: briefly for a list, or with typed arguments and statistics."""
 
 from hiptrace.compare.facts.content import changed_operands
+from hiptrace.compare.facts.footprints import Footprint, footprints
 from hiptrace.compare.facts.typed_process import TypedProcess
+from hiptrace.model.layouts import layout_of
 from hiptrace.model.names import name_of
 from hiptrace.model.ops import Gap, Op, Operand, OpKind, Role, detail_of
-from hiptrace.report.json.contents import count_changed, statistics
+from hiptrace.report.json.contents import count_changed, sketch_figures, statistics
+from hiptrace.report.json.facts import scope_keys, use_keys
 from hiptrace.report.json.values import Json, plain
 from hiptrace.report.wording.code import definition_of
 from hiptrace.store.reader import Process
@@ -30,6 +33,7 @@ def op_brief(process: Process, op: Op) -> Json:
         "status": op.status,
         "gaps": Gap(op.gaps).reasons if op.gaps else [],
         "outside_writes": [operand.path for operand in op.operands if operand.outside],
+        **scope_keys(site.scope, process.stack(site.stack)),
         "marker": op.marker,
         "detail": detail_of(op),
     }
@@ -37,6 +41,7 @@ def op_brief(process: Process, op: Op) -> Json:
 
 def op_details(source: TypedProcess, op: Op) -> Json:
     process, kernel = source.process, op.site.kernel
+    uses = zip(op.operands, footprints(process, op), strict=True)
     return op_brief(process, op) | {
         "code_hash": kernel and kernel.code_hash,
         "code": kernel and kernel.code._asdict(),
@@ -44,7 +49,7 @@ def op_details(source: TypedProcess, op: Op) -> Json:
         "start_ns": op.start,
         "duration_ns": op.duration,
         "scalars": scalar_entries(source, op),
-        "operands": [_operand(source, op, operand) for operand in op.operands],
+        "operands": [_operand(source, op, operand, footprint) for operand, footprint in uses],
         "stack": [frame._asdict() for frame in process.stack(op.site.stack)],
     }
 
@@ -66,7 +71,7 @@ def scalar_entries(source: TypedProcess, op: Op) -> list[Json]:
     ]
 
 
-def _operand(source: TypedProcess, op: Op, operand: Operand) -> Json:
+def _operand(source: TypedProcess, op: Op, operand: Operand, footprint: Footprint) -> Json:
     entry: Json = {
         "path": operand.path,
         "name": name_of(op, operand),
@@ -81,10 +86,17 @@ def _operand(source: TypedProcess, op: Op, operand: Operand) -> Json:
     file, size = source.process.file, operand.size
     element, origin = source.types.type_of(op, operand)
     entry |= {"dtype": element.name, "type_source": origin.value, "elements": size // element.size}
+    layout = layout_of(operand, element)
+    entry |= {"shape": layout and layout.shape, "strides": layout and layout.strides, **use_keys(footprint)}
+    # What follows a tensor in its block is padding, or another tensor.
+    count = layout.span if layout else size // element.size
     digests = {"before": operand.before, "after": operand.after}
-    found = {digest: statistics(file, digest, size, element) for digest in set(digests.values())}
+    found = {digest: statistics(file, digest, size, element, count) for digest in set(digests.values())}
     for moment, digest in digests.items():
         entry[moment] = {"digest": digest.hex(), "statistics": found[digest]} if digest else None
+        if digest:
+            sketch = None if found[digest] else source.sketch(op, operand, digest)
+            entry[moment]["sketch"] = sketch and sketch_figures(sketch)
     if operand.before and operand.after:
         entry["elements_changed"] = count_changed(file, operand.before, operand.after, size, element)
     return entry

@@ -3,9 +3,11 @@
 import contextlib
 import re
 from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
+from hiptrace.compare.facts.library_calls import library_call
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.ops import OpKind
 from hiptrace.model.paths import SUFFIX, rank_files
@@ -62,11 +64,17 @@ def summary(run: Run, chosen: dict[int, Process]) -> Json:
     kinds: Counter[str] = Counter()
     kernels: Counter[str] = Counter()
     gaps: Counter[str] = Counter()
+    jobs: dict[str, Counter[str | None]] = {
+        key: Counter() for key in ("modules", "operators", "library_calls")
+    }
     for process in processes:
         for site, count in process.site_counts():
             kinds[site.kind.value] += count
             if site.kind is OpKind.LAUNCH:
                 kernels[site.kernel.name if site.kernel else site.call] += count
+                jobs["modules"][site.scope.module] += count
+                jobs["operators"][site.scope.operator] += count
+                jobs["library_calls"][library_call(process.stack(site.stack))] += count
         for site, flags, count in process.gaps:
             for reason in flags.reasons:
                 gaps[f"{site.call}: {reason}" if site.kind is OpKind.CALL else reason] += count
@@ -90,9 +98,16 @@ def summary(run: Run, chosen: dict[int, Process]) -> Json:
         "outside_writes": sum(map(count_outside_writes, processes)),
         "failed_calls": sum(map(count_failed_calls, processes)),
         "op_counts": {kind.value: kinds[kind] for kind in OpKind if kinds[kind]},
-        "kernels": [{"name": name, "launches": count} for name, count in kernels.most_common()],
+        "kernels": _launches_by_name(kernels.most_common()),
+        "modules": _launches_by_name(jobs["modules"].items()),  # In the order in which they first ran.
+        "operators": _launches_by_name(jobs["operators"].most_common()),
+        "library_calls": _launches_by_name(jobs["library_calls"].most_common()),
         "processes": [_process(number, process) for number, process in chosen.items()],
     }
+
+
+def _launches_by_name(counts: Iterable[tuple[str | None, int]]) -> list[Json]:
+    return [{"name": name, "launches": count} for name, count in counts if name is not None]
 
 
 def _process(number: int, process: Process) -> Json:

@@ -4,11 +4,11 @@ import shlex
 
 from hiptrace.compare.check.findings import Check, CheckResult, Finding, Severity
 from hiptrace.model.declarations import TypeSource
-from hiptrace.report.wording.differences import numbered, turn
+from hiptrace.report.wording.differences import kernel_text, located, numbered
 from hiptrace.report.wording.layout import Rows, counted, first_rows, labelled
-from hiptrace.report.wording.names import shorten
+from hiptrace.report.wording.operands import operand_text
 from hiptrace.report.wording.printable import printable
-from hiptrace.report.wording.stacks import call_site
+from hiptrace.report.wording.stacks import source_text
 
 _SHOWN = 5  # Entries of each list, so that the verdict fits one screen.
 
@@ -35,7 +35,8 @@ def _rows(result: CheckResult) -> Rows:
     for first in failures[:1]:
         yield first.check.value, _what(first)
         yield from ((first.check.value, note) for note in first.notes)
-        yield "where", call_site(first.stack) or ""
+        yield "where", source_text(first.stack, first.op.site.scope)
+        yield "kernel" if first.op.site.kernel else "call", kernel_text(first.op, first.stack)
     groups = {
         "also": failures[1:],
         "error": result.of(Severity.ERROR),
@@ -54,15 +55,15 @@ def _rows(result: CheckResult) -> Rows:
 def _where(result: CheckResult, finding: Finding) -> str:
     op = finding.op
     process = f" in process {finding.process}" * (result.processes > 1)
-    return f"{numbered(op)}{process}: {shorten(op.name)}{turn(op)}"
+    return located(op, f"{numbered(op)}{process}")
 
 
 def _what(finding: Finding) -> str:
     typed, subject = finding.typed, finding.operand or ""
-    if typed and finding.check not in (Check.COPY, Check.MEMSET):
-        subject += (
-            f" ({typed.element}, {'guessed' if typed.source is TypeSource.GUESS else f'from {typed.source}'})"
-        )
+    operand = finding.subject
+    if operand and typed and finding.check not in (Check.COPY, Check.MEMSET):
+        source = "guessed" if typed.source is TypeSource.GUESS else f"from {typed.source}"
+        subject += f" ({operand_text(finding.op, operand, typed.element)}, {source})"
     repeats = f"; likewise {counted(finding.repeats, 'later op')}" * bool(finding.repeats)
     return f"{subject}{': ' * bool(subject)}{finding.message}{repeats}"
 

@@ -1,17 +1,22 @@
 """One op or a list of ops as `show` prints them, made from the data of its --json."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from hiptrace.model.kernels import Code
+from hiptrace.model.layouts import Layout
 from hiptrace.model.ops import Frame
+from hiptrace.report.json.facts import scope_in
 from hiptrace.report.json.values import Json
 from hiptrace.report.wording.code import code_text
+from hiptrace.report.wording.jobs import callers, scoped_name
 from hiptrace.report.wording.layout import clipped, counted, labelled, size_text
 from hiptrace.report.wording.names import shorten
+from hiptrace.report.wording.operands import use_text
 from hiptrace.report.wording.printable import printable
-from hiptrace.report.wording.stacks import stack_lines
+from hiptrace.report.wording.stacks import source_text, stack_lines
 
 _LISTED_FIELDS = 8
 
@@ -21,18 +26,23 @@ def op_list_lines(ops: Iterable[Json], names: Mapping[str, str], *, processes: b
     yield f"{'PROCESS ' * processes}{'OP':>8} {'LAUNCH':>8} {'STREAM':>6}  WHAT"
     for op in ops:
         process = f"{op['process']:>7} " if processes else ""
-        what = "  ".join(filter(None, [names.get(op["name"], op["name"]), *_remarks(op)]))
+        name = names.get(op["name"], op["name"])
+        job = [scoped_name(scope_in(op), name), op["library_call"], op["operator"] and name]
+        what = "  ".join(filter(None, [*job, *_remarks(op)]))
         yield f"{process}{op['op']:>8} {op.get('launch', ''):>8} {op['stream']:>6}  {printable(what)}"
 
 
 def op_lines(op: Json) -> Iterator[str]:
     launch = op["kind"] == "launch"
     title = f"launch {op['launch']} (op {op['op']})" if launch else f"op {op['op']}"
+    scope, stack = scope_in(op), [Frame(**fields) for fields in op["stack"]]
     short = shorten(op["name"], 90)
-    yield printable(f"{title}: {short}")
+    yield printable(f"{title}: {scoped_name(scope, short)}")
     place = f"stream {op['stream']}, device {op['device']}, thread {op['thread']}"
     rows = [
-        ("name", "" if op["name"].endswith(short) else op["name"]),
+        ("where", source_text(stack, scope)),
+        ("in", callers(scope, stack)),
+        ("name", "" if op["name"].endswith(short) and not scope.operator else op["name"]),
         ("call", f"{op.get('call', op['kind'])} on {place}, at {op['start_ns'] / 1e9:.6f} s"),
         ("shape", f"{_shape(op)}, {size_text(op['shared'])} shared" if launch else _movement(op)),
         ("kernel", _kernel(op) if launch else ""),
@@ -44,10 +54,10 @@ def op_lines(op: Json) -> Iterator[str]:
         *(("gaps", reason) for reason in op["gaps"]),
     ]
     arguments = [(scalar["path"], [scalar_text(scalar)]) for scalar in op["scalars"]]
-    arguments += [(operand["path"], list(_operand(operand))) for operand in op["operands"]]
+    arguments += _operands(op["operands"])
     arguments.sort(key=lambda argument: argument_order(argument[0]))
     rows += [(path, line) for path, lines in arguments for line in lines]
-    rows += [("stack", line) for line in stack_lines([Frame(**fields) for fields in op["stack"]])]
+    rows += [("stack", line) for line in stack_lines(stack)]
     yield from labelled(rows)
 
 
@@ -58,7 +68,7 @@ def argument_order(path: str) -> int:
 
 
 def scalar_text(scalar: Json) -> str:
-    name = f"{scalar['name']}: " if scalar["name"] else ""
+    name = f"{scalar['name']}{':' * (not scalar['dtype'])} " if scalar["name"] else ""
     if scalar["dtype"]:
         return f"{name}{clipped(scalar['dtype'], 60)} = {clipped(_value(scalar['value'], 17), 400)}"
     words = re.findall(".{1,8}", scalar["value"][:256])
@@ -110,6 +120,15 @@ def _status(op: Json) -> str:
     return f"failed: {op['detail'].get('error', 'error')} ({op['status']})" if op["status"] else ""
 
 
+def _operands(operands: Iterable[Json]) -> Iterator[tuple[str, list[str]]]:
+    """A GEMM's arguments may hold the same pointer many times. It is described once."""
+    seen: dict[tuple[str, ...], str] = {}
+    for operand in operands:
+        path, lines = operand["path"], list(_operand(operand))
+        first = seen.setdefault(tuple(lines), path) if operand["allocation"] is not None else path
+        yield path, lines if first == path else [f"the same as {first}"]
+
+
 def _operand(operand: Json) -> Iterator[str]:
     place = f"{size_text(operand['bytes'])} of {operand['memory']} memory"
     if operand["allocation"] is not None:
@@ -118,19 +137,26 @@ def _operand(operand: Json) -> Iterator[str]:
     if "dtype" not in operand:
         yield place
         return
-    name = f"{operand['name']}: " if operand["name"] else ""
+    name = f"{operand['name']} " if operand["name"] else ""
     source = "guessed" if operand["type_source"] == "guess" else f"from {operand['type_source']}"
-    yield f"{name}{clipped(operand['dtype'], 60)}[{operand['elements']}] ({source}); {place}"
+    shape = [operand["elements"]] if operand["shape"] is None else list(operand["shape"])
+    yield f"{name}{clipped(operand['dtype'], 60)}{shape} ({source}); {place}"
+    yield f"  {'use':<9}  {use_text(operand['use'], operand['use_source'], operand['use_declared_by'])}"
+    if operand["shape"] and not (layout := Layout(operand["shape"], operand["strides"])).is_contiguous:
+        gaps = "; the figures below include what lies in the gaps" * layout.has_gaps
+        yield f"  {'strides':<9}  {list(layout.strides)}{gaps}"
     if operand["outside_write"]:
         yield "  changed by an outside write since the last op"
     moments = {moment: operand[moment] for moment in ("before", "after") if operand[moment]}
     if operand.get("elements_changed") == 0 and moments["before"] == moments["after"]:
         moments = {"unchanged": moments["before"]}
     for moment, content in moments.items():
-        if not content["statistics"]:
+        if content["sketch"]:
+            yield f"  {moment:<9}  {_sketch(content['sketch'])}; digest {content['digest'][:16]}"
+        elif not content["statistics"]:
             yield f"  {moment:<9}  digest {content['digest']}"
         for field in content["statistics"][:_LISTED_FIELDS]:
-            yield f"  {moment:<9}  {_statistics(field, operand['elements'])}"
+            yield f"  {moment:<9}  {_statistics(field, math.prod(shape))}"
     if operand.get("elements_changed"):
         yield f"  {'changed':<9}  {counted(operand['elements_changed'], 'element')}"
 
@@ -141,6 +167,13 @@ def _statistics(field: Json, elements: int) -> str:
     parts += [f"{field[key]:,} {word}" for key, word in special.items() if field[key]]
     first = ", ".join(map(_value, field["first"][:4])) + ", ..." * (max(elements, len(field["first"])) > 4)
     return f"{field['field'] and field['field'] + ': '}{', '.join(parts)}; [{first}]"
+
+
+def _sketch(sketch: Json) -> str:
+    sizes = {"largest": "largest magnitude", "rms": "RMS"}
+    parts = [f"{word} {_value(sketch[key])}" for key, word in sizes.items() if sketch[key] is not None]
+    parts += [f"{sketch[key]:,} {word}" for key, word in {"nan": "NaN", "inf": "Inf"}.items() if sketch[key]]
+    return ", ".join(parts) or "empty"
 
 
 def _value(value: Any, digits: int = 5) -> str:

@@ -1,9 +1,11 @@
 """Runs as `show` and `ls` print them, made from the data of their --json."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from hiptrace.model.paths import short_name
+from hiptrace.model.selectors import module_family
 from hiptrace.report.json.values import Json
 from hiptrace.report.wording.layout import CAPTURES, Rows, clipped, counted, labelled, size_text, table
 from hiptrace.report.wording.names import short_names
@@ -46,14 +48,34 @@ def summary_lines(run: Json) -> Iterator[str]:
             ("...", f"{len(processes):,} processes in all" * (len(processes) > _LISTED_PROCESSES)),
         ]
     )
-    if run["kernels"]:
-        names = short_names((kernel["name"] for kernel in run["kernels"]), 90)
-        rows = [(f"{kernel['launches']:,}", names[kernel["name"]]) for kernel in run["kernels"]]
-        yield ""
-        yield from table([("LAUNCHES", "KERNEL"), *rows], right=(0,), indent="  ")
+    yield from _launch_table("MODULE", _module_families(run["modules"]))
+    for heading, key in (("OPERATOR", "operators"), ("LIBRARY CALL", "library_calls")):
+        yield from _launch_table(
+            heading, [(clipped(each["name"], 90), each["launches"]) for each in run[key]]
+        )
+    names = short_names((kernel["name"] for kernel in run["kernels"]), 90)
+    yield from _launch_table("KERNEL", [(names[each["name"]], each["launches"]) for each in run["kernels"]])
     if processes:
         yield ""
         yield printable(f"  next  hiptrace show {shlex.quote(name)} --ops")
+
+
+def _launch_table(heading: str, counts: Sequence[tuple[str, int]]) -> Iterator[str]:
+    if counts:
+        yield ""
+        rows = [(f"{launches:,}", name) for name, launches in counts]
+        yield from table([("LAUNCHES", heading), *rows], right=(0,), indent="  ")
+
+
+def _module_families(modules: Sequence[Json]) -> list[tuple[str, int]]:
+    """Modules that differ only in their numbers share a line, as in `model.layers.*.mlp`."""
+    families = defaultdict(list)
+    for module in modules:
+        families[module_family(module["name"])].append(module)
+    return [
+        (glob if len(members) > 1 else members[0]["name"], sum(each["launches"] for each in members))
+        for glob, members in families.items()
+    ]
 
 
 def _date(run: Json) -> str:

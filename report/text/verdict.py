@@ -2,16 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from hiptrace.compare.results import Cause, DiffResult, Growth, OpResult, Status, Verdict
+from hiptrace.compare.results import Cause, DiffResult, Growth, OperandResult, OpResult, Status, Verdict
 from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import OpKind, Role
 from hiptrace.report.wording import differences as words
 from hiptrace.report.wording.code import definition_of
 from hiptrace.report.wording.commands import next_commands
+from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import CAPTURES, Rows, counted, first_rows, labelled, size_text, table
-from hiptrace.report.wording.names import shorten
+from hiptrace.report.wording.operands import compared_name, named_path
 from hiptrace.report.wording.printable import printable
 
 _SHOWN = 3  # Entries of each list, so that the verdict fits one screen.
@@ -43,18 +44,19 @@ def headline(result: DiffResult) -> str:
     op, total = first.op, coverage.launches_b if first.b else coverage.launches_a
     known = op.site.kind is OpKind.LAUNCH and result.processes == 1 and coverage.whole
     where = f"{words.place(op)}{f' of {total:,}' * known}{words.process_text(first, result.processes)}"
-    what = f"{shorten(op.name)}{words.turn(op)}"
+    if result.origins and first.cause is Cause.MISSING:
+        has, lacks = "AB" if first.a else "BA"
+        what = f"{title(op)}{words.turn(op)}{',' * bool(op.occurrence)}"
+        return f"DIVERGED at {where} in {has}: {what} is missing from {lacks}"
+    what = words.located(op, where)
     if not (result.origins or result.growth):
         start = "the first suspect is" if first.blind else "outputs first differ at"
-        return f"DIVERGED, but digests cannot show the origin; {start} {where}: {what}"
+        return f"DIVERGED, but digests cannot show the origin; {start} {what}"
     if not result.origins:
-        return f"DIVERGED smoothly, with no single origin; it began at {where}: {what}"
-    if first.cause is Cause.MISSING:
-        has, lacks = "AB" if first.a else "BA"
-        return f"DIVERGED at {where} in {has}: {what}{',' * bool(op.occurrence)} is missing from {lacks}"
+        return f"DIVERGED smoothly, with no single origin; it began at {what}"
     if first.cause is Cause.INPUT:
-        return f"DIVERGED in the input, at {where}: {what}"
-    return f"DIVERGED at {where}: {what}"
+        return f"DIVERGED in the input, at {what}"
+    return f"DIVERGED at {what}"
 
 
 def _rows(result: DiffResult) -> Rows:
@@ -92,6 +94,7 @@ def _rows(result: DiffResult) -> Rows:
 
 def origin_rows(origin: OpResult) -> Rows:
     yield "where", words.whereabouts(origin)
+    yield "kernel" if origin.op.site.kernel else "call", words.kernel_text(origin.op, origin.stack)
     yield "defined", definition_of(origin.op.site.kernel) or ""
     if origin.cause is Cause.INPUT and not origin.notes:
         yield "cause", "the host supplied other data; no kernel is to blame"
@@ -99,9 +102,9 @@ def origin_rows(origin: OpResult) -> Rows:
     copied = origin.cause is Cause.COPY and origin.op.site.kind is OpKind.COPY and not origin.notes
     if origin.cause is Cause.KERNEL or copied:
         yield from _inputs(origin)
-    outputs = [operand for operand in origin.operands if operand.exceeds]
+    outputs = _distinct(operand for operand in origin.operands if operand.exceeds)
     for operand in outputs[:_SHOWN]:
-        yield operand.path, words.summary(operand)
+        yield operand.path, words.summary(origin, operand)
         yield from ((operand.path, line) for line in words.details(operand) if operand is outputs[0])
     if len(outputs) > _SHOWN:
         yield "also", f"{counted(len(outputs) - _SHOWN, 'more operand')}, which --json lists"
@@ -117,8 +120,17 @@ def _agreement(a: Kernel | None, b: Kernel | None) -> str:
     return "code, grid and scalars agree" if known else "grid and scalars agree"
 
 
+def _distinct(operands: Iterable[OperandResult]) -> list[OperandResult]:
+    """A GEMM's arguments may hold the same tensor many times. Only the first is kept."""
+    kept: dict[object, OperandResult] = {}
+    for each in operands:
+        places = tuple(own and (own.allocation, own.offset, own.view) for own in (each.a, each.b))
+        kept.setdefault(places if each.b and each.b.view else each.path, each)
+    return list(kept.values())
+
+
 def _inputs(origin: OpResult) -> Rows:
-    differing = [operand for operand in origin.operands if operand.input_differs or operand.displaced]
+    differing = _distinct(each for each in origin.operands if each.input_differs or each.displaced)
     if not differing:
         inputs = [operand.size for operand in origin.op.operands if operand.role != Role.DESTINATION]
         yield "inputs", f"agree ({counted(len(inputs), 'operand')}, {size_text(sum(inputs))})"
@@ -130,12 +142,17 @@ def _inputs(origin: OpResult) -> Rows:
             how = "differed too, though perhaps harmlessly"
         elif operand.input_error <= origin.rtol:
             how = f"agrees within tolerance (error {words.error_text(operand.input_error)})"
-        yield "inputs", f"{operand.path} {how}{words.writers_text(operand.writers)}"
+        yield "inputs", f"{_named(origin, operand)} {how}{words.writers_text(operand.writers)}"
     for operand in [
         o for o in origin.operands if o.stale_bytes and not o.displaced and not o.only_a + o.only_b
     ][:_SHOWN]:
         writers = words.writers_text(operand.writers) or "; nothing recorded wrote them"
-        yield "stale", f"{operand.path} has {counted(operand.stale_bytes, 'stale byte')} that differ{writers}"
+        stale = counted(operand.stale_bytes, "stale byte")
+        yield "stale", f"{_named(origin, operand)} has {stale} that differ{writers}"
+
+
+def _named(result: OpResult, operand: OperandResult) -> str:
+    return named_path(operand.path, compared_name(result, operand))
 
 
 def _other_origins(result: DiffResult) -> Rows:
@@ -150,7 +167,7 @@ def _other_origins(result: DiffResult) -> Rows:
     )
     groups = defaultdict(list)
     for origin in result.origins[1:]:
-        groups[origin.pairing, origin.name].append(origin)
+        groups[origin.pairing, origin.name, origin.op.site.scope.operator].append(origin)
     texts = [
         f"{words.brief(origin, result.processes)}: {_outcome(origin)}"
         + f"; {len(more):,} more like it" * bool(more)
@@ -180,7 +197,7 @@ def _outcome(result: OpResult) -> str:
     if not (culprit and culprit.output_differs):
         unknown = _BLIND if result.blind else "not captured"
         return unknown if result.status is Status.UNKNOWN else "; ".join(result.notes)
-    text = words.summary(culprit) if culprit.output or culprit.exceeds else "differs"
+    text = words.summary(result, culprit) if culprit.output or culprit.exceeds else "differs"
     if culprit.output and culprit.output.reordered:
         text = f"has {culprit.output.pattern}"
     excuse = f"; {culprit.forgiven}" if culprit.forgiven else ""
@@ -201,7 +218,8 @@ def _suspicion(result: OpResult) -> str:
         return "its output differs too, though perhaps only in stale bytes or another stream's work"
     if result.cause is Cause.INPUT:
         return "the host supplied other data, which may have come from another rank"
-    inputs = ", ".join([operand.path for operand in result.operands if operand.input_differs][:_SHOWN])
+    differing = _distinct(operand for operand in result.operands if operand.input_differs)
+    inputs = ", ".join(_named(result, each) for each in differing[:_SHOWN])
     if math.isnan(result.error):
         return f"its output differs, but {inputs or 'a scalar'} differed before, which may explain it"
     errors = f"{words.error_text(result.input_error)} in, {words.error_text(result.error)} out"

@@ -1,16 +1,20 @@
 """Puts one op's differences into words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from hiptrace.compare.facts.footprints import Declarer
 from hiptrace.compare.results import OperandResult, OpResult, Writer
 from hiptrace.compare.values.mismatch import Mismatch, Sample, number_pair
 from hiptrace.compare.values.patterns import ordinal
 from hiptrace.model.declarations import TypeSource
-from hiptrace.model.ops import MemoryKind, Op, OpKind, detail_of
-from hiptrace.report.wording.layout import counted, size_text
+from hiptrace.model.layouts import Layout, index_text
+from hiptrace.model.ops import Frame, MemoryKind, Op, OpKind, detail_of
+from hiptrace.report.wording.jobs import callers, is_scoped, title
+from hiptrace.report.wording.layout import counted
 from hiptrace.report.wording.names import shorten
-from hiptrace.report.wording.stacks import call_site
+from hiptrace.report.wording.operands import array_text, compared_layout, compared_name, use_text
+from hiptrace.report.wording.stacks import source_text
 
 
 def place(op: Op) -> str:
@@ -27,7 +31,7 @@ def numbered(op: Op) -> str:
 def brief(result: OpResult, processes: int = 1) -> str:
     """`launch 35, flux`, with the run if only one has it."""
     run = "" if result.a and result.b else " of A" if result.a else " of B"
-    return f"{place(result.op)}{run}{process_text(result, processes)}, {shorten(result.name, 48)}"
+    return f"{place(result.op)}{run}{process_text(result, processes)}, {title(result.op, 48)}"
 
 
 def process_text(result: OpResult, processes: int) -> str:
@@ -41,6 +45,19 @@ def turn(op: Op) -> str:
     return f", its {ordinal(op.occurrence)} launch" if op.occurrence else ""
 
 
+def located(op: Op, position: str) -> str:
+    """`launch 35: flux, its 7th launch`, or `model.norm: aten::mul, launch 35` where a framework names it."""
+    return f"{title(op)}, {position}" if is_scoped(op.site) else f"{position}: {title(op)}{turn(op)}"
+
+
+def kernel_text(op: Op, stack: Sequence[Frame]) -> str:
+    """What the op's title leaves out: the kernel behind an operator, and the calls that led to it."""
+    scope = op.site.scope
+    kernel = f"{shorten(op.name)}{turn(op)}" if scope.operator else ""
+    chain = callers(scope, stack)
+    return "; ".join(filter(None, (kernel, chain and f"in {chain}")))
+
+
 def error_text(error: float) -> str:
     if not math.isfinite(error):
         return "unknown" if math.isnan(error) else "NaN or Inf"
@@ -52,7 +69,7 @@ def error_text(error: float) -> str:
 def whereabouts(result: OpResult) -> str:
     """The source line, ranges, graph launch, stream and device of an op, and A's op where it differs."""
     op, detail = result.op, detail_of(result.op)
-    parts = [call_site(result.stack), op.marker and f"in {op.marker}"]
+    parts = [source_text(result.stack, op.site.scope), op.marker and f"in {op.marker}"]
     if "graph" in detail:
         parts.append(f"node {detail.get('node')} of graph {detail['graph']}, replay {detail.get('replay')}")
     parts += [
@@ -62,27 +79,31 @@ def whereabouts(result: OpResult) -> str:
     ]
     if result.a and result.b and result.a.launch != result.b.launch:
         parts.append(f"{place(result.a)} in A")
-    if result.a and result.b and result.a.site.kernel and result.a.name != result.b.name:
+    if result.a and result.b and is_scoped(result.a.site) and title(result.a) != title(result.b):
+        parts.append(f"A runs {title(result.a)}")
+    elif result.a and result.b and result.a.site.kernel and result.a.name != result.b.name:
         parts.append(f"A runs {shorten(result.a.name)}")
     return "; ".join(str(part) for part in parts if part)
 
 
-def summary(operand: OperandResult) -> str:
-    """`float32[4096]: 4 differ, first at [811]: 2.031 in A, 2.771 in B (27% off)`."""
-    typed, mismatch = operand.typed, operand.output
-    shape = f"{typed.element}[{operand.size // typed.element.size}]" if typed else size_text(operand.size)
+def summary(result: OpResult, operand: OperandResult) -> str:
+    """`out float32[4096]: 4 differ, first at [811]: 2.031 in A, 2.771 in B (27% off)`."""
+    typed, mismatch, layout = operand.typed, operand.output, compared_layout(operand)
+    shape = array_text(compared_name(result, operand), typed.element if typed else None, layout, operand.size)
     if mismatch is None:
         return f"{shape}: differs; the size of the error is unknown"
     count = mismatch.count or mismatch.different
     text = f"{shape}: {count:,} differ{'s' * (count == 1)}"
-    return f"{text}, {'first ' * (count > 1)}at {_sample_text(mismatch.first)}" if mismatch.first else text
+    first = mismatch.first
+    return f"{text}, {'first ' * (count > 1)}at {_sample_text(first, layout)}" if first else text
 
 
 def details(operand: OperandResult) -> Iterator[str]:
     """What follows the summary, a line at a time."""
     mismatch = operand.output
     if mismatch and mismatch.count > 1 and mismatch.worst and mismatch.first and not mismatch.reordered:
-        worst = f"worst at {_sample_text(mismatch.worst)}" * (mismatch.worst.index != mismatch.first.index)
+        worst = f"worst at {_sample_text(mismatch.worst, compared_layout(operand))}"
+        worst *= mismatch.worst.index != mismatch.first.index
         yield "; ".join(filter(None, (worst, _largest(mismatch))))
     if mismatch:
         yield "; ".join(filter(None, (mismatch.pattern, _specials(mismatch))))
@@ -97,12 +118,20 @@ def details(operand: OperandResult) -> Iterator[str]:
         else f"type from {_from(source)}"
     )
     unusual = operand.memory not in (None, MemoryKind.DEVICE, MemoryKind.TENSOR)
-    yield "; ".join(filter(None, (source and origin, unusual and f"in {operand.memory} memory")))  # type: ignore[arg-type]
+    memory = f"in {operand.memory} memory" * unusual
+    yield "; ".join(filter(None, (_declared_use(operand), origin * bool(source), memory)))
+
+
+def _declared_use(operand: OperandResult) -> str:
+    """Empty where it would say only what the reader knows: that the operand was written."""
+    found = operand.footprint
+    known = found and found.declarer not in (None, Declarer.CALL)
+    return use_text(found.use, found.basis, found.declarer) if found and known else ""
 
 
 def writers_text(writers: list[Writer]) -> str:
     texts = {
-        w.run: f"{place(w.op)}{f' ({numbered(w.op)})' * (not w.op.site.kernel)}, {shorten(w.op.name, 40)}"
+        w.run: f"{place(w.op)}{f' ({numbered(w.op)})' * (not w.op.site.kernel)}, {title(w.op, 40)}"
         + " (for an earlier block)" * w.recycled
         for w in writers
     }
@@ -116,16 +145,18 @@ def writers_text(writers: list[Writer]) -> str:
 
 
 def _from(source: TypeSource | None) -> str:
-    articles = (TypeSource.USER, TypeSource.SIGNATURE, TypeSource.TEMPLATE)
+    articles = (TypeSource.USER, TypeSource.TENSOR, TypeSource.SIGNATURE, TypeSource.TEMPLATE)
     return f"the {source}" if source in articles else str(source)
 
 
-def _sample_text(sample: Sample) -> str:
+def _sample_text(sample: Sample, layout: Layout | None) -> str:
     a, b = number_pair(sample.a, sample.b)
     size = max(abs(sample.a), abs(sample.b))
     finite = isinstance(sample.a, float) and math.isfinite(sample.a - sample.b) and size > 0
     off = f" ({error_text(abs(sample.a - sample.b) / size)} off)" if finite else ""
-    return f"[{sample.index}]{'.' * bool(sample.field)}{sample.field}: {a} in A, {b} in B{off}"
+    return (
+        f"{index_text(layout, sample.index)}{'.' * bool(sample.field)}{sample.field}: {a} in A, {b} in B{off}"
+    )
 
 
 def _largest(mismatch: Mismatch) -> str:

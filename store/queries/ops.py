@@ -22,7 +22,7 @@ _OUTLINE = compiled(
     .limit(PAGE_ROWS)
 )
 _LAUNCHES = compiled(
-    sql.select(ops.c.number, sites.c.kernel)
+    sql.select(ops.c.number, ops.c.site)
     .select_from(OrderedJoin(ops, sites, SITE_OF_OP))
     .where(_OF_PROCESS, ops.c.number > LAST, sites.c.kind == OpKind.LAUNCH)
     .order_by(ops.c.number)
@@ -46,7 +46,7 @@ _WORK_IN_STREAM = compiled(
 
 class LaunchRow(NamedTuple):
     number: int  # Of its op.
-    kernel: int | None  # A key of `Process.kernels`.
+    site: int  # As `Process.site` takes it.
 
 
 def next_number(process: Process, first: int) -> int | None:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import rig
 from synthetic import SyntheticRun
+from tiny_model import write_model
 
 FLUX, UPDATE = "flux(float*, float const*, int)", "update(float*, float const*)"
 NASTY = (
@@ -95,6 +96,23 @@ def test_it_opens_on_the_origin(visit, report):
     expect(page.locator("#detail")).to_contain_text("int32 = 12")
     expect(page.locator("#mismatches tbody td:first-child").nth(1)).to_have_text("171")
     assert sum(traces(page, "histogram")[0]["y"]) == 32
+
+
+def test_ops_go_by_module_and_operator_and_elements_by_their_coordinates(visit, hiptrace, tmp_path):
+    runs = [write_model(tmp_path / f"{n}.hiptrace", n, layer_name=f"{NASTY[:60]}layers") for n in (1, 2)]
+    hiptrace("diff", *runs, "--html", "page.html", status=1)
+    page = visit(tmp_path / "page.html")
+    expect(page.locator("#selected")).to_have_text(f"launch 4: {NASTY[:60]}layers.2.mlp: aten::mul")
+    for text in (
+        "vectorized_elementwise_kernel",
+        "out float32[2, 3, 4]",
+        "output (declared by the operator)",
+    ):
+        expect(page.locator("#detail")).to_contain_text(text)
+    expect(page.locator("#mismatches tbody td:first-child")).to_have_text("[1, 2, 0]")
+    page.fill("#search", "layers.20")
+    expect(page.locator("#count")).to_have_text("2 of 9 listed")
+    assert page.evaluate("window.hacked") is None
 
 
 def test_the_chart_shows_the_jump(visit, report):
