@@ -3,6 +3,7 @@
 import sys
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import LlamaConfig, LlamaForCausalLM
 
 BAD = "bad" in sys.argv[2:]
@@ -16,7 +17,7 @@ def llama(dtype=torch.bfloat16, layers=3):
         intermediate_size=96,
         num_hidden_layers=layers,
         num_attention_heads=2,
-        num_key_value_heads=1,
+        num_key_value_heads=2,
         eos_token_id=None,
     )
     return LlamaForCausalLM(config).to("cuda", dtype).eval(), torch.randint(48, (2, 8)).cuda()
@@ -70,13 +71,14 @@ def generate():
 
 
 def train():
+    """The first step overflows, as a gradient scaler's first steps do, and is skipped."""
     model, tokens = llama(torch.float32, layers=1)
     optimizer, scaler = (
         torch.optim.AdamW(model.train().parameters()),
-        torch.amp.GradScaler(init_scale=2.0**10),
+        torch.amp.GradScaler(init_scale=2.0**24, backoff_factor=2.0**-14),
     )
     for _ in range(2):
-        with torch.autocast("cuda", torch.float16):
+        with torch.autocast("cuda", torch.float16), sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION):
             loss = model(tokens, labels=tokens).loss
         scaler.scale(loss).backward()
         scaler.step(optimizer)
