@@ -8,7 +8,7 @@ from hiptrace.model.debug_types import ADDRESS, MAX_RECORD_BYTES, element_of, po
 from hiptrace.model.elements import ElementType, dtype_named, element_type
 from hiptrace.model.kernels import Access, DebugType, Kernel
 from hiptrace.model.ops import Op, Operand
-from hiptrace.model.signatures import CType, floats_mentioned, parameter_types
+from hiptrace.model.signatures import CType, floats_mentioned, signature_of
 
 # The offset of each pointer on the way from the arguments to an operand. A symbol starts with its path.
 Route = tuple[int | str, ...]
@@ -114,8 +114,8 @@ def _scalar_type(kernel: Kernel, number: int) -> Typed | None:
 
 
 def _in_signature(kernel: Kernel, number: int) -> CType | None:
-    signature = parameter_types(kernel.name)
-    return signature[number] if signature and len(signature) == len(kernel.parameters or ()) else None
+    signature = signature_of(kernel)
+    return signature[number] if signature else None
 
 
 @lru_cache(maxsize=16384)

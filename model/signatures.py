@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hiptrace.model.elements import ElementType, dtype_named, element_type, is_float, vector_of
+from hiptrace.model.kernels import Kernel
 
 _QUALIFIERS = re.compile(r"\b(?:const|volatile|restrict|__restrict(?:__)?|AS\d+|struct)\b")
 _VECTOR = re.compile(r"HIP_vector_type<([^<>,]+), ?(\d)[uU]?>|([^<>,]+) (?:__)?vector[\[(](\d{1,2})[\])]")
@@ -50,6 +51,21 @@ def parameter_types(name: str) -> tuple[CType, ...] | None:
         if depth == 0:
             return tuple(_parse(text) for text in reversed(texts) if text not in ("", "void"))
     return None
+
+
+@lru_cache(maxsize=4096)
+def signature_of(kernel: Kernel) -> tuple[CType, ...] | None:
+    """The types of a kernel's parameters, if its name and its layout agree on them.
+
+    Where lambdas lie in templates, the demangler can put an outer template's argument for the kernel's.
+    """
+    declared, parameters = parameter_types(kernel.name), kernel.parameters or ()
+    if not declared or len(declared) != len(parameters):
+        return None
+    pointers = (
+        p for p, each in zip(parameters, declared, strict=True) if each.stars and "AS3" not in each.text
+    )
+    return declared if all(pointer.size == 8 for pointer in pointers) else None
 
 
 def _parse(text: str) -> CType:

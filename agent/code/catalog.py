@@ -96,9 +96,7 @@ class Catalog:
         return None
 
     def _open_cubin(self, module: int, address: int, architecture: int) -> tuple[Cubin, Sources]:
-        # A library's part in a context has another handle than the library, but the same address.
-        copies = [each for each in self._modules.values() if each and each.address == address]
-        loaded = self._modules.get(module) or (copies[0] if len(copies) == 1 else None)
+        loaded = self._modules.get(module)
         cubin = Cubin(loaded.image if loaded else unwrapped(self._process.memory, address), architecture)
         return cubin, Sources(cubin.elf, self._process.home(""))
 

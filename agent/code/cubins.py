@@ -55,7 +55,7 @@ class Cubin:
         """`image` is a cubin or a fat binary. `architecture` is 90 for sm_90."""
         cubin, self._runs = build_for(image, architecture)
         self.elf = Elf(cubin)
-        self._decoded = architecture in sass.ARCHITECTURES
+        self._architecture = architecture
         table = self.elf.symbols()
         self._rows, self._strings = table.rows, Region.of_bytes(table.strings.read())
         self._slots: dict[int, Relocation] = {}  # By offset in the bank.
@@ -100,7 +100,7 @@ class Cubin:
         index = self.section_of(kernel)
         symbol = self._symbol_of(index)
         shared = getattr(self.elf.section(f".nv.shared.{kernel}"), "size", 0)
-        if shared and self.elf.section(".nv.shared.reserved.0"):
+        if self._architecture >= 90:
             shared = max(shared - _RESERVED_SHARED_BYTES, 0)
         stack = self._figures.get((_STACK, symbol))
         notes = b"".join(
@@ -155,7 +155,7 @@ class Cubin:
         content = self._content(index)
         relocations = sorted(self._relocations[index])
         targets = [self._target(each.symbol, each.addend) for each in relocations]
-        if self._decoded:
+        if self._architecture in sass.ARCHITECTURES:
             content, reads = sass.without_places(content, self._slots.keys(), self._constant_starts.keys())
             for bank, start, offset in reads:
                 symbol = self._slots[start].symbol if bank == sass.SLOT_BANK else self._constant_starts[start]

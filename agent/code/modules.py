@@ -16,8 +16,8 @@ _COPIED_FILE_BYTES = 32 << 20
 class Module:
     """An image that stays as it was loaded, or else refuses to be read."""
 
-    def __init__(self, image: Region, home: Home, address: int | None = None) -> None:
-        self.home, self.address = home, address
+    def __init__(self, image: Region, home: Home) -> None:
+        self.home = home
         self._image, self._stamp = image, _stamp(image)
         self._parsed: dict[str, CodeObject | None] = {}
 
@@ -51,7 +51,7 @@ def module_from_memory(process: Process, address: int, *, nvidia: bool) -> Modul
         ):
             return None  # Libraries load hundreds of their own, which stay where they are.
         image = fatbins.trimmed(image) if nvidia else bundles.trimmed(image)
-        return Module(Region.spooled(image.blocks()), process.home(""), address)
+        return Module(Region.spooled(image.blocks()), process.home(""))
     return None
 
 

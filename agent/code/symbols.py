@@ -58,7 +58,7 @@ class _Binary:
         rows = self._symbols.rows
         holding = rows[np.flatnonzero(np.uint64(address) - rows["value"] < rows["size"])]
         functions = self._symbols._replace(rows=holding).of_type(FUNCTION)
-        return demangle(self._symbols.name(functions[-1])) if functions.size else None
+        return demangle(self._symbols.name(functions[-1]).partition("@")[0]) if functions.size else None
 
     def source_of(self, address: int, function: str | None) -> Location | None:
         """The innermost of the inlined frames that is the user's own code."""

@@ -94,6 +94,7 @@ CODE = [
     Line("cuModuleLoad{Data,DataEx,FatBinary} cuLibraryLoadData", "register_image", "out address"),
     Line("cuModuleLoad cuLibraryLoadFromFile", "load_module_file", "out name"),
     Line("cuLibraryGetModule", "register_part", "out module"),
+    Line("cuKernelGetFunction", "get_library_function", "out handle"),
     Line("cuModuleGetGlobal_v2 cuLibraryGet{Global,Managed}", "get_variable", "out _ module name"),
     Line("cuModuleUnload cuLibraryUnload", "unload_module", "module"),
 ]

@@ -14,7 +14,7 @@ from hiptrace.agent.device import digest_kernel
 from hiptrace.agent.environment import gpu_variables, rank_of
 from hiptrace.agent.frameworks.pytorch import Adapter
 from hiptrace.agent.proving import UnavailableError
-from hiptrace.agent.session.blind_spots import BlindSpot, takes_structs_with_pointers
+from hiptrace.agent.session.blind_spots import BlindSpot, leads_to_structs_with_pointers
 from hiptrace.agent.session.callstacks import CallStacks, python_frame
 from hiptrace.model.declarations import declaration_at
 from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
@@ -24,7 +24,7 @@ from hiptrace.model.runs import HOST_DIGESTS, Capture, Device, ProcessInfo
 from hiptrace.model.schema import Table
 from hiptrace.model.scopes import Scope
 from hiptrace.model.selectors import kernel_matches, module_matches
-from hiptrace.model.signatures import parameter_types
+from hiptrace.model.signatures import signature_of
 from hiptrace.model.sketch import format_number, format_of
 
 if TYPE_CHECKING:
@@ -42,15 +42,16 @@ def _counted(content: bytes) -> bytes:
     return _words(len(content)) + content
 
 
-def _described(kernel: Kernel) -> Iterator[bytes]:
+def _described(kernel: Kernel, digested: bool) -> Iterator[bytes]:
     """Each parameter as the agent's Parameter. On NVIDIA only the signature tells what it is."""
-    parameters, signature = kernel.parameters or (), parameter_types(kernel.name) or ()
-    for number, parameter in enumerate(parameters):
-        declared = signature[number] if len(signature) == len(parameters) else None
+    signature = signature_of(kernel)
+    for number, parameter in enumerate(kernel.parameters or ()):
+        declared = signature[number] if signature else None
         output = declared is not None and declared.stars > 0 and not declared.const
         may_be_handle = declared is None or declared.text == "unsigned long long"
         pointer = parameter.kind is ParameterKind.POINTER
-        yield _words(parameter.offset, parameter.size, pointer, output, may_be_handle)
+        to_structs = digested and declared is not None and leads_to_structs_with_pointers(parameter, declared)
+        yield _words(parameter.offset, parameter.size, pointer, output, may_be_handle, to_structs)
 
 
 class Answers:
@@ -161,14 +162,12 @@ class Answers:
         patterns = self._options.kernels
         selected = not patterns or any(kernel_matches(pattern, kernel) for pattern in patterns)
         self.selected_any |= selected
-        if selected and self._options.capture is Capture.DIGESTS and takes_structs_with_pointers(kernel):
-            self._note_once(BlindSpot.STRUCTS, kernel.name)
         name_index = self._name_indexes.setdefault(kernel.name, len(self._name_indexes))
         return b"".join(
             [
                 _words(self._kernel_id(kernel), name_index, selected, bool(_COLLECTIVE.search(kernel.name))),
                 _words(kernel.parameters is not None, len(kernel.parameters or ())),
-                *_described(kernel),
+                *_described(kernel, selected and self._options.capture is Capture.DIGESTS),
                 _words(len(variables)),
                 *(_counted(os.fsencode(name)) + _words(*rest) for name, *rest in variables),
             ]

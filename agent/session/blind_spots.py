@@ -6,9 +6,9 @@ missing, the op gets a gap instead, which prevents `same`.
 
 from enum import Enum
 
-from hiptrace.model.kernels import DebugType, Kernel
+from hiptrace.model.kernels import DebugType, Parameter
 from hiptrace.model.selectors import bare_name
-from hiptrace.model.signatures import parameter_types
+from hiptrace.model.signatures import CType
 
 
 class BlindSpot(Enum):
@@ -30,14 +30,11 @@ class BlindSpot(Enum):
         return self.value.format(bare_name(kernel_name)[:60] or "a kernel")
 
 
-def takes_structs_with_pointers(kernel: Kernel) -> bool:
-    """Whether it takes a pointer to structs that may hold pointers. Only debug information rules that out."""
-    declared, parameters = parameter_types(kernel.name) or (), kernel.parameters or ()
-    return len(declared) == len(parameters) and any(
-        _holds_pointer(parameter.debug_type.get("pointer")) if parameter.debug_type else True
-        for parameter, type_ in zip(parameters, declared, strict=True)
-        if type_.stars == 1 and type_.is_struct
-    )
+def leads_to_structs_with_pointers(parameter: Parameter, declared: CType) -> bool:
+    """Whether it points to structs that may hold pointers. Only debug information rules that out."""
+    if declared.stars != 1 or not declared.is_struct:
+        return False
+    return _holds_pointer(parameter.debug_type.get("pointer")) if parameter.debug_type else True
 
 
 def _holds_pointer(node: DebugType | None) -> bool:

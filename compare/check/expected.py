@@ -24,10 +24,9 @@ def expected_values(path: Path, output: str | None) -> Callable[[Launch], Any]:
         raise HiptraceError(
             f"cannot read {path}: {error}", "save plain arrays with numpy.save or numpy.savez"
         ) from None
-    if isinstance(loaded, dict) and output and len(loaded) > 1:
-        key = output.replace("symbol ", "symbol_", 1)
-        if output not in loaded and f"{key}_after" not in loaded:
-            raise HiptraceError(f"{path} has no array for {output}", f"it has {', '.join(list(loaded)[:12])}")
+    exported = isinstance(loaded, dict) and any(key.endswith("_after") for key in loaded)
+    if isinstance(loaded, dict) and output and len(loaded) > 1 and not exported and output not in loaded:
+        raise _no_array(path, output, loaded)
 
     def expected(launch: Launch) -> Any:
         if not isinstance(loaded, dict):
@@ -35,9 +34,20 @@ def expected_values(path: Path, output: str | None) -> Callable[[Launch], Any]:
         arrays = _exported(loaded, launch) or loaded
         if list(arrays) == ["arr_0"] or (output and len(loaded) == 1):
             return next(iter(arrays.values()))
-        return arrays[output] if output else arrays
+        if not output:
+            return arrays
+        # An export has its arrays by path, which only the launch can tell from a name.
+        paths = [output, *(each.path for each in launch.operands.values() if each.name == output)]
+        for key in paths:
+            if key in arrays:
+                return arrays[key]
+        raise _no_array(path, output, loaded)
 
     return expected
+
+
+def _no_array(path: Path, output: str, arrays: dict[str, Array]) -> HiptraceError:
+    return HiptraceError(f"{path} has no array for {output}", f"it has {', '.join(list(arrays)[:12])}")
 
 
 def _exported(arrays: dict[str, Array], launch: Launch) -> dict[str, Array]:

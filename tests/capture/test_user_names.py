@@ -96,5 +96,13 @@ def test_a_reference_takes_a_name(runs, hiptrace, tmp_path):
     np.save(
         tmp_path / "doubled.npy", 2 * np.float32(runs[0].before(runs[0].launches[2], "arg0+0", "float32"))
     )
-    for run, status in ((runs[0], 0), (runs[2], 1)):
-        hiptrace("check", run.path, "--reference", "scatter:params.rows[1].values=doubled.npy", status=status)
+    hiptrace("export", runs[0].path, 3, "-o", "good.npz")
+    for run, status, file in (
+        (0, 0, "doubled.npy"),
+        (2, 1, "doubled.npy"),
+        (0, 0, "good.npz"),
+        (2, 1, "good.npz"),
+    ):
+        hiptrace(
+            "check", runs[run].path, "--reference", f"scatter:params.rows[1].values={file}", status=status
+        )

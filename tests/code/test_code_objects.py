@@ -111,3 +111,10 @@ def test_demangling():
     assert demangle("_Z4halfPDF16_PDF16b") == "half(_Float16*, std::bfloat16_t*)"
     for unchanged in ("plain", "_Zbroken", "_Z1a\0", "_Z1a" + "P" * 100_000 + "i"):
         assert demangle(unchanged) == unchanged
+
+
+@pytest.mark.toolchain
+def test_access_is_believed_only_of_compiled_code(tmp_path):
+    (tmp_path / "by_hand").write_bytes(build(BARE).read_bytes().replace(b"clang version", b"by assembler."))
+    kernel = find(tmp_path / "by_hand", SCALE).kernel
+    assert (kernel.code.compiler, {p.access for p in kernel.parameters}) == (None, {None})

@@ -1,5 +1,6 @@
 """Whatever the bytes, the answer is a sound layout or none."""
 
+import os
 import random
 import struct
 import tracemalloc
@@ -7,8 +8,13 @@ import tracemalloc
 import pytest
 import zstandard
 from code_objects import BARE, SCALE, build, compress, find, layout
+from test_own_code import built
 
 from hiptrace.agent.code import limits
+from hiptrace.agent.code.catalog import Catalog
+from hiptrace.model.kernels import Kernel
+from hiptrace.model.rows import kernel_row, parse_kernel
+from hiptrace.store.validation import well_typed
 
 
 def corrupted(data, seed):
@@ -60,3 +66,17 @@ def test_an_unknown_version_and_an_endless_name_are_refused(tmp_path):
     assert layout(find(tmp_path / "newer", SCALE)) is None
     kernel = find(build(), "x" * 10 * limits.MAX_NAME_BYTES).kernel
     assert (len(kernel.name), kernel.parameters) == (limits.MAX_NAME_BYTES, None)
+
+
+@pytest.mark.toolchain
+def test_a_corrupt_cubin_never_raises(tmp_path):
+    image = built("sm_90", "-lineinfo").read_bytes()
+    refused = 0
+    for seed in range(150):
+        (tmp_path / "image").write_bytes(corrupted(image, seed))
+        catalog = Catalog(os.getpid())
+        catalog.add_module_file(1, str(tmp_path / "image"))
+        found = catalog.find_on_nvidia(Kernel("subject", "subject", None, None), "sm_90", 1, 0)
+        refused += found is None
+        assert found is None or well_typed(parse_kernel(kernel_row(1, 1, found.kernel)))
+    assert 0 < refused < 150

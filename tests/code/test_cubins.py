@@ -62,9 +62,8 @@ def loaded_and_freed(*flags):
 @pytest.mark.parametrize("form", ["-cubin", "-fatbin"])
 def test_an_image_is_copied_before_it_is_freed(form):
     catalog, address = loaded_and_freed(form, "-arch=sm_90")
-    for module in (1, 2):  # The second is a library's part in a context.
-        found = catalog.find_on_nvidia(Kernel("two", "two", None, None), "sm_90", module, address)
-        assert [variable.name for variable in found.variables] == USED["two"]
+    found = catalog.find_on_nvidia(Kernel("two", "two", None, None), "sm_90", 1, address)
+    assert [variable.name for variable in found.variables] == USED["two"]
 
 
 def test_device_debug_information_gives_names_and_types():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hiptrace.model.declarations import declaration_of
+from hiptrace.model.declarations import declaration_at, declaration_of
 from hiptrace.model.kernels import Access, Kernel, Parameter, ParameterKind, Variable
 from hiptrace.model.names import name_of
 from hiptrace.model.ops import Op, Operand, OpKind, Role, Site
@@ -79,3 +79,11 @@ def test_access_holds_for_the_argument_and_not_for_what_lies_behind_it():
     tensor = View(None, None, "float32", None, None)
     assert declaration_of(*last_of(("arg1", 32), view=tensor)).access is Access.READ_ONLY
     assert declaration_of(*last_of(("arg1", 32), ("arg1[7]", 56))).access is None
+
+
+def test_a_signature_that_the_layout_contradicts_declares_nothing():
+    def declared(size):
+        layout = (Parameter(0, 8, ParameterKind.VALUE), Parameter(8, size, ParameterKind.VALUE))
+        return declaration_at(Kernel("k", "k(float*, at::Generator*)", None, layout), (0,)).typed
+
+    assert (declared(8).element.name, declared(1)) == ("float32", None)

@@ -39,7 +39,9 @@ static void announce(const Call *call, bool from_file) {
 static u64 load_module(Call *call, bool from_file) {
   bool loaded;
   u64 result = call_and_note_failure(call, &loaded);
-  if (loaded) announce(call, from_file);
+  if (!loaded) return result;
+  registry_add_binary(result_of(call), 0);  // Whatever had that handle before is gone.
+  announce(call, from_file);
   return result;
 }
 
@@ -66,6 +68,15 @@ u64 on_get_function(Call *call) {
   global_lock();
   if (found) kernels_note_function(result_of(call), call->field.module);
   global_unlock();
+  return result;
+}
+
+// A library's function can be had without its module, and nothing leads back from it to the library.
+u64 on_get_library_function(Call *call) {
+  u64 result = call_real(call), library = 0, part = 0;
+  if ((int)result == 0 && !RUN(call->runtime, HANDLE_MODULE, AT(library), call->field.handle) &&
+      !RUN(call->runtime, FUNCTION_MODULE, AT(part), result_of(call)))
+    registry_add_part(part, library);
   return result;
 }
 

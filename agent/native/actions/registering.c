@@ -11,8 +11,7 @@ u64 on_register_binary(Call *call) {
 // The module that a CUDA library has in the current context.
 u64 on_register_part(Call *call) {
   u64 result = call_real(call);
-  if ((int)result == 0)
-    registry_add_binary(word_at((const void *)call->field.out), registry_image_of(call->field.module));
+  if ((int)result == 0) registry_add_part(word_at((const void *)call->field.out), call->field.module);
   return result;
 }
 

@@ -42,7 +42,7 @@ static void pack_question(const Kernel *kernel, u64 handle, int device) {
   Buffer *question = channel_question("kernel", 6);
   pack_text(question, kernel->facts.symbol);
   pack_int(question, device);
-  pack_int(question, home_of(kernel));
+  pack_int(question, kernel->hip_module ? kernel->hip_module : registry_whole_of(home_of(kernel)));
   pack_int(question, kernel->wrapper);
   pack_int(question, kernel->facts.by_handle ? handle : 0);
   if (!kernel->facts.has_layout) return pack_nil(question);
@@ -68,6 +68,7 @@ static void read_answer(Kernel *kernel, Answer *answer) {
     parameter->pointer = answer_word(answer);
     parameter->output = answer_word(answer);
     parameter->may_be_handle = answer_word(answer);
+    parameter->to_structs = answer_word(answer);
     kernel->args_size = most(kernel->args_size, (u64)parameter->offset + parameter->size);
   }
   if (kernel->args_size > MAX_ARGS_BYTES) kernel->facts.has_layout = false;
@@ -95,7 +96,8 @@ Kernel *kernel_of(Runtime *runtime, const Fields *launch, int device) {
   if (handle)
     runtime->platform->describe_kernel(runtime, handle, launch->function || kernel->hip_module,
                                        &kernel->facts);
-  if (kernel->facts.module || kernel->facts.alias) kernel->wrapper = registry_image_of(home_of(kernel));
+  if (kernel->facts.module || kernel->facts.alias)
+    kernel->wrapper = registry_image_of(registry_whole_of(home_of(kernel)));
   pack_question(kernel, handle, device);
   Answer answer = channel_ask();
   read_answer(kernel, &answer);

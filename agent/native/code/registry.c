@@ -6,7 +6,7 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Map wrapper_of_binary, wrapper_of_kernel, variable_by_name, name_of_variable;
-static Map binary_of_managed;
+static Map binary_of_managed, library_of_part;
 static Buffer untaken;  // The managed variables that `registry_take_managed` has yet to give.
 static bool any_untaken;
 static u64 unloads;
@@ -61,7 +61,17 @@ u64 registry_take_managed(void) {
   return taken;
 }
 
-void registry_add_binary(u64 binary, u64 wrapper) { put(&wrapper_of_binary, binary, wrapper); }
+void registry_add_binary(u64 binary, u64 wrapper) {
+  put(&wrapper_of_binary, binary, wrapper);
+  put(&library_of_part, binary, 0);  // An unloaded library's part may have had that handle.
+}
+
+void registry_add_part(u64 part, u64 library) { put(&library_of_part, part, library); }
+
+u64 registry_whole_of(u64 binary) {
+  u64 library = get(&library_of_part, binary);
+  return library ? library : binary;
+}
 
 void registry_add_kernel(u64 binary, u64 kernel_handle) {
   put(&wrapper_of_kernel, kernel_handle, get(&wrapper_of_binary, binary));

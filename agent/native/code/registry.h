@@ -11,6 +11,10 @@ void registry_add_kernel(u64 binary, u64 kernel_handle);
 void registry_add_variable(u64 binary, u64 host_variable, const char *name);
 void registry_remove_binary(u64 binary);
 
+// A CUDA library has a module in each context, which is its part there.
+void registry_add_part(u64 part, u64 library);
+u64 registry_whole_of(u64 binary);  // The library if it is a part, or else itself.
+
 u64 registry_wrapper_of(u64 kernel_handle);
 u64 registry_image_of(u64 binary);                           // Its wrapper, or on CUDA whatever was loaded.
 u64 registry_variable_named(u64 wrapper, const char *name);  // Its host address.

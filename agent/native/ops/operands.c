@@ -69,6 +69,9 @@ static void add_argument(Op *op, size_t index, const Parameter *parameter, u64 a
     operand->held_at = parameter->offset + at;
     extend_path(op, operand, "arg", index, "");
     if (!whole) extend_path(op, operand, "+", at, "");
+    // A tensor holds numbers, whatever type its kernel wraps them in.
+    if (parameter->to_structs && reach.allocation && reach.allocation->facts.kind != MEMORY_TENSOR)
+      blind_spot_report(BLIND_STRUCTS, op->kernel->facts.symbol);
   } else {
     note_freed_tensor(op);
   }

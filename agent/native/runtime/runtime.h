@@ -26,6 +26,7 @@ typedef struct {
   bool pointer;        // The compiler says so. NVIDIA's does not.
   bool output;         // The signature declares a pointer to memory that is not const.
   bool may_be_handle;  // Its type may be that of NVIDIA's textures and surfaces.
+  bool to_structs;     // It points to structs, which may hold pointers that digests do not follow.
 } Parameter;
 
 typedef struct {
