@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -108,7 +108,7 @@ class ElementType:
     def size(self) -> int:
         return self.dtype.itemsize
 
-    @property
+    @cached_property
     def has_floats(self) -> bool:
         return any(is_float(field.scalar) for field in self.fields)
 

@@ -73,7 +73,7 @@ class CrashCheck:
 
     def add(self, op: Op) -> None:
         self._last = op
-        if op.gaps & Gap.IN_FLIGHT:
+        if op.gaps and op.gaps & Gap.IN_FLIGHT:
             self._in_flight = [*self._in_flight[-_REMEMBERED:], op]
         elif op.site.kind is OpKind.LAUNCH and not op.status:
             waited = self._process.info.waited and not op.gaps

@@ -125,7 +125,8 @@ class _Tally:
         if not result.launches:
             yield "the run has no launches"
         elif self.blind:
-            yield f"the run has {result.capture}, not values, so NaN, Inf and references were not checked"
+            lacks = "not values, and no sketches" if result.capture == Capture.DIGESTS else "not values"
+            yield f"the run has {result.capture}, {lacks}, so NaN, Inf and references were not checked"
         elif not result.checked and self.ignored:
             yield ALL_IGNORED
         elif not result.checked and not self.lacking:
@@ -185,10 +186,9 @@ class _Judge:
         self._tally.result.notes += [label + note for note in self._numbers.verdicts.notes]
 
     def _follow_numbers(self, op: Op) -> None:
-        if op.gaps or op.status:
-            if op.site.kind not in (OpKind.ALLOCATE, OpKind.FREE, OpKind.SYNC) and op.gaps:
-                self._numbers.skip(op)
-        elif op.site.kind.moves_data and (self._values or self._sketches):
+        if op.gaps and op.site.kind not in (OpKind.ALLOCATE, OpKind.FREE, OpKind.SYNC):
+            self._numbers.skip(op)
+        elif op.site.kind.moves_data and not op.status and (self._values or self._sketches):
             self._report(map(self._with_doubt, self._numbers.add(op)))
 
     def _with_doubt(self, finding: Finding) -> Finding:
@@ -205,7 +205,7 @@ class _Judge:
 
     def _findings(self, op: Op) -> Iterator[Finding]:
         kind = op.site.kind
-        if op.gaps & Gap.UNREADABLE and (fault := _detail(op).get("fault")):
+        if op.gaps and op.gaps & Gap.UNREADABLE and (fault := _detail(op).get("fault")):
             yield from self._crash.fault(op, str(fault))
         yield from self._calls.add(op, _detail(op) if op.status else {})
         if op.status:
@@ -220,21 +220,22 @@ class _Judge:
             yield from check_memset(self._source, op, _detail(op))
 
     def _launch(self, op: Op) -> Iterator[Finding]:
-        matching = self._references(op.site.kernel) if op.site.kernel and not op.gaps & Gap.UNSELECTED else []
-        self._last |= {reference: op for reference in matching if reference.last_only}
-        if not op.gaps & ~Gap.SIZE_LIMIT:
+        # Operations on a Gap are slow, and most ops have none.
+        selected = not (op.gaps and op.gaps & Gap.UNSELECTED)
+        matching = self._references(op.site.kernel) if op.site.kernel and selected else []
+        if not (op.gaps and op.gaps & ~Gap.SIZE_LIMIT):
             yield from check_const(self._source, op)
         values = self._has_values(op)
         if values or (self._sketches and not op.gaps):
             ignored = self._tally.rules.ignores(op)
             self._tally.ignored += ignored
             self._tally.result.checked += not ignored
-        if values:
-            yield from self._try(
-                [r for r in matching if not r.last_only and r.launch in (None, op.launch)], op
-            )
         elif self._values and not op.gaps:
             self._tally.lacking["values are missing"] += 1
+        if matching:
+            self._last |= {reference: op for reference in matching if reference.last_only}
+            each_time = [r for r in matching if not r.last_only and r.launch in (None, op.launch)]
+            yield from self._try(each_time, op) if values else ()
 
     def _try(self, references: list[Reference], op: Op) -> Iterator[Finding]:
         self._tally.tried.update(references)

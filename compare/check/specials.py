@@ -29,6 +29,8 @@ def typed_specials(data: Array, element: ElementType) -> Specials | None:
     narrow = element.size == 2 and is_float(element.dtype)  # NumPy is slow at these, so test their bits.
     if narrow and (data.view(np.uint16) & 0x7FFF).max(initial=0) < _patterns(element.dtype)[0]:
         return None
+    if element.dtype.kind == "f" and not narrow and np.isfinite(data.view(element.dtype)).all():
+        return None
     rows, found = data.reshape(-1, element.size), []
     for field in element.fields:
         if is_float(field.scalar):

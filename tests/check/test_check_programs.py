@@ -68,5 +68,13 @@ def test_a_fill_that_reaches_the_host_is_a_warning(faulty):
     assert pick(warning, "check first_index count") == ("unwritten", 240, 16)
 
 
-def test_healthy_memory_ops_pass(faulty):
-    assert summary(faulty("healthy", status=0)) == []
+@pytest.mark.parametrize("capture", ["values", "digests"])
+def test_an_overflow_and_its_nan(faulty, capture):
+    found = faulty("overflows", "--capture", capture)
+    assert summary(found) == [("failure", "inf", 1), ("failure", "nan", 2)]
+    assert pick(found["first"], "operand dtype count") == ("arg0", "float32", 60)
+
+
+@pytest.mark.parametrize("capture", ["values", "digests"])
+def test_healthy_memory_ops_pass(faulty, capture):
+    assert summary(faulty("healthy", "--capture", capture, status=0)) == []

@@ -96,3 +96,15 @@ def test_a_change_in_a_pool_is_not_put_down_to_every_pointer_that_covers_it(last
             pool.values[16:] = 2
 
     assert [each.writes for each in last(program)] == [(0, "declared"), (64, "assumed"), (32, "measured")]
+
+
+def test_the_code_object_declares_what_the_compiler_proved(last):
+    def program(run):
+        y, access = ones(run), {0: "write_only", 1: "read_only"}
+        with run.launch("copy", y, ones(run), access=access):
+            y.values[:] = 2
+
+    assert last(program) == [
+        ("output", "declared", "code object", (0, "declared"), (32, "declared")),
+        ("input", "declared", "code object", (32, "declared"), (0, "declared")),
+    ]

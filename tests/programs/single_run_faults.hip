@@ -5,6 +5,8 @@ __global__ void store(int *out) { *out = 1; }
 
 __global__ void twice(float *out, const float *in) { out[threadIdx.x] = 2 * in[threadIdx.x]; }
 
+__global__ void centre(float *out, const float *in) { out[threadIdx.x] = in[threadIdx.x] - in[0]; }
+
 __global__ void meddle(float *out, const float *in) {
   out[threadIdx.x] = in[threadIdx.x];
   if (threadIdx.x == 5) const_cast<float *>(in)[5] = 0;
@@ -32,6 +34,13 @@ void stops_short() {
   print_sum("out", out, 64);
 }
 
+void overflows() {
+  float *big = upload(std::vector<float>(64, 3e38f)), *doubled = zeros<float>(64), *out = zeros<float>(64);
+  twice<<<1, 60>>>(doubled, big);
+  centre<<<1, 64>>>(out, doubled);
+  print_sum("out", out, 64);
+}
+
 void healthy() {
   constexpr size_t kWidth = 100, kHeight = 7;
   char *rows;
@@ -55,5 +64,6 @@ int main(int, char **argv) {
                              {"crash", crash},
                              {"reads_fresh", reads_fresh},
                              {"stops_short", stops_short},
+                             {"overflows", overflows},
                              {"healthy", healthy}});
 }
