@@ -28,7 +28,9 @@ _SOP1, _SOP1_MASK = 0xBE800000, 0xFF80FF00
 _ADD_32, _ADD_64 = 0x8000FF00, 0xA980FE00  # s_add_u32 and s_add_nc_u64, each with a literal.
 _ADD_CARRY = 0x8200FF00  # s_addc_u32, with the upper half of the literal.
 _ADD_WITHIN = 6  # Words from s_getpc_b64.
+_SUBTRACT, _SUBTRACT_MASK = 0x80800000, 0xFE8000FF  # s_sub_u32 or s_sub_i32, and its first source.
 _FOLDED_BYTES = 64
+_TEXT_BYTES = 1 << 16
 _TABLE_ALIGNMENT = 16
 _DESCRIPTOR_BYTES, _DESCRIPTOR_ENTRY = 64, slice(16, 24)  # The latter is the distance to the code.
 _TEXT = re.compile(rb"[\t\n\r\x1b -~]+\0+")
@@ -118,14 +120,20 @@ class References:
         held = (to for slot, to in self._slots.items() if 0 <= slot - symbol.address < symbol.size)
         content = self._bytes_at(symbol.address, symbol.size)
         # The compiler's own tables count as they would with their symbols stripped.
-        blocks = chain(content.blocks(), [name.encode()]) if name else [content.read().rstrip(b"\0")]
+        blocks = (
+            chain(content.blocks(), [name.encode()]) if name else [without_path(content.read()).rstrip(b"\0")]
+        )
         return Piece(digest_of(blocks), [self._target(address) for address in held])
 
     def _function(self, function: _Symbol) -> Piece[_Symbol]:
         words = self._words(function)
         blanked, targets, callees = words.copy(), [], set()
+        previous = 0
         for register, pointed_at, literals in self._references(function.address, words):
             blanked[literals] = 0
+            start, previous = previous, pointed_at
+            if _subtracts_from(register, words[literals[-1] :]) and self._is_text(start, pointed_at):
+                continue  # The end of a string, for its length. What begins there is a mere neighbour.
             address = pointed_at if self._find(pointed_at) else self._slots.get(pointed_at, pointed_at)
             symbol, following = self._find(address), self._just_after(address)
             if symbol and symbol.function:
@@ -207,6 +215,10 @@ class References:
         index = bisect_right(self._starts, address) - 1
         return self._symbols[index] if index >= 0 and address < sum(self._symbols[index][:2]) else None
 
+    def _is_text(self, start: int, stop: int) -> bool:
+        short = self._is_constant(start) and self._is_constant(stop - 1) and 0 < stop - start <= _TEXT_BYTES
+        return short and bool(_TEXT.fullmatch(self._bytes_at(start, stop - start).read()))
+
     def _is_constant(self, address: int) -> bool:
         section = self._elf.section_at(address)
         return section is not None and not section.flags & (WRITABLE | EXECUTABLE)
@@ -215,8 +227,14 @@ class References:
         if symbol := self._find(address):
             return symbol, address - symbol.address
         if not self._is_constant(address):
+            if self._is_constant(address - 1):  # Just past the last constant.
+                return self._target(address - 1)
             raise UnreadableError("code refers to something with no symbol")
         return _Symbol(address, 0, None, False), 0
+
+
+def _subtracts_from(register: int, words: NDArray[np.uint32]) -> bool:
+    return bool((words[: 2 * _ADD_WITHIN] & _SUBTRACT_MASK == _SUBTRACT | register).any())
 
 
 def _literal(words: list[int], register: int) -> tuple[int, list[int]]:

@@ -95,3 +95,15 @@ def test_no_hash_is_claimed_for_code_that_the_driver_compiles_anew():
     fatbin = compiled("own.fatbin", ["nvcc", "-x", "cu", "-fatbin", "-arch=sm_80", SOURCE])
     assert kernel_in(fatbin, "sm_86").code.hash
     assert kernel_in(fatbin, "sm_90").code == Code()
+
+
+def test_strings_count_but_not_their_order_or_the_path_of_the_source(tmp_path):
+    needs("hipcc")
+
+    def hash_of(source, *flags, last=7):
+        command = ["env", "HIP_PLATFORM=amd", "hipcc", "--genco", "--offload-arch=gfx906", "-O2", *flags]
+        return kernel_in(compiled("messages.co", [*command, f"-DLAST={last}", source]), "gfx906").code.hash
+
+    source = SOURCES / "messages.hip"
+    moved = shutil.copy(source, tmp_path / "moved.hip")
+    assert hash_of(source) == hash_of(moved, "-DNEIGHBOURS") != hash_of(source, last=6)
