@@ -246,6 +246,8 @@ def _gather(result: DiffResult, found: list[Findings]) -> None:
     )
     result.identical = all(findings.identical for findings in found)
     result.guessed = next((findings.guessed for findings in found if findings.guessed), None)
+    estimated = [findings.estimated for findings in found if findings.estimated]
+    result.estimated = max(estimated, key=lambda each: each.hidden, default=None)
     if doubtful := next((findings for findings in found if findings.unresolved), None):
         result.unsure, result.unsure_delivery = doubtful.unresolved, doubtful.unsure_delivery
     for findings in found:

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from hiptrace.compare.facts.footprints import Footprint
+from hiptrace.compare.values.estimates import Estimate
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.model.declarations import Typed
 from hiptrace.model.ops import Frame, MemoryKind, Op, Operand
@@ -74,7 +75,7 @@ class OperandResult:
     input_differs: bool = False  # In bytes that are not stale.
     input_error: float = 0
     output_differs: bool = False  # In any bit that the op wrote.
-    output: Mismatch | None = None  # None if it agrees, or if only digests were kept.
+    output: Mismatch | None = None  # None if it agrees, or if neither values nor sketches tell how.
     forgiven: str | None = None  # Why a difference beyond the tolerance does not count.
     # Elements that one run changed and the other left alone, and that differ now.
     only_a: int = 0
@@ -92,6 +93,16 @@ class OperandResult:
         return operand.path if operand else ""
 
     @property
+    def values(self) -> Mismatch | None:
+        """`output`, if its values were compared."""
+        return None if self.estimate else self.output
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """`output`, if it comes from sketches."""
+        return self.output if isinstance(self.output, Estimate) else None
+
+    @property
     def exceeds(self) -> bool:
         return self.output_differs and not self.forgiven and not (self.output and self.output.matches)
 
@@ -106,7 +117,7 @@ class OpResult:
     status: Status = Status.SAME
     cause: Cause = Cause.KERNEL
     operands: list[OperandResult] = field(default_factory=list)  # Those that differ, before or after.
-    error: float = 0  # Of its output, as Mismatch.error. NaN where only digests were kept.
+    error: float = 0  # Of its output, as Mismatch.error. NaN where it is unknown.
     input_error: float = 0
     rtol: float = 0  # The relative limit that `error` was held against.
     context: list[str] = field(default_factory=list)  # What else differs: grid, scalars, code object...
@@ -135,6 +146,13 @@ class OpResult:
     @property
     def matches(self) -> bool:
         return self.status in (Status.SAME, Status.NOISE)
+
+    @property
+    def hidden(self) -> float:
+        """How far off one element could be, in outputs that sketches forgave. See `Estimate.hidden`."""
+        return max(
+            (each.estimate.hidden for each in self.operands if each.estimate and not each.exceeds), default=0
+        )
 
     @property
     def culprit(self) -> OperandResult | None:
@@ -204,6 +222,8 @@ class DiffResult:
     blind: list[OpResult] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # Those of the coverage's gaps that values would close.
     presumed: bool = False  # Whether some digests differ, in what may be only stale bytes.
+    # Of the ops that only sketches put within tolerance, the one that could hide the largest wrong element.
+    estimated: OpResult | None = None
     unproven: Unproven | None = None
     lists_all: bool = False  # Whether `differing` was asked for.
     identical: bool = False  # Whether every paired op wrote the same bits.

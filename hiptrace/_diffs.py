@@ -18,7 +18,7 @@ from hiptrace.model.layouts import index_text
 from hiptrace.model.paths import PathLike
 from hiptrace.report.json.diff import describe_op, diff_document
 from hiptrace.report.text.verdict import verdict_lines
-from hiptrace.report.wording.differences import numbered
+from hiptrace.report.wording.differences import estimate_text, numbered
 from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.operands import compared_layout
 from hiptrace.store.reader import Run
@@ -170,7 +170,9 @@ def diff(run_a: PathLike, run_b: PathLike, **options: Unpack[Options]) -> Diff:
 def _difference(operand: OperandResult) -> str:
     parts = ["differed before"] * operand.input_differs
     output = operand.output
-    if output and output.count and output.first:
+    if operand.estimate:
+        parts.append(f"differs after: {estimate_text(operand.estimate)}")
+    elif output and output.count and output.first:
         index = index_text(compared_layout(operand), output.first.index)
         a, b = number_pair(output.first.a, output.first.b)
         parts.append(f"{output.count:,} differ after, first at {index}: {a} in A, {b} in B")

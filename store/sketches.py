@@ -2,7 +2,8 @@
 
 from functools import lru_cache
 
-from hiptrace.model.sketch import Floats, Sketch, sketch_of_blocks
+from hiptrace.model.ops import Operand
+from hiptrace.model.sketch import Floats, Sketch, floats_in, sketch_of_blocks
 from hiptrace.store.file import RunFile
 from hiptrace.store.snapshots import Snapshots
 
@@ -17,6 +18,16 @@ class Sketches:
         self._snapshots = snapshots
         self.stored = lru_cache(maxsize=_CACHED)(file.sketches)
         self.get = lru_cache(maxsize=_CACHED)(self._get)
+
+    def of(self, operand: Operand, digest: bytes, name: str) -> Sketch | None:
+        """Of an operand with that digest, read in that format. It may cover less than `floats_in` says."""
+        wanted = floats_in(operand, name)
+        if exact := self.get(digest, operand.size, wanted):
+            return exact
+        shorter = [
+            each for each in self.stored(digest) if each.floats.format == name and each.floats < wanted
+        ]
+        return max(shorter, key=lambda each: each.floats, default=None)
 
     def _get(self, digest: bytes, region_size: int, floats: Floats) -> Sketch | None:
         """One that covers exactly `floats`."""

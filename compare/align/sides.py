@@ -14,6 +14,7 @@ from hiptrace.model.ops import MemoryKind, Op, Operand
 from hiptrace.model.runs import EndKind
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.store.reader import Process
+from hiptrace.store.sketches import Sketches
 from hiptrace.store.snapshots import Snapshot, Snapshots
 
 
@@ -32,6 +33,7 @@ class Side:
         self._end = end
         self.interrupted = False  # Set for a dismissed worker, once its partner is seen to go on.
         self.snapshots = Snapshots(process.file)
+        self.sketches = Sketches(process.file, self.snapshots)
         self.history = History(process, self.snapshots)
         self.types = TypeResolver(process, rules)
 

@@ -184,11 +184,13 @@ class Blame:
         grown = _sources(live, Taint.GROWTH)
         noisy = grown or _sources(live, Taint.NOISE)
         integers = any(write.pair.result.output and write.pair.result.output.integers for write in writes)
-        if not noisy or (not grown and (integers or self._baseline)):
-            tables = {operand.parent for operand in result.a.operands} if result.a else set()
-            data = [item for item in live if item.pair and item.pair.a.position not in tables]
-            data += [item for item in live if item.pair is None]
-            unsure = _sources(data, Taint.UNSURE)
+        tables = {operand.parent for operand in result.a.operands} if result.a else set()
+        data = [item for item in live if item.pair and item.pair.a.position not in tables]
+        data += [item for item in live if item.pair is None]
+        unsure = _sources(data, Taint.UNSURE)
+        # An input of unknown error may explain any jump.
+        unexplained = unsure and jumps(result.error, result.input_error)
+        if not noisy or unexplained or (not grown and (integers or self._baseline)):
             for source in unsure:
                 self._findings.add_suspect(source)
             if unsure and hold is None:

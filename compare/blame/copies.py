@@ -6,6 +6,7 @@ from typing import NamedTuple
 from hiptrace.compare.align.context import row_differences
 from hiptrace.compare.align.operands import Pair, whole_pair
 from hiptrace.compare.blame.blame import CARRIED, IGNORED, UNSURE
+from hiptrace.compare.blame.estimating import estimate_source
 from hiptrace.compare.blame.inputs import Input, Intruder
 from hiptrace.compare.blame.judge import Judge
 from hiptrace.compare.blame.marks import Mark, Taint, sources_of
@@ -174,6 +175,9 @@ class CopyJudge:
     def _grade(self, result: OpResult, dst: Pair, src: Pair, inputs: list[Input], to_host: bool) -> None:
         top = max((item.taint for item in inputs), default=Taint.STALE)
         both, operand = self._scanner.before(src), dst.result
+        if both is None and top is not Taint.IGNORED and self._agrees_by_sketches(result, dst, src, inputs):
+            self._findings.unsure_cleared |= to_host
+            return
         if both is None and top < Taint.PENDING and top is not Taint.IGNORED:
             operand.output_differs, operand.forgiven = True, UNSURE
             if to_host:
@@ -199,6 +203,26 @@ class CopyJudge:
             spans = merged(span for item in inputs if item.taint > Taint.STALE for span in item.spans)
             if measured := self._scanner.measure(src, both, spans, detailed=self._judge.request.detailed):
                 operand.output, operand.typed, result.rtol = measured[0], src.result.typed, measured[0].rtol
+
+    def _agrees_by_sketches(self, result: OpResult, dst: Pair, src: Pair, inputs: list[Input]) -> bool:
+        """Whether all that is copied is within tolerance, or within the rounding that was forgiven before."""
+        found = (
+            estimate_source(self._scanner, src)
+            if all(item.taint < Taint.PENDING for item in inputs)
+            else None
+        )
+        allowance = max((item.allowance for item in inputs), default=0)
+        if not found or not (
+            found.matches or (found.rtol < allowance >= found.error and not found.concentrated)
+        ):
+            return False
+        operand = dst.result
+        operand.output_differs, operand.output, operand.forgiven = True, found, CARRIED
+        operand.typed = self._scanner.declaration(src).typed
+        result.status, result.rtol = Status.NOISE, found.rtol
+        result.error = result.input_error = found.error
+        self._findings.identical = False
+        return True
 
 
 def _waits(item: Input) -> bool:

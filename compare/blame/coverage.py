@@ -158,6 +158,11 @@ def _remarks(findings: Findings) -> Iterator[str]:
     if findings.unsure and not (findings.unresolved or findings.origins or findings.unproven):
         cause = "stale bytes, addresses or timing"
         yield f"{_at(findings.unsure)} differs, likely in {cause}; copies to the host agree"
+    if (result := findings.estimated) and not (findings.origins or findings.unproven):
+        yield (
+            "tolerances were applied to whole arrays, by their sketches: an element of"
+            f" {locate(result.op)}{_rank(result)} could be off by {result.hidden:.2g} times a typical one"
+        )
     if findings.stale_copied:
         yield f"{locate(findings.stale_copied.op)} gave the host bytes that nothing had written"
     if (result := findings.set_aside) and result not in findings.origins and not findings.origins:

@@ -43,6 +43,7 @@ class Findings:
     identical: bool = True
     unmeasured: int = 0  # Victims judged by their digests alone.
     guessed: OpResult | None = None  # The first difference that only a guessed type forgives.
+    estimated: OpResult | None = None  # See DiffResult.
     unsure: OpResult | None = None  # The first that may be stale, where only digests show it.
     unsure_cleared: bool = False  # Whether a copy to the host agreed after the last kernel that was unsure.
     unsure_copied: OpResult | None = None  # The first that did not.
@@ -84,6 +85,10 @@ class Findings:
         del self.origins[LISTED:]
         if self.first_bit is None or precedes(result, self.first_bit):
             self.first_bit = result
+
+    def note_estimate(self, result: OpResult) -> None:
+        if result.hidden > (self.estimated.hidden if self.estimated else 0):
+            self.estimated = result
 
     def add_suspect(self, result: OpResult) -> None:
         if len(self.suspects) < LISTED and result not in self.suspects:

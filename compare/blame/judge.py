@@ -7,6 +7,7 @@ from hiptrace.compare.align.context import scalar_differences
 from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.blame.blame import IGNORED, Blame, Write
 from hiptrace.compare.blame.deliveries import Deliveries
+from hiptrace.compare.blame.estimating import estimate_output
 from hiptrace.compare.blame.findings import Findings, Request
 from hiptrace.compare.blame.inputs import Input, Inputs, Intruder
 from hiptrace.compare.blame.lists import list_extent
@@ -93,7 +94,7 @@ class Judge:
     def _through_scalars(self, a: Op, b: Op, writes: list[Write], inputs: list[Input]) -> list[Input]:
         """What the host may have passed on, of the differing data that it received."""
         host, unsure = self.blame.host, self.blame.unsure_host
-        measured = any(write.pair.result.output for write in writes)
+        measured = any(write.pair.result.values for write in writes)
         if not (host or unsure) or (not measured and any(item.taint is Taint.FAULT for item in inputs)):
             return []
         scalars = scalar_differences(a, b)
@@ -153,10 +154,11 @@ class Judge:
                 self._describe(result, write.pair, inputs)
         # Where only digests show a write into a pool, the operand that lies highest is nearest to it.
         shown = [pair for pair in pairs if pair.differs]
-        if len(writes) > 1 and not writes[0].pair.result.output:
+        if len(writes) > 1 and not writes[0].pair.result.values:
             highest = {a.allocation: a.offset for a in sorted(_targets(writes), key=lambda a: a.offset)}
             shown.sort(key=lambda pair: (pair.const, pair.a.offset < highest.get(pair.a.allocation, 0)))
         result.operands += [pair.result for pair in shown]
+        findings.note_estimate(result)
         for pair in pairs:
             if pair.reach[0] != pair.reach[1] and not pair.shadowed:
                 run, values = int(pair.reach[1] > pair.size), self.scanner.after(pair) is not None
@@ -207,7 +209,7 @@ class Judge:
     def doubt_about(self, upload: Pair) -> Taint | None:
         """Structs from the host hold padding and addresses, so they count only once they change a result."""
         side, declaration = self.scanner.sides[0], self.scanner.declaration(upload)
-        typed, values = upload.result.typed or declaration.typed, upload.result.output is not None
+        typed, values = upload.result.typed or declaration.typed, upload.result.values is not None
         if not values and all("pointers" in detail_of(op) for op in upload.ops):
             return Taint.UNSURE
         known = (
@@ -272,7 +274,7 @@ class Judge:
 
     def _describe(self, result: OpResult, pair: Pair, inputs: list[Input]) -> None:
         """Finds the indices and patterns of an output. Only what exceeds the known noise counts."""
-        mismatch = pair.result.output
+        mismatch = pair.result.values
         noise = self._baseline and self._baseline.noise(pair.ops[0], pair.a.path)
         inherited = STEP * result.input_error if result.status is Status.ORIGIN else 0
         floor = max(noise.limit if noise else 0, inherited)
@@ -294,7 +296,9 @@ class Judge:
         ):
             pair.result.output_differs = pair.a.role == Role.REACHED or pair.a.size == pair.b.size
             reach = max(pair.reach) if pair.a.size == pair.b.size else pair.size
-            return [(0, reach)] if pair.result.output_differs else []
+            if not pair.result.output_differs:
+                return []
+            return estimate_output(self.scanner, pair, inputs) or [(0, reach)]
         tolerance = self.scanner.treatment(pair).tolerance
         noise = self._baseline and self._baseline.noise(pair.ops[0], pair.a.path)
         if limit:

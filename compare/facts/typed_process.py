@@ -6,7 +6,7 @@ from hiptrace.compare.rules import Rule, Rules
 from hiptrace.model.declarations import Scalar, Typed, TypeSource, scalars_of
 from hiptrace.model.names import names_of
 from hiptrace.model.ops import Op, Operand
-from hiptrace.model.sketch import Sketch, floats_in, format_of
+from hiptrace.model.sketch import Sketch, format_of
 from hiptrace.store.reader import Process
 from hiptrace.store.sketches import Sketches
 from hiptrace.store.snapshots import Snapshots
@@ -34,12 +34,7 @@ class TypedProcess:
         typed = self.types.declaration(op, operand).typed if digest else None
         if digest is None or typed is None or (name := format_of(typed.element)) is None:
             return None
-        wanted = floats_in(operand, name)
-        if exact := self.sketches.get(digest, operand.size, wanted):
-            return exact
-        stored = self.sketches.stored(digest)
-        shorter = [each for each in stored if each.floats.format == name and each.floats.size < wanted.size]
-        return max(shorter, key=lambda each: each.floats.size, default=None)
+        return self.sketches.of(operand, digest, name)
 
     def scalars(self, op: Op) -> list[Scalar]:
         """An op's scalar arguments, with the types that the user gave where those have the right size."""

@@ -22,6 +22,7 @@ from hiptrace.report.html.sequence import CODES, OpIndex, OpSequence
 from hiptrace.report.html.values import Region, compared_view, row_width
 from hiptrace.report.json.values import Json
 from hiptrace.report.text.verdict import verdict_lines
+from hiptrace.report.wording.differences import estimate_text
 from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import counted
 from hiptrace.report.wording.operands import array_text, compared_layout, compared_name
@@ -183,7 +184,7 @@ def _path(operand: OperandResult) -> str:
 
 
 def _remark(operand: OperandResult) -> str:
-    output = operand.output
+    output = operand.values
     parts = [
         "differs before" * operand.input_differs,
         f"{operand.stale_bytes:,} stale bytes differ" * bool(operand.stale_bytes),
@@ -193,7 +194,7 @@ def _remark(operand: OperandResult) -> str:
         after = (
             "differs" if output is None else f"{output.count:,} beyond tolerance" if output.count else "noise"
         )
-        parts.append(f"{after} after")
+        parts.append(f"{estimate_text(operand.estimate)}, after" if operand.estimate else f"{after} after")
     return "; ".join(filter(None, [*parts, operand.forgiven]))
 
 
@@ -215,7 +216,7 @@ def _views(result: OpResult, sources: Sequence[Source], rules: Rules) -> Iterato
         element, origin = operand.typed or sources[1].types.type_of(result.b, operand.b)
         if len(pair) < 2 or operand.size < element.size:
             continue
-        output = operand.output if moment == "after" else None
+        output = operand.values if moment == "after" else None
         layout = compared_layout(replace(operand, typed=Typed(element, origin)))
         array = array_text(compared_name(result, operand), element, layout, operand.size)
         summary = f"{array}, type from {origin}{_findings(operand, moment)}."
@@ -229,7 +230,7 @@ def _views(result: OpResult, sources: Sequence[Source], rules: Rules) -> Iterato
 
 
 def _findings(operand: OperandResult, moment: str) -> str:
-    output = operand.output
+    output = operand.values
     if moment == "before" or output is None:
         return ""
     parts = [

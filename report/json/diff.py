@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict
 
 from hiptrace.compare.results import DiffResult, OperandResult, OpResult, Writer
+from hiptrace.compare.values.estimates import Estimate
 from hiptrace.compare.values.mismatch import Mismatch, Sample
 from hiptrace.model.layouts import Layout
 from hiptrace.model.ops import detail_of
@@ -44,7 +45,7 @@ def diff_document(result: DiffResult) -> Json:
 
 def describe_op(result: OpResult) -> Json:
     op, culprit, detail = result.op, result.culprit, detail_of(result.op)
-    mismatch = culprit and culprit.output
+    mismatch = culprit and culprit.values
     return {
         "kind": result.cause.value,
         "name": op.name,
@@ -98,7 +99,8 @@ def _operand(result: OpResult, operand: OperandResult) -> Json:
         "changed_only_in_b": operand.only_b,
         "stale_bytes": 0 if operand.displaced else operand.stale_bytes,
         "last_writers": [_writer(writer) for writer in operand.writers],
-        "values": operand.output and _values(operand.output, layout),
+        "values": operand.values and _values(operand.values, layout),
+        "estimate": operand.estimate and _estimate(operand.estimate),
     }
 
 
@@ -114,6 +116,15 @@ def _values(mismatch: Mismatch, layout: Layout | None) -> Json:
         "max_rel": json_number(mismatch.max_rel),
         "first": _sample(mismatch.first, layout),
         "worst": _sample(mismatch.worst, layout),
+    }
+
+
+def _estimate(estimate: Estimate) -> Json:
+    return {name: getattr(estimate, name) for name in ("nan_a", "nan_b", "inf_a", "inf_b")} | {
+        "error": json_number(estimate.error),
+        "distance": json_number(estimate.max_abs),
+        "hidden": json_number(estimate.hidden),
+        "within_tolerance": estimate.matches,
     }
 
 

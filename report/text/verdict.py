@@ -36,7 +36,8 @@ def headline(result: DiffResult) -> str:
         return "INCONCLUSIVE: no divergence found, but evidence is missing"
     if first is None:
         how = " within tolerance" if result.first_bit_difference else " bit for bit" * result.identical
-        caveat = ", but see the warning" * bool(coverage.warnings)
+        caveat = ", as far as sketches show" * bool(result.estimated)
+        caveat += ", but see the warning" * bool(coverage.warnings)
         if result.presumed:
             return f"SAME: what the program copied back agrees, though some digests differ{caveat}"
         agree = "agrees" if coverage.compared == 1 else "agree"
@@ -82,7 +83,7 @@ def _rows(result: DiffResult) -> Rows:
     yield from first_rows("missing", coverage.gaps, 2 * _SHOWN)
     yield from first_rows("note", coverage.notes, _SHOWN)
     plain = result.comparison == "default tolerance" and (
-        result.origins or not bit or coverage.capture != "values"
+        result.origins or not bit or not (coverage.capture == "values" or result.estimated)
     )
     yield "compared", "" if plain else result.comparison
     level = CAPTURES[coverage.capture]

@@ -23,9 +23,13 @@ def capture_window(result: DiffResult) -> LaunchRange | None:
     if result.blind and not result.first:
         steps = filter(None, (*result.blind, result.unsure, result.unsure_delivery))
         return _spanning(steps)
+    if result.growth and not result.origins and _is_estimated(result.growth.exceeded):
+        return _spanning([result.growth.began, result.growth.exceeded])
+    if result.estimated and result.verdict is Verdict.SAME:
+        return _spanning(filter(None, (result.first_bit_difference, result.estimated)))
     first = result.first or result.unsure
     culprit = first and first.culprit
-    if not (first and first.a and first.b and culprit) or culprit.output or not culprit.output_differs:
+    if not (first and first.a and first.b and culprit) or culprit.values or not culprit.output_differs:
         return None
     own = [first.a.window_launch, first.b.window_launch]
     if not result.first and (delivery := result.unsure_delivery):
@@ -33,6 +37,10 @@ def capture_window(result: DiffResult) -> LaunchRange | None:
     unsure = (s for s in result.suspects if s.status is Status.UNKNOWN and s.pairing == first.pairing)
     earlier = [s.op.launch for s in unsure if 0 <= min(own) - s.op.launch < _WIDEST_WINDOW]
     return LaunchRange(max(min(*own, *earlier, first.op.launch or 1), 1), max(own))
+
+
+def _is_estimated(step: OpResult) -> bool:
+    return any(operand.estimate for operand in step.operands)
 
 
 def _spanning(steps: Iterable[OpResult]) -> LaunchRange:
@@ -53,7 +61,7 @@ def next_commands(result: DiffResult) -> list[str]:
         process = f" --process {first.process}" * (result.processes > 1)
         if first.op.site.kind is not OpKind.LAUNCH:
             return [f"hiptrace show {run} --op {first.op.number}{process}"]
-        if first.cause is Cause.MISSING or not (culprit and culprit.output):
+        if first.cause is Cause.MISSING or not (culprit and culprit.values):
             return [f"hiptrace show {run} {first.op.launch}{process}"]
         return [f"hiptrace export {run} {first.op.launch}{process} -o launch{first.op.launch}.npz"]
     if result.guessed and (option := _dtype_option(result.guessed)):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from hiptrace.compare.facts.footprints import Declarer
 from hiptrace.compare.results import OperandResult, OpResult, Writer
+from hiptrace.compare.values.estimates import Estimate
 from hiptrace.compare.values.mismatch import Mismatch, Sample, number_pair
 from hiptrace.compare.values.patterns import ordinal
 from hiptrace.model.declarations import TypeSource
@@ -92,10 +93,19 @@ def summary(result: OpResult, operand: OperandResult) -> str:
     shape = array_text(compared_name(result, operand), typed.element if typed else None, layout, operand.size)
     if mismatch is None:
         return f"{shape}: differs; the size of the error is unknown"
+    if estimate := operand.estimate:
+        return f"{shape}: {estimate_text(estimate)}"
     count = mismatch.count or mismatch.different
     text = f"{shape}: {count:,} differ{'s' * (count == 1)}"
     first = mismatch.first
     return f"{text}, {'first ' * (count > 1)}at {_sample_text(first, layout)}" if first else text
+
+
+def estimate_text(estimate: Estimate) -> str:
+    if estimate.error == math.inf:
+        return "differs in NaN or Inf"
+    where = ", far more in a few elements" * estimate.concentrated
+    return f"about {error_text(estimate.error)} off{where}, estimated from sketches"
 
 
 def details(operand: OperandResult) -> Iterator[str]:

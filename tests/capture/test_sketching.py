@@ -46,6 +46,7 @@ def test_a_run_without_values_has_their_sketches(any_runtime, tmp_path, with_val
         ("vectors", "arg0", "float32"),
         ("vectors", "arg1", "float16"),
         ("in_struct", "arg0+8", "float64"),
+        ("in_struct", "symbol weights", "float32"),
         ("in_table", "arg0[0]", "float32"),
         ("in_table", "arg0[1]", "float32"),
         ("untyped", "arg0", "float32"),

@@ -116,7 +116,7 @@ def test_digests_name_the_launch_and_the_window_to_record(make_run, levels):
     outcome = diff_files(a, make_run(loop, 12, capture=levels[1]))
     assert outcome.blamed == [("kernel", "step", 12)]
     assert (outcome["first"]["operand"], outcome["first"]["count"]) == ("arg0", None)
-    assert "the size of the error is unknown" in outcome.text
+    assert "off, far more in a few elements, estimated from sketches" in outcome.text
     assert outcome["next"][1] == "hiptrace record --launches 12:12 -o b-12 -- ./app"
 
 

@@ -58,7 +58,8 @@ def search(case: Case, reruns: int, budget: int) -> Outcome:
     survey = diff_runs(*case.runs, case.rules, observe=plan.observe, hurry=True)
     plan.start(survey)
     all_ignored = ALL_IGNORED in survey.coverage.gaps and not survey.first
-    if survey.verdict is Verdict.SAME or all_ignored or not len(plan.unsettled):
+    settled = survey.verdict is Verdict.SAME and not survey.estimated
+    if settled or all_ignored or not len(plan.unsettled):
         return Outcome(survey, (case.programs[0].digests, case.programs[1].digests))
     if plan.has_workers:
         return _Search(case, survey, plan, reruns).run_whole()

@@ -1,0 +1,97 @@
+"""How two arrays differ, as far as their sketches show. docs/tolerances.md explains it for users."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from hiptrace.compare.values.mismatch import Mismatch
+from hiptrace.compare.values.scalars import float_distance, scale_of
+from hiptrace.compare.values.tolerance import Limit, Tolerance
+from hiptrace.model.elements import Array, float_info, parse_type
+from hiptrace.model.sketch import BUCKETS, Sketch
+
+# A distance squared is the true one's times a chi-square with 64 degrees of freedom, over 64. So it is more
+# than this many times too large once in 100,000 arrays.
+OVERESTIMATE = 1.4
+# One of 64 buckets of pure noise passes this many standard deviations about as seldom.
+_DEVIATIONS = 6
+_MEDIAN_DEVIATION = 0.674  # The median magnitude of normal noise.
+_CROWD = 4  # How many differing elements may share a bucket while half of the buckets have none.
+# Less than this share of one step of a typical element lies wholly in far smaller ones, as beside a mask of
+# -1e30. The norm then says nothing of how large the error is for them.
+_LEAST_STEP = 1 / 256
+
+
+@dataclass(slots=True)
+class Estimate(Mismatch):
+    """`error` is ‖a - b‖ / max(‖a‖, ‖b‖), and `max_abs` is ‖a - b‖, which no element's error can pass.
+
+    Nothing is counted: `count` is 1 if some element is beyond the tolerance, and 0 if none is seen to be.
+    """
+
+    # How far off one element could be unnoticed, as a share of a typical one. 0 if each was seen.
+    hidden: float = 0
+    concentrated: bool = False  # Whether a few elements stand out as beyond the tolerance.
+
+
+def distance(a: Sketch, b: Sketch) -> float:
+    """About ‖a - b‖, with zeros for NaN and Inf. It is not finite if the sums overflowed."""
+    return math.dist(a.sums, b.sums)
+
+
+def non_finite_counts(sketch: Sketch) -> tuple[int, int, int]:
+    return sketch.nans, sketch.positive_infinities, sketch.negative_infinities
+
+
+def estimate_mismatch(a: Sketch, b: Sketch, tolerance: Tolerance) -> Estimate | None:
+    """For arrays of one length that differ in some bit. None if the sketches cannot tell by how much."""
+    count, apart, norm = a.floats.elements, distance(a, b), max(a.norm, b.norm)
+    if count != b.floats.elements or not count or (tolerance.first or count) < count:
+        return None
+    name = max(a.floats.format, b.floats.format, key=_step)
+    limit = tolerance.limits[name]
+    found = Estimate(name, count, different=1, count=1, rtol=0 if tolerance.exact else limit.rtol)
+    found.nan_a, found.nan_b, found.inf_a, found.inf_b = a.nans, b.nans, a.infinities, b.infinities
+    if non_finite_counts(a) != non_finite_counts(b):
+        found.error = found.max_abs = math.inf
+        return found
+    typical = norm / math.sqrt(count)
+    # Sums of float64 differ only if their elements do, however little.
+    rounding = max((each.rounding for each in (a, b) if each.floats.format != "float64"), default=0)
+    if not max(rounding, _LEAST_STEP * _step(name) * typical) < apart < math.inf:
+        return None
+    found.error, found.max_abs = apart / norm, apart
+    if count <= BUCKETS:
+        beyond = _any_element_beyond(a, b, name, limit)
+    else:
+        rtol, largest = max(limit.rtol, limit.ulp * _step(name)), max(a.largest, b.largest)
+        gaps, most = np.sort(np.abs(np.subtract(a.sums, b.sums)) / apart), limit.atol + rtol * largest
+        rest = math.sqrt(np.mean(gaps[:-1] ** 2))
+        found.hidden = float(gaps[-1] + 2 * rest) * apart / typical
+        found.concentrated = _stands_out(gaps, rest, most / apart)
+        on_the_whole = apart > OVERESTIMATE * (limit.atol * math.sqrt(count) + rtol * norm)
+        beyond = on_the_whole or found.concentrated or abs(a.largest - b.largest) > most
+    found.count = int(beyond or tolerance.exact)
+    return None if found.count and tolerance.unordered else found  # Another order looks like any error.
+
+
+def _stands_out(gaps: Array, rest: float, most: float) -> bool:
+    """Whether the last of the buckets' sorted gaps is wider than noise and errors up to `most` explain."""
+    beside_the_rest = gaps[-1] - _DEVIATIONS * rest
+    beside_the_median = gaps[-1] - _DEVIATIONS * gaps[BUCKETS // 2] / _MEDIAN_DEVIATION
+    return bool(beside_the_rest > most or beside_the_median > _CROWD * most)
+
+
+def _any_element_beyond(a: Sketch, b: Sketch, name: str, limit: Limit) -> bool:
+    """In an array this short each sum is one element, with the same sign in both."""
+    with np.errstate(all="ignore"):
+        x, y = (np.array(each.sums).astype(parse_type(name).dtype) for each in (a, b))
+        return bool(float_distance(x, y, limit, [scale_of(x, y)], False, None).beyond.any())
+
+
+@cache
+def _step(name: str) -> float:
+    """From 1 to the next value of that format."""
+    return float(float_info(parse_type(name).dtype).eps)
