@@ -69,7 +69,18 @@ def regions_of(source: TypedProcess, op: Op) -> list[Region]:
         if in_operator and operand.role == Role.REACHED and not (operand.view and operand.view.use):
             footprint = _undeclared(operand, footprint)
         regions[key] = Region(operand, footprint, declaration, size)
-    return list(regions.values())
+    found = list(regions.values())
+    return [region for region in found if not _is_part_of_another(region, found)] if in_operator else found
+
+
+def _is_part_of_another(region: Region, regions: list[Region]) -> bool:
+    """Whether it is a pointer into the middle of a tensor that the launch also has as a whole."""
+    operand = region.operand
+    if operand.view is None or operand.view.shape is not None:
+        return False
+    alike = (each for each in regions if each.footprint.use is region.footprint.use and each.layout)
+    spans = (each.span for each in alike if each.operand.allocation == operand.allocation)
+    return any(start <= operand.offset < stop for start, stop in spans)
 
 
 def _undeclared(operand: Operand, footprint: Footprint) -> Footprint:

@@ -405,3 +405,17 @@ def test_a_failed_call_counts_unless_its_operator_carries_on(check, recovers):
         torch("neg", np.negative, x)
 
     assert summary(check(program)) == ([] if recovers else [("failure", "call", 0)])
+
+
+@pytest.mark.parametrize("spoilt", [False, True])
+def test_a_stray_pointer_into_the_middle_of_an_output(check, spoilt):
+    def program(torch):
+        x, out = torch.tensor(HALF), torch.empty(4096).tensor(use="output")
+        stray = out.cast(np.uint8) + 1
+        stray.view = out.view._replace(type=None, shape=None, strides=None)
+        with torch.operator("cat"), torch.run.launch("cat", out, x.tensor(use="input"), (7, stray)):
+            out.values[:] = np.nan if spoilt else HALF
+
+    found = check(program)
+    assert found["coverage"]["gaps"] == []
+    assert [each["operand"] for each in found["failures"]] == ["arg0"] * spoilt
