@@ -6,7 +6,8 @@ Three kinds of process take part:
   of shared memory. native/README.md describes its threads, its locks and what may block.
 - The injector (`inject`) runs Frida, which loads the native agent and places the hooks that `hooks` lists.
 - The recorder is the hiptrace command itself. `session` empties each program's ring towards the collector, in
-  the messages of `wire`, and answers the agent's questions with the help of `code` and `device`.
+  the messages of `wire`, and answers the agent's questions with the help of `code`, `device` and
+  `frameworks`.
 
 The program waits for the others only as it is injected and joins the recording, for an answer, and when its
 ring is full. If the recorder dies or falls silent, the program runs on unrecorded.

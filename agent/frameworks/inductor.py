@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -15,14 +14,17 @@ _COMMENT = re.compile(r"\s*# .*Original ATen: \[(.*)\]")
 _LAUNCH = re.compile(r".*\.run\(")
 
 
-def fused_operators(frames: Iterable[Frame], root: str) -> str | None:
-    """As in `aten::add+aten::mul`. `root` is our way to the program's files."""
-    for frame in frames:
-        if frame.file and frame.line and _GENERATED.fullmatch(frame.file):
-            with suppress(OSError):
-                if found := _launches(f"{root}{frame.file}").get(frame.line):
-                    return found
-    return None
+def generated_frame(frames: Iterable[Frame]) -> Frame | None:
+    """The innermost that runs code which torch.compile wrote."""
+    return next((frame for frame in frames if _GENERATED.fullmatch(frame.file or "")), None)
+
+
+def fused_operators(frame: Frame, root: str) -> str | None:
+    """As in `aten::add+aten::mul`, if the frame launches a kernel. `root` leads to the program's files."""
+    try:
+        return _launches(f"{root}{frame.file}").get(frame.line or 0)
+    except OSError:
+        return None
 
 
 @lru_cache(maxsize=64)

@@ -1,13 +1,19 @@
 """Names a PyTorch module from the chain of modules that called it, as `named_modules` would."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 
+from hiptrace.agent.code.limits import UnreadableError
 from hiptrace.agent.frameworks.objects import Fingerprint, Objects
 
 # torch.compile holds the model under this name, and may run it as a module of this class. Without them,
 # a path is the same as in eager.
 _COMPILED, _TRACED = "_orig_mod", "GraphModule"
+# Releases differ in where a Python tensor holds its TensorImpl. The first member of that is its StorageImpl,
+# whose first member is the address of the data.
+_TENSOR_IMPL, _FIRST_MEMBER = (16, 24), 16
 
 Path = tuple[str, ...]
 
@@ -22,6 +28,30 @@ class ModuleNames:
 
     def path(self, chain: list[int]) -> str:
         """`chain` is outermost first."""
+        outermost = dict(self._children_of(chain[0])).get(_COMPILED, chain[0])
+        return ".".join(self._path(chain)) or self._objects.class_name(outermost)
+
+    def parameter_owners(self, chain: list[int]) -> dict[int, str]:
+        """By the address of its data, the path of the module that holds each parameter, if only one does."""
+        while len(chain) > 1 and not self._children_of(chain[-1]):  # Such as one of torch.compile's own.
+            chain = chain[:-1]
+        start, owners = self._path(chain), defaultdict(set)
+        for below, module in self._descendants(chain[-1]):
+            for _, parameter in self._objects.items(self._objects.attribute(module, "_parameters")):
+                for address in self._data_of(parameter):
+                    owners[address].add(".".join((*start, *below)))
+        return {
+            address: path for address, (path, *others) in owners.items() if address and path and not others
+        }
+
+    def _data_of(self, tensor: int) -> Iterator[int]:
+        """What may be the address of its data. The agent takes only one at which a storage starts."""
+        word = self._objects.word
+        for offset in _TENSOR_IMPL:
+            with suppress(UnreadableError):
+                yield word(word(word(tensor + offset) + _FIRST_MEMBER) + _FIRST_MEMBER)
+
+    def _path(self, chain: list[int]) -> Path:
         # A chain may start below the model, as when a checkpointed layer runs again in the backward pass.
         path = start = self._paths.get(self._objects.fingerprint(chain[0]), ())
         for caller, module in pairwise(chain):
@@ -31,15 +61,13 @@ class ModuleNames:
                 path = (*start, *elsewhere)
             elif (name := self._objects.class_name(module)) != _TRACED:  # No module holds it by a name.
                 path = (*path, name)
-        return ".".join(path) or self._objects.class_name(
-            dict(self._children_of(chain[0])).get(_COMPILED, chain[0])
-        )
+        return path
 
     def _search(self, holder: int, wanted: int) -> Path | None:
         for _ in range(2):
             for path, module in self._descendants(holder):
                 if module == wanted:
-                    return tuple(name for name in path if name != _COMPILED)
+                    return path
             self._forget(holder)  # The program may have added it since.
         return None
 
@@ -56,7 +84,7 @@ class ModuleNames:
             for name, child in self._children_of(parent):
                 if child not in seen:
                     seen.add(child)
-                    queue.append(((*path, name), child))
+                    queue.append((path if name == _COMPILED else (*path, name), child))
                     yield queue[-1]
 
     def _children_of(self, module: int) -> list[tuple[str, int]]:

@@ -39,12 +39,15 @@ class Objects:
         self._ascii_at, self._other_text_at = (48, 72) if minor_version < 12 else (40, 56)
         self._values_at = 0 if minor_version < 13 else 8
 
+    def word(self, address: int) -> int:
+        return int.from_bytes(self._memory.read(address, 8), "little")
+
     def class_name(self, instance: int) -> str:
-        return self._memory.text(self._word(self._word(instance + _OBJECT_TYPE) + _TYPE_NAME))
+        return self._memory.text(self.word(self.word(instance + _OBJECT_TYPE) + _TYPE_NAME))
 
     def fingerprint(self, instance: int) -> Fingerprint:
-        attributes = self._word(instance + _MANAGED_DICT) if self._flags(instance) & _HAS_MANAGED_DICT else 0
-        return Fingerprint(instance, self._word(instance + _OBJECT_TYPE), attributes)
+        attributes = self.word(instance + _MANAGED_DICT) if self._flags(instance) & _HAS_MANAGED_DICT else 0
+        return Fingerprint(instance, self.word(instance + _OBJECT_TYPE), attributes)
 
     def attribute(self, instance: int, name: str) -> int | None:
         """From the instance's own `__dict__`, if the program has ever asked for that."""
@@ -65,7 +68,7 @@ class Objects:
         entries = self._memory.read(keys + _KEYS.size + (1 << index_bits), count * entry.size)
         for position, (key, value) in enumerate(entry.iter_unpack(entries)):
             if values:
-                value = self._word(values + self._values_at + 8 * position)
+                value = self.word(values + self._values_at + 8 * position)
             if key and value and self._flags(key) & _IS_TEXT:
                 yield self._text(key), value
 
@@ -74,12 +77,9 @@ class Objects:
         width, is_compact, is_ascii = state >> 2 & 7, state >> 5 & 1, state >> 6 & 1
         start = text + (self._ascii_at if is_ascii else self._other_text_at)
         # The text of a subclass, such as a StrEnum, lies elsewhere.
-        start = start if is_compact else self._word(text + self._other_text_at)
+        start = start if is_compact else self.word(text + self._other_text_at)
         characters = self._memory.read(start, width * min(length, _MOST_CHARACTERS))
         return characters.decode(TEXT_ENCODINGS.get(width, "latin-1"), "replace")
 
     def _flags(self, instance: int) -> int:
-        return self._word(self._word(instance + _OBJECT_TYPE) + _TYPE_FLAGS)
-
-    def _word(self, address: int) -> int:
-        return int.from_bytes(self._memory.read(address, 8), "little")
+        return self.word(self.word(instance + _OBJECT_TYPE) + _TYPE_FLAGS)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,15 +20,17 @@ if TYPE_CHECKING:
     from hiptrace.agent.frameworks.modules import ModuleNames
 
 _PHASES = (None, *Phase)  # As the agent numbers them.
+_MOST_PARAMETERS = 60_000  # As fit into one answer.
 
 
 class Adapter:
     def __init__(self, pid: int, note: Callable[[str], None]) -> None:
         self._pid, self._note = pid, note
-        self._python = self._forgettings = 0
+        self._python = self._era = 0
         self._names: ModuleNames | None = None
         self._paths: list[str | None] = [None]  # By their numbers.
         self._numbers: dict[str, int] = {}
+        self._chains: dict[int, list[int]] = {}  # For each number, the modules that last had that path.
 
     def meet(self, library: str, python: int, has_getters: bool) -> None:
         """`python` is the minor version, 0 if the program has no Python, or -1 if that cannot be read."""
@@ -49,30 +51,44 @@ class Adapter:
     def lose_operators(self, reason: str) -> None:
         self._note(f"PyTorch's operators and backward pass are not named: {reason}")
 
-    def number_of_path(self, modules: list[int], forgettings: int) -> int:
-        """`forgettings` rises when the program has built new modules, perhaps where old ones lay."""
+    def number_of_path(self, modules: list[int], era: int) -> int:
+        """`era` rises when the program has built new modules, perhaps where old ones lay."""
         from hiptrace.agent.code.process import Process
         from hiptrace.agent.frameworks.modules import ModuleNames
         from hiptrace.agent.frameworks.objects import Objects
 
         try:
-            if self._names is None or forgettings != self._forgettings:
+            if self._names is None or era != self._era:
                 self._names = ModuleNames(Objects(Process(self._pid).memory, self._python))
-                self._forgettings = forgettings
+                self._era = era
             path = self._names.path(modules)
         except (OSError, UnreadableError):
             self._note("some of PyTorch's modules have no name, as the program's memory could not be read")
             return 0
+        self._chains[self._number_of(path)] = modules
+        return self._number_of(path)
+
+    def parameters(self, number: int) -> dict[int, int]:
+        """For the address of each parameter within that module, the number of the layer that holds it."""
+        assert self._names
+        try:
+            owners = self._names.parameter_owners(self._chains[number])
+        except UnreadableError:
+            return {}
+        return {address: self._number_of(path) for address, path in islice(owners.items(), _MOST_PARAMETERS)}
+
+    def scope(self, operators: list[str], path: int, phase: int, generated: Frame | None) -> Scope:
+        """`generated` is the frame of torch.compile's code, if that made the call."""
+        fused = generated and fused_operators(generated, f"/proc/{self._pid}/root")
+        # Autocast and tensor subclasses call the same operator again.
+        names = (name for name, _ in groupby([*operators, fused]) if name)
+        return Scope(tuple(names), self._paths[path], _PHASES[phase])
+
+    def _number_of(self, path: str) -> int:
         if path not in self._numbers:
             self._numbers[path] = len(self._paths)
             self._paths.append(path)
         return self._numbers[path]
-
-    def scope(self, operators: list[str], path: int, phase: int, frames: list[Frame]) -> Scope:
-        fused = fused_operators(frames, f"/proc/{self._pid}/root")
-        # Autocast and tensor subclasses call the same operator again.
-        names = (name for name, _ in groupby([*operators, fused]) if name)
-        return Scope(tuple(names), self._paths[path], _PHASES[phase])
 
 
 def prepare_for(pid: int) -> None:

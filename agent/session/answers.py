@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from hiptrace.agent import procfs
 from hiptrace.agent.device import digest_kernel
 from hiptrace.agent.environment import gpu_variables, rank_of
+from hiptrace.agent.frameworks.inductor import generated_frame
 from hiptrace.agent.frameworks.pytorch import Adapter
 from hiptrace.agent.proving import UnavailableError
 from hiptrace.agent.session.blind_spots import BlindSpot, leads_to_structs_with_pointers
@@ -71,7 +72,6 @@ class Answers:
         self._kernel_ids: dict[object, int] = {}
         self._kernels: dict[int, Kernel] = {}  # By id.
         self._name_indexes: dict[str, int] = {}
-        self._blind_spots: set[BlindSpot] = set()
         self._runtime_path = ""
         self._environment: dict[str, str] = {}
 
@@ -98,7 +98,7 @@ class Answers:
     def on_blind_spot(self, position: int, symbol: str | None) -> None:
         from hiptrace.agent.code.names import demangle
 
-        self._note_once(list(BlindSpot)[position], demangle(symbol) if symbol else "")
+        self.note(list(BlindSpot)[position].note(demangle(symbol) if symbol else ""))
 
     def on_runtime(self, platform: str, path: str, version: int, environment: bytes) -> None:
         self._runtime_path = os.path.join(f"/proc/{self.info.pid}/cwd", path)
@@ -133,18 +133,22 @@ class Answers:
     def on_unobserved(self, reason: str) -> None:
         self._pytorch.lose_operators(f"their observer could not be loaded: {reason}")
 
-    def on_module_path(self, modules: list[int], forgettings: int) -> bytes:
-        return _words(self._pytorch.number_of_path(modules, forgettings))
+    def on_module_path(self, modules: list[int], era: int) -> bytes:
+        return _words(self._pytorch.number_of_path(modules, era))
+
+    def on_parameters(self, path: int) -> bytes:
+        return b"".join(_words(*pair) for pair in self._pytorch.parameters(path).items())
 
     def on_scope(self, operators: list[str], path: int, phase: int, python: list[Any]) -> bytes:
-        scope = self._pytorch.scope(operators, path, phase, [python_frame(*frame) for frame in python])
+        generated = generated_frame(python_frame(*frame) for frame in python)
+        scope = self._pytorch.scope(operators, path, phase, generated)
         if scope not in self._scope_ids:
             self._scope_ids[scope] = len(self._scope_ids)
             self._send(Table.SCOPES, scope_row(self._process, self._scope_ids[scope], scope))
         patterns = self._options.modules
         selected = not patterns or any(module_matches(pattern, scope.module) for pattern in patterns)
         self.modules[scope.module] = selected
-        return _words(self._scope_ids[scope], selected)
+        return _words(self._scope_ids[scope], selected, generated is not None)
 
     def on_kernel(
         self,
@@ -155,7 +159,9 @@ class Answers:
         handle: int,
         layout: list[int] | None,
     ) -> bytes:
-        kernel, used = self._find(symbol, self._device(device).architecture, module, wrapper, handle, layout)
+        kernel, used, spots = self._find(
+            symbol, self._device(device).architecture, module, wrapper, handle, layout
+        )
         # Missing an optional variable leaves no gap. On NVIDIA the agent makes a note of it instead.
         optional = [self.info.platform == "cuda" or v.constant or v.name.startswith("__") for v in used]
         variables = [(v.name, v.host_address, flag) for v, flag in zip(used, optional, strict=True)]
@@ -166,6 +172,7 @@ class Answers:
         return b"".join(
             [
                 _words(self._kernel_id(kernel), name_index, selected, bool(_COLLECTIVE.search(kernel.name))),
+                _words(sum(1 << list(BlindSpot).index(spot) for spot in spots)),
                 _words(kernel.parameters is not None, len(kernel.parameters or ())),
                 *_described(kernel, selected and self._options.capture is Capture.DIGESTS),
                 _words(len(variables)),
@@ -203,11 +210,6 @@ class Answers:
 
         return Catalog(self.info.pid)
 
-    def _note_once(self, spot: BlindSpot, kernel_name: str) -> None:
-        if spot not in self._blind_spots:
-            self._blind_spots.add(spot)
-            self.note(spot.note(kernel_name))
-
     def _find(
         self,
         symbol: str | None,
@@ -216,8 +218,8 @@ class Answers:
         wrapper: int,
         handle: int,
         layout: list[int] | None,
-    ) -> tuple[Kernel, list["Variable"]]:
-        """A kernel and its variables. `layout` is the runtime's account of its parameters, if it has one."""
+    ) -> tuple[Kernel, list["Variable"], list[BlindSpot]]:
+        """A kernel, its variables and its blind spots. `layout` is the runtime's view of its parameters."""
         from hiptrace.agent.code.names import demangle
 
         pairs = None if layout is None else zip(layout[::2], layout[1::2], strict=True)
@@ -226,14 +228,14 @@ class Answers:
             kernel, used, _ = self._catalog.find(
                 symbol, architecture, module=module, wrapper=wrapper, handle=handle
             )
-            return replace(kernel, parameters=parameters) if kernel.parameters is None else kernel, used
+            return replace(kernel, parameters=parameters) if kernel.parameters is None else kernel, used, []
         kernel = Kernel(symbol or "", demangle(symbol) if symbol else "(unknown kernel)", None, parameters)
         if not symbol or self._options.capture is Capture.CALLS:
-            return kernel, []
+            return kernel, [], []
         found = self._catalog.find_on_nvidia(kernel, architecture, module, wrapper)
-        if found is None or found.launches_kernels:
-            self._note_once(BlindSpot.NESTED_LAUNCH if found else BlindSpot.VARIABLES, kernel.name)
-        return (found.kernel, found.variables) if found else (kernel, [])
+        if found is None:
+            return kernel, [], [BlindSpot.VARIABLES]
+        return found.kernel, found.variables, [BlindSpot.NESTED_LAUNCH] * found.launches_kernels
 
     def _device(self, ordinal: int) -> Device:
         return next((d for d in self.info.devices if d.ordinal == ordinal), Device(ordinal, "", "", 0))

@@ -64,7 +64,7 @@ def test_an_operand_is_a_tensor_and_a_launch_has_its_python_line(trace, allocato
     recording = trace(*OPS, "eager", env={"PYTORCH_ALLOC_CONF": allocator})
     launch = next(op for op in recording.launches if "add" in op.name)
     assert {(recording.process.allocation(o.allocation).kind, o.size) for o in launch.operands} == {
-        (MemoryKind.TENSOR, 2048)
+        (MemoryKind.TENSOR, 2000)
     }
     frame = next(frame for frame in recording.process.stack(launch.site.stack) if frame.binary is None)
     assert (frame.file, frame.line, frame.function) == (str(OPS[1]), 12, "eager")

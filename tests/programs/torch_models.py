@@ -87,5 +87,17 @@ def train():
     return loss
 
 
+@torch.no_grad()
+def serve():
+    """Runs the model for each line of input."""
+    model, tokens = llama(layers=1)
+    logits = model(tokens).logits.cpu()
+    print("ready", flush=True)
+    for _ in sys.stdin:
+        logits = model(tokens).logits.cpu()
+        print("done", flush=True)
+    return logits
+
+
 torch.manual_seed(0)
 print(globals()[sys.argv[1]]().detach().cpu().double().sum().item().hex())

@@ -3,7 +3,8 @@
 import rig
 from rig.service import attached, needs_ptrace, tell
 
-from hiptrace.model.ops import Gap, MemoryKind
+from hiptrace.agent.frameworks.inductor import fused_operators, generated_frame
+from hiptrace.model.ops import Frame, Gap, MemoryKind
 
 LINEAR = ("aten::linear", "aten::matmul", "aten::mm")
 FORWARD = [f"layers.{layer}.mlp{part}" for layer in (0, 1) for part in (".gate", ".up", "", ".down")]
@@ -44,6 +45,28 @@ def test_a_checkpointed_layer_keeps_its_path_when_it_runs_again(traced):
 def test_modules_that_are_called_or_held_in_other_ways(traced):
     rebuilt = [module for name in "abcabc" for module in (None, name)]
     assert modules(traced("odd_modules")) == ["Odd", "parts.größe", "Linear", "0", *rebuilt]
+
+
+def test_compiled_code_has_the_layers_whose_parameters_it_takes(traced, tmp_path):
+    recording = traced(
+        "compiled", env={"TORCHINDUCTOR_CACHE_DIR": str(tmp_path), "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    )
+    assert modules(recording) == ["Sequential", "1.0", "2.0", "Sequential"]
+    assert {scope.operators for scope in scopes(recording)} == {("aten::mm",)}
+
+
+def test_a_fused_kernel_has_the_operators_that_its_comment_lists(tmp_path):
+    source = tmp_path / "ab" / f"cab{'x' * 49}.py"
+    source.parent.mkdir()
+    source.write_text(
+        "# Topologically Sorted Source Nodes: [a, b], Original ATen: [aten.add, prims.fma]\n"
+        "stream0 = get_raw_stream(0)\n"
+        "triton_poi_fused_0.run(buf0, stream=stream0)\n"
+        "uncommented.run(buf0)\n"
+    )
+    frames = [Frame(None, 0, "call", str(source), line) for line in (3, 4)]
+    assert generated_frame([Frame(None, 0, "run", "runtime.py", 3), *frames]) == frames[0]
+    assert [fused_operators(frame, "") for frame in frames] == ["aten::add+prims::fma", ""]
 
 
 def test_a_graph_keeps_what_was_known_at_its_capture(traced):

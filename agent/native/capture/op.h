@@ -22,6 +22,8 @@ typedef struct {
   u64 id;          // Of its row, which the recorder writes. 0 for none.
   bool selected;   // By --module.
   u64 invocation;  // Tells one call of an outermost operator from another. 0 outside any.
+  bool built_in;   // Its operator is one of the framework's own.
+  u64 compiled;    // In torch.compile's code, the number of the module that was compiled. Otherwise 0.
 } Scope;
 
 // A region that an op can reach. Each array of two is indexed by Moment.

@@ -59,6 +59,7 @@ static void read_answer(Kernel *kernel, Answer *answer) {
   kernel->name_index = answer_word(answer);
   kernel->selected = answer_word(answer);
   kernel->never_wait = answer_word(answer);
+  kernel->blind_spots = answer_word(answer);
   kernel->facts.has_layout = answer_word(answer);
   kernel->facts.parameters.size = 0;
   for (u64 count = answer_word(answer); count--;) {

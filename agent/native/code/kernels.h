@@ -11,6 +11,7 @@ typedef struct {
   size_t args_size;
   bool selected;    // By --kernel.
   bool never_wait;  // A collective: it waits for peers that are launched only after its call returns.
+  u64 blind_spots;  // A bit for each BlindSpot that the recorder found in its code.
   u64 hip_module;   // If the program loaded it by hand.
   u64 wrapper;      // Otherwise, the fat binary that registered it. On CUDA, the image that was loaded.
   Buffer variables;

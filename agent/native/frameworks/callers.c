@@ -11,10 +11,12 @@ enum { MAX_METHODS = 256, MAX_NESTING = 32, MAX_REMEMBERED = 1 << 17 };
 // Paths are remembered by the modules' addresses, which a later model may reuse. So all are forgotten when
 // a model is built or moved to the GPU.
 static Map paths;
-static u64 forgettings;
+static u64 era = 1;
+
+u64 callers_era(void) { return era; }
 
 void callers_reset(void) {
-  if (paths.used) forgettings++;
+  if (paths.used) era++;
   map_clear(&paths, NULL);
 }
 
@@ -28,7 +30,7 @@ static u64 path_of(const char *const *modules, size_t count) {
   Buffer *question = channel_question("module_path", 2);
   pack_array(question, count);
   while (count) pack_int(question, (int64_t)modules[--count]);
-  pack_int(question, forgettings);
+  pack_int(question, era);
   Answer answer = channel_ask();
   map_put(&paths, key | 1, id = answer_word(&answer));
   return id;

@@ -13,6 +13,7 @@ typedef struct {
 // Looks at the frames that are newer than `oldest`, or at all if that is NULL. Needs the lock.
 Caller callers_find(const void *oldest);
 void callers_reset(void);
+u64 callers_era(void);  // Rises when the program has built new modules, and with each session that had any.
 
 // From a node of the backward pass to the module that made it. These need no lock.
 void callers_note_node(u64 thread, u64 number, u64 module);

@@ -23,20 +23,25 @@ Strided strided_from(const ObservedTensor *tensor) {
 }
 
 // NULL for a tensor that the GPU cannot reach.
-static Allocation *allocation_of(const Strided *tensor) {
-  Tensor *bounds = tensor_map_first_in(tensor->storage, 1);
-  Block *block = bounds ? NULL : block_at(NULL, tensor->storage);
+static Allocation *allocation_at(u64 address) {
+  Tensor *bounds = tensor_map_first_in(address, 1);
+  Block *block = bounds ? NULL : block_at(NULL, address);
   return bounds ? &bounds->base : block ? &block->base : NULL;
+}
+
+Storage *layouts_storage_at(u64 address) {
+  Allocation *allocation = allocation_at(address);
+  return allocation ? storage_at(&allocation->storages, address) : NULL;
 }
 
 void layouts_note_new(const Strided *tensor) {
   tensors_trim(tensor->storage, tensor->storage_size);
-  Allocation *allocation = allocation_of(tensor);
+  Allocation *allocation = allocation_at(tensor->storage);
   if (!allocation) return;
   const Block *block = block_at(NULL, tensor->storage);
   bool others_may_write = block && !block_is_private(block);
   storage_put(&allocation->storages, &(Storage){tensor->storage, tensor->storage_size, tensor->layout,
-                                                memory_next_serial(), others_may_write});
+                                                memory_next_serial(), others_may_write, 0});
 }
 
 bool layout_is_contiguous(const Layout *layout) {
@@ -47,7 +52,7 @@ bool layout_is_contiguous(const Layout *layout) {
 }
 
 void layouts_note_view(const Strided *tensor, bool latest) {
-  Allocation *allocation = allocation_of(tensor);
+  Allocation *allocation = allocation_at(tensor->storage);
   if (!allocation) return;
   bool whole = tensor->address == tensor->storage && tensor->span == tensor->storage_size;
   Storage *storage = storage_at(&allocation->storages, tensor->storage);
@@ -57,7 +62,7 @@ void layouts_note_view(const Strided *tensor, bool latest) {
     Layout layout = whole ? tensor->layout : (Layout){.type = tensor->layout.type, .rank = SHAPE_UNKNOWN};
     u64 serial = allocation->facts.address == tensor->storage ? allocation->serial : 0;
     storage_put(&allocation->storages,
-                &(Storage){tensor->storage, tensor->storage_size, layout, serial, !unused});
+                &(Storage){tensor->storage, tensor->storage_size, layout, serial, !unused, 0});
   } else if (tensor->layout.type != storage->layout.type) {
     storage->layout = whole ? tensor->layout : (Layout){.type = TYPE_UNKNOWN, .rank = SHAPE_UNKNOWN};
   } else if (whole && latest) {

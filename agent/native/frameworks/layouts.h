@@ -16,6 +16,7 @@ Strided strided_from(const ObservedTensor *tensor);
 bool layout_is_contiguous(const Layout *layout);
 
 // These need the lock.
+Storage *layouts_storage_at(u64 address);  // NULL if none is known.
 void layouts_note_new(const Strided *tensor);
 // `latest` says that the program now sees the storage this way, if the view covers all of it.
 void layouts_note_view(const Strided *tensor, bool latest);

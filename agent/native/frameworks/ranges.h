@@ -31,6 +31,8 @@ typedef struct {
   u64 backward_module;
 } OpenRanges;
 
+static inline bool range_is_built_in(const Range *operator) { return !strncmp(operator->name, "aten::", 6); }
+
 extern const Listener ranges_listener;
 
 OpenRanges *ranges_open(void);                  // NULL if the thread has never had one.

@@ -3,23 +3,25 @@
 #include "base/map.h"
 #include "code/interpreter.h"
 #include "frameworks/callers.h"
+#include "frameworks/owners.h"
 #include "frameworks/pytorch.h"
 #include "frameworks/ranges.h"
 #include "wire/pack.h"
 #include "wire/session.h"
 
-enum { MAX_OPERATORS = 16, MAX_FRAMES = 32, MAX_REMEMBERED = 1 << 17 };
+enum { MAX_OPERATORS = 16, MAX_REMEMBERED = 1 << 17 };
+enum { MAX_FRAMES = 24 };  // Enough to find compiled code above Triton's autotuner, or above a dispatch mode.
+enum { IS_KNOWN = 1, IS_SELECTED = 2, IS_COMPILED = 4, FLAG_BITS = 3 };
 
 typedef struct {
   const char *operators[MAX_OPERATORS];
   size_t operator_count;
   u64 module, phase;
-  // Only where no operator is open. torch.compile's generated source then says which a kernel stands for.
   PythonFrame frames[MAX_FRAMES];
   size_t frame_count;
 } Question;
 
-static Map answers;  // Each is 4 times the id, plus 2 if it is selected, plus 1.
+static Map answers;  // Each is an id above those flags.
 
 static void list_operators(Question *question) {
   const OpenRanges *open = ranges_open();
@@ -61,10 +63,12 @@ static u64 ask(const Question *question) {
   interpreter_pack(out, question->frames, question->frame_count);
   Answer answer = channel_ask();
   u64 id = answer_word(&answer);
-  return 4 * id + 2 * answer_word(&answer) + 1;
+  u64 selected = answer_word(&answer), compiled = answer_word(&answer);
+  return id << FLAG_BITS | IS_KNOWN | selected * IS_SELECTED | compiled * IS_COMPILED;
 }
 
-Scope scopes_find(void) {
+// `layer` takes the place of the module that the frames show, unless it is 0.
+static Scope find(u64 layer) {
   Question question;
   question.operator_count = question.frame_count = question.module = 0;
   question.phase = PHASE_NONE;
@@ -72,14 +76,26 @@ Scope scopes_find(void) {
   if (pytorch_is_loaded()) {
     list_operators(&question);
     find_place(&question);
-    if (!operator) question.frame_count = interpreter_frames(question.frames, MAX_FRAMES);
+    if (layer) question.module = layer;
+    question.frame_count = interpreter_frames(question.frames, MAX_FRAMES);
   }
   u64 key = key_of(&question), answer = map_get(&answers, key);
   if (!answer) {
     if (answers.used > MAX_REMEMBERED) map_clear(&answers, NULL);
     map_put(&answers, key, answer = ask(&question));
   }
-  return (Scope){answer / 4, answer & 2, operator ? operator->invocation : 0};
+  return (Scope){.id = answer >> FLAG_BITS,
+                 .selected = answer & IS_SELECTED,
+                 .invocation = operator ? operator->invocation : 0,
+                 .built_in = operator && range_is_built_in(operator),
+                 .compiled = answer & IS_COMPILED ? question.module : 0};
+}
+
+Scope scopes_find(void) { return find(0); }
+
+void scopes_narrow(Op *op) {
+  u64 layer = op->scope.compiled ? owners_find(op, op->scope.compiled) : 0;
+  if (layer) op->scope = find(layer);
 }
 
 u64 scopes_first_op(const Scope *scope, u64 graph_launch, u64 op_number) {

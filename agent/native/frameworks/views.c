@@ -116,8 +116,8 @@ static bool view_of_argument(const Range *operator, u64 address, const Storage *
 // PyTorch's own operators pass data only in their arguments and results. So other memory that holds no tensor
 // is a library's, such as the workspace of cuBLAS. A custom operator may keep real state there.
 static bool is_library_memory(const Range *operator, const Allocation *allocation) {
-  return !strncmp(operator->name, "aten::", 6) && !operator->has_unread_argument &&
-         pytorch_shows_new_tensors() && allocation->facts.kind != MEMORY_SYMBOL;
+  return range_is_built_in(operator) && !operator->has_unread_argument && pytorch_shows_new_tensors() &&
+         allocation->facts.kind != MEMORY_SYMBOL;
 }
 
 static View view_of_storage(const Range *operator, const Operand *operand, const Storage *storage) {
@@ -165,6 +165,12 @@ void views_describe(const Op *op, Operand *operand) {
   // The same bytes as `floats_in` in model/sketch.py looks for.
   u64 covered = view.layout.rank == SHAPE_UNKNOWN ? operand->size : view.span;
   operand->floats = (Floats){tensor_type(view.layout.type)->floats, covered};
+}
+
+bool views_is_given(const Operand *operand) {
+  const Range *operator = ranges_innermost(true);
+  View view;
+  return !operator || view_of_argument(operator, operand->address, NULL, &view);
 }
 
 void views_note_use(const Op *op) {

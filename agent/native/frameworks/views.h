@@ -6,6 +6,8 @@
 // Before an op's operands are looked for. After an attach, this is how older tensors get their bounds.
 void views_settle_arguments(Runtime *runtime);
 void views_describe(const Op *op, Operand *operand);
+// In an operator, whether it leads to an argument, and so is no leftover. Elsewhere always true.
+bool views_is_given(const Operand *operand);
 void views_note_use(const Op *op);  // Once all its operands are described.
 
 // A graph's node keeps these from its capture, when the operator was open.

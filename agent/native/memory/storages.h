@@ -19,6 +19,7 @@ typedef struct {
   Layout layout;      // Of all of it. No type if its parts have several.
   u64 serial;         // As `memory_serial` gave it when the storage was made. 0 if that was not seen.
   bool used;          // By an op, or perhaps by the host. Until then it holds garbage.
+  u64 owner;          // If it is a parameter of compiled code, the number of its module. Otherwise 0.
 } Storage;
 
 Storage *storage_at(const Buffer *storages, u64 address);        // NULL if there is none.

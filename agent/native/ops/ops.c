@@ -58,6 +58,7 @@ static void describe(Op *op, const Call *call) {
   else
     operands_of_transfer(op, call);
   views_note_use(op);
+  if (!call->kept_scope) scopes_narrow(op);
 }
 
 Op *op_describe(const Call *call, OpKind kind) {

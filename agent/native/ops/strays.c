@@ -46,4 +46,7 @@ void strays_judge_launch(Op *op) {
     if (is_stray(op, parameter)) op->gaps |= GAP_UNREADABLE;
   // An operator declares the tensors that it may touch, so what lies before them is of no concern.
   if (!op->scope.invocation && blind_spot_is_new(BLIND_BEFORE_POINTER)) look_before_pointers(op);
+  // A framework's own operators keep the program's data in their tensors alone.
+  for (u64 spots = op->scope.built_in ? 0 : op->kernel->blind_spots; spots; spots &= spots - 1)
+    blind_spot_report(__builtin_ctzll(spots), op->kernel->facts.symbol);
 }

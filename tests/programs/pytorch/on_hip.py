@@ -39,8 +39,8 @@ def download(tensor):
     return list(host)
 
 
-def mm(a, b):
-    out = torch.empty(a.shape[0], b.shape[1])
+def mm(a, b, *, out=None):
+    out = torch.empty(a.shape[0], b.shape[1]) if out is None else out
     workspace[:] = workspace or [allocator.allocate_raw(c_size_t(4096))]
     matrices = (c_long * 7)(*out.shape, a.shape[1], *a.stride(), *b.stride())
     kernels.launch_product(pointers(out, a, b, *workspace), matrices)
@@ -62,5 +62,11 @@ def neg_out(tensor, *, out):
 
 with warnings.catch_warnings(action="ignore"):  # Of overriding.
     aten = torch.library.Library("aten", "IMPL")
-    for name, function in {"mm": mm, "mul.Tensor": mul, "add_.Tensor": add_, "neg.out": neg_out}.items():
+    for name, function in {
+        "mm": mm,
+        "mm.out": mm,
+        "mul.Tensor": mul,
+        "add_.Tensor": add_,
+        "neg.out": neg_out,
+    }.items():
         aten.impl(name, function, "CPU")

@@ -111,6 +111,14 @@ def graph():
         print(download(out))
 
 
+def compiled():
+    """Inductor leaves the products to operators, and the last layer shares its weight with the first."""
+    model = nn.Sequential(*(nn.Sequential(nn.Linear(4, 4, bias=False)) for _ in range(4)))
+    model[3][0].weight = model[0][0].weight
+    with torch.no_grad():
+        print(download(torch.compile(model)(torch.ones(3, 4))))
+
+
 def odd_modules():
     class Odd(nn.Module):
         def __init__(self):
