@@ -23,7 +23,8 @@ def call_site(stack: Sequence[Frame]) -> str | None:
     frames = [f for f in stack if f.file and f.line and "__device_stub__" not in (f.function or "")]
     frames = [f for f in frames if not (_SYSTEM_LIBRARY.search(f.binary or "") or is_gpu_library(f.binary))]
     frames = [f for f in frames if f.binary is None] or frames
-    own = [f for f in frames if not (_INSTALLED.search(str(f.file)) or _FRAMEWORK.search(str(f.file)))]
+    frames = [f for f in frames if not _FRAMEWORK.search(str(f.file))] or frames
+    own = [f for f in frames if not _INSTALLED.search(str(f.file))]
     frame = next(iter(own or frames), None)
     return frame and f"{frame.file}:{frame.line}"
 
@@ -44,7 +45,8 @@ def layer_site(stack: Sequence[Frame], scope: Scope) -> str | None:
 
 def source_text(stack: Sequence[Frame], scope: Scope) -> str:
     """`train.py:88, through transformers/models/llama/modeling_llama.py:155`."""
-    return ", through ".join(filter(None, (call_site(stack), layer_site(stack, scope))))
+    own, layer = call_site(stack) or "", layer_site(stack, scope)
+    return f"{own}, through {layer}" if layer and not own.endswith(layer) else own
 
 
 def _frame_text(frame: Frame) -> str:

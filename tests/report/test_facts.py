@@ -217,3 +217,7 @@ def test_control_codes_in_a_module_stay_text(hiptrace, tmp_path):
 )
 def test_where_passes_over_the_framework_and_what_it_generates(innermost, text):
     assert source_text([Frame(None, 0, "call", innermost, 7), *PYTHON], Scope((), MLP)) == text
+
+
+def test_a_program_that_is_all_installed_gets_the_layer_s_line_once():
+    assert source_text(PYTHON[:-1], Scope((), MLP)) == f"{PYTHON[1].file}:155"
