@@ -16,6 +16,7 @@ from hiptrace.model.options import RecordOptions
 from hiptrace.model.runs import Capture
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.report.text.status import status_line
+from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import counted
 from hiptrace.report.wording.names import shorten
 from hiptrace.store.reader import Run
@@ -47,7 +48,7 @@ class Hunt:
             earlier = set(self.folder.iterdir())
             outcome = self._compare(first, self._survey(f"run{number}", command))
             if blamed := outcome.result.first:
-                self.say(f"run {number} disagrees with run 1 at {shorten(blamed.name)}")
+                self.say(f"run {number} disagrees with run 1 at {title(blamed.op)}")
             if outcomes and _gravity(outcome) <= _gravity(outcomes[0]):
                 _remove(set(self.folder.iterdir()) - earlier)
             else:

@@ -10,8 +10,8 @@ from hiptrace.compare.diff import Observer, diff_runs
 from hiptrace.compare.results import Cause, DiffResult, OpResult, Status, Stretch, Verdict
 from hiptrace.compare.rules import ALL_IGNORED, IGNORED_NOTE, Rules
 from hiptrace.model.selectors import LaunchRange
+from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import counted
-from hiptrace.report.wording.names import shorten
 from hiptrace.store.reader import Run
 from hiptrace.workflows.hunt.plan import (
     Counterparts,
@@ -247,7 +247,7 @@ class _Search:
         self._describe(result, [*self._cleared, windows[1]])
         later = [o for o in survey.origins if o.op.window_launch > (windows[o.b is not None].last or 0)]
         for origin in later[:1]:
-            where = f"launch {origin.op.launch:,}, {shorten(origin.name)}"
+            where = f"launch {origin.op.launch:,}, {title(origin.op)}"
             result.coverage.notes.insert(
                 1, f"digests show later origins of unknown size, the first at {where}"
             )
