@@ -11,7 +11,7 @@ from hiptrace.agent import wire
 from hiptrace.model.digest import CHUNK_BYTES, DIGEST_BYTES
 from hiptrace.model.rows import Row, parse_process
 from hiptrace.model.schema import SENT_COLUMNS, Table
-from hiptrace.model.sketch import FORMATS, MEASURES
+from hiptrace.model.sketch import FORMATS, MEASURES_BYTES
 from hiptrace.store.validation import well_typed
 
 _MAX_COLUMNS = max(map(len, SENT_COLUMNS.values()))
@@ -95,9 +95,9 @@ def _check(table: int, rows: list[Row], process: int) -> None:
         if too_long or set(map(len, columns[0])) != {DIGEST_BYTES}:
             raise BadMessageError("a chunk has the wrong size")
     elif table == Table.SKETCHES:
-        sizes_fit = set(map(len, columns[0])) == {DIGEST_BYTES} and set(map(len, columns[-1])) == {
-            MEASURES.size
-        }
+        sizes_fit = (
+            set(map(len, columns[0])) == {DIGEST_BYTES} and set(map(len, columns[-1])) <= MEASURES_BYTES
+        )
         if not sizes_fit or not set(columns[1]) <= set(FORMATS):
             raise BadMessageError("a sketch has the wrong size or type")
     elif table != wire.IN_FLIGHT and set(columns[0]) != {process}:

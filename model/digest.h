@@ -9,6 +9,10 @@
 #define DIGEST_INLINE static inline __attribute__((always_inline))
 #endif
 
+#ifndef DIGEST_MULTIPLY
+#define DIGEST_MULTIPLY(a, b) ((a) * (b))
+#endif
+
 #define CHUNK_BYTES 65536ULL
 
 typedef unsigned long long Word;
@@ -23,10 +27,11 @@ typedef struct {
 // Both lanes are bijections of the word, so a change to a single word always shows.
 DIGEST_INLINE Digest digest_word(Word word, Word position_key) {
   Word x = word ^ position_key;
-  x = (x ^ (x >> 29)) * 0x7137449123ef65cdULL;  // A shift of 32 would line up two floats' signs.
-  x = (x ^ (x >> 32)) * 0xb5c0fbcfec4d3b2fULL;
+  x = DIGEST_MULTIPLY(x ^ (x >> 29),
+                      0x7137449123ef65cdULL);  // A shift of 32 would line up two floats' signs.
+  x = DIGEST_MULTIPLY(x ^ (x >> 32), 0xb5c0fbcfec4d3b2fULL);
   x ^= x >> 32;
-  Word y = x * 0xe9b5dba58189dbbdULL;
+  Word y = DIGEST_MULTIPLY(x, 0xe9b5dba58189dbbdULL);
   Digest lanes = {x, y ^ (y >> 32)};
   return lanes;
 }

@@ -147,3 +147,36 @@ void hiptrace_sketch_finish(PartialSketch *partial) {
   for (unsigned i = 0; i < SKETCH_BUCKETS; i++) partial->sketch.sums[i] += partial->lost[i];
   swap_float_state(theirs);
 }
+
+// The sum as a whole number of units of 2 to that power, by integer arithmetic, which needs no change of
+// state.
+static long long in_units(double sum, int power) {
+  Word bits = bits_of_double(sum), significand = (bits & ((1ULL << 52) - 1)) | 1ULL << 52;
+  int shift = power + 1075 - (int)(bits >> 52 & 0x7ff);
+  long long magnitude = shift > 54 ? 0 : ((significand >> (shift - 1)) + 1) >> 1;
+  return bits >> 63 ? -magnitude : magnitude;
+}
+
+// Sketches are most of a run. So sums keep only about 8 bits more than their elements have, with one exponent
+// for all. Those of float64 stay whole, and so do those that are each a single element.
+size_t hiptrace_sketch_pack(const Sketch *sketch, FloatFormat format, size_t size, char *measures) {
+  size_t whole = offsetof(Sketch, nans), width = format == FLOAT_32 ? 4 : 3;
+  if (format == FLOAT_64 || size / float_bytes(format) <= SKETCH_BUCKETS)
+    return memcpy(measures, sketch, whole), whole;
+  int highest = 512;  // Of the biased exponents. No sum of these formats but 0 has a lower one.
+  for (unsigned i = 0; i < SKETCH_BUCKETS; i++) {
+    int exponent = bits_of_double(sketch->sums[i]) >> 52 & 0x7ff;
+    if (exponent > highest) highest = exponent;
+  }
+  short power = highest - 1022 - (8 * width - 1);
+  long long most = (1LL << (8 * width - 1)) - 1;
+  for (unsigned i = 0; i < SKETCH_BUCKETS; i++) {
+    long long units = in_units(sketch->sums[i], power);
+    if (units > most) units = most;
+    memcpy(measures + i * width, &units, width);
+  }
+  memcpy(measures + SKETCH_BUCKETS * width, &sketch->squares, sizeof(double));
+  memcpy(measures + SKETCH_BUCKETS * width + 8, &sketch->largest, sizeof(double));
+  memcpy(measures + SKETCH_BUCKETS * width + 16, &power, sizeof power);
+  return SKETCH_BUCKETS * width + 16 + sizeof power;
+}

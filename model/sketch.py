@@ -23,14 +23,16 @@ WIDTHS = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2} | {
     f"float8_{kind}": 1 for kind in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")
 }
 FORMATS = tuple(WIDTHS)
-MEASURES = struct.Struct(f"<{BUCKETS + 2}d")  # The sums, the sum of squares and the largest magnitude.
+_MEASURES = struct.Struct(f"<{BUCKETS + 2}d")  # The sums, the sum of squares and the largest magnitude.
 _COUNTS = struct.Struct("<3Q")
-SKETCH_BYTES = MEASURES.size + _COUNTS.size
+_AFTER_UNITS = struct.Struct("<ddh")  # After whole numbers: those two, and the unit's exponent.
+MEASURES_BYTES = {_MEASURES.size, *(width * BUCKETS + _AFTER_UNITS.size for width in (3, 4))}  # In a row.
+SKETCH_BYTES = _MEASURES.size + _COUNTS.size
 # Beyond these, or below their inverses, squares can leave the range of the type in which a device adds them.
 _SQUARABLE_IN_FLOAT64, _SQUARABLE_IN_FLOAT32 = 2.0**480, 2.0**50
-# By the width of an element: how far rounding can take the sums, as a share of the norm. Up to 16 bits, a
-# device adds up to 200 terms in float32. float32 is added in float64, and float64 is rounded only at the end.
-_ROUNDING = {1: 2.0**-21, 2: 2.0**-21, 4: 2.0**-44, 8: 2.0**-52}
+# By the width of an element: how far rounding can take the sums, as a share of the norm. Most of it comes from
+# storing them in 24 or 32 bits. Those of float64 are rounded only once.
+_ROUNDING = {1: 2.0**-20, 2: 2.0**-20, 4: 2.0**-28, 8: 2.0**-52}
 
 _library = ctypes.CDLL(library_path("hiptrace.model._digest"))
 _library.hiptrace_sketch_add.argtypes = (
@@ -120,19 +122,36 @@ def sketch_of_blocks(name: str, blocks: Iterable[bytes]) -> Sketch:
 
 def unpack_sketch(floats: Floats, native: bytes) -> Sketch:
     """From the struct in sketch.h."""
-    return parse_sketch(*floats, *_COUNTS.unpack_from(native, MEASURES.size), native[: MEASURES.size])
+    return parse_sketch(*floats, *_COUNTS.unpack_from(native, _MEASURES.size), native[: _MEASURES.size])
 
 
 def sketch_row(digest: bytes, sketch: Sketch) -> Row:
-    counts = sketch.nans, sketch.positive_infinities, sketch.negative_infinities
-    return (digest, *sketch.floats, *counts, MEASURES.pack(*sketch.sums, sketch.squares, sketch.largest))
+    counts, (name, size) = (
+        (sketch.nans, sketch.positive_infinities, sketch.negative_infinities),
+        sketch.floats,
+    )
+    native = _MEASURES.pack(*sketch.sums, sketch.squares, sketch.largest) + _COUNTS.pack(*counts)
+    packed = ctypes.create_string_buffer(SKETCH_BYTES)
+    length = _library.hiptrace_sketch_pack(native, format_number(name), ctypes.c_size_t(size), packed)
+    return (digest, name, size, *counts, packed.raw[:length])
 
 
 def parse_sketch(name: str, size: int, nans: int, positive: int, negative: int, measures: bytes) -> Sketch:
     """From a row without its digest. Raises ValueError if no recorder could have written it."""
-    if name in WIDTHS and len(measures) == MEASURES.size:
-        floats, (*sums, squares, largest) = Floats(name, size), MEASURES.unpack(measures)
+    if name in WIDTHS and len(measures) in MEASURES_BYTES:
+        floats, (*sums, squares, largest) = Floats(name, size), _unpacked(measures)
         counts_fit = min(nans, positive, negative) >= 0 and nans + positive + negative <= floats.elements
         if counts_fit and squares >= 0 and 0 <= largest < math.inf:
             return Sketch(floats, tuple(sums), squares, largest, nans, positive, negative)
     raise ValueError("it holds an impossible sketch")
+
+
+def _unpacked(measures: bytes) -> tuple[float, ...]:
+    if len(measures) == _MEASURES.size:
+        return _MEASURES.unpack(measures)
+    squares, largest, power = _AFTER_UNITS.unpack(measures[-_AFTER_UNITS.size :])
+    width, words = len(measures) // BUCKETS, bytearray(4 * BUCKETS)
+    for byte in range(width):  # Into the top of each word, which keeps the sign.
+        words[4 - width + byte :: 4] = measures[byte : width * BUCKETS : width]
+    unit = 2.0 ** min(power - 8 * (4 - width), 512)
+    return (*(units * unit for units in struct.unpack(f"<{BUCKETS}i", words)), squares, largest)

@@ -16,4 +16,8 @@ EXPORTED void hiptrace_sketch_add(PartialSketch *partial, FloatFormat format, co
                                   size_t first, size_t count);
 EXPORTED void hiptrace_sketch_finish(PartialSketch *partial);  // Completes `partial->sketch`.
 
+// Writes the column `measures` of the sketch of `size` bytes, and returns its length. That is less than a
+// Sketch.
+EXPORTED size_t hiptrace_sketch_pack(const Sketch *sketch, FloatFormat format, size_t size, char *measures);
+
 #endif

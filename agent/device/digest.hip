@@ -15,7 +15,8 @@ struct Span {
   JobRegion region;
   Word start, stop;
   unsigned first_chunk, last_chunk;
-  Word blocks;  // That the region has.
+  unsigned blocks;     // That the region has.
+  unsigned remainder;  // Of its first vector's index, by SKETCH_PERIOD.
 };
 
 static __attribute__((shared)) struct {
@@ -26,8 +27,13 @@ static __attribute__((shared)) struct {
   bool is_last;
 } scratch;
 
+// The threads that add up the shares. They do so beside the first SKETCH_BUCKETS, which add up the buckets.
+enum { LEADER = SKETCH_BUCKETS, GATHERERS = 16 };
+
 struct NoSketcher {
-  static constexpr unsigned kInFlight = 8;
+  static constexpr unsigned kBatch = 4;
+  DEVICE_INLINE bool is_spoilt() const { return false; }
+  DEVICE_INLINE void add_unchecked(WordPair, unsigned) {}
   DEVICE_INLINE void add(WordPair, unsigned, Word &) {}
 };
 
@@ -37,10 +43,6 @@ constexpr bool kSketches = !__is_same(S, NoSketcher);
 DIGEST_INLINE void add(Digest &sum, Digest term) {
   sum.low += term.low;
   sum.high += term.high;
-}
-
-DIGEST_INLINE void add_to_share(Digest part, unsigned chunk) {
-  add(scratch.shares[thread_index()].digest, digest_weigh(part, scratch.head.sums ? chunk : 0));
 }
 
 DIGEST_INLINE Word load_word(Word address, int bytes_left) {
@@ -56,73 +58,103 @@ DIGEST_INLINE Word first_bytes(Word word, int count) {
   return count >= 8 ? word : count > 0 ? word & ~(~0ULL << 8 * count) : 0;
 }
 
-// This thread's share of the bytes `start` to `stop` of the chunk that lies `base` bytes into the region.
 template <class S>
-DIGEST_INLINE Digest read_piece(S &sketcher, Word base, unsigned start, unsigned stop) {
-  constexpr unsigned kStride = kSketches<S> ? SKETCH_PERIOD : DIGEST_THREADS;
-  const JobRegion &region = scratch.span.region;
-  Word address = region.address + base, floats_size = kSketches<S> ? region.floats_size : region.size;
-  unsigned floats_stop = floats_size >= base + stop ? stop : floats_size > base ? floats_size - base : 0;
-  unsigned plain = address % 16 == 0 ? floats_stop / 16 : 0;  // How many vectors need no care.
-  unsigned behind = (base + start) / 16 % kStride, thread = thread_index(), earlier = base / 16;
-  unsigned index = start / 16 + thread - behind + (thread < behind ? kStride : 0);
-  Word key = digest_position_key(2 * index), &counts = scratch.shares[thread].counts;
-  Digest sum = {0, 0};
-  if (thread >= kStride) return sum;
-  while (index < plain) {
-    WordPair loaded[S::kInFlight] = {};
-    unsigned left = plain - index;
-#pragma unroll
-    for (unsigned i = 0; i < S::kInFlight; i++)
-      if (i * kStride < left) loaded[i] = ((Global<WordPair>)address + index)[i * kStride];
-#pragma unroll
-    for (unsigned i = 0; i < S::kInFlight; i++) {
-      if (i * kStride >= left) continue;
-      add(sum, digest_word(loaded[i].x, key));
-      add(sum, digest_word(loaded[i].y, key + DIGEST_POSITION_STEP));
-      sketcher.add(loaded[i], earlier + index, counts);
-      index += kStride, key += 2 * kStride * DIGEST_POSITION_STEP;
-    }
-  }
-#pragma nounroll
-  for (; 16 * index < stop; index += kStride, key += 2 * kStride * DIGEST_POSITION_STEP) {
-    int left = stop - 16 * index, floats_left = floats_stop - 16 * index;
-    Word low = load_word(address + 16 * index, left), high = load_word(address + 16 * index + 8, left - 8);
-    add(sum, digest_word(low, key));
-    if (left > 8) add(sum, digest_word(high, key + DIGEST_POSITION_STEP));
-    sketcher.add({first_bytes(low, floats_left), first_bytes(high, floats_left - 8)}, earlier + index,
-                 counts);
-  }
-  return sum;
+constexpr unsigned kStride = kSketches<S> ? SKETCH_PERIOD : DIGEST_THREADS;
+
+// Where a thread is in the chunk that lies `base` bytes into the region.
+struct Cursor {
+  Word base;
+  unsigned index;  // Of its next vector.
+  Word key;        // That vector's position key.
+  Digest sum;
+};
+
+template <class S>
+DIGEST_INLINE void advance(Cursor &at) {
+  at.index += kStride<S>, at.key += 2 * kStride<S> * DIGEST_POSITION_STEP;
 }
 
-// Leaves the thread's share of the digest, and its counts, in `scratch.shares`.
+// Reads aligned vectors that the sketch covers whole, in batches without a branch. The speed of the pass is
+// that of this loop, and every instruction in it counts.
+template <unsigned kBatch, class S>
+DIGEST_INLINE void read_quickly(S &sketcher, Cursor &at, unsigned count) {
+#pragma nounroll
+  while (at.index + (kBatch - 1) * kStride<S> < count && !sketcher.is_spoilt()) {
+    Global<WordPair> vectors = (Global<WordPair>)(scratch.span.region.address + at.base) + at.index;
+    WordPair loaded[kBatch];
+#pragma unroll
+    for (unsigned i = 0; i < kBatch; i++) loaded[i] = vectors[i * kStride<S>];
+#pragma unroll
+    for (unsigned i = 0; i < kBatch; i++) {
+      add(at.sum, digest_word(loaded[i].x, at.key));
+      add(at.sum, digest_word(loaded[i].y, at.key + DIGEST_POSITION_STEP));
+      sketcher.add_unchecked(loaded[i], at.base / 16 + at.index);
+      advance<S>(at);
+    }
+  }
+}
+
 template <class S>
-DIGEST_INLINE void read_span(S &sketcher) {
+DIGEST_INLINE void read_carefully(S &sketcher, Cursor &at, unsigned stop, unsigned floats_stop) {
+#pragma nounroll
+  for (; 16 * at.index < stop; advance<S>(at)) {
+    Word address = scratch.span.region.address + at.base + 16 * at.index;
+    int left = stop - 16 * at.index, floats_left = floats_stop - 16 * at.index;
+    WordPair vector, floats;
+    if (floats_left >= 16 && address % 16 == 0) {
+      floats = vector = *(Global<WordPair>)address;
+    } else {
+      vector = {load_word(address, left), load_word(address + 8, left - 8)};
+      floats = {first_bytes(vector.x, floats_left), first_bytes(vector.y, floats_left - 8)};
+    }
+    add(at.sum, digest_word(vector.x, at.key));
+    if (left > 8) add(at.sum, digest_word(vector.y, at.key + DIGEST_POSITION_STEP));
+    sketcher.add(floats, at.base / 16 + at.index, scratch.shares[thread_index()].counts);
+  }
+}
+
+// Leaves the thread's share of the digest, and its counts, in `scratch.shares`. Unless it is `careful`, it
+// does not look for NaN and Inf, and returns false once they have spoilt the sums.
+template <class S>
+DIGEST_INLINE bool read_span(S &sketcher, bool careful) {
   const Span &span = scratch.span;
-  scratch.shares[thread_index()] = {};
+  unsigned thread = thread_index(), behind = kSketches<S> ? span.remainder : 0;
+  scratch.shares[thread] = {};
+  if (thread >= kStride<S>) return true;
+  Word base = chunk_start(span.region.size, span.first_chunk);
+  unsigned index = (span.start - base) / 16 + thread - behind + (thread < behind ? kStride<S> : 0);
 #pragma nounroll
   for (unsigned chunk = span.first_chunk; chunk <= span.last_chunk; chunk++) {
-    Word base = chunk_start(span.region.size, chunk), end = chunk_start(span.region.size, chunk + 1);
-    unsigned start = span.start > base ? span.start - base : 0,
-             stop = (span.stop < end ? span.stop : end) - base;
-    if (thread_index() == 0 && start == 0) add_to_share(digest_length(end - base), chunk);
-    add_to_share(read_piece(sketcher, base, start, stop), chunk);
+    Word end = chunk_start(span.region.size, chunk + 1),
+         floats_size = kSketches<S> ? span.region.floats_size : end;
+    unsigned length = end - base, stop = span.stop < end ? span.stop - base : length;
+    unsigned floats_stop = floats_size >= base + stop ? stop : floats_size > base ? floats_size - base : 0;
+    Cursor at = {base, index, digest_position_key(2 * index), {0, 0}};
+    if (thread == 0 && span.start <= base) at.sum = digest_length(length);
+    if (!careful && span.region.address % 16 == 0) {
+      if constexpr (!kSketches<S>) read_quickly<8>(sketcher, at, floats_stop / 16);
+      read_quickly<S::kBatch>(sketcher, at, floats_stop / 16);
+      if (sketcher.is_spoilt()) return false;
+    }
+    read_carefully(sketcher, at, stop, floats_stop);
+    add(scratch.shares[thread].digest, digest_weigh(at.sum, scratch.head.sums ? chunk : 0));
+    index = at.index - length / 16, base = end;
     asm volatile("" : : : "memory");  // Or the compiler would hold all of `span` in registers.
   }
+  return true;
 }
 
 // Adds to this thread's share those of 15 others, which lie `stride` apart.
 template <bool kWithSketch>
 DIGEST_INLINE void gather(unsigned stride) {
-  Share *own = &scratch.shares[thread_index()], sum = *own;
-#pragma unroll 5
+  Share *own = &scratch.shares[thread_index() - LEADER], sum = *own;
+#pragma unroll
   for (unsigned i = 1; i < 16; i++) {
     const Share &other = own[i * stride];
     add(sum.digest, other.digest);
     if (!kWithSketch) continue;
     sum.squares += other.squares;
-    sum.largest = __builtin_fmax(sum.largest, other.largest);
+    sum.largest = other.largest > sum.largest ? other.largest : sum.largest;
     sum.counts += other.counts;
   }
   *own = sum;
@@ -131,16 +163,18 @@ DIGEST_INLINE void gather(unsigned stride) {
 // Leaves the block's share in the first. It must follow a `wait_for_block`.
 template <bool kWithSketch>
 DIGEST_INLINE void add_up_shares() {
-  if (thread_index() < 16) gather<kWithSketch>(16);
+  if (thread_index() - LEADER < GATHERERS) gather<kWithSketch>(GATHERERS);
   wait_for_block();
-  if (thread_index() == 0) gather<kWithSketch>(1);
+  if (thread_index() == LEADER) gather<kWithSketch>(1);
 }
 
 // Gives each of the first SKETCH_BUCKETS threads the block's sum for that bucket.
 template <class Format, class... Arguments>
 DIGEST_INLINE WideSum sketch_span(Arguments... arguments) {
   Sketcher<Format> sketcher(arguments...);
-  read_span(sketcher);
+#pragma nounroll
+  for (bool careful = false; !read_span(sketcher, careful); careful = true)
+    sketcher = Sketcher<Format>(arguments...);
   unsigned thread = thread_index();
   scratch.shares[thread].squares = sketcher.squares, scratch.shares[thread].largest = sketcher.largest;
   // A sum's place in this array leaves the same remainder as the indices of its elements.
@@ -167,7 +201,7 @@ DIGEST_INLINE WideSum read_span_as(FloatFormat format) {
     default: return sketch_span<Float8>(format);
   }
   NoSketcher none;
-  read_span(none);
+  read_span(none, false);
   wait_for_block();
   return {0, 0};
 }
@@ -194,7 +228,7 @@ DIGEST_INLINE Word count_in(Word counts, unsigned which) {
 
 DIGEST_INLINE void deliver_digest(const JobHead &head, const Span &span) {
   add_up_shares<false>();
-  if (thread_index() != 0) return;
+  if (thread_index() != LEADER) return;
   Share share = scratch.shares[0];
   if (head.sums && span.blocks > 1) {
     RunningSum *sum = &head.sums[span.region.slot];
@@ -212,7 +246,7 @@ DIGEST_INLINE bool add_to_region(const JobHead &head, const JobRegion &region, W
                                  const Share &share, WideSum bucket) {
   unsigned thread = thread_index();
   RunningSketch *running = &head.running_sketches[region.slot];
-  if (thread == 0) {
+  if (thread == LEADER) {
     add_digest(&head.sums[region.slot], share.digest);
     add_atomically(&running->sketch.squares, share.squares);
     raise_atomically(&running->sketch.largest, share.largest);
@@ -225,10 +259,10 @@ DIGEST_INLINE bool add_to_region(const JobHead &head, const JobRegion &region, W
       add_atomically(&running->lost[thread], bucket.lost + add_atomically(sum, bucket.sum));
     else
       add_atomically(sum, bucket.sum);
-    order_memory();
   }
+  if (thread <= LEADER) order_memory();
   wait_for_block();
-  if (thread == 0) scratch.is_last = count_block(&head.sums[region.slot], blocks);
+  if (thread == LEADER) scratch.is_last = count_block(&head.sums[region.slot], blocks);
   wait_for_block();
   return scratch.is_last;
 }
@@ -236,16 +270,17 @@ DIGEST_INLINE bool add_to_region(const JobHead &head, const JobRegion &region, W
 DIGEST_INLINE void deliver_digest_and_sketch(const JobHead &head, const Span &span, WideSum bucket) {
   add_up_shares<true>();
   const JobRegion &region = span.region;
-  Share share = thread_index() == 0 ? scratch.shares[0] : Share{};
+  Share share = thread_index() == LEADER ? scratch.shares[0] : Share{};
   Word blocks = span.blocks;
   unsigned thread = thread_index();
-  if ((blocks > 1 && !add_to_region(head, region, blocks, share, bucket)) || thread >= SKETCH_BUCKETS) return;
+  if ((blocks > 1 && !add_to_region(head, region, blocks, share, bucket)) || thread > LEADER) return;
   Word counts[3] = {count_in(share.counts, 0), count_in(share.counts, 1), count_in(share.counts, 2)};
   if (blocks > 1) {
     RunningSketch *running = &head.running_sketches[region.slot];
     order_memory();
-    bucket = {take(&running->sketch.sums[thread]), take(&running->lost[thread])};
-    if (thread == 0) {
+    if (thread != LEADER) {
+      bucket = {take(&running->sketch.sums[thread]), take(&running->lost[thread])};
+    } else {
       share = {take_digest(&head.sums[region.slot]), take(&running->sketch.squares),
                take(&running->sketch.largest)};
 #pragma unroll
@@ -253,8 +288,10 @@ DIGEST_INLINE void deliver_digest_and_sketch(const JobHead &head, const Span &sp
     }
   }
   Sketch *sketch = &head.sketches[region.slot];
-  sketch->sums[thread] = bucket.sum + bucket.lost;
-  if (thread != 0) return;
+  if (thread != LEADER) {
+    sketch->sums[thread] = bucket.sum + bucket.lost;
+    return;
+  }
   sketch->squares = share.squares, sketch->largest = share.largest;
   sketch->nans = counts[0], sketch->positive_infinities = counts[1], sketch->negative_infinities = counts[2];
   head.results[region.slot] = share.digest;
@@ -301,7 +338,13 @@ DIGEST_INLINE Span span_of_block(const Job<kRegions> &job) {
   Word padded = (size + 15) & ~15ULL, shortfall = -padded % CHUNK_BYTES;
   Word stop = padded - (blocks - 1 - block) * bytes, start = block ? stop - bytes : 0;
   unsigned first_chunk = (start + shortfall) / CHUNK_BYTES, last_chunk = (stop - 1 + shortfall) / CHUNK_BYTES;
-  return {copy_of(job.regions[low]), start, stop, first_chunk, last_chunk, blocks};
+  return {copy_of(job.regions[low]),
+          start,
+          stop,
+          first_chunk,
+          last_chunk,
+          (unsigned)blocks,
+          (unsigned)(start / 16 % SKETCH_PERIOD)};
 }
 
 template <int kRegions>

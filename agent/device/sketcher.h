@@ -29,15 +29,14 @@ struct Lanes {
   using Sum = SumType;
   static constexpr unsigned kLanes = 16 / kBytes, kBits = 8 * kBytes;
   static constexpr Word kOnes = ~0ULL / (~0ULL >> (64 - kBits)), kSigns = kOnes << (kBits - 1);
-  // How many loads it has under way, for which there are registers. A chunk has 17 vectors for a thread.
-  static constexpr unsigned kInFlight = kBytes == 1 ? 3 : 6;
+  static constexpr unsigned kBatch = kBytes == 1 ? 2 : 4;  // Vectors that are loaded at once.
   Sum sums[kLanes] = {};
   Real squares = 0, largest = 0;
 
   DEVICE_INLINE void add_lane(unsigned lane, Real value) {
     squares += value * value;
     if constexpr (kBytes == 8) {
-      largest = __builtin_fmax(largest, __builtin_fabs(value));
+      largest = __builtin_fabs(value) > largest ? __builtin_fabs(value) : largest;
       sums[lane].lost += lost_in_sum(sums[lane].sum, value);
       sums[lane].sum += value;
     } else {
@@ -48,12 +47,13 @@ struct Lanes {
 };
 
 // Each format finds the special elements of a word all at once, and marks them in their sign bits. Adding the
-// exponent's lowest bit to a magnitude carries into the sign bit only for Inf and NaN. `suspects` is
-// the quick test: if there is a special element, it sets some sign bit.
+// exponent's lowest bit to a magnitude carries into the sign bit only for Inf and NaN.
 template <class Base, unsigned kFractionBits>
 struct Ieee : Base {
   static constexpr Word kCarry = Base::kOnes << kFractionBits, kSigns = Base::kSigns;
-  DEVICE_INLINE Word suspects(Word word) const { return (word + kCarry) ^ word; }
+  DEVICE_INLINE void watch(WordPair) {}
+  // Huge values overflow the squares too, which only costs time.
+  DEVICE_INLINE bool is_spoilt() const { return !(this->squares < __builtin_inff()); }
   DEVICE_INLINE Word non_finite(Word word) const { return ((word & ~kSigns) + kCarry) & kSigns; }
   DEVICE_INLINE Word nans(Word word) const { return ((word & ~kSigns) + (kCarry - Base::kOnes)) & kSigns; }
 };
@@ -118,10 +118,12 @@ struct Float8 : Lanes<1, float, float> {
     rebias = float_from_bits((2 * 127 - (is_e4m3 ? 7 : 15) - is_fnuz) << 23);
   }
 
-  DEVICE_INLINE Word suspects(Word word) const {
-    Word carry = is_fnuz ? -kOnes : has_infinity ? 4 * kOnes : kOnes;
-    return ((word + carry) ^ word) & (word | (is_fnuz ? 0 : kSigns));
+  // `add_finite` takes NaN and Inf for numbers above the largest, but the NaN of the fnuz kinds for zero.
+  DEVICE_INLINE void watch(WordPair vector) {
+    if (is_fnuz && (non_finite(vector.x) | non_finite(vector.y))) largest = __builtin_inff();
   }
+
+  DEVICE_INLINE bool is_spoilt() const { return largest > (has_infinity || is_fnuz ? 57344 : 448); }
 
   // The kinds without a negative zero have their one NaN in its place.
   DEVICE_INLINE Word non_finite(Word word) const {
@@ -156,12 +158,17 @@ struct Sketcher : Format {
     return word & ~(marked | (marked - (marked >> (Format::kBits - 1))));
   }
 
-  // `index` counts the vectors of the region.
-  DEVICE_INLINE void add(WordPair vector, unsigned index, Word &counts) {
-    if (__builtin_expect(((this->suspects(vector.x) | this->suspects(vector.y)) & Format::kSigns) != 0, 0))
-      vector = {without_non_finite(vector.x, counts), without_non_finite(vector.y, counts)};
+  // In these, `index` counts the vectors of the region.
+  DEVICE_INLINE void add_unchecked(WordPair vector, unsigned index) {
     unsigned first = index * Format::kLanes;
     this->add_finite(vector, sketch_signs(first) << first % SIGN_GROUP / 2);
+    this->watch(vector);
+  }
+
+  DEVICE_INLINE void add(WordPair vector, unsigned index, Word &counts) {
+    if (this->non_finite(vector.x) | this->non_finite(vector.y))
+      vector = {without_non_finite(vector.x, counts), without_non_finite(vector.y, counts)};
+    add_unchecked(vector, index);
   }
 };
 

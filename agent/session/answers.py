@@ -181,11 +181,12 @@ class Answers:
         )
 
     def on_floats(self, kernel_id: int, *routes: list[int | str]) -> bytes:
-        """The FloatFormat that the kernel declares at the end of each route."""
-        kernel = self._kernels.get(kernel_id)
-        declared = [kernel and declaration_at(kernel, tuple(route)).typed for route in routes]
-        names = [typed and format_of(typed.element) for typed in declared]
-        return _words(*(format_number(name) if name else 0 for name in names))
+        """For each route, the FloatFormat that the kernel declares at its end, and IS_CONST."""
+        kernel, words = self._kernels.get(kernel_id), []
+        for declared in (declaration_at(kernel, tuple(route)) for route in routes if kernel):
+            name = declared.typed and format_of(declared.typed.element)
+            words.append((format_number(name) if name else 0) | declared.const << 8)
+        return _words(*words)
 
     def on_digest_kernel(self, ordinal: int) -> bytes:
         target = digest_kernel.Target(

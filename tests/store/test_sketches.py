@@ -1,5 +1,6 @@
 """Stored sketches, and those that are made from stored values."""
 
+import math
 import sqlite3
 from contextlib import closing
 
@@ -9,13 +10,18 @@ from synthetic import SyntheticRun
 
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.compare.rules import Rules
+from hiptrace.model.elements import dtype_named, float_info
 from hiptrace.model.errors import DamagedRunError
 from hiptrace.model.selectors import LaunchRange
-from hiptrace.model.sketch import sketch_of
+from hiptrace.model.sketch import FORMATS, parse_sketch, sketch_of, sketch_row
 from hiptrace.store.reader import Run, verify
 from hiptrace.store.slices import write_slice
 
 VALUES = np.linspace(-1, 2, 40_000, dtype=np.float32)
+
+
+def stored(values):
+    return parse_sketch(*sketch_row(b"", sketch_of(values))[1:])
 
 
 def record(path, capture="digests"):
@@ -37,21 +43,21 @@ def sketches_after_the_launch(path):
 @pytest.mark.parametrize("capture", ["digests", "values"])
 def test_an_operand_has_the_sketch_of_its_floats(tmp_path, capture):
     found = sketches_after_the_launch(record(tmp_path / "a.hiptrace", capture))
-    assert found == [sketch_of(VALUES), sketch_of(VALUES[:100]), None]
+    assert found == [*map(stored if capture == "digests" else sketch_of, (VALUES, VALUES[:100])), None]
 
 
 def test_a_slice_keeps_them(tmp_path):
     with Run(record(tmp_path / "a.hiptrace")) as run:
         write_slice(run, run.processes, LaunchRange(1, 1), tmp_path / "slice.hiptrace")
-    assert sketches_after_the_launch(tmp_path / "slice.hiptrace")[0] == sketch_of(VALUES)
+    assert sketches_after_the_launch(tmp_path / "slice.hiptrace")[0] == stored(VALUES)
 
 
 def test_they_are_found_in_a_run_that_was_never_closed(tmp_path):
     with closing(sqlite3.connect(record(tmp_path / "a.hiptrace"))) as file:
         file.executescript("DROP INDEX sketches_by_digest; DELETE FROM seals")
     assert sketches_after_the_launch(tmp_path / "a.hiptrace")[:2] == [
-        sketch_of(VALUES),
-        sketch_of(VALUES[:100]),
+        stored(VALUES),
+        stored(VALUES[:100]),
     ]
 
 
@@ -69,3 +75,16 @@ def test_a_changed_sketch_is_damage(tmp_path, change, sealed):
         file.executescript(f"UPDATE sketches SET {change};" + "DELETE FROM seals" * (not sealed))
     with pytest.raises(DamagedRunError):
         sketches_after_the_launch(tmp_path / "a.hiptrace")
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_storing_rounds_the_sums_no_more_than_the_sketch_says(name):
+    dtype, random = dtype_named(name), np.random.default_rng(0)
+    smallest, largest = (float(getattr(float_info(dtype), end)) for end in ("smallest_subnormal", "max"))
+    for scale in (0, 4 * smallest, 1, min(largest, 1e300) / 8):
+        for shape in (random.normal(size=3000), np.arange(3000) == 7, random.normal(size=64)):
+            values = (shape * scale).astype(dtype)
+            exact, kept = sketch_of(values), stored(values)
+            assert math.dist(exact.sums, kept.sums) <= exact.rounding / 2 * (len(values) > 64)
+            assert (exact.floats, exact[2:]) == (kept.floats, kept[2:])
+            assert sketch_row(b"", kept) == sketch_row(b"", exact)

@@ -93,10 +93,12 @@ bool contents_has_sketch(Digest digest, Floats floats) { return was_sent(sketch_
 void contents_send_sketch(const Op *op, Digest digest, Floats floats, const Sketch *sketch) {
   static const char *const names[] = {NULL, FLOAT_NAMES};
   if (op->generation != session_generation || find_or_add(sketch_key(digest, floats))) return;
+  char measures[sizeof *sketch];
+  size_t size = hiptrace_sketch_pack(sketch, floats.format, floats.size, measures);
   PACK_ROW(SKETCHES, pack_blob(&outbox, &digest, sizeof digest), pack_text(&outbox, names[floats.format]),
            pack_int(&outbox, floats.size), pack_int(&outbox, sketch->nans),
            pack_int(&outbox, sketch->positive_infinities), pack_int(&outbox, sketch->negative_infinities),
-           pack_blob(&outbox, sketch, offsetof(Sketch, nans)));
+           pack_blob(&outbox, measures, size));
   rows_send(NULL, 0);
 }
 

@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
   FloatFormat format;
   u64 size;  // More than the region has stands for all of it.
+  Use use;   // As declared. It tells which sketches nobody will need.
 } Floats;
 
 // What a framework said as a call was made.
@@ -39,6 +40,7 @@ typedef struct {
   u64 view;                  // The id of its row in the table of views. 0 for none.
   Floats floats;             // FLOAT_NONE unless it is known to hold floats.
   bool wanted[2], known[2];  // Whether a digest is to be made, and has been.
+  bool sketched[2];          // Whether its slot has its sketch too.
   bool written_outside;      // Something other than an op changed it. `outside` is its digest before that.
   bool read_by_host;         // The host reads it once the call has returned, whichever moment is wanted.
   bool written_late;         // An asynchronous copy fills it, so it can be read only after a wait.
@@ -113,7 +115,7 @@ static inline Moment last_moment_of(const Operand *operand) {
 static inline Floats floats_of(const Operand *operand) {
   FloatFormat format = operand->floats.format;
   u64 size = least(operand->floats.size, operand->size) & -(u64)float_bytes(format);
-  return format && size ? (Floats){format, size} : (Floats){0};
+  return format && size ? (Floats){format, size, operand->floats.use} : (Floats){0};
 }
 
 static inline bool same_floats(Floats a, Floats b) { return a.format == b.format && a.size == b.size; }

@@ -13,8 +13,7 @@ enum { WAITED_SLOT = 0 };  // No queued digest has it.
 // The other side of a copy has the same bytes, and the device is much faster.
 static bool comes_from_other_side(const Op *op, const Operand *operand) {
   FOR_EACH (Operand, other, op->operands) {
-    unsigned slot = other->slot[last_moment_of(other)];
-    if (slot && slot < SKETCH_SLOTS && other->size == operand->size &&
+    if (other->sketched[last_moment_of(other)] && other->size == operand->size &&
         same_floats(floats_of(other), floats_of(operand)))
       return true;
   }

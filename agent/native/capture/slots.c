@@ -2,9 +2,12 @@
 
 #include "capture/contents.h"
 #include "capture/workspace.h"
+#include "wire/session.h"
 
 // An op holds slots for two moments while the last op's are kept, so it must not need them all.
 enum { MAX_SKETCHES_AT_ONCE = SKETCH_SLOTS / 4 };
+// A smaller input is always sketched. That costs little, and operators change some, such as a running mean.
+enum { SPARED_BYTES = 256 << 10 };
 
 // The AFTER digests of the latest op. If the next op follows it directly, they serve as that one's BEFORE.
 static struct {
@@ -69,6 +72,18 @@ void slots_keep_as_latest(const Op *op, const Buffer *regions) {
   FOR_EACH (JobRegion, region, latest.regions) op->workspace->slot_users[region->slot]++;
 }
 
+// Half of all that is read are inputs, whose sketches were made as they were written.
+static bool needs_sketch(const Op *op, const Operand *operand, Moment moment) {
+  Floats floats = floats_of(operand);
+  u64 part = hash_step(hash_step(operand->address, operand->size), floats.size << 8 | floats.format);
+  part = hash_step(part, session_generation) | 1;
+  bool spared = op->kind == OP_LAUNCH && floats.use == USE_INPUT && floats.size >= SPARED_BYTES &&
+                block_is_private(operand->block);
+  if (spared && (moment == AFTER || operand->allocation->sketched == part)) return false;
+  if (spared || (moment == AFTER && operand->floats.use != USE_INPUT)) operand->allocation->sketched = part;
+  return floats.format;
+}
+
 void slots_assign(Op *op, Moment moment, Buffer *regions) {
   Workspace *workspace = op->workspace;
   bool follows_latest = moment == BEFORE && latest.workspace == workspace && latest.stream == op->stream &&
@@ -80,8 +95,8 @@ void slots_assign(Op *op, Moment moment, Buffer *regions) {
       op->gaps |= GAP_UNREADABLE;
       continue;
     }
-    if (!sketches_left) operand->floats = (Floats){0};
-    Floats floats = floats_of(operand);
+    operand->sketched[moment] = needs_sketch(op, operand, moment) && sketches_left;
+    Floats floats = operand->sketched[moment] ? floats_of(operand) : (Floats){0};
     JobRegion region = {device_address_of(operand), operand->size, floats.size, floats.format, 0, 0};
     unsigned slot = slot_among(regions, &region);
     if (!slot && follows_latest && block_is_private(operand->block))
@@ -104,6 +119,14 @@ void slots_withdraw(Op *op, Moment moment, unsigned slot) {
   }
 }
 
+// What an output held before matters only in telling a new NaN or Inf from one that lay there.
+static bool is_worth_keeping(const Op *op, const Operand *operand, Moment moment) {
+  if (moment == AFTER || operand->floats.use != USE_OUTPUT) return true;
+  if (!operand->sketched[AFTER] || !operand->slot[AFTER]) return false;
+  const Sketch *after = &op->workspace->sketches[operand->slot[AFTER]];
+  return after->nans || after->positive_infinities || after->negative_infinities;
+}
+
 void slots_read(Op *op) {
   FOR_EACH (Operand, operand, op->operands)
     for (Moment moment = BEFORE; moment <= AFTER; moment++) {
@@ -111,7 +134,7 @@ void slots_read(Op *op) {
       if (slot && has_landed(op->workspace, slot)) {
         operand->digest[moment] = op->workspace->results[slot];
         operand->known[moment] = true;
-        if (floats_of(operand).format)
+        if (operand->sketched[moment] && is_worth_keeping(op, operand, moment))
           contents_send_sketch(op, operand->digest[moment], floats_of(operand),
                                &op->workspace->sketches[slot]);
         release_slot(op->workspace, slot);

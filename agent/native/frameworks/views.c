@@ -164,7 +164,7 @@ void views_describe(const Op *op, Operand *operand) {
   if (view.layout.type == TYPE_UNKNOWN) return;
   // The same bytes as `floats_in` in model/sketch.py looks for.
   u64 covered = view.layout.rank == SHAPE_UNKNOWN ? operand->size : view.span;
-  operand->floats = (Floats){tensor_type(view.layout.type)->floats, covered};
+  operand->floats = (Floats){tensor_type(view.layout.type)->floats, covered, view.use};
 }
 
 bool views_is_given(const Operand *operand) {

@@ -31,6 +31,7 @@ typedef struct {
   u64 serial;                 // See storages.h.
   Buffer storages;
   FloatFormat format;  // With which an op last used it.
+  u64 sketched;        // Names a part that was sketched, and not written since. See slots.c.
   Sighting sightings[4];
 } Allocation;
 

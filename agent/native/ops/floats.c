@@ -5,9 +5,9 @@
 #include "wire/channel.h"
 #include "wire/pack.h"
 
-enum { MAX_REMEMBERED = 1 << 17, ROUTES_PER_QUESTION = 128 };
+enum { MAX_REMEMBERED = 1 << 17, ROUTES_PER_QUESTION = 128, IS_CONST = 0x100 };
 
-static Map declared;   // By kernel and route, the FloatFormat plus 1.
+static Map declared;   // By kernel and route, the recorder's answer plus 1.
 static Map last_used;  // By pointer, the FloatFormat with which an op last used it.
 
 #define OPERAND(op, index) (&ITEMS((op)->operands, Operand)[index])
@@ -42,7 +42,8 @@ static void ask_what_is_declared(const Op *op, size_t first) {
     map_put(&declared, route_key(op, OPERAND(op, i)), answer_word(&answer) + 1);
 }
 
-static FloatFormat declared_format(const Op *op, size_t index) {
+// A FloatFormat, and perhaps IS_CONST.
+static u64 declaration_of(const Op *op, size_t index) {
   u64 key = route_key(op, OPERAND(op, index));
   if (!map_get(&declared, key)) ask_what_is_declared(op, index);
   return map_get(&declared, key) - 1;
@@ -73,14 +74,17 @@ void floats_assign(Op *op, size_t first) {
   for (size_t i = first; op->observation != UNOBSERVED && i < COUNT(op->operands, Operand); i++) {
     Operand *operand = OPERAND(op, i);
     if (operand->floats.format || operand->floats.size) continue;
-    FloatFormat format = op->kind == OP_LAUNCH ? declared_format(op, i) : transferred_format(op);
-    operand->floats = (Floats){format ? format : earlier_format(operand), operand->size};
+    u64 found = op->kind == OP_LAUNCH ? declaration_of(op, i) : transferred_format(op);
+    FloatFormat format = found & ~IS_CONST;
+    operand->floats = (Floats){format ? format : earlier_format(operand), operand->size,
+                               found & IS_CONST ? USE_INPUT : USE_NONE};
   }
 }
 
 void floats_remember(const Op *op) {
   if (last_used.used > MAX_REMEMBERED) map_clear(&last_used, NULL);
   FOR_EACH (Operand, operand, op->operands) {
+    if (operand->allocation && op->observation != QUEUED) operand->allocation->sketched = 0;
     if (!operand->allocation || !operand->floats.format) continue;
     operand->allocation->format = operand->floats.format;
     map_put(&last_used, pointer_key(operand), operand->floats.format);
