@@ -30,7 +30,7 @@ MEASURES_BYTES = {_MEASURES.size, *(width * BUCKETS + _AFTER_UNITS.size for widt
 SKETCH_BYTES = _MEASURES.size + _COUNTS.size
 # Beyond these, or below their inverses, squares can leave the range of the type in which a device adds them.
 _SQUARABLE_IN_FLOAT64, _SQUARABLE_IN_FLOAT32 = 2.0**480, 2.0**50
-# By the width of an element: how far rounding can take the sums, as a share of the norm. Most of it comes from
+# By the width of an element: how far rounding can take the sums, as a share of the norm. Most of it is from
 # storing them in 24 or 32 bits. Those of float64 are rounded only once.
 _ROUNDING = {1: 2.0**-20, 2: 2.0**-20, 4: 2.0**-28, 8: 2.0**-52}
 

@@ -34,11 +34,11 @@ def estimate_output(scanner: Scanner, pair: Pair, inputs: list[Input]) -> list[S
     found = after and estimate_mismatch(*after, scanner.treatment(pair).tolerance)
     if not (after and found):
         return []
-    if (
-        _may_be_diluted(scanner, pair, after, found)
-        if found.matches
-        else _may_be_garbage(scanner, pair, inputs, found)
-    ):
+    if found.max_abs <= 2 * after[0].rounding and after[0].floats.size < pair.a.size:
+        return []  # What differs may well lie beyond the tensor.
+    if found.matches and _may_be_diluted(scanner, pair, after, found):
+        return []
+    if not found.matches and _may_be_garbage(scanner, pair, inputs, found):
         return []
     pair.result.output, pair.result.typed = found, scanner.declaration(pair).typed
     return [(0, min(after[0].floats.size, max(pair.reach)))]
@@ -68,7 +68,7 @@ def _may_be_diluted(scanner: Scanner, pair: Pair, after: Sketched, found: Estima
         return False
     before = _sketches(scanner, pair, pair.a.before, pair.b.before)
     change = max(map(distance, before, after)) if before else math.inf
-    norm = found.max_abs / found.error
+    norm = max(each.norm for each in after)
     large = change < norm / 4 and found.max_abs > OVERESTIMATE * max(found.rtol, LARGE) * change
     return large and not _is_filled(scanner, pair)
 

@@ -19,9 +19,8 @@ OVERESTIMATE = 1.4
 _DEVIATIONS = 6
 _MEDIAN_DEVIATION = 0.674  # The median magnitude of normal noise.
 _CROWD = 4  # How many differing elements may share a bucket while half of the buckets have none.
-# Less than this share of one step of a typical element lies wholly in far smaller ones, as beside a mask of
-# -1e30. The norm then says nothing of how large the error is for them.
-_LEAST_STEP = 1 / 256
+# A magnitude from which on an element may be a mask, such as -1e9, in whose rounding the real values vanish.
+_LEAST_MASK = 1e6
 
 
 @dataclass(slots=True)
@@ -57,24 +56,41 @@ def estimate_mismatch(a: Sketch, b: Sketch, tolerance: Tolerance) -> Estimate | 
     if non_finite_counts(a) != non_finite_counts(b):
         found.error = found.max_abs = math.inf
         return found
-    typical = norm / math.sqrt(count)
-    # Sums of float64 differ only if their elements do, however little.
-    rounding = max((each.rounding for each in (a, b) if each.floats.format != "float64"), default=0)
-    if not max(rounding, _LEAST_STEP * _step(name) * typical) < apart < math.inf:
+    rounding = max(a.rounding, b.rounding) * (count > BUCKETS)
+    faint = apart <= rounding  # As when one element of millions is rounded otherwise.
+    if not apart < math.inf or (faint and _may_hide_much(a, b, apart)):
         return None
-    found.error, found.max_abs = apart / norm, apart
-    if count <= BUCKETS:
+    found.max_abs = max(apart, rounding)
+    found.error = found.max_abs / norm if norm else 0
+    if count <= BUCKETS or not norm:
         beyond = _any_element_beyond(a, b, name, limit)
     else:
-        rtol, largest = max(limit.rtol, limit.ulp * _step(name)), max(a.largest, b.largest)
-        gaps, most = np.sort(np.abs(np.subtract(a.sums, b.sums)) / apart), limit.atol + rtol * largest
-        rest = math.sqrt(np.mean(gaps[:-1] ** 2))
-        found.hidden = float(gaps[-1] + 2 * rest) * apart / typical
-        found.concentrated = _stands_out(gaps, rest, most / apart)
-        on_the_whole = apart > OVERESTIMATE * (limit.atol * math.sqrt(count) + rtol * norm)
-        beyond = on_the_whole or found.concentrated or abs(a.largest - b.largest) > most
+        beyond = _judge_long_arrays(found, a, b, limit)
     found.count = int(beyond or tolerance.exact)
-    return None if found.count and tolerance.unordered else found  # Another order looks like any error.
+    # Another order looks like any error.
+    return None if found.count and (faint or tolerance.unordered) else found
+
+
+def _may_hide_much(a: Sketch, b: Sketch, apart: float) -> bool:
+    """Whether sums that agree to their rounding may be of arrays that are far apart."""
+    if a.floats.format == b.floats.format == "float64" and apart:
+        return False  # These sums differ only where elements do.
+    # Moving a NaN or an Inf among zeros changes no sum.
+    return max(a.largest, b.largest) >= _LEAST_MASK or any(non_finite_counts(a))
+
+
+def _judge_long_arrays(found: Estimate, a: Sketch, b: Sketch, limit: Limit) -> bool:
+    """Fills in `hidden` and `concentrated`, and returns whether some element must be beyond the limit."""
+    apart, norm, root = found.max_abs, max(a.norm, b.norm), math.sqrt(found.compared)
+    rtol = max(limit.rtol, limit.ulp * _step(found.dtype))
+    most = limit.atol + rtol * max(a.largest, b.largest)
+    # In units of `apart`, so that their squares stay in range.
+    gaps = np.sort(np.abs(np.subtract(a.sums, b.sums)) / (apart or 1))
+    rest = math.sqrt(np.mean(gaps[:-1] ** 2))
+    found.hidden = (float(gaps[-1] + 2 * rest) or 1) * found.error * root
+    found.concentrated = apart > 0 and _stands_out(gaps, rest, most / apart)
+    on_the_whole = apart > OVERESTIMATE * (limit.atol * root + rtol * norm)
+    return on_the_whole or found.concentrated or abs(a.largest - b.largest) > most
 
 
 def _stands_out(gaps: Array, rest: float, most: float) -> bool:

@@ -2,11 +2,14 @@
 
 import math
 
+import numpy as np
 import pytest
 import rig
+from diffing import diff_files
 
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.compare.rules import Rules
+from hiptrace.model.elements import dtype_named
 from hiptrace.model.ops import Gap, OpKind
 
 DIGESTS = ["--capture", "digests"]
@@ -60,3 +63,31 @@ def test_a_run_without_values_has_their_sketches(any_runtime, tmp_path, with_val
         assert math.dist(sketch.sums, wanted[key].sums) <= sketch.rounding, key
         assert sketch.norm == pytest.approx(wanted[key].norm, rel=1e-5), key
     assert found["hipMemcpy", OpKind.COPY, "dst", "after"][-3:] == (1, 0, 1)
+
+
+def test_the_errors_that_the_devices_sketches_give_are_near_the_true_ones(any_runtime, tmp_path):
+    program, env = any_runtime.build("calls/noisy_floats"), any_runtime.digest_env
+    values, digests = (
+        [rig.trace(any_runtime, tmp_path, program, *bad, options=options, env=env) for bad in ([], ["bad"])]
+        for options in ([], DIGESTS)
+    )
+    origins = diff_files(*(recording.path for recording in digests), exact=True)["origins"]
+    assert len(origins) == 12
+    for origin, *ops in zip(origins, *(recording.launches for recording in values), strict=True):
+        dtype = dtype_named(origin["dtype"])
+        a, b = (np.array(run.after(op, dtype=dtype), float) for run, op in zip(values, ops, strict=True))
+        assert origin["error"] == pytest.approx(np.linalg.norm(a - b) / np.linalg.norm(a), rel=0.35)
+
+
+def test_a_large_input_is_sketched_again_once_it_has_been_written(any_runtime, tmp_path):
+    env = any_runtime.digest_env | NO_GARBAGE
+    recording = rig.trace(any_runtime, tmp_path, any_runtime.build("calls/reread"), options=DIGESTS, env=env)
+    process = TypedProcess(recording.process, Rules())
+    reads = [op for op in recording.launches if op.name.startswith("read")]
+    assert [process.sketch(op, op.operands[0], op.operands[0].before).largest for op in reads] == [
+        1,
+        1,
+        2,
+        2,
+        3,
+    ]

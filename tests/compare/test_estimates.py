@@ -7,13 +7,17 @@ from diffing import compare_arrays
 from hiptrace.compare.values.estimates import estimate_mismatch
 from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.elements import dtype_named, float_info
-from hiptrace.model.sketch import FORMATS, sketch_of
+from hiptrace.model.sketch import FORMATS, parse_sketch, sketch_of, sketch_row
 
 BF16 = dtype_named("bf16")
 
 
+def stored_sketch(values):
+    return parse_sketch(*sketch_row(b"", sketch_of(values))[1:])
+
+
 def estimate(a, b, **choices):
-    return estimate_mismatch(sketch_of(a), sketch_of(b), Tolerance().changed(**choices))
+    return estimate_mismatch(stored_sketch(a), stored_sketch(b), Tolerance().changed(**choices))
 
 
 def true_error(a, b):
@@ -68,8 +72,8 @@ def test_rounding_that_values_forgive_is_never_called_an_error(name):
             dtype_named(name)
         )
         b = stepped(a, random.random(count) < 2 ** random.uniform(-10, 0))
-        if compare_arrays(a, b).matches and (found := estimate(a, b)):
-            assert found.matches
+        if compare_arrays(a, b).matches:
+            assert estimate(a, b).matches
             judged += 1
     assert judged > 50
 
@@ -124,6 +128,18 @@ def test_an_error_beside_a_huge_mask_gets_no_estimate(name):
         for each in (scores, 2 * scores)
     )
     assert estimate(a, b) is None
+
+
+def test_a_difference_too_faint_to_measure_is_within_any_tolerance_but_a_strict_one():
+    a = np.random.default_rng(13).normal(size=1 << 20).astype(BF16)
+    b = stepped(a, np.arange(len(a)) == np.abs(a.astype(float) - 0.001).argmin())
+    assert (estimate(a, b).matches, estimate(a, b).hidden > 0) == (True, True)
+    assert [estimate(a, b, **each) for each in ({"exact": True}, {"rtol": 0})] == [None, None]
+
+
+def test_an_inf_that_moved_among_zeros_gets_no_estimate():
+    mask = np.where(np.arange(500) % 7, 0, -np.inf).astype(np.float32)
+    assert estimate(mask, np.roll(mask, 1)) is None
 
 
 def test_arrays_of_two_types_compare_under_the_coarser():
