@@ -229,10 +229,10 @@ class RunFile:
         return _lookup(schema.sketches, self._has_digest(schema.sketches))
 
     def _has_digest(self, table: sql.Table) -> Condition:
-        name = schema.catalogue.c.name
-        if self.select(sql.select(name).where(name == schema.DIGEST_INDEXES[table].name)):
+        name, index = schema.catalogue.c.name, schema.DIGEST_INDEXES.get(table)
+        if index is not None and self.select(sql.select(name).where(name == index.name)):
             return table.c.digest == _DIGEST
-        # A run that was never closed has no index, so make one outside the file.
+        # Sketches have no index, nor has a run that was never closed. So make one outside the file.
         places = schema.DIGEST_PLACES[table]
         rows = sql.select(table.c.digest, schema.ROWID).order_by(table.c.digest)
         self.execute(CreateTable(places))

@@ -34,8 +34,6 @@ allocations, ops, operands = TABLES[Table.ALLOCATIONS], TABLES[Table.OPS], TABLE
 scopes, views = TABLES[Table.SCOPES], TABLES[Table.VIEWS]
 chunks, chunk_lists = CONTENT_TABLES = TABLES[Table.CHUNKS], TABLES[Table.CHUNK_LISTS]
 sketches = TABLES[Table.SKETCHES]
-# The tables that are searched by digest, with the columns that tell their rows apart.
-DIGEST_KEYS = {chunks: ["digest"], chunk_lists: ["digest"], sketches: ["digest", "type", "size"]}
 
 # The store makes this one itself; see seal.py. `numbers` and `others` name the columns that `digest` covers.
 seals = sql.Table(
@@ -53,11 +51,11 @@ HAS_GAPS = ops.c.gaps != sql.literal_column("0")
 sql.Index("ops_with_gaps", ops.c.process, ops.c.site, ops.c.gaps, sqlite_where=HAS_GAPS)
 
 # Digests are random, so an index on them would dirty a page for every chunk that is written. These are
-# kept out of `metadata`, and the writer builds them when that is cheapest, mostly on closing.
+# kept out of `metadata`, and the writer builds them when that is cheapest, mostly on closing. Sketches get
+# none: it would add an eighth to their size, and a reader makes its own in a fraction of a diff's time.
 DIGEST_INDEXES = {
-    table: sql.Index(f"{table.name}_by_digest", *(columns[name] for name in key), unique=True)
-    for table, key in DIGEST_KEYS.items()
-    for columns in [table.to_metadata(sql.MetaData()).c]
+    table: sql.Index(f"{table.name}_by_digest", table.to_metadata(sql.MetaData()).c.digest, unique=True)
+    for table in CONTENT_TABLES
 }
 
 # Text, because the file keeps it as written for those who use plain SQL.
@@ -82,7 +80,7 @@ def _temporary(name: str, *columns: sql.Column[Any], rowid: bool) -> sql.Table:
 # A reader makes these outside the file: a stand-in for a missing index, and the content that an overlay adds.
 DIGEST_PLACES = {
     table: _temporary(f"{table.name}_places", sql.Column("place", sql.Integer, primary_key=True), rowid=False)
-    for table in DIGEST_KEYS
+    for table in (*CONTENT_TABLES, sketches)
 }
 ADDED_CONTENT = {
     table: _temporary(

@@ -48,7 +48,6 @@ def check_seal(connection: sql.Connection) -> None:
         numbers, others, digest = seals.get(table.name, ("", "", None))
         if not digest or _digest(connection, table, str(numbers).split(), str(others).split()) != digest:
             raise ValueError(f"its table {table.name} has been changed since it was recorded")
-    connection.scalar(sql.select(sql.func.count()).select_from(schema.sketches))  # Reads their index too.
 
 
 def write_shortcut(connection: sql.Connection, path: Path) -> None:
@@ -84,7 +83,7 @@ def _file_digest(connection: sql.Connection, path: Path) -> bytes | None:
 def _digest(connection: sql.Connection, known: sql.Table, numbers: list[str], others: list[str]) -> bytes:
     """SQLite joins the values, in a fraction of the time that Python would need to fetch the rows."""
     key_names = [column.name for column in known.primary_key] or ["digest"]
-    if known is schema.sketches:  # In the order of their digests, each would cost the reading of a page.
+    if known is schema.sketches:  # They have no key, and no index.
         key_names = ["rowid"]
     table = sql.table(known.name, *map(sql.column, {*key_names, *numbers, *others}), schema="main")
     # Printing a number costs most of the time, so each row's numbers are printed as one weighted sum.

@@ -94,7 +94,7 @@ class RunWriter:
         try:
             self._driver.commit()
             self._drain.close()
-            for table in schema.DIGEST_KEYS:
+            for table in schema.CONTENT_TABLES:
                 self._index(table)
             write_seal(self._connection)
             # A reader that holds the file keeps it in WAL mode, which does no harm.
@@ -134,7 +134,6 @@ class RunWriter:
         try:
             self._connection.execute(create)
         except sql.exc.IntegrityError:
-            key = (table.c[name] for name in schema.DIGEST_KEYS[table])
-            firsts = sql.select(sql.func.min(schema.ROWID)).select_from(table).group_by(*key)
+            firsts = sql.select(sql.func.min(schema.ROWID)).select_from(table).group_by(table.c.digest)
             self._connection.execute(table.delete().where(schema.ROWID.not_in(firsts.correlate(None))))
             self._connection.execute(create)

@@ -89,7 +89,7 @@ def _sketches_agree(found: Sketch, wanted: Sketch) -> bool:
     return found[3:] == wanted[3:] and apart <= wanted.rounding and norms_agree
 
 
-class _Trial:
+class Trial:
     """Regions are given by their offsets in `content`. Each job shows that the last left its sums at zero."""
 
     def __init__(self, gpu: Gpu, content: bytes, most_regions: int) -> None:
@@ -125,7 +125,7 @@ def prove(gpu: Gpu) -> None:
         covered = size // 2 // width * width if number % 3 == 1 else size
         typed += [Region(start, size + 1, Floats(name, covered))]
         typed += [Region(start + width, 999 * width, Floats(name, 999 * width))]
-    trial = _Trial(gpu, b"".join(arrays), len(typed) + len(_UNTYPED))
+    trial = Trial(gpu, b"".join(arrays), len(typed) + len(_UNTYPED))
     trial.check(_UNTYPED, CHUNK_SHIFT)
     trial.check(_UNTYPED, CHUNK_SHIFT, by_chunk=True)
     for block_shift in _BLOCK_SHIFTS:

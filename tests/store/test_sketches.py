@@ -52,15 +52,6 @@ def test_a_slice_keeps_them(tmp_path):
     assert sketches_after_the_launch(tmp_path / "slice.hiptrace")[0] == stored(VALUES)
 
 
-def test_they_are_found_in_a_run_that_was_never_closed(tmp_path):
-    with closing(sqlite3.connect(record(tmp_path / "a.hiptrace"))) as file:
-        file.executescript("DROP INDEX sketches_by_digest; DELETE FROM seals")
-    assert sketches_after_the_launch(tmp_path / "a.hiptrace")[:2] == [
-        stored(VALUES),
-        stored(VALUES[:100]),
-    ]
-
-
 @pytest.mark.parametrize(
     ("change", "sealed"),
     [
