@@ -24,6 +24,8 @@ from hiptrace.model.kernels import Code, Source
 
 _LOADED = (".text", ".nv.global", ".nv.constant")
 _DEVICE_RUNTIME = ("__cudaCDP", "cudaLaunchDevice", "cudaGetParameterBuffer")
+# Strings and tables that nvcc or Triton makes, and numbers through the file.
+_LITERAL = re.compile(r"\$|^(?:__unnamed|assert(?:Message|File|Func)|printfFormat)_\d+$")
 _REGISTERS, _STACK, _ANNOTATIONS = 0x2F, 0x12, 0x55  # Attributes in .nv.info.
 _SIZED, _SPILL = 4, 1  # The format of an attribute that has a payload, and a kind of annotation.
 _RESERVED_SHARED_BYTES = 1024  # From sm_90 on, the compiler counts this for the driver's own use.
@@ -173,7 +175,7 @@ class Cubin:
         if symbol.info & 15 == OBJECT and 0 < symbol.section < len(self.elf.sections):
             section = self.elf.contents(self.elf.sections[symbol.section])
             content = section.part(symbol.value, symbol.size) if section.size else section
-        if "$" in name or name.startswith("__unnamed_"):  # These are numbered through the file.
+        if _LITERAL.search(name):
             return Piece(digest_of([without_path(content.read())]), [])
         return Piece(digest_of([digest_of(content.blocks()), variable_name(name).encode()]), [])
 
@@ -242,4 +244,4 @@ def _is_the_programs(name: str) -> bool:
     """As opposed to the compiler's strings and tables, and those of the device runtime."""
     if name.startswith("__nv_static_"):
         return "cuda_device_runtime" not in name
-    return "$" not in name and not name.startswith(("__", "_ZTV"))
+    return not _LITERAL.search(name) and not name.startswith(("__", "_ZTV"))

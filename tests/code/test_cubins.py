@@ -22,6 +22,7 @@ USED = {
     "in_callee": ["totals"],
     "none": [],
     "immediates": [],
+    "triton": [],
     "two": ["counts", "preset"],
 }
 

@@ -97,6 +97,9 @@ Kernel *kernel_of(Runtime *runtime, const Fields *launch, int device) {
   if (handle)
     runtime->platform->describe_kernel(runtime, handle, launch->function || kernel->hip_module,
                                        &kernel->facts);
+  // A graph's node names the same kernel by its function, which leads only to the module.
+  if (kernel->facts.module && kernel->facts.alias)
+    registry_add_part(kernel->facts.module, kernel->facts.alias);
   if (kernel->facts.module || kernel->facts.alias)
     kernel->wrapper = registry_image_of(registry_whole_of(home_of(kernel)));
   pack_question(kernel, handle, device);

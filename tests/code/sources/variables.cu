@@ -28,3 +28,7 @@ struct Params {
   float *out;
 };
 extern "C" __global__ void described(Params params, int by) { params.out[by] = totals[by] + fixed[by]; }
+
+// Triton names an assert's strings like this.
+__device__ char assertFile_0[] = "/cache/kernel.py";
+extern "C" __global__ void triton(char *out) { *out = assertFile_0[*out]; }
