@@ -42,7 +42,7 @@ LAUNCHES, ROUNDS = 20, 5
 
 def block_shift_for(size: int) -> int:
     """As in job.h."""
-    return next((shift for shift in range(14, 19) if size >> shift < (512 if shift < 16 else 8192)), 19)
+    return next((shift for shift in range(14, 19) if size >> shift < (512 if shift < 16 else 2048)), 19)
 
 
 class Bench:

@@ -122,7 +122,8 @@ def sketch_of_blocks(name: str, blocks: Iterable[bytes]) -> Sketch:
 
 def unpack_sketch(floats: Floats, native: bytes) -> Sketch:
     """From the struct in sketch.h."""
-    return parse_sketch(*floats, *_COUNTS.unpack_from(native, _MEASURES.size), native[: _MEASURES.size])
+    nans, positive, negative = _COUNTS.unpack_from(native, _MEASURES.size)
+    return parse_sketch(*floats, nans, positive, negative, native[: _MEASURES.size])
 
 
 def sketch_row(digest: bytes, sketch: Sketch) -> Row:

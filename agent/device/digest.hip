@@ -176,7 +176,9 @@ DIGEST_INLINE WideSum sketch_span(Arguments... arguments) {
   for (bool careful = false; !read_span(sketcher, careful); careful = true)
     sketcher = Sketcher<Format>(arguments...);
   unsigned thread = thread_index();
-  scratch.shares[thread].squares = sketcher.squares, scratch.shares[thread].largest = sketcher.largest;
+  double unit = sketcher.unit();
+  scratch.shares[thread].squares = sketcher.squares * unit * unit;
+  scratch.shares[thread].largest = sketcher.largest * unit;
   // A sum's place in this array leaves the same remainder as the indices of its elements.
   auto *sums = (typename Format::Sum *)scratch.lane_sums;
 #pragma unroll
@@ -188,7 +190,8 @@ DIGEST_INLINE WideSum sketch_span(Arguments... arguments) {
   for (unsigned rest = thread; thread < SKETCH_BUCKETS && rest < SKETCH_PERIOD; rest += SKETCH_BUCKETS)
 #pragma unroll
     for (unsigned i = 0; i < Format::kLanes; i++) sum += sums[i * SKETCH_PERIOD + rest];
-  return widened(sum);
+  WideSum total = widened(sum);
+  return {total.sum * unit, total.lost};
 }
 
 DIGEST_INLINE WideSum read_span_as(FloatFormat format) {
@@ -197,8 +200,11 @@ DIGEST_INLINE WideSum read_span_as(FloatFormat format) {
     case FLOAT_32: return sketch_span<Float32>();
     case FLOAT_16: return sketch_span<Float16>();
     case FLOAT_BF16: return sketch_span<BFloat16>();
+    case FLOAT_E4M3FN:
+    case FLOAT_E5M2: return sketch_span<Float8>(format);
+    case FLOAT_E4M3FNUZ:
+    case FLOAT_E5M2FNUZ: return sketch_span<Float8Fnuz>(format);
     case FLOAT_NONE: break;
-    default: return sketch_span<Float8>(format);
   }
   NoSketcher none;
   read_span(none, false);

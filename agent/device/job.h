@@ -49,7 +49,7 @@ DIGEST_INLINE Word block_count(Word size, unsigned block_shift) {
 // shares to add up, but there must be enough of them to even out the load.
 DIGEST_INLINE unsigned block_shift_for(Word job_bytes) {
   unsigned shift = LEAST_BLOCK_SHIFT;
-  while (shift < MOST_BLOCK_SHIFT && job_bytes >> shift >= (shift < CHUNK_SHIFT ? 512 : 8192)) shift++;
+  while (shift < MOST_BLOCK_SHIFT && job_bytes >> shift >= (shift < CHUNK_SHIFT ? 512 : 2048)) shift++;
   return shift;
 }
 

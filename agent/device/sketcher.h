@@ -33,6 +33,8 @@ struct Lanes {
   Sum sums[kLanes] = {};
   Real squares = 0, largest = 0;
 
+  DEVICE_INLINE float unit() const { return 1; }  // Of the values that are added.
+
   DEVICE_INLINE void add_lane(unsigned lane, Real value) {
     squares += value * value;
     if constexpr (kBytes == 8) {
@@ -51,7 +53,6 @@ struct Lanes {
 template <class Base, unsigned kFractionBits>
 struct Ieee : Base {
   static constexpr Word kCarry = Base::kOnes << kFractionBits, kSigns = Base::kSigns;
-  DEVICE_INLINE void watch(WordPair) {}
   // Huge values overflow the squares too, which only costs time.
   DEVICE_INLINE bool is_spoilt() const { return !(this->squares < __builtin_inff()); }
   DEVICE_INLINE Word non_finite(Word word) const { return ((word & ~kSigns) + kCarry) & kSigns; }
@@ -105,41 +106,52 @@ struct BFloat16 : Ieee<Lanes<2, float, float>, 7> {
   }
 };
 
-// All four kinds, since code for each would double the kernel.
+// Two neighbouring float8 elements, each as 16 bits: its sign on top, and its magnitude times `widening`.
+DIGEST_INLINE unsigned widened_pair(WordPair vector, unsigned signs, unsigned pair_index, unsigned widening) {
+  unsigned bytes = doubled_bytes(part_of(vector, pair_index / 2), pair_index % 2);
+  return (bytes & 0x007f007fu) * widening + (with_signs(bytes, signs, pair_index) & 0x80008000u);
+}
+
+// e5m2 is the top of a float16. e4m3fn is read as a float16 that is 256 times too small, until the end.
 struct Float8 : Lanes<1, float, float> {
-  bool is_fnuz, has_infinity;
-  unsigned widening;  // A factor that moves a magnitude's bits to where bfloat16 has them.
-  float rebias;
+  bool is_e5m2;
+  DEVICE_INLINE explicit Float8(FloatFormat format) : is_e5m2(format == FLOAT_E5M2) {}
+  DEVICE_INLINE float unit() const { return is_e5m2 ? 1 : 256; }
 
-  DEVICE_INLINE explicit Float8(FloatFormat format)
-      : is_fnuz(format == FLOAT_E4M3FNUZ || format == FLOAT_E5M2FNUZ), has_infinity(format == FLOAT_E5M2) {
-    bool is_e4m3 = format == FLOAT_E4M3FN || format == FLOAT_E4M3FNUZ;
-    widening = is_e4m3 ? 16 : 32;
-    rebias = float_from_bits((2 * 127 - (is_e4m3 ? 7 : 15) - is_fnuz) << 23);
+  DEVICE_INLINE bool is_spoilt() const {
+    return is_e5m2 ? !(squares < __builtin_inff()) : largest * 256 > 448;
   }
-
-  // `add_finite` takes NaN and Inf for numbers above the largest, but the NaN of the fnuz kinds for zero.
-  DEVICE_INLINE void watch(WordPair vector) {
-    if (is_fnuz && (non_finite(vector.x) | non_finite(vector.y))) largest = __builtin_inff();
-  }
-
-  DEVICE_INLINE bool is_spoilt() const { return largest > (has_infinity || is_fnuz ? 57344 : 448); }
-
-  // The kinds without a negative zero have their one NaN in its place.
   DEVICE_INLINE Word non_finite(Word word) const {
-    Word magnitudes = word & ~kSigns;
-    return (is_fnuz ? word & ~(magnitudes + ~kSigns) : magnitudes + (has_infinity ? 4 : 1) * kOnes) & kSigns;
+    return ((word & ~kSigns) + (is_e5m2 ? 4 : 1) * kOnes) & kSigns;
   }
-
-  DEVICE_INLINE Word nans(Word word) const {
-    return has_infinity ? ((word & ~kSigns) + 3 * kOnes) & kSigns : non_finite(word);
-  }
+  DEVICE_INLINE Word nans(Word word) const { return ((word & ~kSigns) + (is_e5m2 ? 3 : 1) * kOnes) & kSigns; }
 
   DEVICE_INLINE void add_finite(WordPair vector, unsigned signs) {
 #pragma unroll
     for (unsigned i = 0; i < kLanes / 2; i++) {
-      unsigned bytes = doubled_bytes(part_of(vector, i / 2), i % 2);
-      unsigned pair = (bytes & 0x007f007fu) * widening + (with_signs(bytes, signs, i) & 0x80008000u);
+      unsigned pair = widened_pair(vector, signs, i, is_e5m2 ? 256 : 128);
+      add_lane(2 * i, float16_value(pair));
+      add_lane(2 * i + 1, float16_value(pair >> 16));
+    }
+  }
+};
+
+// These have their one NaN in the place of -0. They are read as bfloat16, since e5m2fnuz is too large for
+// float16.
+struct Float8Fnuz : Lanes<1, float, float> {
+  bool is_e5m2, has_nan = false;
+  DEVICE_INLINE explicit Float8Fnuz(FloatFormat format) : is_e5m2(format == FLOAT_E5M2FNUZ) {}
+
+  DEVICE_INLINE bool is_spoilt() const { return has_nan; }
+  DEVICE_INLINE Word non_finite(Word word) const { return word & ~((word & ~kSigns) + ~kSigns) & kSigns; }
+  DEVICE_INLINE Word nans(Word word) const { return non_finite(word); }
+
+  DEVICE_INLINE void add_finite(WordPair vector, unsigned signs) {
+    has_nan |= (non_finite(vector.x) | non_finite(vector.y)) != 0;
+    float rebias = is_e5m2 ? 0x1p111f : 0x1p119f;
+#pragma unroll
+    for (unsigned i = 0; i < kLanes / 2; i++) {
+      unsigned pair = widened_pair(vector, signs, i, is_e5m2 ? 32 : 16);
       add_lane(2 * i, float_from_bits(pair << 16) * rebias);
       add_lane(2 * i + 1, float_from_bits(pair & 0xffff0000u) * rebias);
     }
@@ -162,7 +174,6 @@ struct Sketcher : Format {
   DEVICE_INLINE void add_unchecked(WordPair vector, unsigned index) {
     unsigned first = index * Format::kLanes;
     this->add_finite(vector, sketch_signs(first) << first % SIGN_GROUP / 2);
-    this->watch(vector);
   }
 
   DEVICE_INLINE void add(WordPair vector, unsigned index, Word &counts) {

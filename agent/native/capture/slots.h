@@ -7,7 +7,7 @@
 bool slots_suffice(const Op *op, bool for_sketches);  // For one moment.
 
 // Gives a slot to each operand whose digest is wanted, and adds to `regions` those that the device must
-// digest. The slots must suffice. An operand for which no sketch's slot is left gets none.
+// digest. The slots must suffice. Once those for sketches have run out, operands get digests only.
 void slots_assign(Op *op, Moment moment, Buffer *regions);
 void slots_withdraw(Op *op, Moment moment, unsigned slot);  // Its digest could not be queued.
 
