@@ -96,3 +96,11 @@ class ProcessInfo:
     waited: bool = False  # Whether tracing made the program wait for the GPU.
     notes: list[str] = field(default_factory=list)  # How recording changed it, and what it may have missed.
     ending: Ending = field(default_factory=Ending)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def device(self, ordinal: int) -> Device:
+        """A nameless one if the agent has not described it."""
+        return next((each for each in self.devices if each.ordinal == ordinal), Device(ordinal, "", "", 0))

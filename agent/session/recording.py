@@ -89,12 +89,14 @@ class Recording:
         if (
             self._options.kernels
             and self.relays
-            and not any(relay.answers.selected_any for relay in self.relays)
+            and not any(relay.answers.kernels.selected_any for relay in self.relays)
         ):
             self.warn(
                 f"no kernel matched {', '.join(self._options.kernels)}; `hiptrace show` lists their names"
             )
-        modules = {name: chosen for relay in self.relays for name, chosen in relay.answers.modules.items()}
+        modules = {
+            name: chosen for relay in self.relays for name, chosen in relay.answers.frameworks.modules.items()
+        }
         if self._options.modules and self.relays and not any(modules.values()):
             self.warn(no_module_matched(self._options.modules, modules))
         self.info.ending, self.info.ended = ending, time.time()

@@ -200,7 +200,7 @@ class Relay(threading.Thread):
             self.launches = self.header.launches
             answers.info.waited = bool(self.header.waited)
             if self.header.split_graphs:
-                answers.note("graphs ran node by node")
+                answers.info.note("graphs ran node by node")
             if self.header.size_limited:
                 self._destination.warn(
                     "the run has reached --max-size, so from here on it keeps only digests"

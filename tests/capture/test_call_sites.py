@@ -49,5 +49,5 @@ def test_a_launch_from_python_has_its_lines(any_runtime, tmp_path, version):
     python, plugin = rig.python_of(version), any_runtime.plugin
     recording = rig.trace(any_runtime, tmp_path, python, script := rig.PROGRAMS / "calls/caller.py", plugin)
     for op, line in zip(recording.launches[1:], [10, 11, 10, 11], strict=True):
-        frames = [frame[2:] for frame in recording.process.stack(op.site.stack) if frame.binary is None]
+        frames = [frame[2:5] for frame in recording.process.stack(op.site.stack) if frame.binary is None]
         assert frames == [("étape", str(script), line), ("<module>", str(script), 15)]

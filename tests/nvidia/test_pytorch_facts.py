@@ -84,6 +84,6 @@ def test_after_an_attach(runtime, hiptrace, tmp_path):
     assert (process.returncode, untyped_writes(recording)) == (0, [])
     product = next(op for op in recording.launches if op.site.scope.module == "model.layers.0.mlp.up_proj")
     weight = next(operand for operand in product.operands if operand.view and operand.view.name == "mat2")
-    assert (weight.view.type, weight.view.shape, weight.size) == ("bfloat16", (64, 96), 64 * 96 * 2)
+    assert (weight.view.type, weight.view.shape, weight.size) == ("bfloat16", (32, 48), 32 * 48 * 2)
     assert recording.allocation(product, weight.path).kind is MemoryKind.TENSOR
     hiptrace("check", recording.path, status=0)

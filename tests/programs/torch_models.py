@@ -7,20 +7,20 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import LlamaConfig, LlamaForCausalLM
 
 BAD = "bad" in sys.argv[2:]
-WIDTH = 64
+WIDTH = 32
 
 
 def llama(dtype=torch.bfloat16, layers=3):
     config = LlamaConfig(
-        vocab_size=48,
+        vocab_size=40,
         hidden_size=WIDTH,
-        intermediate_size=96,
+        intermediate_size=48,
         num_hidden_layers=layers,
         num_attention_heads=2,
         num_key_value_heads=2,
         eos_token_id=None,
     )
-    return LlamaForCausalLM(config).to("cuda", dtype).eval(), torch.randint(48, (2, 8)).cuda()
+    return LlamaForCausalLM(config).to("cuda", dtype).eval(), torch.randint(40, (2, 8)).cuda()
 
 
 @torch.no_grad()
@@ -28,14 +28,14 @@ def overflow():
     """If bad, the product in layer 2's MLP overflows."""
     model, tokens = llama(torch.float16)
     mlp = model.model.layers[2].mlp
-    mlp.up_proj.weight.mul_(3000 if BAD else 1)
-    mlp.gate_proj.weight.mul_(3000 if BAD else 1)
+    mlp.up_proj.weight.mul_(10000 if BAD else 1)
+    mlp.gate_proj.weight.mul_(10000 if BAD else 1)
     return model(tokens).logits
 
 
 @torch.no_grad()
 def triton_norm():
-    """If bad, layer 1's first norm leaves out its last 8 lanes."""
+    """If bad, layer 1's first norm leaves out its last 4 lanes."""
     import triton
     import triton.language as tl
 
@@ -48,7 +48,7 @@ def triton_norm():
 
     def forward(x):
         out = torch.empty_like(x)
-        rms_norm[(x.numel() // WIDTH,)](out, x, norm.weight, WIDTH - 8 * BAD, WIDTH)
+        rms_norm[(x.numel() // WIDTH,)](out, x, norm.weight, WIDTH - 4 * BAD, WIDTH)
         return out
 
     model, tokens = llama(layers=2)

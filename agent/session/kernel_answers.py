@@ -1,0 +1,141 @@
+"""Answers an agent's questions about kernels and their code, and writes each kernel's row."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from hiptrace.agent.session.blind_spots import BlindSpot, leads_to_structs_with_pointers
+from hiptrace.agent.session.words import counted, words
+from hiptrace.model.declarations import declaration_at
+from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
+from hiptrace.model.options import RecordOptions
+from hiptrace.model.rows import Row, kernel_row
+from hiptrace.model.runs import Capture, ProcessInfo
+from hiptrace.model.schema import Table
+from hiptrace.model.selectors import kernel_matches
+from hiptrace.model.signatures import signature_of
+from hiptrace.model.sketch import format_number, format_of
+
+if TYPE_CHECKING:
+    from hiptrace.agent.code.catalog import Catalog, Variable
+
+# Collectives wait for work that is queued only after their launch returns.
+_COLLECTIVE = re.compile(r"\b(nccl|rccl|msccl)\w*Kernel")
+
+
+def _described(kernel: Kernel, digested: bool) -> Iterator[bytes]:
+    """Each parameter as the agent's Parameter. On NVIDIA only the signature tells what it is."""
+    signature = signature_of(kernel)
+    for number, parameter in enumerate(kernel.parameters or ()):
+        declared = signature[number] if signature else None
+        output = declared is not None and declared.stars > 0 and not declared.const
+        may_be_handle = declared is None or declared.text == "unsigned long long"
+        pointer = parameter.kind is ParameterKind.POINTER
+        to_structs = digested and declared is not None and leads_to_structs_with_pointers(parameter, declared)
+        yield words(parameter.offset, parameter.size, pointer, output, may_be_handle, to_structs)
+
+
+class KernelAnswers:
+    def __init__(
+        self, info: ProcessInfo, process: int, options: RecordOptions, send: Callable[[Table, Row], None]
+    ) -> None:
+        self._info, self._process, self._options, self._send = info, process, options, send
+        self.selected_any = False
+        self._kernel_ids: dict[object, int] = {}
+        self._kernels: dict[int, Kernel] = {}  # By id.
+        self._name_indexes: dict[str, int] = {}
+
+    def forget(self) -> None:
+        self._kernel_ids, self._kernels, self._name_indexes = {}, {}, {}
+        self.__dict__.pop("_catalog", None)
+
+    def on_module_file(self, module: int, path: str) -> None:
+        self._catalog.add_module_file(module, path)
+
+    def on_module_image(self, module: int, address: int) -> None:
+        self._catalog.add_module_image(module, address, nvidia=self._info.platform == "cuda")
+
+    def on_module_unloaded(self, module: int) -> None:
+        self._catalog.drop_module(module)
+
+    def on_kernel(
+        self,
+        symbol: str | None,
+        device: int,
+        module: int,
+        wrapper: int,
+        handle: int,
+        layout: list[int] | None,
+    ) -> bytes:
+        kernel, used, spots = self._find(
+            symbol, self._info.device(device).architecture, module, wrapper, handle, layout
+        )
+        # Missing an optional variable leaves no gap. On NVIDIA the agent makes a note of it instead.
+        optional = [self._info.platform == "cuda" or v.constant or v.name.startswith("__") for v in used]
+        variables = [(v.name, v.host_address, flag) for v, flag in zip(used, optional, strict=True)]
+        patterns = self._options.kernels
+        selected = not patterns or any(kernel_matches(pattern, kernel) for pattern in patterns)
+        self.selected_any |= selected
+        name_index = self._name_indexes.setdefault(kernel.name, len(self._name_indexes))
+        return b"".join(
+            [
+                words(self._kernel_id(kernel), name_index, selected, bool(_COLLECTIVE.search(kernel.name))),
+                words(sum(1 << list(BlindSpot).index(spot) for spot in spots)),
+                words(kernel.parameters is not None, len(kernel.parameters or ())),
+                *_described(kernel, selected and self._options.capture is Capture.DIGESTS),
+                words(len(variables)),
+                *(counted(os.fsencode(name)) + words(*rest) for name, *rest in variables),
+            ]
+        )
+
+    def on_floats(self, kernel_id: int, *routes: list[int | str]) -> bytes:
+        """For each route, the FloatFormat that the kernel declares at its end, and IS_CONST."""
+        kernel, answers = self._kernels.get(kernel_id), []
+        for declared in (declaration_at(kernel, tuple(route)) for route in routes if kernel):
+            name = declared.typed and format_of(declared.typed.element)
+            answers.append((format_number(name) if name else 0) | declared.const << 8)
+        return words(*answers)
+
+    @cached_property
+    def _catalog(self) -> "Catalog":
+        from hiptrace.agent.code.catalog import Catalog
+
+        return Catalog(self._info.pid)
+
+    def _find(
+        self,
+        symbol: str | None,
+        architecture: str,
+        module: int,
+        wrapper: int,
+        handle: int,
+        layout: list[int] | None,
+    ) -> tuple[Kernel, list["Variable"], list[BlindSpot]]:
+        """A kernel, its variables and its blind spots. `layout` is the runtime's view of its parameters."""
+        from hiptrace.agent.code.names import demangle
+
+        pairs = None if layout is None else zip(layout[::2], layout[1::2], strict=True)
+        parameters = None if pairs is None else tuple(Parameter(*pair, ParameterKind.VALUE) for pair in pairs)
+        if symbol and self._info.platform == "hip":
+            kernel, used, _ = self._catalog.find(
+                symbol, architecture, module=module, wrapper=wrapper, handle=handle
+            )
+            return replace(kernel, parameters=parameters) if kernel.parameters is None else kernel, used, []
+        kernel = Kernel(symbol or "", demangle(symbol) if symbol else "(unknown kernel)", None, parameters)
+        if not symbol or self._options.capture is Capture.CALLS:
+            return kernel, [], []
+        found = self._catalog.find_on_nvidia(kernel, architecture, module, wrapper)
+        if found is None:
+            return kernel, [], [BlindSpot.VARIABLES]
+        return found.kernel, found.variables, [BlindSpot.NESTED_LAUNCH] * found.launches_kernels
+
+    def _kernel_id(self, kernel: Kernel) -> int:
+        identity = kernel_row(self._process, 0, kernel)
+        if identity not in self._kernel_ids:
+            self._kernel_ids[identity] = len(self._kernel_ids) + 1
+            self._kernels[len(self._kernel_ids)] = kernel
+            self._send(Table.KERNELS, kernel_row(self._process, self._kernel_ids[identity], kernel))
+        return self._kernel_ids[identity]
