@@ -9,6 +9,7 @@ from diffing import diff_files
 
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.compare.rules import Rules
+from hiptrace.model.digest import digest_of
 from hiptrace.model.elements import dtype_named
 from hiptrace.model.ops import Gap, OpKind
 
@@ -91,3 +92,14 @@ def test_a_large_input_is_sketched_again_once_it_has_been_written(any_runtime, t
         2,
         3,
     ]
+
+
+def test_operands_past_the_last_sketch_keep_their_digests(any_runtime, tmp_path):
+    program = any_runtime.build("calls/many_rows")
+    recording = rig.trace(any_runtime, tmp_path, program, options=DIGESTS, env=any_runtime.digest_env)
+    process, last = TypedProcess(recording.process, Rules()), recording.launches[-1]
+    rows = last.operands[1:]
+    assert recording.gaps == []
+    assert [row.after for row in rows] == [digest_of(np.float32(i + 0.75).tobytes()) for i in range(1100)]
+    found = [process.sketch(last, row, row.after) for row in rows]
+    assert [sketch and sketch.largest for sketch in found] == [i + 0.75 for i in range(1024)] + [None] * 76
