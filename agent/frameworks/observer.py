@@ -32,8 +32,12 @@ def obtain(library: Path, environment: Mapping[str, str]) -> bytes:
 
 
 def _compiler() -> list[str]:
-    for words in (shlex.split(os.environ["CXX"]),) if os.environ.get("CXX") else (["c++"], ["clang++"]):
-        if words and (found := shutil.which(words[0])):
+    try:
+        named = shlex.split(os.environ.get("CXX", ""))
+    except ValueError as error:
+        raise UnavailableError(f"CXX is no valid command: {error}") from None
+    for words in [named] if named else [["c++"], ["clang++"]]:
+        if found := shutil.which(words[0]):
             return [found, *words[1:]]
     raise UnavailableError("there is no C++ compiler; install g++, or name one in CXX")
 

@@ -15,3 +15,11 @@ def test_paths(any_runtime, tmp_path, version):
     *forward, step = (op.site.scope for op in recording.launches[1:])
     paths = ["Model", "layers.0", "layers.0.mlp", "layers.1", "layers.1.mlp", "größe", "层", "head"]
     assert ([scope.module for scope in forward], step.phase) == (paths, "optimizer")
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.14"])
+def test_a_thread_that_outlives_the_interpreter(any_runtime, tmp_path, version):
+    command = rig.python_of(version), rig.PROGRAMS / "pytorch/left_running.py", any_runtime.plugin
+    spoiling = {"PYTHONMALLOC": "debug"}  # What is freed is overwritten.
+    recording = rig.trace(any_runtime, tmp_path, *command, env=spoiling, options=["--capture", "calls"])
+    assert len(recording.launches) > 2

@@ -44,7 +44,10 @@ def test_a_checkpointed_layer_keeps_its_path_when_it_runs_again(traced):
 
 def test_modules_that_are_called_or_held_in_other_ways(traced):
     rebuilt = [module for name in "abcabc" for module in (None, name)]
-    assert modules(traced("odd_modules")) == ["Odd", "parts.größe", "Linear", "0", *rebuilt]
+    plain_functions = [None, *FORWARD[4:], None, ".".join("0" * 40)]
+    recording = traced("odd_modules")
+    assert modules(recording) == ["Odd", "parts.größe", "Linear", "0", *rebuilt, *"xyz" * 3, *plain_functions]
+    assert scopes(recording, "optimizer") == []
 
 
 def test_compiled_code_has_the_layers_whose_parameters_it_takes(traced, tmp_path):

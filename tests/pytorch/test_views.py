@@ -15,7 +15,8 @@ def layouts(op):
 
 def test_uses(traced):
     recording = traced("uses")
-    into_slice, in_place, to_temporary, from_temporary, first_product, product = recording.launches
+    into_slice, in_place, to_temporary, from_temporary, first_product, product = recording.launches[:6]
+    _, tally, _, after_receiving = recording.launches[6:]
 
     def views(op):
         return [tuple(operand.view) for operand in op.operands]
@@ -35,6 +36,8 @@ def test_uses(traced):
     ]
     assert scratch == [True, False, False]
     assert recording.allocation(first_product, "arg0+24").scratch
+    assert (tally.operands[0].view, recording.allocation(tally, "arg0+0").scratch) == (None, False)
+    assert after_receiving.operands[0].view.use == "in place"
 
 
 def test_launches_outside_any_operator(traced):
@@ -43,6 +46,7 @@ def test_launches_outside_any_operator(traced):
         [("float32", (24,)), ("float32", (2, 3, 4))],
         [("bfloat16", (2, 6)), ("float32", None)],
         [("float32", (4, 6)), ("float32", (24,))],
+        [("float32", (5, 5)), ("float32", (25,))],
     ]
 
 

@@ -22,7 +22,7 @@ static const Offsets known_offsets[] = {
     {13, 72, -1, 0, 8, 56, 70, 40, 56, 72, 52},
     {14, 72, -1, 0, 8, 56, 74, 40, 56, 80, 52},
 };
-enum { OBJECT_TYPE = 8, TYPE_BASIC_SIZE = 32, CODE_FILE = 112, CODE_NAME = 120 };
+enum { OBJECT_TYPE = 8, TYPE_BASIC_SIZE = 32, CODE_LOCAL_NAMES = 96, CODE_FILE = 112, CODE_NAME = 120 };
 enum {
   TYPE_NAME = 24,
   TYPE_FLAGS = 168,
@@ -36,6 +36,7 @@ enum { TEXT_LENGTH = 16, TEXT_STATE = 32, FIRST_SHIM_OWNER = 3 };
 static struct {
   const Offsets *offsets;
   const char *(*thread_state)(void);
+  int (*is_finalizing)(void);
   int (*line_of)(const void *code, int offset);
   const char *code_type, *text_type, *cell_type;
   bool present;
@@ -48,6 +49,7 @@ void interpreter_find(void) {
   python.present = version || dlsym(RTLD_DEFAULT, "PyType_Type");
   if (version && !LOAD(python.offsets)) {
     python.thread_state = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
+    python.is_finalizing = dlsym(RTLD_DEFAULT, "Py_IsFinalizing") ?: dlsym(RTLD_DEFAULT, "_Py_IsFinalizing");
     python.line_of = dlsym(RTLD_DEFAULT, "PyCode_Addr2Line");
     python.code_type = dlsym(RTLD_DEFAULT, "PyCode_Type");
     python.text_type = dlsym(RTLD_DEFAULT, "PyUnicode_Type");
@@ -55,7 +57,8 @@ void interpreter_find(void) {
     // Free-threaded builds lay objects out otherwise, and fail this check.
     bool usual =
         python.code_type && pointer_at(python.code_type, OBJECT_TYPE) == dlsym(RTLD_DEFAULT, "PyType_Type");
-    for (size_t i = 0; usual && python.thread_state && python.line_of && i < LENGTH(known_offsets); i++)
+    usual = usual && python.thread_state && python.is_finalizing && python.line_of;
+    for (size_t i = 0; usual && i < LENGTH(known_offsets); i++)
       if (*version >> 16 == (0x300 | known_offsets[i].minor)) STORE(python.offsets, &known_offsets[i]);
   }
   dlerror();
@@ -68,7 +71,8 @@ int interpreter_release(void) {
 
 const void *interpreter_newest_frame(void) {
   const Offsets *offsets = LOAD(python.offsets);
-  const char *thread = offsets ? python.thread_state() : NULL;
+  // On its way out, Python frees the state of daemon threads that are still in a native call.
+  const char *thread = offsets && !python.is_finalizing() ? python.thread_state() : NULL;
   const char *frame = thread ? pointer_at(thread, offsets->thread_frame) : NULL;
   return frame && offsets->through >= 0 ? pointer_at(frame, offsets->through) : frame;
 }
@@ -112,17 +116,27 @@ size_t interpreter_methods(PythonMethod *methods, size_t capacity, const void *o
   return count;
 }
 
+static bool text_is(const char *text, const char *ascii) {
+  size_t length = strlen(ascii);
+  return word_at(text + TEXT_LENGTH) == length && !memcmp(text + python.offsets->ascii_text, ascii, length);
+}
+
+static const char *const *items_of(const char *tuple) {
+  return (const void *)(tuple + word_at(pointer_at(tuple, OBJECT_TYPE) + TYPE_BASIC_SIZE));
+}
+
 bool interpreter_is_named(const PythonMethod *method, const char *name) {
-  const char *text = pointer_at(method->code, CODE_NAME);
-  size_t length = strlen(name);
-  return word_at(text + TEXT_LENGTH) == length && !memcmp(text + python.offsets->ascii_text, name, length);
+  return text_is(pointer_at(method->code, CODE_NAME), name);
+}
+
+bool interpreter_takes_self(const PythonMethod *method) {
+  return text_is(items_of(pointer_at(method->code, CODE_LOCAL_NAMES))[0], "self");
 }
 
 bool interpreter_is_a(const char *object, const char *class_name) {
   const char *ancestors = pointer_at(pointer_at(object, OBJECT_TYPE), TYPE_ANCESTORS);
   if (!ancestors) return false;
-  const char *const *types =
-      (const void *)(ancestors + word_at(pointer_at(ancestors, OBJECT_TYPE) + TYPE_BASIC_SIZE));
+  const char *const *types = items_of(ancestors);
   for (size_t i = word_at(ancestors + TUPLE_LENGTH); i--;) {
     const char *name = pointer_at(types[i], TYPE_NAME);
     if (*name == *class_name && !strcmp(name, class_name)) return true;

@@ -6,10 +6,10 @@
 #include "wire/pack.h"
 #include "wire/session.h"
 
-enum { MAX_METHODS = 256, MAX_NESTING = 32, MAX_REMEMBERED = 1 << 17 };
+enum { MAX_METHODS = 256, MAX_REMEMBERED = 1 << 17 };
 
 // Paths are remembered by the modules' addresses, which a later model may reuse. So all are forgotten when
-// a model is built or moved to the GPU.
+// a model is built, copied or moved to the GPU.
 static Map paths;
 static u64 era = 1;
 
@@ -24,31 +24,44 @@ void callers_reset(void) {
 static u64 path_of(const char *const *modules, size_t count) {
   u64 key = 0;
   for (size_t i = 0; i < count; i++) key = hash_step(key, interpreter_fingerprint(modules[i]));
-  u64 id = map_get(&paths, key | 1);
-  if (id) return id;
+  u64 known = map_get(&paths, key | 1);
+  if (known) return known - 1;
   if (paths.used > MAX_REMEMBERED) callers_reset();
   Buffer *question = channel_question("module_path", 2);
   pack_array(question, count);
   while (count) pack_int(question, (int64_t)modules[--count]);
   pack_int(question, era);
   Answer answer = channel_ask();
-  map_put(&paths, key | 1, id = answer_word(&answer));
+  u64 id = answer_word(&answer);
+  map_put(&paths, key | 1, id + 1);  // A path that cannot be read is 0, and is not asked for again.
   return id;
+}
+
+static bool builds_modules(const PythonMethod *method) {
+  return interpreter_is_named(method, "__init__") || interpreter_is_named(method, "_apply") ||
+         interpreter_is_named(method, "deepcopy");
+}
+
+static bool is_of_optimizer(const PythonMethod *method) {
+  return (interpreter_is_a(method->self, "Optimizer") || interpreter_is_a(method->self, "GradScaler")) &&
+         interpreter_takes_self(method);
 }
 
 Caller callers_find(const void *oldest) {
   PythonMethod methods[MAX_METHODS];
-  const char *modules[MAX_NESTING];
+  const char *modules[MAX_METHODS];
   size_t count = 0, method_count = interpreter_methods(methods, MAX_METHODS, oldest);
   for (const PythonMethod *method = methods; method < methods + method_count; method++) {
     if (interpreter_is_a(method->self, "Module")) {
-      if (interpreter_is_named(method, "__init__") || interpreter_is_named(method, "_apply")) {
+      if (builds_modules(method)) {
         callers_reset();
         return (Caller){0};
       }
-      if (count < MAX_NESTING && (!count || modules[count - 1] != method->self))
+      // What `train(model)` does itself is not the model's work. But it tells who holds a layer that it
+      // calls.
+      if (count ? modules[count - 1] != method->self : interpreter_takes_self(method))
         modules[count++] = method->self;
-    } else if (interpreter_is_a(method->self, "Optimizer") || interpreter_is_a(method->self, "GradScaler")) {
+    } else if (is_of_optimizer(method)) {
       if (!count) return (Caller){.in_optimizer = true};
       break;  // The optimiser runs the model, through a closure.
     }

@@ -34,7 +34,12 @@ Storage *layouts_storage_at(u64 address) {
   return allocation ? storage_at(&allocation->storages, address) : NULL;
 }
 
+static bool saw_new_tensor;
+
+bool layouts_see_new_tensors(void) { return saw_new_tensor; }
+
 void layouts_note_new(const Strided *tensor) {
+  saw_new_tensor = true;
   tensors_trim(tensor->storage, tensor->storage_size);
   Allocation *allocation = allocation_at(tensor->storage);
   if (!allocation) return;
@@ -42,6 +47,11 @@ void layouts_note_new(const Strided *tensor) {
   bool others_may_write = block && !block_is_private(block);
   storage_put(&allocation->storages, &(Storage){tensor->storage, tensor->storage_size, tensor->layout,
                                                 memory_next_serial(), others_may_write, 0});
+}
+
+void layouts_note_use(u64 address) {
+  Storage *storage = layouts_storage_at(address);
+  if (storage) storage->used = true;
 }
 
 bool layout_is_contiguous(const Layout *layout) {
@@ -56,7 +66,12 @@ void layouts_note_view(const Strided *tensor, bool latest) {
   if (!allocation) return;
   bool whole = tensor->address == tensor->storage && tensor->span == tensor->storage_size;
   Storage *storage = storage_at(&allocation->storages, tensor->storage);
-  if (!storage || storage->address != tensor->storage || storage->size != tensor->storage_size) {
+  bool is_known = storage && storage->address == tensor->storage && storage->size == tensor->storage_size;
+  if (storage && !is_known && allocation->facts.kind == MEMORY_TENSOR &&
+      tensor->storage + tensor->storage_size <= storage->address + storage->size) {
+    // DLPack and from_blob wrap a part of a tensor in a storage of its own. The tensor keeps its bounds.
+    if (tensor->layout.type != storage->layout.type) storage->layout = UNKNOWN_LAYOUT;
+  } else if (!is_known) {
     // No hook saw it made: it was resized, or is older than the recording.
     bool unused = tensors_trim(tensor->storage, tensor->storage_size);
     Layout layout = whole ? tensor->layout : (Layout){.type = tensor->layout.type, .rank = SHAPE_UNKNOWN};
@@ -64,7 +79,7 @@ void layouts_note_view(const Strided *tensor, bool latest) {
     storage_put(&allocation->storages,
                 &(Storage){tensor->storage, tensor->storage_size, layout, serial, !unused, 0});
   } else if (tensor->layout.type != storage->layout.type) {
-    storage->layout = whole ? tensor->layout : (Layout){.type = TYPE_UNKNOWN, .rank = SHAPE_UNKNOWN};
+    storage->layout = whole ? tensor->layout : UNKNOWN_LAYOUT;
   } else if (whole && latest) {
     storage->layout = tensor->layout;
   }

@@ -12,11 +12,15 @@ typedef struct {
   Layout layout;
 } Strided;
 
+#define UNKNOWN_LAYOUT ((Layout){.type = TYPE_UNKNOWN, .rank = SHAPE_UNKNOWN})
+
 Strided strided_from(const ObservedTensor *tensor);
 bool layout_is_contiguous(const Layout *layout);
 
 // These need the lock.
 Storage *layouts_storage_at(u64 address);  // NULL if none is known.
 void layouts_note_new(const Strided *tensor);
+bool layouts_see_new_tensors(void);  // Whether the hooks that call that have been seen to work.
+void layouts_note_use(u64 address);
 // `latest` says that the program now sees the storage this way, if the view covers all of it.
 void layouts_note_view(const Strided *tensor, bool latest);

@@ -8,6 +8,7 @@
 
 #include "base/heap.h"
 #include "base/lock.h"
+#include "base/system.h"
 #include "code/interpreter.h"
 #include "frameworks/ranges.h"
 #include "frameworks/types.h"
@@ -31,12 +32,11 @@ static const char *const getter_names[GETTERS] = {
     "aoti_torch_get_storage_size"};
 static int32_t (*getters[GETTERS])(void *tensor, void *fact);
 
-static bool loaded, has_getters, observed, shows_new_tensors;
+static bool loaded, has_getters, observed;
 static u64 sought_in, met_in;  // Generations.
 
 bool pytorch_is_loaded(void) { return LOAD(loaded); }
 bool pytorch_is_observed(void) { return LOAD(observed); }
-bool pytorch_shows_new_tensors(void) { return shows_new_tensors; }
 
 static int copy_path_if_torch(struct dl_phdr_info *binary, size_t size, void *path) {
   (void)size;
@@ -106,20 +106,45 @@ void pytorch_meet(void) {
   if (LOAD(sought_in) != session_generation) seek();
 }
 
+// Asking for a tensor's address counts as a write: a lazy clone would be copied, and a fake tensor would
+// warn. So only new tensors are asked. The address is the first member of the StorageImpl, which is the first
+// of the TensorImpl, and a new tensor shows whether that holds in this release.
+enum { FIRST_MEMBER = 16 };
+static bool storages_are_readable;
+
+static bool holds_address(const void *tensor, u64 address) {
+  u64 storage, data;
+  return read_safely(&storage, word_at(tensor) + FIRST_MEMBER, sizeof storage) &&
+         read_safely(&data, storage + FIRST_MEMBER, sizeof data) && data == address;
+}
+
+// 0 if it has no data, or that cannot be told.
+static u64 storage_address_of(void *tensor, bool is_new) {
+  u64 address = 0;
+  if (is_new) {
+    if (getters[GET_ADDRESS](tensor, &address)) return 0;
+    if (address && !LOAD(storages_are_readable)) STORE(storages_are_readable, holds_address(tensor, address));
+  } else if (LOAD(storages_are_readable)) {
+    u64 storage = word_at((const char *)word_at(tensor) + FIRST_MEMBER);
+    address = storage ? word_at((const char *)storage + FIRST_MEMBER) : 0;
+  }
+  return address;
+}
+
 void pytorch_note_tensor(void *tensor, bool is_new) {
   if (LOAD(met_in) != session_generation) seek();  // It may have been loaded since the first look.
   if (!LOAD(has_getters) || channel->capture == CAPTURE_CALLS) return;
-  ObservedTensor seen = {0};
+  ObservedTensor seen = {.storage = storage_address_of(tensor, is_new)};
+  if (!seen.storage) return;
   u64 offset;
-  void *const facts[GETTERS] = {&seen.address, &seen.type, &seen.rank,        &seen.shape,
-                                &seen.strides, &offset,    &seen.storage_size};
-  for (Getter getter = 0; getter < GETTERS; getter++)
-    if (getters[getter](tensor, facts[getter]) || !seen.address) return;
+  void *const facts[GETTERS] = {[GET_TYPE] = &seen.type, &seen.rank, &seen.shape,
+                                &seen.strides,           &offset,    &seen.storage_size};
+  for (Getter getter = GET_TYPE; getter < GETTERS; getter++)
+    if (getters[getter](tensor, facts[getter])) return;
   if (offset && !tensor_type(seen.type)->size) return;
-  seen.storage = seen.address - offset * tensor_type(seen.type)->size;
+  seen.address = seen.storage + offset * tensor_type(seen.type)->size;
   Strided strided = strided_from(&seen);
   global_lock();
-  shows_new_tensors |= is_new;
   if (is_new)
     layouts_note_new(&strided);
   else

@@ -10,4 +10,3 @@ void pytorch_note_tensor(void *tensor, bool is_new);
 
 bool pytorch_is_loaded(void);
 bool pytorch_is_observed(void);
-bool pytorch_shows_new_tensors(void);  // Whether those hooks have been seen to work.

@@ -43,6 +43,10 @@ Range *ranges_innermost(bool operator_wanted) {
   return NULL;
 }
 
+bool range_keeps_data_in_tensors(const Range *operator) {
+  return range_is_built_in(operator) && !operator->has_unread_tensor && layouts_see_new_tensors();
+}
+
 static bool wants_tensors(void) { return session_is_joined() && channel->capture != CAPTURE_CALLS; }
 
 static bool enter(const void *identity, RangeKind kind, const char *name) {
@@ -71,19 +75,20 @@ static void argument(const ObservedTensor *tensor, const char *name, Access acce
   if (tensor)
     *APPEND(open->arguments, Argument) = (Argument){strided_from(tensor), name, access};
   else
-    top()->has_unread_argument = true;
+    top()->has_unread_tensor = true;
 }
 
 static void result(const void *identity, const ObservedTensor *tensor) {
+  Range *range = top() && top()->identity == identity ? top() : NULL;
+  if (range && !tensor) range->has_unread_tensor = true;
   if (!tensor || !wants_tensors()) return;
-  const Range *range = top();
   // The views that one operator makes for another are not how the program sees the tensor. Nor, for long, is
   // a transposed one, and a flat one would tell less.
-  bool nested = range && range->identity == identity && COUNT(open->ranges, Range) > 1 &&
-                range[-1].kind == RANGE_OPERATOR;
+  bool nested = range && COUNT(open->ranges, Range) > 1 && range[-1].kind == RANGE_OPERATOR;
   Strided strided = strided_from(tensor);
   int cancel_state = global_lock_outside_hook();
   layouts_note_view(&strided, !nested && tensor->rank > 1 && layout_is_contiguous(&strided.layout));
+  if (range && range->has_ops) layouts_note_use(strided.storage);  // Its kernels may hide their pointers.
   global_unlock_outside_hook(cancel_state);
 }
 
@@ -96,25 +101,32 @@ void ranges_note_made(Allocation *allocation) {
 }
 
 // By now the operator's local tensors are freed, and each result has a type. So what is freed was for its own
-// use, and so is what has no type, such as the workspace that a library keeps.
-static void mark_scratch(size_t first) {
-  int cancel_state = global_lock_outside_hook();
-  ranges_open();
-  for (size_t i = first; i < COUNT(open->made, Allocation *); i++) {
+// use, and so may be what has no type.
+static void mark_scratch(const Range *operator) {
+  for (size_t i = operator->first_made; i < COUNT(open->made, Allocation *); i++) {
     Tensor *tensor = as_tensor(ITEMS(open->made, Allocation *)[i]);
     if (!tensor) continue;
-    if (tensor_is_freed(tensor) || tensor->base.removed || !tensor->base.storages.size)
-      tensors_mark_scratch(tensor);
+    bool is_workspace = !tensor->base.storages.size && range_keeps_data_in_tensors(operator);
+    if (tensor_is_freed(tensor) || tensor->base.removed || is_workspace) tensors_mark_scratch(tensor);
     allocation_release(&tensor->base);
   }
-  open->made.size = first * sizeof(Allocation *);
+  open->made.size = operator->first_made * sizeof(Allocation *);
+}
+
+static void conclude(const Range *operator) {
+  int cancel_state = global_lock_outside_hook();
+  ranges_open();
+  mark_scratch(operator);
+  // Its kernels may have hidden their pointers, and not every schema admits to a write: c10d::recv_ does not.
+  for (size_t i = operator->first_argument; i < COUNT(open->arguments, Argument); i++)
+    layouts_note_use(ITEMS(open->arguments, Argument)[i].tensor.storage);
   global_unlock_outside_hook(cancel_state);
 }
 
 static void leave(const void *identity) {
   const Range *range = top();
   if (!range || range->identity != identity) return;
-  if (COUNT(open->made, Allocation *) > range->first_made) mark_scratch(range->first_made);
+  if (range->has_ops) conclude(range);
   open->arguments.size = range->first_argument * sizeof(Argument);
   open->ranges.size -= sizeof *range;
 }

@@ -16,9 +16,9 @@ typedef struct {
   u64 serial;                         // `memory_serial` as it began.
   u64 invocation;                     // The same for all within one outermost operator. 0 outside any.
   size_t first_argument, first_made;  // In the thread's lists.
-  bool settled;                       // Its arguments' storages have been noted.
-  bool has_unread_argument;
-  const void *python_frame;  // The newest as it began. Not for an operator.
+  bool has_ops;                       // Of its own, not only in the operators that it calls.
+  bool has_unread_tensor;             // Among its arguments and results.
+  const void *python_frame;           // The newest as it began. Not for an operator.
 } Range;
 
 typedef struct {
@@ -32,6 +32,10 @@ typedef struct {
 } OpenRanges;
 
 static inline bool range_is_built_in(const Range *operator) { return !strncmp(operator->name, "aten::", 6); }
+
+// Whether memory that holds no tensor is a library's, such as the workspace of cuBLAS. PyTorch's own
+// operators pass data only in their arguments and results, but a custom operator may keep real state there.
+bool range_keeps_data_in_tensors(const Range *operator);
 
 extern const Listener ranges_listener;
 

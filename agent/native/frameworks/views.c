@@ -1,7 +1,6 @@
 #include "frameworks/views.h"
 
 #include "base/map.h"
-#include "frameworks/pytorch.h"
 #include "frameworks/ranges.h"
 #include "frameworks/types.h"
 #include "memory/blocks.h"
@@ -62,8 +61,8 @@ static size_t argument_count(const Range *operator) {
 
 void views_settle_arguments(Runtime *runtime) {
   Range *operator = ranges_innermost(true);
-  if (!operator || operator->settled) return;
-  operator->settled = true;
+  if (!operator || operator->has_ops) return;
+  operator->has_ops = true;
   for (size_t i = 0; i < argument_count(operator); i++) {
     const Strided *tensor = &first_argument(operator)[i].tensor;
     if (session_attached)
@@ -113,15 +112,8 @@ static bool view_of_argument(const Range *operator, u64 address, const Storage *
   return true;
 }
 
-// PyTorch's own operators pass data only in their arguments and results. So other memory that holds no tensor
-// is a library's, such as the workspace of cuBLAS. A custom operator may keep real state there.
-static bool is_library_memory(const Range *operator, const Allocation *allocation) {
-  return range_is_built_in(operator) && !operator->has_unread_argument && pytorch_shows_new_tensors() &&
-         allocation->facts.kind != MEMORY_SYMBOL;
-}
-
 static View view_of_storage(const Range *operator, const Operand *operand, const Storage *storage) {
-  View view = {.layout = {.type = TYPE_UNKNOWN, .rank = SHAPE_UNKNOWN}};
+  View view = {.layout = UNKNOWN_LAYOUT};
   if (storage) view = view_into(operand->address, storage->address, storage->size, &storage->layout);
   Allocation *allocation = operand->allocation;
   if (!operator || !allocation) return view;
@@ -130,7 +122,8 @@ static View view_of_storage(const Range *operator, const Operand *operand, const
   if ((storage ? storage->serial : tensor ? allocation->serial : 0) > operator->serial) {
     view.use = USE_OUTPUT;
     if (tensor && allocation->serial > operator->serial) ranges_note_made(allocation);
-  } else if (allocation->scratch || (!storage && is_library_memory(operator, allocation))) {
+  } else if (allocation->scratch ||
+             (!storage && allocation->facts.kind != MEMORY_SYMBOL && range_keeps_data_in_tensors(operator))) {
     view.use = USE_SCRATCH;
   }
   return view;

@@ -8,7 +8,7 @@ void views_settle_arguments(Runtime *runtime);
 void views_describe(const Op *op, Operand *operand);
 // In an operator, whether it leads to an argument, and so is no leftover. Elsewhere always true.
 bool views_is_given(const Operand *operand);
-void views_note_use(const Op *op);  // Once all its operands are described.
+void views_note_use(const Op *op);  // Once its operands are described, and again as it gains more.
 
 // A graph's node keeps these from its capture, when the operator was open.
 typedef struct {

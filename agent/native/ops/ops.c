@@ -215,6 +215,7 @@ void op_end(Op *op, int status) {
     waiting_note_unselected(op);
   if (!status && op->kind == OP_COPY && op->observation != UNOBSERVED) count_copied_pointers(op);
   floats_remember(op);
+  views_note_use(op);  // It has gained the operands that lie behind pointers.
   turn_end(op);
   bool synchronised = op_synchronises(op);
   if (!held_add(op)) op_finish(op);

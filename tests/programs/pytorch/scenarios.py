@@ -1,14 +1,17 @@
 """PyTorch programs whose launches are HIP's. Usage: scenarios.py KERNELS ALLOCATOR SCENARIO [bad]"""
 
+import copy
+import ctypes
 import sys
 import threading
 from collections import OrderedDict
 
-from on_hip import combine, download, kernels, torch
+from on_hip import allocator, combine, download, kernels, torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 BAD = "bad" in sys.argv
+reinterpret = torch._C._dynamo.guards._reinterpret_tensor
 
 
 class Mlp(nn.Module):
@@ -54,6 +57,22 @@ own.define("twice(Tensor x) -> Tensor")
 own.impl("twice", lambda x: combine(torch.empty_like(x), combine(torch.empty_like(x), x, scale=2)), "CPU")
 
 
+def tally(x, total=[]):  # noqa: B006
+    """It keeps its state in memory that is no tensor."""
+    total[:] = total or [allocator.allocate_raw(ctypes.c_size_t(512))]
+    combine(total[0], x, keep=1)
+
+
+def receive(x):
+    """Like a collective's, its schema admits to no write, and its kernel shows no pointer to the tensor."""
+    combine(torch.empty(1), torch.ones(1))
+
+
+for function in (tally, receive):
+    own.define(f"{function.__name__}(Tensor x) -> ()")
+    own.impl(function.__name__, function, "CPU")
+
+
 def infer():
     model = Model()
     with torch.no_grad():
@@ -88,6 +107,11 @@ def uses():
     torch.ops.own.twice(x)
     torch.mm(x, y.t())
     torch.mm(x, y.t())
+    torch.ops.own.tally(x)
+    torch.ops.own.tally(x)
+    received = torch.empty(2, 5)
+    torch.ops.own.receive(received)
+    received.add_(x)
 
 
 def bare():
@@ -96,7 +120,10 @@ def bare():
     combine(torch.empty(24).view(6, 4), x)
     combine(bits.view(torch.float32), x)
     combine(torch.empty(2, 6, dtype=torch.bfloat16), x[1, 1])
-    combine(torch._C._dynamo.guards._reinterpret_tensor(x, (4, 6), (1, 4), 0), torch.ones(24))
+    combine(reinterpret(x, (4, 6), (1, 4), 0), torch.ones(24))
+    whole = torch.empty(5, 5)
+    torch.from_dlpack(whole[:2]).view(-1)
+    combine(whole, torch.ones(25))
 
 
 def graph():
@@ -136,12 +163,35 @@ def odd_modules():
             wrapped(torch.ones(1, 4))
         for name in "abcabc":  # Each takes the addresses of the one before.
             nn.Sequential(OrderedDict({name: Scale()}))(torch.ones(1, 4))
+        for original in [
+            nn.Sequential(OrderedDict({name: nn.Linear(4, 4, bias=False)})) for name in "xyz"
+        ] * 3:
+            copy.deepcopy(original)(torch.ones(1, 4))
+    plain_functions()
+
+
+def plain_functions():
+    def step(optimizer, x):
+        return x * x
+
+    def evaluate(model, x):
+        return model.layers[1](x) * x
+
+    model, x, deep = Model(), torch.ones(3, 4), nn.Linear(4, 4, bias=False)
+    step(torch.optim.SGD(model.parameters(), 0.1), x)
+    evaluate(model, x)
+    for _ in range(40):
+        deep = nn.Sequential(deep)
+    deep(x)
 
 
 def odd_tensors():
     """Tensors that object to being looked at, and operators that throw."""
+    torch.ones(1) * torch.ones(1)  # The first launch brings the observer.
     with torch._subclasses.FakeTensorMode():
-        torch.ones(3).sin()
+        reinterpret(torch.ones(3).sin(), (2,), (1,), 0)
+    lazy = torch._lazy_clone(torch.ones(3))
+    print(torch._C._is_cow_tensor(reinterpret(lazy, (2,), (1,), 0).view(1, 2)))
     torch.ones(3, device="meta").sin()
     print(torch.eye(3).to_sparse().sum().item(), torch.vmap(torch.sin)(torch.ones(2, 2)).sum().item())
     print(torch.func.grad(torch.sin)(torch.tensor(1.0)).item(), torch.ones([1] * 12).sum().item())
