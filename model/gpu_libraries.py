@@ -11,6 +11,7 @@ _FILE = re.compile(f"lib(?:{_CAMEL_CASE}|{_SNAKE_CASE}|rccl)", re.IGNORECASE)
 # Only C names: a demangled one has parentheses, and is nearly always internal. NCCL exports each function
 # again with a leading p, and a compiler adds suffixes such as `.cold` to the parts of a function.
 _FUNCTION = re.compile(rf"(?:p(?=nccl))?((?:{_CAMEL_CASE})[A-Z]\w+|(?:{_SNAKE_CASE})_\w+)(?:\.[\w.]+)?")
+_COLLECTIVE = re.compile(r"\b(nccl|rccl|msccl)\w*Kernel")
 
 
 @lru_cache(maxsize=1024)
@@ -23,3 +24,8 @@ def public_call(function: str | None) -> str | None:
     """The name under which a program calls this function, if it is a GPU library's."""
     match = _FUNCTION.fullmatch(function or "")
     return match[1] if match else None
+
+
+def is_collective(kernel: str) -> bool:
+    """Whether a kernel of this name exchanges data with other ranks."""
+    return bool(_COLLECTIVE.search(kernel))

@@ -148,10 +148,6 @@ class RunFile:
         with self.checked():
             return [parse_sketch(*row) for row in rows]
 
-    @cached_property
-    def has_sketches(self) -> bool:
-        return bool(self.select(sql.select(schema.sketches.c.size).limit(1)))
-
     def verify(self, *, complete: bool) -> None:
         """Raises if rows were lost or changed. Only a `complete` run can be expected to be consistent."""
         with self.checked():

@@ -1,7 +1,6 @@
 """Answers an agent's questions about kernels and their code, and writes each kernel's row."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 from hiptrace.agent.session.blind_spots import BlindSpot, leads_to_structs_with_pointers
 from hiptrace.agent.session.words import counted, words
 from hiptrace.model.declarations import declaration_at
+from hiptrace.model.gpu_libraries import is_collective
 from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
 from hiptrace.model.options import RecordOptions
 from hiptrace.model.rows import Row, kernel_row
@@ -21,9 +21,6 @@ from hiptrace.model.sketch import format_number, format_of
 
 if TYPE_CHECKING:
     from hiptrace.agent.code.catalog import Catalog, Variable
-
-# Collectives wait for work that is queued only after their launch returns.
-_COLLECTIVE = re.compile(r"\b(nccl|rccl|msccl)\w*Kernel")
 
 
 def _described(kernel: Kernel, digested: bool) -> Iterator[bytes]:
@@ -82,7 +79,8 @@ class KernelAnswers:
         name_index = self._name_indexes.setdefault(kernel.name, len(self._name_indexes))
         return b"".join(
             [
-                words(self._kernel_id(kernel), name_index, selected, bool(_COLLECTIVE.search(kernel.name))),
+                # Collectives wait for work that is queued only after their launch returns.
+                words(self._kernel_id(kernel), name_index, selected, is_collective(kernel.name)),
                 words(sum(1 << list(BlindSpot).index(spot) for spot in spots)),
                 words(kernel.parameters is not None, len(kernel.parameters or ())),
                 *_described(kernel, selected and self._options.capture is Capture.DIGESTS),

@@ -16,6 +16,8 @@ from hiptrace.compare.values.estimates import (
     Estimate,
     distance,
     estimate_mismatch,
+    is_refilled,
+    is_widespread,
     non_finite_counts,
 )
 from hiptrace.model.ops import Op, Operand
@@ -38,7 +40,7 @@ def estimate_output(scanner: Scanner, pair: Pair, inputs: list[Input]) -> list[S
         return []  # What differs may well lie beyond the tensor.
     if found.matches and _may_be_diluted(scanner, pair, after, found):
         return []
-    if not found.matches and _may_be_garbage(scanner, pair, inputs, found):
+    if not found.matches and _may_be_garbage(scanner, pair, inputs, after, found):
         return []
     pair.result.output, pair.result.typed = found, scanner.declaration(pair).typed
     return [(0, min(after[0].floats.size, max(pair.reach)))]
@@ -73,13 +75,17 @@ def _may_be_diluted(scanner: Scanner, pair: Pair, after: Sketched, found: Estima
     return large and not _is_filled(scanner, pair)
 
 
-def _may_be_garbage(scanner: Scanner, pair: Pair, inputs: list[Input], found: Estimate) -> bool:
+def _may_be_garbage(
+    scanner: Scanner, pair: Pair, inputs: list[Input], after: Sketched, found: Estimate
+) -> bool:
     if depends_on_timing(scanner, pair):
         return True
     if not may_keep_garbage(scanner, pair) or any(_was_measured(pair, item) for item in inputs):
         return False
     before = _sketches(scanner, pair, pair.a.before, pair.b.before)
     if before and found.error == math.inf and not any(sum(non_finite_counts(each)) for each in before):
+        return False
+    if before and all(map(is_refilled, before, after)) and is_widespread(*after):
         return False
     # All that was left of the earlier difference could not make this one.
     outgrown = before and 2 * OVERESTIMATE * distance(*before) < found.max_abs < math.inf

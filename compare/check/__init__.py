@@ -4,7 +4,8 @@
 - `numbers` follows NaN and Inf through memory. `regions` says where to look, `census` counts them there, and
   `specials` knows their bits. `causes` tells a launch that made one from a launch that passed it on, `trails`
   remembers whose they are, `downloads` sees them reach the host, and `origins` decides which are faults.
-  `unchecked` lists the data in which one could have gone unseen.
+  `scaling` counts the training steps that overflowed. `unchecked` lists the data in which one could have
+  gone unseen.
 - `transfers`: copies and memsets with a wrong result, and copies to the host of bytes that nothing wrote.
 - `const`: writes through a const pointer. `calls`: failed calls, and what was running at a crash.
 - `trial`: one reference on one launch. `references` loads them, `expected` makes one from a NumPy file, and

@@ -15,6 +15,7 @@ from hiptrace.compare.check.specials import Specials, specials_in_arguments, typ
 from hiptrace.compare.check.trails import Mark, Trails
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.model.declarations import Scalar
+from hiptrace.model.gpu_libraries import is_collective
 from hiptrace.model.ops import Op, Role
 from hiptrace.model.scopes import Phase
 from hiptrace.model.tensors import Use
@@ -48,7 +49,8 @@ class Launch(NamedTuple):
 @dataclass
 class Inputs:
     causes: list[Cause] = field(default_factory=list)
-    garbage: list[str] = field(default_factory=list)  # Paths whose NaN or Inf nothing seems to have written.
+    # The paths whose NaN or Inf seem to be garbage, with any launch that may have written them after all.
+    garbage: dict[str, Op | None] = field(default_factory=dict)
     origins: list[Origin] = field(default_factory=list)  # The roots of both.
 
 
@@ -74,7 +76,7 @@ class Investigator:
         region, operand = census.region, census.region.operand
         marks = self.trails.within(operand.allocation, region.span)
         unfinished = region.footprint.use in (Use.OUTPUT, Use.SCRATCH) and operand.role == Role.REACHED
-        found = census.doubtful | census.sure
+        found = census.counts
         for mark in marks:
             if mark.check not in found and not mark.origin.root.confirmed and mark.is_within(region.span):
                 mark.origin.root.absorbed = True  # It was garbage, and the rest has since been filled.
@@ -88,7 +90,7 @@ class Investigator:
             elif unfinished:
                 continue
             elif own or check not in census.sure:
-                inputs.garbage.append(operand.path)
+                inputs.garbage.setdefault(operand.path, own[0].origin.root.op if own else None)
             else:
                 kind = Kind.GIVEN if self._is_from_host(census) else Kind.UNKNOWN
                 origin = Origin(op, census, check, kind, "which came from the host")
@@ -123,21 +125,33 @@ class Case:
     def origin(self, census: Census, check: Check) -> Origin:
         """For those that were not passed on."""
         origin = self._nan(census) if check is Check.NAN else self._inf(census)
-        if origin.is_computed and self.inputs.garbage:
-            where = f"{self.inputs.garbage[0]} holds NaN or Inf"
-            origin.notes.append(
-                f"{where} in bytes that nothing has written; they may have been read"
-                if census.from_values
-                else f"{where}, perhaps as garbage; it may have been read"
-            )
+        if origin.is_computed:
+            origin.notes += self._doubts(census)
         narrow = any(limit < _NARROW for limit in float_limits(self._regions))
-        origin.scaled = narrow and self._op.site.scope.phase is Phase.BACKWARD
+        if collective := is_collective(self._op.name):  # Another rank's floats may have been narrow.
+            origin.cause = "which may have come from another rank"
+        origin.scaled = (narrow or collective) and self._op.site.scope.phase is Phase.BACKWARD
         return origin
+
+    def _doubts(self, census: Census) -> list[str]:
+        """Why the launch may only have passed on what it seems to have made."""
+        for path, writer in self.inputs.garbage.items():
+            held = f"{path} holds NaN or Inf"
+            if census.from_values:
+                return [f"{held} in bytes that nothing has written; they may have been read"]
+            if writer and writer.launch:
+                either = f"either as garbage or from launch {writer.launch}, which would then be the origin"
+                return [f"{held}, {either}; --capture values will tell"]
+            return [f"{held}, perhaps as garbage; it may have been read"]
+        return []
 
     def _worst(self, census: Census, check: Check) -> Cause | None:
         causes = self.inputs.causes
+        if check is Check.NAN and census.counts[check].usual:
+            # Arithmetic keeps a NaN's bits. Others that the host gave are likely integers, in the same pool.
+            causes = [cause for cause in causes if cause.mark or cause.found.usual is not False]
         if check is Check.INF:
-            count = (census.doubtful | census.sure)[check]
+            count = census.counts[check]
             causes = [cause for cause in causes if cause.check is Check.INF or cause.sure]
             harmless = all(cause.check is Check.INF and not cause.origin.is_computed for cause in causes)
             # A mask of -Inf does not excuse the +Inf beside it.
@@ -169,7 +183,7 @@ class Case:
         def origin(kind: Kind, cause: str) -> Origin:
             return Origin(self._op, census, Check.INF, kind, cause)
 
-        count, tensor = (census.doubtful | census.sure)[Check.INF], census.region.is_tensor
+        count, tensor = census.counts[Check.INF], census.region.is_tensor
         for scalar, found in self._arguments(census):
             matches = (found.inf & (found.positive_inf == count.positive)).any()
             if found.inf.any() and (not tensor or (matches and count.positive != count.negative)):
@@ -248,4 +262,4 @@ def _is_credible(mark: Mark, reader: Op) -> bool:
     if not reader.invocation and any(operand.allocation == mark.allocation for operand in changed):
         return False
     root = mark.origin.root
-    return root.confirmed or not root.is_computed or bool(root.census.region.layout and not root.absorbed)
+    return root.confirmed or not root.is_computed or (root.census.is_all_result and not root.absorbed)

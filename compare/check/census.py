@@ -20,6 +20,7 @@ from hiptrace.compare.facts.content import blocks
 from hiptrace.compare.facts.footprints import Basis
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.compare.values.comparer import unequal
+from hiptrace.compare.values.estimates import is_refilled
 from hiptrace.model.declarations import Typed, TypeSource
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Operand, Role
@@ -34,6 +35,8 @@ class Count:
     first: int | None = None  # From the operand's start, in elements. A sketch does not tell.
     positive: bool = False  # Whether any is +Inf.
     negative: bool = False
+    # Whether any NaN has the bits that arithmetic gives, unlike a negative integer. A sketch does not tell.
+    usual: bool | None = None
 
 
 @dataclass
@@ -44,12 +47,23 @@ class Census:
     doubtful: dict[Check, Count] = field(default_factory=dict)  # Those that may be garbage.
     from_values: bool = True
     is_whole: bool = True  # False if only what changed was looked at.
+    refilled: bool = False  # Whether its sketches show that the launch replaced garbage.
     suspicious: int = 0  # In untyped data, the halves that may be NaN or Inf, though no guess says so.
     examined: int = 0  # The halves among which those were sought.
 
     @property
     def is_clean(self) -> bool:
         return not (self.sure or self.doubtful)
+
+    @property
+    def counts(self) -> dict[Check, Count]:
+        """The sure ones, or else the doubtful."""
+        return self.doubtful | self.sure
+
+    @property
+    def is_all_result(self) -> bool:
+        """Whether it should hold no garbage, so that doubtful ones are more likely than not to be real."""
+        return self.refilled or self.region.is_tensor
 
 
 class Counter:
@@ -136,6 +150,7 @@ class Counter:
             return None
         census, now = Census(region, region.declaration.typed, from_values=False), _counts(after)
         before = self._sketch(region, operand.before) if any(now) else None
+        census.refilled = before is not None and is_refilled(before, after)
         then = _counts(before) if before and before.floats == after.floats else now
         if any(now) and operand.before != operand.after and max(now) == after.floats.elements:
             then = _Counts(0, 0, 0)  # There is nothing else, so whatever changed became this.
@@ -218,3 +233,5 @@ def _add(census: Census, found: Specials, start: int, sure: Array, doubtful: Arr
                 if check is Check.INF:
                     count.positive |= bool(found.positive_inf[places].any())
                     count.negative |= not found.positive_inf[places].all()
+                else:
+                    count.usual = count.usual or bool(found.computed_nan[places].any())

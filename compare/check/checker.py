@@ -125,8 +125,7 @@ class _Tally:
         if not result.launches:
             yield "the run has no launches"
         elif self.blind:
-            lacks = "not values, and no sketches" if result.capture == Capture.DIGESTS else "not values"
-            yield f"the run has {result.capture}, {lacks}, so NaN, Inf and references were not checked"
+            yield f"the run has {result.capture}, not values, so NaN, Inf and references were not checked"
         elif not result.checked and self.ignored:
             yield ALL_IGNORED
         elif not result.checked and not self.lacking:
@@ -156,7 +155,8 @@ class _Judge:
         self._numbers = NumberCheck(self._source, self._ledger, tally.unchecked)
         self._calls, self._crash = CallCheck(), CrashCheck(process)
         self._values = process.file.info.capture is Capture.VALUES
-        self._sketches = process.file.info.capture is Capture.DIGESTS and process.file.has_sketches
+        # Format 1 had no sketches.
+        self._sketches = process.file.info.capture is Capture.DIGESTS and process.file.format > 1
         tally.sketched |= self._sketches
         tally.blind |= not (self._values or self._sketches)
         self._references = lru_cache(maxsize=4096)(self._references_of)

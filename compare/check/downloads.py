@@ -34,11 +34,14 @@ class Downloads:
             self._verdicts.reached_host(cause.origin, op, sure=cause.sure)
             if cause.check is Check.NAN and cause.origin.kind is Kind.GIVEN:
                 self._verdicts.passed_on(cause.origin.finding(Severity.WARNING))
-        if Check.NAN in census.sure | census.doubtful and all(c.check is Check.INF for c in inputs.causes):
+        if Check.NAN in census.counts and all(c.check is Check.INF for c in inputs.causes):
             self._verdicts.garbage_reached_host(Origin(op, census, Check.NAN, Kind.UNKNOWN, ""))
         if census.suspicious and not self._investigator.trails.is_uploaded(src):
             self._unchecked.add_result(op)
 
     def _borrowed_type(self, op: Op, src: Operand, marks: list[Mark]) -> Typed | None:
-        typed = next((mark.typed for mark in marks), None) or self._source.types.declaration(op, src).typed
+        """In a pool, a mark that is only a sketch's count also covers neighbours of other types."""
+        exact = (mark.typed for mark in marks if mark.sure and mark.origin.census.from_values)
+        typed = next(exact, None) or self._source.types.declaration(op, src).typed
+        typed = typed or next((mark.typed for mark in marks), None)
         return typed and Typed(typed.element, TypeSource.OTHER_OP)

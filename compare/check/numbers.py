@@ -45,6 +45,7 @@ class NumberCheck:
     def add(self, op: Op) -> Iterator[Finding]:
         if self._invocations or op.invocation:
             self._enter(op)
+        self.verdicts.passes.add(op)
         if not self.verdicts.decided:
             with np.errstate(all="ignore"):
                 if op.site.kind is OpKind.LAUNCH:
@@ -98,8 +99,7 @@ class NumberCheck:
             _note_fates(launch, written, inputs.origins)
         for census in written:
             if census.is_whole and self._trails:
-                spared = (*census.sure, *census.doubtful)
-                self._trails.clear(census.region.operand.allocation, census.region.span, spared)
+                self._trails.clear(census.region.operand.allocation, census.region.span, tuple(census.counts))
             if case:
                 self._mark(launch.op, case, census)
         for region in launch.regions:
@@ -137,9 +137,9 @@ class NumberCheck:
     def _mark(self, op: Op, case: Case, census: Census) -> None:
         region, nan = census.region, None
         for check in (Check.NAN, Check.INF):
-            sure = check in census.sure
-            if not sure and check not in census.doubtful:
+            if check not in census.counts:
                 continue
+            sure = check in census.sure
             cause = case.passed_on(census, check)
             if not sure and self._is_explained(census, check, cause):
                 continue

@@ -20,6 +20,7 @@ from enum import IntEnum
 
 from hiptrace.compare.check.census import Census, Count
 from hiptrace.compare.check.findings import Check, Finding, Severity
+from hiptrace.compare.check.scaling import BackwardPasses
 from hiptrace.model.layouts import index_text, layout_of
 from hiptrace.model.ops import Op
 from hiptrace.model.scopes import Phase
@@ -67,7 +68,7 @@ class Origin:
 
     @property
     def count(self) -> Count:
-        return (self.census.sure if self.is_sure else self.census.doubtful)[self.check]
+        return self.census.counts[self.check]
 
     def finding(self, severity: Severity, *notes: str) -> Finding:
         count, census = self.count, self.census
@@ -92,6 +93,7 @@ class Verdicts:
         self.findings: list[Finding] = []  # For the caller to take.
         self.gaps: dict[str, str] = {}  # The first of each sort.
         self.notes: list[str] = []
+        self.passes = BackwardPasses()
         self._failed: set[Check] = set()
         self._waiting: dict[Origin, None] = {}
         self._passed_on = False
@@ -111,6 +113,7 @@ class Verdicts:
         elif not sure:
             self._wait(origin if origin.check is Check.NAN else root)
         elif root.scaled:
+            self.passes.note_overflow()
             if scope.phase is Phase.OPTIMIZER or (scope.phase is Phase.FORWARD and scope.module):
                 self._fail(origin, f"it reached the model in launch {op.launch}")
             self._wait(origin)
@@ -131,7 +134,7 @@ class Verdicts:
             )
         elif not origin.is_computed:
             return
-        elif not (sure or tensor):
+        elif not (sure or origin.census.is_all_result):
             self._cannot_tell(origin)
         elif origin.check is Check.NAN or origin.count.positive or (tensor and origin.kind is Kind.OVERFLOW):
             self._fail(origin, f"it reached the host in op {op.number}")
@@ -157,11 +160,21 @@ class Verdicts:
     def finish(self) -> None:
         """Judges those that led neither to a failure nor to the host."""
         caught = dict.fromkeys(() if self.decided else self._judge_waiting())
-        if caught and not self._failed:
+        if not caught or self._failed:
+            return
+        first = min(caught, key=lambda origin: origin.op.number)
+        always = (
+            f"gradients overflowed in all {self.passes.count:,} backward passes, so the model learned nothing"
+        )
+        if self.passes.never_recovered:
+            self._warn(first, always)
+        else:
             self.notes.append(
-                f"gradients overflowed, first in launch {min(origin.op.launch for origin in caught)},"
+                f"gradients overflowed, first in launch {first.op.launch},"
                 " and the program kept that from the model, as loss scaling does"
             )
+        if self.passes.should_have_recovered:
+            self.gaps["scaling"] = f"{always}; record more steps, to see whether loss scaling ever recovers"
 
     def _judge_waiting(self) -> Iterator[Origin]:
         """Yields those that loss scaling caught."""
@@ -169,7 +182,8 @@ class Verdicts:
             root = origin.root
             if not root.confirmed:
                 layout = root.census.region.layout  # Only a tensor without gaps should have been filled.
-                if not root.absorbed and (root.tested or (layout and not layout.has_gaps)):
+                filled = root.census.refilled or (layout and not layout.has_gaps)
+                if not root.absorbed and (root.tested or filled):
                     self._cannot_tell(origin)
             elif root.scaled and (root.tested or root.absorbed):
                 yield root

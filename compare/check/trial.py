@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from hiptrace.compare.values.comparer import ValueComparer
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.declarations import Typed, TypeSource
-from hiptrace.model.elements import BYTES, Array, element_type, is_float
+from hiptrace.model.elements import BYTES, Array, element_type, float_info, is_float, parse_type
 from hiptrace.model.errors import DamagedRunError, HiptraceError
 from hiptrace.model.layouts import Layout, index_text, layout_of
 from hiptrace.model.names import names_of
@@ -34,6 +35,7 @@ class _MisfitError(Exception):
 class _Expected(NamedTuple):
     typed: Typed
     data: Array  # The bytes that the kernel should have stored.
+    given_as: str | None = None  # The type of the reference's own result.
 
 
 class Trial:
@@ -115,7 +117,7 @@ class Trial:
         for operand in places.values():
             typed = typed_of(self._launch.operands[operand.path])
             expected = self._given[operand.path][: own_size(operand, operands)]
-            for finding in self._compare(operand, typed, expected):
+            for finding in self._compare(operand, _Expected(typed, expected)):
                 if all(np.array_equal(self._given[o.path], self._bytes(o, o.before)) for o in operands):
                     finding.notes.append(_DID_NOTHING)
                 yield finding
@@ -129,14 +131,14 @@ class Trial:
         if not outputs:
             raise _MisfitError("gave no arrays")
         for operand, value in outputs:
-            typed, expected = self._as_stored(operand, value)
-            unit = typed.element.size
+            wanted = self._as_stored(operand, value)
+            typed, expected, unit = wanted.typed, wanted.data, wanted.typed.element.size
             if len(expected) > operand.size or len(expected) % unit:
                 shape = np.shape(value)
                 raise _MisfitError(
                     f"gave shape {shape} for {operand.path}, which is {typed.element}[{operand.size // unit}]"
                 )
-            findings = list(self._compare(operand, typed, expected))
+            findings = list(self._compare(operand, wanted))
             count, first = self._changes_past(operand, len(expected), unit)
             if count:
                 excess = (
@@ -221,15 +223,17 @@ class Trial:
             memory = self._bytes(operand, operand.before)[: layout.span * stored.itemsize].copy()
             strides = [stride * stored.itemsize for stride in layout.strides]
             np.ndarray(layout.shape, stored.dtype, memory, 0, strides)[...] = stored
-            return _Expected(typed, memory)
-        return _Expected(typed, np.frombuffer(stored.tobytes(), np.uint8))
+            return _Expected(typed, memory, array.dtype.type.__name__)
+        return _Expected(typed, np.frombuffer(stored.tobytes(), np.uint8), array.dtype.type.__name__)
 
-    def _compare(self, operand: Operand, typed: Typed, expected: Array) -> Iterator[Finding]:
+    def _compare(self, operand: Operand, wanted: _Expected) -> Iterator[Finding]:
+        typed, expected, given_as = wanted
         tolerance = self._tolerance(operand)
         if tolerance is None:
             return
+        widened = _no_finer_than(tolerance, given_as)
         recorded, unit = self._bytes(operand, operand.after), typed.element.size
-        comparer = ValueComparer(typed.element, tolerance, unsure=typed.source is TypeSource.GUESS)
+        comparer = ValueComparer(typed.element, widened, unsure=typed.source is TypeSource.GUESS)
         for start, stop in blocks(len(expected), unit):
             comparer.add(recorded[start:stop], expected[start:stop], start // unit)
         mismatch = comparer.finish()
@@ -271,6 +275,15 @@ def _writable(source: TypedProcess, op: Op) -> list[Operand]:
         for operand, footprint in found
         if footprint.declarer is not Declarer.CONST and (footprint.declarer is None or footprint.writes.size)
     ]
+
+
+def _no_finer_than(tolerance: Tolerance, name: str | None) -> Tolerance:
+    """Expected values in a narrow float carry its rounding, so wider operands get its limit."""
+    if name not in tolerance.limits:
+        return tolerance
+    steps = {each: float_info(parse_type(each).dtype).eps for each in tolerance.limits}
+    limits = {each: tolerance.limits[max(each, name, key=steps.__getitem__)] for each in steps}
+    return replace(tolerance, limits=limits)
 
 
 def _describe(mismatch: Mismatch, layout: Layout | None) -> str:

@@ -67,7 +67,7 @@ class Unchecked:
         if self._unsketched.count:
             yield (
                 f"written data has no sketch, as it is not known to be plain floats ({self._unsketched});"
-                " build with -g, or record with --capture values"
+                " record with --capture values"
             )
         if self._unexplained.count:
             yield (

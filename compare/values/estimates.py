@@ -21,6 +21,8 @@ _MEDIAN_DEVIATION = 0.674  # The median magnitude of normal noise.
 _CROWD = 4  # How many differing elements may share a bucket while half of the buckets have none.
 # A magnitude from which on an element may be a mask, such as -1e9, in whose rounding the real values vanish.
 _LEAST_MASK = 1e6
+# Powers of a float's largest number. Some floats of random bits pass the first, and a quarter the second.
+_WILD, _TAME = 0.9, 0.5
 
 
 @dataclass(slots=True)
@@ -42,6 +44,23 @@ def distance(a: Sketch, b: Sketch) -> float:
 
 def non_finite_counts(sketch: Sketch) -> tuple[int, int, int]:
     return sketch.nans, sketch.positive_infinities, sketch.negative_infinities
+
+
+def is_refilled(before: Sketch, after: Sketch) -> bool:
+    """Whether memory that held no such floats, as its wild magnitudes show, now holds only ordinary ones.
+
+    A few elements of the garbage may be left, but hardly a dozen.
+    """
+    limit = float(float_info(parse_type(after.floats.format).dtype).max)
+    return before.floats == after.floats and before.largest > limit**_WILD and after.largest < limit**_TAME
+
+
+def is_widespread(a: Sketch, b: Sketch) -> bool:
+    """Whether the distance comes from dozens of elements at least, and so from most of the buckets."""
+    typical = float(np.median(np.abs(np.subtract(a.sums, b.sums))))
+    return (
+        a.floats.elements > BUCKETS and typical * math.sqrt(BUCKETS) > distance(a, b) * _MEDIAN_DEVIATION / 2
+    )
 
 
 def estimate_mismatch(a: Sketch, b: Sketch, tolerance: Tolerance) -> Estimate | None:

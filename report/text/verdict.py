@@ -221,7 +221,7 @@ def _suspicion(result: OpResult) -> str:
         return "the host supplied other data, which may have come from another rank"
     differing = _distinct(operand for operand in result.operands if operand.input_differs)
     inputs = ", ".join(_named(result, each) for each in differing[:_SHOWN])
-    if math.isnan(result.error):
+    if math.isnan(result.error) or (inputs and not result.input_error):  # One of the two was not measured.
         return f"its output differs, but {inputs or 'a scalar'} differed before, which may explain it"
     errors = f"{words.error_text(result.input_error)} in, {words.error_text(result.error)} out"
     return f"{inputs or 'a scalar'} differed before, but may not explain its output (error {errors})"

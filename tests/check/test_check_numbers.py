@@ -318,3 +318,32 @@ def test_digests_say_when_another_stream_may_have_written_the_nan(check):
             with run.launch("set(float*)", pool, stream=stream):
                 pool.values[stream] = value
     assert "another stream may have written it" in check()["first"]["notes"][0]
+
+
+def test_integers_in_a_pool_do_not_excuse_a_nan(check):
+    with check.recording() as run:
+        pool = run.upload(np.zeros(1500, np.float32))
+        run.upload(np.full(500, -1, np.int32), to=(pool + 1000).cast(np.int32))
+        with run.launch(MAP, pool + 500, pool):
+            pool.values[507] = np.nan
+    assert summary(check()) == [("failure", "nan", 1)]
+
+
+@pytest.mark.parametrize("spare", [0, 4096])
+def test_digests_look_past_the_garbage_that_a_nan_replaced(check, spare):
+    with check.recording(capture="digests") as run:
+        first = apply(run, run.upload(np.ones(4096, np.float32)), {7: np.nan}, out=run.allocate(4096 + spare))
+        out = run.upload(np.zeros(4096, np.float32))
+        with run.launch(MAP, out, first):
+            out.values[:] = first.values[:4096]
+    found = check()
+    if spare:  # With garbage left over, it could be either launch.
+        assert "or from launch 1, which would then be the origin" in found["first"]["notes"][0]
+    else:
+        assert summary(found) == [("failure", "nan", 1)]
+
+
+def test_digests_of_integers_alone_pass(check):
+    with check.recording(capture="digests") as run:
+        run.download(apply(run, run.upload(np.arange(-99, 99, dtype=np.int32)), name="map(int*, int const*)"))
+    assert (check()["verdict"], summary(check())) == ("passed", [])

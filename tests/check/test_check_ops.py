@@ -150,7 +150,6 @@ def test_a_crash_when_tracing_did_not_wait(check, finished):
     ("options", "gaps", "reason"),
     [
         ({"capture": "calls"}, 0, "has calls, not values"),
-        ({"capture": "digests"}, 0, "has digests, not values"),
         ({"ending": Ending()}, 0, "cut off"),
         ({"first_launch": 9}, 0, "no launch in the selection"),
         ({}, Gap.UNDECODED, "1 op: arguments not decoded"),

@@ -197,3 +197,10 @@ def test_a_file_that_lacks_the_operand(check, tmp_path):
     np.savez(tmp_path / "two.npz", arg0=X, arg1=X)
     with pytest.raises(HiptraceError, match="no array for arg2; it has arg0, arg1"):
         check(f"scale:arg2={tmp_path / 'two.npz'}")
+
+
+@pytest.mark.parametrize(("error", "status"), [(1, 0), (1.01, 1)])
+def test_expected_values_in_a_narrower_float_have_its_tolerance(check, tmp_path, error, status):
+    np.save(tmp_path / "half.npy", (X * 3).astype(np.float16))
+    record(check, off_by(error))
+    assert check(f"2={tmp_path}/half.npy")["exit"] == status

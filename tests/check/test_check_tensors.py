@@ -288,6 +288,45 @@ def test_any_other_overflow_of_a_gradient_fails(check, fault):
     assert summary(check(lambda torch: training_step(torch, **fault)))[0] == ("failure", "inf", 1)
 
 
+@pytest.mark.parametrize(
+    ("skipped", "recovers", "expected"),
+    [
+        (3, False, ("passed", [("warning", "inf", 2)])),
+        (17, False, ("inconclusive", [("warning", "inf", 2)])),
+        (17, True, ("passed", [])),
+    ],
+)
+def test_loss_scaling_must_recover(check, skipped, recovers, expected):
+    def program(torch):
+        for step in range(skipped + recovers):
+            torch.phase, torch.module = Phase.FORWARD, "model"
+            loss = torch("neg", np.negative, torch.tensor(HALF))
+            if step < skipped:
+                training_step(torch)
+            else:
+                torch.phase = Phase.BACKWARD
+                torch("neg", np.negative, loss)
+
+    assert verdict(check(program)) == expected
+
+
+@pytest.mark.parametrize("skips", [True, False])
+def test_a_rank_may_get_its_overflow_from_another(check, skips):
+    def program(torch):
+        weights, bucket = (torch.tensor(HALF.astype(np.float32)) for _ in range(2))
+        torch.phase = Phase.BACKWARD
+        torch.in_place("ncclDevKernel_AllReduce_Sum_f32_RING_LL", lambda x: x * np.nan, bucket)
+        torch.phase = torch.module = None
+        torch.cpu(torch("found_inf", lambda grad: np.float32(not np.isfinite(grad).all()), bucket))
+        if not skips:
+            torch.phase = Phase.OPTIMIZER
+            torch.in_place("sub_", np.subtract, weights, bucket)
+
+    found = check(program)
+    assert summary(found) == ([] if skips else [("failure", "nan", 1)])
+    assert found["verdict"] == "passed" if skips else "from another rank" in found["first"]["message"]
+
+
 def test_a_nan_older_than_the_recording_is_not_passed(check):
     def program(torch):
         old = torch.empty(8, old=True)

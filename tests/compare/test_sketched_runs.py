@@ -107,6 +107,15 @@ def test_garbage_in_the_unwritten_part_is_no_error(compare, padding):
     assert (outcome["verdict"], outcome["origins"], outcome["suspects"]) == ("same", [], [])
 
 
+def test_a_fault_that_replaced_all_the_garbage_is_measured(compare):
+    def program(run, other):
+        apply(run, "fill", run.allocate(N), run.upload(samples()), double if other else np.copy)
+
+    outcome = compare(program, record=DIGESTS)
+    assert outcome.blamed == [("kernel", "fill", 1)]
+    assert outcome["first"]["error"] == pytest.approx(0.5, rel=0.3)
+
+
 def test_an_input_of_unknown_error_keeps_a_jump_from_being_an_origin(compare):
     def program(run, other):
         noisy, padded, out = zeros(run), run.allocate(N + 8), zeros(run)
