@@ -1,6 +1,7 @@
 """Each launch knows its operator, module and phase."""
 
 import rig
+from rig.sanitizers import sanitizer_runtime, under_address_sanitizer
 from rig.service import attached, needs_ptrace, tell
 
 from hiptrace.agent.frameworks.inductor import fused_operators, generated_frame
@@ -40,6 +41,22 @@ def test_a_backward_pass_on_another_thread_with_calls_only(traced):
 
 def test_a_checkpointed_layer_keeps_its_path_when_it_runs_again(traced):
     assert modules(traced("checkpointed"), "backward")[:12] == [*FORWARD[4:7], *BACKWARD[:9]]
+
+
+def test_custom_functions_threads_and_forks_under_the_address_sanitizer(
+    any_runtime, script, torch_env, tmp_path
+):
+    launcher, env = under_address_sanitizer(any_runtime, tmp_path)
+    # The sanitizer must find the C++ library as it starts, or else the first exception stops the program.
+    own = any_runtime.library.with_name("libstdc++.so.6")
+    cxx = own if own.exists() else sanitizer_runtime("stdc++")
+    preload = {"LD_PRELOAD": f"{cxx}:{torch_env['LD_PRELOAD']}"}
+    recording = rig.trace(any_runtime, tmp_path, *launcher, *script, "crowd", env=torch_env | env | preload)
+    assert "Sanitizer" not in recording.stderr
+    assert recording.stdout.endswith("[[0, 1], [2, 3]]\n")
+    assert scopes(recording, "backward")[:2] == [(("CopyBackward",), name, "backward") for name in "10"]
+    assert modules(recording, "backward")[2:15] == [*FORWARD[4:], *BACKWARD[:9]]
+    assert set(modules(recording, "backward")[15:]) == set(FORWARD)
 
 
 def test_modules_that_are_called_or_held_in_other_ways(traced):

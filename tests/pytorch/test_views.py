@@ -67,6 +67,12 @@ def test_types_shapes_and_modules_need_no_compiler(traced):
     assert layouts(launch) == [("float32", (2, 3, 6)), ("float32", (6, 6)), ("float32", (6, 6))]
 
 
+def test_a_compiler_command_that_makes_no_sense(torch_folder, monkeypatch):
+    monkeypatch.setenv("CXX", "'c++")
+    with pytest.raises(UnavailableError, match="CXX is no valid command"):
+        observer.obtain(torch_folder / "lib/libtorch_cpu.so", {})
+
+
 @pytest.mark.toolchain
 def test_headers_that_do_not_match_the_library_fail_the_trial(torch_folder, tmp_path, monkeypatch):
     """With assertions on, RecordFunction has another layout, as it might in an unknown release."""

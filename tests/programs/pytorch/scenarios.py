@@ -100,6 +100,41 @@ def threaded():
     thread.join()
 
 
+def crowd():
+    """Less usual backward passes, and then threads that train while a DataLoader forks."""
+
+    class Copy(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            return combine(torch.empty(x.shape), x)
+
+        @staticmethod
+        def backward(context, gradient):
+            return combine(torch.empty(gradient.shape), gradient.contiguous())
+
+    class Custom(nn.Module):
+        def forward(self, x):
+            return Copy.apply(x)
+
+    def work():
+        for _ in range(3):
+            torch.ops.own.twice(Model()(x).detach())
+            Model()(x).sum().backward()
+
+    x = torch.ones(3, 4)
+    nn.Sequential(Custom(), Custom())(x.clone().requires_grad_()).sum().backward()
+    train(Model(lambda layer, x: checkpoint(layer, x, use_reentrant=True)))
+    threads = [threading.Thread(target=work) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    loader = torch.utils.data.DataLoader(
+        range(4), 2, num_workers=2, collate_fn=lambda b: torch.tensor(b).tolist()
+    )
+    print(list(loader))
+    for thread in threads:
+        thread.join()
+
+
 def uses():
     x, y = torch.ones(2, 5), torch.ones(4, 5)
     torch.neg(x, out=y[2:])
