@@ -35,6 +35,11 @@ class Cause(NamedTuple):
     mark: Mark | None = None
 
     @property
+    def may_be_integers(self) -> bool:
+        """Negative ones, beside the floats in a pool, read as NaN with bits that no arithmetic gives."""
+        return self.mark is None and self.found.usual is False
+
+    @property
     def rank(self) -> tuple[bool, bool, bool, Kind, int]:
         """The highest is followed."""
         nan, origin = self.sure and self.check is Check.NAN, self.origin.root
@@ -92,9 +97,16 @@ class Investigator:
             elif own or check not in census.sure:
                 inputs.garbage.setdefault(operand.path, own[0].origin.root.op if own else None)
             else:
-                kind = Kind.GIVEN if self._is_from_host(census) else Kind.UNKNOWN
-                origin = Origin(op, census, check, kind, "which came from the host")
+                origin = self._found_there(op, census, check)
                 inputs.causes.append(Cause(operand.path, check, count, origin, sure=True))
+
+    def _found_there(self, op: Op, census: Census, check: Check) -> Origin:
+        """For those that no checked launch wrote."""
+        if not self._is_from_host(census):
+            return Origin(op, census, check, Kind.UNKNOWN, "which no checked op wrote")
+        ignored = self.trails.is_vouched_for(census.region.operand)
+        cause = "which an ignored launch wrote" if ignored else "which came from the host"
+        return Origin(op, census, check, Kind.GIVEN, cause)
 
     def _is_from_host(self, census: Census) -> bool:
         operand = census.region.operand
@@ -143,13 +155,16 @@ class Case:
                 either = f"either as garbage or from launch {writer.launch}, which would then be the origin"
                 return [f"{held}, {either}; --capture values will tell"]
             return [f"{held}, perhaps as garbage; it may have been read"]
-        return []
+        odd = [cause.path for cause in self.inputs.causes if cause.may_be_integers][:1]
+        return [
+            f"{path} reaches integers or poison with the bits of a NaN; they may have been read"
+            for path in odd
+        ]
 
     def _worst(self, census: Census, check: Check) -> Cause | None:
         causes = self.inputs.causes
         if check is Check.NAN and census.counts[check].usual:
-            # Arithmetic keeps a NaN's bits. Others that the host gave are likely integers, in the same pool.
-            causes = [cause for cause in causes if cause.mark or cause.found.usual is not False]
+            causes = [cause for cause in causes if not cause.may_be_integers]
         if check is Check.INF:
             count = census.counts[check]
             causes = [cause for cause in causes if cause.check is Check.INF or cause.sure]

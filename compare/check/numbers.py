@@ -103,7 +103,8 @@ class NumberCheck:
             if case:
                 self._mark(launch.op, case, census)
         for region in launch.regions:
-            if _changed(region.operand) and not (region.declaration.typed and region.may_hold_floats):
+            searched = region.declaration.typed and region.may_hold_floats
+            if _changed(region.operand) and not searched and not self._is_ignored(launch.op, region.operand):
                 self._trails.lose_sight(region.operand.allocation)
         if invocation:
             invocation.launches = [launch, *invocation.launches[: _EARLIER - 1]]
@@ -115,7 +116,7 @@ class NumberCheck:
         for region in sorted(writable, key=lambda each: -each.operand.offset * (each.layout is None)):
             operand, use = region.operand, region.footprint.use
             untyped = region.declaration.typed is None
-            if self._source.rules.treatment(op, operand).ignore:
+            if self._is_ignored(op, operand):
                 self._trails.upload(op, operand)  # The user vouches for it.
                 continue
             whole = use is Use.OUTPUT and region.layout is not None
@@ -190,6 +191,9 @@ class NumberCheck:
             if mark.writer.invocation not in (None, op.invocation):
                 self._returned(mark)
 
+    def _is_ignored(self, op: Op, operand: Operand) -> bool:
+        return self._source.rules.treatment(op, operand).ignore
+
     def _is_watched(self, region: Region) -> bool:
         """Whether it may hold a NaN or an Inf whose verdict depends on what reads it."""
         for mark in self._trails.within(region.operand.allocation, region.span):
@@ -215,7 +219,7 @@ class NumberCheck:
                     self._written_out(op, mark)
         else:
             self._trails.clear(dst.allocation, (dst.offset, dst.offset + dst.size))
-            if not any(self._source.rules.treatment(op, operand).ignore for operand in op.operands):
+            if not any(self._is_ignored(op, operand) for operand in op.operands):
                 self._downloads.add(op, src)
 
 

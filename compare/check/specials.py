@@ -82,8 +82,20 @@ def suspicious_halves(data: Array, chosen: Array, cuda: bool) -> int:
     guess = guess_type(data[2 * int(chosen.argmax()) & ~7 :]).element
     if guess in _WIDE:
         places = places[(places + 1) % (guess.size // 2) == 0]
+    mantissas = [low for low in (0, 2) if _is_random(halves[low::4])]  # As in an array of structs.
+    places = places[~np.isin(places % 4, mantissas)]
     above = halves[np.minimum(places + 1, len(halves) - 1)].view(np.int16)
     return int(np.count_nonzero((places % 2 == 1) | (above > 0xFF) | (above < -0x100)))
+
+
+def _is_random(halves: Array) -> bool:
+    """Whether chance explains the patterns of NaN and Inf among these, as it does in mantissas.
+
+    Random bits read as a float16 NaN with a payload over 100 times as often. 16-bit floats never do.
+    """
+    patterns = _top_halves()[halves]
+    payloads = np.count_nonzero((halves & 0x7C00 == 0x7C00) & ~patterns)
+    return bool(payloads > _ENOUGH * np.count_nonzero(patterns))
 
 
 def specials_in_arguments(content: bytes, written: ElementType) -> Iterator[Specials]:

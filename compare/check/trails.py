@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hiptrace.compare.check.findings import Check
 from hiptrace.compare.check.origins import Origin
 from hiptrace.model.declarations import Typed
-from hiptrace.model.ops import Op, Operand
+from hiptrace.model.ops import Op, Operand, OpKind
 from hiptrace.model.spans import Span
 
 # Limits on memory, since tensors have no op that frees them. What is forgotten is no longer accounted for.
@@ -34,6 +34,7 @@ class Mark:
 class _Upload(NamedTuple):
     op: int
     digest: bytes | None
+    by_launch: bool  # One that the user ignores, and so vouches for.
 
 
 class Trails:
@@ -75,7 +76,7 @@ class Trails:
 
     def upload(self, op: Op, dst: Operand) -> None:
         self.clear(dst.allocation, (dst.offset, dst.offset + dst.size))
-        self._note(dst.allocation, _Upload(op.number, dst.after))
+        self._note(dst.allocation, _Upload(op.number, dst.after, op.site.kind is OpKind.LAUNCH))
 
     def is_uploaded(self, operand: Operand, *, intact: bool = False) -> bool:
         """Whether what no mark accounts for came from the host. With `intact`, it must be all there is."""
@@ -83,6 +84,10 @@ class Trails:
         if upload is None:
             return False
         return upload.digest == operand.before or (not intact and upload.op > self._last_gap)
+
+    def is_vouched_for(self, operand: Operand) -> bool:
+        upload = self._uploads.get(operand.allocation)
+        return upload is not None and upload.by_launch
 
     def lose_sight(self, allocation: int | None) -> None:
         """Something wrote there in which a NaN might have gone unseen."""

@@ -67,7 +67,7 @@ class Unchecked:
         if self._unsketched.count:
             yield (
                 f"written data has no sketch, as it is not known to be plain floats ({self._unsketched});"
-                " record with --capture values"
+                " record with --capture values, or with -g if a pointer or a variable only lacks its type"
             )
         if self._unexplained.count:
             yield (

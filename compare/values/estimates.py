@@ -10,7 +10,7 @@ from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.compare.values.scalars import float_distance, scale_of
 from hiptrace.compare.values.tolerance import Limit, Tolerance
 from hiptrace.model.elements import Array, float_info, parse_type
-from hiptrace.model.sketch import BUCKETS, Sketch
+from hiptrace.model.sketch import BUCKETS, WIDTHS, Sketch
 
 # A distance squared is the true one's times a chi-square with 64 degrees of freedom, over 64. So it is more
 # than this many times too large once in 100,000 arrays.
@@ -21,6 +21,7 @@ _MEDIAN_DEVIATION = 0.674  # The median magnitude of normal noise.
 _CROWD = 4  # How many differing elements may share a bucket while half of the buckets have none.
 # A magnitude from which on an element may be a mask, such as -1e9, in whose rounding the real values vanish.
 _LEAST_MASK = 1e6
+_LEAST_NARROW_MASK = 9984  # In 16 bits, masks are -65,504 or -10,000, which bfloat16 rounds to this.
 # Powers of a float's largest number. Some floats of random bits pass the first, and a quarter the second.
 _WILD, _TAME = 0.9, 0.5
 
@@ -35,6 +36,7 @@ class Estimate(Mismatch):
     # How far off one element could be unnoticed, as a share of a typical one. 0 if each was seen.
     hidden: float = 0
     concentrated: bool = False  # Whether a few elements stand out as beyond the tolerance.
+    faint: bool = False  # Whether the sums agree to their own rounding, which `error` then is.
 
 
 def distance(a: Sketch, b: Sketch) -> float:
@@ -76,7 +78,7 @@ def estimate_mismatch(a: Sketch, b: Sketch, tolerance: Tolerance) -> Estimate | 
         found.error = found.max_abs = math.inf
         return found
     rounding = max(a.rounding, b.rounding) * (count > BUCKETS)
-    faint = apart <= rounding  # As when one element of millions is rounded otherwise.
+    faint = found.faint = apart <= rounding  # As when one element of millions is rounded otherwise.
     if not apart < math.inf or (faint and _may_hide_much(a, b, apart)):
         return None
     found.max_abs = max(apart, rounding)
@@ -86,8 +88,11 @@ def estimate_mismatch(a: Sketch, b: Sketch, tolerance: Tolerance) -> Estimate | 
     else:
         beyond = _judge_long_arrays(found, a, b, limit)
     found.count = int(beyond or tolerance.exact)
-    # Another order looks like any error.
-    return None if found.count and (faint or tolerance.unordered) else found
+    if found.count:  # Another order looks like any error.
+        return None if faint or tolerance.unordered else found
+    # A narrow float's tolerance, taken of a mask, would forgive anything in the values beside it.
+    masked = WIDTHS[name] <= 2 and a.largest == b.largest >= _LEAST_NARROW_MASK and count > BUCKETS
+    return None if masked else found
 
 
 def _may_hide_much(a: Sketch, b: Sketch, apart: float) -> bool:

@@ -104,6 +104,8 @@ def summary(result: OpResult, operand: OperandResult) -> str:
 def estimate_text(estimate: Estimate) -> str:
     if estimate.error == math.inf:
         return "differs in NaN or Inf"
+    if estimate.faint:
+        return "differs by too little for sketches to measure"
     where = ", far more in a few elements" * estimate.concentrated
     return f"about {error_text(estimate.error)} off{where}, estimated from sketches"
 

@@ -327,6 +327,7 @@ def test_integers_in_a_pool_do_not_excuse_a_nan(check):
         with run.launch(MAP, pool + 500, pool):
             pool.values[507] = np.nan
     assert summary(check()) == [("failure", "nan", 1)]
+    assert "reaches integers or poison" in check()["first"]["notes"][0]
 
 
 @pytest.mark.parametrize("spare", [0, 4096])
@@ -347,3 +348,26 @@ def test_digests_of_integers_alone_pass(check):
     with check.recording(capture="digests") as run:
         run.download(apply(run, run.upload(np.arange(-99, 99, dtype=np.int32)), name="map(int*, int const*)"))
     assert (check()["verdict"], summary(check())) == ("passed", [])
+
+
+@pytest.mark.parametrize("name", ["pad(float*, float const*)", "pad"])
+def test_an_ignored_launch_is_not_taken_for_the_host(check, name):
+    with check.recording() as run:
+        run.download(apply(run, apply(run, run.upload(VALUES)), {7: np.nan}, name))
+    found = check(ignore=["pad"])
+    assert found["verdict"] == "passed"
+    assert found["warnings"][0]["message"].endswith("which an ignored launch wrote")
+
+
+@pytest.mark.parametrize("spoilt", [False, True])
+def test_the_mantissas_in_untyped_structs_are_no_halves(check, spoilt):
+    bodies = np.zeros(65536, [("x", "f4"), ("y", "f4"), ("id", "i4"), ("kind", "i4")])
+    bodies["x"], bodies["y"] = np.random.default_rng(0).uniform(1, 3, (2, len(bodies)))
+    bodies["id"] = np.arange(len(bodies)) % 1000
+    bodies["y"][7] = np.nan if spoilt else 1
+    with check.recording() as run:
+        out = run.upload(np.zeros(4 * len(bodies), np.int32))
+        with run.launch("move(Body*)", out):
+            out.values[:] = bodies.view(np.int32)
+        run.download(out)
+    assert (check()["verdict"] == "passed") != spoilt

@@ -116,6 +116,18 @@ def test_a_fault_that_replaced_all_the_garbage_is_measured(compare):
     assert outcome["first"]["error"] == pytest.approx(0.5, rel=0.3)
 
 
+@pytest.mark.parametrize(
+    ("spelling", "dtype", "mask"), [("__half", np.float16, -65504), ("hip_bfloat16", BF16, -1e4)]
+)
+def test_a_narrow_mask_does_not_excuse_the_values_beside_it(compare, spelling, dtype, mask):
+    def program(run, other):
+        out = run.upload(np.zeros(N, dtype))
+        with run.launch(f"scores({spelling}*)", out):
+            out.values[:] = np.where(np.arange(N) % 2, mask, samples() * (1 + other))
+
+    assert compare(program, record=DIGESTS).blamed == [("kernel", "scores", 1)]
+
+
 def test_an_input_of_unknown_error_keeps_a_jump_from_being_an_origin(compare):
     def program(run, other):
         noisy, padded, out = zeros(run), run.allocate(N + 8), zeros(run)
