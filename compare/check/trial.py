@@ -279,7 +279,7 @@ def _writable(source: TypedProcess, op: Op) -> list[Operand]:
 
 def _no_finer_than(tolerance: Tolerance, name: str | None) -> Tolerance:
     """Expected values in a narrow float carry its rounding, so wider operands get its limit."""
-    if name not in tolerance.limits:
+    if name is None or name not in tolerance.limits:
         return tolerance
     steps = {each: float_info(parse_type(each).dtype).eps for each in tolerance.limits}
     limits = {each: tolerance.limits[max(each, name, key=steps.__getitem__)] for each in steps}
