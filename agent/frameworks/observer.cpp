@@ -75,7 +75,9 @@ void each_tensor(const c10::IValue &value, const Visit &visit) {
   } else if (value.isTensor() && value.toTensor().defined()) {
     const c10::TensorImpl &tensor = *value.toTensor().unsafeGetTensorImpl();
     if (!is_plain(tensor)) return visit(static_cast<ObservedTensor *>(nullptr));
-    if (!tensor.numel()) return;
+    // An empty tensor may be resized within its storage, in a shape that is not known yet.
+    if (!tensor.numel())
+      return tensor.storage().nbytes() ? visit(static_cast<ObservedTensor *>(nullptr)) : void();
     auto storage = reinterpret_cast<uint64_t>(tensor.storage().data());
     ObservedTensor observed = {storage + tensor.storage_offset() * tensor.itemsize(),
                                storage,
@@ -88,6 +90,18 @@ void each_tensor(const c10::IValue &value, const Visit &visit) {
   }
 }
 
+void report_arguments(const at::RecordFunction &call, const Signature &signature) try {
+  // A boxed call shows its whole stack, of which the arguments are the top.
+  auto inputs = call.inputs();
+  if (inputs.size() < signature.parameters.size()) return listener->argument(nullptr, "", ACCESS_CHANGED);
+  const c10::IValue *input = inputs.end() - signature.parameters.size();
+  for (const Parameter &parameter : signature.parameters)
+    each_tensor(*input++,
+                [&](auto *tensor) { listener->argument(tensor, parameter.name.c_str(), parameter.access); });
+} catch (const std::exception &) {
+  listener->argument(nullptr, "", ACCESS_CHANGED);
+}
+
 // PyTorch would print a warning for an exception that leaves a callback. Losing a fact is the lesser harm.
 std::unique_ptr<at::ObserverContext> enter_function(const at::RecordFunction &call) try {
   if (call.seqNr() >= 0 && !call.forwardThreadId())
@@ -98,13 +112,7 @@ std::unique_ptr<at::ObserverContext> enter_function(const at::RecordFunction &ca
   }
   const Signature *signature = signature_of(call);
   if (!signature || !listener->enter(&call, RANGE_OPERATOR, call.name())) return nullptr;
-  // A boxed call shows its whole stack, of which the arguments are the top.
-  auto inputs = call.inputs();
-  if (inputs.size() < signature->parameters.size()) return nullptr;
-  const c10::IValue *input = inputs.end() - signature->parameters.size();
-  for (const Parameter &parameter : signature->parameters)
-    each_tensor(*input++,
-                [&](auto *tensor) { listener->argument(tensor, parameter.name.c_str(), parameter.access); });
+  report_arguments(call, *signature);
   return nullptr;
 } catch (const std::exception &) {
   return nullptr;

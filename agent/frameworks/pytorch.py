@@ -1,7 +1,7 @@
 """Answers one process's questions about PyTorch, and says which facts cannot be had."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import groupby, islice
 from pathlib import Path
@@ -40,11 +40,11 @@ class Adapter:
         if not (has_getters and TENSORS and _exports(library_for(self._pid, library), MAKERS)):
             self._note("this build of PyTorch is unknown, so only operators' arguments have types and shapes")
 
-    def observer(self, library: str, environment: Mapping[str, str]) -> bytes:
+    def observer(self, library: str) -> bytes:
         """Empty if there is none."""
         try:
-            return observer.obtain(library_for(self._pid, library), environment)
-        except UnavailableError as error:
+            return observer.obtain(library_for(self._pid, library), procfs.environment_of(self._pid))
+        except (UnavailableError, OSError) as error:
             self.lose_operators(str(error))
             return b""
 

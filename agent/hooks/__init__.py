@@ -26,6 +26,8 @@ _LIBRARIES = [
     ("libroctx64", None, ROCTX),
     ("librocprofiler-sdk-roctx", None, ROCTX),
     ("libc10.so", None, pytorch.ALLOCATOR),
+    ("libc10_cuda.so", None, pytorch.START),
+    ("libc10_hip.so", None, pytorch.START),
     ("libtorch_cpu.so", None, pytorch.TENSORS),
 ]
 RUNTIME_PREFIXES = tuple(prefix for prefix, platform, _ in _LIBRARIES if platform)

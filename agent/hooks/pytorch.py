@@ -6,6 +6,8 @@ from hiptrace.agent.hooks.lines import Line
 
 # c10::reportMemoryUsageToProfiler, called by the allocator for each block. A free's size is negative.
 ALLOCATOR = [Line("_ZN3c1027reportMemoryUsageToProfilerEPvl{mm,ll}NS_6DeviceE", "tensor", "address size")]
+# device_count_ensure_non_zero, called as PyTorch starts to use GPUs, before their first operator begins.
+START = [Line("_ZN3c10{4cuda,3hip}28device_count_ensure_non_zeroEv", "start_pytorch")]
 
 # at::detail::empty_generic and empty_strided_generic, through which every device makes its tensors.
 MAKERS = (

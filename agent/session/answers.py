@@ -33,7 +33,7 @@ class Answers:
         self._environment: dict[str, str] = {}
         self._stacks = CallStacks(pid, process, send)
         self.kernels = KernelAnswers(self.info, process, options, send)
-        self.frameworks = FrameworkAnswers(self.info, process, options, send, self._environment)
+        self.frameworks = FrameworkAnswers(self.info, process, options, send)
 
     def answer(self, topic: str, *arguments: Any) -> bytes:
         method = f"on_{topic}"
@@ -48,7 +48,7 @@ class Answers:
         self._stacks.stop()
         self.kernels.forget()
         self.frameworks.forget()
-        self._environment.clear()
+        self._environment = {}
 
     def on_problem(self, lines: str) -> None:
         self.problems += lines.splitlines()
@@ -60,7 +60,7 @@ class Answers:
 
     def on_runtime(self, platform: str, path: str, version: int, environment: bytes) -> None:
         self._runtime_path = os.path.join(f"/proc/{self.info.pid}/cwd", path)
-        self._environment.update(procfs.parse_environment(environment))
+        self._environment = procfs.parse_environment(environment)
         rank = rank_of(self._environment)
         self.info.platform, self.info.rank = platform, rank.rank if rank else None
         self.info.environment = gpu_variables(self._environment)

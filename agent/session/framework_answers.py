@@ -16,18 +16,10 @@ from hiptrace.model.selectors import module_matches
 
 
 class FrameworkAnswers:
-    """`environment` is the process's. It is filled in before the first question."""
-
     def __init__(
-        self,
-        info: ProcessInfo,
-        process: int,
-        options: RecordOptions,
-        send: Callable[[Table, Row], None],
-        environment: dict[str, str],
+        self, info: ProcessInfo, process: int, options: RecordOptions, send: Callable[[Table, Row], None]
     ) -> None:
         self._info, self._process, self._options, self._send = info, process, options, send
-        self._environment = environment
         self.modules: dict[str | None, bool] = {}  # Each that ran, and whether it was selected.
         self.forget()
 
@@ -36,7 +28,7 @@ class FrameworkAnswers:
 
     def on_pytorch(self, library: str, python: int, has_getters: bool, observed: bool) -> bytes:
         self._pytorch.meet(library, python, has_getters)
-        return b"" if observed else counted(self._pytorch.observer(library, self._environment))
+        return b"" if observed else counted(self._pytorch.observer(library))
 
     def on_unobserved(self, reason: str) -> None:
         self._pytorch.lose_operators(f"their observer could not be loaded: {reason}")

@@ -16,13 +16,14 @@ def layouts(op):
 def test_uses(traced):
     recording = traced("uses")
     into_slice, in_place, to_temporary, from_temporary, first_product, product = recording.launches[:6]
-    _, tally, _, after_receiving = recording.launches[6:]
+    _, tally, _, after_receiving, resized = recording.launches[6:]
 
     def views(op):
         return [tuple(operand.view) for operand in op.operands]
 
     rows = ("float32", (2, 5), (5, 1))
     assert views(into_slice) == [("out", "output", *rows), ("self", "input", *rows)]
+    assert [operand.size for operand in resized.operands] == [4 * 4096, 40, 4 * 2048]
     assert views(in_place) == [("self", "in place", *rows)] * 2
     assert views(product) == [
         (None, "output", "float32", (2, 4), (4, 1)),

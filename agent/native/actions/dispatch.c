@@ -15,7 +15,8 @@ typedef struct {
   const char *name;
   u64 (*around)(Call *call);
   void (*after)(const Call *call);
-  bool resident;  // It acts between recordings too.
+  bool resident;    // It acts between recordings too.
+  bool starts_gpu;  // The process joins the recording here, if it has not.
 } Action;
 
 typedef struct {
@@ -35,7 +36,8 @@ __attribute__((noinline)) static u64 dispatch(const Binding *binding, const u64 
   u64 result = 0;
   if (inside_agent || action->after) {
     result = hook_forward(hook, arguments);
-    if (inside_agent || !session_is_joined()) return result;
+    // A process with no channel has not used a GPU, and most that make tensors never will.
+    if (inside_agent || !(LOAD(channel) || action->starts_gpu)) return result;
   }
   inside_agent = true;
   int program_errno = errno;
@@ -49,7 +51,7 @@ __attribute__((noinline)) static u64 dispatch(const Binding *binding, const u64 
                .program_errno = &program_errno};
   if (action->after) {
     signature_decode(&hook->signature, arguments, &call.field);
-    action->after(&call);
+    if (join_if_recording()) action->after(&call);
   } else if (action->resident || join_if_recording()) {
     signature_decode(&hook->signature, arguments, &call.field);
     if (call.field.per_thread && !call.field.stream) call.field.stream = STREAM_PER_THREAD;
@@ -83,10 +85,10 @@ __attribute__((noinline)) static u64 dispatch(const Binding *binding, const u64 
 EACH_HOOK(THUNK)
 static const AnyFunction thunks[MAX_HOOKS] = {EACH_HOOK(THUNK_ADDRESS)};
 
-#define RECORDING_ENTRY(name) {#name, on_##name, NULL, false},
-#define RESIDENT_ENTRY(name) {#name, on_##name, NULL, true},
-#define FOLLOWING_ENTRY(name) {#name, NULL, after_##name, false},
-static const Action actions[] = {{.name = "layout"},
+#define RECORDING_ENTRY(name) {#name, .around = on_##name},
+#define RESIDENT_ENTRY(name) {#name, .around = on_##name, .resident = true},
+#define FOLLOWING_ENTRY(name) {#name, .after = after_##name},
+static const Action actions[] = {{.name = "layout"}, {"start_pytorch", .after = after_start_pytorch, .starts_gpu = true},
   RECORDING_ACTIONS(RECORDING_ENTRY) RESIDENT_ACTIONS(RESIDENT_ENTRY) FOLLOWING_ACTIONS(FOLLOWING_ENTRY)};
 // clang-format on
 

@@ -18,5 +18,10 @@ u64 on_tensor(Call *call) {
   return call_real(call);
 }
 
+void after_start_pytorch(const Call *call) {
+  (void)call;
+  pytorch_meet();
+}
+
 void after_make_tensor(const Call *call) { pytorch_note_tensor((void *)call->field.out, true); }
 void after_view_tensor(const Call *call) { pytorch_note_tensor((void *)call->field.out, false); }

@@ -8,7 +8,7 @@
 #include "wire/rows.h"
 #include "wire/session.h"
 
-enum { MAX_REMEMBERED = 1 << 17 };
+enum { MAX_REMEMBERED = 1 << 17, MAX_HIDDEN_TENSOR = 4096 };
 
 typedef struct {
   const char *name;
@@ -141,6 +141,25 @@ static bool recall(const Buffer *kept, Operand *operand) {
     return true;
   }
   return false;
+}
+
+// PyTorch's own operators use no tensors but their arguments and those that they make, apart from small ones
+// such as a generator's seed. Their structs are built on the stack, and the unused parts keep earlier calls'
+// pointers.
+bool views_is_leftover(const Op *op, u64 address, const Reach *reach) {
+  const Storage *storage = storage_at(&reach->allocation->storages, address);
+  if (!op->scope.built_in || !storage || storage->size <= MAX_HIDDEN_TENSOR) return false;
+  if (op->kept_views) {
+    FOR_EACH (KeptView, view, *op->kept_views)
+      if (view->address == address) return false;
+    return true;
+  }
+  const Range *operator = ranges_innermost(true);
+  if (operator->has_unread_tensor || storage->serial > operator->serial || reach->allocation->scratch)
+    return false;
+  for (size_t i = 0; i < argument_count(operator); i++)
+    if (fit_of(&first_argument(operator)[i].tensor, address)) return false;
+  return true;
 }
 
 void views_describe(const Op *op, Operand *operand) {

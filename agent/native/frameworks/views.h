@@ -2,9 +2,12 @@
 #pragma once
 
 #include "capture/op.h"
+#include "memory/reach.h"
 
 // Before an op's operands are looked for. After an attach, this is how older tensors get their bounds.
 void views_settle_arguments(Runtime *runtime);
+// Whether a word in a struct is known to be a stale pointer: its tensor has nothing to do with the operator.
+bool views_is_leftover(const Op *op, u64 address, const Reach *reach);
 void views_describe(const Op *op, Operand *operand);
 // In an operator, whether it leads to an argument, and so is no leftover. Elsewhere always true.
 bool views_is_given(const Operand *operand);

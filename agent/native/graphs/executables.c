@@ -86,6 +86,7 @@ bool update_node(const Call *call, Executable *executable) {
   node->field = call->field;
   node->decoded = true;
   node->tensors.size = node->views.size = 0;
+  node->scope.built_in = false;  // Its pointers are no longer those that its operator gave.
   if (node->type == NODE_IS_KERNEL) read_kernel_node(call->runtime, node);
   return true;
 }

@@ -64,7 +64,9 @@ static void add_argument(Op *op, size_t index, const Parameter *parameter, u64 a
   if (!reach_of(op->runtime, address, &reach)) return strays_judge_word(op, parameter, address);
   if (COUNT(op->operands, Operand) == MAX_OPERANDS) {
     op->gaps |= GAP_POINTER_LIMIT;
-  } else if (whole || !reach.abandoned) {
+  } else if (!whole && reach.abandoned) {
+    note_freed_tensor(op);
+  } else if (whole || !views_is_leftover(op, address, &reach)) {
     Operand *operand = operands_add(op, "", ROLE_REACHED, address, &reach);
     operand->held_at = parameter->offset + at;
     extend_path(op, operand, "arg", index, "");
@@ -72,8 +74,6 @@ static void add_argument(Op *op, size_t index, const Parameter *parameter, u64 a
     // A tensor holds numbers, whatever type its kernel wraps them in.
     if (parameter->to_structs && reach.allocation && reach.allocation->facts.kind != MEMORY_TENSOR)
       blind_spot_report(BLIND_STRUCTS, op->kernel->facts.symbol);
-  } else {
-    note_freed_tensor(op);
   }
 }
 

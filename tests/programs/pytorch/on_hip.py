@@ -22,6 +22,7 @@ allocator.allocate_from(c_void_p(kernels.start(c_size_t(ARENA_BYTES))), c_size_t
 torch.set_num_threads(1)
 torch.manual_seed(0)
 workspace = []
+unrelated = torch.empty(2048)  # Its address lies in a struct that never uses it.
 
 
 def pointers(*items):
@@ -57,7 +58,7 @@ def add_(tensor, other, alpha=1):
 
 
 def neg_out(tensor, *, out):
-    return combine(out, tensor, scale=-1)
+    return combine(out.resize_(tensor.shape), tensor, scale=-1, spare=unrelated)
 
 
 with warnings.catch_warnings(action="ignore"):  # Of overriding.

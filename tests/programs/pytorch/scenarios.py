@@ -147,6 +147,7 @@ def uses():
     received = torch.empty(2, 5)
     torch.ops.own.receive(received)
     received.add_(x)
+    torch.neg(x, out=torch.empty(4096).resize_(0))
 
 
 def bare():
