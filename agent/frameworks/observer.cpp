@@ -8,6 +8,7 @@
 #include <atomic>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "observer.h"
@@ -135,14 +136,17 @@ void leave(const at::RecordFunction &call, at::ObserverContext *) {
 
 }  // namespace
 
-// Call it once. Nodes have a callback of their own, as asking for their inputs would copy each gradient's
-// handle.
-extern "C" __attribute__((visibility("default"))) void hiptrace_observe(const Listener *given) {
+// Nodes have a callback of their own, as asking for their inputs would copy each gradient's handle.
+extern "C" __attribute__((visibility("default"))) void hiptrace_observe(const Listener *given,
+                                                                        Detail detail) {
+  static std::vector<at::CallbackHandle> &handles = *new std::vector<at::CallbackHandle>;
+  for (auto handle : std::exchange(handles, {})) at::removeCallback(handle);
+  if (detail == DETAIL_NONE) return;
   listener = given;
-  at::addGlobalCallback(at::RecordFunctionCallback(enter_function, leave)
-                            .needsInputs(true)
-                            .needsOutputs(true)
-                            .scopes({at::RecordScope::FUNCTION}));
-  at::addGlobalCallback(
-      at::RecordFunctionCallback(enter_node, leave).scopes({at::RecordScope::BACKWARD_FUNCTION}));
+  handles = {at::addGlobalCallback(at::RecordFunctionCallback(enter_function, leave)
+                                       .needsInputs(detail == DETAIL_TENSORS)
+                                       .needsOutputs(detail == DETAIL_TENSORS)
+                                       .scopes({at::RecordScope::FUNCTION})),
+             at::addGlobalCallback(
+                 at::RecordFunctionCallback(enter_node, leave).scopes({at::RecordScope::BACKWARD_FUNCTION}))};
 }

@@ -37,4 +37,11 @@ typedef struct {
   void (*node_runs)(uint64_t thread, uint64_t number);
 } Listener;
 
+// Each costs the program more time than the one before.
+typedef enum { DETAIL_NONE, DETAIL_OPERATORS, DETAIL_TENSORS } Detail;
+
+// The observer's one export, `hiptrace_observe`. A range that is open still gets its `leave`. Not on two
+// threads at once.
+typedef void Observe(const Listener *listener, Detail detail);
+
 #endif

@@ -9,11 +9,12 @@ import re
 import resource
 import sys
 
-# What trial.cpp must report. Releases differ in the operators that these call in turn.
+# What trial.cpp must report, once each, and nothing after it is switched off.
+# Releases differ in the operators that these call in turn.
 _CHANGED = r":6@16/48 2\*4 4\*1"  # Rows 1 and 2 of a 3 by 4 float32 tensor.
 _EXPECTED = re.compile(
     rf"made 0<aten::mul_ self!{_CHANGED} other:6@0/16 4\*1 .*result{_CHANGED} > \| "
-    r".*made 0<aten::sum .* 2<autograd\S* \S* 1<SumBackward0 runs .*"
+    r".*made 0<aten::sum .* 2<autograd\S* \S* 1<SumBackward0 runs (?!.*neg_).*"
 )
 
 

@@ -32,9 +32,12 @@ const Listener kScribe = {[](const void *, RangeKind kind, const char *name) {
 
 extern "C" __attribute__((visibility("default"))) const char *hiptrace_trial() {
   at::Tensor a = at::empty({3, 4}, at::kFloat).fill_(1).slice(0, 1), b = at::empty({4}, at::kFloat).fill_(2);
-  hiptrace_observe(&kScribe);
+  hiptrace_observe(&kScribe, DETAIL_OPERATORS);
+  hiptrace_observe(&kScribe, DETAIL_TENSORS);
   a.mul_(b);
   add("|");
   b.requires_grad_().sum().backward();
+  hiptrace_observe(&kScribe, DETAIL_NONE);
+  a.neg_();
   return transcript.c_str();
 }

@@ -32,11 +32,12 @@ static const char *const getter_names[GETTERS] = {
     "aoti_torch_get_storage_size"};
 static int32_t (*getters[GETTERS])(void *tensor, void *fact);
 
-static bool loaded, has_getters, observed;
+static bool loaded, has_getters;
+static Observe *observe;
 static u64 sought_in, met_in;  // Generations.
 
 bool pytorch_is_loaded(void) { return LOAD(loaded); }
-bool pytorch_is_observed(void) { return LOAD(observed); }
+bool pytorch_is_observed(void) { return LOAD(observe); }
 
 static int copy_path_if_torch(struct dl_phdr_info *binary, size_t size, void *path) {
   (void)size;
@@ -56,18 +57,16 @@ static void find_getters(const char *path) {
 
 // From memory, since the recorder's cache may be closed to this process. Gives the reason if it fails.
 static const char *load_observer(const char *image, size_t size) {
-  int file = memfd_create("hiptrace-observer", MFD_CLOEXEC);
+  // A name that starts with "hiptrace" would pass for the channel in the memory map of a forked child.
+  int file = memfd_create("pytorch-observer", MFD_CLOEXEC);
   if (file < 0) return "no file could be made in memory";
   // The loader remembers the name. So it is spelt as the program would not, which may reuse the number.
   char path[64];
   snprintf(path, sizeof path, "/proc/self/fd/../fd/%d", file);
   void *library = write(file, image, size) == (ssize_t)size ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
   close(file);
-  void (*observe)(const Listener *) = library ? dlsym(library, "hiptrace_observe") : NULL;
-  if (!observe) return dlerror() ?: "it could not be written to memory";
-  observe(&ranges_listener);
-  STORE(observed, true);
-  return NULL;
+  STORE(observe, (Observe *)(library ? dlsym(library, "hiptrace_observe") : NULL));
+  return observe ? NULL : dlerror() ?: "it could not be written to memory";
 }
 
 static void introduce(const char *path) {
@@ -78,17 +77,19 @@ static void introduce(const char *path) {
   pack_text(question, path);
   pack_int(question, interpreter_release());
   pack_int(question, has_getters);
-  pack_int(question, observed);
+  pack_int(question, observe != NULL);
   Answer answer = channel_ask();
   size_t size;
   char *image = answer_copy(&answer, &size);
   global_unlock();
   const char *failure = size ? load_observer(image, size) : NULL;
   free(image);
-  if (!failure) return;
   global_lock();
-  pack_text(channel_question("unobserved", 1), failure);
-  channel_ask();
+  if (observe) ranges_listen(observe);
+  if (failure) {
+    pack_text(channel_question("unobserved", 1), failure);
+    channel_ask();
+  }
   global_unlock();
 }
 

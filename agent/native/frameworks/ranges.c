@@ -10,6 +10,7 @@
 static __thread OpenRanges *open;
 static pthread_key_t key_for_cleanup;
 static u64 last_invocation;
+static Observe *observer;
 
 static void free_open(void *unused) {
   (void)unused;
@@ -49,8 +50,18 @@ bool range_keeps_data_in_tensors(const Range *operator) {
 
 static bool wants_tensors(void) { return session_is_joined() && channel->capture != CAPTURE_CALLS; }
 
+static void stop_listening(void) {
+  int cancel_state = global_lock_outside_hook();
+  if (!session_is_joined()) observer(NULL, DETAIL_NONE);
+  global_unlock_outside_hook(cancel_state);
+}
+
 static bool enter(const void *identity, RangeKind kind, const char *name) {
-  if (!session_is_joined()) return false;
+  if (!session_is_joined()) {
+    // A forked child has no channel. It leaves PyTorch's lock alone, which may have been held at the fork.
+    if (LOAD(channel)) stop_listening();
+    return false;
+  }
   if (!open) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_key);
@@ -144,4 +155,8 @@ static void node_runs(u64 thread, u64 number) {
   if (ranges_open()) open->backward_module = callers_module_of_node(thread, number);
 }
 
-const Listener ranges_listener = {enter, argument, result, leave, node_made, node_runs};
+void ranges_listen(Observe *observe) {
+  static const Listener listener = {enter, argument, result, leave, node_made, node_runs};
+  observer = observe;
+  observe(&listener, wants_tensors() ? DETAIL_TENSORS : DETAIL_OPERATORS);
+}

@@ -37,7 +37,8 @@ static inline bool range_is_built_in(const Range *operator) { return !strncmp(op
 // operators pass data only in their arguments and results, but a custom operator may keep real state there.
 bool range_keeps_data_in_tensors(const Range *operator);
 
-extern const Listener ranges_listener;
+// Until the session ends, so that a program runs at its full speed after an attach. Needs the lock.
+void ranges_listen(Observe *observe);
 
 OpenRanges *ranges_open(void);                  // NULL if the thread has never had one.
 Range *ranges_innermost(bool operator_wanted);  // Of an operator, or else of the backward pass. Or NULL.
