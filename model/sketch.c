@@ -176,7 +176,11 @@ size_t hiptrace_sketch_pack(const Sketch *sketch, FloatFormat format, size_t siz
     memcpy(measures + i * width, &units, width);
   }
   memcpy(measures + SKETCH_BUCKETS * width, &sketch->squares, sizeof(double));
-  memcpy(measures + SKETCH_BUCKETS * width + 8, &sketch->largest, sizeof(double));
-  memcpy(measures + SKETCH_BUCKETS * width + 16, &power, sizeof power);
-  return SKETCH_BUCKETS * width + 16 + sizeof power;
+  float largest;
+  FloatState theirs = swap_float_state(default_state);
+  *(volatile float *)&largest = (float)sketch->largest;  // It is an element, so this is exact.
+  swap_float_state(theirs);
+  memcpy(measures + SKETCH_BUCKETS * width + 8, &largest, sizeof largest);
+  memcpy(measures + SKETCH_BUCKETS * width + 12, &power, sizeof power);
+  return SKETCH_BUCKETS * width + 12 + sizeof power;
 }

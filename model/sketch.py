@@ -25,7 +25,7 @@ WIDTHS = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2} | {
 FORMATS = tuple(WIDTHS)
 _MEASURES = struct.Struct(f"<{BUCKETS + 2}d")  # The sums, the sum of squares and the largest magnitude.
 _COUNTS = struct.Struct("<3Q")
-_AFTER_UNITS = struct.Struct("<ddh")  # After whole numbers: those two, and the unit's exponent.
+_AFTER_UNITS = struct.Struct("<dfh")  # After whole numbers: those two, and the unit's exponent.
 MEASURES_BYTES = {_MEASURES.size, *(width * BUCKETS + _AFTER_UNITS.size for width in (3, 4))}  # In a row.
 SKETCH_BYTES = _MEASURES.size + _COUNTS.size
 # Beyond these, or below their inverses, squares can leave the range of the type in which a device adds them.
