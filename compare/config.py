@@ -35,7 +35,7 @@ _CHOICES: dict[str, type] = Choices.__annotations__
 _LIMITS = {key: _CHOICES[key] for key in ("atol", "rtol", "ulp")}
 _KEPT_UNDER_EXACT = ("unordered", "first")
 _TOP = _CHOICES | {"types": dict, "rule": list}
-_RULE = _CHOICES | {"kernel": str, "operand": str, "dtype": str, "ignore": bool}
+_RULE = _CHOICES | {"kernel": str, "module": str, "operand": str, "dtype": str, "ignore": bool}
 _EXPECTED = {
     float: "a number",
     int: "a whole number",
@@ -131,8 +131,9 @@ def _with_type(tolerance: Tolerance, name: str, numbers: dict[str, Any]) -> Tole
 
 def _rule(origin: str, table: dict[str, Any]) -> Rule:
     kernel, operand = table.pop("kernel", "*"), table.pop("operand", "*")
+    module = table.pop("module", None)
     if not table:
         raise HiptraceError("it says nothing to do", "add a limit such as rtol, or dtype, or ignore = true")
     dtype = parse_type(table.pop("dtype")) if "dtype" in table else None
     ignore = table.pop("ignore", False)
-    return Rule(origin, kernel, operand, checked_choices(table), dtype, ignore)
+    return Rule(origin, kernel, operand, checked_choices(table), dtype, ignore, module)

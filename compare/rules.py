@@ -11,7 +11,8 @@ from hiptrace.model.elements import ElementType
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.names import names_of
 from hiptrace.model.ops import Op, Operand, Site
-from hiptrace.model.selectors import kernel_matches
+from hiptrace.model.scopes import Scope
+from hiptrace.model.selectors import kernel_matches, module_matches
 
 ALL_IGNORED = "every captured launch is ignored; narrow --ignore, or the rules that say `ignore = true`"
 IGNORED_NOTE = "ignored launches"  # Starts a note. A hunt looks for it.
@@ -20,7 +21,7 @@ _COPY_PATHS = ("src", "dst")
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """`kernel` is a glob for a kernel, or for the call of a copy. `operand` is one for a path or a name."""
+    """`kernel` is a glob for a kernel, a copy's call or an operator, and `operand` for a path or a name."""
 
     origin: str  # Where the user wrote it.
     kernel: str = "*"
@@ -28,12 +29,20 @@ class Rule:
     choices: dict[str, Any] = field(default_factory=dict)  # Keywords of Tolerance.changed.
     dtype: ElementType | None = None
     ignore: bool = False
+    module: str | None = None
 
     def matches(self, site: Site, path: str, names: tuple[str, ...] = ()) -> bool:
         if self.kernel == "*" and self.operand in _COPY_PATHS:
             names = ()  # It is about copies, and must not hide every parameter that is called the same.
         if not any(_fits(self.operand, each) for each in (path, path.removeprefix("symbol "), *names)):
             return False
+        if self.module is not None and not module_matches(self.module, site.scope.module):
+            return False
+        # Without a namespace it is about kernels, and `*add*` must not take in all of `aten::addmm`.
+        if "::" in self.kernel and any(
+            fnmatchcase(operator, self.kernel) for operator in site.scope.operators
+        ):
+            return True
         if site.kernel:
             return kernel_matches(self.kernel, site.kernel)
         return fnmatchcase(site.call, self.kernel)
@@ -54,7 +63,7 @@ class Rules:
         self.tolerance, self.rules, self.file = tolerance or Tolerance(), list(rules), file
         self.ignore_anything = any(rule.ignore for rule in self.rules)
         self._plain = Treatment(self.tolerance)
-        self._known: dict[tuple[str, str, tuple[str, ...]], Treatment] = {}
+        self._known: dict[tuple[str, Scope, str, tuple[str, ...]], Treatment] = {}
 
     def treatment(self, op: Op, held: Operand | Scalar) -> Treatment:
         return self._treatment(op, held.path, names_of(op, held)) if self.rules else self._plain
@@ -73,7 +82,7 @@ class Rules:
         )
 
     def _treatment(self, op: Op, path: str, names: tuple[str, ...] = ()) -> Treatment:
-        key = (op.name, path, names)
+        key = (op.name, op.site.scope, path, names)
         if key not in self._known:
             tolerance, dtype, ignore = self._plain
             for rule in self.rules:
