@@ -23,7 +23,7 @@ def call_site(stack: Sequence[Frame]) -> str | None:
     frames = [f for f in stack if f.file and f.line and "__device_stub__" not in (f.function or "")]
     frames = [f for f in frames if not (_SYSTEM_LIBRARY.search(f.binary or "") or is_gpu_library(f.binary))]
     frames = [f for f in frames if f.binary is None] or frames
-    frames = [f for f in frames if not _FRAMEWORK.search(str(f.file))] or frames
+    frames = [f for f in frames if not _is_frameworks(f)] or frames
     own = [f for f in frames if not _INSTALLED.search(str(f.file))]
     frame = next(iter(own or frames), None)
     return frame and f"{frame.file}:{frame.line}"
@@ -37,7 +37,7 @@ def layer_site(stack: Sequence[Frame], scope: Scope) -> str | None:
     if scope.module is None or scope.phase not in (None, Phase.FORWARD):
         return None
     for frame in stack:
-        if frame.binary is None and frame.file and frame.line and not _FRAMEWORK.search(frame.file):
+        if frame.binary is None and frame.file and frame.line and not _is_frameworks(frame):
             _, installed, file = frame.file.rpartition("-packages/")
             return f"{file}:{frame.line}" if installed else None
     return None
@@ -47,6 +47,11 @@ def source_text(stack: Sequence[Frame], scope: Scope) -> str:
     """`train.py:88, through transformers/models/llama/modeling_llama.py:155`."""
     own, layer = call_site(stack) or "", layer_site(stack, scope)
     return f"{own}, through {layer}" if layer and not own.endswith(layer) else own
+
+
+def _is_frameworks(frame: Frame) -> bool:
+    is_launcher = (frame.file, frame.function) == ("<string>", "launcher")  # Of a compiled kernel.
+    return is_launcher or bool(_FRAMEWORK.search(str(frame.file)))
 
 
 def _frame_text(frame: Frame) -> str:

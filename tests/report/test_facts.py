@@ -221,3 +221,8 @@ def test_where_passes_over_the_framework_and_what_it_generates(innermost, text):
 
 def test_a_program_that_is_all_installed_gets_the_layer_s_line_once():
     assert source_text(PYTHON[:-1], Scope((), MLP)) == f"{PYTHON[1].file}:155"
+
+
+@pytest.mark.parametrize(("function", "text"), [("launcher", WHERE), ("<module>", "<string>:5")])
+def test_where_tells_a_compiled_kernel_s_launcher_from_a_script_given_as_text(function, text):
+    assert source_text([Frame(None, 0, function, "<string>", 5), *PYTHON], Scope((), MLP)) == text
