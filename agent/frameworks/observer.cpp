@@ -52,9 +52,9 @@ const Signature *signature_of(const at::RecordFunction &call) {
     if (!found) {
       const Signature *fresh = read_signature(call, key);
       if (!fresh || slot.compare_exchange_strong(found, fresh)) return fresh;
-      delete fresh;
+      delete fresh;  // Another thread took the slot, and `found` is now its entry.
     }
-    if (found->key == key) return found;
+    if (found && found->key == key) return found;
   }
   return nullptr;
 }

@@ -249,9 +249,9 @@ def test_a_million_launches_are_summarised(visit, hiptrace, tmp_path):
 def repeat_op(path, number, times):
     steps = f"WITH RECURSIVE steps(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM steps WHERE i < {times})"
     ops = "number + i, site, launch + i, occurrence + i, status, gaps, start, duration, args, detail, marker"
-    operands = (
-        "op + i, position, path, role, allocation, offset, size, parent, held_at, before, after, outside"
-    )
+    ops += ", invocation"
+    operands = "op + i, position, path, role, allocation, offset, size, parent, held_at, before, after"
+    operands += ", outside, view"
     for table, key, columns in (("ops", "number", ops), ("operands", "op", operands)):
         source = f"(SELECT * FROM {table} WHERE {key} = {number} LIMIT 1), steps"
         rig.edit(path, f"{steps} INSERT INTO {table} SELECT process, {columns} FROM {source}")

@@ -11,17 +11,17 @@ static nvtxEventAttributes_t named(int type, nvtxMessageValue_t message) {
 
 void in_ranges(void (*work)(void)) {
   nvtxDomainHandle_t solver = nvtxDomainCreateA("solver");
-  nvtxEventAttributes_t ascii = named(NVTX_MESSAGE_TYPE_ASCII, (nvtxMessageValue_t){.ascii = "ex"});
-  nvtxEventAttributes_t registered =
+  nvtxEventAttributes_t plain = named(NVTX_MESSAGE_TYPE_ASCII, (nvtxMessageValue_t){.ascii = "ex"});
+  nvtxEventAttributes_t by_handle =
       named(NVTX_MESSAGE_TYPE_REGISTERED,
             (nvtxMessageValue_t){.registered = nvtxDomainRegisterStringA(solver, "registered")});
 
   printf("%d\n", nvtxRangePushA("train"));
   printf("%d\n", nvtxRangePushW(L"étape €"));
-  printf("%d\n", nvtxRangePushEx(&ascii));
+  printf("%d\n", nvtxRangePushEx(&plain));
   work();
   printf("%d\n", nvtxRangePop());
-  printf("%d\n", nvtxDomainRangePushEx(solver, &registered));
+  printf("%d\n", nvtxDomainRangePushEx(solver, &by_handle));
   printf("%d\n", nvtxRangePop());  // Each domain nests by itself.
   work();
   printf("%d\n", nvtxDomainRangePop(nvtxDomainCreateW(L"solver")));
@@ -29,8 +29,8 @@ void in_ranges(void (*work)(void)) {
   work();
   nvtxRangePop();
 
-  nvtxRangeId_t first = nvtxRangeStartA("first"), second = nvtxRangeStartEx(&ascii);
-  nvtxRangeId_t third = nvtxDomainRangeStartEx(solver, &registered);
+  nvtxRangeId_t first = nvtxRangeStartA("first"), second = nvtxRangeStartEx(&plain);
+  nvtxRangeId_t third = nvtxDomainRangeStartEx(solver, &by_handle);
   nvtxMarkA("no range");
   nvtxRangeEnd(first);
   work();
