@@ -46,7 +46,7 @@ static const char *pointer_at(const char *base, int offset) { return (const char
 
 void interpreter_find(void) {
   const unsigned long *version = dlsym(RTLD_DEFAULT, "Py_Version");
-  python.present = version || dlsym(RTLD_DEFAULT, "PyType_Type");
+  STORE(python.present, version || dlsym(RTLD_DEFAULT, "PyType_Type"));
   if (version && !LOAD(python.offsets)) {
     python.thread_state = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
     python.is_finalizing = dlsym(RTLD_DEFAULT, "Py_IsFinalizing") ?: dlsym(RTLD_DEFAULT, "_Py_IsFinalizing");
@@ -66,7 +66,7 @@ void interpreter_find(void) {
 
 int interpreter_release(void) {
   const Offsets *offsets = LOAD(python.offsets);
-  return offsets ? (int)offsets->minor : -python.present;
+  return offsets ? (int)offsets->minor : -LOAD(python.present);
 }
 
 const void *interpreter_newest_frame(void) {
