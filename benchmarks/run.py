@@ -8,6 +8,7 @@ import diff
 import nvidia
 import record
 import scale
+from accuracy import command as accuracy
 
 PARTS = {
     "check": check.main,
@@ -15,6 +16,7 @@ PARTS = {
     "diff": diff.main,
     "scale": scale.main,
     "nvidia": nvidia.main,
+    "accuracy": accuracy.main,
 }
 
 
@@ -22,6 +24,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; by default all")
     parser.add_argument("--quick", action="store_true", help="smaller sizes, for a rough figure")
+    accuracy.add_options(parser)
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)}")
@@ -30,7 +33,7 @@ def main() -> int:
         if name in ("record", "diff") and not runtimes:
             print(f"{name}: skipped, as no HIP runtime can run here")
             continue
-        for what, measured, target, met in PARTS[name](options.quick):
+        for what, measured, target, met in PARTS[name](options if name == "accuracy" else options.quick):
             print(f"{'met   ' if met else 'MISSED'}  {what}: {measured}; target {target}", flush=True)
             all_met &= met
     return 0 if all_met else 1

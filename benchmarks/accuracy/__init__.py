@@ -1,0 +1,10 @@
+"""How often `hiptrace diff` is right, on programs whose faults we planted ourselves.
+
+A case is two recordings of one application. B differs from A by harmless changes, by a planted fault, or by
+both. Its truth comes from how it was made, never from what hiptrace says about it.
+
+    cases     a case, its truth, and how a folder keeps them
+    scoring   what counts as right, and the diff that is scored
+    table     the printed result
+    command   `scripts/bench accuracy`
+"""

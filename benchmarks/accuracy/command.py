@@ -1,0 +1,75 @@
+"""`scripts/bench accuracy`: records what a corpus lacks, scores it, and prints the tables."""
+
+import argparse
+import shlex
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from fnmatch import fnmatch
+from pathlib import Path
+
+from measuring import Result, scratch
+
+from .cases import LEVELS, Case, has_cases, load_cases, save_cases
+from .scoring import Score, Scored, score_case
+from .table import count_wrong, share_right, shortfall_lines, table_lines
+
+Recorder = Callable[[Path, int], list[Case]]  # Records an application's cases into a folder, from a seed.
+
+
+def recorders() -> dict[str, Recorder]:
+    """The applications that can run on this machine."""
+    return {}
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("accuracy").add_argument
+    add("--corpus", type=Path, metavar="DIR", help="keep the recordings here, and reuse those that are there")
+    add("--kept", action="store_true", help="score only what the corpus has, and record nothing")
+    add("--only", action="append", metavar="GLOB", help="only these applications; repeatable")
+    add("--level", choices=LEVELS, help="score only this capture level")
+    add("--seed", type=int, default=0, help="other data and other faults, for what is recorded anew")
+    add("--hiptrace", type=shlex.split, metavar="COMMAND", help="score this command's diff instead")
+
+
+def main(options: argparse.Namespace) -> Iterator[Result]:
+    with nullcontext(options.corpus) if options.corpus else scratch() as corpus:
+        folders = _gather(corpus, options)
+        if not folders:
+            yield "accuracy", "no application was picked, kept or able to run here", "at least one", False
+        for level in [options.level] if options.level else LEVELS:
+            scores = [
+                score_case(folder, case, options.hiptrace)
+                for folder in folders
+                for case in load_cases(folder)
+                if case.level == level
+            ]
+            if scores:
+                print(*shortfall_lines(scores), "", *table_lines(level, scores), "", sep="\n")
+                yield from _results(level, scores)
+
+
+def _gather(corpus: Path, options: argparse.Namespace) -> list[Path]:
+    def picked(name: str) -> bool:
+        return any(fnmatch(name, pattern) for pattern in options.only or ["*"])
+
+    for name, record in ({} if options.kept else recorders()).items():
+        folder = corpus / name
+        if picked(name) and not has_cases(folder):
+            print(f"recording {name}", file=sys.stderr, flush=True)
+            partial = corpus / f".{name}.partial"
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir(parents=True)
+            save_cases(partial, record(partial.resolve(), options.seed))
+            partial.rename(folder)
+    return [folder for folder in sorted(corpus.glob("[!.]*")) if picked(folder.name) and has_cases(folder)]
+
+
+def _results(level: str, scores: Sequence[Scored]) -> Iterator[Result]:
+    wrong, right = count_wrong(scores), share_right(scores)
+    yield f"accuracy with {level}, wrong names", f"{wrong} in {len(scores)} cases", "none", not wrong
+    if level == "values":  # Digests are a first look, and may leave it to values to be sure.
+        yield f"accuracy with {level}, right", f"{right:.1%}", "at least 90%", right >= 0.9
+    if failed := sum(each.score is Score.FAILED for each in scores):
+        yield f"accuracy with {level}, diffs that gave no verdict", str(failed), "none", False
