@@ -6,5 +6,8 @@ both. Its truth comes from how it was made, never from what hiptrace says about 
     cases     a case, its truth, and how a folder keeps them
     scoring   what counts as right, and the diff that is scored
     table     the printed result
+    hip_cases the applications in hip/, their harmless changes, and how they are recorded
+    faults    draws a fault, and measures it against the noise
+    journal   what an application says that its ops wrote
     command   `scripts/bench accuracy`
 """

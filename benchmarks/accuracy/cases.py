@@ -31,6 +31,7 @@ class Case:
     a: str  # The recordings, in the application's folder.
     b: str
     planted: tuple[Planted, ...] = ()  # None if the change is harmless; several if a fault recurs.
+    excused: tuple[Planted, ...] = ()  # Ops that may be named too, such as a product that moved to TF32.
     faint: bool = False  # The fault is too small for the noise around it; see `scoring`.
     about: str = ""  # What was done, for the list of cases that are not right.
     options: tuple[str, ...] = ()  # For `hiptrace diff`.
@@ -47,6 +48,6 @@ def has_cases(folder: Path) -> bool:
 def load_cases(folder: Path) -> list[Case]:
     cases = []
     for entry in json.loads((folder / _INDEX).read_text()):
-        planted = tuple(Planted(**op) for op in entry["planted"])
-        cases.append(Case(**entry | {"planted": planted, "options": tuple(entry["options"])}))
+        ops = {key: tuple(Planted(**op) for op in entry.get(key, ())) for key in ("planted", "excused")}
+        cases.append(Case(**entry | ops | {"options": tuple(entry["options"])}))
     return cases

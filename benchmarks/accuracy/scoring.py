@@ -53,18 +53,21 @@ def score_case(folder: Path, case: Case, hiptrace: Sequence[str] | None = None) 
         document = json.loads(output)
     except json.JSONDecodeError:
         return Scored(folder.name, case, Score.FAILED, errors.strip().rpartition("\n")[2])
-    return Scored(folder.name, case, judge(document, case.planted), _summary(document))
+    return Scored(folder.name, case, judge(document, case.planted, case.excused), _summary(document))
 
 
-def judge(document: Json, planted: Sequence[Planted]) -> Score:
+def judge(document: Json, planted: Sequence[Planted], excused: Sequence[Planted] = ()) -> Score:
     def is_planted(op: Json) -> bool:
         return any(_names(op, fault) for fault in planted)
 
-    if origins := document["origins"]:
+    origins = [op for op in document["origins"] if is_planted(op) or not any(_names(op, x) for x in excused)]
+    if origins:
         if not all(map(is_planted, origins)):
             return Score.WRONG
         narrow = any(len(_step(origin, "b")) <= _LONGEST_STEP for origin in origins)
         return Score.RIGHT if narrow else Score.UNSURE
+    if document["origins"]:
+        return Score.UNSURE if planted else Score.RIGHT
     verdict = document["verdict"]
     if not (verdict == "same" or (verdict == "diverged" and document["growth"])):
         return Score.UNSURE
