@@ -11,10 +11,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from .cases import LEVELS, Case, Planted
-from .scoring import FAINT_FACTOR
+from .faults import Error, Size
 from .torch_plan import MODELS, Model, Variant, variants
 
-Measures = dict[str, dict[str, list[float]]]  # What torch_measure.py prints.
+Measures = dict[str, list[list[float]]]  # What torch_measure.py prints.
 
 _HERE = Path(__file__).parent
 _PLAIN = "plain"
@@ -79,13 +79,10 @@ def _case(variant: Variant, level: str, measures: Measures) -> Case:
         # A compiled graph keeps no modules, so a kernel's fault goes by its name and occurrence alone.
         launch = Planted(fault.kernel, occurrence=fault.occurrence)
         planted = (launch if fault.kernel else Planted(module=fault.module),)
-        added, noise = measures[variant.label]["added"], measures[variant.label]["noise"]
-        if not any(added):
+        size = Size(*(Error(*error) for error in measures[variant.label]))
+        if not any(size.fault):
             raise SystemExit(f"the fault of `{about}` changes nothing; use another --seed")
-        whole, worst = (error > FAINT_FACTOR * usual for error, usual in zip(added, noise, strict=True))
-        faint = not (whole or (worst and level == "values"))
-        about += f"; in {fault.module}, {added[0]:.2g} off (worst {added[1]:.2g})"
-        about += f" under noise of {noise[0]:.2g} (worst {noise[1]:.2g})"
+        about, faint = f"{about}: in {fault.module}, {size}", size.faint(level)
     excused = tuple(Planted(operator=f"aten::{name}") for name in _PRODUCTS if "tf32" in variant.changes)
     a, b = _file(_PLAIN, level), _file(variant.label, level)
     return Case(variant.label, level, a, b, planted, excused=excused, faint=faint, about=about)

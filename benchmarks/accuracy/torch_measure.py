@@ -14,6 +14,8 @@ from torch import Tensor, nn
 from torch_plan import MODELS, Fault, Variant, variants
 from torch_program import Program
 
+Errors = tuple[float, float]
+
 
 def output_at(site: Fault, variant: Variant, options: list[str]) -> Tensor:
     """That variant's output where the fault `site` lies: of its launch, or of its module's first call."""
@@ -35,7 +37,7 @@ def output_at(site: Fault, variant: Variant, options: list[str]) -> Tensor:
     return outputs[0]
 
 
-def errors(reference: Tensor, other: Tensor) -> tuple[float, float]:
+def errors(reference: Tensor, other: Tensor) -> Errors:
     """Over the whole and at the worst element, against the typical size, on the rows that both have."""
     rows = min(len(reference), len(other))
     reference, other = reference[:rows].double(), other[:rows].double()
@@ -43,7 +45,7 @@ def errors(reference: Tensor, other: Tensor) -> tuple[float, float]:
     return float(difference.square().mean().sqrt() / typical), float(difference.abs().max() / typical)
 
 
-def measure(variant: Variant, options: list[str]) -> dict[str, tuple[float, float]]:
+def measure(variant: Variant, options: list[str]) -> tuple[Errors, Errors]:
     """The error that the fault adds, and the noise there: the changes', plus a unit in the last place."""
     assert variant.fault
     sound = replace(variant, fault=None)
@@ -52,7 +54,7 @@ def measure(variant: Variant, options: list[str]) -> dict[str, tuple[float, floa
     )
     last_place = errors(plain, plain.double() * (1 + torch.finfo(plain.dtype).eps))
     whole, worst = (sum(pair) for pair in zip(errors(plain, changed), last_place, strict=True))
-    return {"added": errors(changed, faulty), "noise": (whole, worst)}
+    return errors(changed, faulty), (whole, worst)
 
 
 if __name__ == "__main__":
