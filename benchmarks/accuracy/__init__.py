@@ -9,5 +9,6 @@ both. Its truth comes from how it was made, never from what hiptrace says about 
     hip_cases the applications in hip/, their harmless changes, and how they are recorded
     faults    draws a fault, and measures it against the noise
     journal   what an application says that its ops wrote
+    torch_*   the PyTorch models, which need a GPU; `torch_plan` lists their changes and faults
     command   `scripts/bench accuracy`
 """

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from measuring import Result, scratch
 
-from . import hip_cases
+from . import hip_cases, torch_cases
 from .cases import LEVELS, Case, has_cases, load_cases, save_cases
 from .scoring import Score, Scored, score_case
 from .table import count_wrong, share_right, shortfall_lines, table_lines
@@ -21,7 +21,7 @@ Recorder = Callable[[Path, int], list[Case]]  # Records an application's cases i
 
 def recorders() -> dict[str, Recorder]:
     """The applications that can run on this machine."""
-    return hip_cases.recorders()
+    return hip_cases.recorders() | torch_cases.recorders()
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
