@@ -1,5 +1,6 @@
 """Compares values under a tolerance, a block at a time."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
@@ -9,7 +10,14 @@ import numpy as np
 
 from hiptrace.compare.values import patterns
 from hiptrace.compare.values.mismatch import Mismatch, Sample
-from hiptrace.compare.values.scalars import Distance, float_distance, integer_distance, scales_of
+from hiptrace.compare.values.scalars import (
+    Distance,
+    Norms,
+    float_distance,
+    integer_distance,
+    scales_of,
+    unit_of,
+)
 from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.elements import Array, ElementType, Field, element_type, is_float, total_order
 from hiptrace.model.errors import HiptraceError
@@ -79,6 +87,7 @@ class ValueComparer:
         # The elements that differ, kept to see whether they were only moved.
         self._kept: list[_Kept] | None = [] if detailed or tolerance.unordered else None
         self._checksum = 0
+        self._norms: dict[Field, Norms] = {}
 
     def add(self, a: Array, b: Array, first_index: int, chosen: Array | None = None) -> None:
         """`a` and `b` are the bytes of whole elements. `chosen` is a mask of those that count."""
@@ -97,6 +106,11 @@ class ValueComparer:
     def finish(self) -> Mismatch:
         mismatch = self._mismatch
         mismatch.first = mismatch.first or self._first_bit
+        for field, (apart, size, along) in self._norms.items():
+            whole = apart / size if 0 < size < math.inf else 0
+            if whole >= mismatch.whole:
+                mismatch.whole, mismatch.distance, mismatch.evenness = whole, apart, min(abs(along), 1)
+                mismatch.unit = unit_of(field.scalar)
         if mismatch.count and (self._detailed or self._tolerance.unordered):
             with np.errstate(all="ignore"):
                 self._describe(mismatch)
@@ -151,7 +165,9 @@ class ValueComparer:
             index = start + (row if places is None else int(places[row]))
             return Sample(index, self._element.lane_name(field, lane), number(a[at]), number(b[at]))
 
-        (beyond, worst, error, max_abs), rtol = self._measure(a, b, field.lanes)
+        (beyond, worst, error, max_abs, norms), rtol = self._measure(a, b, field.lanes)
+        if is_float(field.scalar):
+            self._norms[field] = self._norms[field].joined(norms) if field in self._norms else norms
         if self._tolerance.exact:
             beyond = different
         if error > mismatch.error or (error == mismatch.error and max_abs > mismatch.max_abs):
@@ -208,7 +224,8 @@ class ValueComparer:
             mismatch.reordered = result.matches and len(a) > 1
             if unordered:
                 mismatch.count, mismatch.error = result.count, result.error
-                mismatch.integers = result.integers
+                mismatch.integers, mismatch.max_abs = result.integers, result.max_abs
+                mismatch.whole, mismatch.distance = result.whole, result.distance
             if not result.matches:
                 only_a, only_b = patterns.unmatched_rows(a, b)
                 if unordered or 4 * len(only_a) <= len(a):
@@ -221,6 +238,7 @@ class ValueComparer:
                     mismatch.first = one.finish().first
         elif unordered and self._checksum % (1 << 64) == 0:
             mismatch.reordered, mismatch.count, mismatch.error, mismatch.integers = True, 0, 0, False
+            mismatch.whole = mismatch.distance = 0
         if mismatch.reordered or missing:
             mismatch.pattern = missing or patterns.REORDERED
         elif self._beyond and self._extent and self._examples:

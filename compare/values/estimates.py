@@ -74,15 +74,18 @@ def estimate_mismatch(a: Sketch, b: Sketch, tolerance: Tolerance) -> Estimate | 
     limit = tolerance.limits[name]
     found = Estimate(name, count, different=1, count=1, rtol=0 if tolerance.exact else limit.rtol)
     found.nan_a, found.nan_b, found.inf_a, found.inf_b = a.nans, b.nans, a.infinities, b.infinities
+    found.unit = _step(name) / 2
     if non_finite_counts(a) != non_finite_counts(b):
-        found.error = found.max_abs = math.inf
+        found.error = found.max_abs = found.whole = found.distance = math.inf
         return found
     rounding = max(a.rounding, b.rounding) * (count > BUCKETS)
     faint = found.faint = apart <= rounding  # As when one element of millions is rounded otherwise.
     if not apart < math.inf or (faint and _may_hide_much(a, b, apart)):
         return None
-    found.max_abs = max(apart, rounding)
-    found.error = found.max_abs / norm if norm else 0
+    found.max_abs = found.distance = max(apart, rounding)
+    found.error = found.whole = found.max_abs / norm if norm else 0
+    # Scaling changes the norm by as much as the distance, and noise hardly changes it.
+    found.evenness = min(abs(a.norm - b.norm) / found.distance, 1) if found.distance else 0
     if count <= BUCKETS or not norm:
         beyond = _any_element_beyond(a, b, name, limit)
     else:

@@ -24,6 +24,11 @@ class Mismatch:
     # The largest |a - b| / max(|a|, |b|, scale). It is 1 for an integer, and infinite for NaN or Inf.
     error: float = 0
     rtol: float = 0  # The relative limit that applied to the worst element.
+    # Of the floats taken together, in the field of a record where that error is largest.
+    whole: float = 0  # ‖a - b‖ / max(‖a‖, ‖b‖).
+    distance: float = 0  # ‖a - b‖.
+    evenness: float = 0  # The share of a - b that lies along the values: 1 if B is A times a number.
+    unit: float = 0  # The largest relative error of rounding once to their type.
     integers: bool = False  # Whether any integer differs.
     first: Sample | None = None  # Beyond the tolerance; if none is, the first with a different bit.
     worst: Sample | None = None

@@ -13,6 +13,22 @@ from hiptrace.model.elements import Array, float_info
 
 _SCALE_SAMPLE = 256
 _FEWEST_VECTORS = 8
+_MASK = 1000  # An equal value this many times the typical size may be a mask, and would drown the others.
+
+
+class Norms(NamedTuple):
+    """Of two arrays of floats, without their NaN and Inf. Each is a root, so that it stays in range."""
+
+    apart: float = 0  # ‖a - b‖.
+    size: float = 0  # Of the larger value at each place.
+    along: float = 0  # The cosine between a - b and a + b.
+
+    def joined(self, other: "Norms") -> "Norms":
+        apart, size = math.hypot(self.apart, other.apart), math.hypot(self.size, other.size)
+        if not (0 < apart < math.inf and 0 < size < math.inf):
+            return Norms(apart, size)
+        along = sum(each.along * (each.apart / apart) * (each.size / size) for each in (self, other))
+        return Norms(apart, size, along)
 
 
 class Distance(NamedTuple):
@@ -20,6 +36,7 @@ class Distance(NamedTuple):
     worst: int  # The index of the largest error.
     error: float  # As `Mismatch.error` defines it.
     max_abs: int | float
+    norms: Norms = Norms()
 
 
 class _Format(NamedTuple):
@@ -30,6 +47,12 @@ class _Format(NamedTuple):
 @cache
 def _format(scalar: np.dtype[Any]) -> _Format:
     return _Format(np.float64 if scalar.itemsize == 8 else np.float32, float(float_info(scalar).tiny))
+
+
+@cache
+def unit_of(scalar: np.dtype[Any]) -> float:
+    """The largest relative error of rounding once to this type of float."""
+    return float(float_info(scalar).eps) / 2
 
 
 def scales_of(a: Array, b: Array, lanes: int) -> list[float]:
@@ -66,8 +89,9 @@ def float_distance(
     work, tiny = _format(a.dtype)
     x, y = a.astype(work, copy=False), b.astype(work, copy=False)
     gap, size, error = x - y, np.abs(x), np.abs(y)  # `error` starts as scratch space, to spare allocations.
-    np.abs(gap, out=gap)
     np.maximum(size, error, out=size)
+    norms = _norms(x, gap, size, scales[0])
+    np.abs(gap, out=gap)
     widest = float(gap.max())
     special = broken = None  # Masks: a NaN or an Inf in either run, and one that the other does not match.
     if not widest < math.inf:
@@ -106,7 +130,25 @@ def float_distance(
         beyond |= broken
         error[broken] = math.inf
     worst = int(error.argmax())
-    return Distance(beyond, worst, float(error[worst]), widest)
+    return Distance(beyond, worst, float(error[worst]), widest, norms)
+
+
+def _norms(a: Array, gap: Array, size: Array, scale: float) -> Norms:
+    """`gap` is a - b, and `size` the larger magnitude."""
+    unit, apart, total = 1.0, float(gap @ gap), float(size @ size)
+    usual = apart > 1e-25 and total < min(len(a) * _MASK * scale * scale, 1e30)
+    if not usual:  # The squares may have left the type's range, or there is a NaN or a mask.
+        finite = np.isfinite(gap)
+        a, gap, size = (each[finite].astype(np.float64) for each in (a, gap, size))
+        size[(gap == 0) & (size > _MASK * scale)] = scale
+        if not (unit := float(size.max(initial=0))):
+            return Norms()
+        a, gap, size = np.where(gap == 0, 0, a) / unit, gap / unit, size / unit
+        apart, total = float(gap @ gap), float(size @ size)
+    # Where the signs agree, |a + b| is twice the size less the gap.
+    along, both = 2 * float(gap @ a) - apart, 2 * math.sqrt(total) - math.sqrt(apart)
+    cosine = along / math.sqrt(apart) / max(both, math.sqrt(apart)) if apart else 0
+    return Norms(unit * math.sqrt(apart), unit * math.sqrt(total), cosine)
 
 
 def integer_distance(a: Array, b: Array, details: Mismatch | None) -> Distance:
