@@ -7,8 +7,8 @@ import numpy as np
 
 from hiptrace.compare.align.operands import whole_pair
 from hiptrace.compare.align.places import Places
-from hiptrace.compare.blame.marks import MarkedSide
-from hiptrace.compare.blame.scanning import Both, Scanner, read
+from hiptrace.compare.align.sides import Side
+from hiptrace.compare.evidence.scanning import Both, Scanner, read
 from hiptrace.compare.results import OpResult
 from hiptrace.compare.rules import Rules
 from hiptrace.compare.values.comparer import ValueComparer, unequal
@@ -33,8 +33,8 @@ def mismatches(a: Run, b: Run, rules: Rules, result: OpResult, path: str) -> Mis
     if not (result.a and result.b):
         raise HiptraceError(f"{result.name} is in one run only, so it has nothing to be compared with")
     sides = (
-        MarkedSide("A", a.processes[result.pairing.a], rules),
-        MarkedSide("B", b.processes[result.pairing.b], rules),
+        Side("A", a.processes[result.pairing.a], rules),
+        Side("B", b.processes[result.pairing.b], rules),
     )
     x = next((operand for operand in result.a.operands if operand.path == path), None)
     known = next((operand for operand in result.operands if operand.a and operand.a.path == path), None)
@@ -49,7 +49,7 @@ def mismatches(a: Run, b: Run, rules: Rules, result: OpResult, path: str) -> Mis
     moments = ((pair.a.before, pair.b.before, before), (pair.a.after, pair.b.after, after))
     if any(ours and theirs and ours != theirs and not both for ours, theirs, both in moments):
         raise HiptraceError(f"only digests of {path} were kept", "record with --capture values")
-    pair.result.typed = known.typed if known else None
+    pair.typed = known.typed if known else None
     either = after or before
     typed = scanner.type_of(pair, either, [(0, pair.size)]) if either else None
     element = typed.element if typed else BYTES

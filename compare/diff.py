@@ -12,10 +12,13 @@ from pathlib import Path
 from hiptrace.compare.align.pitches import match_pitches
 from hiptrace.compare.align.processes import pair_processes
 from hiptrace.compare.blame.coverage import coverage_of, doubts_of_digests, race_warning
-from hiptrace.compare.blame.findings import Findings, Request
-from hiptrace.compare.blame.noise import Baseline
-from hiptrace.compare.blame.walk import Walk
-from hiptrace.compare.results import Cause, DiffResult, OpResult, Pairing, Status, Stretch, Verdict
+from hiptrace.compare.blame.findings import Findings
+from hiptrace.compare.blame.fold import Fold
+from hiptrace.compare.blame.verdict import conclude, follow_between_ranks
+from hiptrace.compare.evidence.baseline import Baseline
+from hiptrace.compare.evidence.scene import Request
+from hiptrace.compare.evidence.walk import Walk
+from hiptrace.compare.results import Cause, DiffResult, OpResult, Pairing, Status, Stretch
 from hiptrace.compare.rules import Rules
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.ops import Gap, OpKind
@@ -80,14 +83,12 @@ def diff_runs(
         result.comparison += f", beyond the noise of {len(baselines)} baseline{'s' * (len(baselines) > 1)}"
     result.processes = max(len(a.processes), len(b.processes))
     result.lists_all = keep_all
-    _gather(result, found)
+    follow_between_ranks(found)
     result.coverage = coverage_of((a, b), found, rules, unpaired)
     result.coverage.notes += pitch_notes
     result.coverage.notes += [f"{label}: {note}" for label, run in (("A", a), ("B", b)) for note in run.notes]
-    if result.first:
-        result.verdict = Verdict.DIVERGED
-    elif result.coverage.gaps:
-        result.verdict = Verdict.INCONCLUSIVE
+    result.doubts = [doubt for findings in found for doubt in doubts_of_digests(findings)]
+    conclude(result, found)
     if not result.first and (warning := race_warning((a, b))):
         result.coverage.warnings.insert(0, warning)
     return result
@@ -120,7 +121,7 @@ def _learn_noise(
     for baseline in baselines:
         pairings, _ = pair_processes(a, baseline, partial(_agree, a, baseline, request, {}))
         found = _walk(a, baseline, pairings, request, {}, learn, progress)
-        if not any(findings.compared or findings.ignored for findings in found):
+        if not any(findings.tally.compared or findings.tally.ignored for findings in found):
             raise HiptraceError(
                 f"the baseline {baseline.path} has no launch in common with {a.path}",
                 "give more runs of the good program, with values",
@@ -132,12 +133,12 @@ def _agree(a: Run, b: Run, request: Request, noise: dict[int, Baseline], pairing
     """Whether a walk of two processes finds nothing to remark on. It stops at the first origin."""
     quick = Request(request.rules, earlier_ops_agree=request.earlier_ops_agree)
     walk = Walk(pairing, a.processes[pairing.a], b.processes[pairing.b], quick, noise.get(pairing.a))
-    found = walk.findings
-    if any(found.origins for _ in walk.steps()):
+    fold = Fold(pairing, walk)
+    found = fold.findings
+    if any(found.origins for _ in fold.steps()):
         return False
-    return not any(
-        (found.origins, found.growth, found.unproven, found.unresolved, found.gaps, found.warnings)
-    )
+    doubts = (found.unsettled, found.unsure_result, found.tally.gaps)
+    return not any((found.origins, found.suspects, found.growth, *doubts))
 
 
 def _walk(
@@ -157,12 +158,13 @@ def _walk(
             if progress:
                 progress(done + walk.last_paired[0], total)
 
-        for step in walk.steps(heartbeat):
+        fold = Fold(pairing, walk)
+        for step in fold.steps(heartbeat):
             if observe:
                 observe(step)
             heartbeat()
         done += a.processes[pairing.a].last_op
-        found.append(walk.findings)
+        found.append(fold.findings)
     return found
 
 
@@ -200,77 +202,7 @@ def _walk_files(
         x, y = (
             next(p for p in run.processes if p.id == side[1]) for run, side in zip((a, b), sides, strict=True)
         )
-        walk = Walk(pairing, x, y, request, noise)
-        for _ in walk.steps():
+        fold = Fold(pairing, Walk(pairing, x, y, request, noise))
+        for _ in fold.steps():
             pass
-        return walk.findings
-
-
-def _gather(result: DiffResult, found: list[Findings]) -> None:
-    sent = {digests: source for findings in found for digests, source in findings.sent.items()}
-    for findings in found:
-        for origin in [origin for origin in findings.origins if origin.cause is Cause.INPUT]:
-            # Data that one rank's host sent and another's received shows which came first.
-            arrived = origin.culprit
-            source = (
-                sent.get((arrived.a.after, arrived.b.after)) if arrived and arrived.a and arrived.b else None
-            )
-            if source and source.pairing != origin.pairing and source.cause is not Cause.INPUT:
-                findings.origins.remove(origin)
-                findings.origin_count -= 1
-                origin.status = Status.VICTIM
-                source.victims += 1 + origin.victims
-                source.notes.append(f"it reached {_rank(origin)} through the host")
-            elif any(each.pairing != origin.pairing and _could_reach(each, origin) for each in sent.values()):
-                findings.origins.remove(origin)
-                findings.origin_count -= 1
-                origin.status = Status.SUSPECT
-                findings.suspects.insert(0, origin)
-    # Between ranks, other host data is more likely a result of another rank's fault than the cause of it.
-    ranked = sorted(
-        (findings for findings in found if findings.origins),
-        key=lambda findings: (findings.origins[0].cause is Cause.INPUT, findings.origins[0].op.launch),
-    )
-    result.origins = [f.origins[0] for f in ranked] + [origin for f in ranked for origin in f.origins[1:]]
-    result.origin_count = sum(findings.origin_count for findings in found)
-    result.suspects = [
-        suspect for f in found for suspect in f.suspects if suspect.status is not Status.ORIGIN
-    ]
-    result.differing = [step for findings in found for step in findings.differing]
-    result.environment = list(dict.fromkeys(text for findings in found for text in findings.environment))
-    bits = [findings.first_bit for findings in found if findings.first_bit]
-    result.first_bit_difference = min(
-        bits,
-        key=lambda bit: (bit.status is Status.VICTIM, bit.op.launch, bit.cause is Cause.INPUT),
-        default=None,
-    )
-    result.identical = all(findings.identical for findings in found)
-    result.guessed = next((findings.guessed for findings in found if findings.guessed), None)
-    estimated = [findings.estimated for findings in found if findings.estimated]
-    result.estimated = max(estimated, key=lambda each: each.hidden, default=None)
-    if doubtful := next((findings for findings in found if findings.unresolved), None):
-        result.unsure, result.unsure_delivery = doubtful.unresolved, doubtful.unsure_delivery
-    for findings in found:
-        if findings.first_blind:
-            result.blind += filter(None, (findings.unsure, findings.first_blind, findings.last_blind))
-    result.doubts = [doubt for findings in found for doubt in doubts_of_digests(findings)]
-    result.presumed = any(findings.unsure for findings in found)
-    unproven = [findings.unproven for findings in found if findings.unproven]
-    result.unproven = min(unproven, key=lambda each: each.seen.op.launch, default=None)
-    growths = [findings.growth for findings in found if findings.growth]
-    result.growth = min(growths, key=lambda growth: growth.began.op.launch, default=None)
-
-
-def _could_reach(source: OpResult, arrival: OpResult) -> bool:
-    """Ranks run in step, and their hosts combine what they exchange, so the digests need not match."""
-    ranked = source.pairing.rank is not None and arrival.pairing.rank is not None
-    return (
-        ranked
-        and source.status is Status.ORIGIN
-        and source.cause is not Cause.INPUT
-        and source.op.launch <= arrival.op.launch
-    )
-
-
-def _rank(result: OpResult) -> str:
-    return f"process {result.pairing.b}" if result.pairing.rank is None else f"rank {result.pairing.rank}"
+        return fold.findings

@@ -1,11 +1,13 @@
 """What a diff finds. All of it is plain data that outlives the runs' files."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Enum, StrEnum
 from typing import NamedTuple
 
 from hiptrace.compare.facts.footprints import Footprint
+from hiptrace.compare.values.allowance import Allowance
 from hiptrace.compare.values.estimates import Estimate
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.model.declarations import Typed
@@ -23,14 +25,66 @@ class Verdict(StrEnum):
 
 
 class Status(StrEnum):
+    """In rising order of concern."""
+
     SAME = "same"  # It wrote the same bits.
-    NOISE = "noise"  # Within tolerance, or ignored.
-    GROWTH = "growth"  # Beyond tolerance, but only by growing the noise in its inputs.
-    ORIGIN = "origin"
-    SUSPECT = "suspect"  # Its inputs differed, yet they may not explain its output.
-    VICTIM = "victim"
     EXTRA = "extra"  # In one run only. It becomes an origin if what it wrote turns out to matter.
+    NOISE = "noise"  # Within tolerance, ignored, or no result.
     UNKNOWN = "unknown"  # The runs do not hold enough to judge it.
+    GROWTH = "growth"  # Beyond tolerance, but only by rounding, its own or its inputs'.
+    VICTIM = "victim"
+    SUSPECT = "suspect"  # It may be at fault, but the evidence does not show that.
+    ORIGIN = "origin"
+
+
+class Certainty(StrEnum):
+    CONFIRMED = "confirmed"  # Its inputs were equal bit for bit.
+    LIKELY = "likely"
+    SUSPECT = "suspect"
+
+
+class Reason(Enum):
+    """The rule behind an op's status, in words, and the status that it gives where no fault is upstream."""
+
+    EQUAL = "it left no new difference", Status.SAME
+    ONE_RUN_ONLY = "only one run has it, and nothing came of that", Status.EXTRA
+    PART_OF_STEP = "it is part of a step, which is compared by what it leaves", Status.EXTRA
+    IGNORED = "a rule ignores its output", Status.NOISE
+    WITHIN_TOLERANCE = "its output is within tolerance", Status.NOISE
+    WITHIN_BASELINES = "its output is within the noise of the baselines", Status.NOISE
+    FORGIVEN_BEFORE = "it passes on rounding that was within tolerance", Status.NOISE
+    NOT_CAPTURED = "what it wrote was not captured", Status.UNKNOWN
+    UNMEASURED = "digests show a difference, but not whether it matters", Status.UNKNOWN
+    COPIED = "it copied data that already differed", Status.GROWTH
+    ROUNDING = "its own rounding explains its error", Status.GROWTH
+    INHERITED = "the error of its inputs explains that of its output", Status.GROWTH
+    CANCELLATION = (
+        "its error is small beside its inputs, and large only beside a result near zero",
+        Status.GROWTH,
+    )
+    FLIPPED = "it chose integers by values that rounding had moved", Status.GROWTH
+    USUAL_GAIN = "its kernel's other launches amplify their inputs' error as much", Status.GROWTH
+    SAME_FUNCTION = "it ran the same instructions on the same scalars", Status.GROWTH
+    STEERED = "the host had other data to decide by", Status.GROWTH
+    HELD_INPUT = "it was given what an earlier step left different", Status.VICTIM
+    AFTER_FAULT = "it was given data that an earlier fault had spoiled", Status.VICTIM
+    UNMEASURED_INPUT = (
+        "its output differs, but so may an input that digests could not measure",
+        Status.SUSPECT,
+    )
+    MAYBE_INPUT = "only data that it may not have read explains its error", Status.SUSPECT
+    MAYBE_READ = "a later op that went wrong may have read what it left", Status.SUSPECT
+    IN_FLIGHT = "it was one of the ops under way when one run crashed", Status.SUSPECT
+    BEYOND = "its error is more than its inputs and rounding explain, but not by far", Status.SUSPECT
+    FAR_BEYOND = "its error is far more than its inputs and rounding explain", Status.ORIGIN
+    FROM_GARBAGE = "it computed a result from memory that nothing had written", Status.ORIGIN
+    OTHER_SHAPES = "its arrays are the first to have other shapes", Status.ORIGIN
+    OTHER_ACTION = "the runs did other things here, and the host can tell", Status.ORIGIN
+    CRASHED = "it crashed in one run only", Status.ORIGIN
+    EQUAL_INPUTS = "its inputs were equal, and its error is more than rounding explains", Status.ORIGIN
+
+    def __init__(self, text: str, status: Status) -> None:
+        self.text, self.status = text, status
 
 
 class Cause(StrEnum):
@@ -49,13 +103,6 @@ class Pairing(NamedTuple):
     numbers: tuple[int, int] = (0, 0)  # How other verbs name the two.
     interchangeable: bool = False  # Whether they are workers, which may get other tasks in another run.
     ends: tuple[int, int] | None = None  # The last op of each that is compared, if their tasks part after it.
-
-
-class Unproven(NamedTuple):
-    """A divergence whose origin digests cannot show. It is one of these ops, or lies between them."""
-
-    began: "OpResult"  # The first whose output differs, though perhaps only in stale bytes.
-    seen: "OpResult"  # The first whose output certainly does.
 
 
 class Writer(NamedTuple):
@@ -81,6 +128,7 @@ class OperandResult:
     only_a: int = 0
     only_b: int = 0
     # The rest is filled in for the ops that a result names.
+    unwritten: bool = False  # Whether the run that did not change those is seen not to have written them.
     memory: MemoryKind | None = None
     footprint: Footprint | None = None
     stale_bytes: int = 0  # Stale bytes that differed, and that the op did not overwrite.
@@ -107,22 +155,27 @@ class OperandResult:
         return self.output_differs and not self.forgiven and not (self.output and self.output.matches)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, weakref_slot=True)
 class OpResult:
-    """A launch, copy or memset, with its partner if it has one."""
+    """A launch, copy or memset, with its partner if it has one. It stands for the step that it completes."""
 
     pairing: Pairing
     a: Op | None
     b: Op | None
     status: Status = Status.SAME
     cause: Cause = Cause.KERNEL
+    reason: Reason = Reason.EQUAL
+    ops: tuple[Sequence[Op], Sequence[Op]] = ((), ())  # All of its step, in A and in B.
     operands: list[OperandResult] = field(default_factory=list)  # Those that differ, before or after.
     error: float = 0  # Of its output, as Mismatch.error. NaN where it is unknown.
     input_error: float = 0
     rtol: float = 0  # The relative limit that `error` was held against.
+    allowance: Allowance | None = None
+    inputs_equal: bool = True  # Bit for bit, but for bytes that nothing had written.
+    predates: bool = False  # Whether it only found a difference that is older than what was captured.
+    other_gains: Sequence[float] = ()  # Of its kernel's other launches, for the ops that a result names.
     context: list[str] = field(default_factory=list)  # What else differs: grid, scalars, code object...
     notes: list[str] = field(default_factory=list)
-    garbled_since: "OpResult | None" = None  # If its output looks made from garbage, the op that began it.
     blind: bool = False  # Whether it was given a table of pointers that was not followed.
     victims: int = 0  # Later ops that inherit its difference.
     stack: list[Frame] = field(default_factory=list)  # Filled in for the ops that a result names.
@@ -144,6 +197,13 @@ class OpResult:
         return self.op.name
 
     @property
+    def certainty(self) -> Certainty | None:
+        if self.status is Status.ORIGIN:
+            proven = self.inputs_equal and self.reason is not Reason.FROM_GARBAGE
+            return Certainty.CONFIRMED if proven else Certainty.LIKELY
+        return Certainty.SUSPECT if self.status is Status.SUSPECT else None
+
+    @property
     def matches(self) -> bool:
         return self.status in (Status.SAME, Status.NOISE)
 
@@ -159,6 +219,13 @@ class OpResult:
         """The operand that shows the difference best."""
         ranked = sorted(self.operands, key=lambda operand: (not operand.exceeds, not operand.output_differs))
         return ranked[0] if ranked else None
+
+
+def precedes(x: OpResult, y: OpResult) -> bool:
+    for ours, theirs in ((x.a, y.a), (x.b, y.b)):
+        if ours and theirs:
+            return ours.number < theirs.number
+    return x.op.launch < y.op.launch
 
 
 class Stretch(NamedTuple):
@@ -182,6 +249,48 @@ class Growth:
     exceeded: OpResult
     first_integer: OpResult | None = None
     largest_error: float = 0
+
+
+@dataclass
+class Results:
+    """How far apart the data is that reached the host: by copies, or in memory that the host can read."""
+
+    count: int = 0  # Of the ops that both runs have and that gave it any.
+    differing: int = 0
+    within_tolerance: bool = True
+    worst: OpResult | None = None  # The delivery with the largest `error`.
+    error: float = (
+        0  # As `Mismatch.whole`. It is 1 for integers, infinite for NaN or Inf, and NaN if unknown.
+    )
+    # The least `--rtol` and `--atol` that pass all of it. They are infinite if none does.
+    rtol: float = 0
+    atol: float = 0
+
+    def add(self, result: OpResult, mismatch: Mismatch | None, *, tolerated: bool) -> None:
+        unbounded = mismatch is None or mismatch.integers or mismatch.error == math.inf
+        error = math.nan if mismatch is None else mismatch.error if unbounded else mismatch.whole
+        rtol, atol = (
+            (math.inf, math.inf) if unbounded or mismatch is None else (mismatch.error, mismatch.max_abs)
+        )
+        self._take(
+            Results(0, 1, tolerated, result, error, rtol * (not tolerated or not unbounded), atol)
+            if not (tolerated and unbounded)
+            else Results(0, 1, True, result)
+        )
+
+    def _take(self, other: "Results") -> None:
+        if other.worst and (self.worst is None or math.isnan(self.error) or other.error > self.error):
+            self.worst, self.error = other.worst, other.error
+        self.differing += other.differing
+        self.within_tolerance &= other.within_tolerance
+        self.rtol, self.atol = max(self.rtol, other.rtol), max(self.atol, other.atol)
+
+    @staticmethod
+    def of(parts: Sequence["Results"], count: int) -> "Results":
+        whole = Results(count)
+        for part in parts:
+            whole._take(part)
+        return whole
 
 
 @dataclass
@@ -216,21 +325,19 @@ class DiffResult:
     coverage: Coverage = field(default_factory=Coverage)
     command_a: list[str] = field(default_factory=list)
     guessed: OpResult | None = None  # The first difference that only a guessed type forgives.
-    unsure: OpResult | None = None  # The first that digests cannot tell from stale bytes, if that is a gap.
-    unsure_delivery: OpResult | None = None  # Where such a difference first reached the host.
-    # For each process with blind launches: the first doubt that they may have read, their first and last.
-    blind: list[OpResult] = field(default_factory=list)
+    results: Results = field(default_factory=Results)
+    shapes: OpResult | None = None  # The first op whose arrays have other shapes in the two runs.
+    # Where digests leave the verdict open: values from the first of these ops to the last would settle it.
+    needs_values: list[OpResult] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # Those of the coverage's gaps that values would close.
     presumed: bool = False  # Whether some digests differ, in what may be only stale bytes.
     # Of the ops that only sketches put within tolerance, the one that could hide the largest wrong element.
     estimated: OpResult | None = None
-    unproven: Unproven | None = None
     lists_all: bool = False  # Whether `differing` was asked for.
     identical: bool = False  # Whether every paired op wrote the same bits.
     processes: int = 1  # In the run that has more.
 
     @property
     def first(self) -> OpResult | None:
-        """The first origin; failing that, where growing noise began, or the first output that differs."""
-        trail = self.growth or self.unproven
-        return self.origins[0] if self.origins else trail.began if trail else None
+        """The first origin; failing that, the first suspect, or where the rounding began that grew."""
+        return next(iter(self.origins or self.suspects), self.growth and self.growth.began)

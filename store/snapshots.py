@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hiptrace.model.digest import CHUNK_BYTES, DIGEST_BYTES
+from hiptrace.model.digest import CHUNK_BYTES, DIGEST_BYTES, digest_of
 from hiptrace.model.elements import Array
 from hiptrace.model.spans import Span, merged
 from hiptrace.store.file import Chunk, RunFile
@@ -65,6 +65,10 @@ class Snapshots:
         self._recent: OrderedDict[tuple[bytes, int], _Recent] = OrderedDict()  # By digest and size.
         self._held = 0
         self.chunk = lru_cache(maxsize=_CACHED_CHUNKS)(file.read_chunk)
+
+    def in_memory(self, content: bytes) -> Snapshot:
+        """Of bytes that the file does not hold."""
+        return Snapshot(self, digest_of(content), len(content), content, b"")
 
     def get(self, digest: bytes | None, size: int) -> Snapshot | None:
         """None if the region was not captured, or only its digest was."""

@@ -185,7 +185,7 @@ class SyntheticRun:
         self.op(OpKind.SYNC, "hipDeviceSynchronize", **options)
 
     @contextlib.contextmanager
-    def launch(self, name, *arguments, symbols=(), follow=False, code_hash="c0de", debug=None, **options):
+    def launch(self, name, *arguments, symbols=(), follow=False, code_hash=None, debug=None, **options):
         """The body does the kernel's work.
 
         An argument is a Pointer, a NumPy scalar, an int (32 bits), a float (32 bits) or a tuple of those

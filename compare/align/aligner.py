@@ -13,8 +13,9 @@ from typing import NamedTuple
 from hiptrace.compare.align.backlog import Backlog, Entry
 from hiptrace.compare.align.context import scalar_differences
 from hiptrace.compare.align.places import Place, Places
+from hiptrace.compare.align.regions import Operators, Step, lone_steps, steps_of
 from hiptrace.compare.align.sides import Sides
-from hiptrace.model.ops import Op, OpKind
+from hiptrace.model.ops import OpKind
 
 # A candidate pair scores points for what its ops have in common, and loses some for the ops that it skips.
 # The weights are not derived from anything: they rank the evidence, and tests/compare holds them in place.
@@ -35,8 +36,6 @@ _NEAR, _FAR = 64, 16384  # How many ops a search reads ahead: at first, and at m
 _CANDIDATES = 6  # How many ops are scored for each thing that they could have in common.
 _PATIENCE = 64  # How often an op may be overtaken before only a convincing partner keeps it from being extra.
 
-Step = tuple[Op | None, Op | None]  # A's op and B's. An extra op has None for its partner.
-
 
 class _Match(NamedTuple):
     score: float
@@ -47,9 +46,9 @@ class _Match(NamedTuple):
 
 
 class Aligner:
-    def __init__(self, sides: Sides, places: Places) -> None:
+    def __init__(self, sides: Sides, places: Places, operators: Operators) -> None:
         self._sides, self._places = sides, places
-        self.backlogs = (Backlog(sides[0]), Backlog(sides[1]))
+        self.backlogs = (Backlog(0, sides[0], operators), Backlog(1, sides[1], operators))
         self._streams: dict[int, int] = {}  # B's stream for each of A's, as last paired.
         # For each run, the other's kernel that one of its own was last paired with.
         self._other_names: tuple[dict[str, str], dict[str, str]] = {}, {}
@@ -60,36 +59,47 @@ class Aligner:
         """The next pair, after any extra ops that must come first. Empty at the end."""
         a, b = self.backlogs[0].head(), self.backlogs[1].head()
         if a is None or b is None:
-            return [self._drop(0, a)] if a else [self._drop(1, b)] if b else []
+            return self._drop(0, a) if a else self._drop(1, b) if b else []
         if self._obvious(a, b):
-            return [self._pair(a, b)]
+            return self._pair(a, b)
         for_a, for_b = self._search(a, b)
         if self._keep_step_in_a_pool(a, b, list(filter(None, (for_a, for_b)))):
-            return [self._pair(a, b)]
+            return self._pair(a, b)
         for run, head, match in ((0, a, for_a), (1, b, for_b)):
             hopeless = match is None or (head.passed_over > _PATIENCE and match.score < _CONVINCING)
             if hopeless and self._surplus(run, head.family) > 0:
-                return [self._drop(run, head)]
+                return self._drop(run, head)
         best = max(filter(None, (for_a, for_b)), key=lambda match: match.score, default=None)
         if best is None or (best.score < 0 and (best.a, best.b) != (a, b)):
             if self._alike(a, b):
-                return [self._pair(a, b)]
-            return [self._drop(1, b) if self._surplus(1, b.family) > 0 else self._drop(0, a)]
+                return self._pair(a, b)
+            return self._drop(1, b) if self._surplus(1, b.family) > 0 else self._drop(0, a)
         a.passed_over += 1
         b.passed_over += 1
-        return [*(self._drop(best.run, entry) for entry in best.skipped), self._pair(best.a, best.b)]
+        skipped = [step for entry in best.skipped for step in self._drop(best.run, entry)]
+        return [*skipped, *self._pair(best.a, best.b)]
 
-    def may_be_trials(self, a: Op, b: Op) -> bool:
-        """Whether two paired launches could as well be unrelated, as when each run tunes in its own way."""
-        if any(side.stops_early for side in self._sides):
-            return False
-        if a.name != b.name:
+    def _is_sure(self, a: Entry, b: Entry) -> bool:
+        """False if two partners could as well be unrelated, as when each run tunes itself in its own way."""
+        if a.end_state == b.end_state or not a.op.site.kernel:
             return True
-        if self._surplus(0, a.name) == 0:
+        if a.family != b.family or self._is_continued(0, a) or self._is_continued(1, b):
             return False
-        return a.site.grid != b.site.grid or any(found.certain for found in scalar_differences(a, b))
+        if self._surplus(0, a.family) == 0:
+            return True
+        if a.is_call:
+            return self._agreement(a, b) > 0 and -1 not in map(self._places.agreement, a.places, b.places)
+        x, y = a.op, b.op
+        return x.site.grid == y.site.grid and not any(found.certain for found in scalar_differences(x, y))
 
-    def _pair(self, a: Entry, b: Entry) -> Step:
+    def _is_continued(self, run: int, entry: Entry) -> bool:
+        """Whether a kernel that the other run lacks goes on with its output, which is then only half done."""
+        following = self.backlogs[run].head()
+        if not (following and following.op.site.kernel) or following.written.keys().isdisjoint(entry.targets):
+            return False
+        return self.backlogs[1 - run].total(following.family) == 0
+
+    def _pair(self, a: Entry, b: Entry) -> list[Step]:
         self.backlogs[0].take(a)
         self.backlogs[1].take(b)
         if a.family != b.family:
@@ -98,12 +108,13 @@ class Aligner:
             self._other_names[0][a.family], self._other_names[1][b.family] = b.family, a.family
         self._streams[a.op.site.stream] = b.op.site.stream
         self._adrift = False
-        return a.op, b.op
+        sure = self._is_sure(a, b)
+        return steps_of(self._sides, a.ops, b.ops, sure=sure) if a.is_call else [Step(a.ops, b.ops, sure)]
 
-    def _drop(self, run: int, entry: Entry) -> Step:
+    def _drop(self, run: int, entry: Entry) -> list[Step]:
         self.backlogs[run].take(entry)
         self.backlogs[run].unpaired[entry.family] += 1
-        return (None, entry.op) if run else (entry.op, None)
+        return lone_steps(run, entry.ops)
 
     def _surplus(self, run: int, family: str) -> int:
         """How many more ops of a family this run has than the other, apart from those found extra."""
@@ -117,12 +128,12 @@ class Aligner:
 
     def _alike(self, a: Entry, b: Entry) -> bool:
         """Whether they are the same kind of op, whatever their data."""
-        if a.family != b.family or a.op.site.kind is OpKind.LAUNCH:
+        if a.family != b.family or a.op.site.kind is OpKind.LAUNCH or a.op.site.kind is not b.op.site.kind:
             return a.family == b.family
         if [place is None for place in a.places] != [place is None for place in b.places]:
             # Copies in other directions, unless the host's memory is just pinned in one run.
             ours, theirs = (
-                [side.on_host(o) for o in e.op.operands] for side, e in zip(self._sides, (a, b), strict=True)
+                [side.on_host(o) for o in e.operands] for side, e in zip(self._sides, (a, b), strict=True)
             )
             return ours == theirs
         if a.op.site.kind is OpKind.COPY or a.scalars == b.scalars or self._agreement(a, b) > 0:
@@ -263,7 +274,7 @@ class Aligner:
 
     def _renamed(self, a: Entry, b: Entry) -> bool:
         """Whether two kernels of different names do the same job."""
-        if not (a.op.site.kernel and b.op.site.kernel):
+        if not (a.op.site.kernel and b.op.site.kernel) or a.is_call or b.is_call:
             return False
         if self._surplus(0, a.family) <= 0 or self._surplus(1, b.family) <= 0:
             return False

@@ -3,13 +3,20 @@
 from collections import Counter, OrderedDict, deque
 from collections.abc import Hashable, Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from hiptrace.compare.align.places import Place, place_of
+from hiptrace.compare.align.regions import Operators, family_of, is_scratch, tensors_of
 from hiptrace.compare.align.sides import Side
-from hiptrace.model.ops import Op, Role, Site
-from hiptrace.store.queries.ops import next_number, unfailed_counts, work_in_stream
+from hiptrace.model.ops import Op, Operand, Role
+from hiptrace.store.queries.ops import (
+    invocation_at,
+    next_number,
+    unfailed_calls,
+    unfailed_counts,
+    work_in_stream,
+)
 
 _PAGE_OPS = 128
 _PEEKED_OPS = 256
@@ -40,11 +47,6 @@ class _Totals(NamedTuple):
     lanes: dict[Lane, int]
 
 
-def family_of(site: Site) -> str:
-    """A kernel's name, or "copy" or "memset": what an op does, whichever vendor's call asked for it."""
-    return site.kernel.name if site.kernel else site.kind.value
-
-
 def masked_args(op: Op) -> bytes:
     """An op's arguments with its pointers cleared."""
     args = bytearray(op.args or b"")
@@ -55,18 +57,22 @@ def masked_args(op: Op) -> bytes:
 
 
 class Entry:
-    """An op, with what pairing looks at."""
+    """An op, or all the ops of an operator's call, with what pairing looks at."""
 
-    def __init__(self, op: Op) -> None:
-        self.op, self.family = op, family_of(op.site)
-        self.places = [place_of(operand) for operand in op.operands]
-        self.end_state = tuple([operand.after or operand.before for operand in op.operands])
+    def __init__(self, ops: list[Op], family: str, operands: list[Operand], *, is_call: bool = False) -> None:
+        self.ops, self.op, self.family, self.operands, self.is_call = ops, ops[-1], family, operands, is_call
+        self.places = [place_of(operand) for operand in operands]
+        self.end_state = tuple([operand.after or operand.before for operand in operands])
         self.taken = False
         self.passed_over = 0  # How often a search ran while it was next.
 
     @cached_property
     def scalars(self) -> Hashable:
-        return masked_args(self.op) if self.op.args else tuple(o.size for o in self.op.operands)
+        return (
+            masked_args(self.op)
+            if self.op.args and not self.is_call
+            else tuple(o.size for o in self.operands)
+        )
 
     @property
     def request(self) -> Hashable:
@@ -74,18 +80,18 @@ class Entry:
 
     @cached_property
     def inputs(self) -> frozenset[bytes]:
-        return frozenset(o.before for o in self.op.operands if o.before and o.role != Role.DESTINATION)
+        return frozenset(o.before for o in self.operands if o.before and o.role != Role.DESTINATION)
 
     @cached_property
     def outputs(self) -> frozenset[bytes]:
-        return frozenset(o.after for o in self.op.operands if o.after and o.after != o.before)
+        return frozenset(o.after for o in self.operands if o.after and o.after != o.before)
 
     @cached_property
     def written(self) -> dict[Place, int]:
         """The size of each operand that it wrote, or may have."""
         return {
             place: o.size
-            for place, o in zip(self.places, self.op.operands, strict=True)
+            for place, o in zip(self.places, self.operands, strict=True)
             if place and o.role != Role.SOURCE and (o.after != o.before or o.after is None)
         }
 
@@ -117,8 +123,8 @@ class Entry:
 class Backlog:
     """A queue that reads on as it is emptied. The index for a search is built only when one looks ahead."""
 
-    def __init__(self, side: Side) -> None:
-        self._side, self._process = side, side.process
+    def __init__(self, run: int, side: Side, operators: Operators) -> None:
+        self._run, self._side, self._process, self._operators = run, side, side.process, operators
         self._next = side.first_op  # The first op not yet read.
         self._queue: deque[Entry] = deque()
         self._unindexed: deque[Entry] = deque()
@@ -149,7 +155,7 @@ class Backlog:
     def resume_point(self) -> int | None:
         """The number of the next op, if every op before it is taken and none after it."""
         head = self.head() if self.count else None
-        number = head.op.number if head else self._next
+        number = head.ops[0].number if head else self._next
         return number if number > self._last_taken else None
 
     def skip_to(self, number: int) -> None:
@@ -173,12 +179,13 @@ class Backlog:
     def peek_at_other_lanes(self) -> None:
         """Reads the next ops of threads and streams that lag too far for `look_ahead` to reach."""
         present = {key[1:] for key in self._index if type(key) is _FamilyLane}
-        for lane in [lane for lane in self.lanes if lane not in present][:_PEEKED_LANES]:
+        lagging = [lane for lane in self.lanes if lane not in present and not self._operators.in_both]
+        for lane in lagging[:_PEEKED_LANES]:
             start, last = max(self._next, self.lanes[lane]), self._side.last_op
             numbers = work_in_stream(self._process, *lane, start, last, _PEEKED_OPS)
             self.lanes[lane] = (numbers[-1] if len(numbers) == _PEEKED_OPS else last) + 1
             for op in filter(None, map(self._process.op, numbers)):
-                self._peeked[op.number] = Entry(op)
+                self._peeked[op.number] = self._entry([op])
                 self._unindexed.append(self._peeked[op.number])
                 self.count += 1
         self.look_ahead(0)
@@ -225,9 +232,11 @@ class Backlog:
     def _totals(self) -> _Totals:
         families: Counter[str] = Counter()
         lanes = {}
-        for site, count in unfailed_counts(self._process, self._side.first_op, self._side.last_op):
+        span = (self._process, self._side.first_op, self._side.last_op)
+        single = ((site, False, count) for site, count in unfailed_counts(*span))
+        for site, is_call, count in unfailed_calls(*span) if self._operators.in_both else single:
             if site.kind.moves_data:
-                families[family_of(site)] += count
+                families[self._operators.family(self._run, site) if is_call else family_of(site)] += count
                 lanes[site.thread, site.stream] = 0
         return _Totals(families, lanes)
 
@@ -236,14 +245,43 @@ class Backlog:
             return False
         first = next_number(self._process, self._next) or self._next
         last = min(first + _PAGE_OPS - 1, self._side.last_op)
-        for op in self._process.ops(first, last):
-            if op.number in self._peeked:
-                self._queue.append(self._peeked.pop(op.number))
-            elif op.site.kind.moves_data and op.status:
-                self.failed.setdefault(family_of(op.site), op)
-            elif op.site.kind.moves_data:
-                self._queue.append(Entry(op))
+        ops = list(self._process.ops(first, last))
+        while last < self._side.last_op and self._goes_on(ops, last):
+            more = min(last + _PAGE_OPS // 8, self._side.last_op)
+            ops += self._process.ops(last + 1, more)
+            last = more
+        for _, group in groupby(filter(self._is_pairable, ops), self._call_of):
+            call = list(group)
+            if call[0].number in self._peeked:
+                self._queue.append(self._peeked.pop(call[0].number))
+            else:
+                self._queue.append(self._entry(call))
                 self._unindexed.append(self._queue[-1])
                 self.count += 1
         self._next = last + 1
         return True
+
+    def _goes_on(self, ops: list[Op], last: int) -> bool:
+        """Whether a page would end inside an operator's call."""
+        call = self._operators.in_both and next(
+            (op.invocation for op in reversed(ops) if op.invocation), None
+        )
+        return bool(call) and call == invocation_at(self._process, last + 1)
+
+    def _is_pairable(self, op: Op) -> bool:
+        if op.site.kind.moves_data and op.status:
+            self.failed.setdefault(family_of(op.site), op)
+        return op.site.kind.moves_data and not op.status
+
+    def _call_of(self, op: Op) -> int:
+        return (self._operators.in_both and op.invocation) or -op.number
+
+    def _entry(self, ops: list[Op]) -> Entry:
+        if self._call_of(ops[0]) < 0:
+            return Entry(ops, family_of(ops[0].site), ops[0].operands)
+        kept = [
+            each.operand
+            for each in tensors_of(ops)
+            if not (each.used_up or is_scratch(self._side, each.operand))
+        ]
+        return Entry(ops, self._operators.family(self._run, ops[-1].site), kept, is_call=True)

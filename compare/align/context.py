@@ -1,5 +1,6 @@
 """What else differs between two ops, or two set-ups. None of it is a divergence by itself."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ class Difference(NamedTuple):
     text: str
     certain: bool = True  # False if it may be just the padding in a struct.
     integer: bool = False  # Whether it is an integer argument that differs.
+    error: float = math.inf  # For a float, relative to its size.
 
 
 def row_differences(a: Op, b: Op) -> list[Difference]:
@@ -116,6 +118,9 @@ def _in_scalar(x: Scalar, y: Scalar, has_signature: bool, padding: bool) -> list
             f"{label}{f'+{word.offset}' * (not certain or word.offset > 0)} {_word_text(word, certain)}",
             certain,
             word.plausible and isinstance(word.a, int),
+            abs(word.a - word.b) / (max(abs(word.a), abs(word.b)) or 1)
+            if isinstance(word.a, float)
+            else math.inf,
         )
         for word in shown
     ]
@@ -141,7 +146,7 @@ def _in_typed(label: str, element: ElementType, x: bytes, y: bytes) -> list[Diff
     _, field, ours, theirs = mismatch.first
     texts = number_pair(ours, theirs)
     text = f"{label}{'.' * bool(field)}{field} {texts[0]} in A, {texts[1]} in B"
-    return [Difference(text, True, mismatch.integers)]
+    return [Difference(text, True, mismatch.integers, math.inf if mismatch.integers else mismatch.max_rel)]
 
 
 def environment_of(a: Process, b: Process) -> list[str]:

@@ -3,10 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass
 from struct import Struct
+from typing import NamedTuple
 
 from hiptrace.compare.align.places import Places, place_of
-from hiptrace.compare.results import OperandResult
-from hiptrace.model.declarations import declaration_of, route_of
+from hiptrace.compare.align.regions import Step, Tensor, is_scratch, is_written, tensors_of
+from hiptrace.compare.align.sides import Side, Sides
+from hiptrace.compare.align.tensors import Fit, fit_of, match_tensors
+from hiptrace.model.declarations import Typed, declaration_of, route_of
 from hiptrace.model.ops import Op, Operand, Role
 
 _LANES = Struct("<QQ")  # The two halves of a digest.
@@ -23,8 +26,10 @@ class Pair:
     b: Operand
     reach: tuple[int, int]  # In each run, the bytes from the pointer that no other operand accounts for.
     shadowed: bool = False  # Whether another operand accounts for all that is written here.
+    fit: Fit = Fit.BYTES
+    sure: bool = True  # False if the two may not stand for each other, or are scratch.
+    typed: Typed | None = None  # Filled in when its values are first compared.
     _const: bool | None = None
-    _result: OperandResult | None = None
 
     @property
     def size(self) -> int:
@@ -53,16 +58,6 @@ class Pair:
         gap = _lanes_apart(a.before, b.before)
         return gap[0] if gap == _lanes_apart(a.after, b.after) else None
 
-    @property
-    def result(self) -> OperandResult:
-        if self._result is None:
-            self._result = OperandResult(self.a, self.b, self.size)
-        return self._result
-
-    @property
-    def differs(self) -> bool:
-        return self._result is not None and (self._result.input_differs or self._result.output_differs)
-
 
 def _lanes_apart(x: bytes, y: bytes) -> tuple[int, int]:
     ours, theirs = _LANES.unpack(x), _LANES.unpack(y)
@@ -70,20 +65,62 @@ def _lanes_apart(x: bytes, y: bytes) -> tuple[int, int]:
 
 
 def whole_pair(ops: tuple[Op, Op], a: Operand, b: Operand) -> Pair:
-    return Pair(ops, a, b, (a.size, b.size))
+    """A tensor in another layout is compared in A's."""
+    fit = fit_of(a, b)
+    return Pair(ops, a, b, (a.size, b.size if fit is Fit.BYTES else a.size), fit=fit)
 
 
-def pair_operands(a: Op, b: Op, places: Places) -> tuple[list[Pair], list[list[Operand]]]:
-    """The pairs, and for each run the operands without a partner."""
+class Operands(NamedTuple):
+    pairs: list[Pair]
+    lone: list[list[Tensor]]  # For each run, those without a partner.
+
+
+def pair_operands(step: Step, sides: Sides, places: Places) -> Operands:
+    a, b = step.a[-1], step.b[-1]
+    single = len(step.a) == len(step.b) == 1
+    if single and not (a.site.kernel or b.site.kernel):
+        roles = [whole_pair((a, b), x, y) for x in a.operands for y in b.operands if x.role == y.role]
+        return Operands(roles, [[], []])
+    if single and not (a.invocation and b.invocation and any(each.view for each in a.operands)):
+        return _of_kernels(a, b, places)
+    return _of_operators(step, sides, places)
+
+
+def _of_operators(step: Step, sides: Sides, places: Places) -> Operands:
+    """Other kernels pass other things among themselves, so only what they leave is paired."""
+    tensors = [tensors_of(step.a), tensors_of(step.b)]
+    alike = len(step.a) == len(step.b) == 1 and step.a[0].name == step.b[0].name
+    kept = [
+        [each for each in own if not each.used_up and _may_pair(side, each.operand, alike=alike)]
+        for side, own in zip(sides, tensors, strict=True)
+    ]
+    matches = match_tensors(*kept, places)
+    pairs = [whole_pair((x.op, y.op), x.operand, y.operand) for x, y, _ in matches]
+    for pair, match in zip(pairs, matches, strict=True):
+        pair.sure = (match.sure or alike) and not is_scratch(sides[0], pair.a)
+    lone = [
+        [each for each in own if id(each) not in taken]
+        for own, taken in zip(tensors, ({id(match[run]) for match in matches} for run in (0, 1)), strict=True)
+    ]
+    return Operands(_shared_out(pairs), lone)
+
+
+def _may_pair(side: Side, operand: Operand, *, alike: bool) -> bool:
+    typed = operand.view is not None and operand.view.type not in (None, "uint8")
+    return not is_scratch(side, operand) or (alike and typed)
+
+
+def _of_kernels(a: Op, b: Op, places: Places) -> Operands:
     matched = _by_route(a, b) if a.name == b.name else _by_data(a, b, places)
     matched = _without_strays(matched)
-    pairs = [Pair((a, b), x, y, (x.size, y.size)) for x, y in matched]
+    pairs = [whole_pair((a, b), x, y) for x, y in matched]
     in_a, in_b = {x.allocation for x, _ in matched}, {y.allocation for _, y in matched}
-    if len(in_a) < len(pairs) or len(in_b) < len(pairs):
-        pairs = _share_out(pairs)
     # A stray word in padding may point into a real operand's memory, and then seems to be written.
-    lone = [[o for o in op.operands if o.allocation not in seen] for op, seen in ((a, in_a), (b, in_b))]
-    return pairs, lone
+    lone = [
+        [Tensor(op, each, is_written(each)) for each in op.operands if each.allocation not in seen]
+        for op, seen in ((a, in_a), (b, in_b))
+    ]
+    return Operands(_shared_out(pairs), lone)
 
 
 def _without_strays(matched: list[Match]) -> list[Match]:
@@ -149,11 +186,13 @@ def _by_data(a: Op, b: Op, places: Places) -> list[Match]:
     return [matched[position] for position in sorted(matched)]
 
 
-def _share_out(pairs: list[Pair]) -> list[Pair]:
+def _shared_out(pairs: list[Pair]) -> list[Pair]:
     """Cuts each operand of a pool short where the next begins, so that no difference is counted twice.
 
     Changed bytes belong to the operand whose pointer lies nearest below them, unless that one is const.
     """
+    if len({pair.a.allocation for pair in pairs}) == len({pair.b.allocation for pair in pairs}) == len(pairs):
+        return pairs
     kept: list[Pair] = []
     seen: tuple[set[object], set[object]] = (set(), set())
     for pair in sorted(pairs, key=lambda pair: (not all(pair.changed), pair.const)):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hiptrace.compare.align.backlog import family_of
+from hiptrace.compare.align.regions import family_of
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import OpKind, Site
 from hiptrace.store.queries.columns import NONE, OperandColumns, read_columns

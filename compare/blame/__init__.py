@@ -1,11 +1,8 @@
-"""Decides which differences between two aligned runs an op made, and which it only inherited.
+"""Decides, from the evidence about each step, which made a difference and which only inherited it.
 
-`walk` takes the pairs of ops in order, skipping in `bulk` over stretches that digests settle. `judge` takes a
-pair of launches and `copies` a pair of copies: `inputs` finds out why an operand already differed, `scanning`
-compares what was written, or `estimating` its sketches, and `blame` decides. An op whose inputs agree and
-whose outputs do not is an origin. The bytes that it wrote get `marks`, by which later ops are known for its
-victims.
+`rules` are pure functions that give the reason for one output's error. `gains` knows how much a kernel's other
+launches amplify theirs. The `fold` applies the rules to each step in turn, and follows each difference's
+`lineage` from where it began. It alone sets an op's status. `describe` turns evidence into what a reader sees.
 
-Some differences mean nothing (`stale`, `noise`) until they reach a result (`promotion`, `deliveries`). All is
-gathered in `findings`, and `coverage` adds what evidence was missing.
+The `findings` of each pair of processes come together in the `verdict`, with the `coverage` that it rests on.
 """

@@ -26,14 +26,14 @@ def coverage_of(
     levels = list(Capture)
     capture = min((run.info.capture for run in runs), key=levels.index)
     coverage = Coverage(
-        sum(findings.launches[0] for findings in found),
-        sum(findings.launches[1] for findings in found),
-        0 if capture is Capture.CALLS else sum(findings.compared for findings in found),
+        sum(findings.tally.launches[0] for findings in found),
+        sum(findings.tally.launches[1] for findings in found),
+        0 if capture is Capture.CALLS else sum(findings.tally.compared for findings in found),
         capture.value,
         any(process.info.waited for run in runs for process in run.processes),
         all(run.info.first_launch == 1 and not run.info.last_launch for run in runs),
-        sum(max(findings.extra[0], 0) for findings in found),
-        sum(max(findings.extra[1], 0) for findings in found),
+        sum(findings.tally.extra[0] for findings in found),
+        sum(findings.tally.extra[1] for findings in found),
     )
     coverage.gaps += _labelled(*([*run.problems, *_op_gaps(run)] for run in runs))
     coverage.gaps += unpaired
@@ -42,7 +42,7 @@ def coverage_of(
         coverage.launches_a += _launches_after(runs[0].processes[pairing.a], ends[0])
         coverage.launches_b += _launches_after(runs[1].processes[pairing.b], ends[1])
     coverage.notes += _labelled(*(list(_notes(run)) for run in runs))
-    ignored = 0 if capture is Capture.CALLS else sum(findings.ignored for findings in found)
+    ignored = 0 if capture is Capture.CALLS else sum(findings.tally.ignored for findings in found)
     if ignored:
         coverage.notes.insert(0, ignored_note(ignored))
     nothing = coverage.compared == 0 and capture is not Capture.CALLS and not parted
@@ -53,9 +53,8 @@ def coverage_of(
         lack = "neither run has a launch" if len(empty) == 2 else f"{''.join(empty)} has no launch"
         coverage.gaps.append(lack if empty else "no launch was captured in both runs")
     for findings in found:
-        coverage.gaps += [*_guesses(findings), *doubts_of_digests(findings), *findings.gaps]
-        coverage.notes += [*findings.notes, *_remarks(findings)]
-        coverage.warnings += findings.warnings
+        coverage.gaps += [*_guesses(findings), *doubts_of_digests(findings), *findings.tally.gaps]
+        coverage.notes += _remarks(findings)
     # Last, since a verdict shows only a few notes, and these hold whatever it found.
     coverage.notes += _labelled(
         *([note for each in run.processes for note in each.info.notes] for run in runs)
@@ -141,39 +140,44 @@ def _guesses(findings: Findings) -> Iterator[str]:
 
 def doubts_of_digests(findings: Findings) -> Iterator[str]:
     """The gaps that values would close."""
-    if blind := findings.first_blind:
-        more = f" and {findings.blind_count - 1:,} more" * (findings.blind_count > 1)
+    if findings.blind:
+        blind, more = (
+            findings.blind[0],
+            f" and {findings.blind_count - 1:,} more" * (findings.blind_count > 1),
+        )
         yield f"{locate(blind.op)}{_rank(blind)}{more} took a table of pointers that only values can follow"
-    if (result := findings.unresolved) and not (findings.origins or findings.unproven):
+    result, delivery = findings.unsettled or findings.unsure, findings.unsure_result
+    if result and (findings.unsettled or delivery) and not (findings.origins or findings.suspects):
         yield f"{_at(result)} differs, but digests cannot tell that from {_INNOCENT} or noise"
-        if (copy := findings.unsure_copied) and copy is not result:
-            yield f"{locate(copy.op)} gave the host other data, which may be that difference"
-        elif mapped := findings.unsure_mapped:
-            yield f"the host can read what {locate(mapped.op)} wrote without any copy"
-        elif later := findings.outlasted:
-            yield f"it still differs at {locate(later.op)}, once the streams are done"
+        if delivery and delivery.op.site.kernel:
+            yield f"the host can read what {locate(delivery.op)} wrote without any copy"
+        elif delivery and delivery is not result:
+            yield f"{locate(delivery.op)} gave the host other data, which may be that difference"
 
 
 def _remarks(findings: Findings) -> Iterator[str]:
-    if findings.unsure and not (findings.unresolved or findings.origins or findings.unproven):
+    tally, named = findings.tally, findings.origins or findings.suspects
+    if findings.unsure and not (findings.unsettled or findings.unsure_result or named):
         cause = "stale bytes, addresses or timing"
-        yield f"{_at(findings.unsure)} differs, likely in {cause}; copies to the host agree"
-    if (result := findings.estimated) and not (findings.origins or findings.unproven):
+        yield f"{_at(findings.unsure)} differs, likely in {cause}; what later ops make of it agrees"
+    if (result := findings.estimated) and not named:
         yield (
             "tolerances were applied to whole arrays, by their sketches: an element of"
             f" {locate(result.op)}{_rank(result)} could be off by {result.hidden:.2g} times a typical one"
         )
-    if findings.stale_copied:
-        yield f"{locate(findings.stale_copied.op)} gave the host bytes that nothing had written"
-    if (result := findings.set_aside) and result not in findings.origins and not findings.origins:
+    if tally.stale_download:
+        yield f"{locate(tally.stale_download)} gave the host bytes that nothing had written"
+    if tally.debugging_copy and not named:
+        yield f"{locate(tally.debugging_copy)} gave the host data only in B, as a copy for debugging does"
+    if (result := findings.set_aside) and not named:
         yield f"{_at(result)} differs, but that reached no result: it may be a trial, or padding"
-    if (result := findings.other_context) and not (findings.origins or findings.growth):
-        texts = "; ".join(findings.other_context_texts[:_NAMED])
-        yield f"{locate(result.op)} is the first to differ in context: {texts}"
+    if tally.other_context and not (named or findings.growth):
+        texts = "; ".join(tally.other_context_texts[:_NAMED])
+        yield f"{locate(tally.other_context[1])} is the first to differ in context: {texts}"
     if path := findings.uncaptured_start:
         yield f"{path} points into the middle of its block; a negative index from it would not be seen"
-    if findings.unmeasured:
-        yield f"{findings.unmeasured:,} victims were judged by their digests; --all measures every one"
+    if tally.unmeasured:
+        yield f"{tally.unmeasured:,} victims were judged by their digests; --all measures every one"
 
 
 def _at(result: OpResult) -> str:

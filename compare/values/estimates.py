@@ -38,6 +38,11 @@ class Estimate(Mismatch):
     concentrated: bool = False  # Whether a few elements stand out as beyond the tolerance.
     faint: bool = False  # Whether the sums agree to their own rounding, which `error` then is.
 
+    @property
+    def peak(self) -> float:
+        """Sketches show a worst element only if it stands out."""
+        return min(self.hidden, 1) if self.concentrated else self.error
+
 
 def distance(a: Sketch, b: Sketch) -> float:
     """About ‖a - b‖, with zeros for NaN and Inf. It is not finite if the sums overflowed."""

@@ -47,6 +47,11 @@ class Mismatch:
     def matches(self) -> bool:
         return self.count == 0
 
+    @property
+    def peak(self) -> float:
+        """The error of the worst element."""
+        return self.error
+
 
 def number_pair(a: float, b: float) -> tuple[str, str]:
     """The two numbers, with four digits or as many more as tell them apart."""

@@ -57,6 +57,11 @@ def describe_op(result: OpResult) -> Json:
         "first_index": mismatch.first.index if mismatch and mismatch.first else None,
         "count": mismatch and (mismatch.count or mismatch.different),
         "status": result.status.value,
+        "certainty": result.certainty and result.certainty.value,
+        "launches": {
+            run: [op.launch for op in ops if op.site.kernel]
+            for run, ops in zip("ab", result.ops, strict=True)
+        },
         "name_a": result.a and result.a.name,
         "op_a": result.a and result.a.number,
         "op_b": result.b and result.b.number,

@@ -50,7 +50,9 @@ def headline(result: DiffResult) -> str:
         what = f"{title(op)}{words.turn(op)}{',' * bool(op.occurrence)}"
         return f"DIVERGED at {where} in {has}: {what} is missing from {lacks}"
     what = words.located(op, where)
-    if not (result.origins or result.growth):
+    if result.suspects and not result.origins and not result.needs_values:
+        return f"DIVERGED, but no op can be named for sure; the first suspect is {what}"
+    if result.suspects and not result.origins:
         start = "the first suspect is" if first.blind else "outputs first differ at"
         return f"DIVERGED, but digests cannot show the origin; {start} {what}"
     if not result.origins:

@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Iterable
 from itertools import count
 
-from hiptrace.compare.blame.findings import precedes
 from hiptrace.compare.results import Cause, DiffResult, OpResult, Status, Verdict
 from hiptrace.model.declarations import TypeSource
 from hiptrace.model.ops import OpKind
@@ -17,23 +16,17 @@ _WIDEST_WINDOW = 64  # How many launches back a suggested window reaches to incl
 
 def capture_window(result: DiffResult) -> LaunchRange | None:
     """The launches whose values would settle a difference that only digests show."""
-    if result.unproven and result.first is result.unproven.began:
-        unseen = [step for step in result.blind if precedes(step, result.unproven.seen)]
-        return _spanning([*unseen, *result.unproven])
-    if result.blind and not result.first:
-        steps = filter(None, (*result.blind, result.unsure, result.unsure_delivery))
-        return _spanning(steps)
+    if result.needs_values:
+        return _spanning(result.needs_values)
     if result.growth and not result.origins and _is_estimated(result.growth.exceeded):
         return _spanning([result.growth.began, result.growth.exceeded])
     if result.estimated and result.verdict is Verdict.SAME:
         return _spanning(filter(None, (result.first_bit_difference, result.estimated)))
-    first = result.first or result.unsure
+    first = result.first
     culprit = first and first.culprit
     if not (first and first.a and first.b and culprit) or culprit.values or not culprit.output_differs:
         return None
     own = [first.a.window_launch, first.b.window_launch]
-    if not result.first and (delivery := result.unsure_delivery):
-        own += [op.window_launch for op in (delivery.a, delivery.b) if op]
     unsure = (s for s in result.suspects if s.status is Status.UNKNOWN and s.pairing == first.pairing)
     earlier = [s.op.launch for s in unsure if 0 <= min(own) - s.op.launch < _WIDEST_WINDOW]
     return LaunchRange(max(min(*own, *earlier, first.op.launch or 1), 1), max(own))

@@ -8,6 +8,7 @@ import sqlalchemy as sql
 
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import OpKind, Site
+from hiptrace.model.scopes import Scope
 from hiptrace.store.queries.terms import PAGE_ROWS, SITE_OF_OP, pages_by_key
 from hiptrace.store.reader import Process
 from hiptrace.store.schema import ops, sites
@@ -62,6 +63,14 @@ def outline_pages(process: Process) -> Iterator[Array]:
             yield np.array(rows, np.int64)
 
 
+_NEXT_INVOCATION = compiled(
+    sql.select(ops.c.invocation)
+    .where(ops.c.process == PROCESS, ops.c.number.between(FIRST, LAST), ops.c.invocation.is_not(None))
+    .order_by(ops.c.number)
+    .limit(1)
+)
+
+
 def launch_rows(process: Process) -> Iterator[LaunchRow]:
     for rows in pages_by_key(process, _LAUNCHES):
         yield from map(LaunchRow._make, rows)
@@ -82,6 +91,33 @@ def unfailed_counts(process: Process, first: int, last: int) -> Iterator[tuple[S
         .group_by(ops.c.site)
     )
     return ((process.site(site), count) for site, count in process.file.select(query))
+
+
+def unfailed_calls(process: Process, first: int, last: int) -> Iterator[tuple[Site, bool, int]]:
+    """As `unfailed_counts`, but all the ops of an operator's call count once, for the site of the last.
+
+    The flag says whether the count is of such calls.
+    """
+    calls = (
+        sql.select(ops.c.site, ops.c.invocation.is_not(None).label("called"), sql.func.max(ops.c.number))
+        .where(ops.c.process == process.id, ops.c.number.between(first, last))
+        .where(sql.func.ifnull(ops.c.status, 0) == 0)
+        .group_by(sql.func.ifnull(ops.c.invocation, ops.c.number))
+        .subquery()
+    )
+    query = sql.select(calls.c.site, calls.c.called, sql.func.count()).group_by(calls.c.site, calls.c.called)
+    return ((process.site(site), bool(called), count) for site, called, count in process.file.select(query))
+
+
+def invocation_at(process: Process, number: int) -> int | None:
+    """Of the first op from this number on that is part of an operator's call, if one comes soon."""
+    rows = process.file.fetch(_NEXT_INVOCATION, {"process": process.id, "first": number, "last": number + 64})
+    return int(rows[0][0]) if rows else None
+
+
+def scopes_of(process: Process) -> list[Scope]:
+    used = sql.select(sql.func.min(sites.c.id)).where(sites.c.process == process.id).group_by(sites.c.scope)
+    return [process.site(site).scope for (site,) in process.file.select(used)]
 
 
 def count_failed_calls(process: Process) -> int:

@@ -4,13 +4,6 @@ import numpy as np
 import pytest
 from kernels import N, apply, double, samples, update
 
-from hiptrace.compare.blame.deliveries import Deliveries
-from hiptrace.compare.blame.findings import Findings
-from hiptrace.compare.blame.marks import MarkedSide
-from hiptrace.compare.results import OpResult, Pairing
-from hiptrace.compare.rules import Rules
-from hiptrace.store.reader import Run
-
 CAPTURES = pytest.mark.parametrize("capture", ["values", "digests"])
 
 
@@ -84,18 +77,3 @@ def test_many_trials_in_mapped_memory_hide_no_earlier_missing_launch(compare):
         update(run, "step", x)
 
     assert compare(program).blamed == [("missing", "publish", 1)]
-
-
-def test_the_last_of_thousands_of_unpaired_copies_counts(make_run):
-    with Run(make_run(lambda run: [run.download(run.upload(samples(seed))) for seed in (0, 1)])) as run:
-        process, pairing = run.processes[0], Pairing(0, 0, None)
-        usual, odd = (op for op in process.ops() if op.operands[0].allocation is None)
-        findings = Findings(pairing)
-        deliveries = Deliveries(
-            (MarkedSide("A", process, Rules()), MarkedSide("B", process, Rules())), findings
-        )
-        for a, b in [(usual, usual)] * 5000 + [(usual, odd)]:
-            deliveries.lone_op(OpResult(pairing, a, None))
-            deliveries.lone_op(OpResult(pairing, None, b))
-        deliveries.settle_copies()
-    assert "copied back other data" in " ".join(findings.gaps)

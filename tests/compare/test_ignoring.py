@@ -4,7 +4,7 @@ import pytest
 from kernels import N, apply, double, samples, update
 
 import hiptrace
-from hiptrace.compare.blame.bulk import BulkPairer
+from hiptrace.compare.align.bulk import BulkPairer
 from hiptrace.model.errors import HiptraceError
 
 

@@ -304,7 +304,7 @@ class _Search:
 
 def _certain(survey: DiffResult) -> list[OpResult]:
     """Where the digests certainly differ."""
-    return [*survey.origins, *([survey.unproven.seen] if survey.unproven else [])]
+    return [*survey.origins, *(op for op in survey.suspects[:2] if op.status is Status.SUSPECT and not survey.origins)]
 
 
 def _within(origin: OpResult, windows: Windows) -> bool:

@@ -22,12 +22,14 @@ from hiptrace.model.elements import Array
 from hiptrace.model.ops import Gap
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.store.queries.columns import NONE, OperandColumns
+from hiptrace.store.queries.ops import invocation_at
 
 _FIRST_PAGE, _LARGEST_PAGE = 64, 16384
 _PAGE_OPERANDS = 65536
 _THREADED_PAGE = 1024
 _STEADY_PLACES = 4096
 _ALIGNMENT = 256
+_MEASURED_END = 64  # A run's last ops are never skipped as victims, since they deliver its results.
 
 
 class Skipped(NamedTuple):
@@ -39,17 +41,20 @@ class Skipped(NamedTuple):
     launches: int
     compared: int  # Launches that have digests in both runs, and are not ignored.
     ignored: int  # The other launches that have them.
-    downloads: int  # That agree.
+    downloads: int
+    last_download: int  # The number of A's op, or 0.
     victims: Counter[Place]  # By the first place in A where each found a difference.
     tainted: set[Place]  # Where those victims wrote.
     other_context: list[tuple[int, int]]  # For each site, the first pair whose context may differ.
     shifted: tuple[int, int] | None  # The first pair to write host-visible memory at two offsets.
     victim_places: list[int]  # Among its ops, from 0.
+    equal: tuple[OperandColumns, OperandColumns]  # The operands that it left equal, in A and in B.
 
 
 class BulkPairer:
-    def __init__(self, sides: Sides, places: Places, rules: Rules) -> None:
-        self._sides, self._places, self._rules = sides, places, rules
+    def __init__(self, sides: Sides, places: Places, rules: Rules, *, whole_calls: bool = False) -> None:
+        """With `whole_calls`, a stretch never ends inside the call of an operator."""
+        self._sides, self._places, self._rules, self._whole_calls = sides, places, rules, whole_calls
         self._page_ops = _FIRST_PAGE
         self._steady: dict[Place, int] = {}
 
@@ -58,6 +63,9 @@ class BulkPairer:
         if len(self._steady) > _STEADY_PLACES:
             self._steady.clear()
         self._steady[place] = gap
+
+    def forget_gaps(self) -> None:
+        self._steady.clear()
 
     def skip(self, first: tuple[int, int], tainted: set[Place]) -> tuple[Skipped | None, bool]:
         """Pairs ops from these numbers on while they agree, and says whether more may follow.
@@ -81,6 +89,7 @@ class BulkPairer:
         wrong = (x.size != y.size) | ((x.allocation == NONE) != (y.allocation == NONE))
         victims = np.zeros(good, bool)
         if tainted and (before | after).any():
+            wrong |= (before | after) & (a.number[x.op] > self._sides[0].last_op - _MEASURED_END)
             known = np.isin(_key(x.allocation, x.offset), _key(*np.array(list(tainted), np.int64).T))
             victims[x.op[before & known]] = True
             wrong |= (before | after) & ~(victims[x.op] & (known | (x.allocation == NONE)))
@@ -91,6 +100,8 @@ class BulkPairer:
         more = good == count > 0
         dense = max(len(a.operands.op), len(b.operands.op), len(a.args) // 256) > _PAGE_OPERANDS
         self._page_ops = min(self._page_ops * (1 if dense else 4), _LARGEST_PAGE) if more else _FIRST_PAGE
+        if self._whole_calls:
+            good = self._at_end_of_call((a, b), good)
         if good == 0:
             return None, False
         rows = int(a.operand_count[:good].sum())
@@ -98,7 +109,9 @@ class BulkPairer:
         self._learn(x, y, a.kind[x.op] != MEMSET)
         launches = a.kind[:good] == LAUNCH
         captured = (a.gaps[:good] & ~int(Gap.SIZE_LIMIT | Gap.POINTER_LIMIT)) == 0
-        to_host = (x.allocation == NONE) & ~x.before.any(axis=1) & captured[x.op] & ~victims[x.op]
+        on_host = (x.allocation == NONE) | np.isin(x.allocation, self._sides[0].history.host_visible)
+        to_host = on_host & x.after.any(axis=1) & (x.before != x.after).any(axis=1)
+        equal = ~after[:rows] & (x.after == y.after).all(axis=1) & x.after.any(axis=1)
         spoiled = after[:rows] & (x.allocation != NONE)
         changed = np.zeros(good, bool)
         changed[
@@ -115,13 +128,26 @@ class BulkPairer:
             int((launches & captured).sum()) - ignored,
             ignored,
             int(to_host.sum()),
+            int(a.number[x.op[to_host]].max(initial=0)),
             Counter(zip(x.allocation[found].tolist(), x.offset[found].tolist(), strict=True)),
             set(zip(x.allocation[spoiled].tolist(), x.offset[spoiled].tolist(), strict=True)),
             _other_context(a, b, x, y, good),
             self._first_shifted(a, b, x, y),
             x.op[found].tolist(),
+            (
+                OperandColumns(*(column[equal] for column in x)),
+                OperandColumns(*(column[equal] for column in y)),
+            ),
         )
         return skipped, more
+
+    def _at_end_of_call(self, pages: tuple[Page, Page], count: int) -> int:
+        """How many of the first `count` ops there are before a call that goes on after them."""
+        for side, page in zip(self._sides, pages, strict=True):
+            call = count and invocation_at(side.process, int(page.number[count - 1]) + 1)
+            if call and call <= page.number[count - 1]:
+                return self._at_end_of_call(pages, int(page.number.searchsorted(call)))
+        return count
 
     def _count_ignored(self, page: Page, launches: Array) -> int:
         """Launches of one site that change the same operands fare alike, so only one of each is read."""

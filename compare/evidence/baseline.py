@@ -1,4 +1,4 @@
-"""Tells a jump in error from noise: that of an op's inputs, and that seen between good runs."""
+"""The noise that good runs show among themselves."""
 
 import math
 from bisect import bisect_left
@@ -6,19 +6,12 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from hiptrace.compare.results import OpResult
+from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.model.ops import Op
 
-# An origin's error is JUMP times that of its inputs; once it is over LARGE, STEP times is enough.
-JUMP, STEP, LARGE = 1000, 16, 0.01
-# The same three for the error that baselines show.
-_MARGIN, _NARROW_MARGIN = 10, 4
+# A few samples say little of the tail, so the margin is wide. Past `_LARGE` it would forgive any fault.
+_MARGIN, _NARROW_MARGIN, _LARGE = 10, 4, 0.01
 _NEIGHBOURS = 8
-
-
-def jumps(error: float, input_error: float) -> bool:
-    if input_error > LARGE:  # An error hardly passes 100%, so from here it has no room to jump.
-        return input_error < error == math.inf
-    return error > min(JUMP * input_error, max(STEP * input_error, LARGE))
 
 
 class Noise(NamedTuple):
@@ -31,10 +24,13 @@ class Noise(NamedTuple):
 
     @property
     def limit(self) -> float:
-        return min(_MARGIN * self.error, max(_NARROW_MARGIN * self.error, LARGE))
+        return min(_MARGIN * self.error, max(_NARROW_MARGIN * self.error, _LARGE))
 
-    def covers_integers(self, count: int, gap: float) -> bool:
-        return count <= _NARROW_MARGIN * self.integers and gap <= _NARROW_MARGIN * self.integer_gap
+    def covers(self, mismatch: Mismatch) -> bool:
+        if not mismatch.integers:
+            return mismatch.error <= self.limit
+        few = mismatch.count <= _NARROW_MARGIN * self.integers
+        return few and mismatch.max_abs <= _NARROW_MARGIN * self.integer_gap
 
 
 class Baseline:
@@ -55,8 +51,8 @@ class Baseline:
                 noise = Noise(reordered=True)
             elif mismatch.integers:
                 noise = Noise(0, mismatch.different, mismatch.max_abs)
-            else:
-                noise = Noise(mismatch.error)
+            else:  # A NaN in a good run must not excuse every error.
+                noise = Noise(mismatch.error if mismatch.error < math.inf else 0)
             seen, turn = self._seen[result.a.name, operand.a.path], _turn(result.a)
             seen[turn] = _widest([noise, seen[turn]]) if turn in seen else noise
 

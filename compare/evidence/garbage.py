@@ -1,68 +1,113 @@
 """Recognises differences that mean nothing: stale bytes, padding and addresses."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from hiptrace.compare.align.operands import Pair
-from hiptrace.compare.blame.inputs import Inputs
-from hiptrace.compare.blame.marks import Taint
-from hiptrace.compare.blame.scanning import Both, Scanner, mask_of, read
+from hiptrace.compare.align.sides import Sides
+from hiptrace.compare.evidence.records import Output
+from hiptrace.compare.evidence.scanning import Both, Measured, Scanner, mask_of, read
 from hiptrace.compare.values.comparer import BLOCK_BYTES, any_in, unequal
 from hiptrace.compare.values.words import USER_ADDRESSES
-from hiptrace.model.declarations import declaration_of
-from hiptrace.model.elements import Array, float_info, is_float
+from hiptrace.model.declarations import TypeSource, declaration_of
+from hiptrace.model.elements import Array, ElementType, float_info, is_float
 from hiptrace.model.guessing import guess_type
-from hiptrace.model.ops import MemoryKind, Role
-from hiptrace.model.spans import Span, common, merged, without
+from hiptrace.model.ops import Gap, MemoryKind, Role
+from hiptrace.model.spans import Span
 
 _NEARBY_ELEMENTS = 1 << 18
-_SCANNED_BYTES = 64 << 20
+_WIDEST_RECORD = 64
+_NOISE = 0.1  # Two random floats are hardly ever this close.
 _FEWEST_GUESSED = 32
 _ROUNDINGS = 8
 _TAIL_BYTES = 128
-_HEAD_BYTES = 32 << 10
 _RECORD_BYTES, _FEW_WORDS = 256, 4
 
 
-def carries_garbage(scanner: Scanner, output: Pair, spans: list[Span], stale: list[Pair]) -> bool:
-    """Whether an output differs just where an input held garbage, as when a kernel runs over padding."""
-    result, before, after = output.result, scanner.before(output), scanner.after(output)
-    if not (result.typed and result.output and before and after):
-        return False
-    if 2 * (result.only_a + result.only_b) > result.output.different:
-        return False
-    size = result.typed.element.size
-    middle = spans[0][0] // size
-    first, last = max(middle - _NEARBY_ELEMENTS, 0), min(middle + _NEARBY_ELEMENTS, output.size // size)
-    if first >= last:
-        return False
-
-    def differing(both: Both, width: int, limit: int) -> Array:
-        a, b = (
-            read(side, min(first * width, limit), last * width, limit)[: (last - first) * width]
-            for side in both
-        )
-        return unequal(a, b, width)
-
-    written = differing((before[0], after[0]), size, output.size) | differing(
-        (before[1], after[1]), size, output.size
+def ever_written(sides: Sides, pair: Pair, start: int, *contents: Array) -> Array:
+    """Which of these bytes of an operand either run has written since it first saw them."""
+    in_a, in_b = (
+        side.history.written(operand.allocation or 0, operand.offset + start, content, op.number)
+        for side, op, operand, content in zip(sides, pair.ops, (pair.a, pair.b), contents, strict=True)
     )
-    wrong = differing(after, size, output.size) & written
-    for pair in stale:
-        declared, both = scanner.declaration(pair).typed, scanner.before(pair)
-        width = declared.element.size if declared else size
-        if both and first * width < pair.size and width <= 64:
-            garbage = differing(both, width, pair.size) & written
-            count = np.count_nonzero(garbage)
-            if not (wrong > garbage).any() and count <= min(2 * wrong.sum(), 0.98 * written.sum()):
-                return True
-    return False
+    return in_a | in_b
 
 
-def made_from_garbage(scanner: Scanner, inputs: Inputs, output: Pair, spans: list[Span]) -> bool:
-    """Whether an output that differs bears the signs of arithmetic on memory that nothing had written."""
-    if not (values := _written_values(scanner, output, spans)):
+def garbled_part(
+    scanner: Scanner, output: Output, stale: list[Pair]
+) -> tuple[Measured, Measured | None] | None:
+    """The elements that are far off just where an input held garbage, and the others that differ.
+
+    That is what a kernel leaves when it runs over padding. None if it does not describe the output.
+    """
+    pair, typed = output.pair, output.typed
+    before, after = scanner.before(pair), scanner.after(pair)
+    if not (typed and output.mismatch and before and after) or 2 * sum(output.only) > output.mismatch.count:
+        return None
+    size = typed.element.size
+    middle = output.mismatch.first.index if output.mismatch.first else output.spans[0][0] // size
+    first, last = max(middle - _NEARBY_ELEMENTS, 0), min(middle + _NEARBY_ELEMENTS, pair.size // size)
+
+    def part(both: Both, width: int, limit: int) -> list[Array]:
+        return [
+            read(each, min(first * width, limit), last * width, limit)[: (last - first) * width]
+            for each in both
+        ]
+
+    old, new = part(before, size, pair.size), part(after, size, pair.size)
+    written = unequal(old[0], new[0], size) | unequal(old[1], new[1], size)
+    wrong = _far_off(*new, typed.element) & written
+    for source in stale if wrong.any() else ():
+        element, both = (scanner.declaration(source).typed or typed).element, scanner.before(source)
+        if not both or first * element.size >= source.size or element.size > _WIDEST_RECORD:
+            continue
+        garbage = _far_off(*part(both, element.size, source.size), element) & written
+        fits = not (wrong > garbage).any() and garbage.sum() <= min(2 * wrong.sum(), 0.98 * written.sum())
+        # What an output held before is no input, unless the new values show it.
+        if fits and (source is not pair or _follows(typed.element, old, new, wrong)):
+            far = scanner.measure(pair, after, output.spans, partial(_select, typed.element, True))
+            return far and (
+                far,
+                scanner.measure(pair, after, output.spans, partial(_select, typed.element, False)),
+            )
+    return None
+
+
+def _far_off(a: Array, b: Array, element: ElementType) -> Array:
+    """Which elements differ by more than noise does."""
+    scalar = element.fields[0].scalar
+    if len(element.fields) > 1 or not is_float(scalar):
+        return unequal(a, b, element.size)
+    with np.errstate(all="ignore"):
+        x, y = (each.view(scalar).astype(float) for each in (a, b))
+        far = ~(abs(x - y) <= _NOISE * np.maximum(abs(x), abs(y))) & unequal(a, b, scalar.itemsize)
+    return any_in(far, element.size // scalar.itemsize)
+
+
+def _select(element: ElementType, far: bool, _: int, a: Array, b: Array) -> Array:
+    return np.asarray(_far_off(a, b, element) == far).repeat(element.size)
+
+
+def _follows(element: ElementType, old: list[Array], new: list[Array], chosen: Array) -> bool:
+    """Whether the run with the larger value before mostly has the larger one after, or always the smaller."""
+    field = element.fields[0]
+    with np.errstate(all="ignore"):
+        x, y, u, v = (
+            field.values_in(each.reshape(-1, element.size))[chosen].astype(float) for each in (*old, *new)
+        )
+        kept = np.nan_to_num(np.sign(x - y) * np.sign(u - v))
+    return bool(abs(kept.sum()) >= 0.8 * np.count_nonzero(kept))
+
+
+def made_from_garbage(scanner: Scanner, output: Output, *, fresh: bool) -> bool:
+    """Whether an output bears the signs of arithmetic on memory that nothing had written.
+
+    `fresh` says that the operand itself differed before the op, and that no step had made it so.
+    """
+    pair = output.pair
+    if not (values := _written_values(scanner, pair, output.spans)):
         return False
     differing = unequal(values[2].view(np.uint8), values[3].view(np.uint8), values[2].itemsize)
     if not differing.any():  # Every test below would pass on nothing.
@@ -70,13 +115,15 @@ def made_from_garbage(scanner: Scanner, inputs: Inputs, output: Pair, spans: lis
     old_a, old_b, a, b = (each[differing] for each in values)
     with np.errstate(all="ignore"):
         if not is_float(a.dtype):
-            return a.itemsize > 1 and bool((a - old_a == b - old_b).all())
+            return a.itemsize > 1 and fresh and bool((a - old_a == b - old_b).all())
         spoilt = [~np.isfinite(old) & np.isnan(new) for old, new in ((old_a, a), (old_b, b))]
     if (spoilt[0] | spoilt[1]).all():
         return True
-    unmarked = not output.result.input_differs and output.a.size == output.b.size
-    if unmarked and accumulates(scanner, output, [(0, output.size)]):
-        return inputs.holds_garbage(output, spans)
+    if fresh and pair.a.size == pair.b.size and accumulates(scanner, pair, [(0, pair.size)]):
+        before = scanner.before(pair)
+        start, stop = output.spans[0][0], min(output.spans[-1][1], output.spans[0][0] + BLOCK_BYTES)
+        x, y = (read(each, start, stop, pair.size) for each in before or ())
+        return bool(((x != y) > ever_written(scanner.sides, pair, start, x, y)).any())
     # Exponents that are spread as widely as in random bytes come from no calculation.
     wild = len(a) >= _FEWEST_GUESSED and not any(guess_type(x.tobytes()).element.has_floats for x in (a, b))
     return wild and _unrelated(a, b)
@@ -104,7 +151,7 @@ def accumulates(scanner: Scanner, pair: Pair, spans: list[Span]) -> bool:
 
 def _written_values(scanner: Scanner, pair: Pair, spans: list[Span]) -> list[Array] | None:
     """The first numbers in the spans that either run wrote: A's and B's before, then A's and B's after."""
-    typed, before, after = pair.result.typed, scanner.before(pair), scanner.after(pair)
+    typed, before, after = pair.typed, scanner.before(pair), scanner.after(pair)
     if not (typed and before and after) or len(typed.element.fields) != 1:
         return None
     scalar = typed.element.fields[0].scalar
@@ -174,12 +221,6 @@ def like_unused_tail(scanner: Scanner, pair: Pair, spans: list[Span]) -> bool:
     return all(len(top) >= _FEW_WORDS and 4 * len(np.unique(top)) >= 3 * len(top) for top in tops)
 
 
-def first_differing_words(scanner: Scanner, pair: Pair, spans: list[Span]) -> list[int]:
-    """Their indices, among the first few thousand of an input."""
-    head = common(spans, [(0, _HEAD_BYTES)])
-    return [index for indices, *_ in _differing_words(scanner, pair, head) for index in indices.tolist()]
-
-
 def _differing_words(scanner: Scanner, pair: Pair, spans: list[Span]) -> Iterator[tuple[Array, Array, Array]]:
     """For each block: where its 8-byte words differ, and both values there."""
     both = scanner.before(pair)
@@ -189,23 +230,14 @@ def _differing_words(scanner: Scanner, pair: Pair, spans: list[Span]) -> Iterato
         yield start // 8 + at, x[at], y[at]
 
 
-def stale_left(scanner: Scanner, inputs: Inputs, pair: Pair) -> tuple[int, Span] | None:
-    """How many unmarked bytes differed before an op and were left so, and where the first of them lie."""
-    before, after = scanner.before(pair), scanner.after(pair)
-    if not before:
-        return None
-    explained = merged((start, stop) for start, stop, mark in inputs.marked(pair) if mark.taint > Taint.STALE)
-    spans = common(without([(0, pair.size)], explained), before[0].unlike(before[1], 0, pair.size))
-    count, scanned, first = 0, 0, None
-    for start, a, b, raw_b in scanner.blocks(pair, before, spans, None):
-        stale = (a != b) & mask_of(spans, start, len(a))
-        if after:
-            now_a, now_b = (read(side, start, start + len(a), pair.size) for side in after)
-            stale &= ~(unequal(a, now_a, 4) | unequal(raw_b, now_b, 4)).repeat(4)
-        if first is None and stale.any():
-            at = start + int(stale.argmax())
-            first = (at - at % 4, min(at - at % 4 + 4, pair.size))
-        count, scanned = count + 4 * int(np.count_nonzero(stale.view(np.uint32))), scanned + len(a)
-        if scanned > _SCANNED_BYTES:
-            break
-    return (min(count, pair.size), first) if first else None
+def may_be_padded(scanner: Scanner, upload: Pair) -> bool:
+    """Whether data from the host may be structs, whose padding and addresses differ in every run."""
+    side, declaration = scanner.sides[0], scanner.declaration(upload)
+    typed, values = upload.typed or declaration.typed, scanner.after(upload) is not None
+    known = typed and typed.source not in (TypeSource.GUESS, TypeSource.TEMPLATE) and not declaration.struct
+    if typed and known and (values or not typed.element.is_padded):
+        return False
+    holder = upload.a.allocation in side.history.pointer_holders
+    unfollowed = any(count.gaps & Gap.POINTER_LIMIT for count in side.process.gaps)
+    padded = bool(declaration.struct or (typed and typed.element.is_padded))
+    return padded or holder or unfollowed or (values and side.memory(upload.a) is MemoryKind.SYMBOL)

@@ -7,8 +7,8 @@ import numpy as np
 
 from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.align.places import Places
-from hiptrace.compare.align.sides import Side
-from hiptrace.compare.blame.marks import MarkedSides
+from hiptrace.compare.align.sides import Side, Sides
+from hiptrace.compare.align.tensors import Fit
 from hiptrace.compare.rules import Rules, Treatment
 from hiptrace.compare.values.comparer import BLOCK_BYTES, ValueComparer, any_in, unequal
 from hiptrace.compare.values.mismatch import Mismatch
@@ -16,6 +16,7 @@ from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.declarations import Declaration, Typed, TypeSource
 from hiptrace.model.elements import Array, ElementType
 from hiptrace.model.guessing import SAMPLE_BYTES, guess_type
+from hiptrace.model.layouts import layout_of
 from hiptrace.model.ops import Operand
 from hiptrace.model.spans import Span, blocks, common, merged
 from hiptrace.store.snapshots import Snapshot
@@ -27,6 +28,7 @@ Selector = Callable[[int, Array, Array], Array]
 _UNSURE = (TypeSource.GUESS, TypeSource.TEMPLATE)
 _SPANS_PER_BLOCK = 64
 _REMEMBERED_GUESSES = 4096
+_REARRANGED_BYTES = 256 << 20  # A tensor in another layout is held in memory.
 
 
 class Block(NamedTuple):
@@ -36,22 +38,51 @@ class Block(NamedTuple):
     raw_b: Array
 
 
+class Measured(NamedTuple):
+    mismatch: Mismatch
+    spans: list[Span]  # They hold all that differs, and may hold more.
+    only: tuple[int, int] = (0, 0)  # How many differing elements only A changed, and only B.
+
+
 class Scanner:
-    def __init__(self, sides: MarkedSides, places: Places, rules: Rules) -> None:
+    def __init__(self, sides: Sides, places: Places, rules: Rules) -> None:
         self.sides, self.places, self._rules = sides, places, rules
         self._guesses: dict[tuple[int, int, int | None], Typed] = {}
+        self._rearranged: dict[object, Snapshot] = {}
         self.on_block: Callable[[], None] = lambda: None
 
     def before(self, pair: Pair) -> Both | None:
         """None unless both runs kept the values."""
         x = self.sides[0].before(pair.a)
         y = x and self.sides[1].before(pair.b)
-        return (x, y) if x and y else None
+        return self._in_one_layout(pair, x, y) if x and y else None
 
     def after(self, pair: Pair) -> Both | None:
         x = self.sides[0].after(pair.a)
         y = x and self.sides[1].after(pair.b)
-        return (x, y) if x and y else None
+        return self._in_one_layout(pair, x, y) if x and y else None
+
+    def _in_one_layout(self, pair: Pair, a: Snapshot, b: Snapshot) -> Both | None:
+        """Lays B's tensor out as A's is. What only A has, and the gaps between its elements, come from A."""
+        if (fit := pair.fit) is Fit.BYTES:
+            return a, b
+        ours, theirs = layout_of(pair.a), layout_of(pair.b)
+        typed = self.declaration(pair).typed
+        if fit is Fit.NONE or not (ours and theirs and typed) or max(a.size, b.size) > _REARRANGED_BYTES:
+            return None
+        key = (a.digest, b.digest, ours, theirs)
+        if key not in self._rearranged:
+            if len(self._rearranged) > 3:
+                self._rearranged.clear()
+            content, size = a.read(0, a.size).copy(), typed.element.size
+            shared = tuple(slice(min(counts)) for counts in zip(ours.shape, theirs.shape, strict=True))
+            target, source = (
+                layout.view(raw[: layout.span * size].view(f"V{size}"))
+                for layout, raw in ((ours, content), (theirs, b.read(0, b.size)))
+            )
+            target[shared] = source[shared]
+            self._rearranged[key] = self.sides[1].snapshots.in_memory(content.tobytes())
+        return a, self._rearranged[key]
 
     def treatment(self, pair: Pair) -> Treatment:
         """A rule may name the kernel of either run."""
@@ -70,8 +101,8 @@ class Scanner:
 
     def type_of(self, pair: Pair, both: Both, spans: list[Span], earlier: Both | None = None) -> Typed:
         """A guess rests on the start of `spans`; if `earlier` is given, on what changed there since."""
-        if pair.result.typed:
-            return pair.result.typed
+        if pair.typed:
+            return pair.typed
         declaration = self.declaration(pair)
         key = (pair.ops[0].site.id, pair.a.position, None if declaration.hints else pair.a.allocation)
         typed = declaration.typed or self._guesses.get(key)
@@ -81,7 +112,7 @@ class Scanner:
                 self._guesses.clear()
             if earlier and (typed.source is TypeSource.TEMPLATE or not declaration.hints):
                 self._guesses[key] = typed
-        pair.result.typed = typed
+        pair.typed = typed
         return typed
 
     def blocks(self, pair: Pair, both: Both, spans: list[Span], typed: Typed | None) -> Iterator[Block]:
@@ -110,7 +141,8 @@ class Scanner:
         select: Selector | None = None,
         *,
         detailed: bool = True,
-    ) -> tuple[Mismatch, list[Span]] | None:
+        tolerance: Tolerance | None = None,
+    ) -> Measured | None:
         """Compares the spans, or the bytes in them that are selected. None if all of those agree."""
         wanted = spans
         spans = common(spans, both[0].unlike(both[1], 0, pair.size))
@@ -118,7 +150,7 @@ class Scanner:
             return None
         typed = self.type_of(pair, both, spans)
         size, found = typed.element.size, []
-        comparer = _comparer(typed, self.treatment(pair).tolerance, detailed)
+        comparer = _comparer(typed, tolerance or self.treatment(pair).tolerance, detailed)
         for block in self.blocks(pair, both, spans, typed):
             counted = mask_of(spans, block.start, len(block.a))
             differing = counted & (block.a != block.b)
@@ -132,14 +164,16 @@ class Scanner:
                 )
                 found += _spans_of(hit, different, block.start, size)
         comparer.extend(0, (wanted[-1][1] - 1) // size)
-        return (comparer.finish(), merged(found)) if found else None
+        return Measured(comparer.finish(), merged(found)) if found else None
 
-    def output(self, pair: Pair, tolerance: Tolerance, moved: list[Span], *, detailed: bool) -> list[Span]:
-        """Compares what either run wrote, into `pair.result`, and returns where that differs.
+    def output(
+        self, pair: Pair, tolerance: Tolerance, moved: list[Span], *, detailed: bool
+    ) -> Measured | None:
+        """Compares what either run wrote. None if that is equal.
 
         `moved` is where order already differed, which an order-free comparison must take in.
         """
-        after, before, result = self.after(pair), self.before(pair), pair.result
+        after, before = self.after(pair), self.before(pair)
         assert after is not None
         changed = [(0, pair.size)]
         if before:
@@ -148,11 +182,11 @@ class Scanner:
             )
         spans = common(after[0].unlike(after[1], 0, pair.size), changed)
         if not spans:
-            return []
+            return None
         typed = self.type_of(pair, after, spans, before)
         element, size, found = typed.element, typed.element.size, []
         comparer = _comparer(typed, tolerance, detailed)
-        result.only_a = result.only_b = 0
+        only_a = only_b = 0
         for start, a, b, raw_b in self.blocks(pair, after, spans, typed):
             hit = different = unequal(a, b, size)
             written = None
@@ -166,17 +200,15 @@ class Scanner:
                     b = _as_written(typed, a, b, (old_a != a) | (old_b != raw_b))
                     hit = unequal(a, b, size)
                 hit = hit & written
-                result.only_a += int(np.count_nonzero(hit > in_b))
-                result.only_b += int(np.count_nonzero(hit > in_a))
+                only_a += int(np.count_nonzero(hit > in_b))
+                only_b += int(np.count_nonzero(hit > in_a))
             comparer.add(a, b, start // size, written)
             found += _spans_of(hit, different, start, size)
         if not found:
-            return []
+            return None
         if changed[0][0] < spans[0][0] or changed[-1][1] > spans[-1][1]:
             comparer.extend(changed[0][0] // element.size, (changed[-1][1] - 1) // element.size)
-        result.output = comparer.finish()
-        result.output_differs = result.output.different > 0
-        return merged(found)
+        return Measured(comparer.finish(), merged(found), (only_a, only_b))
 
 
 def changed_spans(side: Side, operand: Operand, start: int, stop: int) -> list[Span]:

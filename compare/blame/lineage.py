@@ -1,0 +1,57 @@
+"""Where a difference came from."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hiptrace.compare.results import OpResult, Reason, Status
+
+_SOURCES = 8
+
+
+class Held(NamedTuple):
+    """A step that would be blamed, were it known that its output is a result."""
+
+    result: OpResult
+    reason: Reason
+
+    @property
+    def is_blamed(self) -> bool:
+        return self.result.status in (Status.ORIGIN, Status.SUSPECT)
+
+
+class Lineage(NamedTuple):
+    began: OpResult | None = None  # The step whose rounding it grew from.
+    sources: tuple[OpResult, ...] = ()  # The origins and suspects that it inherits from.
+    held: tuple[Held, ...] = ()
+    doubt: OpResult | None = None  # The first step of those, up to here, that digests could not measure.
+    forgiven: float = 0  # The relative error that a tolerance forgave upstream.
+    tolerated: bool = True  # Whether it was within tolerance where it was written.
+
+    @property
+    def blamed(self) -> tuple[OpResult, ...]:
+        return (*self.sources, *(each.result for each in self.held if each.is_blamed))
+
+    @property
+    def waiting(self) -> tuple[Held, ...]:
+        return tuple(each for each in self.held if not each.is_blamed)
+
+
+NO_LINEAGE = Lineage()
+
+
+def merged(lineages: Sequence[Lineage]) -> Lineage:
+    if len(lineages) < 2:
+        return lineages[0] if lineages else NO_LINEAGE
+    sources = sorted({source: None for each in lineages for source in each.blamed}, key=_position)
+    return Lineage(
+        min((each.began for each in lineages if each.began), key=_position, default=None),
+        tuple(sources[:_SOURCES]),
+        tuple({held: None for each in lineages for held in each.waiting})[:_SOURCES],
+        min((each.doubt for each in lineages if each.doubt), key=_position, default=None),
+        max(each.forgiven for each in lineages),
+        all(each.tolerated for each in lineages),
+    )
+
+
+def _position(result: OpResult) -> int:
+    return result.op.number

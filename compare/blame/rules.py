@@ -1,0 +1,311 @@
+"""Why an output differs. Each rule is a pure function of the evidence, and the first that applies decides.
+
+docs/diff.md lists them in this order.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from hiptrace.compare.blame.lineage import Lineage
+from hiptrace.compare.evidence.records import HOST, Access, Evidence, Fact, Function, Input, Nature, Output
+from hiptrace.compare.results import Reason
+from hiptrace.compare.values.allowance import (
+    GAIN,
+    Allowance,
+    allowance_for,
+    is_even,
+    is_sparse,
+    largest,
+    may_be_cancellation,
+)
+from hiptrace.compare.values.mismatch import Mismatch
+
+_FAR = 10  # Times its allowance, for a step that no other launch of its kernel can be compared with.
+_STANDS_OUT = 3  # Times the gain of all such launches.
+_FEWEST_PEERS = 3
+_JUMP = 1000  # The most that a kernel's usual gain excuses, and the least that convicts in doubtful company.
+_FEW_ELEMENTS = 16  # The error of so few is a ratio of a few random numbers, which has no typical size.
+_LONGEST_STEP = 12  # Launches. To name one op of more would be a guess.
+_FLIPPED_SHARE = 0.25  # Rounding decides only near ties, so it seldom changes more of the integers.
+
+
+class Source(NamedTuple):
+    """An input, and where its difference came from."""
+
+    item: Input
+    lineage: Lineage
+
+
+@dataclass(frozen=True)
+class Case:
+    evidence: Evidence
+    output: Output
+    sources: Sequence[Source]
+    other_gains: Callable[[], list[float]]  # Of the same kernel's other launches, in rising order.
+    exact: bool = False
+    default_limits: bool = True  # Whether no rule of the user's gives this output a tolerance of its own.
+    hurried: bool = False  # Whether victims are no longer measured.
+
+    @cached_property
+    def settled(self) -> list[Source]:
+        return [each for each in self.sources if not each.lineage.waiting]
+
+    @cached_property
+    def read(self) -> list[Input]:
+        return [each.item for each in self.settled if each.item.access is Access.READ]
+
+    @cached_property
+    def held(self) -> list[Source]:
+        """Those that could be the cause. Padding is not, if the step itself has changed."""
+        ruled_out = (
+            (Access.OVERWRITTEN, Access.PADDING) if self.evidence.function.differs else (Access.OVERWRITTEN,)
+        )
+        return [
+            each
+            for each in self.sources
+            if each.lineage.waiting
+            and each.item.access not in ruled_out
+            and each.item.trace.nature is not Nature.GARBLED
+        ]
+
+    @cached_property
+    def allowance(self) -> Allowance | None:
+        return self.output.mismatch and self.allowance_with([])
+
+    def allowance_with(self, more: Sequence[Input]) -> Allowance:
+        assert self.output.mismatch is not None
+        inputs = largest(item.error for item in (*self.read, *more))
+        return allowance_for(self.output.mismatch, inputs, self.evidence.arithmetic)
+
+    def is_explained_by(self, more: Sequence[Source]) -> bool:
+        mismatch, items = self.output.mismatch, [each.item for each in more]
+        if not (items and mismatch):
+            return bool(items)
+        errors = [item.error for item in items]
+        # A fault may be amplified as noise is, and this is no place to look for a second one.
+        return self.allowance_with(items).excess <= _JUMP or may_be_cancellation(
+            mismatch, errors, self.evidence.arithmetic._replace(sizes=())
+        )
+
+    @cached_property
+    def is_noisy(self) -> bool:
+        return any(item.error.worst > 0 for item in self.read)
+
+
+def ignored(case: Case) -> Reason | None:
+    return Reason.IGNORED if case.output.ignored else None
+
+
+def within_tolerance(case: Case) -> Reason | None:
+    return Reason.WITHIN_TOLERANCE if case.output.is_tolerated else None
+
+
+def within_baselines(case: Case) -> Reason | None:
+    usual, mismatch = case.output.usual, case.output.mismatch
+    return Reason.WITHIN_BASELINES if usual and mismatch and usual.covers(mismatch) else None
+
+
+def forgiven_before(case: Case) -> Reason | None:
+    """bfloat16's rounding that is cast to float32 still agrees, and so does a copy of what agreed."""
+    mismatch, lineages = case.output.mismatch, [each.lineage for each in case.sources]
+    if case.exact or not lineages or not all(each.tolerated for each in lineages):
+        return None
+    if case.evidence.is_copy and not any(each.doubt or each.waiting for each in lineages):
+        return Reason.FORGIVEN_BEFORE
+    carried = mismatch and case.default_limits and mismatch.error <= max(each.forgiven for each in lineages)
+    return Reason.FORGIVEN_BEFORE if carried and case.allowance and case.allowance.excess <= 1 else None
+
+
+def made_from_garbage(case: Case) -> Reason | None:
+    if case.output.trace.nature is not Nature.GARBLED:
+        return None
+    inherited = any(each.item.trace.nature is Nature.GARBLED for each in case.sources)
+    return Reason.HELD_INPUT if inherited else Reason.FROM_GARBAGE
+
+
+def copied(case: Case) -> Reason | None:
+    """A copy is never to blame. But it may show that a difference which was in doubt is real."""
+    if not case.evidence.is_copy:
+        return None
+    if any(each.lineage.waiting for each in case.sources):
+        return Reason.HELD_INPUT
+    if case.output.doubt and not any(each.lineage.blamed for each in case.sources):
+        return Reason.UNMEASURED
+    unexplained = case.allowance is None or case.allowance.excess > 1
+    return Reason.UNMEASURED_INPUT if unexplained and _only_doubts(case) else Reason.COPIED
+
+
+def explained(case: Case) -> Reason | None:
+    if case.allowance is None or case.allowance.excess > 1 or (case.exact and not case.read):
+        return None
+    return Reason.INHERITED if case.is_noisy else Reason.ROUNDING
+
+
+def after_a_fault(case: Case) -> Reason | None:
+    """What the host makes of wrong data, or a step of data whose error is unknown, may be anything."""
+    faults = [
+        each for each in case.settled if each.lineage.blamed and each.item.access is not Access.OVERWRITTEN
+    ]
+    if any(each.item.trace is HOST or each.item.trace.nature is Nature.UNMEASURED for each in faults):
+        return Reason.AFTER_FAULT
+    wrong = [
+        each for each in faults if case.hurried or not each.lineage.tolerated or not case.output.mismatch
+    ]
+    if not wrong or (
+        case.output.mismatch
+        and not case.hurried
+        and case.allowance_with([each.item for each in wrong]).excess > _FAR
+    ):
+        return None
+    return Reason.AFTER_FAULT
+
+
+def unmeasured(case: Case) -> Reason | None:
+    output = case.output
+    if output.mismatch is None and (output.doubt or output.usual or case.is_noisy):
+        return Reason.UNMEASURED
+    return None
+
+
+def from_held_input(case: Case) -> Reason | None:
+    """A neighbour in a pool is the likelier cause only while the step itself is unchanged."""
+    sure = [
+        each
+        for each in case.held
+        if each.item.access is not Access.MAYBE or not case.evidence.function.differs
+    ]
+    return Reason.HELD_INPUT if case.is_explained_by(sure) else None
+
+
+def cancellation(case: Case) -> Reason | None:
+    mismatch, errors = case.output.mismatch, [item.error for item in case.read]
+    if mismatch and not case.exact and may_be_cancellation(mismatch, errors, case.evidence.arithmetic):
+        return Reason.CANCELLATION
+    return None
+
+
+def unmeasured_input(case: Case) -> Reason | None:
+    unknown = any(
+        each.item.trace.nature is Nature.UNMEASURED
+        for each in case.sources
+        if each.item.access is not Access.OVERWRITTEN
+    )
+    return Reason.UNMEASURED_INPUT if unknown else None
+
+
+def flipped(case: Case) -> Reason | None:
+    """An integer that is decided by noisy floats changes wherever they nearly tie."""
+    mismatch = case.output.mismatch
+    if not (mismatch and mismatch.integers and case.is_noisy):
+        return None
+    few = mismatch.count <= max(_FLIPPED_SHARE * mismatch.compared, _FEW_ELEMENTS) or mismatch.reordered
+    return Reason.FLIPPED if few or case.evidence.function is Function.SAME else Reason.BEYOND
+
+
+def usual_gain(case: Case) -> Reason | None:
+    mismatch, allowance = case.output.mismatch, case.allowance
+    gains = case.other_gains() if mismatch and allowance and case.is_noisy else []
+    if not (mismatch and allowance and gains) or (is_even(mismatch) and case.evidence.function.differs):
+        return None
+    usual = min(gains[len(gains) * 3 // 4], _JUMP)
+    return Reason.USUAL_GAIN if allowance.gain <= GAIN * usual and usual > GAIN / 2 else None
+
+
+def same_function(case: Case) -> Reason | None:
+    """Its error comes from its inputs, however steeply, unless it is so broad and large that it is a race."""
+    mismatch, allowance = case.output.mismatch, case.allowance
+    if not (mismatch and allowance and case.is_noisy and case.evidence.function is Function.SAME):
+        return None
+    steep = allowance.excess <= _JUMP or mismatch.count <= _FEW_ELEMENTS or _may_be_flips(mismatch, allowance)
+    return Reason.SAME_FUNCTION if steep and mismatch.error < math.inf else None
+
+
+def maybe_input(case: Case) -> Reason | None:
+    """An input that it may not have read neither clears it nor lets it be named."""
+    others = [each.item for each in (*case.settled, *case.held) if each.item.access is not Access.READ]
+    if others and (case.output.mismatch is None or case.allowance_with(others).excess <= 1):
+        return Reason.MAYBE_INPUT
+    return None
+
+
+def equal_inputs(case: Case) -> Reason | None:
+    unequal = (
+        any(each.item.access is not Access.OVERWRITTEN for each in case.sources) or case.evidence.displaced
+    )
+    return (
+        None
+        if unequal or case.evidence.arithmetic.launches > _LONGEST_STEP and not case.evidence.in_turn
+        else Reason.EQUAL_INPUTS
+    )
+
+
+def far_beyond(case: Case) -> Reason | None:
+    mismatch, allowance = case.output.mismatch, case.allowance
+    if case.evidence.arithmetic.launches > _LONGEST_STEP and not case.evidence.in_turn:
+        return None
+    if not (mismatch and allowance and case.is_noisy):
+        return Reason.FAR_BEYOND
+    gains = case.other_gains()
+    doubtful = any(each.lineage.blamed and not each.lineage.tolerated for each in case.settled)
+    if doubtful or mismatch.compared < _FEW_ELEMENTS:
+        return Reason.FAR_BEYOND if allowance.excess > _JUMP else None
+    highest = max(gains[-1], 1) if gains else 0
+    stands_out = len(gains) >= _FEWEST_PEERS and allowance.gain > _STANDS_OUT * highest
+    return (
+        Reason.FAR_BEYOND
+        if stands_out or allowance.excess > _FAR * max(min(highest, _JUMP) / GAIN, 1)
+        else None
+    )
+
+
+def _only_doubts(case: Case) -> bool:
+    """Whether digests show a difference to be real, and nothing but an unmeasured step can explain it."""
+    lineages = [each.lineage for each in case.sources]
+    return any(each.doubt for each in lineages) and not any(each.blamed for each in lineages)
+
+
+def _may_be_flips(mismatch: Mismatch, allowance: Allowance) -> bool:
+    """Noise of δ moves about that share of the values across a threshold, as in a mask or a choice of maximum."""
+    return is_sparse(mismatch) and mismatch.whole**2 <= _JUMP * allowance.inherited
+
+
+RULES: Sequence[Callable[[Case], Reason | None]] = (
+    ignored,
+    within_tolerance,
+    within_baselines,
+    forgiven_before,
+    made_from_garbage,
+    copied,
+    explained,
+    after_a_fault,
+    unmeasured,
+    from_held_input,
+    cancellation,
+    unmeasured_input,
+    flipped,
+    usual_gain,
+    same_function,
+    maybe_input,
+    equal_inputs,
+    far_beyond,
+)
+
+
+def reason_for(case: Case) -> Reason:
+    return next(filter(None, (rule(case) for rule in RULES)), Reason.BEYOND)
+
+
+def reason_for_fact(fact: Fact, sources: Sequence[Source]) -> Reason:
+    """What a run did differently is its own doing, unless wrong data or the host's decision led to it."""
+    if any(each.lineage.blamed for each in sources):
+        return Reason.AFTER_FAULT
+    if any(each.lineage.waiting for each in sources if each.item.access is Access.READ):
+        return Reason.HELD_INPUT
+    if any(each.item.trace is HOST and each.item.error.worst == math.inf for each in sources):
+        return Reason.STEERED
+    if fact is Fact.IN_FLIGHT:
+        return Reason.IN_FLIGHT
+    return Reason.CRASHED if fact is Fact.CRASHED else Reason.OTHER_ACTION

@@ -1,0 +1,104 @@
+"""Brings the findings of all processes together, and gives the one verdict."""
+
+from collections.abc import Sequence
+
+from hiptrace.compare.blame.findings import Findings
+from hiptrace.compare.results import Cause, DiffResult, OpResult, Reason, Results, Status, Verdict
+
+
+def conclude(result: DiffResult, found: Sequence[Findings]) -> None:
+    """Fills in all of `result` that rests on the findings. Its coverage must be there."""
+    # Between ranks, other host data is more likely a result of another rank's fault than the cause of it.
+    ranked = sorted(
+        (findings for findings in found if findings.origins),
+        key=lambda findings: (findings.origins[0].cause is Cause.INPUT, findings.origins[0].op.launch),
+    )
+    result.origins = [f.origins[0] for f in ranked] + [origin for f in ranked for origin in f.origins[1:]]
+    result.origin_count = sum(findings.origin_count for findings in found)
+    result.suspects = [
+        each for findings in found for each in findings.suspects if each.status is not Status.ORIGIN
+    ]
+    result.differing = [step for findings in found for step in findings.differing]
+    result.environment = list(dict.fromkeys(text for findings in found for text in findings.environment))
+    result.first_bit_difference = min(
+        (findings.first_bit for findings in found if findings.first_bit),
+        key=lambda bit: (bit.status is Status.VICTIM, bit.op.launch, bit.cause is Cause.INPUT),
+        default=None,
+    )
+    result.identical = all(findings.identical for findings in found)
+    result.shapes = next((findings.shapes for findings in found if findings.shapes), None)
+    result.guessed = next((findings.guessed for findings in found if findings.guessed), None)
+    estimated = [findings.estimated for findings in found if findings.estimated]
+    result.estimated = max(estimated, key=lambda each: each.hidden, default=None)
+    result.presumed = any(findings.unsure for findings in found)
+    result.needs_values = [each for findings in found for each in _needing_values(findings)]
+    result.results = Results.of(
+        [findings.results for findings in found], sum(f.tally.deliveries for f in found)
+    )
+    growths = [findings.growth for findings in found if findings.growth and _has_grown(findings)]
+    result.growth = (
+        None if result.origins else min(growths, key=lambda each: each.began.op.launch, default=None)
+    )
+    if result.first:
+        result.verdict = Verdict.DIVERGED
+    else:
+        result.verdict = Verdict.INCONCLUSIVE if result.coverage.gaps else Verdict.SAME
+
+
+def _has_grown(findings: Findings) -> bool:
+    """Rounding beyond the tolerance counts, unless results that came after it are within the tolerance."""
+    tally = findings.tally
+    return (
+        not findings.results.within_tolerance
+        or tally.stops_early
+        or tally.last_delivery < findings.last_growth
+    )
+
+
+def _needing_values(findings: Findings) -> list[OpResult]:
+    if findings.origins:
+        return []
+    unsure = (
+        [findings.unsure, findings.unsettled]
+        if findings.unsettled or findings.unsure_result or findings.blind
+        else []
+    )
+    return [each for each in (*findings.needs_values, *unsure, *findings.blind) if each]
+
+
+def follow_between_ranks(found: Sequence[Findings]) -> None:
+    """An upload is no origin if another process's fault may have reached it through the hosts."""
+    sent = {digests: source for findings in found for digests, source in findings.sent.items()}
+    for findings in found:
+        for origin in [origin for origin in findings.origins if origin.cause is Cause.INPUT]:
+            # Data that one rank's host sent and another's received shows which came first.
+            arrived = origin.culprit
+            source = (
+                sent.get((arrived.a.after, arrived.b.after)) if arrived and arrived.a and arrived.b else None
+            )
+            if source and source.pairing != origin.pairing and source.cause is not Cause.INPUT:
+                origin.status, origin.reason = Status.VICTIM, Reason.AFTER_FAULT
+                source.victims += 1 + origin.victims
+                source.notes.append(f"it reached {_rank(origin)} through the host")
+            elif any(each.pairing != origin.pairing and _could_reach(each, origin) for each in sent.values()):
+                origin.status, origin.reason = Status.SUSPECT, Reason.MAYBE_INPUT
+                findings.suspects.insert(0, origin)
+            else:
+                continue
+            findings.origins.remove(origin)
+            findings.origin_count -= 1
+
+
+def _could_reach(source: OpResult, arrival: OpResult) -> bool:
+    """Ranks run in step, and their hosts combine what they exchange, so the digests need not match."""
+    ranked = source.pairing.rank is not None and arrival.pairing.rank is not None
+    return (
+        ranked
+        and source.status is Status.ORIGIN
+        and source.cause is not Cause.INPUT
+        and source.op.launch <= arrival.op.launch
+    )
+
+
+def _rank(result: OpResult) -> str:
+    return f"process {result.pairing.b}" if result.pairing.rank is None else f"rank {result.pairing.rank}"

@@ -1,0 +1,161 @@
+"""Finds data in an operand that no compared op left there, and makes a step of its arrival."""
+
+from collections import OrderedDict
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.align.places import place_of
+from hiptrace.compare.evidence.garbage import depends_on_timing, ever_written, may_be_padded
+from hiptrace.compare.evidence.host import from_host
+from hiptrace.compare.evidence.ledger import Mark, Marked
+from hiptrace.compare.evidence.outputs import leave, output_of
+from hiptrace.compare.evidence.records import (
+    HELD,
+    MEANINGLESS,
+    Doubt,
+    Evidence,
+    Intruder,
+    Nature,
+    Trace,
+    error_of,
+)
+from hiptrace.compare.evidence.scanning import Both, Measured, mask_of, read
+from hiptrace.compare.evidence.scene import Scene
+from hiptrace.compare.results import Cause
+from hiptrace.compare.values.allowance import RELATED
+from hiptrace.model.elements import Array
+from hiptrace.model.ops import MemoryKind, Role
+from hiptrace.model.spans import Span, common, merged, without
+
+_EXAMINED = 64
+
+
+class Arrivals:
+    def __init__(self, scene: Scene) -> None:
+        self._scene, self._scanner, self._sides = scene, scene.scanner, scene.sides
+        self._examined: OrderedDict[object, Both] = OrderedDict()
+        self._born_seen = [lru_cache(4096)(side.history.has_birth_snapshot) for side in self._sides]
+
+    def intruder(self, pair: Pair) -> Intruder | None:
+        found = None
+        for side, op, operand in zip(self._sides, pair.ops, (pair.a, pair.b), strict=True):
+            if operand.allocation is None:
+                continue
+            allocation = side.process.allocation(operand.allocation)
+            unseen = side.history.unseen_writes.get(allocation.id)
+            if unseen and unseen[0] < op.number:
+                return self._older(pair) if unseen[0] < side.first_op else Intruder.UNSEEN
+            if allocation.kind is MemoryKind.SYMBOL:
+                return (
+                    self._older(pair) if side.starts_anywhere or side.window.first > 1 else Intruder.INITIAL
+                )
+            if allocation.born is None:
+                return self._older(pair)
+            if allocation.kind.host_visible:
+                found = Intruder.HOST
+            elif operand.outside:
+                found = found or Intruder.OUTSIDE
+        return found
+
+    def _older(self, pair: Pair) -> Intruder:
+        """What is known to agree before a window does not excuse a write by the host inside it."""
+        rewritten = (pair.a.outside or pair.b.outside) and self._sides[0].on_host(pair.a)
+        return Intruder.HOST if rewritten and self._scene.request.earlier_ops_agree else Intruder.OLD
+
+    def examine(self, pair: Pair, intruder: Intruder) -> None:
+        """Adds a step for what the intruder left, as if an op had put it there."""
+        scene = self._scene
+        a, b = (each._replace(before=None, after=each.before) for each in (pair.a, pair.b))
+        arrival = replace(pair, a=a, b=b, shadowed=False)
+        marked = self._marks_on(pair)
+        cause, note = Cause.COPY if intruder is Intruder.ELSEWHERE else Cause.INPUT, intruder.value
+        if intruder is Intruder.HOST and pair.a.offset != pair.b.offset:
+            note = f"{pair.a.path} points to another offset, or {note}"
+        held, doubt, measured = intruder.predates, None, None
+        if both := self._scanner.before(pair):
+            if not (measured := self._unexplained(pair, both, marked, intruder)):
+                return
+            arrival.typed = pair.typed
+            held = held or (cause is Cause.INPUT and may_be_padded(self._scanner, arrival))
+        else:
+            # Digests cannot tell a write by the host from garbage, but garbage is overwritten and not read.
+            rewritten = pair.a.outside or pair.b.outside or cause is Cause.COPY
+            if not rewritten and (marked or (not held and all(pair.changed))):
+                return
+            if pair.a.role != Role.SOURCE and depends_on_timing(self._scanner, pair):
+                doubt = Doubt.TIMING
+            elif pair.a.role == Role.SOURCE and not held and may_be_padded(self._scanner, arrival):
+                doubt = Doubt.GARBAGE
+            held = held or pair.a.role != Role.SOURCE
+        output = output_of(scene, arrival, measured)._replace(doubt=doubt, delivered=False)
+        if intruder is Intruder.OLD and scene.request.earlier_ops_agree:
+            error = error_of(output.mismatch)
+            scene.ledger.lay(
+                arrival, output.spans, Trace(Nature.COMPARED, error) if error.whole < RELATED else MEANINGLESS
+            )
+            return
+        inputs = from_host(scene) if cause is Cause.INPUT and not intruder.predates else []
+        evidence = Evidence(*pair.ops, cause, inputs=inputs, notes=[note], in_turn=False, intruder=intruder)
+        scene.out_of_turn.append(
+            replace(evidence, outputs=[leave(scene, evidence, output, HELD if held else None)])
+        )
+
+    def _marks_on(self, pair: Pair) -> list[Marked]:
+        ours, theirs = self._scene.ledger.over(pair)
+        both = ours if ours == theirs else ours + theirs
+        return [
+            each for each in both if each[2].joins(pair) or each[2].trace.work or each[2].trace is MEANINGLESS
+        ]
+
+    def _unexplained(
+        self, pair: Pair, both: Both, marked: list[Marked], intruder: Intruder
+    ) -> Measured | None:
+        """The bytes that differ, though no compared op left them so and they are not stale."""
+        unmarked = without([(0, pair.size)], merged((start, stop) for start, stop, _ in marked))
+        blind = intruder.predates
+        if intruder is Intruder.HOST:
+            operands = zip(self._born_seen, (pair.a, pair.b), strict=True)
+            blind = not all(seen(operand.allocation) for seen, operand in operands)
+        stirred = [each for each in marked if each[2].pair and not each[2].is_all_of(pair)]
+        stirred *= intruder is not Intruder.ELSEWHERE
+
+        def select(start: int, *contents: Array) -> Array:
+            chosen = mask_of(unmarked, start, len(contents[0]))
+            if not blind and (chosen & (contents[0] != contents[1])).any():
+                chosen &= ever_written(self._sides, pair, start, *contents)
+            for low, high, mark in stirred:
+                for first, last in common([(low, high)], [(start, start + len(chosen))]):
+                    part = slice(first - start, last - start)
+                    chosen[part] |= self._changed_since(pair, mark, first, [c[part] for c in contents])
+            return chosen
+
+        spans = merged([*unmarked, *((start, stop) for start, stop, _ in stirred)])
+        spans = common(spans, self._unexamined(pair, both))
+        found = self._scanner.measure(pair, both, spans, select) if spans else None
+        return found if found and found.mismatch.different else None
+
+    def _unexamined(self, pair: Pair, both: Both) -> list[Span]:
+        """What has changed since this operand was last examined, so that garbage is read only once."""
+        key = (place_of(pair.a), place_of(pair.b), pair.a.size, pair.b.size, pair.size)
+        earlier = self._examined.pop(key, None)
+        self._examined[key] = both
+        if len(self._examined) > _EXAMINED:
+            self._examined.popitem(last=False)
+        if earlier is None:
+            return [(0, pair.size)]
+        return merged([*earlier[0].unlike(both[0], 0, pair.size), *earlier[1].unlike(both[1], 0, pair.size)])
+
+    def _changed_since(self, pair: Pair, mark: Mark, start: int, contents: list[Array]) -> Array:
+        """Every compared op that leaves a difference marks it, so any other change came from outside."""
+        changed = np.zeros(len(contents[0]), bool)
+        for side, now, then, content in zip(
+            self._sides, (pair.a, pair.b), mark.written, contents, strict=True
+        ):
+            snapshot = side.after(then) if then and then.allocation == now.allocation else None
+            if then and snapshot and 0 <= (low := start + now.offset - then.offset) <= then.size:
+                known = min(len(content), then.size - low)
+                changed[:known] |= read(snapshot, low, low + known, then.size) != content[:known]
+        return changed

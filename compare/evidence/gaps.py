@@ -1,0 +1,232 @@
+"""Steps that only the flow of data shows: the ops between two that are paired, or one that a run lacks.
+
+Each byte that such ops write carries their `Work`. When a paired op is given those bytes in both runs, they
+are compared, as the output of a step that consists of both runs' work.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from weakref import WeakSet
+
+from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.align.regions import Tensor
+from hiptrace.compare.evidence.arithmetic import arithmetic_of, with_sizes
+from hiptrace.compare.evidence.estimating import estimate_input
+from hiptrace.compare.evidence.garbage import ever_written
+from hiptrace.compare.evidence.ledger import Mark, Marked
+from hiptrace.compare.evidence.outputs import is_explained, leave, output_of
+from hiptrace.compare.evidence.records import (
+    HOST,
+    MEANINGLESS,
+    Doubt,
+    Evidence,
+    Function,
+    Input,
+    Member,
+    Nature,
+    Output,
+    Trace,
+    Work,
+)
+from hiptrace.compare.evidence.scanning import Measured, changed_spans
+from hiptrace.compare.evidence.scene import Scene
+from hiptrace.compare.results import Cause
+from hiptrace.compare.values.allowance import NO_ERROR, Error
+from hiptrace.model.declarations import declaration_of
+from hiptrace.model.ops import Op, Operand, OpKind, Role
+from hiptrace.model.spans import Span, common, merged
+from hiptrace.model.tensors import Use
+
+_MEMBERS = 256  # Of longer work, the first and the last half of this many ops are kept.
+_INPUTS = 16
+_WILD = 1e30  # An estimated distance from which on an array most likely holds random bits.
+
+
+def joined(works: Iterable[Work]) -> Work:
+    listed = list(works)
+    numbered = {member.op.number: member for work in listed for member in work.members}
+    members = [numbered[number] for number in sorted(numbered)]
+    del members[_MEMBERS // 2 : -_MEMBERS // 2]
+    inputs = dict.fromkeys(trace for work in listed for trace in work.inputs)
+    return Work(tuple(members), tuple(sorted(inputs, key=_weight, reverse=True)[:_INPUTS]))
+
+
+def _weight(trace: Trace) -> tuple[bool, float]:
+    return trace is HOST or trace.nature is Nature.UNMEASURED, trace.error.worst
+
+
+def cause_of(op: Op) -> Cause:
+    if op.site.kind is OpKind.LAUNCH:
+        return Cause.KERNEL
+    uploads = any(each.role == Role.SOURCE and each.allocation is None for each in op.operands)
+    return Cause.INPUT if uploads else Cause.COPY
+
+
+def is_open(mark: Mark, pair: Pair) -> bool:
+    """Whether what it stands for has not been compared with what the other run has at the pair's place."""
+    return mark.trace.work is not None and not mark.joins(pair)
+
+
+class Gaps:
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self._used_up: WeakSet[Trace] = WeakSet()
+
+    def read_by(self, run: int, tensors: Iterable[Tensor]) -> Work:
+        """The work and the differences that one run's ops take up through these operands."""
+        works = []
+        for op, operand, written, _ in tensors:
+            if operand.role == Role.DESTINATION or (written and _is_fresh(op, operand)):
+                continue
+            for start, _, mark in self._scene.ledger.runs[run].over(operand, operand.size):
+                trace = mark.trace
+                if trace.work and not all(mark.written):
+                    if start == 0 or not mark.is_beside(run, operand):
+                        works.append(trace.work[run])
+                        self._used_up.add(trace)
+                elif trace is not MEANINGLESS:
+                    works.append(Work((), (trace,)))
+        return joined(works)
+
+    def leave_alone(
+        self, run: int, tensor: Tensor, span: Span, work: Work, nature: Nature = Nature.LONE
+    ) -> list[Span]:
+        """Marks what an op wrote where nothing of the other run's can be compared with it."""
+        scene = self._scene
+        spans = changed_spans(scene.sides[run], tensor.operand, *span)
+        if not spans and tensor.written and _is_fresh(tensor.op, tensor.operand):
+            spans = [span]  # The block held those very values before.
+        ignored = scene.request.rules.treatment(tensor.op, tensor.operand).ignore
+        trace = MEANINGLESS if ignored else Trace(nature, NO_ERROR, (Work(), work) if run else (work, Work()))
+        scene.ledger.lay_alone(run, tensor.operand, spans, trace)
+        return [] if ignored else spans
+
+    def close(self, pair: Pair, *, beside: bool, surplus: bool = True) -> None:
+        """Compares the open marks under an operand, or else those `beside` it, and adds their steps."""
+        marked = self._scene.ledger.over(pair)
+        groups: defaultdict[int, list[Span]] = defaultdict(list)
+        for run, operand in enumerate((pair.a, pair.b)):
+            for start, stop, mark in marked[run]:
+                if not is_open(mark, pair) or mark.is_beside(run, operand) != beside:
+                    continue
+                skipped = (beside and mark.trace in self._used_up) or (
+                    not surplus and mark.trace.nature is Nature.SURPLUS
+                )
+                if not skipped and (own := mark.written[run]):
+                    groups[(own.offset - operand.offset) * beside].append((start, stop))
+        for spans in groups.values():
+            self._close(pair, merged(spans), marked)
+
+    def _close(self, pair: Pair, spans: list[Span], marked: Sequence[list[Marked]]) -> None:
+        scene = self._scene
+        marks = [[mark for *span, mark in own if common([tuple(span)], spans)] for own in marked]  # type: ignore[list-item]
+        works = _works_under(marks)
+        measured, doubt = None, None
+        if both := scene.scanner.before(pair):
+            select = partial(ever_written, scene.sides, pair) if not pair.a.view else None
+            measured = scene.scanner.measure(pair, both, spans, select)
+            if not (measured and measured.mismatch.different):
+                self.clear(pair, spans, works)
+                return
+        elif (estimate := estimate_input(scene.scanner, pair)) and (pair.a.view or estimate.distance < _WILD):
+            measured = Measured(estimate, spans)
+        elif all(work.members for work in works):
+            doubt = Doubt.GARBAGE
+        a, b = (each._replace(before=None, after=each.before) for each in (pair.a, pair.b))
+        writers = tuple(_last_written(run, own) for run, own in enumerate(marks))
+        output = output_of(scene, replace(pair, a=a, b=b), measured)
+        output = output._replace(spans=output.spans if measured else spans, doubt=doubt, written=writers)  # type: ignore[arg-type]
+        self.clear(pair, spans, works)
+        self.add_step(works, output._replace(delivered=False), pair.ops[not works[0].members])
+
+    def clear(self, pair: Pair, spans: list[Span], works: tuple[Work, Work]) -> None:
+        self._scene.ledger.lay(pair, spans, None)
+        if all(work.members for work in works):
+            for extra, work in zip(self._scene.extra, works, strict=True):
+                extra.difference_update(member.op.number for member in work.members)
+
+    def add_step(self, works: tuple[Work, Work], output: Output, reader: Op | None) -> None:
+        """With a `reader`, it is provisional: that op may not read it after all."""
+        scene = self._scene
+        a, b, cause, notes = _goes_by(works)
+        ops = [member.op for member in works[0].members], [member.op for member in works[1].members]
+        inputs = [Input(trace, self._error_of(trace, works)) for trace in joined(works).inputs]
+        function = Function.OTHER_KERNELS if a and b else Function.UNKNOWN
+        evidence = Evidence(
+            a,
+            b,
+            cause,
+            [],
+            inputs,
+            [],
+            ops,
+            function,
+            arithmetic_of(scene, ops, function),
+            notes,
+            in_turn=False,
+        )
+        if not is_explained(evidence, output):
+            evidence = with_sizes(scene, evidence)
+        output = leave(scene, evidence, output, works if reader else None)
+        scene.out_of_turn.append(replace(evidence, outputs=[output], met_by=reader))
+
+    def _error_of(self, trace: Trace, works: tuple[Work, Work]) -> Error:
+        """A loop that tests its data on the host may stop a turn earlier or later on any difference."""
+        if trace is not HOST:
+            return trace.error
+        downloads = zip(works, self._scene.last_lone_download, strict=True)
+        steered = any(work.members and work.members[0].op.number < last for work, last in downloads)
+        return Error.unbounded() if steered else self._scene.host or NO_ERROR
+
+
+def _works_under(marks: Sequence[list[Mark]]) -> tuple[Work, Work]:
+    """A provisional trace that only one run took up was no result, so its work is part of the step."""
+    works = [
+        joined(
+            mark.trace.work[run] if mark.trace.work else Work((), (mark.trace,))
+            for mark in own
+            if mark.trace is not MEANINGLESS
+        )
+        for run, own in enumerate(marks)
+    ]
+    for run, work in enumerate(list(works)):
+        halves = [each for each in work.inputs if each.work and each not in works[1 - run].inputs]
+        kept = Work(work.members, tuple(each for each in work.inputs if each not in halves))
+        works[run] = joined([kept, *(each.work[run] for each in halves if each.work)])
+    return works[0], works[1]
+
+
+def _goes_by(works: tuple[Work, Work]) -> tuple[Op | None, Op | None, Cause, list[str]]:
+    """The ops that a step is named after: launches rather than the memsets and uploads around them."""
+    launches = [[each for each in work.members if each.op.site.kernel] or work.members for work in works]
+    if all(launches):
+        ours, theirs = launches[0][-1], launches[1][-1]
+        return ours.op, theirs.op, cause_of(theirs.op), list(theirs.notes) * (ours.op.name == theirs.op.name)
+    run = int(not launches[0])
+    first = works[run].members[0]
+    op, partner, cause, notes = first if first.partner else launches[run][0]
+    return (partner, op, cause, list(notes)) if run else (op, partner, cause, list(notes))
+
+
+def _last_written(run: int, marks: list[Mark]) -> Operand | None:
+    """The nearest pointer describes a difference best."""
+    own = [operand for mark in marks if mark.trace.work and (operand := mark.written[run])]
+    return max(own, key=lambda operand: operand.offset, default=None)
+
+
+def _is_fresh(op: Op, operand: Operand) -> bool:
+    """Whether an operator's first op is given this output, so that what lay there means nothing."""
+    return bool(operand.view and operand.view.use is Use.OUTPUT and op.invocation == op.number)
+
+
+def by_pointer(tensors: Iterable[Tensor]) -> list[Tensor]:
+    """In the order in which to mark them: the last mark stays, and in a pool that is the nearest pointer's."""
+    return sorted(
+        tensors, key=lambda each: (not declaration_of(each.op, each.operand).const, each.operand.offset)
+    )
+
+
+def member_of(op: Op, partner: Op | None) -> Member:
+    return Member(op, partner, cause_of(op))

@@ -1,0 +1,250 @@
+"""Finds the differences that an operand already holds before its step."""
+
+import math
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+
+from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.evidence.arrivals import Arrivals
+from hiptrace.compare.evidence.estimating import estimate_input
+from hiptrace.compare.evidence.gaps import Gaps, is_open, member_of
+from hiptrace.compare.evidence.garbage import ever_written, like_padding, like_unused_tail
+from hiptrace.compare.evidence.ledger import Mark
+from hiptrace.compare.evidence.outputs import output_of
+from hiptrace.compare.evidence.records import (
+    HELD,
+    MEANINGLESS,
+    Access,
+    Input,
+    Intruder,
+    Nature,
+    Output,
+    Trace,
+    Work,
+    error_of,
+)
+from hiptrace.compare.evidence.scanning import Measured, read
+from hiptrace.compare.evidence.scene import Scene
+from hiptrace.compare.values.allowance import RELATED
+from hiptrace.compare.values.comparer import BLOCK_BYTES
+from hiptrace.model.elements import is_float
+from hiptrace.model.ops import Op, OpKind
+from hiptrace.model.spans import Span, merged, without
+from hiptrace.model.tensors import Use
+
+_LEADING_BYTES = 16
+
+
+class Inputs:
+    def __init__(self, scene: Scene, gaps: Gaps) -> None:
+        self._scene, self._scanner, self._gaps = scene, scene.scanner, gaps
+        self.arrivals = Arrivals(scene)
+
+    def of(self, pair: Pair, *, surplus: bool = True) -> list[Input]:
+        """`surplus` says whether the op may have read what only one run has, for its longer arrays."""
+        scene, a, b = self._scene, pair.a, pair.b
+        scene.doubts.meet(pair)
+        if a.before is None or b.before is None or _is_only_written(pair):
+            return []
+        if a.before == b.before:
+            scene.ledger.lay(pair, [(0, pair.size)], None)
+            return []
+        blind = scene.doubts.may_be_blind_work(pair) and not self._scanner.before(pair)
+        if blind and not any(scene.ledger.over(pair)):
+            scene.ledger.lay(pair, [(0, pair.size)], scene.doubts.blind)
+        elif intruder := self.arrivals.intruder(pair):
+            self.arrivals.examine(pair, intruder)
+        self._gaps.close(pair, beside=False, surplus=surplus)
+        return self.marked(pair)
+
+    def marked(self, pair: Pair) -> list[Input]:
+        """The traces under which the operand still differs."""
+        ours, theirs = self._scene.ledger.over(pair)
+        groups: defaultdict[Mark, list[Span]] = defaultdict(list)
+        for start, stop, mark in ours if ours == theirs else ours + theirs:
+            if mark.trace is not MEANINGLESS and not is_open(mark, pair):
+                groups[mark].append((start, stop))
+        found = [item for mark, spans in groups.items() if (item := self._input(pair, mark, merged(spans)))]
+        # What led to a provisional trace is inherited, whatever becomes of the trace itself.
+        earlier = [
+            Input(trace, trace.error, item.access)
+            for item in found
+            for work in item.trace.work or ()
+            for trace in work.inputs
+            if not trace.work
+        ]
+        return found + earlier
+
+    def _input(self, pair: Pair, mark: Mark, spans: list[Span]) -> Input | None:
+        trace, error = mark.trace, mark.trace.error
+        if not mark.is_all_of(pair) and (both := self._scanner.before(pair)):
+            if trace.work and trace.nature is Nature.COMPARED:  # A later op may have completed a part of it.
+                select = partial(ever_written, self._scene.sides, pair) if trace.work[0].members else None
+                measured = self._scanner.measure(pair, both, spans, select, detailed=False)
+                if not measured:
+                    return None
+                error = error_of(measured.mismatch)
+            elif not self._scanner.differs(pair, both, spans):
+                return None
+        # Both runs have since made the same changes to it, as they do beside garbage.
+        worked_on = trace.nature is Nature.UNMEASURED and mark.is_at(pair) and not mark.is_all_of(pair)
+        beside = worked_on or mark.is_beside(0, pair.a) or mark.is_beside(1, pair.b) or not mark.joins(pair)
+        return Input(trace, error, Access.MAYBE if beside else Access.READ, pair, spans)
+
+    def examined(self, item: Input, output: Output | None) -> Input:
+        """Looks closer at whether a step read an input. `output` is what it left in the same operand."""
+        pair, trace = item.pair, item.trace
+        if pair is None or item.access is not Access.READ:
+            return item
+        if any(pair.changed) and self._is_overwritten(item, pair, output):
+            return item._replace(access=Access.OVERWRITTEN)
+        if trace.work is HELD:
+            spans = list(item.spans)
+            old = self.arrivals.intruder(pair) is Intruder.OLD
+            if like_padding(self._scanner, pair, spans) or (
+                old and like_unused_tail(self._scanner, pair, spans)
+            ):
+                return item._replace(access=Access.PADDING)
+        return item
+
+    def _is_overwritten(self, item: Input, pair: Pair, output: Output | None) -> bool:
+        """Whether the difference has shrunk, and what is left of it is unlike what it was."""
+        before, after, typed = self._scanner.before(pair), self._scanner.after(pair), pair.typed
+        if not (before and after):
+            return output is None
+        spans = list(item.spans)
+        old, new = (self._scanner.measure(pair, both, spans, detailed=False) for both in (before, after))
+        if not (old and new):
+            return old is not None
+        was, now = error_of(old.mismatch), error_of(new.mismatch)
+        if 4 * new.mismatch.count > old.mismatch.count and not 4 * now.whole < was.whole < math.inf:
+            return False
+        field = (typed or pair.typed).element.fields[0]  # type: ignore[union-attr]
+        start, width = spans[0][0] // field.scalar.itemsize * field.scalar.itemsize, field.scalar.itemsize
+        stop = start + min(spans[-1][1] - start + width - 1, BLOCK_BYTES) // width * width
+        if not is_float(field.scalar):
+            return True
+        with np.errstate(all="ignore"):
+            x, y, u, v = (read(each, start, stop, pair.size).view(field.scalar) for each in (*before, *after))
+            kept = np.sign(x - y).astype(float) * np.sign(u - v).astype(float)
+            return bool(abs(np.nansum(kept)) <= np.count_nonzero(x != y) / 2)
+
+    def unmarked(self, pair: Pair, *, all_read: bool = False) -> tuple[list[Input], bool]:
+        """For an operand that differs in bytes that no step left. Also says if it points to other data.
+
+        Bytes that lie close in value are no garbage: their writer stored them again as they were.
+        """
+        scene, both = self._scene, self._scanner.before(pair)
+        marks = [each for own in scene.ledger.over(pair) for each in own if not _is_astray(each[2], pair)]
+        spans = without([(0, pair.size)], merged((start, stop) for start, stop, _ in marks))
+        if (
+            pair.a.before == pair.b.before
+            or not (pair.a.before and pair.b.before and spans)
+            or _is_only_written(pair)
+        ):
+            return [], False
+        if both:
+            measured = self._scanner.measure(pair, both, spans, detailed=False)
+        else:
+            estimate = None if marks else estimate_input(self._scanner, pair)
+            measured = estimate and Measured(estimate, spans)
+        if (
+            measured
+            and (error := error_of(measured.mismatch)).whole < RELATED
+            and error.worst < 1
+            and not self._is_displaced(pair)
+        ):
+            return [Input(Trace(Nature.COMPARED, error), error, Access.READ, pair, measured.spans)], False
+        if both:
+            select = partial(ever_written, scene.sides, pair)
+            measured = measured and self._scanner.measure(pair, both, spans, select)
+            own = measured and (
+                all_read or measured.spans[0][0] < _LEADING_BYTES or pair.a.offset == pair.b.offset == 0
+            )
+            if not own:
+                return [], False
+        elif any(pair.changed) or not self.is_reproducible(pair):
+            return [], False
+        if self._is_displaced(pair) or not self.blame_writer(pair, measured):
+            return [], True
+        return self.marked(pair), False
+
+    def _is_displaced(self, pair: Pair) -> bool:
+        return (pair.a.allocation, pair.a.offset) != (pair.b.allocation, pair.b.offset) and not pair.a.view
+
+    def blame_writer(self, pair: Pair, measured: Measured | None) -> bool:
+        """Adds a step for the op that last wrote an operand in one run, and wrote elsewhere in the other.
+
+        The operand lies at the same place in both runs, so it is not the reader that went astray.
+        """
+        scene, spans = self._scene, measured.spans if measured else [(0, pair.size)]
+        found: list[tuple[int, int, Op]] = []
+        for run, (side, op, own) in enumerate(zip(scene.sides, pair.ops, (pair.a, pair.b), strict=True)):
+            start, stop = own.offset + spans[0][0], own.offset + min(spans[0][1], spans[0][0] + 4096)
+            writer = own.allocation and side.history.last_writer(own.allocation, start, stop, op.number)
+            if writer and not writer.recycled:
+                found.append((writer.op.number - op.number, run, writer.op))
+        if not found or pair.a.view:
+            return False
+        _, run, writer_op = max(found, key=lambda each: each[:2])
+        partner = self._partner(run, writer_op, pair)
+        if partner is None or [each[3:5] for each in partner.operands] == [
+            each[3:5] for each in writer_op.operands
+        ]:
+            return False
+        note = f"in {'AB'[run]} it wrote to memory that it leaves alone in {'BA'[run]}"
+        work = Work((member_of(writer_op, partner)._replace(notes=(note,)),))
+        own = max(
+            (
+                o
+                for o in writer_op.operands
+                if o.allocation == (pair.b if run else pair.a).allocation and o.after != o.before
+            ),
+            key=lambda o: o.position,
+            default=None,
+        )
+        output = output_of(scene, pair, measured)._replace(
+            delivered=False, written=(None, own) if run else (own, None)
+        )
+        self._gaps.add_step((Work(), work) if run else (work, Work()), output, pair.ops[run])
+        return True
+
+    def _partner(self, run: int, op: Op, pair: Pair) -> Op | None:
+        """The op that came as long before the pair in the other run."""
+        process, ours, theirs = self._scene.sides[1 - run].process, pair.ops[run], pair.ops[1 - run]
+        if op.site.kind is OpKind.LAUNCH:
+            found = process.launch(op.launch + theirs.launch - ours.launch)
+        else:
+            found = process.op(op.number + theirs.number - ours.number)
+        return found if found and found.name == op.name else None
+
+    def is_reproducible(self, pair: Pair) -> bool:
+        """Whether each run's bytes were written by an op that left them just so in the other run."""
+        sides = zip(self._scene.sides, self._scene.ledger.runs, pair.ops, (pair.a, pair.b), strict=True)
+        for side, marks, op, operand in sides:
+            start, stop = operand.offset, operand.offset + operand.size
+            if operand.allocation is None or any(
+                mark.trace is not self._scene.doubts.blind for *_, mark in marks.over(operand, operand.size)
+            ):
+                return False
+            last = side.history.last_writer(operand.allocation, start, stop, op.number)
+            if last is None or last.recycled:
+                return False
+            reached = [
+                (o.offset, o.offset + o.size) for o in last.op.operands if o.allocation == operand.allocation
+            ]
+            if without([(start, stop)], merged(reached)):
+                return False
+        return True
+
+
+def _is_only_written(pair: Pair) -> bool:
+    views = zip(pair.ops, (pair.a.view, pair.b.view), strict=True)
+    return all(view and view.use is Use.OUTPUT and op.invocation == op.number for op, view in views)
+
+
+def _is_astray(mark: Mark, pair: Pair) -> bool:
+    """Whether it compares these bytes with some others than the pair does."""
+    return mark.pair is not None and not mark.joins(pair) and mark.trace is not MEANINGLESS

@@ -1,0 +1,243 @@
+"""Measures a step that both runs have: two launches, or the two calls of an operator."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hiptrace.compare.align.context import scalar_differences
+from hiptrace.compare.align.operands import Operands, Pair
+from hiptrace.compare.align.regions import Step, Tensor, is_written
+from hiptrace.compare.align.tensors import Fit
+from hiptrace.compare.evidence.arithmetic import arithmetic_of, function_of, with_sizes
+from hiptrace.compare.evidence.gaps import Gaps, by_pointer, cause_of, joined, member_of
+from hiptrace.compare.evidence.garbage import garbled_part, made_from_garbage
+from hiptrace.compare.evidence.host import is_inherited, through_scalars
+from hiptrace.compare.evidence.inputs import Inputs
+from hiptrace.compare.evidence.lists import regrouped
+from hiptrace.compare.evidence.outputs import (
+    compare_output,
+    is_comparable,
+    is_explained,
+    leave,
+    settled_error,
+)
+from hiptrace.compare.evidence.records import (
+    HELD,
+    Evidence,
+    Fact,
+    Input,
+    Nature,
+    Output,
+    Trace,
+    Work,
+    error_of,
+)
+from hiptrace.compare.evidence.scanning import changed_spans
+from hiptrace.compare.evidence.scene import Scene
+from hiptrace.compare.results import Cause
+from hiptrace.compare.values.allowance import Error, allowance_for
+from hiptrace.model.declarations import declaration_of
+
+_GARBLED = "it seems to have computed with memory that nothing had written"
+_PER_BLOCK = 16  # An output with no more elements than this for each block may hold one part of a sum.
+
+
+class Launches:
+    def __init__(self, scene: Scene, gaps: Gaps, inputs: Inputs) -> None:
+        self._scene, self._gaps, self._inputs = scene, gaps, inputs
+
+    def measure(self, step: Step, operands: Operands) -> Evidence:
+        scene, a, b = self._scene, step.a[-1], step.b[-1]
+        pairs, lone = [], [list(own) for own in operands.lone]
+        for pair in operands.pairs:
+            if is_comparable(scene, pair):
+                pairs.append(pair)
+            else:
+                for own, op, operand in zip(lone, pair.ops, (pair.a, pair.b), strict=True):
+                    own.append(Tensor(op, operand, is_written(operand)))
+        blind = scene.doubts.blind_trace(a, b)
+        data = [pair for pair in pairs if not (blind and declaration_of(pair.ops[0], pair.a).table)]
+        ends = self._uneven_ends(step, pairs)
+        inputs = [item for pair in data for item in self._inputs.of(pair, surplus=not ends)]
+        for pair, reach in ends.items():
+            pair.reach = reach
+        # What its other operands hold was not compared, so the step reaches back over the ops that wrote it.
+        earlier = [self._gaps.read_by(run, own) for run, own in enumerate(lone)]
+        inputs += [Input(trace, trace.error) for trace in joined(earlier).inputs]
+        inputs += [Input(blind, blind.error)] if blind else []
+        outputs = [output for pair in pairs if (output := compare_output(scene, pair, inputs))]
+        inputs += self._other_shapes(step, operands.pairs, outputs, uneven=bool(ends))
+        ops = (
+            [*(each.op for each in earlier[0].members), *step.a],
+            [*(each.op for each in earlier[1].members), *step.b],
+        )
+        writer = next((each.pair.ops for each in outputs if not each.is_tolerated), (a, b))
+        evidence = Evidence(
+            *writer,
+            cause_of(b),
+            outputs,
+            inputs,
+            pairs,
+            ops,
+            blind=blind,
+            is_call=len(step.a) + len(step.b) > 2,
+            may_be_trial=not step.sure,
+        )
+        if outputs:
+            evidence = self._with_context(evidence, step)
+        if not all(is_explained(evidence, output) for output in outputs):
+            evidence = self._looked_closer(evidence, data)
+        if not (
+            outputs
+            or any(each.written for own in lone for each in own)
+            or any(len({*p.reach}) > 1 for p in pairs)
+        ):
+            return evidence
+        works = self._works(step, evidence.inputs, earlier)
+        left = [
+            leave(scene, evidence, each, works if self._is_provisional(step, each) else None)
+            for each in evidence.outputs
+        ]
+        for run, own in enumerate(lone):
+            for tensor in by_pointer(own):
+                self._gaps.leave_alone(run, tensor, (0, tensor.operand.size), works[run])
+        for pair in pairs:
+            self.leave_surplus(pair, works)
+        return replace(evidence, outputs=left)
+
+    def leave_surplus(self, pair: Pair, works: tuple[Work, Work]) -> None:
+        """Marks what one run wrote beyond the end of the other's operand."""
+        if pair.reach[0] != pair.reach[1] and not pair.shadowed:
+            run, values = int(pair.reach[1] > pair.size), self._scene.scanner.after(pair) is not None
+            if values or pair.a.size != pair.b.size:  # Otherwise the digests have compared all of it.
+                tensor = Tensor(pair.ops[run], (pair.a, pair.b)[run], False)
+                span = (pair.size if values else 0, pair.reach[run])
+                self._gaps.leave_alone(run, tensor, span, works[run], Nature.SURPLUS)
+
+    def _with_context(self, evidence: Evidence, step: Step) -> Evidence:
+        scene, ops = self._scene, evidence.ops or (step.a, step.b)
+        if all(output.is_tolerated for output in evidence.outputs) and not scene.host:
+            return evidence
+        scalars = scalar_differences(step.a[-1], step.b[-1])
+        function = function_of(scene.sides, ops, [each for each in scalars if not is_inherited(scene, each)])
+        inputs = [*evidence.inputs, *through_scalars(scene, scalars)]
+        return replace(
+            evidence, inputs=inputs, function=function, arithmetic=arithmetic_of(scene, ops, function)
+        )
+
+    def _looked_closer(self, evidence: Evidence, pairs: list[Pair]) -> Evidence:
+        """Gathers what is too costly for every step: all that could excuse an output, or describe it."""
+        scene, inputs, displaced = self._scene, list(evidence.inputs), []
+        for pair in pairs:
+            if pair.a.before != pair.b.before and pair.a.before and pair.b.before:
+                self._gaps.close(pair, beside=True)
+                unmarked, elsewhere = self._inputs.unmarked(pair)
+                known = {item.trace for item in inputs}
+                fresh = [*self._inputs.marked(pair), *unmarked] if scene.out_of_turn else unmarked
+                inputs += {item.trace: item for item in fresh if item.trace not in known}.values()
+                displaced += [pair] * elsewhere
+        by_pair = {output.pair: output for output in evidence.outputs}
+        inputs = [self._inputs.examined(item, by_pair.get(item.pair)) for item in inputs]  # type: ignore[arg-type]
+        evidence = with_sizes(scene, replace(evidence, inputs=inputs, displaced=displaced))
+        outputs = [part for output in evidence.outputs for part in self._parts(evidence, output)]
+        garbled = any(output.trace.nature is Nature.GARBLED for output in outputs)
+        return replace(evidence, outputs=outputs, notes=[_GARBLED] * garbled)
+
+    def _parts(self, evidence: Evidence, output: Output) -> list[Output]:
+        """An output in detail, with any part that comes from garbage by itself."""
+        scene, pair = self._scene, output.pair
+        if is_explained(evidence, output) or not (output.mismatch and scene.scanner.after(pair)):
+            return [output]
+        if output.mismatch.first is None:
+            output = compare_output(scene, pair, evidence.inputs, detailed=True) or output
+        if _is_per_block(output) and (total := regrouped(scene.scanner, pair)):
+            if allowance_for(total, settled_error(evidence), evidence.arithmetic).excess <= 1:
+                return [output._replace(mismatch=total, trace=Trace(Nature.REGROUPED, error_of(total)))]
+        # An input that is far off for another reason is no garbage.
+        far = {
+            item.pair
+            for item in evidence.inputs
+            if item.error.worst > 0.01 and item.trace.nature is not Nature.GARBLED
+        }
+        stale = [each for each in evidence.pairs if each.a.before != each.b.before and each not in far]
+        garbled = Trace(Nature.GARBLED, Error.unbounded(), HELD)
+        if parts := garbled_part(scene.scanner, output, stale):
+            return [
+                output._replace(mismatch=part.mismatch, spans=part.spans, trace=trace)
+                for part, trace in zip(parts, (garbled, output.trace), strict=True)
+                if part
+            ]
+        if stale and made_from_garbage(scene.scanner, output, fresh=pair in stale):
+            return [output._replace(trace=garbled)]
+        return [output]
+
+    def _is_provisional(self, step: Step, output: Output) -> bool:
+        """Whether it may be no result by itself. The host can read its own memory at any time."""
+        reordered = output.mismatch is not None and output.mismatch.reordered
+        unsure = not (step.sure and output.pair.sure) or _is_per_block(output) or reordered
+        return unsure and not output.delivered and not self._scene.request.rules.tolerance.exact
+
+    def _works(self, step: Step, inputs: Sequence[Input], earlier: list[Work]) -> tuple[Work, Work]:
+        settled = Work((), tuple(item.trace for item in inputs if not item.trace.work))
+        ours, theirs = (
+            joined(
+                [
+                    Work(tuple(member_of(op, other[-1]) for op in own)),
+                    settled,
+                    Work(earlier[run].members),
+                    *(Work(item.trace.work[run].members) for item in inputs if item.trace.work),
+                ]
+            )
+            for run, (own, other) in enumerate(((step.a, step.b), (step.b, step.a)))
+        )
+        return ours, theirs
+
+    def _uneven_ends(self, step: Step, pairs: list[Pair]) -> dict[Pair, tuple[int, int]]:
+        """How far each run wrote its outputs, for a launch that works on more rows in one of them."""
+        scene, a, b = self._scene, step.a[-1], step.b[-1]
+        if a.site.grid == b.site.grid and not scene.shapes:
+            return {}
+        marks = (mark for pair in pairs for own in scene.ledger.over(pair) for *_, mark in own)
+        if not any(mark.trace.nature is Nature.SURPLUS for mark in marks):
+            return {}
+        ends = {}
+        for pair in (
+            pair for pair in pairs if all(pair.changed) and not pair.shadowed and scene.scanner.after(pair)
+        ):
+            sides = zip(scene.sides, (pair.a, pair.b), pair.reach, strict=True)
+            spans = [changed_spans(side, own, 0, reach) for side, own, reach in sides]
+            x, y = (-(-own[-1][1] // 4) * 4 if own else 0 for own in spans)
+            if x != y and min(x, y):
+                ends[pair] = min(x, pair.reach[0]), min(y, pair.reach[1])
+        return ends
+
+    def _other_shapes(
+        self, step: Step, pairs: list[Pair], outputs: list[Output], *, uneven: bool
+    ) -> list[Input]:
+        """Rows that only one run has explain an output that sums over them, or whose rows no longer pair."""
+        scene = self._scene
+        reshaped = [pair for pair in pairs if pair.fit.reshaped and pair.sure and step.sure]
+        if (reshaped or uneven) and scene.shapes is None:
+            scene.shapes = Trace(Nature.COMPARED, Error.unbounded(), HELD)
+            notes = [_shapes_text(pair) for pair in reshaped[:1]] or ["it works on more rows in one run"]
+            found = Evidence(
+                step.a[-1], step.b[-1], Cause.INPUT, notes=notes, fact=Fact.SHAPES, in_turn=False
+            )
+            scene.out_of_turn.append(replace(found, shapes=scene.shapes))
+        scene.ragged |= any(pair.fit is Fit.RAGGED for pair in reshaped)
+        summed = reshaped and any(not output.pair.fit.reshaped for output in outputs)
+        return [Input(scene.shapes, scene.shapes.error)] if scene.shapes and (summed or scene.ragged) else []
+
+
+def _shapes_text(pair: Pair) -> str:
+    ours, theirs = (list(each.view.shape or ()) if each.view else [] for each in (pair.a, pair.b))
+    return f"the shapes differ: {ours} in A, {theirs} in B"
+
+
+def _is_per_block(output: Output) -> bool:
+    """Whether it may hold a part for each block, wave or thread, of which the runs have other numbers."""
+    a, b = (op.site for op in output.pair.ops)
+    if (a.grid, a.block) == (b.grid, b.block) or output.pair.a.view:
+        return False
+    blocks = max(each.grid[0] * each.grid[1] * each.grid[2] for each in (a, b))
+    count = output.mismatch.compared if output.mismatch else output.pair.size // 4
+    return any(output.only) or count <= _PER_BLOCK * blocks

@@ -1,0 +1,133 @@
+"""Remembers which trace lies on which bytes of each run.
+
+Only bytes that differ are ever looked up, so ops that agree need next to no bookkeeping. Bytes that differ
+and have no mark were left by no step: they are garbage, or came from outside.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.align.tensors import Fit
+from hiptrace.compare.evidence.records import Nature, Trace
+from hiptrace.model.ops import Operand
+from hiptrace.model.spans import Span, without
+
+_MAX_ALLOCATIONS = 20_000  # Tensors have no free op, so the least recently written are forgotten.
+_MAX_SPANS = 256
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Mark:
+    trace: Trace
+    written: tuple[Operand | None, Operand | None]  # The operands through which each run wrote it.
+    pair: Pair | None = None  # If both did.
+
+    def joins(self, pair: Pair) -> bool:
+        """Whether its two places lie to each other as the pair's do.
+
+        That two places differ only slightly says nothing of how either compares with a third.
+        """
+        a, b = self.written
+        if not (a and b) or (a.allocation, b.allocation) != (pair.a.allocation, pair.b.allocation):
+            return False
+        return b.offset - a.offset == pair.b.offset - pair.a.offset or bool(a.view and b.view)
+
+    def is_all_of(self, pair: Pair) -> bool:
+        """Whether the pair's operands are just as its writers left them."""
+        a, b = self.written
+        return bool(a and b and (a.after, b.after) == (pair.a.before, pair.b.before))
+
+    def is_at(self, pair: Pair) -> bool:
+        own = self.written[0]
+        return own is not None and (own.offset, own.size) == (pair.a.offset, pair.a.size)
+
+    def is_beside(self, run: int, operand: Operand) -> bool:
+        """Whether it was written through a higher pointer, and so may be a neighbour in a pool."""
+        own = self.written[run]
+        return own is not None and own.offset > operand.offset and not operand.view
+
+
+Marked = tuple[int, int, Mark]
+
+
+class MarkMap:
+    """The marks on one run's memory. Spans count from the operand's pointer."""
+
+    def __init__(self) -> None:
+        self._marked: OrderedDict[int, list[Marked]] = OrderedDict()
+
+    @property
+    def allocations(self) -> Iterable[int]:
+        return self._marked.keys()
+
+    def over(self, operand: Operand, size: int) -> list[Marked]:
+        low, high = operand.offset, operand.offset + size
+        return [
+            (max(start, low) - low, min(stop, high) - low, mark)
+            for start, stop, mark in self._marked.get(operand.allocation or 0, ())
+            if start < high and stop > low
+        ]
+
+    def put(self, allocation: int | None, offset: int, spans: Sequence[Span], mark: Mark | None) -> None:
+        """With no mark, it clears the spans."""
+        if allocation is None or not spans or not (mark or allocation in self._marked):
+            return
+        new = [(start + offset, stop + offset) for start, stop in spans]
+        marked = [(start, stop, mark) for start, stop in new] if mark else []
+        low, high = new[0][0], new[-1][1]
+        for start, stop, old in self._marked.pop(allocation, ()):
+            if stop <= low or start >= high:
+                marked.append((start, stop, old))
+            elif len(new) > 1 or start < low or stop > high:
+                marked += [(*span, old) for span in without([(start, stop)], new)]
+        if marked:
+            marked.sort(key=lambda entry: entry[0])
+            self._marked[allocation] = _coarser(marked) if len(marked) > _MAX_SPANS else marked
+        if len(self._marked) > _MAX_ALLOCATIONS:
+            self._marked.popitem(last=False)
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.runs = MarkMap(), MarkMap()
+
+    def over(self, pair: Pair) -> tuple[list[Marked], list[Marked]]:
+        ours = self.runs[0].over(pair.a, pair.size)
+        if pair.fit is Fit.BYTES:
+            return ours, self.runs[1].over(pair.b, pair.size)
+        return ours, [(0, pair.size, mark) for *_, mark in self.runs[1].over(pair.b, pair.b.size)]
+
+    def lay(self, pair: Pair, spans: Sequence[Span], trace: Trace | None) -> None:
+        mark = trace and Mark(trace, (pair.a, pair.b), pair)
+        for marks, operand in zip(self.runs, (pair.a, pair.b), strict=True):
+            whole = spans and pair.fit is not Fit.BYTES  # Spans count in A's layout.
+            marks.put(operand.allocation, operand.offset, [(0, operand.size)] if whole else spans, mark)
+
+    def lay_alone(self, run: int, operand: Operand, spans: Sequence[Span], trace: Trace) -> None:
+        mark = Mark(trace, (None, operand) if run else (operand, None))
+        self.runs[run].put(operand.allocation, operand.offset, spans, mark)
+
+
+def _coarser(marked: list[Marked]) -> list[Marked]:
+    """Joins the closest neighbours, alike ones first, under the mark that explains more."""
+
+    def distance(at: int) -> tuple[bool, int]:
+        unlike = marked[at - 1][2].trace.nature is not marked[at][2].trace.nature
+        return unlike, marked[at][0] - marked[at - 1][1]
+
+    def weight(mark: Mark) -> tuple[bool, float]:
+        return mark.trace.nature is not Nature.MEANINGLESS, mark.trace.error.worst
+
+    breaks = set(sorted(range(1, len(marked)), key=distance)[-_MAX_SPANS // 4 :])
+    result = marked[:1]
+    for at, (start, stop, mark) in enumerate(marked[1:], 1):
+        if at in breaks:
+            result.append((start, stop, mark))
+        else:
+            first, _, other = result[-1]
+            stronger = max(mark, other, key=weight)
+            # No one pair of operands wrote all of it.
+            result[-1] = (first, stop, stronger if mark is other else Mark(stronger.trace, stronger.written))
+    return result

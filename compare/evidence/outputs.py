@@ -1,0 +1,150 @@
+"""Compares what a step wrote, and leaves its traces in the ledger."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.align.tensors import Fit
+from hiptrace.compare.evidence.estimating import estimate_output, is_filled
+from hiptrace.compare.evidence.garbage import depends_on_timing, may_hold_pointers, may_keep_garbage
+from hiptrace.compare.evidence.lists import list_extent
+from hiptrace.compare.evidence.records import (
+    MEANINGLESS,
+    Access,
+    Doubt,
+    Evidence,
+    Input,
+    Nature,
+    Output,
+    Trace,
+    Work,
+    error_of,
+)
+from hiptrace.compare.evidence.scanning import Measured
+from hiptrace.compare.evidence.scene import Scene
+from hiptrace.compare.values.allowance import Error, allowance_for, largest
+from hiptrace.model.ops import Role
+from hiptrace.model.spans import common, merged, without
+
+_LARGE_BYTES = 1 << 20
+
+
+def is_comparable(scene: Scene, pair: Pair) -> bool:
+    """Tensors of other layouts need their values."""
+    return pair.fit is Fit.BYTES or (scene.scanner.after(pair) or scene.scanner.before(pair)) is not None
+
+
+def compare_output(
+    scene: Scene, pair: Pair, inputs: Sequence[Input], *, detailed: bool = False
+) -> Output | None:
+    """None if the step left no new difference there."""
+    a, b, scanner = pair.a, pair.b, scene.scanner
+    if a.after and a.after == b.after:
+        scene.ledger.lay(pair, [(0, pair.size)], None)
+    if a.after == b.after or not (a.after and b.after and any(pair.changed)) or pair.shadowed:
+        return None
+    if pair.steady_gap is not None:
+        return None
+    own = [item for item in inputs if item.pair is pair]
+    if scanner.after(pair) and (scanner.before(pair) or not (a.before and b.before)):
+        # An op with equal inputs may have to be named, and a large operand is too slow to read twice.
+        detailed = detailed or scene.request.detailed or not inputs or pair.size > _LARGE_BYTES
+        measured = _compare_values(scene, pair, own, detailed)
+        return measured and output_of(scene, pair, measured)
+    if a.role != Role.REACHED and a.size != b.size:
+        return None
+    marks = scene.ledger.runs[0].over(a, pair.size)
+    was_measured = any(
+        mark.is_all_of(pair) and mark.trace.error.whole < math.inf and _is_compared(mark.trace)
+        for *_, mark in marks
+    )
+    if measured := estimate_output(scanner, pair, was_measured=was_measured):
+        return output_of(scene, pair, measured)
+    output = output_of(scene, pair, None)
+    if depends_on_timing(scanner, pair):
+        return output._replace(doubt=Doubt.TIMING)
+    known = was_measured or not may_keep_garbage(scanner, pair) or is_filled(scanner, pair)
+    if not known or (a.role == Role.REACHED and may_hold_pointers(scanner, pair)):
+        return output._replace(doubt=Doubt.GARBAGE)
+    return output
+
+
+def _is_compared(trace: Trace) -> bool:
+    return trace.nature is Nature.COMPARED
+
+
+def output_of(scene: Scene, pair: Pair, measured: Measured | None) -> Output:
+    whole = [(0, max(pair.reach) if pair.a.size == pair.b.size else pair.size)]
+    mismatch, spans, only = measured or (None, whole, (0, 0))
+    return Output(
+        pair,
+        spans,
+        pair.typed or scene.scanner.declaration(pair).typed,
+        mismatch,
+        only=only,
+        ignored=scene.scanner.treatment(pair).ignore,
+        usual=scene.baseline and scene.baseline.noise(pair.ops[0], pair.a.path),
+        delivered=scene.sides[0].on_host(pair.a),
+    )
+
+
+def _compare_values(scene: Scene, pair: Pair, own: list[Input], detailed: bool) -> Measured | None:
+    scanner = scene.scanner
+    tolerance = scanner.treatment(pair).tolerance
+    usual = scene.baseline and scene.baseline.noise(pair.ops[0], pair.a.path)
+    if not (tolerance.unordered or (usual and usual.reordered)):
+        return scanner.output(pair, tolerance, [], detailed=detailed)
+    tolerance = replace(tolerance, unordered=True)
+    moved = merged(span for item in own if item.error.worst < math.inf for span in item.spans)
+    found = scanner.output(pair, tolerance, moved, detailed=detailed)
+    if found and not found.mismatch.matches:
+        again = scanner.output(pair, tolerance, list_extent(scanner, pair, moved), detailed=detailed)
+        return again if again and again.mismatch.count <= found.mismatch.count else found
+    return found
+
+
+def settled_error(evidence: Evidence) -> Error:
+    """The largest error among the inputs that are known to be results, and to have been read."""
+    return largest(
+        item.error for item in evidence.inputs if item.access is Access.READ and item.trace.work is None
+    )
+
+
+def is_explained(evidence: Evidence, output: Output) -> bool:
+    """Whether an output is within its tolerance, or within what those inputs and rounding allow."""
+    if output.is_tolerated or output.mismatch is None:
+        return output.is_tolerated
+    return allowance_for(output.mismatch, settled_error(evidence), evidence.arithmetic).excess <= 1
+
+
+def leave(scene: Scene, evidence: Evidence, output: Output, work: tuple[Work, Work] | None) -> Output:
+    """Gives an output its trace, and lays that. With `work`, one that is not explained is provisional."""
+    pair, spans, mismatch = output.pair, output.spans, output.mismatch
+    first = scene.scanner.treatment(pair).tolerance.first
+    if first is not None and output.typed:
+        compared = [(0, first * output.typed.element.size)]
+        scene.ledger.lay(pair, without(spans, compared), MEANINGLESS)
+        spans = common(spans, compared)
+    trace = output.trace
+    if trace is MEANINGLESS and not (output.ignored or (mismatch and not mismatch.different)):
+        read = [item.error for item in evidence.inputs if item.trace.nature is not Nature.GARBLED]
+        if mismatch is None and (output.doubt or output.usual or (read and not work)):
+            trace = Trace(Nature.UNMEASURED, largest(read))
+        else:
+            trace = Trace(
+                Nature.COMPARED, error_of(mismatch), None if is_explained(evidence, output) else work
+            )
+    output = output._replace(trace=trace, spans=spans)
+    scene.ledger.lay(pair, spans, trace)
+    scene.doubts.note(evidence, output)
+    if output.delivered and evidence.in_turn:
+        deliver(scene, output, trace)
+    return output
+
+
+def deliver(scene: Scene, output: Output, trace: Trace) -> None:
+    if trace.nature is Nature.UNMEASURED:
+        scene.unsure_host = scene.unsure_host or trace
+    if trace.nature is not Nature.MEANINGLESS and not output.doubt:
+        scene.host = largest([trace.error, *([scene.host] if scene.host else [])])

@@ -1,0 +1,184 @@
+"""What was measured of one step. None of it changes afterwards."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.evidence.baseline import Noise
+from hiptrace.compare.results import Cause
+from hiptrace.compare.values.allowance import NO_ERROR, Arithmetic, Error
+from hiptrace.compare.values.mismatch import Mismatch
+from hiptrace.model.declarations import Typed
+from hiptrace.model.ops import Op, Operand
+from hiptrace.model.spans import Span
+
+
+class Nature(Enum):
+    """What is known of some bytes that differ."""
+
+    COMPARED = auto()
+    UNMEASURED = auto()  # Only digests differ. Its error is presumed to be that of its writer's inputs.
+    GARBLED = auto()  # It was computed from bytes that nothing had written.
+    MEANINGLESS = auto()  # Garbage, what the user ignores, or equal values in another layout.
+    REGROUPED = auto()  # Other parts of the same total, as blocks of another size leave.
+    LONE = auto()  # Only one run wrote it.
+    SURPLUS = auto()  # Only one run wrote it, because its arrays are longer.
+
+
+class Member(NamedTuple):
+    """An op whose output has not been compared."""
+
+    op: Op
+    partner: Op | None
+    cause: Cause
+    notes: tuple[str, ...] = ()
+
+
+class Work(NamedTuple):
+    """The ops of one run that led to some bytes since they were last compared, and the differences they read."""
+
+    members: tuple[Member, ...] = ()  # In order.
+    inputs: tuple["Trace", ...] = ()
+
+
+@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
+class Trace:
+    """A difference that one step left in memory."""
+
+    nature: Nature
+    error: Error = NO_ERROR
+    # For each run, while the trace is provisional: it may be a partial sum or a trial, and no result at all.
+    work: tuple[Work, Work] | None = None
+
+
+MEANINGLESS = Trace(Nature.MEANINGLESS)
+HELD = (Work(), Work())  # Makes a trace provisional, though no op of either run led to it.
+HOST = Trace(Nature.COMPARED)  # Stands for all the differing data that the host has received.
+
+
+class Access(Enum):
+    """How likely it is that a step read some bytes. Reads leave no trace."""
+
+    READ = auto()
+    MAYBE = auto()  # They may be a neighbour in a pool, or be what the host did not use.
+    PADDING = auto()  # They look like the padding of a struct.
+    OVERWRITTEN = auto()
+
+
+class Input(NamedTuple):
+    trace: Trace
+    error: Error
+    access: Access = Access.READ
+    pair: Pair | None = None  # None for what came through the host, or was read by an earlier op of the step.
+    spans: Sequence[Span] = ()
+
+
+class Doubt(Enum):
+    """What else could make digests differ."""
+
+    GARBAGE = auto()  # Or addresses.
+    TIMING = auto()
+
+
+class Output(NamedTuple):
+    """An operand in which a step left a difference."""
+
+    pair: Pair
+    spans: list[Span]
+    typed: Typed | None
+    mismatch: Mismatch | None  # None if only digests show it.
+    trace: Trace = MEANINGLESS
+    only: tuple[int, int] = (0, 0)  # How many differing elements only A changed, and only B.
+    doubt: Doubt | None = None
+    ignored: bool = False
+    usual: Noise | None = None  # What the baselines show.
+    delivered: bool = False  # Whether the host has it.
+    written: tuple[Operand | None, Operand | None] | None = None  # The writers' operands, if not the pair's.
+
+    @property
+    def is_tolerated(self) -> bool:
+        return self.ignored or (self.mismatch is not None and self.mismatch.matches)
+
+
+class Function(Enum):
+    """Whether the two runs computed the same function of a step's inputs."""
+
+    UNKNOWN = auto()
+    SAME = auto()  # The same instructions, scalars, grid and kind of device.
+    REBUILT = auto()  # Other instructions, or another grid.
+    OTHER_SCALARS = auto()
+    OTHER_KERNELS = auto()
+
+    @property
+    def differs(self) -> bool:
+        return self not in (Function.UNKNOWN, Function.SAME)
+
+
+class Intruder(Enum):
+    """What may have written an operand, besides the ops that were compared."""
+
+    HOST = "the host wrote other data to this memory"
+    OUTSIDE = "something that was not traced wrote other data to this memory"
+    OLD = "it differed before recording began"
+    UNSEEN = "it differs because of ops that were not captured"
+    INITIAL = "the symbol starts with another value"
+    ELSEWHERE = "its source holds other data: it copies from another place"
+
+    @property
+    def predates(self) -> bool:
+        """Whether the runs cannot show when the bytes were written, or whether they ever were."""
+        return self in (Intruder.OLD, Intruder.UNSEEN, Intruder.INITIAL)
+
+
+class Fact(Enum):
+    """A difference in what the runs did, rather than in a value."""
+
+    CRASHED = auto()
+    IN_FLIGHT = auto()  # It was one of several ops under way when its run crashed.
+    UNDELIVERED = auto()  # The host got data in one run that it did not get there in the other.
+    UNFINISHED = auto()  # The other run ends before it.
+    CONTEXT = auto()  # It counts only under --exact.
+    SHAPES = auto()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Evidence:
+    """`a` and `b` are the ops that the step goes by: those that wrote its output."""
+
+    a: Op | None
+    b: Op | None
+    cause: Cause
+    outputs: Sequence[Output] = ()
+    inputs: Sequence[Input] = ()
+    pairs: Sequence[Pair] = ()
+    ops: tuple[Sequence[Op], Sequence[Op]] | None = None  # All of the step's, if there are more.
+    function: Function = Function.UNKNOWN
+    arithmetic: Arithmetic = Arithmetic()
+    notes: Sequence[str] = ()
+    fact: Fact | None = None
+    is_copy: bool = False  # Whether its output is its input, bit for bit, in each run.
+    captured: bool = True
+    blind: Trace | None = None  # What it may have written through a table of pointers that was not followed.
+    displaced: Sequence[Pair] = ()  # Inputs whose pointers lead to other data.
+    in_turn: bool = True  # False for a step that is seen only from a later op, which reads what it left.
+    met_by: Op | None = None  # That later op.
+    is_call: bool = False  # Whether it is two whole calls of an operator, which launch other kernels.
+    may_be_trial: bool = False  # Whether its ops could as well be unrelated.
+    intruder: Intruder | None = None  # What made the difference, if no op did.
+    shapes: Trace | None = None  # At the first op whose arrays have other shapes, all that follows from that.
+
+    @property
+    def op(self) -> Op:
+        op = self.b or self.a
+        assert op is not None
+        return op
+
+
+def error_of(mismatch: Mismatch | None) -> Error:
+    """A wrong integer or a NaN may turn into any error at all."""
+    if mismatch is None or mismatch.error == math.inf or (mismatch.integers and not mismatch.matches):
+        return Error.unbounded()
+    return Error(mismatch.whole, mismatch.peak, mismatch.distance, mismatch.max_abs, mismatch.compared or 1)

@@ -1,0 +1,22 @@
+"""Counts what a walk has covered, and notes the first ops that differ in other things than values."""
+
+from dataclasses import dataclass, field
+
+from hiptrace.model.ops import Op
+
+
+@dataclass
+class Tally:
+    launches: list[int] = field(default_factory=lambda: [0, 0])
+    compared: int = 0
+    ignored: int = 0  # Pairs of launches that the rules kept from being compared.
+    extra: list[int] = field(default_factory=lambda: [0, 0])  # Ops of each run that are in no compared step.
+    unmeasured: int = 0  # Victims judged by their digests alone.
+    deliveries: int = 0  # Paired ops that gave the host data.
+    last_delivery: int = 0  # The number of A's op.
+    other_context: tuple[Op, Op] | None = None  # The first pair that certainly differs in context.
+    other_context_texts: list[str] = field(default_factory=list)  # Without what may be padding.
+    stale_download: Op | None = None
+    debugging_copy: Op | None = None
+    stops_early: bool = False  # Whether either program may have gone on, to results that were not recorded.
+    gaps: list[str] = field(default_factory=list)

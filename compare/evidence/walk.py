@@ -1,0 +1,337 @@
+"""Walks two processes side by side: in bulk while they agree, a step at a time where they do not."""
+
+import signal
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from hiptrace.compare.align.aligner import Aligner
+from hiptrace.compare.align.backlog import masked_args
+from hiptrace.compare.align.bulk import BulkPairer, Skipped, places_before_window
+from hiptrace.compare.align.context import context_of
+from hiptrace.compare.align.operands import Pair, pair_operands
+from hiptrace.compare.align.places import Place, Places, place_of
+from hiptrace.compare.align.regions import Operators, Step, Tensor, family_of, is_written
+from hiptrace.compare.align.sides import Side, windows_of
+from hiptrace.compare.evidence.baseline import Baseline
+from hiptrace.compare.evidence.copies import Copies
+from hiptrace.compare.evidence.deliveries import Deliveries, download_in
+from hiptrace.compare.evidence.doubts import Doubts
+from hiptrace.compare.evidence.gaps import Gaps, by_pointer, joined
+from hiptrace.compare.evidence.inputs import Inputs
+from hiptrace.compare.evidence.launches import Launches
+from hiptrace.compare.evidence.records import HOST, Evidence, Fact, Input, Member, Trace, Work
+from hiptrace.compare.evidence.scanning import Scanner
+from hiptrace.compare.evidence.scene import Request, Scene
+from hiptrace.compare.evidence.tally import Tally
+from hiptrace.compare.results import Cause, Pairing
+from hiptrace.compare.values.allowance import NO_ERROR, Error
+from hiptrace.model.ops import Gap, Op, OpKind, detail_of
+from hiptrace.model.runs import EndKind
+from hiptrace.store.reader import Process
+
+_WORTHWHILE_STRETCH = 32
+_LONGEST_PAUSE = 2048
+_SPOILED_PLACES = 4096
+_COMPARABLE = Gap.SIZE_LIMIT | Gap.POINTER_LIMIT
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE, signal.SIGTRAP)
+
+
+class Walk:
+    def __init__(
+        self, pairing: Pairing, a: Process, b: Process, request: Request, baseline: Baseline | None = None
+    ) -> None:
+        rules, windows, ends = request.rules, windows_of(a, b), pairing.ends or (None, None)
+        sides = Side("A", a, rules, windows[0], ends[0]), Side("B", b, rules, windows[1], ends[1])
+        places = (places_before_window(sides, rules) if request.earlier_ops_agree else None) or Places(sides)
+        self.scene = scene = Scene(
+            sides, places, Scanner(sides, places, rules), request, baseline, Doubts(sides, rules)
+        )
+        self.tally, self.last_paired = Tally(), [0, 0]
+        self._pairing, operators = pairing, Operators(sides)
+        self._aligner = Aligner(sides, places, operators)
+        self._bulk = BulkPairer(sides, places, rules, whole_calls=operators.in_both)
+        self._gaps = Gaps(scene)
+        inputs = Inputs(scene, self._gaps)
+        self._launches = Launches(scene, self._gaps, inputs)
+        self._copies = Copies(scene, self._gaps, inputs, self._launches)
+        self._deliveries = Deliveries(scene, self._gaps)
+        self._first_extra: Evidence | None = None
+        self._trailing: list[Evidence | None] = [None, None]  # The first extra op since the last pair.
+        self._crashed = False
+        # Places in A whose readers need not be measured, with what lies there. Blame fills it in.
+        self.spoiled: dict[Place, tuple[Pair, Trace]] = {}
+
+    def steps(self, heartbeat: Callable[[], None] = lambda: None) -> Iterator[Evidence | Skipped]:
+        self.scene.scanner.on_block = heartbeat
+        pause = wait = 0
+        while True:
+            if wait <= 0:
+                count = 0
+                for skipped in self._skip():
+                    count += skipped.ops
+                    yield skipped
+                wait = pause = 2 if count >= _WORTHWHILE_STRETCH else min(2 * pause + 4, _LONGEST_PAUSE)
+            if not (steps := self._aligner.advance()):
+                break
+            for step in steps:
+                wait -= 1
+                evidence = self._paired(step) if step.a and step.b else self._lone(step)
+                yield from self._out_of_turn()
+                yield evidence
+        yield from self._finish()
+
+    def _out_of_turn(self) -> list[Evidence]:
+        found, self.scene.out_of_turn = self.scene.out_of_turn, []
+        return found
+
+    def _skip(self) -> Iterator[Skipped]:
+        a, b = (backlog.resume_point() for backlog in self._aligner.backlogs)
+        more = True
+        while more and a is not None and b is not None:
+            if len(self.spoiled) > _SPOILED_PLACES:
+                self.spoiled.clear()
+            skipped, more = self._bulk.skip((a, b), set(self.spoiled))
+            if skipped:
+                a, b = (number + 1 for number in skipped.last)
+                self._aligner.backlogs[0].skip_to(a)
+                self._aligner.backlogs[1].skip_to(b)
+                self._take_in(skipped)
+                yield skipped
+
+    def _take_in(self, skipped: Skipped) -> None:
+        scene, tally = self.scene, self.tally
+        tally.compared += skipped.compared
+        tally.ignored += skipped.ignored
+        tally.launches = [count + skipped.launches for count in tally.launches]
+        tally.unmeasured += skipped.victims.total()
+        if skipped.last_download:
+            tally.deliveries += skipped.downloads
+            tally.last_delivery = skipped.last_download
+        self._note_paired(*skipped.last)
+        for marks, equal in zip(scene.ledger.runs, skipped.equal, strict=True):
+            rows = np.isin(equal.allocation, list(marks.allocations)) if marks.allocations else []
+            columns = (
+                equal.allocation[rows].tolist(),
+                equal.offset[rows].tolist(),
+                equal.size[rows].tolist(),
+            )
+            for allocation, offset, size in set(zip(*columns, strict=True)):
+                marks.put(allocation, offset, [(0, size)], None)
+        for pair, trace in (self.spoiled[place] for place in skipped.tainted if place in self.spoiled):
+            scene.ledger.lay(pair, [(0, pair.size)], trace)
+        for numbers in skipped.other_context:
+            if tally.other_context is None:
+                self._check_context(self._revisited(numbers))
+        if skipped.shifted:
+            self._deliveries.paired(self._revisited(skipped.shifted))
+
+    def _revisited(self, numbers: tuple[int, int]) -> Evidence:
+        scene = self.scene
+        a, b = (
+            list(side.process.ops(number, number)) for side, number in zip(scene.sides, numbers, strict=True)
+        )
+        return Evidence(
+            a[0], b[0], Cause.KERNEL, pairs=pair_operands(Step(a, b), scene.sides, scene.places).pairs
+        )
+
+    def _paired(self, step: Step) -> Evidence:
+        scene, tally, a, b = self.scene, self.tally, step.a[-1], step.b[-1]
+        operands = pair_operands(step, scene.sides, scene.places)
+        captured = not any(op.gaps & ~_COMPARABLE.value for op in (*step.a, *step.b))
+        displaced = [pair for pair in operands.pairs if self._is_displaced(pair)]
+        if a.site.kernel or b.site.kernel or len(step.a) + len(step.b) > 2:
+            self._count_launches(step, captured=captured)
+            self._learn(operands.pairs)
+            for run, own in enumerate(operands.lone) if a.name != b.name else ():
+                for place in filter(None, (place_of(tensor.operand) for tensor in own)):
+                    scene.places.learn_unshared(run, place)
+            evidence = self._launches.measure(step, operands)
+            evidence = (
+                replace(evidence, displaced=[*evidence.displaced, *displaced]) if displaced else evidence
+            )
+            self._note_steady(evidence)
+        else:
+            evidence = self._copies.measure(step, operands.pairs)
+            self._learn(operands.pairs if a.site.kind is OpKind.COPY else [])
+        if any(any(pair.changed) and scene.sides[0].on_host(pair.a) for pair in evidence.pairs):
+            tally.deliveries, tally.last_delivery = tally.deliveries + 1, a.number
+        self._note_paired(a.number, b.number)
+        self._deliveries.paired(evidence)
+        if tally.other_context is None:
+            self._check_context(evidence)
+        return evidence if captured else self._uncaptured(replace(evidence, captured=False), step)
+
+    def _is_displaced(self, pair: Pair) -> bool:
+        """What differs from before a window passes for garbage, unless it is another buffer."""
+        unchanged = pair.a.before != pair.b.before and not any(pair.changed)
+        return (
+            self.scene.request.earlier_ops_agree and unchanged and self.scene.places.displaced(pair.a, pair.b)
+        )
+
+    def _count_launches(self, step: Step, *, captured: bool) -> None:
+        tally, rules = self.tally, self.scene.request.rules
+        counts = [sum(op.site.kernel is not None for op in ops) for ops in (step.a, step.b)]
+        tally.launches = [known + count for known, count in zip(tally.launches, counts, strict=True)]
+        ignored = rules.ignores(step.a[-1]) or rules.ignores(step.b[-1])
+        tally.compared += max(counts) * (captured and not ignored)
+        tally.ignored += max(counts) * (captured and ignored)
+
+    def _uncaptured(self, evidence: Evidence, step: Step) -> Evidence:
+        """A launch that one run completed, and in which the other died, is where they part."""
+        for run, (own, other) in enumerate(((step.a, step.b), (step.b, step.a))):
+            side = self.scene.sides[run]
+            ending = side.process.info.ending
+            died = ending.kind is EndKind.SIGNAL and ending.code in _CRASHES
+            op = next(
+                (
+                    op
+                    for op in own
+                    if op.site.kernel and (op.gaps & Gap.IN_FLIGHT and died or "fault" in detail_of(op))
+                ),
+                None,
+            )
+            if op and not self._crashed and not any(each.gaps & ~_COMPARABLE.value for each in other):
+                # Only a tracer that waits for each launch knows which of those under way it was.
+                self._crashed = side.process.info.waited
+                how = detail_of(op).get("fault") or str(ending).removeprefix("cut off: ")
+                verb = "crashed" if self._crashed else "was under way when the program crashed"
+                fact = Fact.CRASHED if self._crashed else Fact.IN_FLIGHT
+                return replace(evidence, fact=fact, notes=[f"it {verb} in {side.label} only: {how}"])
+        return evidence
+
+    def _learn(self, pairs: list[Pair]) -> None:
+        for pair in pairs:
+            if (here := place_of(pair.a)) and (there := place_of(pair.b)):
+                self.scene.places.learn(here, there)
+
+    def _note_steady(self, evidence: Evidence) -> None:
+        """Garbage beside the data would otherwise keep every launch on that buffer from the quick path."""
+        meaningful = {item.pair for item in evidence.inputs if item.error != NO_ERROR or item.trace.work}
+        for pair in () if evidence.outputs else evidence.pairs:
+            if (
+                pair.a.before != pair.b.before
+                and pair not in meaningful
+                and not self.scene.doubts.is_timing(pair)
+            ):
+                if (place := place_of(pair.a)) and (gap := pair.steady_gap):
+                    self._bulk.pass_over(place, gap)
+
+    def _note_paired(self, a: int, b: int) -> None:
+        for run, number in enumerate((a, b)):
+            self.last_paired[run] = max(self.last_paired[run], number)
+            if (trailing := self._trailing[run]) and trailing.op.number < number:
+                self._trailing[run] = None
+
+    def _check_context(self, evidence: Evidence) -> None:
+        a, b, pairs = evidence.a, evidence.b, list(evidence.pairs)
+        if not (a and b):
+            return
+        x, y = a.site, b.site
+        hashes = [site.kernel and site.kernel.code_key for site in (x, y)]
+        alike = (x.grid, x.block, x.shared, hashes[0]) == (y.grid, y.block, y.shared, hashes[1])
+        alike = alike and all((p.a.size, p.a.offset) == (p.b.size, p.b.offset) for p in pairs)
+        if alike and a.name == b.name and masked_args(a) == masked_args(b):
+            return
+        if not self.scene.request.rules.tolerance.exact:  # Garbage in a struct can pass for a pointer.
+            pairs = [pair for pair in pairs if any(pair.changed) and not pair.shadowed]
+        if texts := [found.text for found in context_of(self.scene.sides, a, b, pairs, padding=False)]:
+            self.tally.other_context, self.tally.other_context_texts = (a, b), texts
+
+    def _lone(self, step: Step) -> Evidence:
+        scene, run = self.scene, int(not step.a)
+        op, other = (step.a or step.b)[0], scene.sides[1 - run]
+        self.tally.launches[run] += op.site.kind is OpKind.LAUNCH
+        self._bulk.forget_gaps()
+        beyond = self._is_past_the_end(1 - run)
+        before = not self.last_paired[run] and (other.starts_anywhere or self._windows_are_shifted)
+        cause, notes = Cause.MISSING, self._why_lone(run, op)
+        if before and not other.starts_anywhere:
+            cause = Cause.INPUT
+            notes.append(
+                f"{other.label}'s window opens later in the program, as their launches differ before it"
+            )
+        tensors = [Tensor(op, operand, is_written(operand)) for operand in op.operands]
+        read = self._gaps.read_by(run, tensors)
+        work = joined([read, Work((Member(op, None, cause, tuple(notes)),), (HOST,) * bool(scene.host))])
+        counts = not (
+            beyond
+            or before
+            or (tensors and all(scene.request.rules.treatment(op, o).ignore for o in op.operands))
+        )
+        for tensor in by_pointer(tensors):
+            if (spans := self._gaps.leave_alone(run, tensor, (0, tensor.operand.size), work)) and counts:
+                self._deliveries.lone_write(run, tensor, spans[0][0], work)
+        ops = (None, op) if run else (op, None)
+        inputs = [Input(trace, trace.error) for trace in work.inputs]
+        evidence = Evidence(*ops, cause, inputs=inputs, notes=notes, blind=scene.doubts.blind_trace(*ops))
+        if not (beyond or before):
+            scene.extra[run].add(op.number)
+        if counts and not (
+            (src := download_in(scene, run, op)) and self._deliveries.lone_download(run, op, src, read)
+        ):
+            self._first_extra = self._first_extra or evidence
+            earlier = self._trailing[run]
+            # Of a series, a launch stands for the memset or the upload before it.
+            if op.number > self.last_paired[run] and not other.stops_early:
+                self._trailing[run] = (
+                    earlier if earlier and (earlier.op.site.kernel or not op.site.kernel) else evidence
+                )
+        return evidence
+
+    def _why_lone(self, run: int, op: Op) -> list[str]:
+        backlogs, other = self._aligner.backlogs, self.scene.sides[1 - run].label
+        if failed := backlogs[1 - run].failed.get(family_of(op.site)):
+            return [f"such a call failed in {other}: {detail_of(failed).get('error', failed.status)}"]
+        if op.site.kernel and backlogs[0].total(op.name) == backlogs[1].total(op.name) > 0:
+            return [f"{other} launches it as often, but in another order or on other memory"]
+        return []
+
+    def _is_past_the_end(self, run: int) -> bool:
+        """Whether this run has no ops left to compare, though its program may have had more."""
+        side = self.scene.sides[run]
+        dismissed = side.process.info.ending.kind is EndKind.DISMISSED
+        if not (side.stops_early or dismissed) or self._aligner.backlogs[run].head() is not None:
+            return False
+        if dismissed and not (side.interrupted or self._pairing.ends or side.last_op < side.process.last_op):
+            side.interrupted = True
+            self.tally.gaps.append(
+                f"{side.label}: process {side.process.info.pid} was ended by its parent before it had done"
+                " all that its partner did; let workers finish, as with pool.close() and pool.join()"
+            )
+        return True
+
+    @cached_property
+    def _windows_are_shifted(self) -> bool:
+        (a, b), request = self.scene.sides, self.scene.request
+        alike = a.window == b.window and a.process.launches != b.process.launches and a.process.first_op == 1
+        return alike and not request.earlier_ops_agree and places_before_window((a, b), request.rules) is None
+
+    def _finish(self) -> Iterator[Evidence]:
+        scene, tally = self.scene, self.tally
+        matched = self._deliveries.compare_last_writes(self.last_paired)
+        yield from self._out_of_turn()
+        for run, first in enumerate(self._trailing):
+            if first and not matched:
+                steered = scene.host and scene.last_lone_download[run] >= first.op.number
+                inputs = [*first.inputs, *[Input(HOST, Error.unbounded())] * bool(steered)]
+                notes = [*first.notes, f"{'BA'[run]} ends before it"]
+                yield replace(
+                    first, inputs=inputs, notes=notes, fact=Fact.UNFINISHED, in_turn=False, blind=None
+                )
+        yield from self._deliveries.undelivered()
+        if scene.request.rules.tolerance.exact:
+            context = (
+                self._revisited((pair[0].number, pair[1].number)) if (pair := tally.other_context) else None
+            )
+            for evidence in filter(None, (context, self._first_extra)):
+                notes = [*evidence.notes, "no value differs because of it, but --exact counts it"]
+                yield replace(evidence, inputs=[], notes=notes, fact=Fact.CONTEXT, in_turn=False, blind=None)
+        tally.extra = [len(numbers) for numbers in scene.extra]
+        tally.stale_download, tally.debugging_copy = (
+            self._copies.stale_download,
+            self._deliveries.debugging_copy,
+        )
+        tally.stops_early = any(side.stops_early for side in scene.sides)

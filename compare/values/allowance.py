@@ -1,0 +1,138 @@
+"""How much error a step's inputs and types explain. docs/diff.md gives the same for users.
+
+Noise and faults are told apart by two errors, since each is blind where the other sees. One wrong element
+vanishes in the error of the whole, and a few percent everywhere hide below the worst element of the noise.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from hiptrace.compare.values.mismatch import Mismatch
+
+# A product of two noisy factors has 1.4 times their error, a square twice, and a sketch's estimate is off by a
+# quarter. In the accuracy benchmark, few innocent steps pass this.
+GAIN = 3
+# The worst of a billion normal errors is 6 times the typical one, and real noise has somewhat longer tails.
+_PEAK = 8
+RELATED = 0.5  # Unrelated arrays are at least 100% apart.
+_FLOAT32, _TF32 = 2.0**-24, 2.0**-11
+_EVEN = 0.9  # Of noise in n elements, about 1/√n lies along the values.
+_FEWEST_EVEN = 16
+
+
+class Error(NamedTuple):
+    whole: float = 0  # ‖a - b‖ / ‖a‖.
+    worst: float = 0  # Of one element, against the typical size.
+    distance: float = 0  # ‖a - b‖.
+    widest: float = 0  # The largest |a - b|.
+    count: int = 1
+
+    @staticmethod
+    def unbounded() -> "Error":
+        return Error(math.inf, math.inf, math.inf, math.inf)
+
+    @staticmethod
+    def relative(share: float) -> "Error":
+        return Error(share, share)
+
+
+NO_ERROR = Error()
+
+
+class Size(NamedTuple):
+    """Of an input."""
+
+    typical: float
+    elements: int
+
+
+class Arithmetic(NamedTuple):
+    """What a step's own rounding depends on, besides the type of its output."""
+
+    launches: int = 1
+    input_elements: int = 0  # Of its largest input.
+    unit: float = 0  # The rounding of the narrowest type that passes between its launches.
+    other_kernels: bool = False
+    sizes: Sequence[Size] = ()  # Read only for a step that its relative allowance does not explain.
+
+
+class Allowance(NamedTuple):
+    """The largest relative errors that a step's output may show."""
+
+    whole: float
+    worst: float
+    inherited: float  # The error of its inputs as a whole.
+    rounding: float
+    gain: float  # The output's error over the inputs', plus one rounding.
+    excess: float  # The output's error over what is allowed.
+
+
+def largest(errors: Iterable[Error]) -> Error:
+    listed = list(errors)
+    if len(listed) < 2:
+        return listed[0] if listed else NO_ERROR
+    farthest = max(listed, key=lambda each: each.distance)
+    whole, worst, _, widest, _ = map(max, zip(*listed, strict=True))
+    return Error(whole, worst, farthest.distance, widest, farthest.count)
+
+
+def is_even(output: Mismatch) -> bool:
+    """Whether B is about A times a number. Rounding to nearest does not scale an array."""
+    return output.evenness > _EVEN and output.compared >= _FEWEST_EVEN
+
+
+def is_sparse(output: Mismatch) -> bool:
+    """Whether a few elements hold most of the error."""
+    return output.peak > _PEAK * output.whole
+
+
+def own_rounding(output: Mismatch, step: Arithmetic) -> float:
+    """The error of the whole that another order of the same arithmetic can cause.
+
+    A step may lose the last third of its type's digits: that covers fast approximations of functions, and
+    a few hundred terms added in that very type. Longer sums are kept in float32 at least, and their error
+    grows with the root of their length. Other float32 kernels may use TF32, or Winograd's or Fourier's method.
+    """
+    unit = max(output.unit, step.unit)
+    wide = min(unit, _FLOAT32)
+    terms = max(step.input_elements / max(output.compared, 1), math.sqrt(step.input_elements))
+    in_sums = max(wide ** (2 / 3), 4 * wide * math.sqrt(terms))
+    in_type = 2 * unit if is_even(output) else unit ** (2 / 3)
+    reduced = 4 * _TF32 if step.other_kernels and unit >= _FLOAT32 else 0
+    return max(in_sums, in_type, reduced)
+
+
+def allowance_for(output: Mismatch, inputs: Error, step: Arithmetic) -> Allowance:
+    """Integers and NaNs have none: their excess is infinite, unless an input was as far off."""
+    # The errors of a step's launches add up as independent ones do.
+    depth = math.sqrt(step.launches)
+    inherited = max(inputs.whole, inputs.worst / _PEAK)
+    inherited_worst = max(inputs.worst, _PEAK / 2 * inputs.whole)
+    rounding = own_rounding(output, step)
+    whole = depth * (GAIN * inherited + rounding)
+    # Rounding is spread over the array. It excuses a worst element only as far as the whole shows it.
+    lone_element = max(output.unit, step.unit) ** (2 / 3)
+    worst = depth * (GAIN * inherited_worst + max(lone_element, _PEAK * min(output.whole, rounding)))
+    if inherited == math.inf:
+        return Allowance(whole, worst, inherited, rounding, 0, 0)
+    if output.integers or output.error == math.inf or not whole:
+        return Allowance(whole, worst, inherited, rounding, math.inf, math.inf)
+    unit = max(output.unit, step.unit)
+    gain = max(output.whole / (inherited + unit), output.peak / (inherited_worst + 2 * unit))
+    return Allowance(whole, worst, inherited, rounding, gain, max(output.whole / whole, output.peak / worst))
+
+
+def may_be_cancellation(output: Mismatch, inputs: Iterable[Error], step: Arithmetic) -> bool:
+    """Whether the error is small beside the step's inputs, and large only beside a result near zero."""
+    if output.integers or output.error == math.inf or is_even(output):
+        return False
+    count, errors = max(output.compared, 1), list(inputs)
+    # Where n inputs go into each output, their errors add up to √n times one.
+    carried = max((GAIN * each.distance / math.sqrt(min(each.count, count)) for each in errors), default=0)
+    unit = max(min(output.unit, _FLOAT32), step.unit)
+    own = max((_PEAK * unit * size * math.sqrt(max(n / count, 1)) for size, n in step.sizes), default=0)
+    typical = output.distance / math.sqrt(count)
+    widest = max((GAIN * each.widest for each in errors), default=0)
+    spread = not is_sparse(output)
+    return typical <= carried + own and (spread or output.max_abs <= widest)
