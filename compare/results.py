@@ -333,6 +333,7 @@ class DiffResult:
     presumed: bool = False  # Whether some digests differ, in what may be only stale bytes.
     # Of the ops that only sketches put within tolerance, the one that could hide the largest wrong element.
     estimated: OpResult | None = None
+    explained: list[OpResult] = field(default_factory=list)  # The launch asked about, in each process.
     lists_all: bool = False  # Whether `differing` was asked for.
     identical: bool = False  # Whether every paired op wrote the same bits.
     processes: int = 1  # In the run that has more.

@@ -18,6 +18,7 @@ class Findings:
     origin_count: int = 0
     suspects: list[OpResult] = field(default_factory=list)
     differing: list[OpResult] = field(default_factory=list)
+    explained: OpResult | None = None
     identical: bool = True
     first_bit: OpResult | None = None
     shapes: OpResult | None = None

@@ -18,6 +18,7 @@ def conclude(result: DiffResult, found: Sequence[Findings]) -> None:
     result.suspects = [
         each for findings in found for each in findings.suspects if each.status is not Status.ORIGIN
     ]
+    result.explained = [findings.explained for findings in found if findings.explained]
     result.differing = [step for findings in found for step in findings.differing]
     result.environment = list(dict.fromkeys(text for findings in found for text in findings.environment))
     result.first_bit_difference = min(
