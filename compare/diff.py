@@ -57,16 +57,20 @@ def diff_runs(
     hurry: bool = False,
     parallel: bool = False,
     progress: Progress | None = None,
+    explain: int | None = None,
 ) -> DiffResult:
     """`observe` sees every launch, copy and memset, in order. `baselines` are more runs like A.
 
     With `hurry`, the later victims of a long run reach `observe` unmeasured, inside stretches.
     `parallel` allows worker processes for the ranks of a large job; they import the main module again.
+    `explain` is a launch of B, or of A if B has fewer, to describe in full whatever its status.
     """
     verify(a, b, *baselines)
     rules = rules or Rules()
     thorough = keep_all or (observe is not None and not hurry)
-    request = Request(rules, keep_all, thorough, keep_all, earlier_ops_agree)
+    in_b = any(process.launches >= (explain or 0) for process in b.processes)
+    explained = (int(in_b), explain) if explain else None
+    request = Request(rules, keep_all, thorough, keep_all, earlier_ops_agree, explained)
     pitch_notes = match_pitches([a, b, *baselines])
     noise = _learn_noise(a, baselines, request, progress)
     pairings, unpaired = pair_processes(a, b, partial(_agree, a, b, request, noise))

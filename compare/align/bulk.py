@@ -57,6 +57,7 @@ class BulkPairer:
         self._sides, self._places, self._rules, self._whole_calls = sides, places, rules, whole_calls
         self._page_ops = _FIRST_PAGE
         self._steady: dict[Place, int] = {}
+        self.stop_at = (0, 0)  # A run, and one of its ops that is never skipped.
 
     def pass_over(self, place: Place, gap: int) -> None:
         """Lets launches pass whose digests at a place in A lie just this far apart, before and after."""
@@ -79,6 +80,7 @@ class BulkPairer:
         alike &= (a.unfinished[:count] | b.unfinished[:count] == 0) & (a.gaps[:count] == b.gaps[:count])
         for side, page in zip(self._sides, (a, b), strict=True):
             alike &= ~side.are_blind(page.number[:count])
+        alike &= (a, b)[self.stop_at[0]].number[:count] != self.stop_at[1]
         good = _leading(alike)
         rows = int(a.operand_count[:good].sum())
         x, y = (OperandColumns(*(column[:rows] for column in page.operands)) for page in (a, b))

@@ -102,7 +102,7 @@ class Describer:
     def explain(self, evidence: Evidence, result: OpResult, verdicts: Verdicts) -> None:
         """Adds the indices of what stands out from the noise, stale bytes and last writers."""
         self._explained[result.reason, result.status] += 1
-        if self._explained[result.reason, result.status] > _EXPLAINED:
+        if self._explained[result.reason, result.status] > _EXPLAINED and not self.is_asked_about(result):
             return
         for case, reason in verdicts:
             operand = next((each for each in result.operands if each.output is case.output.mismatch), None)
@@ -121,6 +121,10 @@ class Describer:
                 if item.pair is pair and item.access is not Access.OVERWRITTEN
             ]
             self._explain_input(result, pair, own)
+
+    def is_asked_about(self, result: OpResult) -> bool:
+        run, launch = self._scene.request.explained or (0, 0)
+        return any(op.launch == launch and op.site.kernel for op in result.ops[run])
 
     def _sharpen(self, case: Case, operand: OperandResult, *, named: bool) -> None:
         """An origin's count leaves out the elements that noise explains."""
@@ -219,6 +223,7 @@ class Describer:
         named = [findings.first_bit, findings.shapes, findings.set_aside, findings.guessed, findings.unsure]
         named += [
             findings.results.worst,
+            findings.explained,
             *([growth.began, growth.exceeded, growth.first_integer] if growth else []),
         ]
         for result in dict.fromkeys(filter(None, (*findings.origins, *findings.suspects, *named))):

@@ -80,6 +80,15 @@ class Fold:
             self._gains.retire(item)
         else:
             self._pass(item, result, sources)
+        if self._describer.is_asked_about(result) and not item.shapes:
+            known = self.findings.explained
+            # A later view of its step counts only if that finds more.
+            if (
+                known is None
+                or known.status is Status.EXTRA
+                or _SEVERITY[result.status] > _SEVERITY[known.status]
+            ):
+                self.findings.explained = result
         if item.blind:
             self._note_blind(item, result)
         if self._request.keep_all and is_new and result.status is not Status.SAME:
@@ -210,8 +219,10 @@ class Fold:
             self._set(result, statuses[worst], reason)
         if reason in (Reason.UNMEASURED_INPUT, Reason.MAYBE_INPUT):
             self._suspect_inputs(case, result)
-        if reason.status in _BLAMING or (
-            findings.first_bit is None and reason not in (Reason.IGNORED, Reason.UNMEASURED)
+        if (
+            reason.status in _BLAMING
+            or self._describer.is_asked_about(result)
+            or (findings.first_bit is None and reason not in (Reason.IGNORED, Reason.UNMEASURED))
         ):
             self._describer.explain(evidence, result, verdicts)
         if result.status is Status.NOISE and not any(each.waiting for each in lineages):

@@ -53,6 +53,9 @@ class Walk:
         self._pairing, operators = pairing, Operators(sides)
         self._aligner = Aligner(sides, places, operators)
         self._bulk = BulkPairer(sides, places, rules, whole_calls=operators.in_both)
+        if request.explained:
+            run, launch = request.explained
+            self._bulk.stop_at = run, sides[run].process.op_of_launch(launch)
         self._gaps = Gaps(scene)
         inputs = Inputs(scene, self._gaps)
         self._launches = Launches(scene, self._gaps, inputs)
