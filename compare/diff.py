@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hiptrace.compare.align.pitches import match_pitches
 from hiptrace.compare.align.processes import pair_processes
-from hiptrace.compare.blame.coverage import coverage_of, doubts_of_digests, race_warning
+from hiptrace.compare.blame.coverage import coverage_of, race_warning
 from hiptrace.compare.blame.findings import Findings
 from hiptrace.compare.blame.fold import Fold
 from hiptrace.compare.blame.verdict import conclude, follow_between_ranks
@@ -88,10 +88,7 @@ def diff_runs(
     result.processes = max(len(a.processes), len(b.processes))
     result.lists_all = keep_all
     follow_between_ranks(found)
-    result.coverage = coverage_of((a, b), found, rules, unpaired)
-    result.coverage.notes += pitch_notes
-    result.coverage.notes += [f"{label}: {note}" for label, run in (("A", a), ("B", b)) for note in run.notes]
-    result.doubts = [doubt for findings in found for doubt in doubts_of_digests(findings)]
+    result.coverage = coverage_of((a, b), found, rules, unpaired, pitch_notes)
     conclude(result, found)
     if not result.first and (warning := race_warning((a, b))):
         result.coverage.warnings.insert(0, warning)

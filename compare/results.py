@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import Enum, StrEnum
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from hiptrace.compare.facts.footprints import Footprint
@@ -293,6 +293,34 @@ class Results:
         return whole
 
 
+class Topic(Enum):
+    """What a gap, a note or a warning is about."""
+
+    RECORDING = auto()  # What a run lacks, or says of itself.
+    WINDOW = auto()  # Only some of the launches were captured.
+    IGNORED = auto()  # How many launches the rules leave out.
+    NOTHING_COMPARED = auto()
+    GUESSED_TYPE = auto()
+    NEEDS_VALUES = auto()  # What digests and sketches leave open.
+    NEEDS_DIGESTS = auto()  # Waiting for values may have hidden a race.
+    DIFFERENCE = auto()  # One that does not count.
+    IDLE_RULE = auto()
+    HUNT = auto()  # How a hunt's reruns went.
+    UNSETTLED = auto()  # A hunt saw digests differ, and has no values to show why.
+
+
+class Remark(str):
+    """A gap, a note or a warning. The text is for people; code goes by `topic` and `runs`."""
+
+    topic: Topic
+    runs: str  # "A", "B" or "AB", if it holds for each of those by itself.
+
+    def __new__(cls, text: str, topic: Topic = Topic.RECORDING, runs: str = "") -> "Remark":
+        remark = super().__new__(cls, text)
+        remark.topic, remark.runs = topic, runs
+        return remark
+
+
 @dataclass
 class Coverage:
     launches_a: int = 0
@@ -303,9 +331,9 @@ class Coverage:
     whole: bool = True  # False for a window of launches.
     extra_a: int = 0  # Ops in one run only, set aside because nothing came of them.
     extra_b: int = 0
-    gaps: list[str] = field(default_factory=list)  # Missing evidence. Any of it prevents `same`.
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)  # To be shown prominently.
+    gaps: list[Remark] = field(default_factory=list)  # Missing evidence. Any of it prevents `same`.
+    notes: list[Remark] = field(default_factory=list)
+    warnings: list[Remark] = field(default_factory=list)  # To be shown prominently.
 
 
 @dataclass
@@ -314,7 +342,6 @@ class DiffResult:
     run_b: str
     command: list[str]  # B's.
     comparison: str  # The tolerance and rules, in words.
-    verdict: Verdict = Verdict.SAME
     origins: list[OpResult] = field(default_factory=list)  # At most the first 100 of each process.
     origin_count: int = 0
     suspects: list[OpResult] = field(default_factory=list)
@@ -329,7 +356,6 @@ class DiffResult:
     shapes: OpResult | None = None  # The first op whose arrays have other shapes in the two runs.
     # Where digests leave the verdict open: values from the first of these ops to the last would settle it.
     needs_values: list[OpResult] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)  # Those of the coverage's gaps that values would close.
     presumed: bool = False  # Whether some digests differ, in what may be only stale bytes.
     # Of the ops that only sketches put within tolerance, the one that could hide the largest wrong element.
     estimated: OpResult | None = None
@@ -337,6 +363,12 @@ class DiffResult:
     lists_all: bool = False  # Whether `differing` was asked for.
     identical: bool = False  # Whether every paired op wrote the same bits.
     processes: int = 1  # In the run that has more.
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.first:
+            return Verdict.DIVERGED
+        return Verdict.INCONCLUSIVE if self.coverage.gaps else Verdict.SAME
 
     @property
     def first(self) -> OpResult | None:

@@ -15,7 +15,6 @@ from hiptrace.model.scopes import Scope
 from hiptrace.model.selectors import kernel_matches, module_matches
 
 ALL_IGNORED = "every captured launch is ignored; narrow --ignore, or the rules that say `ignore = true`"
-IGNORED_NOTE = "ignored launches"  # Starts a note. A hunt looks for it.
 _COPY_PATHS = ("src", "dst")
 
 
@@ -99,7 +98,7 @@ class Rules:
 
 
 def ignored_note(launches: int) -> str:
-    return f"{IGNORED_NOTE}: {launches:,}"
+    return f"ignored launches: {launches:,}"
 
 
 def _fits(pattern: str, text: str) -> bool:

@@ -1,11 +1,11 @@
 """Says how much a verdict rests on, and which evidence is missing."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from hiptrace.compare.blame.findings import Findings
 from hiptrace.compare.facts.history import History
-from hiptrace.compare.results import Coverage, OpResult
+from hiptrace.compare.results import Coverage, OpResult, Remark, Topic
 from hiptrace.compare.rules import ALL_IGNORED, Rules, ignored_note
 from hiptrace.model.names import names_of
 from hiptrace.model.ops import Gap, Op, OpKind
@@ -21,7 +21,11 @@ _INNOCENT = "stale bytes, addresses, other streams' work"
 
 
 def coverage_of(
-    runs: tuple[Run, Run], found: Sequence[Findings], rules: Rules, unpaired: list[str]
+    runs: tuple[Run, Run],
+    found: Sequence[Findings],
+    rules: Rules,
+    unpaired: list[str],
+    pitch_notes: list[str],
 ) -> Coverage:
     levels = list(Capture)
     capture = min((run.info.capture for run in runs), key=levels.index)
@@ -35,48 +39,55 @@ def coverage_of(
         sum(findings.tally.extra[0] for findings in found),
         sum(findings.tally.extra[1] for findings in found),
     )
-    coverage.gaps += _labelled(*([*run.problems, *_op_gaps(run)] for run in runs))
-    coverage.gaps += unpaired
+    coverage.gaps += _of_runs(runs, lambda run: [*run.problems, *_op_gaps(run)])
+    coverage.gaps += map(Remark, unpaired)
     parted = [(findings.pairing, findings.pairing.ends) for findings in found if findings.pairing.ends]
     for pairing, ends in parted if coverage.whole else ():
         coverage.launches_a += _launches_after(runs[0].processes[pairing.a], ends[0])
         coverage.launches_b += _launches_after(runs[1].processes[pairing.b], ends[1])
-    coverage.notes += _labelled(*(list(_notes(run)) for run in runs))
+    coverage.notes += _of_runs(runs, _notes) + _of_runs(runs, _window, Topic.WINDOW)
     ignored = 0 if capture is Capture.CALLS else sum(findings.tally.ignored for findings in found)
     if ignored:
-        coverage.notes.insert(0, ignored_note(ignored))
+        coverage.notes.insert(0, Remark(ignored_note(ignored), Topic.IGNORED))
     nothing = coverage.compared == 0 and capture is not Capture.CALLS and not parted
     if nothing and ignored:
-        coverage.gaps.append(ALL_IGNORED)
+        coverage.gaps.append(Remark(ALL_IGNORED, Topic.NOTHING_COMPARED))
     elif nothing:
-        empty = [label for label, run in zip("AB", runs, strict=True) if run.launches == 0]
-        lack = "neither run has a launch" if len(empty) == 2 else f"{''.join(empty)} has no launch"
-        coverage.gaps.append(lack if empty else "no launch was captured in both runs")
+        empty = "".join(label for label, run in zip("AB", runs, strict=True) if run.launches == 0)
+        lack = "neither run has a launch" if empty == "AB" else f"{empty} has no launch"
+        text = lack if empty else "no launch was captured in both runs"
+        coverage.gaps.append(Remark(text, Topic.NOTHING_COMPARED, empty))
     for findings in found:
-        coverage.gaps += [*_guesses(findings), *doubts_of_digests(findings), *findings.tally.gaps]
-        coverage.notes += _remarks(findings)
+        coverage.gaps += _about(Topic.GUESSED_TYPE, _guesses(findings))
+        coverage.gaps += _about(Topic.NEEDS_VALUES, _doubts_of_digests(findings))
+        coverage.gaps += map(Remark, findings.tally.gaps)
+        coverage.notes += _about(Topic.NEEDS_VALUES, _limits_of_digests(findings))
+        coverage.notes += _about(Topic.DIFFERENCE, _differences(findings))
     # Last, since a verdict shows only a few notes, and these hold whatever it found.
-    coverage.notes += _labelled(
-        *([note for each in run.processes for note in each.info.notes] for run in runs)
-    )
-    coverage.warnings += _idle_rules(runs, rules)
+    coverage.notes += _of_runs(runs, lambda run: [note for each in run.processes for note in each.info.notes])
+    coverage.notes += [*map(Remark, pitch_notes), *_of_runs(runs, lambda run: run.notes)]
+    coverage.warnings += _about(Topic.IDLE_RULE, _idle_rules(runs, rules))
     return coverage
 
 
-def race_warning(runs: tuple[Run, Run]) -> str | None:
+def race_warning(runs: tuple[Run, Run]) -> Remark | None:
     """A program that refills pinned memory too early is cured by a tracer that waits."""
     for label, run in zip("BA", runs[::-1], strict=True):
         for process in run.processes:
             if process.info.waited and (op := History(process, Snapshots(process.file)).first_refill()):
-                advice = (
-                    "Record with --capture digests, which never waits"
+                topic, advice = (
+                    (Topic.NEEDS_DIGESTS, "Record with --capture digests, which never waits")
                     if run.info.capture is Capture.VALUES
-                    else "Digests wait only without the digest kernel; see `hiptrace doctor`"
+                    else (
+                        Topic.RECORDING,
+                        "Digests wait only without the digest kernel; see `hiptrace doctor`",
+                    )
                 )
-                return (
+                text = (
                     f"waiting may hide a race: before {locate(op)} of {label}, the host rewrote memory"
                     f" that the GPU had been given to read. {advice}"
                 )
+                return Remark(text, topic, label)
     return None
 
 
@@ -90,11 +101,19 @@ def _launches_after(process: Process, number: int) -> int:
     return process.launches - (number and process.launches_by(number))
 
 
-def _labelled(a: list[str], b: list[str]) -> list[str]:
-    return [
-        f"{'B' if text not in a else 'A and B' if text in b else 'A'}: {text}"
-        for text in dict.fromkeys(a + b)
-    ]
+def _about(topic: Topic, texts: Iterable[str]) -> list[Remark]:
+    return [Remark(text, topic) for text in texts]
+
+
+def _of_runs(
+    runs: tuple[Run, Run], texts_of: Callable[[Run], Iterable[str]], topic: Topic = Topic.RECORDING
+) -> list[Remark]:
+    """What holds for both runs is said once."""
+    holders: dict[str, str] = {}
+    for label, run in zip("AB", runs, strict=True):
+        for text in dict.fromkeys(texts_of(run)):
+            holders[text] = holders.get(text, "") + label
+    return [Remark(f"{' and '.join(labels)}: {text}", topic, labels) for text, labels in holders.items()]
 
 
 def _op_gaps(run: Run) -> Iterator[str]:
@@ -123,6 +142,9 @@ def _notes(run: Run) -> Iterator[str]:
         yield f"only the kernels {', '.join(run.info.kernel_patterns)} were captured"
     if run.info.module_patterns:
         yield f"only the modules {', '.join(run.info.module_patterns)} were captured"
+
+
+def _window(run: Run) -> Iterator[str]:
     if run.info.first_launch > 1 or run.info.last_launch:
         yield f"only launches {run.info.first_launch}:{run.info.last_launch or ''} were captured"
 
@@ -138,7 +160,7 @@ def _guesses(findings: Findings) -> Iterator[str]:
         yield f"{_at(result)} differs, and only a guessed type{guess} puts that within tolerance"
 
 
-def doubts_of_digests(findings: Findings) -> Iterator[str]:
+def _doubts_of_digests(findings: Findings) -> Iterator[str]:
     """The gaps that values would close."""
     if findings.blind:
         blind, more = (
@@ -155,8 +177,8 @@ def doubts_of_digests(findings: Findings) -> Iterator[str]:
             yield f"{locate(delivery.op)} gave the host other data, which may be that difference"
 
 
-def _remarks(findings: Findings) -> Iterator[str]:
-    tally, named = findings.tally, findings.origins or findings.suspects
+def _limits_of_digests(findings: Findings) -> Iterator[str]:
+    named = findings.origins or findings.suspects
     if findings.unsure and not (findings.unsettled or findings.unsure_result or named):
         cause = "stale bytes, addresses or timing"
         yield f"{_at(findings.unsure)} differs, likely in {cause}; what later ops make of it agrees"
@@ -165,6 +187,10 @@ def _remarks(findings: Findings) -> Iterator[str]:
             "tolerances were applied to whole arrays, by their sketches: an element of"
             f" {locate(result.op)}{_rank(result)} could be off by {result.hidden:.2g} times a typical one"
         )
+
+
+def _differences(findings: Findings) -> Iterator[str]:
+    tally, named = findings.tally, findings.origins or findings.suspects
     if tally.stale_download:
         yield f"{locate(tally.stale_download)} gave the host bytes that nothing had written"
     if tally.debugging_copy and not named:

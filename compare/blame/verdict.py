@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from hiptrace.compare.blame.findings import Findings
-from hiptrace.compare.results import Cause, DiffResult, OpResult, Reason, Results, Status, Verdict
+from hiptrace.compare.results import Cause, DiffResult, OpResult, Reason, Results, Status
 
 
 def conclude(result: DiffResult, found: Sequence[Findings]) -> None:
-    """Fills in all of `result` that rests on the findings. Its coverage must be there."""
+    """Fills in all of `result` that rests on the findings."""
     # Between ranks, other host data is more likely a result of another rank's fault than the cause of it.
     ranked = sorted(
         (findings for findings in found if findings.origins),
@@ -40,10 +40,6 @@ def conclude(result: DiffResult, found: Sequence[Findings]) -> None:
     result.growth = (
         None if result.origins else min(growths, key=lambda each: each.began.op.launch, default=None)
     )
-    if result.first:
-        result.verdict = Verdict.DIVERGED
-    else:
-        result.verdict = Verdict.INCONCLUSIVE if result.coverage.gaps else Verdict.SAME
 
 
 def _has_grown(findings: Findings) -> bool:

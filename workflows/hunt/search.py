@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hiptrace.compare.diff import Observer, diff_runs
-from hiptrace.compare.results import Cause, DiffResult, OpResult, Status, Stretch, Verdict
-from hiptrace.compare.rules import ALL_IGNORED, IGNORED_NOTE, Rules
+from hiptrace.compare.results import Cause, DiffResult, OpResult, Status, Stretch, Topic, Verdict
+from hiptrace.compare.rules import ALL_IGNORED, Rules
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import counted
@@ -261,9 +261,8 @@ class _Search:
         warnings = [*result.coverage.warnings, *self._survey.coverage.warnings]
         result.coverage.warnings = list(dict.fromkeys(warnings))
         # Values have settled the doubts that digests leave, but not what the runs themselves lack.
-        unjudged = [gap for gap in self._survey.coverage.gaps if gap not in self._survey.doubts]
+        unjudged = [gap for gap in self._survey.coverage.gaps if gap.topic is not Topic.NEEDS_VALUES]
         gaps = result.coverage.gaps = list(dict.fromkeys([*self._gaps, *unjudged]))
-        result.verdict = Verdict.INCONCLUSIVE if gaps else Verdict.SAME
         if not gaps:
             result.coverage.compared = self._survey.coverage.compared
         return Outcome(result, self._latest.proof)
@@ -285,9 +284,9 @@ class _Search:
         coverage.launches_a, coverage.launches_b, coverage.whole = whole.launches_a, whole.launches_b, True
         coverage.warnings[:0] = dict.fromkeys(self._warnings)
         values = f", then values of launches {', '.join(map(str, windows))}" * bool(windows)
-        others = [note for note in whole.notes if note.startswith(IGNORED_NOTE)]
+        others = [note for note in whole.notes if note.topic is Topic.IGNORED]
         others += [
-            n for n in coverage.notes if ": only launches " not in n and not n.startswith(IGNORED_NOTE)
+            n for n in coverage.notes if n.topic not in (Topic.WINDOW, Topic.IGNORED)
         ]
         coverage.notes = [
             f"compared digests of {counted(whole.compared, 'launch', 'launches')}{values}",
