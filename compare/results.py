@@ -360,6 +360,7 @@ class DiffResult:
     # Of the ops that only sketches put within tolerance, the one that could hide the largest wrong element.
     estimated: OpResult | None = None
     explained: list[OpResult] = field(default_factory=list)  # The launch asked about, in each process.
+    options: list[str] = field(default_factory=list)  # The user's, but for limits. Next commands repeat them.
     lists_all: bool = False  # Whether `differing` was asked for.
     identical: bool = False  # Whether every paired op wrote the same bits.
     processes: int = 1  # In the run that has more.

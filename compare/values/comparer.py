@@ -26,8 +26,13 @@ BLOCK_BYTES = 1 << 18  # Small enough that the temporaries stay in cache.
 # Caps on what is kept of the differing elements: to name a pattern, and to sort them for --unordered.
 _PATTERN_ELEMENTS = 4096
 _PATTERN_BYTES = 1 << 20
+_SPREAD_ELEMENTS = 512  # From each block, to find a factor in.
 _SORTED_ELEMENTS = 1 << 21
 _SORTED_BYTES = 1 << 25
+# Sorting brings any two arrays of like values closer, by about the root of their length. It must do far more.
+_CLOSER_SORTED = 1e4
+# In a symmetric array, or one with few distinct values, rounding alone trades values that are this close.
+_ROUNDINGS = 16
 
 
 class _Exceeding(NamedTuple):
@@ -83,6 +88,7 @@ class ValueComparer:
         self._extent: tuple[int, int] | None = None  # The first and the last index compared.
         self._beyond: list[Array] = []  # The first indices beyond tolerance, to find a pattern in.
         self._examples: tuple[Array, Array] | None = None  # A's and B's first values beyond tolerance.
+        self._spread: list[tuple[Array, Array]] = []  # Values from all over both arrays, differing or not.
         self._first_bit: Sample | None = None
         # The elements that differ, kept to see whether they were only moved.
         self._kept: list[_Kept] | None = [] if detailed or tolerance.unordered else None
@@ -133,6 +139,9 @@ class ValueComparer:
         self._extent = (self._extent[0] if self._extent else start + low, start + high)
         with np.errstate(all="ignore"):
             fields = [self._add_field(field, x, y, places, start) for field in self._element.fields]
+        if self._detailed and len(fields) == 1 and len(self._spread) * _SPREAD_ELEMENTS < _PATTERN_BYTES:
+            field, step = self._element.fields[0], count // _SPREAD_ELEMENTS | 1
+            self._spread.append((field.values_in(x)[::step].flatten(), field.values_in(y)[::step].flatten()))
         found = [masks for masks in fields if masks]
         if not found:
             return None
@@ -221,14 +230,16 @@ class ValueComparer:
             in_order._detailed, in_order._kept = False, None
             in_order.add(self._sorted(a), self._sorted(b), 0)
             result = in_order.finish()
-            mismatch.reordered = result.matches and len(a) > 1
+            moved = len(a) > 1 and (mismatch.integers or mismatch.error > _ROUNDINGS * mismatch.unit)
+            closer = result.distance * _CLOSER_SORTED <= mismatch.distance or unordered
+            mismatch.reordered = result.matches and moved and closer
             if unordered:
                 mismatch.count, mismatch.error = result.count, result.error
                 mismatch.integers, mismatch.max_abs = result.integers, result.max_abs
                 mismatch.whole, mismatch.distance = result.whole, result.distance
             if not result.matches:
                 only_a, only_b = patterns.unmatched_rows(a, b)
-                if unordered or 4 * len(only_a) <= len(a):
+                if unordered or (moved and 4 * len(only_a) <= len(a) <= 2 * len(np.unique(row_hashes(a)))):
                     missing = patterns.describe_missing(self._element, a[only_a], b[only_b])
                 if unordered and len(only_a) <= result.count and len(only_a):
                     mismatch.count = len(only_a)
@@ -243,8 +254,14 @@ class ValueComparer:
             mismatch.pattern = missing or patterns.REORDERED
         elif self._beyond and self._extent and self._examples:
             where = patterns.describe_places(mismatch, np.concatenate(self._beyond), *self._extent)
-            what = patterns.describe_values(*self._examples)
-            mismatch.pattern = "; ".join(filter(None, (where, what))) or None
+            if self._spread and where in (None, patterns.EVERYWHERE):
+                x, y = (np.concatenate(parts).astype(np.float64) for parts in zip(*self._spread, strict=True))
+                mismatch.factor = patterns.common_factor(x, y, mismatch.unit) or None
+            if mismatch.factor:
+                mismatch.pattern = patterns.describe_evenness(mismatch.factor)
+            else:
+                what = patterns.describe_values(*self._examples, mismatch.unit)
+                mismatch.pattern = "; ".join(filter(None, (where, what))) or None
 
     def _sorted(self, rows: Array) -> Array:
         keys: list[Array] = []

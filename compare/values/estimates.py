@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from hiptrace.compare.values.mismatch import Mismatch
+from hiptrace.compare.values.patterns import common_factor
 from hiptrace.compare.values.scalars import float_distance, scale_of
 from hiptrace.compare.values.tolerance import Limit, Tolerance
 from hiptrace.model.elements import Array, float_info, parse_type
@@ -18,6 +19,7 @@ OVERESTIMATE = 1.4
 # One of 64 buckets of pure noise passes this many standard deviations about as seldom.
 _DEVIATIONS = 6
 _MEDIAN_DEVIATION = 0.674  # The median magnitude of normal noise.
+_MAYBE_EVEN = 0.6  # Below this evenness, no factor is looked for.
 _CROWD = 4  # How many differing elements may share a bucket while half of the buckets have none.
 # A magnitude from which on an element may be a mask, such as -1e9, in whose rounding the real values vanish.
 _LEAST_MASK = 1e6
@@ -96,6 +98,8 @@ def estimate_mismatch(a: Sketch, b: Sketch, tolerance: Tolerance) -> Estimate | 
     else:
         beyond = _judge_long_arrays(found, a, b, limit)
     found.count = int(beyond or tolerance.exact)
+    if found.count and found.evenness > _MAYBE_EVEN:  # The sums are linear, so they share the arrays' factor.
+        found.factor = common_factor(np.array(a.sums), np.array(b.sums), found.unit) or None
     if found.count:  # Another order looks like any error.
         return None if faint or tolerance.unordered else found
     # A narrow float's tolerance, taken of a mask, would forgive anything in the values beside it.

@@ -42,6 +42,7 @@ class Mismatch:
     inf_b: int = 0
     pattern: str | None = None
     reordered: bool = False  # Whether the same values stand in another order.
+    factor: float | None = None  # What B is A times throughout, but for noise.
 
     @property
     def matches(self) -> bool:

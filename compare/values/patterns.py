@@ -1,12 +1,17 @@
 """Puts the shape of a mismatch into words."""
 
+import math
+
 import numpy as np
 
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.model.elements import Array, ElementType
 
 REORDERED = "the same values in another order"
+EVERYWHERE = "every element"
 _WAVE = 64
+_FEWEST = 3  # Values that make a pattern.
+_EVEN_MISFIT = 0.5  # A factor then accounts for three quarters of the squared error.
 
 
 def describe_places(mismatch: Mismatch, indices: Array, first: int, last: int) -> str | None:
@@ -16,7 +21,13 @@ def describe_places(mismatch: Mismatch, indices: Array, first: int, last: int) -
     start, stop = int(indices[0]), mismatch.last_index
     if stop == start + mismatch.count - 1:
         if stop == last:
-            return "every element" if start == first else f"only the tail, from [{start}]"
+            if start == first:
+                return EVERYWHERE
+            return (
+                f"only the tail, from [{start}]"
+                if mismatch.count <= start - first
+                else f"all from [{start}] on"
+            )
         return f"only [{start}] to [{stop}]"
     stride = int(np.gcd.reduce(np.diff(indices)))
     if stride > 1 and len(indices) > 2 and 2 * mismatch.count * stride > (stop or 0) - start:
@@ -27,23 +38,44 @@ def describe_places(mismatch: Mismatch, indices: Array, first: int, last: int) -
     return None
 
 
-def describe_values(a: Array, b: Array) -> str | None:
-    """`a` and `b` are scalars beyond tolerance."""
-    if len(a) < 3:
+def describe_values(a: Array, b: Array, unit: float) -> str | None:
+    """`a` and `b` are the scalars beyond tolerance, and `unit` the rounding of their type."""
+    if len(a) < _FEWEST:
         return None
-    tight = 2e-2 if a.itemsize <= 2 and a.dtype.kind not in "iu" else 1e-4
     x, y = a.astype(np.float64), b.astype(np.float64)
     for name, values in (("B", y), ("A", x)):
         if not values.any():
             return f"zero in {name}"
-    if not np.isfinite(x).all() or (x == x[0]).all():  # Any one value is a multiple of another.
+    # Elements that were picked for their large errors share a factor easily, so these must fit it closely.
+    factor = common_factor(x, y, unit, misfit=0.05)
+    return None if factor is None else describe_factor(factor)
+
+
+def common_factor(a: Array, b: Array, unit: float, misfit: float = _EVEN_MISFIT) -> float | None:
+    """The number that B is A times, if it explains all but the share `misfit` of their distance."""
+    size = float(np.abs(a).max(initial=0))
+    if not 0 < size < math.inf or np.count_nonzero(a) < _FEWEST or not np.isfinite(b).all():
         return None
-    # The factors must agree closely, and more so near 1, where plain rounding would pass for scaling.
-    factors = y / x
-    factor = float(factors[len(factors) // 2])
-    if np.abs(factors - factor).max() <= tight * min(abs(factor), 50 * abs(factor - 1)):
-        return f"B is A times {factor:.4g}"
-    return None
+    x, gap = a / size, (b - a) / size
+    change = float(gap @ x / (x @ x))
+    left = float(np.linalg.norm(gap - change * x))
+    if abs(change) <= 2 * unit or not left <= misfit * np.linalg.norm(gap):
+        return None
+    # Values that are all alike are as well shifted as scaled.
+    if left >= np.linalg.norm(gap - gap.mean()) or not np.ptp(x):
+        return None
+    # A few large elements may rule the fit. Most of the others must follow it too.
+    large = np.abs(x) >= np.median(np.abs(x[x != 0]))
+    return 1 + change if abs(np.median(gap[large] / x[large]) / change - 1) <= misfit else None
+
+
+def describe_factor(factor: float) -> str:
+    """With as many digits as show how far it is from 1."""
+    return f"B is A times {factor:.{max(4, 2 - math.floor(math.log10(abs(factor - 1))))}g}"
+
+
+def describe_evenness(factor: float) -> str:
+    return f"evenly: {describe_factor(factor)}"
 
 
 def unmatched_rows(a: Array, b: Array) -> tuple[Array, Array]:

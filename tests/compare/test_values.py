@@ -151,13 +151,53 @@ def test_multisets_too_large_to_sort(monkeypatch):
         (lambda i, a: np.where(i % 32 == 5, a + 1, a), "every 32nd element"),
         (lambda i, a: np.where(i % 64 == 0, a + 1, a), "every 64th element"),
         (lambda i, a: np.where(i % 64 >= 32, a + 1, a), "only lanes 32 to 63 of every 64"),
-        (lambda i, a: a / 2, "every element; B is A times 0.5"),
+        (lambda i, a: a / 2, "evenly: B is A times 0.5"),
+        (lambda i, a: a * 1.00002, "evenly: B is A times 1.00002"),
+        (lambda i, a: -a, "evenly: B is A times -1"),
+        (lambda i, a: np.where(i >= 200, a * 3, a), "only the tail, from [200]; B is A times 3"),
+        (lambda i, a: np.where(i >= 2, a + 1, a), "all from [2] on"),
+        (lambda i, a: a + 1, "every element"),
+        (lambda i, a: a * 0, "every element; zero in B"),
         (lambda i, a: a[::-1], "the same values in another order"),
         (lambda i, a: np.where(np.isin(i, (3, 4, 90)), a + 1, a), None),
     ],
 )
 def test_patterns(spoil, pattern):
     assert differ(samples(), spoil(np.arange(256), samples())).pattern == pattern
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("count", [512, 300_000])
+def test_a_factor_is_found_under_noise_and_never_in_noise_alone(dtype, count):
+    a, noise = np.random.default_rng(0).normal(size=(2, count))
+    assert differ(a, 1.07 * a + 0.02 * noise, dtype).factor == pytest.approx(1.07, abs=0.003)
+    assert differ(a, a + 0.02 * noise, dtype).pattern in (None, "every element")
+
+
+def test_a_factor_must_tell_something():
+    a = samples()
+    assert "times" not in differ(a, nudged(a), exact=True).pattern
+    assert "times" not in differ([420] * 256, [421] * 256).pattern
+    assert differ([1e6, *a], [2e6, *a]).pattern is None
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
+def test_only_a_real_permutation_is_another_order(dtype):
+    random = np.random.default_rng(0)
+    a = samples(count=50_000, dtype=dtype)
+    assert differ(a, random.permutation(a), dtype).reordered
+    assert differ(a, np.roll(a, 1), dtype).reordered
+    # Sorted, each of these is within tolerance of A.
+    noisy, unrelated = a * random.normal(1, 0.02, len(a)), samples(1, len(a))
+    for b in (noisy, unrelated):
+        found = differ(a, b, dtype, rtol=0.07 if b is unrelated else 0.03)
+        assert (found.matches, found.reordered, found.pattern) == (False, False, None)
+    half = a[:100]
+    assert not differ([*half, *nudged(half)], [*nudged(half), *half], dtype, exact=True).reordered
+
+
+def test_a_permutation_may_come_with_rounding():
+    assert differ(samples(), nudged(samples())[::-1]).reordered
 
 
 def test_blocks_agree_with_a_plain_comparison():
