@@ -43,6 +43,17 @@ class Comparison:
     dtype: Dtype = None
     config: Config = None
 
+    def words(self) -> list[str]:
+        """The options as they were given, one word each."""
+        given = {
+            name: value for name, value in asdict(self).items() if value is not None and value is not False
+        }
+        return [
+            f"--{name}" if each is True else f"--{name}={each}"
+            for name, value in given.items()
+            for each in (value if isinstance(value, list) else [value])
+        ]
+
     def rules(self) -> "Rules":
         from hiptrace.compare.config import load_rules
 

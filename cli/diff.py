@@ -7,6 +7,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from hiptrace.cli.compare_options import AsJson, Comparison, Html
+from hiptrace.cli.select_options import ProcessNumber
+from hiptrace.model.errors import HiptraceError
 from hiptrace.report.files import check_distinct, check_html_path, check_xml_path
 
 Baselines = Annotated[
@@ -14,6 +16,9 @@ Baselines = Annotated[
     Option(
         "--baseline", metavar="RUN", help="Another good run, to learn noise from. Repeatable.", readable=False
     ),
+]
+Explain = Annotated[
+    int | None, Option("--explain", metavar="LAUNCH", help="Give the evidence and the rule for one launch.")
 ]
 
 
@@ -26,6 +31,8 @@ def diff(
     junit: Annotated[Path | None, Option("--junit", metavar="FILE", help="Also write JUnit XML.")] = None,
     every: Annotated[bool, Option("--all", help="List every differing op, victims too.")] = False,
     baselines: Baselines = None,
+    explain: Explain = None,
+    process: ProcessNumber = None,
     comparison: Comparison,
 ) -> None:
     """Compare two runs, and name the op at which they part.
@@ -35,14 +42,20 @@ def diff(
     \b
     Examples:
       hiptrace diff runA runB --html report.html
+      hiptrace diff runA runB --explain 215
       hiptrace diff runA runB --rtol 1e-4 --dtype 'gemm*:arg2=bf16'
       hiptrace diff runA runB --baseline runA2 --baseline runA3 --junit diff.xml
     """
-    from hiptrace.cli.outcome import print_result, progress_line
+    from hiptrace.cli.outcome import print_explanation, print_result, progress_line
     from hiptrace.compare.diff import diff_runs
+    from hiptrace.report.selection import find_compared_launch
     from hiptrace.store.reader import Run
 
     rules = comparison.rules()
+    if process is not None and explain is None:
+        raise HiptraceError(
+            "--process picks the process for --explain", "add --explain LAUNCH, or leave it out"
+        )
     if junit:
         check_xml_path(junit)
     if html:
@@ -53,6 +66,7 @@ def diff(
         check_distinct(html, junit)
     with ExitStack() as stack:
         a, b, *others = (stack.enter_context(Run(path)) for path in (run_a, run_b, *(baselines or ())))
+        asked = None if explain is None else find_compared_launch(a, b, process, explain)
         progress = stack.enter_context(progress_line())
         report = DiffReport(a, b, rules) if html else None
         observe = report.observe if report else None
@@ -66,11 +80,13 @@ def diff(
             hurry=True,
             parallel=True,
             progress=progress,
+            explain=explain,
         )
+        result.options = [*comparison.words(), *(f"--baseline={path}" for path in baselines or ())]
         if html and report:
             report.write(html, result)
     if junit:
         from hiptrace.report.export.junit import write_junit
 
         write_junit(junit, result)
-    raise Exit(print_result(result, as_json))
+    raise Exit(print_explanation(result, asked, as_json) if asked else print_result(result, as_json))

@@ -8,7 +8,10 @@ from contextlib import contextmanager
 
 from hiptrace.cli.messages import say
 from hiptrace.compare.results import DiffResult
-from hiptrace.report.json.diff import diff_document
+from hiptrace.model.errors import HiptraceError
+from hiptrace.report.json.diff import diff_document, explain_op
+from hiptrace.report.selection import FoundOp
+from hiptrace.report.text.explanation import explanation_lines
 from hiptrace.report.text.verdict import differing_lines, verdict_lines
 from hiptrace.report.wording.layout import coloured
 
@@ -26,6 +29,21 @@ def print_result(result: DiffResult, as_json: bool, **more_keys: object) -> int:
     if result.differing:
         print(*differing_lines(result), "", sep="\n")
     print_verdict(verdict_lines(result))
+    return result.verdict.exit_code
+
+
+def print_explanation(result: DiffResult, asked: tuple[int, FoundOp], as_json: bool) -> int:
+    """As `print_result`, for one launch. `asked` has its side too."""
+    side, found = asked
+    op = next((op for op in result.explained if op.pairing.numbers[side] == found.process_number), None)
+    if op is None:
+        raise HiptraceError(
+            f"launch {found.op.launch} of {(result.run_a, result.run_b)[side]} was not compared",
+            "run the diff without --explain to see what it covers",
+        )
+    if as_json:
+        return print_result(result, as_json, explained=explain_op(op))
+    print_verdict(explanation_lines(result, op))
     return result.verdict.exit_code
 
 

@@ -265,12 +265,13 @@ class Results:
     # The least `--rtol` and `--atol` that pass all of it. They are infinite if none does.
     rtol: float = 0
     atol: float = 0
+    unsure: bool = False  # Whether more differ in their digests, perhaps only by stale bytes or timing.
 
     def add(self, result: OpResult, mismatch: Mismatch | None, *, tolerated: bool) -> None:
         unbounded = mismatch is None or mismatch.integers or mismatch.error == math.inf
         error = math.nan if mismatch is None else mismatch.error if unbounded else mismatch.whole
         rtol, atol = (
-            (math.inf, math.inf) if unbounded or mismatch is None else (mismatch.error, mismatch.max_abs)
+            (math.inf, math.inf) if unbounded or mismatch is None else (mismatch.error, mismatch.atol)
         )
         self._take(
             Results(0, 1, tolerated, result, error, rtol * (not tolerated or not unbounded), atol)
@@ -360,7 +361,7 @@ class DiffResult:
     # Of the ops that only sketches put within tolerance, the one that could hide the largest wrong element.
     estimated: OpResult | None = None
     explained: list[OpResult] = field(default_factory=list)  # The launch asked about, in each process.
-    options: list[str] = field(default_factory=list)  # The user's, but for limits. Next commands repeat them.
+    options: list[str] = field(default_factory=list)  # The user's, as `--name=value`, for the next commands.
     lists_all: bool = False  # Whether `differing` was asked for.
     identical: bool = False  # Whether every paired op wrote the same bits.
     processes: int = 1  # In the run that has more.

@@ -16,7 +16,7 @@ from hiptrace.model.elements import Array
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.layouts import index_text
 from hiptrace.model.paths import PathLike
-from hiptrace.report.json.diff import describe_op, diff_document
+from hiptrace.report.json.diff import describe_op, describe_results, diff_document
 from hiptrace.report.text.verdict import verdict_lines
 from hiptrace.report.wording.differences import estimate_text, numbered
 from hiptrace.report.wording.jobs import title
@@ -86,6 +86,9 @@ class OpDiff:
         self.op_a: int | None = result.a and result.a.number  # Its place among its process's ops, from 1.
         self.op_b: int | None = result.b and result.b.number
         self.status: str = result.status.value
+        self.certainty: str | None = fields["certainty"]
+        self.reason: str = fields["reason"]
+        self.launches: dict[str, list[int]] = fields["launches"]  # Of its step, under "a" and "b".
         self.matches: bool = result.matches
 
     @property
@@ -133,6 +136,8 @@ class Diff:
         first = self._result.first
         self.verdict: str = self._result.verdict.value  # same, diverged or inconclusive
         self.origins: list[OpDiff] = [OpDiff(self, origin) for origin in self._result.origins]
+        self.suspects: list[OpDiff] = [OpDiff(self, suspect) for suspect in self._result.suspects]
+        self.results: dict[str, Any] = describe_results(self._result.results)
         self.first: OpDiff | None = next(iter(self.origins), OpDiff(self, first)) if first else None
 
     @cached_property

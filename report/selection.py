@@ -57,6 +57,13 @@ def find_op(run: Run, process: int | None, launch: int | None, number: int | Non
     return found.popitem()[1]
 
 
+def find_compared_launch(a: Run, b: Run, process: int | None, launch: int) -> tuple[int, FoundOp]:
+    """The side and op that a diff means by that launch: B's, unless only A has so many."""
+    in_a, in_b = (any(each.launches >= launch for each in run.processes) for run in (a, b))
+    side = int(in_b or not in_a)
+    return side, find_op((a, b)[side], process, launch, None)
+
+
 @dataclass(frozen=True)
 class OpFilter:
     """Selects the ops that meet every condition. An empty collection sets no condition."""

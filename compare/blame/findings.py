@@ -24,6 +24,8 @@ class Findings:
     shapes: OpResult | None = None
     growth: Growth | None = None
     last_growth: int = 0  # The number of A's last op that rounding took beyond its tolerance.
+    last_difference: int = 0  # The same, within tolerance too.
+    widest: tuple[float, float] = (0, 0)  # The largest relative and absolute error of any output.
     results: Results = field(default_factory=Results)
     sent: dict[Digests, OpResult] = field(default_factory=dict)  # The origin behind each bad download.
     # The first step of each kind that a verdict has to mention.

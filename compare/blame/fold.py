@@ -303,6 +303,9 @@ class Fold:
                 growth.first_integer = growth.first_integer or result
             elif mismatch:
                 growth.largest_error = max(growth.largest_error, mismatch.error)
+        if mismatch and evidence.a and not lineage.waiting:
+            findings.last_difference = max(findings.last_difference, evidence.a.number)
+            findings.widest = max(findings.widest[0], mismatch.error), max(findings.widest[1], mismatch.atol)
         if output.delivered:
             self._deliver(output, reason, lineage, result)
 

@@ -36,6 +36,12 @@ def conclude(result: DiffResult, found: Sequence[Findings]) -> None:
     result.results = Results.of(
         [findings.results for findings in found], sum(f.tally.deliveries for f in found)
     )
+    result.results.unsure = any(findings.unsure_result for findings in found)
+    for findings in found:
+        # What no later result vouches for must pass the tolerance by itself.
+        if findings.tally.stops_early or findings.tally.last_delivery < findings.last_difference:
+            result.results.rtol = max(result.results.rtol, findings.widest[0])
+            result.results.atol = max(result.results.atol, findings.widest[1])
     growths = [findings.growth for findings in found if findings.growth and _has_grown(findings)]
     result.growth = (
         None if result.origins else min(growths, key=lambda each: each.began.op.launch, default=None)

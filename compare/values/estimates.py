@@ -38,12 +38,17 @@ class Estimate(Mismatch):
     # How far off one element could be unnoticed, as a share of a typical one. 0 if each was seen.
     hidden: float = 0
     concentrated: bool = False  # Whether a few elements stand out as beyond the tolerance.
+    widest: float = 0  # The largest error that some element is seen to have.
     faint: bool = False  # Whether the sums agree to their own rounding, which `error` then is.
 
     @property
     def peak(self) -> float:
         """Sketches show a worst element only if it stands out."""
         return min(self.hidden, 1) if self.concentrated else self.error
+
+    @property
+    def atol(self) -> float:
+        return self.widest if self.compared > BUCKETS and self.error < math.inf else self.max_abs
 
 
 def distance(a: Sketch, b: Sketch) -> float:
@@ -124,16 +129,16 @@ def _judge_long_arrays(found: Estimate, a: Sketch, b: Sketch, limit: Limit) -> b
     gaps = np.sort(np.abs(np.subtract(a.sums, b.sums)) / (apart or 1))
     rest = math.sqrt(np.mean(gaps[:-1] ** 2))
     found.hidden = (float(gaps[-1] + 2 * rest) or 1) * found.error * root
-    found.concentrated = apart > 0 and _stands_out(gaps, rest, most / apart)
-    on_the_whole = apart > OVERESTIMATE * (limit.atol * root + rtol * norm)
-    return on_the_whole or found.concentrated or abs(a.largest - b.largest) > most
+    standing_out = apart * _standing_out(gaps, rest)
+    found.concentrated, found.widest = standing_out > most, max(standing_out, abs(a.largest - b.largest))
+    return apart > OVERESTIMATE * (limit.atol * root + rtol * norm) or found.widest > most
 
 
-def _stands_out(gaps: Array, rest: float, most: float) -> bool:
-    """Whether the last of the buckets' sorted gaps is wider than noise and errors up to `most` explain."""
+def _standing_out(gaps: Array, rest: float) -> float:
+    """The error in single elements that the last of the buckets' sorted gaps shows, beyond the noise."""
     beside_the_rest = gaps[-1] - _DEVIATIONS * rest
     beside_the_median = gaps[-1] - _DEVIATIONS * gaps[BUCKETS // 2] / _MEDIAN_DEVIATION
-    return bool(beside_the_rest > most or beside_the_median > _CROWD * most)
+    return float(max(beside_the_rest, beside_the_median / _CROWD))
 
 
 def _any_element_beyond(a: Sketch, b: Sketch, name: str, limit: Limit) -> bool:

@@ -53,6 +53,11 @@ class Mismatch:
         """The error of the worst element."""
         return self.error
 
+    @property
+    def atol(self) -> float:
+        """An absolute limit that passes it, together with `error` as the relative one."""
+        return self.max_abs
+
 
 def number_pair(a: float, b: float) -> tuple[str, str]:
     """The two numbers, with four digits or as many more as tell them apart."""

@@ -59,7 +59,7 @@ def common_factor(a: Array, b: Array, unit: float, misfit: float = _EVEN_MISFIT)
     x, gap = a / size, (b - a) / size
     change = float(gap @ x / (x @ x))
     left = float(np.linalg.norm(gap - change * x))
-    if abs(change) <= 2 * unit or not left <= misfit * np.linalg.norm(gap):
+    if abs(change) <= 2 * unit or not left <= misfit * min(np.linalg.norm(gap), np.linalg.norm(x + gap)):
         return None
     # Values that are all alike are as well shifted as scaled.
     if left >= np.linalg.norm(gap - gap.mean()) or not np.ptp(x):

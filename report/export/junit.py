@@ -1,11 +1,12 @@
-"""A diff as JUnit XML, for CI: one failure for each origin, and an error for missing evidence."""
+"""A diff as JUnit XML, for CI: a failure for the verdict and each further origin, or an error."""
 
 from pathlib import Path
 from xml.etree import ElementTree
 
 from hiptrace.compare.results import DiffResult, Verdict
 from hiptrace.report.files import replacing
-from hiptrace.report.text.verdict import origin_rows, verdict_lines
+from hiptrace.report.text.origin import origin_rows
+from hiptrace.report.text.verdict import verdict_lines
 from hiptrace.report.wording.differences import brief
 from hiptrace.report.wording.layout import labelled
 from hiptrace.report.wording.printable import printable

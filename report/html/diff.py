@@ -11,7 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from hiptrace.compare.diff import diff_runs
-from hiptrace.compare.results import DiffResult, OperandResult, OpResult, Pairing, Status, Stretch
+from hiptrace.compare.results import (
+    Cause,
+    DiffResult,
+    OperandResult,
+    OpResult,
+    Pairing,
+    Reason,
+    Status,
+    Stretch,
+)
 from hiptrace.compare.rules import Rules
 from hiptrace.model.declarations import Typed
 from hiptrace.model.runs import Capture
@@ -26,6 +35,7 @@ from hiptrace.report.wording.differences import estimate_text
 from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import counted
 from hiptrace.report.wording.operands import array_text, compared_layout, compared_name
+from hiptrace.report.wording.steps import has_several_ops, step_text
 from hiptrace.store.reader import Run
 
 _KEPT_RESULTS = 1500  # Differing ops whose whole result is kept, for notes and pictures.
@@ -108,6 +118,7 @@ class DiffReport:
                 track.annotations[row] = _annotation(result, sources, self._rules)
                 if result in named:
                     track.named.append(row)
+            _mark_step(sequence, result)
         if any(run.info.capture is not Capture.VALUES for run in self._runs):
             # The page reads an infinite error as "NaN or Inf", which digests cannot show. NaN means unknown.
             sequence.error[np.isinf(sequence.error)] = np.nan
@@ -126,7 +137,18 @@ def write_diff_report(path: Path, runs: tuple[Path, Path], rules: Rules, result:
 
 
 def _code(result: OpResult) -> int:
+    if result.reason is Reason.PART_OF_STEP:
+        return CODES["step"]
     return CODES["missing" if result.status is Status.EXTRA and result.b is None else result.status]
+
+
+def _mark_step(sequence: OpSequence, result: OpResult) -> None:
+    """Ops without a partner may be found only later to do the same job as the other run's."""
+    for side, ops in enumerate(result.ops if result.a and result.b and has_several_ops(result) else ()):
+        for op in ops:
+            row = sequence.row_of(side, op.number)
+            if row is not None and sequence.status[row] in (CODES["missing"], CODES["extra"]):
+                sequence.status[row] = CODES["step"]
 
 
 def _sequence(place: int, indexes: Sequence[OpIndex], steps: _Steps) -> OpSequence:
@@ -155,9 +177,15 @@ def _sequence(place: int, indexes: Sequence[OpIndex], steps: _Steps) -> OpSequen
 
 
 def _annotation(result: OpResult, sources: Sequence[Source], rules: Rules) -> Annotation:
-    notes = list(result.notes)
+    certainty = f"{result.certainty.capitalize()}: " if result.certainty else "Rule: "
+    notes = [f"{certainty}{result.reason.text}."] * (
+        result.reason is not Reason.EQUAL and result.cause is not Cause.INPUT
+    )
+    notes += result.notes
     if result.a is None or result.b is None:
         notes.append(f"Only run {'B' if result.b else 'A'} has this op.")
+    if step := step_text(result):
+        notes.append(f"It stands for a step: {step}.")
     if result.context:
         notes.append(f"Context: {'; '.join(result.context)}.")
     if result.victims:
@@ -236,7 +264,7 @@ def _findings(operand: OperandResult, moment: str) -> str:
     parts = [
         f"{output.different:,} differ{'s' * (output.different == 1)}, {output.count:,} beyond tolerance",
         output.pattern,
-        f"{operand.only_a:,} written only in A" * bool(operand.only_a),
-        f"{operand.only_b:,} written only in B" * bool(operand.only_b),
+        f"{operand.only_a:,} changed only in A" * bool(operand.only_a),
+        f"{operand.only_b:,} changed only in B" * bool(operand.only_b),
     ]
     return ": " + "; ".join(filter(None, parts))

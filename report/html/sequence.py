@@ -19,7 +19,7 @@ from hiptrace.store.reader import Process
 
 # From the least telling to the most. Up to `ran`, there is nothing to plot.
 STATUSES = (
-    *("same", "ran", "unknown", "noise", "victim", "growth"),
+    *("same", "step", "ran", "unknown", "noise", "victim", "growth"),
     *("missing", "extra", "warning", "suspect", "failed", "origin"),
 )
 CODES = {status: code for code, status in enumerate(STATUSES)}

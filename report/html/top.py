@@ -26,7 +26,7 @@ class Top(NamedTuple):
 
 def top_of(runs: Sequence[Run], lines: Sequence[str]) -> Top:
     """Parses the terminal's `lines` back into a verdict, a headline and labelled rows."""
-    verdict, headline = re.split(r"\b:? ?", f"{lines[0]} ", maxsplit=2)[1:]
+    verdict, headline = re.split(r"^([A-Z]+(?: ONLY)?):? ?", lines[0])[1:]
     findings = [re.split(r"^ {3,}|(?<=\S) {2,}", line, maxsplit=1) for line in lines[1:] if line.strip()]
     facts = [_context(run) for run in runs]
     context = [(label, [each.get(label, "not set") for each in facts]) for label in {**facts[0], **facts[-1]}]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict
 
-from hiptrace.compare.results import DiffResult, OperandResult, OpResult, Writer
+from hiptrace.compare.results import Cause, DiffResult, OperandResult, OpResult, Reason, Results, Writer
 from hiptrace.compare.values.estimates import Estimate
 from hiptrace.compare.values.mismatch import Mismatch, Sample
 from hiptrace.model.layouts import Layout
@@ -14,6 +14,7 @@ from hiptrace.report.wording.code import definition_of
 from hiptrace.report.wording.commands import next_commands
 from hiptrace.report.wording.operands import compared_layout, compared_name
 from hiptrace.report.wording.stacks import call_site, layer_site
+from hiptrace.report.wording.steps import launches_of, ops_of
 
 
 def diff_document(result: DiffResult) -> Json:
@@ -33,6 +34,8 @@ def diff_document(result: DiffResult) -> Json:
             "first_integer": _optional(growth.first_integer),
             "largest_error": json_number(growth.largest_error),
         },
+        "results": describe_results(result.results),
+        "shapes": _optional(result.shapes),
         "comparison": result.comparison,
         "environment": result.environment,
         "coverage": asdict(result.coverage),
@@ -43,11 +46,33 @@ def diff_document(result: DiffResult) -> Json:
     )
 
 
+def describe_results(results: Results) -> Json:
+    sized = not math.isnan(results.error) and bool(results.differing or not results.unsure)
+    return {
+        "count": results.count,
+        "differing": results.differing + results.unsure,
+        "within_tolerance": None if results.within_tolerance and results.unsure else results.within_tolerance,
+        "error": json_number(results.error) if sized else None,
+        "rtol": results.rtol if results.rtol < math.inf else None,
+        "atol": results.atol if results.atol < math.inf else None,
+    }
+
+
+def explain_op(result: OpResult) -> Json:
+    allowance = result.allowance
+    return describe_op(result) | {
+        "rule": result.reason.text,
+        "inputs_equal": result.inputs_equal,
+        "allowance": allowance and {name: json_number(value) for name, value in allowance._asdict().items()},
+        "other_gains": [json_number(gain) for gain in result.other_gains],
+    }
+
+
 def describe_op(result: OpResult) -> Json:
     op, culprit, detail = result.op, result.culprit, detail_of(result.op)
     mismatch = culprit and culprit.values
     return {
-        "kind": result.cause.value,
+        "kind": _kind(result).value,
         "name": op.name,
         "occurrence": op.occurrence,
         "launch_a": result.a and result.a.launch,
@@ -58,10 +83,8 @@ def describe_op(result: OpResult) -> Json:
         "count": mismatch and (mismatch.count or mismatch.different),
         "status": result.status.value,
         "certainty": result.certainty and result.certainty.value,
-        "launches": {
-            run: [op.launch for op in ops if op.site.kernel]
-            for run, ops in zip("ab", result.ops, strict=True)
-        },
+        "reason": result.reason.name.lower(),
+        "launches": {run: launches_of(ops) for run, ops in zip("ab", ops_of(result), strict=True)},
         "name_a": result.a and result.a.name,
         "op_a": result.a and result.a.number,
         "op_b": result.b and result.b.number,
@@ -83,6 +106,13 @@ def describe_op(result: OpResult) -> Json:
     }
 
 
+def _kind(result: OpResult) -> Cause:
+    """The other run does the job of an op that is part of a step, so it is not missing there."""
+    if result.reason is Reason.PART_OF_STEP:
+        return Cause.KERNEL if result.op.site.kernel else Cause.COPY
+    return result.cause
+
+
 def _optional(result: OpResult | None) -> Json | None:
     return describe_op(result) if result else None
 
@@ -98,6 +128,7 @@ def _operand(result: OpResult, operand: OperandResult) -> Json:
         "type_source": operand.typed and operand.typed.source.value,
         "memory": operand.memory and operand.memory.value,
         "differs_before": operand.input_differs or operand.displaced,
+        "input_error": json_number(operand.input_error),
         "differs_after": operand.output_differs,
         "forgiven": operand.forgiven,
         "changed_only_in_a": operand.only_a,
@@ -117,6 +148,9 @@ def _writer(writer: Writer) -> Json:
 def _values(mismatch: Mismatch, layout: Layout | None) -> Json:
     counts = ("count", "different", "nan_a", "nan_b", "inf_a", "inf_b", "max_ulp", "pattern")
     return {name: getattr(mismatch, name) for name in counts} | {
+        "error": json_number(mismatch.error),
+        "whole_error": json_number(mismatch.whole),
+        "factor": mismatch.factor,
         "max_abs": json_number(mismatch.max_abs),
         "max_rel": json_number(mismatch.max_rel),
         "first": _sample(mismatch.first, layout),
@@ -128,6 +162,7 @@ def _estimate(estimate: Estimate) -> Json:
     return {name: getattr(estimate, name) for name in ("nan_a", "nan_b", "inf_a", "inf_b")} | {
         "error": json_number(estimate.error),
         "distance": json_number(estimate.max_abs),
+        "factor": estimate.factor,
         "hidden": json_number(estimate.hidden),
         "within_tolerance": estimate.matches,
     }

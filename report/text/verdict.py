@@ -2,20 +2,20 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from hiptrace.compare.results import Cause, DiffResult, Growth, OperandResult, OpResult, Status, Verdict
-from hiptrace.model.kernels import Kernel
-from hiptrace.model.ops import OpKind, Role
+from hiptrace.compare.results import Cause, DiffResult, Growth, OpResult, Reason, Status, Topic, Verdict
+from hiptrace.model.ops import OpKind
+from hiptrace.report.text.origin import SHOWN, context_text, origin_rows
 from hiptrace.report.wording import differences as words
-from hiptrace.report.wording.code import definition_of
 from hiptrace.report.wording.commands import next_commands
 from hiptrace.report.wording.jobs import title
-from hiptrace.report.wording.layout import CAPTURES, Rows, counted, first_rows, labelled, size_text, table
-from hiptrace.report.wording.operands import compared_name, named_path
+from hiptrace.report.wording.layout import CAPTURES, Rows, counted, first_rows, labelled, table
 from hiptrace.report.wording.printable import printable
+from hiptrace.report.wording.results import results_text
+from hiptrace.report.wording.stacks import call_site
+from hiptrace.report.wording.steps import is_compound, step_text
 
-_SHOWN = 3  # Entries of each list, so that the verdict fits one screen.
 _FAR_OFF = 0.1  # A relative error so large that the reader is told why the tolerance forgave it.
 _BLIND = "digests do not show what it may have read or written through its table of pointers"
 
@@ -31,50 +31,81 @@ def differing_lines(result: DiffResult) -> Iterator[str]:
 
 
 def headline(result: DiffResult) -> str:
-    coverage, first = result.coverage, result.first
+    first = result.first
     if result.verdict is Verdict.INCONCLUSIVE:
-        return "INCONCLUSIVE: no divergence found, but evidence is missing"
+        return f"INCONCLUSIVE: {_open_question(result)}"
     if first is None:
-        how = " within tolerance" if result.first_bit_difference else " bit for bit" * result.identical
-        caveat = ", as far as sketches show" * bool(result.estimated)
-        caveat += ", but see the warning" * bool(coverage.warnings)
-        if result.presumed:
-            return f"SAME: what the program copied back agrees, though some digests differ{caveat}"
-        agree = "agrees" if coverage.compared == 1 else "agree"
-        return f"SAME: {counted(coverage.compared, 'launch', 'launches')} {agree}{how}{caveat}"
-    op, total = first.op, coverage.launches_b if first.b else coverage.launches_a
+        return f"SAME: {_agreement(result)}"
+    if not (result.origins or result.suspects):
+        return f"ROUNDING ONLY: no op is at fault{_limits_of_rounding(result)}"
+    op, coverage = first.op, result.coverage
+    total = coverage.launches_b if first.b else coverage.launches_a
     known = op.site.kind is OpKind.LAUNCH and result.processes == 1 and coverage.whole
     where = f"{words.place(op)}{f' of {total:,}' * known}{words.process_text(first, result.processes)}"
     if result.origins and first.cause is Cause.MISSING:
         has, lacks = "AB" if first.a else "BA"
         what = f"{title(op)}{words.turn(op)}{',' * bool(op.occurrence)}"
         return f"DIVERGED at {where} in {has}: {what} is missing from {lacks}"
-    what = words.located(op, where)
-    if result.suspects and not result.origins and not result.needs_values:
-        return f"DIVERGED, but no op can be named for sure; the first suspect is {what}"
-    if result.suspects and not result.origins:
-        start = "the first suspect is" if first.blind else "outputs first differ at"
-        return f"DIVERGED, but digests cannot show the origin; {start} {what}"
+    what = words.located_step(first, where)
     if not result.origins:
-        return f"DIVERGED smoothly, with no single origin; it began at {what}"
-    if first.cause is Cause.INPUT:
-        return f"DIVERGED in the input, at {what}"
-    return f"DIVERGED at {what}"
+        why = "digests cannot show the origin" if result.needs_values else "no op can be named for sure"
+        return f"DIVERGED, but {why}; the first suspect is {what}"
+    return f"DIVERGED {'in the input, ' * (first.cause is Cause.INPUT)}at {what}"
+
+
+def _open_question(result: DiffResult) -> str:
+    if not result.results.within_tolerance:
+        return "the results differ, and evidence is missing"
+    topics = {gap.topic for gap in result.coverage.gaps}
+    seen = result.presumed or result.results.unsure or any(not op.blind for op in result.needs_values)
+    if Topic.UNSETTLED in topics or (seen and Topic.NEEDS_VALUES in topics):
+        return "digests differ, and only values can tell whether that matters"
+    if seen:
+        return "digests differ, and evidence is missing"
+    if result.first_bit_difference:
+        return "the differences found are small, but evidence is missing"
+    return "no divergence found, but evidence is missing"
+
+
+def _agreement(result: DiffResult) -> str:
+    compared = result.coverage.compared
+    caveat = ", as far as sketches show" * bool(result.estimated)
+    caveat += ", but see the warning" * bool(result.coverage.warnings)
+    if result.presumed:
+        return f"what the program copied back agrees, though some digests differ{caveat}"
+    how = " within tolerance" if result.first_bit_difference else " bit for bit" * result.identical
+    rows = ", in the rows that both runs have" * bool(result.shapes)
+    return f"{counted(compared, 'launch', 'launches')} agree{'s' * (compared == 1)}{how}{rows}{caveat}"
+
+
+def _limits_of_rounding(result: DiffResult) -> str:
+    growth = result.growth
+    assert growth is not None
+    estimated = result.estimated or any(each.estimate for each in growth.exceeded.operands)
+    return (
+        " in what was compared" * bool(result.coverage.gaps)
+        + ", up to where an integer flipped" * bool(growth.first_integer)
+        + ", as far as sketches show" * bool(estimated)
+    )
 
 
 def _rows(result: DiffResult) -> Rows:
-    coverage = result.coverage
-    yield from first_rows("WARNING", coverage.warnings, _SHOWN)
+    coverage, shapes, bit = result.coverage, result.shapes, result.first_bit_difference
+    yield from first_rows("WARNING", coverage.warnings, SHOWN)
+    if shapes and shapes is not result.first:
+        yield "shapes", f"{'; '.join(shapes.notes)}; first at {words.brief(shapes, result.processes)}"
     if result.origins:
         yield from origin_rows(result.origins[0])
         yield from _other_origins(result)
+    yield from _suspects(result)
     if result.growth:
         yield from _growth(result, result.growth)
-    suspects = [f"{words.brief(op, result.processes)}: {_suspicion(op)}" for op in result.suspects]
-    yield from first_rows("suspect", suspects, _SHOWN)
-    bit = result.first_bit_difference
-    if bit and bit is not result.first and not (result.growth and bit is result.growth.began):
+    elif bit and result.verdict is Verdict.SAME:
+        yield from _beginning(result, bit)
+    began = result.growth and result.growth.began
+    if bit and bit not in (result.first, began) and result.verdict is not Verdict.SAME:
         yield "first bit", f"{words.brief(bit, result.processes)}: {_outcome(bit)}"
+    yield "results", results_text(result)
     yield "set-up", "; ".join(result.environment)
     extras = [
         f"{counted(n, 'op')} only in {run}"
@@ -82,8 +113,8 @@ def _rows(result: DiffResult) -> Rows:
         if n
     ]
     yield "set aside", " and ".join(extras)
-    yield from first_rows("missing", coverage.gaps, 2 * _SHOWN)
-    yield from first_rows("note", coverage.notes, _SHOWN)
+    yield from first_rows("missing", coverage.gaps, 2 * SHOWN)
+    yield from first_rows("note", coverage.notes, SHOWN)
     plain = result.comparison == "default tolerance" and (
         result.origins or not bit or not (coverage.capture == "values" or result.estimated)
     )
@@ -95,135 +126,90 @@ def _rows(result: DiffResult) -> Rows:
     yield from (("next", command) for command in next_commands(result))
 
 
-def origin_rows(origin: OpResult) -> Rows:
-    yield "where", words.whereabouts(origin)
-    yield "kernel" if origin.op.site.kernel else "call", words.kernel_text(origin.op, origin.stack)
-    yield "defined", definition_of(origin.op.site.kernel) or ""
-    if origin.cause is Cause.INPUT and not origin.notes:
-        yield "cause", "the host supplied other data; no kernel is to blame"
-    yield from (("cause", note) for note in origin.notes)
-    copied = origin.cause is Cause.COPY and origin.op.site.kind is OpKind.COPY and not origin.notes
-    if origin.cause is Cause.KERNEL or copied:
-        yield from _inputs(origin)
-    outputs = _distinct(operand for operand in origin.operands if operand.exceeds)
-    for operand in outputs[:_SHOWN]:
-        yield operand.path, words.summary(origin, operand)
-        yield from ((operand.path, line) for line in words.details(operand) if operand is outputs[0])
-    if len(outputs) > _SHOWN:
-        yield "also", f"{counted(len(outputs) - _SHOWN, 'more operand')}, which --json lists"
-    if origin.a and origin.b:
-        context = origin.context[: 2 * _SHOWN] + ["..."] * (len(origin.context) > 2 * _SHOWN)
-        yield "context", "; ".join(context) or _agreement(origin.a.site.kernel, origin.b.site.kernel)
-
-
-def _agreement(a: Kernel | None, b: Kernel | None) -> str:
-    if not (a and b):
-        return ""
-    known = (a.code.hash and b.code.hash) or (a.code_hash and b.code_hash)
-    return "code, grid and scalars agree" if known else "grid and scalars agree"
-
-
-def _distinct(operands: Iterable[OperandResult]) -> list[OperandResult]:
-    """A GEMM's arguments may hold the same tensor many times. Only the first is kept."""
-    kept: dict[object, OperandResult] = {}
-    for each in operands:
-        places = tuple(own and (own.allocation, own.offset, own.view) for own in (each.a, each.b))
-        kept.setdefault(places if each.b and each.b.view else each.path, each)
-    return list(kept.values())
-
-
-def _inputs(origin: OpResult) -> Rows:
-    differing = _distinct(each for each in origin.operands if each.input_differs or each.displaced)
-    if not differing:
-        inputs = [operand.size for operand in origin.op.operands if operand.role != Role.DESTINATION]
-        yield "inputs", f"agree ({counted(len(inputs), 'operand')}, {size_text(sum(inputs))})"
-    for operand in differing[:_SHOWN]:
-        how = f"differed by {words.error_text(operand.input_error)}, too little to explain this"
-        if operand.displaced:
-            how = "points to other data"
-        elif not 0 < operand.input_error < min(origin.error, 1):
-            how = "differed too, though perhaps harmlessly"
-        elif operand.input_error <= origin.rtol:
-            how = f"agrees within tolerance (error {words.error_text(operand.input_error)})"
-        yield "inputs", f"{_named(origin, operand)} {how}{words.writers_text(operand.writers)}"
-    for operand in [
-        o for o in origin.operands if o.stale_bytes and not o.displaced and not o.only_a + o.only_b
-    ][:_SHOWN]:
-        writers = words.writers_text(operand.writers) or "; nothing recorded wrote them"
-        stale = counted(operand.stale_bytes, "stale byte")
-        yield "stale", f"{_named(origin, operand)} has {stale} that differ{writers}"
-
-
-def _named(result: OpResult, operand: OperandResult) -> str:
-    return named_path(operand.path, compared_name(result, operand))
-
-
 def _other_origins(result: DiffResult) -> Rows:
-    first, others = result.origins[0], result.origin_count - 1
+    others = result.origin_count - 1
     more_origins = counted(others, "other origin") if others else "no other origin"
-    inherit = (
-        f"{counted(first.victims, 'op')} inherit{'s' * (first.victims == 1)} it" if first.victims else ""
-    )
-    yield (
-        "later",
-        f"{inherit or 'no op inherits it'}; {more_origins}",
-    )
+    yield "later", f"{words.victims_text(result.origins[0])}; {more_origins}"
     groups = defaultdict(list)
     for origin in result.origins[1:]:
         groups[origin.pairing, origin.name, origin.op.site.scope.operator].append(origin)
     texts = [
         f"{words.brief(origin, result.processes)}: {_outcome(origin)}"
+        + " (likely)" * (not origin.inputs_equal)
         + f"; {len(more):,} more like it" * bool(more)
         for origin, *more in groups.values()
     ]
-    yield from first_rows("origin", texts, _SHOWN)
+    yield from first_rows("origin", texts, SHOWN)
 
 
-def _growth(result: DiffResult, growth: Growth) -> Rows:
-    def brief(op: OpResult) -> str:
-        return words.brief(op, result.processes)
-
-    yield "began", f"{brief(growth.began)}: {_outcome(growth.began)}"
-    if not result.origins:
-        yield "context", "; ".join(growth.began.context[:_SHOWN])
-    if growth.exceeded is not growth.first_integer:
-        largest = words.error_text(growth.largest_error)
-        yield "growth", f"smooth: past the tolerance at {brief(growth.exceeded)}, and up to {largest} later"
-    if growth.first_integer:
-        yield "integer", f"first flipped at {brief(growth.first_integer)}: {_outcome(growth.first_integer)}"
-
-
-def _outcome(result: OpResult) -> str:
-    culprit = result.culprit
-    if not (result.a and result.b):
-        return f"missing from {'B' if result.a else 'A'}"
-    if not (culprit and culprit.output_differs):
-        unknown = _BLIND if result.blind else "not captured"
-        return unknown if result.status is Status.UNKNOWN else "; ".join(result.notes)
-    text = words.summary(result, culprit) if culprit.output or culprit.exceeds else "differs"
-    if culprit.output and culprit.output.reordered:
-        text = f"has {culprit.output.pattern}"
-    excuse = f"; {culprit.forgiven}" if culprit.forgiven else ""
-    if (
-        (found := culprit.output)
-        and found.matches
-        and not excuse
-        and found.max_rel > _FAR_OFF > found.rtol > 0
-    ):
-        excuse = "; small beside its neighbours, which --rtol would not forgive"
-    return f"{'input, ' * (result.cause is Cause.INPUT)}{culprit.path} {text}{excuse}"
+def _suspects(result: DiffResult) -> Rows:
+    for suspect in result.suspects[:SHOWN]:
+        name, source = words.brief(suspect, result.processes), call_site(suspect.stack)
+        if result.origins:
+            yield "suspect", f"{name}: {_suspicion(suspect)}"
+            continue
+        yield "suspect", f"{name}{f', at {source}' * bool(source)}"
+        details = (_suspicion(suspect), _measures(suspect), step_text(suspect))
+        yield from (("suspect", f"  {text}") for text in details if text)
+    if len(result.suspects) > SHOWN:
+        yield "suspect", f"and {len(result.suspects) - SHOWN:,} more, which --json lists"
+    if len(result.suspects) == 1 and not (result.origins or result.growth):
+        yield "context", context_text(result.suspects[0])
 
 
 def _suspicion(result: OpResult) -> str:
     if result.blind:
         return _BLIND
     if result.status is Status.UNKNOWN:
-        return "its output differs too, though perhaps only in stale bytes or another stream's work"
-    if result.cause is Cause.INPUT:
+        return "its digests differ, though perhaps only in stale bytes or another stream's work"
+    if result.cause is Cause.INPUT and result.reason is Reason.MAYBE_INPUT:
         return "the host supplied other data, which may have come from another rank"
-    differing = _distinct(operand for operand in result.operands if operand.input_differs)
-    inputs = ", ".join(_named(result, each) for each in differing[:_SHOWN])
-    if math.isnan(result.error) or (inputs and not result.input_error):  # One of the two was not measured.
-        return f"its output differs, but {inputs or 'a scalar'} differed before, which may explain it"
-    errors = f"{words.error_text(result.input_error)} in, {words.error_text(result.error)} out"
-    return f"{inputs or 'a scalar'} differed before, but may not explain its output (error {errors})"
+    return result.reason.text
+
+
+def _measures(suspect: OpResult) -> str:
+    allowance, culprit = suspect.allowance, suspect.culprit
+    if not (culprit and culprit.output_differs and culprit.output):
+        return ""
+    noisy = allowance and 0 < allowance.inherited < math.inf
+    inputs = f"; its inputs are {words.error_text(allowance.inherited)} off" if allowance and noisy else ""
+    return words.summary(suspect, culprit) + inputs
+
+
+def _beginning(result: DiffResult, began: OpResult) -> Rows:
+    name = words.brief(began, result.processes)
+    step, outcome = step_text(began), _outcome(began)
+    first, second = (step, outcome) if is_compound(began) else (outcome, step)
+    yield "began", f"{name}: {first}"
+    # Without growth, a note gives the first difference in context.
+    yield "began", second or "; ".join(began.context[:SHOWN]) * bool(result.growth)
+
+
+def _growth(result: DiffResult, growth: Growth) -> Rows:
+    yield from _beginning(result, growth.began)
+    if growth.exceeded is not growth.first_integer:
+        place = f"at {words.brief(growth.exceeded, result.processes)}"
+        largest = f"; the largest error anywhere is {words.error_text(growth.largest_error)}"
+        yield "grew", f"past the tolerance {'at once' if growth.exceeded is growth.began else place}{largest}"
+    if flipped := growth.first_integer:
+        yield "integer", f"first flipped at {words.brief(flipped, result.processes)}: {_outcome(flipped)}"
+        yield "integer", "the ops that depend on it cannot be judged, and no tolerance passes it"
+
+
+def _outcome(result: OpResult) -> str:
+    culprit = result.culprit
+    if result.reason is Reason.PART_OF_STEP:
+        return result.reason.text
+    if not (result.a and result.b):
+        return f"missing from {'B' if result.a else 'A'}"
+    if not (culprit and culprit.output_differs):
+        unknown = _BLIND if result.blind else "not captured"
+        return unknown if result.status is Status.UNKNOWN else "; ".join(result.notes)
+    found = culprit.output
+    text = words.summary(result, culprit) if found or culprit.exceeds else f"{culprit.path} differs"
+    if found and found.reordered:
+        text = f"{culprit.path} has {found.pattern}"
+    excuse = f"; {culprit.forgiven}" if culprit.forgiven else ""
+    if found and found.matches and found.different == 1 and found.max_rel > _FAR_OFF > found.rtol > 0:
+        excuse = excuse or "; small beside its neighbours, which --rtol would not forgive"
+    return f"{'input, ' * (result.cause is Cause.INPUT)}{text}{excuse}"

@@ -1,16 +1,29 @@
 """The commands that a reader of a verdict most likely wants next."""
 
+import math
 import os
 import shlex
 from collections.abc import Iterable
+from decimal import ROUND_CEILING, Context
 from itertools import count
 
-from hiptrace.compare.results import Cause, DiffResult, OpResult, Status, Verdict
+from hiptrace.compare.results import (
+    Cause,
+    Certainty,
+    DiffResult,
+    Growth,
+    OpResult,
+    Reason,
+    Status,
+    Topic,
+    Verdict,
+)
 from hiptrace.model.declarations import TypeSource
 from hiptrace.model.ops import OpKind
 from hiptrace.model.paths import SUFFIX
 from hiptrace.model.selectors import LaunchRange, bare_name
 
+_LIMITS = {"--exact", "--atol", "--rtol", "--ulp", "--epsilon", "--tolerance"}
 _WIDEST_WINDOW = 64  # How many launches back a suggested window reaches to include a suspect.
 
 
@@ -18,8 +31,9 @@ def capture_window(result: DiffResult) -> LaunchRange | None:
     """The launches whose values would settle a difference that only digests show."""
     if result.needs_values:
         return _spanning(result.needs_values)
-    if result.growth and not result.origins and _is_estimated(result.growth.exceeded):
-        return _spanning([result.growth.began, result.growth.exceeded])
+    if result.growth and not (result.origins or result.suspects):
+        unmeasured = not any(operand.values for operand in result.growth.exceeded.operands)
+        return _spanning([result.growth.began, result.growth.exceeded]) if unmeasured else None
     if result.estimated and result.verdict is Verdict.SAME:
         return _spanning(filter(None, (result.first_bit_difference, result.estimated)))
     first = result.first
@@ -32,44 +46,76 @@ def capture_window(result: DiffResult) -> LaunchRange | None:
     return LaunchRange(max(min(*own, *earlier, first.op.launch or 1), 1), max(own))
 
 
-def _is_estimated(step: OpResult) -> bool:
-    return any(operand.estimate for operand in step.operands)
-
-
 def _spanning(steps: Iterable[OpResult]) -> LaunchRange:
     ends = [op.window_launch for step in steps for op in (step.a, step.b) if op]
     return LaunchRange(max(min(ends), 1), max(ends))
 
 
 def next_commands(result: DiffResult) -> list[str]:
-    runs = shlex.join([result.run_a, result.run_b])
+    growth = None if result.origins or result.suspects else result.growth
+    if growth and (limits := _passing_limits(result, growth)):
+        return [_diff_again(result, *limits)]
+    if result.first and result.first.reason is Reason.IN_FLIGHT and result.coverage.capture != "values":
+        return _record_again(result, "--capture values", "values")  # That waits for each launch.
     if window := capture_window(result):
         return _record_again(result, f"--launches {window}", str(window.first))
     # For growth, point at the op that passed the tolerance: a hunt may have dropped the values of the first.
-    if first := result.growth.exceeded if result.growth and not result.origins else result.first:
-        culprit = first.culprit
-        if culprit and culprit.output and culprit.output.reordered:
-            return [f"hiptrace diff {runs} --unordered"]
-        run = shlex.quote(result.run_b if first.b else result.run_a)
-        process = f" --process {first.process}" * (result.processes > 1)
-        if first.op.site.kind is not OpKind.LAUNCH:
-            return [f"hiptrace show {run} --op {first.op.number}{process}"]
-        if first.cause is Cause.MISSING or not (culprit and culprit.values):
-            return [f"hiptrace show {run} {first.op.launch}{process}"]
-        return [f"hiptrace export {run} {first.op.launch}{process} -o launch{first.op.launch}.npz"]
+    if first := (growth.first_integer or growth.exceeded) if growth else result.first:
+        return _examine(result, first)
     if result.guessed and (option := _dtype_option(result.guessed)):
-        return [f"hiptrace diff {runs} --dtype {shlex.quote(option)}"]
+        return [_diff_again(result, "--dtype", option)]
     if result.coverage.capture == "calls":
         return _record_again(result, "--capture values", "values")
-    if any("--capture digests" in warning for warning in result.coverage.warnings):
+    if any(warning.topic is Topic.NEEDS_DIGESTS for warning in result.coverage.warnings):
         return _record_again(result, "--capture digests", "digests")
     if result.verdict is Verdict.INCONCLUSIVE:
-        in_a = result.coverage.gaps[0].startswith("A")
+        in_a = "A" in result.coverage.gaps[0].runs
         return [f"hiptrace show {shlex.quote(result.run_a if in_a else result.run_b)}"]
     if result.first_bit_difference:
-        return [f"hiptrace diff {runs} --exact"]
+        return [_diff_again(result, "--exact")]
     verb = "check" if result.coverage.capture == "values" else "show"
     return [f"hiptrace {verb} {shlex.quote(result.run_b)}"]
+
+
+def _passing_limits(result: DiffResult, growth: Growth) -> list[str]:
+    """The options under which the verdict would be `same`. Empty if there are none."""
+    rtol, atol = result.results.rtol, result.results.atol
+    if growth.first_integer or result.coverage.gaps or not 0 < max(rtol, atol) < math.inf:
+        return []
+    return ["--rtol", _rounded_up(rtol), *(("--atol", _rounded_up(atol)) if atol else ())]
+
+
+def _rounded_up(number: float) -> str:
+    return f"{float(Context(2, ROUND_CEILING).create_decimal(number)):g}"
+
+
+def _examine(result: DiffResult, op: OpResult) -> list[str]:
+    """A sure origin needs only its values. For any other op, the evidence and both runs' values."""
+    culprit = op.culprit
+    if culprit and culprit.output and culprit.output.reordered and "--unordered" not in result.options:
+        return [_diff_again(result, "--unordered")]
+    runs = [shlex.quote(run) for run in (result.run_a, result.run_b)]
+    processes = [f" --process {number}" * (result.processes > 1) for number in op.pairing.numbers]
+    run, process, launch = runs[op.b is not None], processes[op.b is not None], op.op.launch
+    if op.op.site.kind is not OpKind.LAUNCH:
+        return [f"hiptrace show {run} --op {op.op.number}{process}"]
+    explain = [_diff_again(result, "--explain", str(launch)) + process]
+    explain *= op.b is not None and op.certainty is not Certainty.CONFIRMED
+    if op.cause is Cause.MISSING or not (culprit and culprit.values):
+        return [*explain, f"hiptrace show {run} {launch}{process}"]
+    if op.status is Status.ORIGIN or not (op.a and op.a.site.kernel and op.b):
+        return [*explain, f"hiptrace export {run} {launch}{process} -o launch{launch}.npz"]
+    return explain + [
+        f"hiptrace export {runs[side]} {own.launch}{processes[side]} -o launch{launch}{'ab'[side]}.npz"
+        for side, own in enumerate((op.a, op.b))
+    ]
+
+
+def _diff_again(result: DiffResult, *options: str) -> str:
+    """With the user's own options too, but for limits that `options` replace."""
+    replaces_limits = not _LIMITS.isdisjoint(options)
+    kept = [each for each in result.options if not (replaces_limits and each.partition("=")[0] in _LIMITS)]
+    return shlex.join(["hiptrace", "diff", result.run_a, result.run_b, *kept, *options])
 
 
 def _record_again(result: DiffResult, options: str, tag: str) -> list[str]:

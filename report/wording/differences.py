@@ -7,15 +7,20 @@ from hiptrace.compare.facts.footprints import Declarer
 from hiptrace.compare.results import OperandResult, OpResult, Writer
 from hiptrace.compare.values.estimates import Estimate
 from hiptrace.compare.values.mismatch import Mismatch, Sample, number_pair
-from hiptrace.compare.values.patterns import ordinal
+from hiptrace.compare.values.patterns import describe_evenness, ordinal
 from hiptrace.model.declarations import TypeSource
 from hiptrace.model.layouts import Layout, index_text
 from hiptrace.model.ops import Frame, MemoryKind, Op, OpKind, detail_of
 from hiptrace.report.wording.jobs import callers, is_scoped, title
-from hiptrace.report.wording.layout import counted
+from hiptrace.report.wording.layout import clipped, counted
 from hiptrace.report.wording.names import shorten
 from hiptrace.report.wording.operands import array_text, compared_layout, compared_name, use_text
 from hiptrace.report.wording.stacks import source_text
+from hiptrace.report.wording.steps import has_several_ops, is_compound, launches_of, module_of, own_ops
+
+_MOST_STEPS = 1000  # Beyond so many, a count of representable values says less than the error does.
+_MOST_OF_IT = 0.9
+_CHANCE = 0.1  # Among noisy values, up to about this share may equal what was there before.
 
 
 def place(op: Op) -> str:
@@ -29,10 +34,16 @@ def numbered(op: Op) -> str:
     return f"launch {op.launch}" if op.site.kind is OpKind.LAUNCH else f"op {op.number}"
 
 
-def brief(result: OpResult, processes: int = 1) -> str:
-    """`launch 35, flux`, with the run if only one has it."""
+def position(result: OpResult, processes: int = 1) -> str:
+    """`launch 35`, with the run if only one has it, and the process if there are several."""
     run = "" if result.a and result.b else " of A" if result.a else " of B"
-    return f"{place(result.op)}{run}{process_text(result, processes)}, {title(result.op, 48)}"
+    return f"{place(result.op)}{run}{process_text(result, processes)}"
+
+
+def brief(result: OpResult, processes: int = 1) -> str:
+    """`launch 35, flux`. A step of several operators goes by the module that holds them."""
+    module = module_of(result) if is_compound(result) else None
+    return f"{position(result, processes)}, {clipped(module, 100) if module else title(result.op, 48)}"
 
 
 def process_text(result: OpResult, processes: int) -> str:
@@ -51,6 +62,16 @@ def located(op: Op, position: str) -> str:
     return f"{title(op)}, {position}" if is_scoped(op.site) else f"{position}: {title(op)}{turn(op)}"
 
 
+def located_step(result: OpResult, position: str) -> str:
+    """As `located`, but no one op stands for a step of several jobs."""
+    if not is_compound(result):
+        return located(result.op, position)
+    size = counted(len(launches_of(own_ops(result))), "launch", "launches")
+    step = f"a step of {size} that ends with {position}"
+    module = module_of(result)
+    return f"{clipped(module, 100)}: {step}" if module else f"{step}: {title(result.op)}"
+
+
 def kernel_text(op: Op, stack: Sequence[Frame]) -> str:
     """What the op's title leaves out: the kernel behind an operator, and the calls that led to it."""
     scope = op.site.scope
@@ -67,6 +88,15 @@ def error_text(error: float) -> str:
     )
 
 
+def ratio_text(ratio: float) -> str:
+    return f"{ratio:.2g}" if not 10 <= ratio < 1e6 else f"{ratio:,.0f}"
+
+
+def victims_text(result: OpResult) -> str:
+    count = result.victims
+    return f"{counted(count, 'op') if count else 'no op'} inherit{'s' * (count < 2)} it"
+
+
 def whereabouts(result: OpResult) -> str:
     """The source line, ranges, graph launch, stream and device of an op, and A's op where it differs."""
     op, detail = result.op, detail_of(result.op)
@@ -80,49 +110,82 @@ def whereabouts(result: OpResult) -> str:
     ]
     if result.a and result.b and result.a.launch != result.b.launch:
         parts.append(f"{place(result.a)} in A")
-    if result.a and result.b and is_scoped(result.a.site) and title(result.a) != title(result.b):
-        parts.append(f"A runs {title(result.a)}")
-    elif result.a and result.b and result.a.site.kernel and result.a.name != result.b.name:
-        parts.append(f"A runs {shorten(result.a.name)}")
+    if result.a and result.b and not has_several_ops(result):
+        if is_scoped(result.a.site) and title(result.a) != title(result.b):
+            parts.append(f"A runs {title(result.a)}")
+        elif result.a.site.kernel and result.a.name != result.b.name:
+            parts.append(f"A runs {shorten(result.a.name)}")
     return "; ".join(str(part) for part in parts if part)
 
 
 def summary(result: OpResult, operand: OperandResult) -> str:
-    """`out float32[4096]: 4 differ, first at [811]: 2.031 in A, 2.771 in B (27% off)`."""
+    """`arg2 out float32[4096] is 7.1% off, and 27% at its worst element`, or else which elements differ."""
     typed, mismatch, layout = operand.typed, operand.output, compared_layout(operand)
-    shape = array_text(compared_name(result, operand), typed.element if typed else None, layout, operand.size)
+    name = compared_name(result, operand)
+    name = None if name and operand.path.endswith(f" {name}") else name
+    array = f"{operand.path} {array_text(name, typed.element if typed else None, layout, operand.size)}"
     if mismatch is None:
-        return f"{shape}: differs; the size of the error is unknown"
+        return f"{array} differs; the size of the error is unknown"
     if estimate := operand.estimate:
-        return f"{shape}: {estimate_text(estimate)}"
-    count = mismatch.count or mismatch.different
-    text = f"{shape}: {count:,} differ{'s' * (count == 1)}"
-    first = mismatch.first
+        return f"{array} {'is ' * _is_sized(estimate)}{estimate_text(estimate)}"
+    if not _is_broad(mismatch):
+        return f"{array}: {_elements(mismatch, layout)}"
+    if mismatch.factor:
+        return f"{array} is {_whole(operand, mismatch)}, {describe_evenness(mismatch.factor)}"
+    worst = error_text(mismatch.error)
+    peak = f", and {worst} at its worst element" * (worst != error_text(mismatch.whole))
+    return f"{array} is {_whole(operand, mismatch)}{peak}"
+
+
+def _is_broad(mismatch: Mismatch) -> bool:
+    """Whether the size of the error says more than the elements do."""
+    several = (mismatch.count or mismatch.different) > 1
+    return several and mismatch.whole > 0 and mismatch.error < math.inf and not mismatch.integers
+
+
+def _is_sized(estimate: Estimate) -> bool:
+    return estimate.error < math.inf and not estimate.faint
+
+
+def _whole(operand: OperandResult, mismatch: Mismatch) -> str:
+    return f"{error_text(mismatch.whole)} off{' where it differs' * is_partly_compared(operand)}"
+
+
+def is_partly_compared(operand: OperandResult) -> bool:
+    """Stretches that are equal, or that the op did not write, are no part of the error of the whole."""
+    layout, size = compared_layout(operand), operand.typed.element.size if operand.typed else 1
+    elements = math.prod(layout.shape) if layout else operand.size // size
+    return operand.values is not None and operand.values.compared < _MOST_OF_IT * elements
+
+
+def _elements(mismatch: Mismatch, layout: Layout | None) -> str:
+    count, first = mismatch.count or mismatch.different, mismatch.first
+    text = f"{count:,} differ{'s' * (count == 1)}"
     return f"{text}, {'first ' * (count > 1)}at {_sample_text(first, layout)}" if first else text
 
 
 def estimate_text(estimate: Estimate) -> str:
-    if estimate.error == math.inf:
-        return "differs in NaN or Inf"
-    if estimate.faint:
-        return "differs by too little for sketches to measure"
-    where = ", far more in a few elements" * estimate.concentrated
-    return f"about {error_text(estimate.error)} off{where}, estimated from sketches"
+    if not _is_sized(estimate):
+        return "differs by too little for sketches to measure" if estimate.faint else "differs in NaN or Inf"
+    where = ", far more in a few elements" * (estimate.concentrated and not estimate.factor)
+    even = f"; {describe_evenness(estimate.factor)}" if estimate.factor else ""
+    return f"about {error_text(estimate.error)} off{where}, estimated from sketches{even}"
 
 
 def details(operand: OperandResult) -> Iterator[str]:
     """What follows the summary, a line at a time."""
-    mismatch = operand.output
+    mismatch, layout = operand.values, compared_layout(operand)
+    if mismatch and _is_broad(mismatch):
+        yield _elements(mismatch, layout)
+    elif mismatch and mismatch.whole and mismatch.compared > 1 and mismatch.error < math.inf:
+        yield f"as a whole it is {_whole(operand, mismatch)}" * (not mismatch.integers)
     if mismatch and mismatch.count > 1 and mismatch.worst and mismatch.first and not mismatch.reordered:
-        worst = f"worst at {_sample_text(mismatch.worst, compared_layout(operand))}"
+        worst = f"worst at {_sample_text(mismatch.worst, layout)}"
         worst *= mismatch.worst.index != mismatch.first.index
         yield "; ".join(filter(None, (worst, _largest(mismatch))))
-    if mismatch:
-        yield "; ".join(filter(None, (mismatch.pattern, _specials(mismatch))))
-    for count, wrote, left in ((operand.only_a, "A", "B"), (operand.only_b, "B", "A")):
-        if count:
-            writers = writers_text([writer for writer in operand.writers if writer.run == left][:1])
-            yield f"{wrote} wrote {counted(count, 'element')} that {left} left unwritten{writers}"
+    if found := operand.output:
+        yield "; ".join(filter(None, (None if found.factor else found.pattern, _specials(found))))
+    yield from _one_sided(operand)
     source = operand.typed and operand.typed.source
     origin = (
         "type guessed from the content (see --dtype)"
@@ -132,6 +195,18 @@ def details(operand: OperandResult) -> Iterator[str]:
     unusual = operand.memory not in (None, MemoryKind.DEVICE, MemoryKind.TENSOR)
     memory = f"in {operand.memory} memory" * unusual
     yield "; ".join(filter(None, (_declared_use(operand), origin * bool(source), memory)))
+
+
+def _one_sided(operand: OperandResult) -> Iterator[str]:
+    """An element that a run did not change may have been stored again as it was."""
+    different = operand.output.different if operand.output else 0
+    for count, wrote, left in ((operand.only_a, "A", "B"), (operand.only_b, "B", "A")):
+        # Only one run's elements are examined for that: B's, if A changed any alone.
+        if count and operand.unwritten and (wrote == "A" or not operand.only_a):
+            writers = writers_text([writer for writer in operand.writers if writer.run == left][:1])
+            yield f"{wrote} wrote {counted(count, 'element')} that {left} left unwritten{writers}"
+        elif count > _CHANCE * different:
+            yield f"{counted(count, 'element')} changed only in {wrote}"
 
 
 def _declared_use(operand: OperandResult) -> str:
@@ -176,7 +251,8 @@ def _largest(mismatch: Mismatch) -> str:
         return ""
     if not mismatch.max_ulp:
         return f"off by up to {mismatch.max_abs:,}"
-    return f"up to {mismatch.max_abs:.3g} absolute, {mismatch.max_rel:.3g} relative, {mismatch.max_ulp:,} ULP"
+    steps = f" and {mismatch.max_ulp:,} ULP" * (mismatch.max_ulp <= _MOST_STEPS)
+    return f"up to {mismatch.max_abs:.3g} absolute{steps}"
 
 
 def _specials(m: Mismatch) -> str:

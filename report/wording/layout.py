@@ -12,7 +12,11 @@ if TYPE_CHECKING:
 LabelledRow = tuple[str, str]  # A label and its text.
 Rows = Iterator[LabelledRow]
 CAPTURES = {"values": "full values", "digests": "digests only", "calls": "calls only"}
-_COLOURS = {"SAME": "green", "PASSED": "green", "DIVERGED": "red", "FAILED": "red", "INCONCLUSIVE": "yellow"}
+_COLOURS = {
+    "SAME|PASSED": "green",
+    "DIVERGED|FAILED|ORIGIN": "red",
+    "INCONCLUSIVE|ROUNDING ONLY|SUSPECT": "yellow",
+}
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -52,7 +56,7 @@ def coloured(verdict: Sequence[str]) -> "Text":
 
     text = Text("\n".join(verdict))
     for word, colour in _COLOURS.items():
-        text.highlight_regex(f"^{word}", f"bold {colour}")
+        text.highlight_regex(f"^(?:{word})", f"bold {colour}")
     for label in re.finditer(r"(?m)^  (\S.*?)  ", text.plain):
         text.stylize("bold yellow" if label[1].lower() in ("warning", "missing") else "cyan", *label.span(1))
     return text

@@ -178,6 +178,7 @@ def test_a_factor_must_tell_something():
     a = samples()
     assert "times" not in differ(a, nudged(a), exact=True).pattern
     assert "times" not in differ([420] * 256, [421] * 256).pattern
+    assert differ(a, np.where(np.arange(256) % 9, 0, a)).factor is None
     assert differ([1e6, *a], [2e6, *a]).pattern is None
 
 

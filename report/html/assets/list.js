@@ -2,7 +2,7 @@
 import { badge, byId, element, errorText, grouped } from "./common.js";
 
 const ROW_HEIGHT = 26;
-const UNREMARKABLE = new Set(["same", "ran", "passed", "skipped"]);
+const UNREMARKABLE = new Set(["same", "step", "ran", "passed", "skipped"]);
 const remarkable = (row) => !UNREMARKABLE.has(row.status);
 
 export class OpList {
