@@ -13,6 +13,14 @@ AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Html = Annotated[
     Path | None, Option("--html", metavar="FILE", help="Also write a report: one page that works offline.")
 ]
+Junit = Annotated[Path | None, Option("--junit", metavar="FILE", help="Also write JUnit XML.")]
+Every = Annotated[bool, Option("--all", help="List every differing op, victims too.")]
+Baselines = Annotated[
+    list[Path] | None,
+    Option(
+        "--baseline", metavar="RUN", help="Another good run, to learn noise from. Repeatable.", readable=False
+    ),
+]
 Dtype = Annotated[
     list[str] | None,
     Option(
@@ -43,11 +51,11 @@ class Comparison:
     dtype: Dtype = None
     config: Config = None
 
-    def words(self) -> list[str]:
+    def words(self, baselines: list[Path] | None) -> list[str]:
         """The options as they were given, one word each."""
         given = {
             name: value for name, value in asdict(self).items() if value is not None and value is not False
-        }
+        } | {"baseline": baselines or []}
         return [
             f"--{name}" if each is True else f"--{name}={each}"
             for name, value in given.items()

@@ -6,17 +6,11 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from hiptrace.cli.compare_options import AsJson, Comparison, Html
+from hiptrace.cli.compare_options import AsJson, Baselines, Comparison, Every, Html, Junit
 from hiptrace.cli.select_options import ProcessNumber
 from hiptrace.model.errors import HiptraceError
 from hiptrace.report.files import check_distinct, check_html_path, check_xml_path
 
-Baselines = Annotated[
-    list[Path] | None,
-    Option(
-        "--baseline", metavar="RUN", help="Another good run, to learn noise from. Repeatable.", readable=False
-    ),
-]
 Explain = Annotated[
     int | None, Option("--explain", metavar="LAUNCH", help="Give the evidence and the rule for one launch.")
 ]
@@ -28,8 +22,8 @@ def diff(
     run_b: Annotated[Path, Argument(metavar="RUN_B", help="The run in doubt.", readable=False)],
     as_json: AsJson = False,
     html: Html = None,
-    junit: Annotated[Path | None, Option("--junit", metavar="FILE", help="Also write JUnit XML.")] = None,
-    every: Annotated[bool, Option("--all", help="List every differing op, victims too.")] = False,
+    junit: Junit = None,
+    every: Every = False,
     baselines: Baselines = None,
     explain: Explain = None,
     process: ProcessNumber = None,
@@ -82,7 +76,7 @@ def diff(
             progress=progress,
             explain=explain,
         )
-        result.options = [*comparison.words(), *(f"--baseline={path}" for path in baselines or ())]
+        result.options = comparison.words(baselines)
         if html and report:
             report.write(html, result)
     if junit:

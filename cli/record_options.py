@@ -1,6 +1,6 @@
 """The options that `record` and `attach` share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,8 +43,9 @@ class Destination:
 
 
 @dataclass
-class Capturing:
-    capture: Annotated[Capture, Option(help="How much to keep of each operand.")] = Capture.VALUES
+class Tracing:
+    """What to record, and how. `hunt` takes these too."""
+
     kernel: Annotated[
         list[str] | None, Option(metavar="GLOB", help="Capture only these kernels. Repeatable.")
     ] = None
@@ -54,15 +55,25 @@ class Capturing:
     launches: Annotated[
         str | None, Option(metavar="A:B", help="Capture only these launches; N is the first N.")
     ] = None
-    max_size: Annotated[
-        str | None,
-        Option(metavar="SIZE", help="Past this, keep only digests (default: half the free disk)."),
-    ] = None
     fill: Annotated[Fill | None, Option(help="Fill fresh allocations.")] = None
     wait: Annotated[float, Option(metavar="SECONDS", help="Longest wait for one op.")] = RecordOptions.wait
 
     def options(self) -> RecordOptions:
         window = LaunchRange() if self.launches is None else parse_launches(self.launches)
-        size = None if self.max_size is None else parse_size(self.max_size)
         kernels, modules = tuple(self.kernel or ()), tuple(self.module or ())
-        return RecordOptions(self.capture, kernels, window, size, self.fill, self.wait, modules)
+        return RecordOptions(
+            kernels=kernels, launches=window, fill=self.fill, wait=self.wait, modules=modules
+        )
+
+
+@dataclass
+class Capturing(Tracing):
+    capture: Annotated[Capture, Option(help="How much to keep of each operand.")] = Capture.VALUES
+    max_size: Annotated[
+        str | None,
+        Option(metavar="SIZE", help="Past this, keep only digests (default: half the free disk)."),
+    ] = None
+
+    def options(self) -> RecordOptions:
+        size = None if self.max_size is None else parse_size(self.max_size)
+        return replace(super().options(), capture=self.capture, max_size=size)

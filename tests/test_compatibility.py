@@ -69,9 +69,8 @@ def python_names():
 def flags():
     for verb, command in typer.main.get_command(app).commands.items():
         yield verb
-        yield from (
-            f"{verb} {flag}" for option in command.params for flag in option.opts if flag.startswith("-")
-        )
+        shown = [option for option in command.params if not option.hidden]  # A hidden one is only refused.
+        yield from (f"{verb} {flag}" for option in shown for flag in option.opts if flag.startswith("-"))
 
 
 def key_paths(value, path):

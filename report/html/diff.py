@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hiptrace.compare.diff import diff_runs
 from hiptrace.compare.results import (
     Cause,
     DiffResult,
@@ -123,17 +122,6 @@ class DiffReport:
             # The page reads an infinite error as "NaN or Inf", which digests cannot show. NaN means unknown.
             sequence.error[np.isinf(sequence.error)] = np.nan
         return track
-
-
-def write_diff_report(path: Path, runs: tuple[Path, Path], rules: Rules, result: DiffResult) -> None:
-    """The page for a hunt's `result`. The runs are compared again for the rows, which a result lacks.
-
-    They may hold only a window of launches. The ops before it are taken to agree.
-    """
-    with Run(runs[0]) as a, Run(runs[1]) as b:
-        report = DiffReport(a, b, rules)
-        diff_runs(a, b, rules, observe=report.observe, earlier_ops_agree=True, hurry=True)
-        report.write(path, result)
 
 
 def _code(result: OpResult) -> int:

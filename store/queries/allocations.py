@@ -64,18 +64,6 @@ def first_refill(process: Process) -> int | None:
     return number
 
 
-def last_seen_before_outside_write(
-    process: Process, allocation: int | None, first: int, last: int
-) -> int | None:
-    """The last op with a digest of the allocation, before the first outside write seen in this range."""
-    own = sql.and_(_c.process == process.id, _c.allocation == sql.literal(allocation))
-    noticed = sql.select(sql.func.min(_c.op)).where(own, _c.op.between(first, last), _c.outside.is_not(None))
-    earlier = _c.op < noticed.correlate(None).scalar_subquery()
-    query = sql.select(sql.func.max(_c.op)).where(own, _c.after.is_not(None), earlier)
-    number: int | None = process.file.select(query)[0][0]
-    return number
-
-
 def count_outside_writes(process: Process) -> int:
     query = sql.select(sql.func.count()).where(_c.process == process.id, _c.outside.is_not(None))
     return int(process.file.select(query)[0][0])

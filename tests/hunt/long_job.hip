@@ -6,7 +6,6 @@
 //   finish   more kernels follow the steps. Among those:
 //   extra    the result is squared once more before it is exported
 //   gap      the second of four rows in managed memory is never filled
-//   batch    something else is computed and copied back before the steps
 //   wander   every run in this folder starts with one more `warm_up`
 #include "../programs/program.h"
 
@@ -52,11 +51,6 @@ int main(int, char **argv) {
   bool bug = given(argv, "bug") || (given(argv, "rare") && runs == 3);
   float *in = upload(samples(kCells)), *out = fresh<float>(kCells), *history = fresh<float>(2 * kSteps);
   for (int i = 0; given(argv, "wander") && i < runs; ++i) warm_up<<<1, 1>>>(fresh<float>(1));
-  if (given(argv, "batch")) {
-    float *batch = fresh<float>(1);
-    warm_up<<<1, 1>>>(batch);
-    print_sum("batch", batch, 1);
-  }
   for (int step = 1; step <= kSteps; ++step) {
     smooth<<<1, kCells>>>(out, in, step, given(argv, "noise"), bug && step == 150 ? 7 : -1);
     log_step<<<1, 1>>>(history, out, step - 1, given(argv, "slip") && step == 40 ? 8 : 7);

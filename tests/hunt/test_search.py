@@ -1,42 +1,23 @@
 """The search of a hunt, on synthetic runs, where a test decides what each rerun does."""
 
-from collections import Counter
-
 import numpy as np
 import pytest
-from synthetic import SyntheticRun
+from hunting import SyntheticHunt
 
-from hiptrace.compare.config import load_rules
-from hiptrace.model.selectors import LaunchRange
-from hiptrace.store.reader import Run
-from hiptrace.workflows.hunt.search import Case, Program, search
+from hiptrace.compare.results import Topic
 
 ONES = np.ones(16, np.float32)
+SAMPLES = np.random.default_rng(0).uniform(1, 2, 1024).astype(np.float32)
 ROUNDING = np.float32(1.0000002)
+SMALL = 20 * SAMPLES.nbytes
+BUDGETS = [1 << 30, SMALL]
 
 
 @pytest.fixture
 def hunt(tmp_path):
-    """hunt(program) calls program(run, bad, turn) for each recording. Turn 0 is the survey."""
-
-    def run(program, budget=1 << 30, **choices):
-        turns = Counter()
-
-        def record(name, _command=(), window=None):
-            capture, (first, last) = "values" if window else "digests", window or LaunchRange()
-            path = tmp_path / f"{name}{turns[name]}.hiptrace"
-            with SyntheticRun(
-                path, seed=turns.total(), capture=capture, first_launch=first, last_launch=last
-            ) as made:
-                program(made, name == "bad", turns[name])
-            turns[name] += 1
-            return path
-
-        good, bad = (Program(name, [name], record(name)) for name in ("good", "bad"))
-        with Run(good.digests) as a, Run(bad.digests) as b:
-            return search(Case((good, bad), (a, b), load_rules(**choices), record, print), 8, budget).result
-
-    return run
+    return lambda program, budget=1 << 30, **choices: SyntheticHunt(tmp_path, program, **choices).search(
+        budget
+    )
 
 
 def scale(run, name, factor, start=1):
@@ -45,19 +26,72 @@ def scale(run, name, factor, start=1):
         x.values[:] *= factor
 
 
-def test_a_discarded_probe_leaves_no_warning_behind(hunt):
-    def program(run, bad, turn):
-        x, padded = run.upload(ONES), run.allocate(32)
-        with run.launch("doubtful(float*, float const*)", padded, x):
-            padded.values[:16] = 1 + (bad and not turn)
-        for _ in range(40):
-            scale(run, "steady", 2)
-        scale(run, "noisy", ROUNDING if bad else 1)
-        scale(run, "rare", 3 if bad and not turn else 2)
+def chain(factor_at, launches=60):
+    """Each launch multiplies one array, in B by factor_at(launch, turn) too. The host gets the end."""
 
-    result = hunt(program)
-    assert result.first.name == "rare(float*)"
+    def program(run, bad, turn):
+        x = run.upload(SAMPLES)
+        for launch in range(1, launches + 1):
+            with run.launch("step(float*)", x):
+                x.values[:] *= np.float32(1.01) * np.asarray(
+                    factor_at(launch, turn) if bad else 1, np.float32
+                )
+        run.download(x)
+
+    return program
+
+
+def test_one_sure_origin_in_a_long_run_takes_one_narrow_window(tmp_path):
+    hunt = SyntheticHunt(tmp_path, chain(lambda launch, _: 1 + (launch == 200), launches=300))
+    (origin,) = hunt.search().origins
+    assert (origin.op.launch, origin.victims, origin.culprit.values.count) == (200, 101, len(SAMPLES))
+    assert hunt.windows == [(200, 231)]
+
+
+@pytest.mark.parametrize("budget", BUDGETS)
+def test_noise_does_not_clear_a_fault_that_stays_away(hunt, budget):
+    result = hunt(chain(lambda launch, turn: (2 if not turn else ROUNDING) if launch == 40 else 1), budget)
+    assert [origin.op.launch for origin in result.origins] == [40]
     assert sum("did not come back" in warning for warning in result.coverage.warnings) == 1
+
+
+def test_running_out_of_reruns_is_not_same(tmp_path):
+    result = SyntheticHunt(tmp_path, chain(lambda launch, _: ROUNDING if launch == 1 else 1)).search(SMALL, 1)
+    assert (result.verdict, result.coverage.gaps[0].topic) == ("inconclusive", Topic.UNSETTLED)
+
+
+def test_running_out_of_reruns_keeps_what_sketches_found(tmp_path):
+    result = SyntheticHunt(tmp_path, chain(lambda launch, _: {1: ROUNDING, 50: 2}.get(launch, 1))).search(
+        SMALL, 1
+    )
+    assert [origin.op.launch for origin in result.origins] == [50]
+    assert "an earlier origin is not ruled out" in result.coverage.warnings[0]
+
+
+@pytest.mark.parametrize("sketches", [True, False])
+def test_rounding_that_has_grown_before_a_window_is_no_origin(tmp_path, sketches):
+    hunt = SyntheticHunt(tmp_path, chain(lambda *_: 1 + 4e-7, launches=400), sketches=sketches)
+    for result in hunt.search(8 * SMALL), hunt.full_diff():
+        assert (result.verdict, result.origins, result.growth.began.op.launch) == ("diverged", [], 1)
+
+
+def test_one_element_that_sketches_forgive_is_found_in_a_later_window(hunt):
+    one = np.where(np.arange(len(SAMPLES)) == 7, 1.0003, 1)
+    result = hunt(chain(lambda launch, _: {1: ROUNDING, 50: one}.get(launch, 1)), SMALL)
+    assert [(op.op.launch, op.culprit.values.first.index) for op in result.origins] == [(50, 7)]
+
+
+@pytest.mark.parametrize("budget", BUDGETS)
+def test_a_run_that_only_goes_on(hunt, budget):
+    def program(run, bad, _):
+        for start in range(30 + bad):
+            x = run.upload(SAMPLES + start)
+            with run.launch("step(float*)", x):
+                x.values[:] *= 2
+            run.download(x)
+
+    origin = hunt(program, budget).first
+    assert (origin.cause, origin.op.window_launch) == ("missing", 31)
 
 
 @pytest.mark.parametrize(("ignore", "verdict", "count"), [("noisy", "same", 1), ("*", "inconclusive", 2)])

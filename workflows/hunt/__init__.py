@@ -1,12 +1,14 @@
-"""`hiptrace hunt`: finds a divergence by rerunning programs whose values would not all fit on disk.
+"""`hiptrace hunt`: finds a divergence by rerunning programs, with values only where they are needed.
 
-`runner` records each command once with digests only. The diff of those two runs is the survey: it shows which
-launches differ, but not by how much. `plan` holds those launches, and picks the next window of them to record
-with values. `search` reruns both commands on that window and compares the values. If they agree within
-tolerance it moves on to a wider window, until it finds an origin or has used up its reruns.
+`runner` records each command once with digests. The diff of those two runs is the survey. It has the whole
+history of both runs, but sees only estimates of errors, and cannot tell some differences from garbage.
+`search` decides what values to record. If all of them fit, one plain diff of those gives the verdict.
 
-A rerun is another execution, and may not repeat the first. If it launches other kernels (a detour), its
-launch numbers no longer match the survey's. If the difference does not recur, the digests' verdict stands.
-If the reruns are used up while differing launches remain, the verdict is `inconclusive`, not `same`.
-Workers may get other tasks in each rerun, so a program that has them is recorded whole, not in windows.
+Otherwise `plan` lays windows over the steps that differ, and `sweep` compares each window's values. A window
+lacks history, so it does not replace the survey. It gives the survey's origins their values, clears what was
+only rounding or garbage, and adds an origin that was too small for a sketch. Steps that are left over prevent
+`same`.
+
+A rerun is another execution, and may not repeat the first: it may launch other kernels, or the difference may
+stay away. `reruns` makes them and notices both. Values clear a difference only if they show it.
 """

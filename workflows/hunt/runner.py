@@ -1,36 +1,39 @@
 """Makes a hunt's recordings in one folder, and hands each pair of digest runs to the search."""
 
 import os
+import re
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
 from hiptrace.agent.inject.commands import check_command
-from hiptrace.compare.results import Verdict
-from hiptrace.compare.rules import Rules
+from hiptrace.compare.results import Remark, Topic, Verdict
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.options import RecordOptions
 from hiptrace.model.runs import Capture
 from hiptrace.model.selectors import LaunchRange
+from hiptrace.report.html.diff import DiffReport
 from hiptrace.report.text.status import status_line
 from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import counted
 from hiptrace.report.wording.names import shorten
 from hiptrace.store.reader import Run
-from hiptrace.workflows.hunt.search import Case, Outcome, Program, search
+from hiptrace.workflows.hunt.reruns import Comparer, Outcome, Program, Reruns
+from hiptrace.workflows.hunt.search import search
 from hiptrace.workflows.record import record_command
 
 _WINDOW_BYTES = 8 << 30
-_EVERYTHING = LaunchRange()
+_OWN_FILE = re.compile(r"(good|bad|run\d+)-(digests|values)(-\d+)?\.(hiptrace|log)")
 
 
 @dataclass
 class Hunt:
     folder: Path
-    rules: Rules
+    options: RecordOptions  # For every recording. The hunt sets the level, and narrows the launches.
+    comparer: Comparer
     reruns: int  # The most value recordings of each command, for one pair of digest runs.
     max_size: int | None
     say: Callable[[str], None]
@@ -58,17 +61,19 @@ class Hunt:
                 break
         places = ", ".join(f"{n} at {shorten(name)}" for name, n in self.disagreements.most_common(5))
         tally = f"{self.disagreements.total()} of {counted(self.comparisons, 'rerun')} disagreed with run 1"
-        outcomes[0].result.coverage.notes.insert(0, tally + (places and f": {places}"))
+        outcomes[0].result.coverage.notes.insert(0, Remark(tally + (places and f": {places}"), Topic.HUNT))
         return outcomes[0]
 
     def record(self, name: str, command: Sequence[str], window: LaunchRange | None = None) -> Path:
         """Records values in `window`, or else digests. The program's output goes to a log beside the run."""
-        what = "digests" if window is None else "values" + f" of launches {window}" * (window != _EVERYTHING)
-        self.say(f"recording {name}: {what}")
-        stem = f"{name}-digests" if window is None else f"{name}-values"
+        level, launches = (Capture.VALUES, window) if window else (Capture.DIGESTS, self.options.launches)
+        self.say(
+            f"recording {name}: {level.value}" + f" of launches {launches}" * (launches != LaunchRange())
+        )
+        stem = f"{name}-{level.value}"
         stems = (stem + f"-{number}" * (number > 1) for number in count(1))
         path = next(p for s in stems if not (p := self.folder / f"{s}.hiptrace").exists())
-        options = RecordOptions(Capture.DIGESTS) if window is None else RecordOptions(launches=window)
+        options = replace(self.options, capture=level, launches=launches)
         with open(path.with_suffix(".log"), "wb") as log, status_line() as progress:
             recorded = record_command(
                 command, path, options=options, stdout=log, stderr=log, progress=progress
@@ -78,30 +83,48 @@ class Hunt:
             raise HiptraceError(recorded.problems[0], f"its output is in {log.name}")
         return recorded.path
 
+    def write_page(self, path: Path, outcome: Outcome) -> None:
+        """The runs are compared again for the page's rows, which a result lacks."""
+        with Run(outcome.proof[0]) as a, Run(outcome.proof[1]) as b:
+            report = DiffReport(a, b, self.comparer.rules)
+            self.comparer.diff(a, b, report.observe)
+            report.write(path, outcome.result)
+
     def _survey(self, name: str, command: Sequence[str]) -> Program:
         return Program(name, command, self.record(name, command))
 
     def _compare(self, good: Program, bad: Program) -> Outcome:
         budget = self.max_size or min(shutil.disk_usage(self.folder).free // 5, _WINDOW_BYTES)
         with Run(good.digests) as a, Run(bad.digests) as b:
-            outcome = search(
-                Case((good, bad), (a, b), self.rules, self.record, self.say), self.reruns, budget
-            )
+            reruns = Reruns((good, bad), (a, b), self.comparer, self.record, self.reruns)
+            outcome = search(reruns, budget, self.say)
         self.comparisons += 1
         if outcome.result.first:
             self.disagreements[outcome.result.first.name] += 1
         return outcome
 
 
-def make_folder(folder: Path | None, commands: Sequence[Sequence[str]]) -> Path:
-    """A new or empty folder for the runs, once the commands are known to exist."""
+def make_folder(
+    folder: Path | None, commands: Sequence[Sequence[str]], *, force: bool, needed: Sequence[Path]
+) -> Path:
+    """A folder for the runs, once the commands are known to exist.
+
+    `force` removes what an earlier hunt recorded there, unless one of those runs is `needed`.
+    """
     for command in commands:
         check_command(list(command), os.environ, None)
     folder = folder or next(path for number in count(1) if not os.path.lexists(path := Path(f"hunt{number}")))
     try:
         folder.mkdir(exist_ok=True)
-        if any(folder.iterdir()):
-            raise HiptraceError(f"{folder} is not empty", "name a new folder for the hunt's runs")
+        if force:
+            earlier = [path for path in folder.iterdir() if _OWN_FILE.fullmatch(path.name)]
+            if lost := {path.resolve() for path in earlier} & {path.resolve() for path in needed}:
+                raise HiptraceError(f"--force would remove the baseline {min(lost)}", "move it elsewhere")
+            _remove(earlier)
+        elif any(folder.iterdir()):
+            raise HiptraceError(
+                f"{folder} is not empty", "name a new folder, or replace an earlier hunt's runs with --force"
+            )
     except OSError as error:
         raise HiptraceError(f"cannot use {folder}: {error.strerror}", "name another folder with -o") from None
     return folder
