@@ -30,10 +30,10 @@ from hiptrace.report.html.sequence import CODES, OpIndex, OpSequence
 from hiptrace.report.html.values import Region, compared_view, row_width
 from hiptrace.report.json.values import Json
 from hiptrace.report.text.verdict import verdict_lines
-from hiptrace.report.wording.differences import estimate_text
+from hiptrace.report.wording.differences import estimate_text, numbered
 from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import counted
-from hiptrace.report.wording.operands import array_text, compared_layout, compared_name
+from hiptrace.report.wording.operands import array_text, compared_layout, compared_name, shown_path
 from hiptrace.report.wording.steps import has_several_ops, step_text
 from hiptrace.store.reader import Run
 
@@ -117,7 +117,8 @@ class DiffReport:
                 track.annotations[row] = _annotation(result, sources, self._rules)
                 if result in named:
                     track.named.append(row)
-            _mark_step(sequence, result)
+        for result in dict.fromkeys([*named, *steps.kept]):
+            _mark_step(track, result)
         if any(run.info.capture is not Capture.VALUES for run in self._runs):
             # The page reads an infinite error as "NaN or Inf", which digests cannot show. NaN means unknown.
             sequence.error[np.isinf(sequence.error)] = np.nan
@@ -130,13 +131,18 @@ def _code(result: OpResult) -> int:
     return CODES["missing" if result.status is Status.EXTRA and result.b is None else result.status]
 
 
-def _mark_step(sequence: OpSequence, result: OpResult) -> None:
+def _mark_step(track: Track, result: OpResult) -> None:
     """Ops without a partner may be found only later to do the same job as the other run's."""
+    sequence = track.sequence
     for side, ops in enumerate(result.ops if result.a and result.b and has_several_ops(result) else ()):
         for op in ops:
             row = sequence.row_of(side, op.number)
-            if row is not None and sequence.status[row] in (CODES["missing"], CODES["extra"]):
+            if row is not None and sequence.status[row] in (CODES["missing"], CODES["extra"], CODES["step"]):
                 sequence.status[row] = CODES["step"]
+                note = (
+                    f"It is part of the step that ends with {numbered(result.op)} of B: {step_text(result)}."
+                )
+                track.annotations[row] = Annotation([note])
 
 
 def _sequence(place: int, indexes: Sequence[OpIndex], steps: _Steps) -> OpSequence:
@@ -189,14 +195,10 @@ def _annotation(result: OpResult, sources: Sequence[Source], rules: Rules) -> An
     ]
     return Annotation(
         notes,
-        {_path(operand): _remark(operand) for operand in result.operands},
-        _path(suspicious) if suspicious else next(iter(read), None),
+        {shown_path(operand): _remark(operand) for operand in result.operands},
+        shown_path(suspicious) if suspicious else next(iter(read), None),
         lambda: islice(_views(result, sources, rules), MOST_VIEWS),
     )
-
-
-def _path(operand: OperandResult) -> str:
-    return operand.b.path if operand.b else operand.path
 
 
 def _remark(operand: OperandResult) -> str:
@@ -217,7 +219,9 @@ def _remark(operand: OperandResult) -> str:
 def _views(result: OpResult, sources: Sequence[Source], rules: Rules) -> Iterator[Json]:
     """Pictures of the operands that differ: outputs, led by the culprit, and then inputs."""
     if not (result.a and result.b):
-        yield from own_views(sources[result.a is None], result.op, dict.fromkeys(map(_path, result.operands)))
+        yield from own_views(
+            sources[result.a is None], result.op, dict.fromkeys(map(shown_path, result.operands))
+        )
         return
     operands = sorted(result.operands, key=lambda operand: operand is not result.culprit)
     wanted = [(each, "after") for each in operands if each.output_differs]
@@ -238,7 +242,9 @@ def _views(result: OpResult, sources: Sequence[Source], rules: Rules) -> Iterato
         summary = f"{array}, type from {origin}{_findings(operand, moment)}."
         focus = output.first.index if output and output.first else None
         width = row_width(result.b, layout)
-        region = Region(f"{_path(operand)} {moment}", summary, element, operand.size, focus, width, layout)
+        region = Region(
+            f"{shown_path(operand)} {moment}", summary, element, operand.size, focus, width, layout
+        )
         tolerance = rules.treatment(result.a, operand.a).tolerance
         limit = None if tolerance.exact else tolerance.limits.get(element.fields[0].scalar.name)
         rtol = output.rtol if output else limit.rtol if limit else 0

@@ -120,7 +120,7 @@ class OpSequence:
 
     def agreeing(self, most_spans: int) -> list[list[int]]:
         """Spans of launches with nothing to remark on. Gaps too narrow to see are closed."""
-        at = np.unique(self.at[(self.status <= CODES["ran"]) & self._is_launch()])
+        at = np.unique(self.at[np.isin(self.status, (CODES["same"], CODES["ran"])) & self._is_launch()])
         if not len(at):
             return []
         breaks = np.flatnonzero(np.diff(at) > max((at[-1] - at[0]) // most_spans, 1))

@@ -9,7 +9,7 @@ from hiptrace.model.ops import OpKind, Role
 from hiptrace.report.wording import differences as words
 from hiptrace.report.wording.code import definition_of
 from hiptrace.report.wording.layout import Rows, counted, size_text
-from hiptrace.report.wording.operands import compared_name, named_path
+from hiptrace.report.wording.operands import compared_name, named_path, shown_path
 from hiptrace.report.wording.steps import is_compound, step_text
 
 SHOWN = 3  # Entries of each list, so that the verdict fits one screen.
@@ -68,7 +68,7 @@ def distinct(operands: Iterable[OperandResult]) -> list[OperandResult]:
 
 
 def operand_name(result: OpResult, operand: OperandResult) -> str:
-    return named_path(operand.path, compared_name(result, operand))
+    return named_path(shown_path(operand), compared_name(result, operand))
 
 
 def equal_inputs_text(result: OpResult) -> str:

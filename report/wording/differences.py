@@ -14,7 +14,7 @@ from hiptrace.model.ops import Frame, MemoryKind, Op, OpKind, detail_of
 from hiptrace.report.wording.jobs import callers, is_scoped, title
 from hiptrace.report.wording.layout import clipped, counted
 from hiptrace.report.wording.names import shorten
-from hiptrace.report.wording.operands import array_text, compared_layout, compared_name, use_text
+from hiptrace.report.wording.operands import array_text, compared_layout, compared_name, shown_path, use_text
 from hiptrace.report.wording.stacks import source_text
 from hiptrace.report.wording.steps import has_several_ops, is_compound, launches_of, module_of, own_ops
 
@@ -122,8 +122,10 @@ def summary(result: OpResult, operand: OperandResult) -> str:
     """`arg2 out float32[4096] is 7.1% off, and 27% at its worst element`, or else which elements differ."""
     typed, mismatch, layout = operand.typed, operand.output, compared_layout(operand)
     name = compared_name(result, operand)
-    name = None if name and operand.path.endswith(f" {name}") else name
-    array = f"{operand.path} {array_text(name, typed.element if typed else None, layout, operand.size)}"
+    name = None if name and shown_path(operand).endswith(f" {name}") else name
+    array = (
+        f"{shown_path(operand)} {array_text(name, typed.element if typed else None, layout, operand.size)}"
+    )
     if mismatch is None:
         return f"{array} differs; the size of the error is unknown"
     if estimate := operand.estimate:
@@ -148,14 +150,15 @@ def _is_sized(estimate: Estimate) -> bool:
 
 
 def _whole(operand: OperandResult, mismatch: Mismatch) -> str:
-    return f"{error_text(mismatch.whole)} off{' where it differs' * is_partly_compared(operand)}"
+    return f"{error_text(mismatch.whole)} off{extent_text(operand)}"
 
 
-def is_partly_compared(operand: OperandResult) -> bool:
-    """Stretches that are equal, or that the op did not write, are no part of the error of the whole."""
+def extent_text(operand: OperandResult) -> str:
+    """Empty if the error is that of the whole array. It leaves out what is unwritten, and equal stretches."""
     layout, size = compared_layout(operand), operand.typed.element.size if operand.typed else 1
     elements = math.prod(layout.shape) if layout else operand.size // size
-    return operand.values is not None and operand.values.compared < _MOST_OF_IT * elements
+    measured = operand.values.compared if operand.values else elements
+    return f" over {measured:,} of {elements:,} elements" * (measured < _MOST_OF_IT * elements)
 
 
 def _elements(mismatch: Mismatch, layout: Layout | None) -> str:
@@ -178,7 +181,9 @@ def details(operand: OperandResult) -> Iterator[str]:
     if mismatch and _is_broad(mismatch):
         yield _elements(mismatch, layout)
     elif mismatch and mismatch.whole and mismatch.compared > 1 and mismatch.error < math.inf:
-        yield f"as a whole it is {_whole(operand, mismatch)}" * (not mismatch.integers)
+        yield f"{error_text(mismatch.whole)} off{extent_text(operand) or ' as a whole'}" * (
+            not mismatch.integers
+        )
     if mismatch and mismatch.count > 1 and mismatch.worst and mismatch.first and not mismatch.reordered:
         worst = f"worst at {_sample_text(mismatch.worst, layout)}"
         worst *= mismatch.worst.index != mismatch.first.index

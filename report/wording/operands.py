@@ -28,6 +28,11 @@ def use_text(use: str, basis: str, declarer: str | None) -> str:
     return f"{use} (declared {by})" if basis == Basis.DECLARED else f"{use} ({basis}; an input {by})"
 
 
+def shown_path(operand: OperandResult) -> str:
+    """B's path, since launches go by B's numbers. Another kernel in A may take it as another argument."""
+    return operand.b.path if operand.b else operand.path
+
+
 def compared_name(result: OpResult, operand: OperandResult) -> str | None:
     """B's name for it, or else A's."""
     sides = ((result.b, operand.b), (result.a, operand.a))

@@ -3,7 +3,7 @@
 import math
 
 from hiptrace.compare.results import DiffResult, Results, Topic
-from hiptrace.report.wording.differences import error_text, is_partly_compared, position
+from hiptrace.report.wording.differences import error_text, extent_text, position
 
 
 def results_text(result: DiffResult) -> str:
@@ -36,8 +36,7 @@ def _distance(results: Results) -> str:
         return f"{found.different:,} of {found.compared:,} elements differ, in integers"
     if not results.error:
         return "differ slightly" if found.error else "differ in bits, but not in value"
-    part = " where they differ" * is_partly_compared(culprit)
-    return f"{'about ' * bool(culprit.estimate)}{error_text(results.error)} apart{part}"
+    return f"{'about ' * bool(culprit.estimate)}{error_text(results.error)} apart{extent_text(culprit)}"
 
 
 def _worst_place(result: DiffResult) -> str:

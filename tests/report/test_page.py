@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import rig
 from synthetic import SyntheticRun
-from tiny_model import write_model
+from tiny_model import write_attention, write_layers, write_model
 
 FLUX, UPDATE = "flux(float*, float const*, int)", "update(float*, float const*)"
 NASTY = (
@@ -212,6 +212,24 @@ def test_ranks_open_on_the_one_at_fault(visit, hiptrace, tmp_path):
     page.select_option("#process", index=0)
     expect(page.locator("#detail")).to_contain_text("--process 0")
     assert "origin" not in traces(page)
+
+
+def test_rounding_only_opens_where_it_began(visit, hiptrace, tmp_path):
+    runs = [write_layers(tmp_path / f"{rebuilt}.hiptrace", rebuilt=rebuilt) for rebuilt in (False, True)]
+    hiptrace("diff", *runs, "--html", "page.html", status=1)
+    page = visit(tmp_path / "page.html")
+    expect(page.locator("h1 .verdict")).to_have_text("ROUNDING ONLY")
+    expect(page.locator("#selected")).to_contain_text("launch 1:")
+    expect(page.locator("#detail")).to_contain_text("its own rounding explains its error")
+
+
+def test_the_ops_of_a_step_are_not_missing(visit, hiptrace, tmp_path):
+    runs = [write_attention(tmp_path / f"{fused}.hiptrace", fused=fused, fault=2) for fused in (True, False)]
+    hiptrace("diff", *runs, "--html", "page.html", status=1)
+    page = visit(tmp_path / "page.html")
+    expect(page.locator("#detail")).to_contain_text("B runs 4 other operators")
+    expect(page.locator("#ops")).to_contain_text("step")
+    assert not {"missing", "extra"} & traces(page).keys()
 
 
 def test_runs_with_nothing_in_them(visit, hiptrace, tmp_path):

@@ -1,4 +1,4 @@
-"""A run as PyTorch would make it: layers of a product and a scaling, then a backward pass."""
+"""Small runs of models, as PyTorch would make them."""
 
 import numpy as np
 from synthetic import SyntheticRun
@@ -57,4 +57,51 @@ def write_model(path, wrong=None, *, in_phase=Phase.FORWARD, layer_name="model.l
         with run.launch("own_kernel(float*)", x):
             x.values[:24] -= 1
         run.download(x, 24)
+    return path
+
+
+def write_layers(
+    path, *, rebuilt=False, fault=1, elements=4096, download_after=12, quantised=False, **options
+):
+    """12 layers. If `rebuilt`, each rounds otherwise. The 9th scales its output by `fault`."""
+    random = np.random.default_rng(0)
+    with SyntheticRun(path, **options) as run:
+        x = run.upload(random.uniform(1, 2, elements).astype(np.float32))
+        for layer in range(1, 13):
+            out = run.upload(np.zeros(elements, np.float32))
+            with run.launch("layer(float*, float const*)", out, x, code_hash="ab"[rebuilt or fault != 1]):
+                rounding = random.normal(1, 4e-6 * rebuilt, elements)
+                out.values[:] = x.values * rounding * (fault if layer == 9 else 1)
+            x = out
+            if layer == download_after:
+                run.download(x)
+        if quantised:
+            levels = run.upload(np.zeros(elements, np.int32))
+            with run.launch("quantise(int*, float const*)", levels, x):
+                levels.values[:] = 1000 * x.values
+            run.download(levels)
+    return path
+
+
+def write_attention(path, *, fused, fault=1):
+    """One operator, or four that do the same job with other rounding. Then a projection."""
+    operators = ["scaled_dot_product_attention"] if fused else ["bmm", "mul", "softmax", "matmul"]
+    given = np.random.default_rng(0).uniform(1, 2, 256).astype(np.float32)
+    with SyntheticRun(path) as run:
+
+        def apply(operator, module, source, function):
+            out = run.allocate(256, kind="tensor")
+            with run.within(Scope((f"aten::{operator}",), module, Phase.FORWARD)):
+                operands = out.tensor(use=Use.OUTPUT), source.tensor(use=Use.INPUT)
+                with run.launch(f"{operator}_kernel", *operands):
+                    out.values[:] = function(source.values)
+            return out
+
+        x = run.upload(given)
+        for operator in operators:
+            factor = 81 if fused else 3 * (fault if operator == "mul" else 1)
+            x = apply(
+                operator, "model.attention", x, lambda values, factor=factor: values * np.float32(factor)
+            )
+        run.download(apply("linear", "model.out", x, lambda values: values + 1))
     return path

@@ -19,7 +19,8 @@ function laneOf(row) {
   const error = Number(row.error ?? 0);
   if (row.lane) return row.lane;
   if (row.status === "unknown") return "not judged";
-  if (row.ops.includes(null)) return "one run only";
+  // The op that stands for a step of several has no partner, yet its error is measured.
+  if (row.ops.includes(null) && !(error > 0)) return "one run only";
   if (error === Infinity) return "NaN or Inf";
   return error > 0 ? null : "differs";
 }
