@@ -34,6 +34,7 @@ _EXPLAINED_SKIP = 0.5  # For any pairing out of turn, so that the next op wins a
 
 _NEAR, _FAR = 64, 16384  # How many ops a search reads ahead: at first, and at most.
 _CANDIDATES = 6  # How many ops are scored for each thing that they could have in common.
+_IN_STEP = 4  # How many ops in a row must fit for the runs to be in step.
 _PATIENCE = 64  # How often an op may be overtaken before only a convincing partner keeps it from being extra.
 
 
@@ -62,6 +63,8 @@ class Aligner:
             return self._drop(0, a) if a else self._drop(1, b) if b else []
         if self._obvious(a, b):
             return self._pair(a, b)
+        if (run := self._lost_one(a, b)) is not None:
+            return self._drop(run, (a, b)[run])
         for_a, for_b = self._search(a, b)
         if self._keep_step_in_a_pool(a, b, list(filter(None, (for_a, for_b)))):
             return self._pair(a, b)
@@ -154,9 +157,37 @@ class Aligner:
             return False
         if a.end_state == b.end_state and any(a.end_state) and self._alike(a, b):
             return True
+        if not a.op.site.kernel and (a.op.number, a.places) == (b.op.number, b.places) and self._alike(a, b):
+            return all(len(backlog.lanes) == 1 for backlog in self.backlogs) and not self._surplus(
+                0, a.family
+            )
         if 1 not in agreements or self._surplus(0, a.family):
             return False
         return a.scalars == b.scalars or _in_lockstep(a, b)
+
+    def _lost_one(self, a: Entry, b: Entry) -> int | None:
+        """The run whose next op the other lacks, if the two go on in step without it.
+
+        Totals mislead here, since a loop that lost an op may then need more turns to converge.
+        """
+        if self._streams.get(a.op.site.stream, b.op.site.stream) != b.op.site.stream or self._adrift:
+            return None
+        for backlog in self.backlogs:
+            backlog.look_ahead(_IN_STEP + 1)
+        ours, theirs = (list(backlog.first(_IN_STEP + 1)) for backlog in self.backlogs)
+        shifted = [list(zip(ours[1:], theirs, strict=False)), list(zip(ours, theirs[1:], strict=False))]
+        for run in sorted((0, 1), key=lambda run: -self._surplus(run, (a, b)[run].family)):
+            surplus, pairs = self._surplus(run, (a, b)[run].family), shifted[run]
+            if surplus and len(pairs) > 1 and all(self._fits(*pair) for pair in pairs):
+                counted = (
+                    surplus > 0 and a.scalars != b.scalars and all(x.scalars == y.scalars for x, y in pairs)
+                )
+                if counted or not self._fits(a, b):
+                    return run
+        return None
+
+    def _fits(self, a: Entry, b: Entry) -> bool:
+        return self._alike(a, b) and (a.is_call or -1 not in map(self._places.agreement, a.places, b.places))
 
     def _keep_step_in_a_pool(self, a: Entry, b: Entry, rivals: list[_Match]) -> bool:
         """Whether to pair the next two ops although their places point to other partners, the `rivals`.

@@ -406,7 +406,7 @@ class Fold:
 
 
 def _needs_gains(item: Evidence | Skipped) -> bool:
-    if isinstance(item, Skipped) or item.is_copy or not item.inputs:
+    if isinstance(item, Skipped) or item.is_copy:
         return False
     return not all(output.mismatch is None or is_explained(item, output) for output in item.outputs)
 

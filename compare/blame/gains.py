@@ -27,8 +27,8 @@ class Gains:
 
     def add(self, evidence: Evidence) -> None:
         inputs = settled_error(evidence)
-        for key, output in _keyed(evidence) if 0 < inputs.whole < math.inf else ():
-            if output.mismatch:
+        for key, output in _keyed(evidence) if inputs.whole < math.inf else ():
+            if output.mismatch and not output.trace.work:
                 gain = allowance_for(output.mismatch, inputs, evidence.arithmetic).gain
                 self._coming[key].append(_Sample(id(evidence), gain))
 

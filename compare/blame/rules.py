@@ -27,9 +27,9 @@ _FAR = 10  # Times its allowance, for a step that no other launch of its kernel 
 _STANDS_OUT = 3  # Times the gain of all such launches.
 _FEWEST_PEERS = 3
 _JUMP = 1000  # The most that a kernel's usual gain excuses, and the least that convicts in doubtful company.
-_FEW_ELEMENTS = 16  # The error of so few is a ratio of a few random numbers, which has no typical size.
+_SMALL = 0.01
+_FEW_ELEMENTS = 8  # The error of so few is a ratio of a few random numbers, which has no typical size.
 _LONGEST_STEP = 12  # Launches. To name one op of more would be a guess.
-_FLIPPED_SHARE = 0.25  # Rounding decides only near ties, so it seldom changes more of the integers.
 
 
 class Source(NamedTuple):
@@ -82,11 +82,10 @@ class Case:
 
     def is_explained_by(self, more: Sequence[Source]) -> bool:
         mismatch, items = self.output.mismatch, [each.item for each in more]
-        if not (items and mismatch):
+        if not (items and mismatch) or mismatch.integers or mismatch.error == math.inf:
             return bool(items)
         errors = [item.error for item in items]
-        # A fault may be amplified as noise is, and this is no place to look for a second one.
-        return self.allowance_with(items).excess <= _JUMP or may_be_cancellation(
+        return self.allowance_with(items).excess <= _FAR or may_be_cancellation(
             mismatch, errors, self.evidence.arithmetic._replace(sizes=())
         )
 
@@ -157,7 +156,7 @@ def after_a_fault(case: Case) -> Reason | None:
     if not wrong or (
         case.output.mismatch
         and not case.hurried
-        and case.allowance_with([each.item for each in wrong]).excess > _FAR
+        and _jumps(case.allowance_with([each.item for each in wrong]))
     ):
         return None
     return Reason.AFTER_FAULT
@@ -183,7 +182,7 @@ def from_held_input(case: Case) -> Reason | None:
 def cancellation(case: Case) -> Reason | None:
     mismatch, errors = case.output.mismatch, [item.error for item in case.read]
     if mismatch and not case.exact and may_be_cancellation(mismatch, errors, case.evidence.arithmetic):
-        return Reason.CANCELLATION
+        return Reason.BEYOND if _stands_out(case, _JUMP) else Reason.CANCELLATION
     return None
 
 
@@ -201,7 +200,8 @@ def flipped(case: Case) -> Reason | None:
     mismatch = case.output.mismatch
     if not (mismatch and mismatch.integers and case.is_noisy):
         return None
-    few = mismatch.count <= max(_FLIPPED_SHARE * mismatch.compared, _FEW_ELEMENTS) or mismatch.reordered
+    near_ties = _JUMP * max(item.error.worst for item in case.read) * case.evidence.arithmetic.input_elements
+    few = mismatch.count <= _FEW_ELEMENTS + near_ties or mismatch.reordered
     return Reason.FLIPPED if few or case.evidence.function is Function.SAME else Reason.BEYOND
 
 
@@ -210,7 +210,8 @@ def usual_gain(case: Case) -> Reason | None:
     gains = case.other_gains() if mismatch and allowance and case.is_noisy else []
     if not (mismatch and allowance and gains) or (is_even(mismatch) and case.evidence.function.differs):
         return None
-    usual = min(gains[len(gains) * 3 // 4], _JUMP)
+    # Two launches with a large error may share a fault, so only most of them together vouch for one.
+    usual = min(gains[-1 if mismatch.whole < _SMALL else len(gains) * 3 // 4], _JUMP)
     return Reason.USUAL_GAIN if allowance.gain <= GAIN * usual and usual > GAIN / 2 else None
 
 
@@ -248,17 +249,28 @@ def far_beyond(case: Case) -> Reason | None:
         return None
     if not (mismatch and allowance and case.is_noisy):
         return Reason.FAR_BEYOND
+    if any(each.lineage.blamed and not each.lineage.tolerated for each in case.settled):
+        return None
+    highest = min(max(case.other_gains(), default=0), _JUMP)
+    if mismatch.compared < _FEW_ELEMENTS:
+        far = allowance.gain > _JUMP * max(highest, _FAR) or _stands_out(case, _JUMP)
+    else:
+        far = _stands_out(case, _STANDS_OUT) or allowance.excess > _FAR * max(highest / GAIN, 1)
+    return Reason.FAR_BEYOND if far else None
+
+
+def _stands_out(case: Case, factor: float) -> bool:
     gains = case.other_gains()
-    doubtful = any(each.lineage.blamed and not each.lineage.tolerated for each in case.settled)
-    if doubtful or mismatch.compared < _FEW_ELEMENTS:
-        return Reason.FAR_BEYOND if allowance.excess > _JUMP else None
-    highest = max(gains[-1], 1) if gains else 0
-    stands_out = len(gains) >= _FEWEST_PEERS and allowance.gain > _STANDS_OUT * highest
     return (
-        Reason.FAR_BEYOND
-        if stands_out or allowance.excess > _FAR * max(min(highest, _JUMP) / GAIN, 1)
-        else None
+        len(gains) >= _FEWEST_PEERS
+        and case.allowance is not None
+        and case.allowance.gain > factor * max(gains[-1], 1)
     )
+
+
+def _jumps(allowance: Allowance) -> bool:
+    """Whether an error is too large even for one that a fault has caused, which may be amplified as noise is."""
+    return allowance.excess > _FAR * _FAR and allowance.inherited < _SMALL
 
 
 def _only_doubts(case: Case) -> bool:

@@ -64,18 +64,22 @@ def _sizes(side: Side, op: Op) -> Iterator[Size]:
     for operand in op.operands[:_OPERANDS]:
         typed = side.types.declaration(op, operand).typed if operand.role != Role.DESTINATION else None
         field = typed and _float_in(typed.element)
-        if typed and field and (typical := _typical(side, operand, typed.element, field)) < _WILD:
+        if typed and field and (typical := _typical(side, op, operand, typed.element, field)) < _WILD:
             yield Size(typical, operand.size // typed.element.size)
 
 
-def _typical(side: Side, operand: Operand, element: ElementType, field: Field) -> float:
+def _typical(side: Side, op: Op, operand: Operand, element: ElementType, field: Field) -> float:
     before, after = side.before(operand), side.after(operand) or side.before(operand)
     if before and after:
         # In a pool an input changes with its neighbours, but not at its start.
         stop = min(operand.size, _SAMPLE_BYTES) // element.size * element.size
         old, new = (each.read(0, stop).reshape(-1, element.size) for each in (before, after))
         changed = (old != new).any(axis=1)
-        values = field.values_in(old[: changed.argmax() if changed.any() else None]).ravel()
+        kept = old[: changed.argmax() if changed.any() else None]
+        if operand.allocation and not operand.view:
+            written = side.history.written(operand.allocation, operand.offset, kept.ravel(), op.number)
+            kept = kept[written.reshape(kept.shape).any(axis=1)]
+        values = field.values_in(kept).ravel()
         return scale_of(values, values)
     name = format_of(element)
     unchanged = operand.after in (None, operand.before)

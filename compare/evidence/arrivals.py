@@ -14,9 +14,12 @@ from hiptrace.compare.evidence.ledger import Mark, Marked
 from hiptrace.compare.evidence.outputs import leave, output_of
 from hiptrace.compare.evidence.records import (
     HELD,
+    HOST,
     MEANINGLESS,
+    Access,
     Doubt,
     Evidence,
+    Input,
     Intruder,
     Nature,
     Trace,
@@ -25,7 +28,7 @@ from hiptrace.compare.evidence.records import (
 from hiptrace.compare.evidence.scanning import Both, Measured, mask_of, read
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.results import Cause
-from hiptrace.compare.values.allowance import RELATED
+from hiptrace.compare.values.allowance import NO_ERROR, RELATED
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import MemoryKind, Role
 from hiptrace.model.spans import Span, common, merged, without
@@ -98,6 +101,8 @@ class Arrivals:
             )
             return
         inputs = from_host(scene) if cause is Cause.INPUT and not intruder.predates else []
+        if cause is Cause.COPY and scene.host:  # The host may have chosen another source.
+            inputs = [Input(HOST, NO_ERROR, Access.MAYBE)]
         evidence = Evidence(*pair.ops, cause, inputs=inputs, notes=[note], in_turn=False, intruder=intruder)
         scene.out_of_turn.append(
             replace(evidence, outputs=[leave(scene, evidence, output, HELD if held else None)])

@@ -18,6 +18,7 @@ from hiptrace.compare.evidence.garbage import ever_written
 from hiptrace.compare.evidence.ledger import Mark, Marked
 from hiptrace.compare.evidence.outputs import is_explained, leave, output_of
 from hiptrace.compare.evidence.records import (
+    HELD,
     HOST,
     MEANINGLESS,
     Doubt,
@@ -66,7 +67,7 @@ def cause_of(op: Op) -> Cause:
 
 def is_open(mark: Mark, pair: Pair) -> bool:
     """Whether what it stands for has not been compared with what the other run has at the pair's place."""
-    return mark.trace.work is not None and not mark.joins(pair)
+    return mark.trace.work not in (None, HELD) and not mark.joins(pair)
 
 
 class Gaps:
@@ -89,6 +90,25 @@ class Gaps:
                 elif trace is not MEANINGLESS:
                     works.append(Work((), (trace,)))
         return joined(works)
+
+    def take_over(self, pair: Pair) -> list[Work]:
+        """For other kernels: the work under an operand that they may do themselves, as a fused one does.
+
+        So they may, if they write it too, or if only kernels that the other run never launches wrote it.
+        """
+        works, ledger = [Work(), Work()], self._scene.ledger
+        marked = ledger.over(pair)
+        for run, operand in enumerate((pair.a, pair.b)):
+            for start, stop, mark in marked[run]:
+                work = mark.trace.work[run] if mark.trace.work else Work()
+                if not (work.members and is_open(mark, pair)) or (start and mark.is_beside(run, operand)):
+                    continue
+                one_sided = not any(is_open(each, pair) for *_, each in marked[1 - run])
+                if any(pair.changed) or (one_sided and work.members[-1].foreign):
+                    works[run] = joined([works[run], work])
+                    self._used_up.add(mark.trace)
+                    ledger.lay_alone(run, operand, [(start, stop)], MEANINGLESS)
+        return works
 
     def leave_alone(
         self, run: int, tensor: Tensor, span: Span, work: Work, nature: Nature = Nature.LONE
@@ -123,6 +143,8 @@ class Gaps:
         scene = self._scene
         marks = [[mark for *span, mark in own if common([tuple(span)], spans)] for own in marked]  # type: ignore[list-item]
         works = _works_under(marks)
+        if not (works[0].members or works[1].members):
+            return  # It came from outside, and stays an input as it is.
         measured, doubt = None, None
         if both := scene.scanner.before(pair):
             select = partial(ever_written, scene.sides, pair) if not pair.a.view else None
@@ -206,7 +228,7 @@ def _goes_by(works: tuple[Work, Work]) -> tuple[Op | None, Op | None, Cause, lis
         return ours.op, theirs.op, cause_of(theirs.op), list(theirs.notes) * (ours.op.name == theirs.op.name)
     run = int(not launches[0])
     first = works[run].members[0]
-    op, partner, cause, notes = first if first.partner else launches[run][0]
+    op, partner, cause, notes, _ = first if first.partner else launches[run][0]
     return (partner, op, cause, list(notes)) if run else (op, partner, cause, list(notes))
 
 

@@ -6,11 +6,17 @@ from collections.abc import Sequence
 from hiptrace.compare.align.context import Difference
 from hiptrace.compare.evidence.records import HOST, Access, Input
 from hiptrace.compare.evidence.scene import Scene
-from hiptrace.compare.values.allowance import NO_ERROR, Error
+from hiptrace.compare.values.allowance import GAIN, NO_ERROR, Error
 
-# The host may solve a small system or take a difference. That can cost three digits, but seldom more.
-_HOST_GAIN = 1000
+# The host may solve a small system or take a difference. That can cost three digits, but nobody
+# writes a program in which that leaves less than two.
+_HOST_GAIN, _NOTICEABLE = 1000, 0.01
 _HOST_ROUNDING = 1e-6  # A scalar that the host computed in float32, built with other flags.
+
+
+def _amplified(scene: Scene) -> float:
+    error = scene.host.worst if scene.host else 0
+    return min(_HOST_GAIN * error, max(GAIN * error, _NOTICEABLE))
 
 
 def from_host(scene: Scene) -> list[Input]:
@@ -18,13 +24,13 @@ def from_host(scene: Scene) -> list[Input]:
     unsure = [Input(scene.unsure_host, NO_ERROR)] if scene.unsure_host else []
     if scene.host is None:
         return unsure
-    likely = Error.relative(_HOST_GAIN * scene.host.worst)
+    likely = Error.relative(_amplified(scene))
     return [Input(HOST, likely), Input(HOST, Error.unbounded(), Access.MAYBE), *unsure]
 
 
 def is_inherited(scene: Scene, scalar: Difference) -> bool:
     """Whether a float differs by no more than the host's own data does."""
-    return scalar.error < max(_HOST_GAIN * scene.host.worst if scene.host else 0, _HOST_ROUNDING)
+    return scalar.error < max(_amplified(scene), _HOST_ROUNDING)
 
 
 def through_scalars(scene: Scene, scalars: Sequence[Difference]) -> list[Input]:

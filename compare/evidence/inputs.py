@@ -84,9 +84,11 @@ class Inputs:
                 select = partial(ever_written, self._scene.sides, pair) if trace.work[0].members else None
                 measured = self._scanner.measure(pair, both, spans, select, detailed=False)
                 if not measured:
+                    self._scene.ledger.lay(pair, spans if mark.joins(pair) else [], None)
                     return None
                 error = error_of(measured.mismatch)
             elif not self._scanner.differs(pair, both, spans):
+                self._scene.ledger.lay(pair, spans if mark.joins(pair) else [], None)
                 return None
         # Both runs have since made the same changes to it, as they do beside garbage.
         worked_on = trace.nature is Nature.UNMEASURED and mark.is_at(pair) and not mark.is_all_of(pair)
@@ -170,6 +172,15 @@ class Inputs:
         if self._is_displaced(pair) or not self.blame_writer(pair, measured):
             return [], True
         return self.marked(pair), False
+
+    def holds_garbage(self, pair: Pair) -> bool:
+        """Whether it differs in bytes that no step wrote, or that one computed from such bytes."""
+        both, marked = self._scanner.before(pair), self._scene.ledger.over(pair)
+        kinds = (Nature.MEANINGLESS, Nature.GARBLED)
+        known = merged(
+            (start, stop) for own in marked for start, stop, mark in own if mark.trace.nature not in kinds
+        )
+        return both is not None and self._scanner.differs(pair, both, without([(0, pair.size)], known))
 
     def _is_displaced(self, pair: Pair) -> bool:
         return (pair.a.allocation, pair.a.offset) != (pair.b.allocation, pair.b.offset) and not pair.a.view

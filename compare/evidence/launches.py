@@ -22,6 +22,8 @@ from hiptrace.compare.evidence.outputs import (
 )
 from hiptrace.compare.evidence.records import (
     HELD,
+    HOST,
+    Access,
     Evidence,
     Fact,
     Input,
@@ -34,10 +36,11 @@ from hiptrace.compare.evidence.records import (
 from hiptrace.compare.evidence.scanning import changed_spans
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.results import Cause
-from hiptrace.compare.values.allowance import Error, allowance_for
+from hiptrace.compare.values.allowance import NO_ERROR, Error, allowance_for
 from hiptrace.model.declarations import declaration_of
 
 _GARBLED = "it seems to have computed with memory that nothing had written"
+_CLOSE = 0.001
 _PER_BLOCK = 16  # An output with no more elements than this for each block may hold one part of a sum.
 
 
@@ -57,11 +60,13 @@ class Launches:
         blind = scene.doubts.blind_trace(a, b)
         data = [pair for pair in pairs if not (blind and declaration_of(pair.ops[0], pair.a).table)]
         ends = self._uneven_ends(step, pairs)
+        # What its other operands hold is not compared, so the step reaches back over the ops that wrote it.
+        earlier = [self._gaps.read_by(run, own) for run, own in enumerate(lone)]
+        for pair in data if a.name != b.name and not a.invocation else ():
+            earlier = [joined(both) for both in zip(earlier, self._gaps.take_over(pair), strict=True)]
         inputs = [item for pair in data for item in self._inputs.of(pair, surplus=not ends)]
         for pair, reach in ends.items():
             pair.reach = reach
-        # What its other operands hold was not compared, so the step reaches back over the ops that wrote it.
-        earlier = [self._gaps.read_by(run, own) for run, own in enumerate(lone)]
         inputs += [Input(trace, trace.error) for trace in joined(earlier).inputs]
         inputs += [Input(blind, blind.error)] if blind else []
         outputs = [output for pair in pairs if (output := compare_output(scene, pair, inputs))]
@@ -126,7 +131,7 @@ class Launches:
 
     def _looked_closer(self, evidence: Evidence, pairs: list[Pair]) -> Evidence:
         """Gathers what is too costly for every step: all that could excuse an output, or describe it."""
-        scene, inputs, displaced = self._scene, list(evidence.inputs), []
+        scene, inputs, displaced, stale = self._scene, list(evidence.inputs), [], []
         for pair in pairs:
             if pair.a.before != pair.b.before and pair.a.before and pair.b.before:
                 self._gaps.close(pair, beside=True)
@@ -135,14 +140,17 @@ class Launches:
                 fresh = [*self._inputs.marked(pair), *unmarked] if scene.out_of_turn else unmarked
                 inputs += {item.trace: item for item in fresh if item.trace not in known}.values()
                 displaced += [pair] * elsewhere
+                stale += [pair] * (not (unmarked or elsewhere) and self._inputs.holds_garbage(pair))
+        if displaced and scene.host:  # The host may have chosen other buffers.
+            inputs.append(Input(HOST, NO_ERROR, Access.MAYBE))
         by_pair = {output.pair: output for output in evidence.outputs}
         inputs = [self._inputs.examined(item, by_pair.get(item.pair)) for item in inputs]  # type: ignore[arg-type]
         evidence = with_sizes(scene, replace(evidence, inputs=inputs, displaced=displaced))
-        outputs = [part for output in evidence.outputs for part in self._parts(evidence, output)]
+        outputs = [part for output in evidence.outputs for part in self._parts(evidence, output, stale)]
         garbled = any(output.trace.nature is Nature.GARBLED for output in outputs)
         return replace(evidence, outputs=outputs, notes=[_GARBLED] * garbled)
 
-    def _parts(self, evidence: Evidence, output: Output) -> list[Output]:
+    def _parts(self, evidence: Evidence, output: Output, stale: list[Pair]) -> list[Output]:
         """An output in detail, with any part that comes from garbage by itself."""
         scene, pair = self._scene, output.pair
         if is_explained(evidence, output) or not (output.mismatch and scene.scanner.after(pair)):
@@ -152,15 +160,11 @@ class Launches:
         if _is_per_block(output) and (total := regrouped(scene.scanner, pair)):
             if allowance_for(total, settled_error(evidence), evidence.arithmetic).excess <= 1:
                 return [output._replace(mismatch=total, trace=Trace(Nature.REGROUPED, error_of(total)))]
-        # An input that is far off for another reason is no garbage.
-        far = {
-            item.pair
-            for item in evidence.inputs
-            if item.error.worst > 0.01 and item.trace.nature is not Nature.GARBLED
-        }
-        stale = [each for each in evidence.pairs if each.a.before != each.b.before and each not in far]
         garbled = Trace(Nature.GARBLED, Error.unbounded(), HELD)
-        if parts := garbled_part(scene.scanner, output, stale):
+        parts = garbled_part(scene.scanner, output, stale)
+        if parts and (
+            parts[1] is None or is_explained(evidence, output._replace(mismatch=parts[1].mismatch))
+        ):
             return [
                 output._replace(mismatch=part.mismatch, spans=part.spans, trace=trace)
                 for part, trace in zip(parts, (garbled, output.trace), strict=True)
@@ -173,7 +177,15 @@ class Launches:
     def _is_provisional(self, step: Step, output: Output) -> bool:
         """Whether it may be no result by itself. The host can read its own memory at any time."""
         reordered = output.mismatch is not None and output.mismatch.reordered
-        unsure = not (step.sure and output.pair.sure) or _is_per_block(output) or reordered
+        # One kernel that gives much the same values in both runs does the same job in them.
+        mismatch, (a, b) = output.mismatch, output.pair.ops
+        close = (
+            mismatch
+            and a.name == b.name
+            and mismatch.whole < _CLOSE
+            and not (mismatch.integers or any(output.only))
+        )
+        unsure = not (output.pair.sure and (step.sure or close)) or _is_per_block(output) or reordered
         return unsure and not output.delivered and not self._scene.request.rules.tolerance.exact
 
     def _works(self, step: Step, inputs: Sequence[Input], earlier: list[Work]) -> tuple[Work, Work]:
@@ -240,4 +252,4 @@ def _is_per_block(output: Output) -> bool:
         return False
     blocks = max(each.grid[0] * each.grid[1] * each.grid[2] for each in (a, b))
     count = output.mismatch.compared if output.mismatch else output.pair.size // 4
-    return any(output.only) or count <= _PER_BLOCK * blocks
+    return (not min(output.only) and 4 * max(output.only) >= count) or count <= _PER_BLOCK * blocks

@@ -35,6 +35,7 @@ class Member(NamedTuple):
     partner: Op | None
     cause: Cause
     notes: tuple[str, ...] = ()
+    foreign: bool = False  # Whether the other run never launches its kernel.
 
 
 class Work(NamedTuple):

@@ -256,9 +256,12 @@ class Walk:
             notes.append(
                 f"{other.label}'s window opens later in the program, as their launches differ before it"
             )
+        foreign = op.site.kernel is not None and not self._aligner.backlogs[1 - run].total(op.name)
         tensors = [Tensor(op, operand, is_written(operand)) for operand in op.operands]
         read = self._gaps.read_by(run, tensors)
-        work = joined([read, Work((Member(op, None, cause, tuple(notes)),), (HOST,) * bool(scene.host))])
+        work = joined(
+            [read, Work((Member(op, None, cause, tuple(notes), foreign),), (HOST,) * bool(scene.host))]
+        )
         counts = not (
             beyond
             or before

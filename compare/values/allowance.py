@@ -125,7 +125,7 @@ def allowance_for(output: Mismatch, inputs: Error, step: Arithmetic) -> Allowanc
 
 def may_be_cancellation(output: Mismatch, inputs: Iterable[Error], step: Arithmetic) -> bool:
     """Whether the error is small beside the step's inputs, and large only beside a result near zero."""
-    if output.integers or output.error == math.inf or is_even(output):
+    if output.integers or output.error == math.inf or (is_even(output) and output.whole < 1):
         return False
     count, errors = max(output.compared, 1), list(inputs)
     # Where n inputs go into each output, their errors add up to √n times one.
@@ -134,5 +134,5 @@ def may_be_cancellation(output: Mismatch, inputs: Iterable[Error], step: Arithme
     own = max((_PEAK * unit * size * math.sqrt(max(n / count, 1)) for size, n in step.sizes), default=0)
     typical = output.distance / math.sqrt(count)
     widest = max((GAIN * each.widest for each in errors), default=0)
-    spread = not is_sparse(output)
-    return typical <= carried + own and (spread or output.max_abs <= widest)
+    carried *= not is_even(output)  # What is zero in one run is even too, but only rounding leaves just that.
+    return typical <= carried + own and (not is_sparse(output) or output.max_abs <= widest)
