@@ -393,7 +393,8 @@ class Fold:
         findings, last = self.findings, self._last_held
         if last and last.result.op.number == self._walk.last_paired[1]:
             self._unread[last.result] = last  # The last op is no trial.
-        self._promote(list(self._unread.values()), None)
+        harmless = {name for name, _ in self._harmless}
+        self._promote([held for held in self._unread.values() if held.result.name not in harmless], None)
         if findings.results.within_tolerance and findings.tally.deliveries:
             findings.suspects = [
                 each

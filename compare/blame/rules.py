@@ -198,11 +198,15 @@ def unmeasured_input(case: Case) -> Reason | None:
 def flipped(case: Case) -> Reason | None:
     """An integer that is decided by noisy floats changes wherever they nearly tie."""
     mismatch = case.output.mismatch
-    if not (mismatch and mismatch.integers and case.is_noisy):
+    if not (mismatch and mismatch.integers and case.is_noisy and case.evidence.a and case.evidence.b):
         return None
     near_ties = _JUMP * max(item.error.worst for item in case.read) * case.evidence.arithmetic.input_elements
-    few = mismatch.count <= _FEW_ELEMENTS + near_ties or mismatch.reordered
-    return Reason.FLIPPED if few or case.evidence.function is Function.SAME else Reason.BEYOND
+    # A single choice, as of a maximum, is often among values that tie exactly.
+    few = mismatch.count <= near_ties or mismatch.compared <= _FEW_ELEMENTS
+    unchanged = case.evidence.function is Function.SAME or (
+        not case.evidence.function.differs and mismatch.count <= _FEW_ELEMENTS
+    )
+    return Reason.FLIPPED if few or unchanged else Reason.BEYOND
 
 
 def usual_gain(case: Case) -> Reason | None:

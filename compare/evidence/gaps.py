@@ -84,7 +84,9 @@ class Gaps:
             for start, _, mark in self._scene.ledger.runs[run].over(operand, operand.size):
                 trace = mark.trace
                 if trace.work and not all(mark.written):
-                    if start == 0 or not mark.is_beside(run, operand):
+                    # A workspace that is written anew holds nothing of its last use.
+                    reused = written and trace in self._used_up
+                    if not (reused or (start and mark.is_beside(run, operand))):
                         works.append(trace.work[run])
                         self._used_up.add(trace)
                 elif trace is not MEANINGLESS:

@@ -19,7 +19,7 @@ from hiptrace.model.spans import Span
 
 _NEARBY_ELEMENTS = 1 << 18
 _WIDEST_RECORD = 64
-_NOISE = 0.1  # Two random floats are hardly ever this close.
+NOT_NOISE = 0.1  # Two random floats are hardly ever this close.
 _FEWEST_GUESSED = 32
 _ROUNDINGS = 8
 _TAIL_BYTES = 128
@@ -82,7 +82,7 @@ def _far_off(a: Array, b: Array, element: ElementType) -> Array:
         return unequal(a, b, element.size)
     with np.errstate(all="ignore"):
         x, y = (each.view(scalar).astype(float) for each in (a, b))
-        far = ~(abs(x - y) <= _NOISE * np.maximum(abs(x), abs(y))) & unequal(a, b, scalar.itemsize)
+        far = ~(abs(x - y) <= NOT_NOISE * np.maximum(abs(x), abs(y))) & unequal(a, b, scalar.itemsize)
     return any_in(far, element.size // scalar.itemsize)
 
 

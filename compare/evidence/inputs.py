@@ -92,7 +92,13 @@ class Inputs:
                 return None
         # Both runs have since made the same changes to it, as they do beside garbage.
         worked_on = trace.nature is Nature.UNMEASURED and mark.is_at(pair) and not mark.is_all_of(pair)
-        beside = worked_on or mark.is_beside(0, pair.a) or mark.is_beside(1, pair.b) or not mark.joins(pair)
+        beside = (
+            worked_on
+            or trace.nature is Nature.REARRANGED
+            or mark.is_beside(0, pair.a)
+            or mark.is_beside(1, pair.b)
+            or not mark.joins(pair)
+        )
         return Input(trace, error, Access.MAYBE if beside else Access.READ, pair, spans)
 
     def examined(self, item: Input, output: Output | None) -> Input:

@@ -9,7 +9,7 @@ from hiptrace.compare.align.regions import Step, Tensor, is_written
 from hiptrace.compare.align.tensors import Fit
 from hiptrace.compare.evidence.arithmetic import arithmetic_of, function_of, with_sizes
 from hiptrace.compare.evidence.gaps import Gaps, by_pointer, cause_of, joined, member_of
-from hiptrace.compare.evidence.garbage import garbled_part, made_from_garbage
+from hiptrace.compare.evidence.garbage import NOT_NOISE, garbled_part, made_from_garbage
 from hiptrace.compare.evidence.host import is_inherited, through_scalars
 from hiptrace.compare.evidence.inputs import Inputs
 from hiptrace.compare.evidence.lists import regrouped
@@ -18,11 +18,11 @@ from hiptrace.compare.evidence.outputs import (
     is_comparable,
     is_explained,
     leave,
-    settled_error,
 )
 from hiptrace.compare.evidence.records import (
     HELD,
     HOST,
+    MEANINGLESS,
     Access,
     Evidence,
     Fact,
@@ -36,7 +36,7 @@ from hiptrace.compare.evidence.records import (
 from hiptrace.compare.evidence.scanning import changed_spans
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.results import Cause
-from hiptrace.compare.values.allowance import NO_ERROR, Error, allowance_for
+from hiptrace.compare.values.allowance import NO_ERROR, Error
 from hiptrace.model.declarations import declaration_of
 
 _GARBLED = "it seems to have computed with memory that nothing had written"
@@ -98,10 +98,7 @@ class Launches:
         ):
             return evidence
         works = self._works(step, evidence.inputs, earlier)
-        left = [
-            leave(scene, evidence, each, works if self._is_provisional(step, each) else None)
-            for each in evidence.outputs
-        ]
+        left = [self._leave(evidence, output, step, works) for output in evidence.outputs]
         for run, own in enumerate(lone):
             for tensor in by_pointer(own):
                 self._gaps.leave_alone(run, tensor, (0, tensor.operand.size), works[run])
@@ -140,7 +137,10 @@ class Launches:
                 fresh = [*self._inputs.marked(pair), *unmarked] if scene.out_of_turn else unmarked
                 inputs += {item.trace: item for item in fresh if item.trace not in known}.values()
                 displaced += [pair] * elsewhere
-                stale += [pair] * (not (unmarked or elsewhere) and self._inputs.holds_garbage(pair))
+                near = not (
+                    unmarked or elsewhere or any(_is_far_off(item) for item in inputs if item.pair is pair)
+                )
+                stale += [pair] * (near and self._inputs.holds_garbage(pair))
         if displaced and scene.host:  # The host may have chosen other buffers.
             inputs.append(Input(HOST, NO_ERROR, Access.MAYBE))
         by_pair = {output.pair: output for output in evidence.outputs}
@@ -157,9 +157,9 @@ class Launches:
             return [output]
         if output.mismatch.first is None:
             output = compare_output(scene, pair, evidence.inputs, detailed=True) or output
-        if _is_per_block(output) and (total := regrouped(scene.scanner, pair)):
-            if allowance_for(total, settled_error(evidence), evidence.arithmetic).excess <= 1:
-                return [output._replace(mismatch=total, trace=Trace(Nature.REGROUPED, error_of(total)))]
+        total = regrouped(scene.scanner, pair) if _is_per_block(output) else None
+        if total and is_explained(evidence, output._replace(mismatch=total)):
+            return [output._replace(mismatch=total, trace=Trace(Nature.REGROUPED, error_of(total)))]
         garbled = Trace(Nature.GARBLED, Error.unbounded(), HELD)
         parts = garbled_part(scene.scanner, output, stale)
         if parts and (
@@ -174,19 +174,26 @@ class Launches:
             return [output._replace(trace=garbled)]
         return [output]
 
-    def _is_provisional(self, step: Step, output: Output) -> bool:
-        """Whether it may be no result by itself. The host can read its own memory at any time."""
-        reordered = output.mismatch is not None and output.mismatch.reordered
+    def _leave(self, evidence: Evidence, output: Output, step: Step, works: tuple[Work, Work]) -> Output:
+        """It is provisional if it may be no result by itself. But the host can read its own memory at any time."""
+        scene, mismatch, (a, b) = self._scene, output.mismatch, output.pair.ops
+        if output.delivered or scene.request.rules.tolerance.exact:
+            return leave(scene, evidence, output, None)
+        parts = any(item.trace.nature in (Nature.REGROUPED, Nature.REARRANGED) for item in evidence.inputs)
+        rearranged = mismatch and (
+            mismatch.reordered or (parts and evidence.function.differs and mismatch.compared > 1)
+        )
+        if rearranged and output.trace is MEANINGLESS and not is_explained(evidence, output):
+            output = output._replace(trace=Trace(Nature.REARRANGED, error_of(mismatch), works))
         # One kernel that gives much the same values in both runs does the same job in them.
-        mismatch, (a, b) = output.mismatch, output.pair.ops
         close = (
             mismatch
             and a.name == b.name
             and mismatch.whole < _CLOSE
             and not (mismatch.integers or any(output.only))
         )
-        unsure = not (output.pair.sure and (step.sure or close)) or _is_per_block(output) or reordered
-        return unsure and not output.delivered and not self._scene.request.rules.tolerance.exact
+        sure = output.pair.sure and (step.sure or close) and not _is_per_block(output)
+        return leave(scene, evidence, output, None if sure else works)
 
     def _works(self, step: Step, inputs: Sequence[Input], earlier: list[Work]) -> tuple[Work, Work]:
         settled = Work((), tuple(item.trace for item in inputs if not item.trace.work))
@@ -240,6 +247,15 @@ class Launches:
         return [Input(scene.shapes, scene.shapes.error)] if scene.shapes and (summed or scene.ragged) else []
 
 
+def _is_far_off(item: Input) -> bool:
+    """Whether what a step left there could be taken for garbage."""
+    return (
+        item.error.worst > NOT_NOISE
+        and item.trace.nature is not Nature.GARBLED
+        and item.trace.work is not HELD
+    )
+
+
 def _shapes_text(pair: Pair) -> str:
     ours, theirs = (list(each.view.shape or ()) if each.view else [] for each in (pair.a, pair.b))
     return f"the shapes differ: {ours} in A, {theirs} in B"
@@ -248,7 +264,11 @@ def _shapes_text(pair: Pair) -> str:
 def _is_per_block(output: Output) -> bool:
     """Whether it may hold a part for each block, wave or thread, of which the runs have other numbers."""
     a, b = (op.site for op in output.pair.ops)
-    if (a.grid, a.block) == (b.grid, b.block) or output.pair.a.view:
+    if (
+        (a.grid, a.block) == (b.grid, b.block)
+        or output.pair.a.view
+        or output.pair.ops[0].name != output.pair.ops[1].name
+    ):
         return False
     blocks = max(each.grid[0] * each.grid[1] * each.grid[2] for each in (a, b))
     count = output.mismatch.compared if output.mismatch else output.pair.size // 4

@@ -24,6 +24,7 @@ class Nature(Enum):
     GARBLED = auto()  # It was computed from bytes that nothing had written.
     MEANINGLESS = auto()  # Garbage, what the user ignores, or equal values in another layout.
     REGROUPED = auto()  # Other parts of the same total, as blocks of another size leave.
+    REARRANGED = auto()  # The same values in another order, or what a step made of regrouped parts.
     LONE = auto()  # Only one run wrote it.
     SURPLUS = auto()  # Only one run wrote it, because its arrays are longer.
 

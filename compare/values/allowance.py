@@ -99,7 +99,7 @@ def own_rounding(output: Mismatch, step: Arithmetic) -> float:
     terms = max(step.input_elements / max(output.compared, 1), math.sqrt(step.input_elements))
     in_sums = max(wide ** (2 / 3), 4 * wide * math.sqrt(terms))
     in_type = 2 * unit if is_even(output) else unit ** (2 / 3)
-    reduced = 4 * _TF32 if step.other_kernels and unit >= _FLOAT32 else 0
+    reduced = 4 * _TF32 if step.other_kernels and unit >= _FLOAT32 and output.is_widespread else 0
     return max(in_sums, in_type, reduced)
 
 

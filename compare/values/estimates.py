@@ -42,6 +42,10 @@ class Estimate(Mismatch):
     faint: bool = False  # Whether the sums agree to their own rounding, which `error` then is.
 
     @property
+    def is_widespread(self) -> bool:
+        return not (self.matches or self.concentrated)
+
+    @property
     def peak(self) -> float:
         """Sketches show a worst element only if it stands out."""
         return min(self.hidden, 1) if self.concentrated else self.error

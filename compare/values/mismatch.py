@@ -49,6 +49,11 @@ class Mismatch:
         return self.count == 0
 
     @property
+    def is_widespread(self) -> bool:
+        """Whether most elements are beyond the tolerance."""
+        return 2 * self.count > self.compared
+
+    @property
     def peak(self) -> float:
         """The error of the worst element."""
         return self.error
