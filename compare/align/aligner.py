@@ -34,6 +34,7 @@ _EXPLAINED_SKIP = 0.5  # For any pairing out of turn, so that the next op wins a
 
 _NEAR, _FAR = 64, 16384  # How many ops a search reads ahead: at first, and at most.
 _CANDIDATES = 6  # How many ops are scored for each thing that they could have in common.
+_WORD_BYTES = 8
 _IN_STEP = 4  # How many ops in a row must fit for the runs to be in step.
 _PATIENCE = 64  # How often an op may be overtaken before only a convincing partner keeps it from being extra.
 
@@ -91,7 +92,8 @@ class Aligner:
         if self._surplus(0, a.family) == 0:
             return True
         if a.is_call:
-            return self._agreement(a, b) > 0 and -1 not in map(self._places.agreement, a.places, b.places)
+            shapes = [[each.view and each.view.shape for each in entry.operands] for entry in (a, b)]
+            return shapes[0] == shapes[1] and self._agreement(a, b) > 0 and self._fits_by_place(a, b)
         x, y = a.op, b.op
         return x.site.grid == y.site.grid and not any(found.certain for found in scalar_differences(x, y))
 
@@ -112,7 +114,11 @@ class Aligner:
         self._streams[a.op.site.stream] = b.op.site.stream
         self._adrift = False
         sure = self._is_sure(a, b)
-        return steps_of(self._sides, a.ops, b.ops, sure=sure) if a.is_call else [Step(a.ops, b.ops, sure)]
+        return (
+            steps_of(self._sides, a.ops, b.ops, sure=sure)
+            if a.is_call or b.is_call
+            else [Step(a.ops, b.ops, sure)]
+        )
 
     def _drop(self, run: int, entry: Entry) -> list[Step]:
         self.backlogs[run].take(entry)
@@ -187,7 +193,10 @@ class Aligner:
         return None
 
     def _fits(self, a: Entry, b: Entry) -> bool:
-        return self._alike(a, b) and (a.is_call or -1 not in map(self._places.agreement, a.places, b.places))
+        return self._alike(a, b) and (a.is_call or self._fits_by_place(a, b))
+
+    def _fits_by_place(self, a: Entry, b: Entry) -> bool:
+        return -1 not in map(self._places.agreement, a.places, b.places)
 
     def _keep_step_in_a_pool(self, a: Entry, b: Entry, rivals: list[_Match]) -> bool:
         """Whether to pair the next two ops although their places point to other partners, the `rivals`.
@@ -252,6 +261,8 @@ class Aligner:
                 skipped = self.backlogs[run].blockers(entry, _FAR)
                 counts = Counter(blocker.family for blocker in skipped)
                 unexplained = sum(max(n - self._spare(run, f), 0) for f, n in counts.items())
+                if a.family != b.family:  # A likeness is no reason to give up an op that both runs have.
+                    unexplained += sum(n for f, n in counts.items() if self.backlogs[1 - run].total(f))
                 if not (self._adrift and (a.end_state == b.end_state or a.inputs == b.inputs)):
                     score -= _UNEXPLAINED_SKIP * unexplained
                 if best is None or score > best.score:
@@ -327,8 +338,16 @@ class Aligner:
             known = self._places.agreement(here, there)
             alike = known > 0 or (shared_inputs and (pooled or (known == 0 and size == other_size)))
             if alike and self._chain(0, a, here) == self._chain(1, b, there):
-                return True
+                return self._write_as_much((a, b), (here, there))
         return False
+
+    def _write_as_much(self, entries: tuple[Entry, Entry], places: tuple[Place, Place]) -> bool:
+        """One that writes twice as much leaves partial results. Digests cannot tell."""
+        ours, theirs = (
+            side.written_length(entry.operands[entry.places.index(place)])
+            for side, entry, place in zip(self._sides, entries, places, strict=True)
+        )
+        return not (ours and theirs) or abs(ours - theirs) < 0.45 * max(ours, theirs) + _WORD_BYTES
 
     def _chain(self, run: int, entry: Entry, place: Place) -> int:
         """How many more kernels, which the other run lacks, go on to write this place.

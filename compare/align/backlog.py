@@ -277,11 +277,14 @@ class Backlog:
         return (self._operators.in_both and op.invocation) or -op.number
 
     def _entry(self, ops: list[Op]) -> Entry:
-        if self._call_of(ops[0]) < 0:
-            return Entry(ops, family_of(ops[0].site), ops[0].operands)
+        family = family_of(ops[-1].site)
+        if self._call_of(ops[0]) > 0:
+            family = self._operators.family(self._run, ops[-1].site)
+        if len(ops) == 1 and family == family_of(ops[0].site):
+            return Entry(ops, family, ops[0].operands)
         kept = [
             each.operand
             for each in tensors_of(ops)
             if not (each.used_up or is_scratch(self._side, each.operand))
         ]
-        return Entry(ops, self._operators.family(self._run, ops[-1].site), kept, is_call=True)
+        return Entry(ops, family, kept, is_call=True)

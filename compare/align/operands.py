@@ -96,8 +96,12 @@ def _of_operators(step: Step, sides: Sides, places: Places) -> Operands:
     ]
     matches = match_tensors(*kept, places)
     pairs = [whole_pair((x.op, y.op), x.operand, y.operand) for x, y, _ in matches]
+    # A call that takes one more tensor, such as a bias, may do what the other run does later.
+    does_more = not alike and any(
+        sum(not each.written for each in own) > sum(not x.written for x, *_ in matches) for own in kept
+    )
     for pair, match in zip(pairs, matches, strict=True):
-        pair.sure = (match.sure or alike) and not is_scratch(sides[0], pair.a)
+        pair.sure = (match.sure or alike) and not (does_more or is_scratch(sides[0], pair.a))
     lone = [
         [each for each in own if id(each) not in taken]
         for own, taken in zip(tensors, ({id(match[run]) for match in matches} for run in (0, 1)), strict=True)

@@ -9,7 +9,7 @@ from hiptrace.compare.align.sides import Side, Sides
 from hiptrace.model.ops import Op, Operand, Role, Site
 from hiptrace.model.scopes import Phase
 from hiptrace.model.tensors import Use
-from hiptrace.store.queries.ops import scopes_of
+from hiptrace.store.queries.ops import scopes_of, unfailed_calls
 
 _Operators = dict[tuple[str | None, Phase | None], set[str]]  # Those that run in each module and phase.
 
@@ -41,7 +41,7 @@ class Operators:
 
     def __init__(self, sides: Sides) -> None:
         self._scopes = [[scope for scope in scopes_of(side.process) if scope.operators] for side in sides]
-        self.in_both = all(self._scopes)
+        self._sides, self.in_both = sides, all(self._scopes)
         self._families: dict[tuple[int, int], str] = {}
 
     def family(self, run: int, site: Site) -> str:
@@ -49,6 +49,8 @@ class Operators:
 
         So `aten::linear` in eager pairs with the `aten::mm` that `torch.compile` leaves of it.
         """
+        if site.kernel and site.kernel.name in self._bare_kernels:
+            return site.kernel.name
         if (run, site.id) not in self._families:
             operators, module, phase = site.scope
             module = module if self._share_modules else None
@@ -56,6 +58,12 @@ class Operators:
             shared = [each for each in operators if each in theirs] or operators or [family_of(site)]
             self._families[run, site.id] = f"{shared[0]} in {module}, {phase}"
         return self._families[run, site.id]
+
+    @cached_property
+    def _bare_kernels(self) -> set[str]:
+        """Those that a run launches outside any call, as `torch.compile` does a custom operator's."""
+        counts = (each for side in self._sides for each in unfailed_calls(side.process, 1, side.last_op))
+        return {site.kernel.name for site, is_call, _ in counts if site.kernel and not is_call}
 
     @cached_property
     def _share_modules(self) -> bool:
@@ -87,7 +95,10 @@ def tensors_of(ops: Sequence[Op]) -> list[Tensor]:
     """Each once, oldest first. A kernel's arguments hold them many times over, in no steady order."""
     found: dict[tuple[int, int, int], Tensor] = {}
     for op in ops:
+        whole = {each.allocation for each in op.operands if each.view and each.view.shape is not None}
         for operand in op.operands:
+            if operand.view and operand.view.shape is None and operand.allocation in whole:
+                continue  # A pointer into the middle of a tensor that the op is given anyway.
             key, written = (operand.allocation or 0, operand.offset, operand.size), is_written(operand)
             known = found.get(key)
             if known is None:

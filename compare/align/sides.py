@@ -17,6 +17,8 @@ from hiptrace.store.reader import Process
 from hiptrace.store.sketches import Sketches
 from hiptrace.store.snapshots import Snapshot, Snapshots
 
+_READ_BYTES = 1 << 20
+
 
 class Side:
     """Only the ops of the launches in `window` are compared, and none after the op `end`."""
@@ -89,6 +91,17 @@ class Side:
 
     def after(self, operand: Operand) -> Snapshot | None:
         return self.snapshots.get(operand.after, operand.size)
+
+    def written_length(self, operand: Operand) -> int | None:
+        """From the first byte that its op changed to the last; for a large operand, in whole chunks."""
+        before, after = self.before(operand), self.after(operand)
+        if not (before and after and (spans := before.unlike(after, 0, operand.size))):
+            return None
+        start, stop = spans[0][0], spans[-1][1]
+        if stop - start > _READ_BYTES:
+            return stop - start
+        changed = (before.read(start, stop) != after.read(start, stop)).nonzero()[0]
+        return int(np.ptp(changed)) + 1 if len(changed) else None
 
     def memory(self, operand: Operand) -> MemoryKind | None:
         return None if operand.allocation is None else self.process.allocation(operand.allocation).kind

@@ -110,7 +110,12 @@ class Describer:
                 self._sharpen(case, operand, named=reason.status is Status.ORIGIN)
                 self._note_unwritten(case.output.pair, operand, result)
         result.other_gains = next(
-            (case.other_gains() for case, _ in verdicts if case.allowance is result.allowance), []
+            (
+                [peer.gain for peer in case.peers()]
+                for case, _ in verdicts
+                if case.allowance is result.allowance
+            ),
+            [],
         )
         for pair in (
             evidence.pairs[:_OPERANDS] if result.reason.status in (Status.ORIGIN, Status.SUSPECT) else ()

@@ -13,38 +13,39 @@ from hiptrace.compare.values.allowance import allowance_for
 _NEIGHBOURS = 24  # Launches on either side. A solver's gains drift as it converges.
 
 
-class _Sample(NamedTuple):
-    step: int  # The id of its evidence.
+class Peer(NamedTuple):
+    """Another launch."""
+
     gain: float
+    inherited: float  # The error of its inputs.
+    step: int  # The id of its evidence.
 
 
 class Gains:
     """Give it each step ahead of the fold, and `retire` each behind it."""
 
     def __init__(self) -> None:
-        self._past: defaultdict[Hashable, deque[float]] = defaultdict(lambda: deque(maxlen=_NEIGHBOURS))
-        self._coming: defaultdict[Hashable, deque[_Sample]] = defaultdict(deque)
+        self._past: defaultdict[Hashable, deque[Peer]] = defaultdict(lambda: deque(maxlen=_NEIGHBOURS))
+        self._coming: defaultdict[Hashable, deque[Peer]] = defaultdict(deque)
 
     def add(self, evidence: Evidence) -> None:
         inputs = settled_error(evidence)
         for key, output in _keyed(evidence) if inputs.whole < math.inf else ():
             if output.mismatch and not output.trace.work:
-                gain = allowance_for(output.mismatch, inputs, evidence.arithmetic).gain
-                self._coming[key].append(_Sample(id(evidence), gain))
+                found = allowance_for(output.mismatch, inputs, evidence.arithmetic)
+                self._coming[key].append(Peer(found.gain, found.inherited, id(evidence)))
 
     def retire(self, evidence: Evidence) -> None:
         for key, _ in _keyed(evidence):
             coming = self._coming.get(key)
             if coming and coming[0].step == id(evidence):
-                self._past[key].append(coming.popleft().gain)
+                self._past[key].append(coming.popleft())
 
-    def others(self, evidence: Evidence, output: Output) -> list[float]:
-        """In rising order."""
+    def others(self, evidence: Evidence, output: Output) -> list[Peer]:
+        """In rising order of gain."""
         key = _key(evidence, output)
         coming = (
-            each.gain
-            for each in islice(self._coming.get(key, ()), _NEIGHBOURS + 1)
-            if each.step != id(evidence)
+            each for each in islice(self._coming.get(key, ()), _NEIGHBOURS + 1) if each.step != id(evidence)
         )
         return sorted([*self._past.get(key, ()), *coming])
 

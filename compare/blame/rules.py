@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from hiptrace.compare.blame.gains import Peer
 from hiptrace.compare.blame.lineage import Lineage
 from hiptrace.compare.evidence.records import HOST, Access, Evidence, Fact, Function, Input, Nature, Output
 from hiptrace.compare.results import Reason
@@ -25,6 +26,7 @@ from hiptrace.compare.values.mismatch import Mismatch
 
 _FAR = 10  # Times its allowance, for a step that no other launch of its kernel can be compared with.
 _STANDS_OUT = 3  # Times the gain of all such launches.
+_MOST, _NEARLY_ALL = 0.75, 0.9
 _FEWEST_PEERS = 3
 _JUMP = 1000  # The most that a kernel's usual gain excuses, and the least that convicts in doubtful company.
 _SMALL = 0.01
@@ -44,7 +46,7 @@ class Case:
     evidence: Evidence
     output: Output
     sources: Sequence[Source]
-    other_gains: Callable[[], list[float]]  # Of the same kernel's other launches, in rising order.
+    peers: Callable[[], list[Peer]]  # The same kernel's other launches, in rising order of gain.
     exact: bool = False
     default_limits: bool = True  # Whether no rule of the user's gives this output a tolerance of its own.
     hurried: bool = False  # Whether victims are no longer measured.
@@ -88,6 +90,15 @@ class Case:
         return self.allowance_with(items).excess <= _FAR or may_be_cancellation(
             mismatch, errors, self.evidence.arithmetic._replace(sizes=())
         )
+
+    def usual_gain(self, share: float) -> float:
+        """The gain that this share of the kernel's other launches stay within, or that any of them vouches for.
+
+        A few may have the same fault. But a fault's size does not follow that of the noise, as a gain's does.
+        """
+        peers, level = self.peers(), self.allowance.inherited if self.allowance else 0
+        vouching = [peer.gain for peer in peers if not level / GAIN <= peer.inherited <= level * GAIN]
+        return min(max([peers[int(len(peers) * share)].gain, *vouching]), _JUMP) if peers else 0
 
     @cached_property
     def is_noisy(self) -> bool:
@@ -211,11 +222,11 @@ def flipped(case: Case) -> Reason | None:
 
 def usual_gain(case: Case) -> Reason | None:
     mismatch, allowance = case.output.mismatch, case.allowance
-    gains = case.other_gains() if mismatch and allowance and case.is_noisy else []
-    if not (mismatch and allowance and gains) or (is_even(mismatch) and case.evidence.function.differs):
+    if not (mismatch and allowance and case.is_noisy) or (
+        is_even(mismatch) and case.evidence.function.differs
+    ):
         return None
-    # Two launches with a large error may share a fault, so only most of them together vouch for one.
-    usual = min(gains[-1 if mismatch.whole < _SMALL else len(gains) * 3 // 4], _JUMP)
+    usual = case.usual_gain(_MOST)
     return Reason.USUAL_GAIN if allowance.gain <= GAIN * usual and usual > GAIN / 2 else None
 
 
@@ -255,7 +266,7 @@ def far_beyond(case: Case) -> Reason | None:
         return Reason.FAR_BEYOND
     if any(each.lineage.blamed and not each.lineage.tolerated for each in case.settled):
         return None
-    highest = min(max(case.other_gains(), default=0), _JUMP)
+    highest = case.usual_gain(_NEARLY_ALL)
     if mismatch.compared < _FEW_ELEMENTS:
         far = allowance.gain > _JUMP * max(highest, _FAR) or _stands_out(case, _JUMP)
     else:
@@ -264,12 +275,8 @@ def far_beyond(case: Case) -> Reason | None:
 
 
 def _stands_out(case: Case, factor: float) -> bool:
-    gains = case.other_gains()
-    return (
-        len(gains) >= _FEWEST_PEERS
-        and case.allowance is not None
-        and case.allowance.gain > factor * max(gains[-1], 1)
-    )
+    known = len(case.peers()) >= _FEWEST_PEERS and case.allowance
+    return bool(known and known.gain > factor * max(case.usual_gain(_NEARLY_ALL), 1))
 
 
 def _jumps(allowance: Allowance) -> bool:

@@ -77,10 +77,9 @@ class Deliveries:
                 return True
         scene.last_lone_download[run] = op.number
         typed = scene.sides[run].types.declaration(op, src).typed
-        if src.size <= _FLAG_BYTES and (
-            run or op.site.scope.module or (typed and not typed.element.has_floats)
-        ):
-            return False  # A flag only steers the program, and the ops that follow show where to.
+        flag = src.size <= _FLAG_BYTES and (run or (typed and not typed.element.has_floats))
+        if flag or op.site.scope.module:
+            return False  # It only steers the program or its compiler, and the ops that follow show where to.
         notes = [f"it gave the host data only in {'AB'[run]}"]
         ops = (None, op) if run else (op, None)
         evidence = Evidence(

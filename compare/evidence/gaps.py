@@ -4,7 +4,7 @@ Each byte that such ops write carries their `Work`. When a paired op is given th
 are compared, as the output of a step that consists of both runs' work.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -40,6 +40,7 @@ from hiptrace.model.ops import Op, Operand, OpKind, Role
 from hiptrace.model.spans import Span, common, merged
 from hiptrace.model.tensors import Use
 
+_COPY = "aten::copy_"
 _MEMBERS = 256  # Of longer work, the first and the last half of this many ops are kept.
 _INPUTS = 16
 _WILD = 1e30  # An estimated distance from which on an array most likely holds random bits.
@@ -226,12 +227,21 @@ def _goes_by(works: tuple[Work, Work]) -> tuple[Op | None, Op | None, Cause, lis
     """The ops that a step is named after: launches rather than the memsets and uploads around them."""
     launches = [[each for each in work.members if each.op.site.kernel] or work.members for work in works]
     if all(launches):
-        ours, theirs = launches[0][-1], launches[1][-1]
+        ours, theirs = map(_main, launches)
         return ours.op, theirs.op, cause_of(theirs.op), list(theirs.notes) * (ours.op.name == theirs.op.name)
     run = int(not launches[0])
     first = works[run].members[0]
     op, partner, cause, notes, _ = first if first.partner else launches[run][0]
     return (partner, op, cause, list(notes)) if run else (op, partner, cause, list(notes))
+
+
+def _main(members: Sequence[Member]) -> Member:
+    """The last op in the module that most of them are in, which leaves out a copy that merely follows."""
+    counts = Counter(each.op.site.scope.module for each in members if each.op.site.scope.operator != _COPY)
+    return max(
+        reversed(members),
+        key=lambda each: (each.op.site.scope.operator != _COPY, counts[each.op.site.scope.module]),
+    )
 
 
 def _last_written(run: int, marks: list[Mark]) -> Operand | None:

@@ -70,7 +70,7 @@ class Launches:
         inputs += [Input(trace, trace.error) for trace in joined(earlier).inputs]
         inputs += [Input(blind, blind.error)] if blind else []
         outputs = [output for pair in pairs if (output := compare_output(scene, pair, inputs))]
-        inputs += self._other_shapes(step, operands.pairs, outputs, uneven=bool(ends))
+        inputs += self._other_shapes(step, operands.pairs, uneven=bool(ends))
         ops = (
             [*(each.op for each in earlier[0].members), *step.a],
             [*(each.op for each in earlier[1].members), *step.b],
@@ -229,22 +229,27 @@ class Launches:
                 ends[pair] = min(x, pair.reach[0]), min(y, pair.reach[1])
         return ends
 
-    def _other_shapes(
-        self, step: Step, pairs: list[Pair], outputs: list[Output], *, uneven: bool
-    ) -> list[Input]:
-        """Rows that only one run has explain an output that sums over them, or whose rows no longer pair."""
-        scene = self._scene
-        reshaped = [pair for pair in pairs if pair.fit.reshaped and pair.sure and step.sure]
-        if (reshaped or uneven) and scene.shapes is None:
+    def _other_shapes(self, step: Step, pairs: list[Pair], *, uneven: bool) -> list[Input]:
+        """Notes where shapes first differ. Rows that only one run has explain an output that sums over them."""
+        scene, reshaped = self._scene, [pair for pair in pairs if pair.fit.reshaped]
+        written = [pair for pair in pairs if is_written(pair.a)]
+        longer = [pair for pair in written if pair.fit.reshaped and pair.sure and step.sure]
+        if (longer or uneven) and scene.shapes is None:
             scene.shapes = Trace(Nature.COMPARED, Error.unbounded(), HELD)
-            notes = [_shapes_text(pair) for pair in reshaped[:1]] or ["it works on more rows in one run"]
+            notes = [_shapes_text(pair) for pair in longer[:1]] or ["it works on more rows in one run"]
             found = Evidence(
                 step.a[-1], step.b[-1], Cause.INPUT, notes=notes, fact=Fact.SHAPES, in_turn=False
             )
             scene.out_of_turn.append(replace(found, shapes=scene.shapes))
-        scene.ragged |= any(pair.fit is Fit.RAGGED for pair in reshaped)
-        summed = reshaped and any(not output.pair.fit.reshaped for output in outputs)
-        return [Input(scene.shapes, scene.shapes.error)] if scene.shapes and (summed or scene.ragged) else []
+        scene.ragged |= any(pair.fit is Fit.RAGGED for pair in longer)
+        # Of arrays that differ along an inner axis, the rows of a flattened view do not correspond.
+        flattened = scene.ragged and any(
+            pair.a.view and len(pair.a.view.shape or ()) <= 2 for pair in reshaped
+        )
+        for pair in written if reshaped and (flattened or scene.shapes is None) else ():
+            pair.sure = False
+        summed = reshaped and not any(pair.fit.reshaped for pair in written)
+        return [Input(scene.shapes, scene.shapes.error)] if scene.shapes and summed else []
 
 
 def _is_far_off(item: Input) -> bool:

@@ -18,7 +18,7 @@ _PEAK = 8
 RELATED = 0.5  # Unrelated arrays are at least 100% apart.
 _FLOAT32, _TF32 = 2.0**-24, 2.0**-11
 _EVEN = 0.9  # Of noise in n elements, about 1/√n lies along the values.
-_FEWEST_EVEN = 16
+_FEWEST_EVEN = 32
 
 
 class Error(NamedTuple):
