@@ -64,6 +64,10 @@ class Reason(Enum):
     )
     FLIPPED = "it chose integers by values that rounding had moved", Status.GROWTH
     USUAL_GAIN = "its kernel's other launches amplify their inputs' error as much", Status.GROWTH
+    AMPLIFIED = (
+        "it amplifies its inputs' rounding, but no more than an ill-conditioned step can",
+        Status.GROWTH,
+    )
     SAME_FUNCTION = "it ran the same instructions on the same scalars", Status.GROWTH
     STEERED = "the host had other data to decide by", Status.GROWTH
     HELD_INPUT = "it was given what an earlier step left different", Status.VICTIM

@@ -25,6 +25,7 @@ from hiptrace.model.declarations import TypeSource
 _LOOKAHEAD = 1024
 # In a long run, later victims are judged by their digests, unless all are asked for.
 _LONG_RUN_OPS, _MEASURED_VICTIMS = 5000, 128
+_LASTING = 256  # A difference that this many steps have passed on is no partial result.
 _REMEMBERED_DOWNLOADS = 64
 _SEVERITY = {status: rank for rank, status in enumerate(Status)}
 _BLAMING = (Status.ORIGIN, Status.SUSPECT)
@@ -38,7 +39,9 @@ class Fold:
         self._gains = Gains()
         self._lineages: WeakKeyDictionary[Trace, Lineage] = WeakKeyDictionary()
         self._recent: WeakValueDictionary[tuple[int, int], OpResult] = WeakValueDictionary()  # By run and op.
-        self._unread: dict[OpResult, Held] = {}  # Held, though each run's op is known to do the same job.
+        self._unread: dict[
+            Trace, Sequence[Held]
+        ] = {}  # Held, though each run's op is known to do the same job.
         self._harmless: set[tuple[str, str]] = set()  # A held op's name, and a kernel that it left alone.
         self._faded: set[OpResult] = set()  # Suspects whose difference has gone back within tolerance.
         self._victims_left = (
@@ -73,6 +76,8 @@ class Fold:
         result, is_new = self._result_for(item)
         sources = [Source(each, self._lineage(each.trace)) for each in item.inputs]
         sources = [each for each in sources if not self._is_known_harmless(each, result)]
+        for each in item.inputs if item.a and item.b else ():
+            self._unread.pop(each.trace, None)
         if item.fact:
             self._judge_fact(item, result, sources)
         elif item.outputs:
@@ -153,8 +158,6 @@ class Fold:
         for item, lineage in sources:
             for held in lineage.waiting:
                 self._harmless.add((held.result.name, result.name))
-                if item.access is Access.READ:
-                    self._unread.pop(held.result, None)
             if item.access is Access.READ and item.pair and not any(item.pair.changed):
                 self._faded.update(lineage.blamed)
 
@@ -217,7 +220,7 @@ class Fold:
             self._blame(result, reason)
         else:
             self._set(result, statuses[worst], reason)
-        if reason in (Reason.UNMEASURED_INPUT, Reason.MAYBE_INPUT):
+        if reason in (Reason.UNMEASURED_INPUT, Reason.MAYBE_INPUT) and result.status is not Status.NOISE:
             self._suspect_inputs(case, result)
         if (
             reason.status in _BLAMING
@@ -268,18 +271,16 @@ class Fold:
         findings, mismatch = self.findings, output.mismatch
         if reason is Reason.IGNORED:
             return
+        garbled = output.trace.nature is Nature.GARBLED
+        if lineage.waiting and evidence.in_turn and evidence.op.site.kernel and not garbled:
+            if output.pair.sure and not evidence.may_be_trial:
+                self._unread[output.trace] = lineage.waiting
+            for held in lineage.waiting:
+                held.result.victims += held.result is not result and output is evidence.outputs[0]
+            self._promote([held for held in lineage.waiting if held.result.victims > _LASTING], None)
         own = next((each for each in lineage.waiting if each.result is result), None)
         if own:
             findings.set_aside = findings.set_aside or (result if evidence.a and evidence.b else None)
-            if (
-                evidence.in_turn
-                and evidence.pairs
-                and output.pair.sure
-                and evidence.op.site.kernel
-                and reason is not Reason.FROM_GARBAGE
-            ):
-                if not evidence.may_be_trial:
-                    self._unread[result] = own
             self._last_held = own if evidence.in_turn and evidence.op.site.kernel else self._last_held
         elif reason is Reason.UNMEASURED:
             findings.unsure = findings.unsure or result
@@ -356,7 +357,6 @@ class Fold:
 
     def _blame(self, result: OpResult, reason: Reason) -> None:
         self._set(result, reason.status, reason)
-        self._unread.pop(result, None)
         if reason.status is Status.ORIGIN:
             self.findings.add_origin(result)
         else:
@@ -392,9 +392,11 @@ class Fold:
     def _finish(self) -> None:
         findings, last = self.findings, self._last_held
         if last and last.result.op.number == self._walk.last_paired[1]:
-            self._unread[last.result] = last  # The last op is no trial.
+            self._promote([last], None)  # The last op is no trial.
         harmless = {name for name, _ in self._harmless}
-        self._promote([held for held in self._unread.values() if held.result.name not in harmless], None)
+        self._promote(
+            [held for own in self._unread.values() for held in own if held.result.name not in harmless], None
+        )
         if findings.results.within_tolerance and findings.tally.deliveries:
             findings.suspects = [
                 each

@@ -239,6 +239,21 @@ def same_function(case: Case) -> Reason | None:
     return Reason.SAME_FUNCTION if steep and mismatch.error < math.inf else None
 
 
+def amplified(case: Case) -> Reason | None:
+    """An uneven error is no sign of a fault if it is slight, or just past the allowance of an unsteady kernel."""
+    mismatch, allowance = case.output.mismatch, case.allowance
+    if (
+        not (mismatch and allowance and case.is_noisy)
+        or is_even(mismatch)
+        or case.evidence.function is Function.OTHER_SCALARS
+    ):
+        return None
+    slight = mismatch.peak < _SMALL and allowance.gain < _JUMP
+    return (
+        Reason.AMPLIFIED if slight or (allowance.excess < 2 and not _stands_out(case, _STANDS_OUT)) else None
+    )
+
+
 def maybe_input(case: Case) -> Reason | None:
     """An input that it may not have read neither clears it nor lets it be named."""
     others = [each.item for each in (*case.settled, *case.held) if each.item.access is not Access.READ]
@@ -266,7 +281,7 @@ def far_beyond(case: Case) -> Reason | None:
         return Reason.FAR_BEYOND
     if any(each.lineage.blamed and not each.lineage.tolerated for each in case.settled):
         return None
-    highest = case.usual_gain(_NEARLY_ALL)
+    highest = case.usual_gain(_MOST)
     if mismatch.compared < _FEW_ELEMENTS:
         far = allowance.gain > _JUMP * max(highest, _FAR) or _stands_out(case, _JUMP)
     else:
@@ -311,6 +326,7 @@ RULES: Sequence[Callable[[Case], Reason | None]] = (
     flipped,
     usual_gain,
     same_function,
+    amplified,
     maybe_input,
     equal_inputs,
     far_beyond,

@@ -186,7 +186,7 @@ class Deliveries:
                 pair = whole_pair(
                     (ours.tensor.op, theirs.tensor.op), ours.tensor.operand, theirs.tensor.operand
                 )
-                self._gaps.clear(pair, [], (ours.work, theirs.work))
+                self._gaps.settle((ours.work, theirs.work), agree=False)
                 if output := compare_output(scene, pair, []):
                     self._gaps.add_step((ours.work, theirs.work), output, None)
         for run, side in enumerate(scene.sides):

@@ -75,6 +75,7 @@ class Gaps:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self._used_up: WeakSet[Trace] = WeakSet()
+        self._settled: tuple[set[int], set[int]] = set(), set()
 
     def read_by(self, run: int, tensors: Iterable[Tensor]) -> Work:
         """The work and the differences that one run's ops take up through these operands."""
@@ -84,15 +85,27 @@ class Gaps:
                 continue
             for start, _, mark in self._scene.ledger.runs[run].over(operand, operand.size):
                 trace = mark.trace
-                if trace.work and not all(mark.written):
-                    # A workspace that is written anew holds nothing of its last use.
-                    reused = written and trace in self._used_up
-                    if not (reused or (start and mark.is_beside(run, operand))):
-                        works.append(trace.work[run])
-                        self._used_up.add(trace)
+                if start and trace.work and mark.is_beside(run, operand):
+                    continue
+                if trace.work and not trace.vouched:
+                    works.append(self._unsettled(run, trace.work[run]))
+                    self._used_up.add(trace)
                 elif trace is not MEANINGLESS:
                     works.append(Work((), (trace,)))
         return joined(works)
+
+    def _unsettled(self, run: int, work: Work) -> Work:
+        """Without the ops of steps that have since been found to agree."""
+        return work._replace(
+            members=tuple(each for each in work.members if each.op.number not in self._settled[run])
+        )
+
+    def settle(self, works: Sequence[Work], *, agree: bool) -> None:
+        """Notes that the work of both runs has been compared."""
+        for extra, settled, work in zip(self._scene.extra, self._settled, works, strict=True):
+            numbers = [member.op.number for member in work.members]
+            extra.difference_update(numbers)
+            settled.update(numbers if agree else ())
 
     def take_over(self, pair: Pair) -> list[Work]:
         """For other kernels: the work under an operand that they may do themselves, as a fused one does.
@@ -108,7 +121,7 @@ class Gaps:
                     continue
                 one_sided = not any(is_open(each, pair) for *_, each in marked[1 - run])
                 if any(pair.changed) or (one_sided and work.members[-1].foreign):
-                    works[run] = joined([works[run], work])
+                    works[run] = joined([works[run], self._unsettled(run, work)])
                     self._used_up.add(mark.trace)
                     ledger.lay_alone(run, operand, [(start, stop)], MEANINGLESS)
         return works
@@ -146,31 +159,28 @@ class Gaps:
         scene = self._scene
         marks = [[mark for *span, mark in own if common([tuple(span)], spans)] for own in marked]  # type: ignore[list-item]
         works = _works_under(marks)
-        if not (works[0].members or works[1].members):
-            return  # It came from outside, and stays an input as it is.
+        both_wrote = all(work.members for work in works)
+        if not (both_wrote or any(self._unsettled(run, work).members for run, work in enumerate(works))):
+            scene.ledger.lay(pair, spans, MEANINGLESS)  # It is the scratch of a step that agreed.
+            return
         measured, doubt = None, None
         if both := scene.scanner.before(pair):
             select = partial(ever_written, scene.sides, pair) if not pair.a.view else None
             measured = scene.scanner.measure(pair, both, spans, select)
             if not (measured and measured.mismatch.different):
-                self.clear(pair, spans, works)
+                scene.ledger.lay(pair, spans, None)
+                self.settle(works if both_wrote else (Work(), Work()), agree=True)
                 return
         elif (estimate := estimate_input(scene.scanner, pair)) and (pair.a.view or estimate.distance < _WILD):
             measured = Measured(estimate, spans)
-        elif all(work.members for work in works):
+        elif both_wrote:
             doubt = Doubt.GARBAGE
         a, b = (each._replace(before=None, after=each.before) for each in (pair.a, pair.b))
         writers = tuple(_last_written(run, own) for run, own in enumerate(marks))
         output = output_of(scene, replace(pair, a=a, b=b), measured)
         output = output._replace(spans=output.spans if measured else spans, doubt=doubt, written=writers)  # type: ignore[arg-type]
-        self.clear(pair, spans, works)
+        scene.ledger.lay(pair, spans, None)
         self.add_step(works, output._replace(delivered=False), pair.ops[not works[0].members])
-
-    def clear(self, pair: Pair, spans: list[Span], works: tuple[Work, Work]) -> None:
-        self._scene.ledger.lay(pair, spans, None)
-        if all(work.members for work in works):
-            for extra, work in zip(self._scene.extra, works, strict=True):
-                extra.difference_update(member.op.number for member in work.members)
 
     def add_step(self, works: tuple[Work, Work], output: Output, reader: Op | None) -> None:
         """With a `reader`, it is provisional: that op may not read it after all."""
@@ -192,6 +202,8 @@ class Gaps:
             notes,
             in_turn=False,
         )
+        if a and b:
+            self.settle(works, agree=is_explained(evidence, output))
         if not is_explained(evidence, output):
             evidence = with_sizes(scene, evidence)
         output = leave(scene, evidence, output, works if reader else None)
@@ -217,7 +229,11 @@ def _works_under(marks: Sequence[list[Mark]]) -> tuple[Work, Work]:
         for run, own in enumerate(marks)
     ]
     for run, work in enumerate(list(works)):
-        halves = [each for each in work.inputs if each.work and each not in works[1 - run].inputs]
+        halves = [
+            each
+            for each in work.inputs
+            if each.work not in (None, HELD) and each not in works[1 - run].inputs
+        ]
         kept = Work(work.members, tuple(each for each in work.inputs if each not in halves))
         works[run] = joined([kept, *(each.work[run] for each in halves if each.work)])
     return works[0], works[1]

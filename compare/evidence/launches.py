@@ -89,8 +89,11 @@ class Launches:
         )
         if outputs:
             evidence = self._with_context(evidence, step)
-        if not all(is_explained(evidence, output) for output in outputs):
+        agree = all(is_explained(evidence, output) for output in outputs)
+        if not agree:
             evidence = self._looked_closer(evidence, data)
+        if any(any(pair.changed) for pair in pairs):
+            self._gaps.settle(earlier, agree=agree)
         if not (
             outputs
             or any(each.written for own in lone for each in own)
@@ -192,7 +195,9 @@ class Launches:
             and mismatch.whole < _CLOSE
             and not (mismatch.integers or any(output.only))
         )
-        sure = output.pair.sure and (step.sure or close) and not _is_per_block(output)
+        # What a block leaves may depend on the size of blocks, and be made good by a later kernel.
+        regridded = (a.site.grid, a.site.block) != (b.site.grid, b.site.block) and not output.pair.a.view
+        sure = output.pair.sure and (close or (step.sure and not regridded))
         return leave(scene, evidence, output, None if sure else works)
 
     def _works(self, step: Step, inputs: Sequence[Input], earlier: list[Work]) -> tuple[Work, Work]:

@@ -132,8 +132,9 @@ def leave(scene: Scene, evidence: Evidence, output: Output, work: tuple[Work, Wo
         if mismatch is None and (output.doubt or output.usual or (read and not work)):
             trace = Trace(Nature.UNMEASURED, largest(read))
         else:
+            vouched = not evidence.in_turn or any(item.trace.work and item.pair for item in evidence.inputs)
             trace = Trace(
-                Nature.COMPARED, error_of(mismatch), None if is_explained(evidence, output) else work
+                Nature.COMPARED, error_of(mismatch), None if is_explained(evidence, output) else work, vouched
             )
     output = output._replace(trace=trace, spans=spans)
     scene.ledger.lay(pair, spans, trace)

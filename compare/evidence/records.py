@@ -54,6 +54,9 @@ class Trace:
     error: Error = NO_ERROR
     # For each run, while the trace is provisional: it may be a partial sum or a trial, and no result at all.
     work: tuple[Work, Work] | None = None
+    vouched: bool = (
+        False  # Whether a pair of ops was given both halves of it, or of the trace that it came from.
+    )
 
 
 MEANINGLESS = Trace(Nature.MEANINGLESS)
