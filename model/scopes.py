@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+COPY_OPERATOR = "aten::copy_"  # It moves or casts values, and computes none.
+
 
 class Phase(StrEnum):
     FORWARD = "forward"

@@ -92,8 +92,7 @@ class Aligner:
         if self._surplus(0, a.family) == 0:
             return True
         if a.is_call:
-            shapes = [[each.view and each.view.shape for each in entry.operands] for entry in (a, b)]
-            return shapes[0] == shapes[1] and self._agreement(a, b) > 0 and self._fits_by_place(a, b)
+            return a.shapes == b.shapes and self._agreement(a, b) > 0 and self._fits_by_place(a, b)
         x, y = a.op, b.op
         return x.site.grid == y.site.grid and not any(found.certain for found in scalar_differences(x, y))
 
@@ -316,8 +315,14 @@ class Aligner:
 
     def _renamed(self, a: Entry, b: Entry) -> bool:
         """Whether two kernels of different names do the same job."""
-        if not (a.op.site.kernel and b.op.site.kernel) or a.is_call or b.is_call:
+        if not (a.op.site.kernel and b.op.site.kernel):
             return False
+        if a.is_call or b.is_call:  # One module calls another operator, on tensors of the same shapes.
+            module, alone = (
+                a.op.site.scope.module,
+                not (self.backlogs[1].total(a.family) or self.backlogs[0].total(b.family)),
+            )
+            return bool(module) and module == b.op.site.scope.module and alone and a.shapes == b.shapes
         if self._surplus(0, a.family) <= 0 or self._surplus(1, b.family) <= 0:
             return False
         if a.outputs & b.outputs:
@@ -331,8 +336,11 @@ class Aligner:
             return False
         if not (a.written and b.written):
             return self._agreement(a, b) == 1 and len(a.places) == len(b.places)
-        partners = {self._places.in_b.get(place) for place in a.places if place} - {None}
+        sources = [[place for place in each.places if place and place not in each.targets] for each in (a, b)]
+        partners = {self._places.in_b.get(place) for place in sources[0]}
         shared_inputs = bool(a.inputs & b.inputs) or not partners.isdisjoint(b.places)
+        if any(sources) and not shared_inputs and any(place in self._places.in_b for place in sources[0]):
+            return False
         pooled = a.pooled or b.pooled  # Then lengths and earlier partners say little about a block.
         for (here, size), (there, other_size) in product(a.targets.items(), b.targets.items()):
             known = self._places.agreement(here, there)

@@ -75,6 +75,10 @@ class Entry:
         )
 
     @property
+    def shapes(self) -> list[tuple[int, ...] | None]:
+        return [each.view.shape if each.view else None for each in self.operands]
+
+    @property
     def request(self) -> Hashable:
         return self.family, self.scalars
 

@@ -31,7 +31,6 @@ _FEWEST_PEERS = 3
 _JUMP = 1000  # The most that a kernel's usual gain excuses, and the least that convicts in doubtful company.
 _SMALL = 0.01
 _FEW_ELEMENTS = 8  # The error of so few is a ratio of a few random numbers, which has no typical size.
-_LONGEST_STEP = 12  # Launches. To name one op of more would be a guess.
 
 
 class Source(NamedTuple):
@@ -262,21 +261,17 @@ def maybe_input(case: Case) -> Reason | None:
     return None
 
 
+def diffuse(case: Case) -> Reason | None:
+    return Reason.DIFFUSE if case.evidence.is_diffuse else None
+
+
 def equal_inputs(case: Case) -> Reason | None:
-    unequal = (
-        any(each.item.access is not Access.OVERWRITTEN for each in case.sources) or case.evidence.displaced
-    )
-    return (
-        None
-        if unequal or case.evidence.arithmetic.launches > _LONGEST_STEP and not case.evidence.in_turn
-        else Reason.EQUAL_INPUTS
-    )
+    unequal = any(each.item.access is not Access.OVERWRITTEN for each in case.sources)
+    return None if unequal or case.evidence.displaced else Reason.EQUAL_INPUTS
 
 
 def far_beyond(case: Case) -> Reason | None:
     mismatch, allowance = case.output.mismatch, case.allowance
-    if case.evidence.arithmetic.launches > _LONGEST_STEP and not case.evidence.in_turn:
-        return None
     if not (mismatch and allowance and case.is_noisy):
         return Reason.FAR_BEYOND
     if any(each.lineage.blamed and not each.lineage.tolerated for each in case.settled):
@@ -328,6 +323,7 @@ RULES: Sequence[Callable[[Case], Reason | None]] = (
     same_function,
     amplified,
     maybe_input,
+    diffuse,
     equal_inputs,
     far_beyond,
 )

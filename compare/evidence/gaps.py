@@ -4,7 +4,7 @@ Each byte that such ops write carries their `Work`. When a paired op is given th
 are compared, as the output of a step that consists of both runs' work.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -37,10 +37,10 @@ from hiptrace.compare.results import Cause
 from hiptrace.compare.values.allowance import NO_ERROR, Error
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.ops import Op, Operand, OpKind, Role
+from hiptrace.model.scopes import COPY_OPERATOR
 from hiptrace.model.spans import Span, common, merged
 from hiptrace.model.tensors import Use
 
-_COPY = "aten::copy_"
 _MEMBERS = 256  # Of longer work, the first and the last half of this many ops are kept.
 _INPUTS = 16
 _WILD = 1e30  # An estimated distance from which on an array most likely holds random bits.
@@ -147,10 +147,12 @@ class Gaps:
             for start, stop, mark in marked[run]:
                 if not is_open(mark, pair) or mark.is_beside(run, operand) != beside:
                     continue
-                skipped = (beside and mark.trace in self._used_up) or (
-                    not surplus and mark.trace.nature is Nature.SURPLUS
+                own = mark.written[run]
+                # What the ops of its own step went on to use is scratch, unless this very pointer is given.
+                scratch = (
+                    own and own.offset != operand.offset and not own.view and mark.trace in self._used_up
                 )
-                if not skipped and (own := mark.written[run]):
+                if own and not (scratch or (not surplus and mark.trace.nature is Nature.SURPLUS)):
                     groups[(own.offset - operand.offset) * beside].append((start, stop))
         for spans in groups.values():
             self._close(pair, merged(spans), marked)
@@ -252,11 +254,9 @@ def _goes_by(works: tuple[Work, Work]) -> tuple[Op | None, Op | None, Cause, lis
 
 
 def _main(members: Sequence[Member]) -> Member:
-    """The last op in the module that most of them are in, which leaves out a copy that merely follows."""
-    counts = Counter(each.op.site.scope.module for each in members if each.op.site.scope.operator != _COPY)
-    return max(
-        reversed(members),
-        key=lambda each: (each.op.site.scope.operator != _COPY, counts[each.op.site.scope.module]),
+    """The last op, but for a copy that merely follows."""
+    return next(
+        (each for each in reversed(members) if each.op.site.scope.operator != COPY_OPERATOR), members[-1]
     )
 
 

@@ -40,6 +40,7 @@ from hiptrace.compare.values.allowance import NO_ERROR, Error
 from hiptrace.model.declarations import declaration_of
 
 _GARBLED = "it seems to have computed with memory that nothing had written"
+_PARTS = (Nature.REGROUPED, Nature.REARRANGED)
 _CLOSE = 0.001
 _PER_BLOCK = 16  # An output with no more elements than this for each block may hold one part of a sum.
 
@@ -160,7 +161,11 @@ class Launches:
             return [output]
         if output.mismatch.first is None:
             output = compare_output(scene, pair, evidence.inputs, detailed=True) or output
-        total = regrouped(scene.scanner, pair) if _is_per_block(output) else None
+        reduces = (
+            2 * output.mismatch.compared <= evidence.arithmetic.input_elements if output.mismatch else False
+        )
+        spoiled = any(item.trace.work and item.pair is not pair for item in evidence.inputs)
+        total = regrouped(scene.scanner, pair) if reduces and not spoiled and _is_per_block(output) else None
         if total and is_explained(evidence, output._replace(mismatch=total)):
             return [output._replace(mismatch=total, trace=Trace(Nature.REGROUPED, error_of(total)))]
         garbled = Trace(Nature.GARBLED, Error.unbounded(), HELD)
@@ -182,7 +187,10 @@ class Launches:
         scene, mismatch, (a, b) = self._scene, output.mismatch, output.pair.ops
         if output.delivered or scene.request.rules.tolerance.exact:
             return leave(scene, evidence, output, None)
-        parts = any(item.trace.nature in (Nature.REGROUPED, Nature.REARRANGED) for item in evidence.inputs)
+        read = [item.trace for item in evidence.inputs if item.pair and item.pair is not output.pair]
+        parts = any(each.nature in _PARTS for each in read) and all(
+            each.nature in _PARTS for each in read if each.work
+        )
         rearranged = mismatch and (
             mismatch.reordered or (parts and evidence.function.differs and mismatch.compared > 1)
         )

@@ -13,7 +13,10 @@ from hiptrace.compare.values.allowance import NO_ERROR, Arithmetic, Error
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.model.declarations import Typed
 from hiptrace.model.ops import Op, Operand
+from hiptrace.model.scopes import COPY_OPERATOR
 from hiptrace.model.spans import Span
+
+_LONGEST_STEP = 12  # Launches.
 
 
 class Nature(Enum):
@@ -174,6 +177,17 @@ class Evidence:
     may_be_trial: bool = False  # Whether its ops could as well be unrelated.
     intruder: Intruder | None = None  # What made the difference, if no op did.
     shapes: Trace | None = None  # At the first op whose arrays have other shapes, all that follows from that.
+
+    @property
+    def is_diffuse(self) -> bool:
+        """Whether the step is made of so many ops, or modules, that to name it after one would be a guess."""
+        ops = self.ops[self.b is not None] if self.ops and self.a and self.b and not self.is_call else ()
+        modules = {
+            op.site.scope.module for op in ops if op.site.kernel and op.site.scope.operator != COPY_OPERATOR
+        }
+        return len(modules) > 1 or (
+            self.arithmetic.launches > _LONGEST_STEP and not any(modules) and bool(ops)
+        )
 
     @property
     def op(self) -> Op:
