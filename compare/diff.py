@@ -53,7 +53,6 @@ def diff_runs(
     baselines: Sequence[Run] = (),
     observe: Observer | None = None,
     keep_all: bool = False,
-    earlier_ops_agree: bool = False,
     hurry: bool = False,
     parallel: bool = False,
     progress: Progress | None = None,
@@ -70,7 +69,7 @@ def diff_runs(
     thorough = keep_all or (observe is not None and not hurry)
     in_b = any(process.launches >= (explain or 0) for process in b.processes)
     explained = (int(in_b), explain) if explain else None
-    request = Request(rules, keep_all, thorough, keep_all, earlier_ops_agree, explained)
+    request = Request(rules, keep_all, thorough, keep_all, explained)
     pitch_notes = match_pitches([a, b, *baselines])
     noise = _learn_noise(a, baselines, request, progress)
     pairings, unpaired = pair_processes(a, b, partial(_agree, a, b, request, noise))
@@ -132,7 +131,7 @@ def _learn_noise(
 
 def _agree(a: Run, b: Run, request: Request, noise: dict[int, Baseline], pairing: Pairing) -> bool:
     """Whether a walk of two processes finds nothing to remark on. It stops at the first origin."""
-    quick = Request(request.rules, earlier_ops_agree=request.earlier_ops_agree)
+    quick = Request(request.rules)
     walk = Walk(pairing, a.processes[pairing.a], b.processes[pairing.b], quick, noise.get(pairing.a))
     fold = Fold(pairing, walk)
     found = fold.findings

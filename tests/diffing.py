@@ -26,10 +26,10 @@ class Outcome(dict):
         return self.text
 
 
-def diff_files(a, b, *, baselines=(), earlier_ops_agree=False, **choices):
+def diff_files(a, b, *, baselines=(), **choices):
     with ExitStack() as stack:
         x, y, *others = (stack.enter_context(Run(path)) for path in (a, b, *baselines))
-        result = diff_runs(x, y, load_rules(**choices), baselines=others, earlier_ops_agree=earlier_ops_agree)
+        result = diff_runs(x, y, load_rules(**choices), baselines=others)
     outcome = Outcome(diff_document(result))
     outcome.text = "\n".join(verdict_lines(result))
     print(outcome.text)

@@ -183,12 +183,12 @@ class Aligner:
         shifted = [list(zip(ours[1:], theirs, strict=False)), list(zip(ours, theirs[1:], strict=False))]
         for run in sorted((0, 1), key=lambda run: -self._surplus(run, (a, b)[run].family)):
             surplus, pairs = self._surplus(run, (a, b)[run].family), shifted[run]
-            if surplus and len(pairs) > 1 and all(self._fits(*pair) for pair in pairs):
-                counted = (
-                    surplus > 0 and a.scalars != b.scalars and all(x.scalars == y.scalars for x, y in pairs)
-                )
-                if counted or not self._fits(a, b):
-                    return run
+            if not surplus or len(pairs) < 2:
+                continue
+            # A step counter outranks the places, which a loop that swaps two buffers then has the other way.
+            counted = surplus > 0 and a.scalars != b.scalars and all(x.request == y.request for x, y in pairs)
+            if counted or (not self._fits(a, b) and all(self._fits(*pair) for pair in pairs)):
+                return run
         return None
 
     def _fits(self, a: Entry, b: Entry) -> bool:
@@ -260,8 +260,8 @@ class Aligner:
                 skipped = self.backlogs[run].blockers(entry, _FAR)
                 counts = Counter(blocker.family for blocker in skipped)
                 unexplained = sum(max(n - self._spare(run, f), 0) for f, n in counts.items())
-                if a.family != b.family:  # A likeness is no reason to give up an op that both runs have.
-                    unexplained += sum(n for f, n in counts.items() if self.backlogs[1 - run].total(f))
+                if a.family != b.family:  # A mere likeness is no reason to give up a copy.
+                    unexplained += counts[OpKind.COPY.value]
                 if not (self._adrift and (a.end_state == b.end_state or a.inputs == b.inputs)):
                     score -= _UNEXPLAINED_SKIP * unexplained
                 if best is None or score > best.score:
@@ -336,15 +336,16 @@ class Aligner:
             return False
         if not (a.written and b.written):
             return self._agreement(a, b) == 1 and len(a.places) == len(b.places)
-        sources = [[place for place in each.places if place and place not in each.targets] for each in (a, b)]
-        partners = {self._places.in_b.get(place) for place in sources[0]}
-        shared_inputs = bool(a.inputs & b.inputs) or not partners.isdisjoint(b.places)
-        if any(sources) and not shared_inputs and any(place in self._places.in_b for place in sources[0]):
-            return False
+        known = {place: self._places.in_b[place] for place in a.places if place in self._places.in_b}
+        shared = [(here, there) for here, there in known.items() if there in b.places]
+        shared_inputs = bool(a.inputs & b.inputs or shared)
+        only_outputs = all(here in a.targets and there in b.targets for here, there in shared)
+        if len(known) > len(shared) and only_outputs and not a.inputs & b.inputs:
+            return False  # They write the same place from other inputs, as two stages of a job do.
         pooled = a.pooled or b.pooled  # Then lengths and earlier partners say little about a block.
         for (here, size), (there, other_size) in product(a.targets.items(), b.targets.items()):
-            known = self._places.agreement(here, there)
-            alike = known > 0 or (shared_inputs and (pooled or (known == 0 and size == other_size)))
+            agreement = self._places.agreement(here, there)
+            alike = agreement > 0 or (shared_inputs and (pooled or (agreement == 0 and size == other_size)))
             if alike and self._chain(0, a, here) == self._chain(1, b, there):
                 return self._write_as_much((a, b), (here, there))
         return False

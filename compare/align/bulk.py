@@ -199,18 +199,15 @@ class BulkPairer:
             self._places.learn((here, at), (there, other_at))
 
 
-def places_before_window(sides: Sides, rules: Rules) -> Places | None:
-    """What the ops before a window show, or None unless all of those pair off in order."""
-    places = Places(sides)
-    if all(side.window.first == 1 for side in sides):
-        return places
+def pair_off_before_window(sides: Sides, rules: Rules) -> bool:
+    """Whether all the ops before a window pair off in order."""
     if any(side.window.first == 1 for side in sides):
-        return None
+        return all(side.window.first == 1 for side in sides)
     a, b = (Side(s.label, s.process, rules, LaunchRange(1, s.window.first - 1)) for s in sides)
-    pairer, last = BulkPairer((a, b), places, rules), (0, 0)
+    pairer, last = BulkPairer((a, b), Places(sides), rules), (0, 0)
     while skipped := pairer.skip((last[0] + 1, last[1] + 1), set())[0]:
         last = skipped.last
-    return places if last == (a.last_op, b.last_op) else None
+    return last == (a.last_op, b.last_op)
 
 
 def _leading(mask: Array) -> int:

@@ -64,10 +64,6 @@ class Places:
         """Whether a place of A's is in an allocation whose blocks lie in another order in B."""
         return a is not None and a[0] in self._shifts and self._shifts[a[0]] is None
 
-    def displaced(self, a: Operand, b: Operand) -> bool:
-        """Whether either operand's place has another partner."""
-        return self.agreement(place_of(a), place_of(b)) < 0
-
     def without_pointers(self, x: Array, y: Array, phase: int, ops: tuple[Op, Op]) -> Array:
         """B's bytes `y`, with A's value for each pointer that leads to the paired place.
 

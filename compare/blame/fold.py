@@ -15,7 +15,7 @@ from hiptrace.compare.blame.gains import Gains
 from hiptrace.compare.blame.lineage import NO_LINEAGE, Held, Lineage, merged
 from hiptrace.compare.blame.rules import Case, Source, reason_for, reason_for_fact
 from hiptrace.compare.evidence.outputs import is_explained
-from hiptrace.compare.evidence.records import HOST, Access, Evidence, Fact, Nature, Output, Trace
+from hiptrace.compare.evidence.records import HOST, Access, Evidence, Fact, Input, Nature, Output, Trace
 from hiptrace.compare.evidence.walk import Walk
 from hiptrace.compare.results import Cause, Growth, OpResult, Pairing, Reason, Status, Stretch
 from hiptrace.compare.values.allowance import Error
@@ -42,7 +42,8 @@ class Fold:
         self._unread: dict[
             Trace, Sequence[Held]
         ] = {}  # Held, though each run's op is known to do the same job.
-        self._harmless: set[tuple[str, str]] = set()  # A held op's name, and a kernel that it left alone.
+        # By a held op's name, a kernel that it left alone and its operand: the words of a struct that differed.
+        self._harmless: dict[tuple[str, str, str], set[int]] = {}
         self._faded: set[OpResult] = set()  # Suspects whose difference has gone back within tolerance.
         self._victims_left = (
             _MEASURED_VICTIMS if a.last_op > _LONG_RUN_OPS and not self._request.thorough else math.inf
@@ -94,6 +95,10 @@ class Fold:
                 or _SEVERITY[result.status] > _SEVERITY[known.status]
             ):
                 self.findings.explained = result
+        for run, ops in enumerate(item.ops or ()) if item.a and item.b else ():
+            for part in filter(None, (self._recent.get((run, op.number)) for op in ops)):
+                if part.reason is Reason.ONE_RUN_ONLY:
+                    self._set(part, Status.EXTRA, Reason.PART_OF_STEP)
         if item.blind:
             self._note_blind(item, result)
         if self._request.keep_all and is_new and result.status is not Status.SAME:
@@ -137,8 +142,9 @@ class Fold:
     def _is_known_harmless(self, source: Source, result: OpResult) -> bool:
         waiting = source.lineage.waiting
         unsure = source.item.access in (Access.MAYBE, Access.PADDING)
-        return bool(
-            unsure and waiting and all((each.result.name, result.name) in self._harmless for each in waiting)
+        known = [self._harmless.get(_meeting(each, result, source.item)) for each in waiting]
+        return bool(unsure and waiting) and all(
+            words is not None and words >= source.item.words for words in known
         )
 
     def _pass(self, evidence: Evidence, result: OpResult, sources: list[Source]) -> None:
@@ -157,7 +163,7 @@ class Fold:
     def _note_harmless(self, result: OpResult, sources: list[Source]) -> None:
         for item, lineage in sources:
             for held in lineage.waiting:
-                self._harmless.add((held.result.name, result.name))
+                self._harmless.setdefault(_meeting(held, result, item), set()).update(item.words)
             if item.access is Access.READ and item.pair and not any(item.pair.changed):
                 self._faded.update(lineage.blamed)
 
@@ -262,7 +268,15 @@ class Fold:
         began = inherited.began or (None if held or inherited.blamed or doubt else result)
         if reason is Reason.UNMEASURED and not held:
             tolerated = inherited.tolerated
-        return Lineage(began, inherited.blamed, held, doubt, forgiven, tolerated)
+        return Lineage(
+            began,
+            inherited.blamed,
+            held,
+            doubt,
+            forgiven,
+            tolerated,
+            doubt and (inherited.first_doubt or doubt),
+        )
 
     def _note(
         self, evidence: Evidence, output: Output, reason: Reason, lineage: Lineage, result: OpResult
@@ -345,7 +359,9 @@ class Fold:
         for suspect in doubts:
             self.findings.add_suspect(suspect)
         if unknown and not self.findings.needs_values:
-            self.findings.needs_values += [*doubts, result]
+            self.findings.needs_values += filter(
+                None, (merged([each.lineage for each in unknown]).first_doubt, *doubts, result)
+            )
         for held in merged([each.lineage for each in case.held]).waiting if not unknown else ():
             self._blame(held.result, Reason.MAYBE_READ)
 
@@ -393,7 +409,7 @@ class Fold:
         findings, last = self.findings, self._last_held
         if last and last.result.op.number == self._walk.last_paired[1]:
             self._promote([last], None)  # The last op is no trial.
-        harmless = {name for name, _ in self._harmless}
+        harmless = {name for name, *_ in self._harmless}
         self._promote(
             [held for own in self._unread.values() for held in own if held.result.name not in harmless], None
         )
@@ -406,6 +422,10 @@ class Fold:
         if doubt := self._walk.scene.doubts.unsettled():
             findings.unsettled = self._lineage(doubt.trace).doubt
         self._describer.finish(findings)
+
+
+def _meeting(held: Held, reader: OpResult, item: Input) -> tuple[str, str, str]:
+    return held.result.name, reader.name, item.pair.a.path if item.pair else ""
 
 
 def _needs_gains(item: Evidence | Skipped) -> bool:

@@ -26,6 +26,7 @@ class Lineage(NamedTuple):
     doubt: OpResult | None = None  # The first step of those, up to here, that digests could not measure.
     forgiven: float = 0  # The relative error that a tolerance forgave upstream.
     tolerated: bool = True  # Whether it was within tolerance where it was written.
+    first_doubt: OpResult | None = None  # As `doubt`, but also through bytes that may not have been read.
 
     @property
     def blamed(self) -> tuple[OpResult, ...]:
@@ -50,6 +51,7 @@ def merged(lineages: Sequence[Lineage]) -> Lineage:
         min((each.doubt for each in lineages if each.doubt), key=_position, default=None),
         max(each.forgiven for each in lineages),
         all(each.tolerated for each in lineages),
+        min((each.first_doubt for each in lineages if each.first_doubt), key=_position, default=None),
     )
 
 

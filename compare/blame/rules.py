@@ -14,6 +14,7 @@ from hiptrace.compare.blame.lineage import Lineage
 from hiptrace.compare.evidence.records import HOST, Access, Evidence, Fact, Function, Input, Nature, Output
 from hiptrace.compare.results import Reason
 from hiptrace.compare.values.allowance import (
+    FEW_ELEMENTS,
     GAIN,
     Allowance,
     allowance_for,
@@ -30,7 +31,6 @@ _MOST, _NEARLY_ALL = 0.75, 0.9
 _FEWEST_PEERS = 3
 _JUMP = 1000  # The most that a kernel's usual gain excuses, and the least that convicts in doubtful company.
 _SMALL = 0.01
-_FEW_ELEMENTS = 8  # The error of so few is a ratio of a few random numbers, which has no typical size.
 
 
 class Source(NamedTuple):
@@ -143,7 +143,7 @@ def copied(case: Case) -> Reason | None:
         return Reason.HELD_INPUT
     if case.output.doubt and not any(each.lineage.blamed for each in case.sources):
         return Reason.UNMEASURED
-    unexplained = case.allowance is None or case.allowance.excess > 1
+    unexplained = case.output.delivered and (case.allowance is None or case.allowance.excess > 1)
     return Reason.UNMEASURED_INPUT if unexplained and _only_doubts(case) else Reason.COPIED
 
 
@@ -192,7 +192,10 @@ def from_held_input(case: Case) -> Reason | None:
 def cancellation(case: Case) -> Reason | None:
     mismatch, errors = case.output.mismatch, [item.error for item in case.read]
     if mismatch and not case.exact and may_be_cancellation(mismatch, errors, case.evidence.arithmetic):
-        return Reason.BEYOND if _stands_out(case, _JUMP) else Reason.CANCELLATION
+        sporadic = (
+            case.is_noisy and mismatch.compared < FEW_ELEMENTS
+        )  # Any sum passes near zero now and then.
+        return Reason.BEYOND if _stands_out(case, _JUMP) and not sporadic else Reason.CANCELLATION
     return None
 
 
@@ -212,9 +215,9 @@ def flipped(case: Case) -> Reason | None:
         return None
     near_ties = _JUMP * max(item.error.worst for item in case.read) * case.evidence.arithmetic.input_elements
     # A single choice, as of a maximum, is often among values that tie exactly.
-    few = mismatch.count <= near_ties or mismatch.compared <= _FEW_ELEMENTS
+    few = mismatch.count <= near_ties or mismatch.compared <= FEW_ELEMENTS
     unchanged = case.evidence.function is Function.SAME or (
-        not case.evidence.function.differs and mismatch.count <= _FEW_ELEMENTS
+        not case.evidence.function.differs and mismatch.count <= FEW_ELEMENTS
     )
     return Reason.FLIPPED if few or unchanged else Reason.BEYOND
 
@@ -234,7 +237,7 @@ def same_function(case: Case) -> Reason | None:
     mismatch, allowance = case.output.mismatch, case.allowance
     if not (mismatch and allowance and case.is_noisy and case.evidence.function is Function.SAME):
         return None
-    steep = allowance.excess <= _JUMP or mismatch.count <= _FEW_ELEMENTS or _may_be_flips(mismatch, allowance)
+    steep = allowance.excess <= _JUMP or mismatch.count <= FEW_ELEMENTS or _may_be_flips(mismatch, allowance)
     return Reason.SAME_FUNCTION if steep and mismatch.error < math.inf else None
 
 
@@ -266,7 +269,7 @@ def diffuse(case: Case) -> Reason | None:
 
 
 def equal_inputs(case: Case) -> Reason | None:
-    unequal = any(each.item.access is not Access.OVERWRITTEN for each in case.sources)
+    unequal = any(item.access is not Access.OVERWRITTEN for item in case.evidence.inputs)
     return None if unequal or case.evidence.displaced else Reason.EQUAL_INPUTS
 
 
@@ -277,10 +280,13 @@ def far_beyond(case: Case) -> Reason | None:
     if any(each.lineage.blamed and not each.lineage.tolerated for each in case.settled):
         return None
     highest = case.usual_gain(_MOST)
-    if mismatch.compared < _FEW_ELEMENTS:
+    if mismatch.compared < FEW_ELEMENTS:
         far = allowance.gain > _JUMP * max(highest, _FAR) or _stands_out(case, _JUMP)
     else:
-        far = _stands_out(case, _STANDS_OUT) or allowance.excess > _FAR * max(highest / GAIN, 1)
+        # Amplified noise is neither even nor confined to a few elements.
+        structured = is_even(mismatch) or is_sparse(mismatch)
+        excess = max(allowance.excess, allowance.gain / _FAR / GAIN * structured) / max(highest / GAIN, 1)
+        far = _stands_out(case, _STANDS_OUT) or excess > (_STANDS_OUT if structured else _FAR)
     return Reason.FAR_BEYOND if far else None
 
 

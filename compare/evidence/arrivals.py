@@ -15,20 +15,16 @@ from hiptrace.compare.evidence.outputs import leave, output_of
 from hiptrace.compare.evidence.records import (
     HELD,
     HOST,
-    MEANINGLESS,
     Access,
     Doubt,
     Evidence,
     Input,
     Intruder,
-    Nature,
-    Trace,
-    error_of,
 )
 from hiptrace.compare.evidence.scanning import Both, Measured, mask_of, read
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.results import Cause
-from hiptrace.compare.values.allowance import NO_ERROR, RELATED
+from hiptrace.compare.values.allowance import NO_ERROR
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import MemoryKind, Role
 from hiptrace.model.spans import Span, common, merged, without
@@ -50,30 +46,23 @@ class Arrivals:
             allocation = side.process.allocation(operand.allocation)
             unseen = side.history.unseen_writes.get(allocation.id)
             if unseen and unseen[0] < op.number:
-                return self._older(pair) if unseen[0] < side.first_op else Intruder.UNSEEN
+                return Intruder.OLD if unseen[0] < side.first_op else Intruder.UNSEEN
             if allocation.kind is MemoryKind.SYMBOL:
-                return (
-                    self._older(pair) if side.starts_anywhere or side.window.first > 1 else Intruder.INITIAL
-                )
+                return Intruder.OLD if side.starts_anywhere or side.window.first > 1 else Intruder.INITIAL
             if allocation.born is None:
-                return self._older(pair)
+                return Intruder.OLD
             if allocation.kind.host_visible:
                 found = Intruder.HOST
             elif operand.outside:
                 found = found or Intruder.OUTSIDE
         return found
 
-    def _older(self, pair: Pair) -> Intruder:
-        """What is known to agree before a window does not excuse a write by the host inside it."""
-        rewritten = (pair.a.outside or pair.b.outside) and self._sides[0].on_host(pair.a)
-        return Intruder.HOST if rewritten and self._scene.request.earlier_ops_agree else Intruder.OLD
-
     def examine(self, pair: Pair, intruder: Intruder) -> None:
         """Adds a step for what the intruder left, as if an op had put it there."""
         scene = self._scene
         a, b = (each._replace(before=None, after=each.before) for each in (pair.a, pair.b))
         arrival = replace(pair, a=a, b=b, shadowed=False)
-        marked = self._marks_on(pair)
+        marked = scene.ledger.explaining(pair)
         cause, note = Cause.COPY if intruder is Intruder.ELSEWHERE else Cause.INPUT, intruder.value
         if intruder is Intruder.HOST and pair.a.offset != pair.b.offset:
             note = f"{pair.a.path} points to another offset, or {note}"
@@ -85,7 +74,7 @@ class Arrivals:
             held = held or (cause is Cause.INPUT and may_be_padded(self._scanner, arrival))
         else:
             # Digests cannot tell a write by the host from garbage, but garbage is overwritten and not read.
-            rewritten = pair.a.outside or pair.b.outside or cause is Cause.COPY
+            rewritten = pair.a.outside or pair.b.outside or intruder in (Intruder.ELSEWHERE, Intruder.OUTSIDE)
             if not rewritten and (marked or (not held and all(pair.changed))):
                 return
             if pair.a.role != Role.SOURCE and depends_on_timing(self._scanner, pair):
@@ -94,12 +83,6 @@ class Arrivals:
                 doubt = Doubt.GARBAGE
             held = held or pair.a.role != Role.SOURCE
         output = output_of(scene, arrival, measured)._replace(doubt=doubt, delivered=False)
-        if intruder is Intruder.OLD and scene.request.earlier_ops_agree:
-            error = error_of(output.mismatch)
-            scene.ledger.lay(
-                arrival, output.spans, Trace(Nature.COMPARED, error) if error.whole < RELATED else MEANINGLESS
-            )
-            return
         inputs = from_host(scene) if cause is Cause.INPUT and not intruder.predates else []
         if cause is Cause.COPY and scene.host:  # The host may have chosen another source.
             inputs = [Input(HOST, NO_ERROR, Access.MAYBE)]
@@ -107,13 +90,6 @@ class Arrivals:
         scene.out_of_turn.append(
             replace(evidence, outputs=[leave(scene, evidence, output, HELD if held else None)])
         )
-
-    def _marks_on(self, pair: Pair) -> list[Marked]:
-        ours, theirs = self._scene.ledger.over(pair)
-        both = ours if ours == theirs else ours + theirs
-        return [
-            each for each in both if each[2].joins(pair) or each[2].trace.work or each[2].trace is MEANINGLESS
-        ]
 
     def _unexplained(
         self, pair: Pair, both: Both, marked: list[Marked], intruder: Intruder

@@ -10,7 +10,7 @@ from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.align.regions import Step
 from hiptrace.compare.evidence.estimating import estimate_input
 from hiptrace.compare.evidence.gaps import Gaps, member_of
-from hiptrace.compare.evidence.garbage import ever_written, like_padding, may_be_padded
+from hiptrace.compare.evidence.garbage import ever_written, like_padding, may_be_padded, may_hold_pointers
 from hiptrace.compare.evidence.host import from_host
 from hiptrace.compare.evidence.inputs import Inputs
 from hiptrace.compare.evidence.launches import Launches
@@ -64,11 +64,9 @@ class Copies:
             dst.b = dst.b._replace(before=None, after=dst.b.after or src.b.before)
         if dst.a.after is None or dst.b.after is None:
             return evidence
-        scene.doubts.meet(dst)
         if dst.a.after == dst.b.after:
             for pair in pairs:
                 scene.ledger.lay(pair, [(0, pair.size)], None)
-                scene.doubts.meet(pair)
             return evidence
         ends = ((src.a, dst.a), (src.b, dst.b)) if src and not rows else ()
         faithful = bool(ends) and all(source.before in (None, target.after) for source, target in ends)
@@ -142,10 +140,6 @@ class Copies:
         scene, arrivals = self._scene, self._inputs.arrivals
         self._gaps.close(src, beside=True)
         intruder = arrivals.intruder(src)
-        # Before a window each place agreed with its partner, but this may be another place.
-        known = intruder is Intruder.OLD and scene.request.earlier_ops_agree
-        if known and scene.places.displaced(src.a, src.b):
-            arrivals.examine(src, Intruder.ELSEWHERE)
         inputs = self._inputs.of(src)
         if intruder is None and not any(item.trace is scene.doubts.blind for item in inputs):
             found, displaced = self._inputs.unmarked(src, all_read=True)
@@ -184,7 +178,13 @@ class Copies:
         return output_of(self._scene, dst, measured)._replace(doubt=None if clean else Doubt.GARBAGE)
 
     def _holds_no_garbage(self, src: Pair, inputs: list[Input]) -> bool:
-        if src.a.view or any(item.trace.nature is Nature.COMPARED and item.pair for item in inputs):
+        doubts = self._scene.doubts
+        if may_hold_pointers(self._scanner, src) or (
+            doubts.is_blind_ignored and any(x.trace is doubts.blind for x in inputs)
+        ):
+            return False
+        measured = (item for item in inputs if item.pair and item.error.whole < math.inf)
+        if src.a.view or any(item.trace.nature is Nature.COMPARED for item in measured):
             return True
         ours, theirs = (
             {

@@ -5,10 +5,12 @@ from hiptrace.compare.align.places import Place, place_of
 from hiptrace.compare.align.sides import Sides
 from hiptrace.compare.evidence.records import Doubt, Evidence, Function, Nature, Output, Trace
 from hiptrace.compare.rules import Rules
-from hiptrace.model.ops import MemoryKind, Op
+from hiptrace.model.ops import MemoryKind, Op, Operand
 from hiptrace.store.queries.operands import uses
+from hiptrace.store.reader import Process
 
 _STAGING = (None, MemoryKind.PINNED, MemoryKind.REGISTERED)
+_ANYWHERE = range(1 << 62)
 _FOLLOWED = 4096
 _LOOKED_UP = 64  # Each costs a pass over the rest of the run.
 
@@ -16,10 +18,11 @@ _LOOKED_UP = 64  # Each costs a pass over the rest of the run.
 class Doubts:
     def __init__(self, sides: Sides, rules: Rules) -> None:
         self._sides, self._rules = sides, rules
-        self._open: dict[Place, tuple[Output, int]] = {}  # With the number of A's last op to see it differ.
+        self._open: dict[Place, Output] = {}
         # A blind launch has a table of pointers that was not followed. Any of them may read what an earlier
         # one wrote, so one trace stands for all.
         self.blind: Trace | None = None
+        self.is_blind_ignored = False
         self._last_blind = [0, 0]
 
     def note(self, evidence: Evidence, output: Output) -> None:
@@ -28,31 +31,28 @@ class Doubts:
             return
         # The same function of the same inputs gives the same output, so the difference is older garbage.
         repeated = evidence.function is Function.SAME and not evidence.inputs
-        if not (repeated and output.doubt is Doubt.GARBAGE):
-            self._open[place] = output, output.pair.ops[0].number
+        if not (output.doubt is Doubt.ADDRESSES or (repeated and output.doubt is Doubt.GARBAGE)):
+            self._open.pop(place, None)
+            self._open[place] = output
             if len(self._open) > _FOLLOWED:
                 del self._open[next(iter(self._open))]
 
-    def meet(self, pair: Pair) -> None:
-        """A later op is given that memory. If it matters, that op's output shows it."""
-        place = place_of(pair.a)
-        if place and (found := self._open.pop(place, None)):
-            output = found[0]
-            if output.doubt is Doubt.TIMING and pair.a.before != pair.b.before:
-                self._open[place] = output, pair.ops[0].number
-
-    def is_timing(self, pair: Pair) -> bool:
-        found = self._open.get(place_of(pair.a) or (0, 0))
-        return found is not None and found[0].doubt is Doubt.TIMING
-
     def unsettled(self) -> Output | None:
-        """The last doubt in memory that no later op is given."""
-        side = self._sides[0]
-        for (allocation, offset), (output, since) in list(self._open.items())[: -_LOOKED_UP - 1 : -1]:
-            later = range(since + 1, side.last_op + 1)
-            if not uses(side.process, allocation, range(offset + 1), later, 1, latest=False):
-                return output
-        return None
+        """The last doubt that nothing after it has put to the test."""
+        latest = list(self._open.values())[: -_LOOKED_UP - 1 : -1]
+        return next((output for output in latest if not self._is_settled(output)), None)
+
+    def _is_settled(self, output: Output) -> bool:
+        """Garbage that matters shows in the output of the next op that is given it. Timing must pass."""
+        pair, side = output.pair, self._sides[0]
+        later = range(pair.ops[0].number + 1, side.last_op + 1)
+        if output.doubt is not Doubt.TIMING:
+            return bool(uses(side.process, pair.a.allocation, _ANYWHERE, later, 1, latest=False))
+        ours, theirs = (
+            _last_digest(own.process, operand, op.number)
+            for own, operand, op in zip(self._sides, (pair.a, pair.b), pair.ops, strict=True)
+        )
+        return ours is not None and ours == theirs
 
     def blind_trace(self, a: Op | None, b: Op | None) -> Trace | None:
         """If this launch is blind."""
@@ -60,6 +60,7 @@ class Doubts:
             return None
         for run, op in enumerate((a, b)):
             self._last_blind[run] = max(self._last_blind[run], op.number if op else 0)
+        self.is_blind_ignored |= any(op and self._rules.ignores(op) for op in (a, b))
         self.blind = self.blind or Trace(Nature.UNMEASURED)
         return self.blind
 
@@ -72,3 +73,13 @@ class Doubts:
             operand.allocation and latest > (side.process.allocation(operand.allocation).born or 0)
             for side, operand, latest in zip(self._sides, (pair.a, pair.b), self._last_blind, strict=True)
         )
+
+
+def _last_digest(process: Process, operand: Operand, since: int) -> bytes | None:
+    """As the last op after number `since` to reach the operand's start found it, or left it."""
+    later = range(since + 1, process.last_op + 1)
+    for use in uses(process, operand.allocation, range(operand.offset + 1), later, 1, latest=True):
+        for each in op.operands if (op := process.op(use.op)) else ():
+            if each.position == use.position:
+                return each.after or each.before
+    return None

@@ -175,7 +175,9 @@ class Gaps:
                 return
         elif (estimate := estimate_input(scene.scanner, pair)) and (pair.a.view or estimate.distance < _WILD):
             measured = Measured(estimate, spans)
-        elif both_wrote:
+        elif both_wrote or any(
+            each.partner and each.op.site.kernel for work in works for each in work.members
+        ):
             doubt = Doubt.GARBAGE
         a, b = (each._replace(before=None, after=each.before) for each in (pair.a, pair.b))
         writers = tuple(_last_written(run, own) for run, own in enumerate(marks))

@@ -15,13 +15,14 @@ from hiptrace.model.declarations import TypeSource, declaration_of
 from hiptrace.model.elements import Array, ElementType, float_info, is_float
 from hiptrace.model.guessing import guess_type
 from hiptrace.model.ops import Gap, MemoryKind, Role
-from hiptrace.model.spans import Span
+from hiptrace.model.spans import Span, common
 
 _NEARBY_ELEMENTS = 1 << 18
 _WIDEST_RECORD = 64
 NOT_NOISE = 0.1  # Two random floats are hardly ever this close.
 _FEWEST_GUESSED = 32
 _ROUNDINGS = 8
+_HEAD_BYTES = 32 << 10
 _TAIL_BYTES = 128
 _RECORD_BYTES, _FEW_WORDS = 256, 4
 
@@ -219,6 +220,14 @@ def like_unused_tail(scanner: Scanner, pair: Pair, spans: list[Span]) -> bool:
     # The top bytes of real numbers and counts take few values.
     tops = [side.read(max(start, stop - _TAIL_BYTES) // 4 * 4, stop)[3::4] for side in both]
     return all(len(top) >= _FEW_WORDS and 4 * len(np.unique(top)) >= 3 * len(top) for top in tops)
+
+
+def first_differing_words(scanner: Scanner, pair: Pair, spans: list[Span]) -> frozenset[int]:
+    """Their indices, among the first few thousand of an input."""
+    head = common(spans, [(0, _HEAD_BYTES)])
+    return frozenset(
+        index for indices, *_ in _differing_words(scanner, pair, head) for index in indices.tolist()
+    )
 
 
 def _differing_words(scanner: Scanner, pair: Pair, spans: list[Span]) -> Iterator[tuple[Array, Array, Array]]:

@@ -7,10 +7,17 @@ from functools import partial
 import numpy as np
 
 from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.align.places import place_of
 from hiptrace.compare.evidence.arrivals import Arrivals
 from hiptrace.compare.evidence.estimating import estimate_input
 from hiptrace.compare.evidence.gaps import Gaps, is_open, member_of
-from hiptrace.compare.evidence.garbage import ever_written, like_padding, like_unused_tail
+from hiptrace.compare.evidence.garbage import (
+    accumulates,
+    ever_written,
+    first_differing_words,
+    like_padding,
+    like_unused_tail,
+)
 from hiptrace.compare.evidence.ledger import Mark
 from hiptrace.compare.evidence.outputs import output_of
 from hiptrace.compare.evidence.records import (
@@ -45,7 +52,6 @@ class Inputs:
     def of(self, pair: Pair, *, surplus: bool = True) -> list[Input]:
         """`surplus` says whether the op may have read what only one run has, for its longer arrays."""
         scene, a, b = self._scene, pair.a, pair.b
-        scene.doubts.meet(pair)
         if a.before is None or b.before is None or _is_only_written(pair):
             return []
         if a.before == b.before:
@@ -63,7 +69,8 @@ class Inputs:
         """The traces under which the operand still differs."""
         ours, theirs = self._scene.ledger.over(pair)
         groups: defaultdict[Mark, list[Span]] = defaultdict(list)
-        for start, stop, mark in ours if ours == theirs else ours + theirs:
+        astray = (each for each in (*ours, *theirs) if not each[2].joins(pair))
+        for start, stop, mark in (*self._scene.ledger.shared(pair), *astray):
             if mark.trace is not MEANINGLESS and not is_open(mark, pair):
                 groups[mark].append((start, stop))
         found = [item for mark, spans in groups.items() if (item := self._input(pair, mark, merged(spans)))]
@@ -99,7 +106,9 @@ class Inputs:
             or mark.is_beside(1, pair.b)
             or not mark.joins(pair)
         )
-        return Input(trace, error, Access.MAYBE if beside else Access.READ, pair, spans)
+        beside &= trace.nature is not Nature.UNMEASURED or mark.joins(pair)
+        words = first_differing_words(self._scanner, pair, spans) if trace.work is HELD else frozenset()
+        return Input(trace, error, Access.MAYBE if beside else Access.READ, pair, spans, words)
 
     def examined(self, item: Input, output: Output | None) -> Input:
         """Looks closer at whether a step read an input. `output` is what it left in the same operand."""
@@ -126,6 +135,8 @@ class Inputs:
         old, new = (self._scanner.measure(pair, both, spans, detailed=False) for both in (before, after))
         if not (old and new):
             return old is not None
+        if accumulates(self._scanner, pair, spans):
+            return False
         was, now = error_of(old.mismatch), error_of(new.mismatch)
         if 4 * new.mismatch.count > old.mismatch.count and not 4 * now.whole < was.whole < math.inf:
             return False
@@ -145,7 +156,7 @@ class Inputs:
         Bytes that lie close in value are no garbage: their writer stored them again as they were.
         """
         scene, both = self._scene, self._scanner.before(pair)
-        marks = [each for own in scene.ledger.over(pair) for each in own if not _is_astray(each[2], pair)]
+        marks = scene.ledger.explaining(pair)
         spans = without([(0, pair.size)], merged((start, stop) for start, stop, _ in marks))
         if (
             pair.a.before == pair.b.before
@@ -153,30 +164,31 @@ class Inputs:
             or _is_only_written(pair)
         ):
             return [], False
+        written = partial(ever_written, scene.sides, pair)
         if both:
-            measured = self._scanner.measure(pair, both, spans, detailed=False)
+            select = None if pair.a.view else lambda *block: ~written(*block)
+            measured = self._scanner.measure(pair, both, spans, select, detailed=False)
         else:
-            estimate = None if marks else estimate_input(self._scanner, pair)
+            estimate = estimate_input(self._scanner, pair) if pair.a.view and not marks else None
             measured = estimate and Measured(estimate, spans)
-        if (
-            measured
-            and (error := error_of(measured.mismatch)).whole < RELATED
-            and error.worst < 1
-            and not self._is_displaced(pair)
-        ):
+        if measured and (error := error_of(measured.mismatch)).whole < RELATED and error.worst < 1:
             return [Input(Trace(Nature.COMPARED, error), error, Access.READ, pair, measured.spans)], False
         if both:
-            select = partial(ever_written, scene.sides, pair)
-            measured = measured and self._scanner.measure(pair, both, spans, select)
-            own = measured and (
-                all_read or measured.spans[0][0] < _LEADING_BYTES or pair.a.offset == pair.b.offset == 0
-            )
-            if not own:
-                return [], False
+            measured = self._scanner.measure(pair, both, spans, written)
+            if not (
+                measured
+                and (all_read or measured.spans[0][0] < _LEADING_BYTES or pair.a.offset == pair.b.offset == 0)
+            ):
+                return [], False  # Any that were written may be a neighbour's in a pool.
         elif any(pair.changed) or not self.is_reproducible(pair):
             return [], False
-        if self._is_displaced(pair) or not self.blame_writer(pair, measured):
+        if pair.a.view or place_of(pair.a) != place_of(pair.b):
             return [], True
+        # It lies at the same place in both runs, so it is not the reader that went astray.
+        if not self._blame_writer(pair, measured):
+            if both:
+                return [], True
+            self.arrivals.examine(pair, Intruder.OUTSIDE)
         return self.marked(pair), False
 
     def holds_garbage(self, pair: Pair) -> bool:
@@ -186,16 +198,14 @@ class Inputs:
         known = merged(
             (start, stop) for own in marked for start, stop, mark in own if mark.trace.nature not in kinds
         )
-        return both is not None and self._scanner.differs(pair, both, without([(0, pair.size)], known))
+        return (
+            both is not None
+            and not _is_only_written(pair)
+            and self._scanner.differs(pair, both, without([(0, pair.size)], known))
+        )
 
-    def _is_displaced(self, pair: Pair) -> bool:
-        return (pair.a.allocation, pair.a.offset) != (pair.b.allocation, pair.b.offset) and not pair.a.view
-
-    def blame_writer(self, pair: Pair, measured: Measured | None) -> bool:
-        """Adds a step for the op that last wrote an operand in one run, and wrote elsewhere in the other.
-
-        The operand lies at the same place in both runs, so it is not the reader that went astray.
-        """
+    def _blame_writer(self, pair: Pair, measured: Measured | None) -> bool:
+        """Adds a step for the op that last wrote an operand in one run, and wrote elsewhere in the other."""
         scene, spans = self._scene, measured.spans if measured else [(0, pair.size)]
         found: list[tuple[int, int, Op]] = []
         for run, (side, op, own) in enumerate(zip(scene.sides, pair.ops, (pair.a, pair.b), strict=True)):
@@ -203,7 +213,7 @@ class Inputs:
             writer = own.allocation and side.history.last_writer(own.allocation, start, stop, op.number)
             if writer and not writer.recycled:
                 found.append((writer.op.number - op.number, run, writer.op))
-        if not found or pair.a.view:
+        if not found:
             return False
         _, run, writer_op = max(found, key=lambda each: each[:2])
         partner = self._partner(run, writer_op, pair)
@@ -260,8 +270,3 @@ class Inputs:
 def _is_only_written(pair: Pair) -> bool:
     views = zip(pair.ops, (pair.a.view, pair.b.view), strict=True)
     return all(view and view.use is Use.OUTPUT and op.invocation == op.number for op, view in views)
-
-
-def _is_astray(mark: Mark, pair: Pair) -> bool:
-    """Whether it compares these bytes with some others than the pair does."""
-    return mark.pair is not None and not mark.joins(pair) and mark.trace is not MEANINGLESS

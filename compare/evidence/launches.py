@@ -38,6 +38,7 @@ from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.results import Cause
 from hiptrace.compare.values.allowance import NO_ERROR, Error
 from hiptrace.model.declarations import declaration_of
+from hiptrace.model.ops import Role
 
 _GARBLED = "it seems to have computed with memory that nothing had written"
 _PARTS = (Nature.REGROUPED, Nature.REARRANGED)
@@ -114,7 +115,7 @@ class Launches:
         """Marks what one run wrote beyond the end of the other's operand."""
         if pair.reach[0] != pair.reach[1] and not pair.shadowed:
             run, values = int(pair.reach[1] > pair.size), self._scene.scanner.after(pair) is not None
-            if values or pair.a.size != pair.b.size:  # Otherwise the digests have compared all of it.
+            if values or pair.a.role != Role.REACHED:  # The digests of a launch stand for all of its operand.
                 tensor = Tensor(pair.ops[run], (pair.a, pair.b)[run], False)
                 span = (pair.size if values else 0, pair.reach[run])
                 self._gaps.leave_alone(run, tensor, span, works[run], Nature.SURPLUS)
@@ -169,7 +170,7 @@ class Launches:
         if total and is_explained(evidence, output._replace(mismatch=total)):
             return [output._replace(mismatch=total, trace=Trace(Nature.REGROUPED, error_of(total)))]
         garbled = Trace(Nature.GARBLED, Error.unbounded(), HELD)
-        parts = garbled_part(scene.scanner, output, stale)
+        parts = garbled_part(scene.scanner, output, stale) if stale else None
         if parts and (
             parts[1] is None or is_explained(evidence, output._replace(mismatch=parts[1].mismatch))
         ):

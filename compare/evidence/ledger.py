@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.align.tensors import Fit
-from hiptrace.compare.evidence.records import Nature, Trace
+from hiptrace.compare.evidence.records import MEANINGLESS, Nature, Trace
 from hiptrace.model.ops import Operand
-from hiptrace.model.spans import Span, without
+from hiptrace.model.spans import Span, common, without
 
 _MAX_ALLOCATIONS = 20_000  # Tensors have no free op, so the least recently written are forgotten.
 _MAX_SPANS = 256
@@ -98,6 +98,32 @@ class Ledger:
         if pair.fit is Fit.BYTES:
             return ours, self.runs[1].over(pair.b, pair.size)
         return ours, [(0, pair.size, mark) for *_, mark in self.runs[1].over(pair.b, pair.b.size)]
+
+    def shared(self, pair: Pair) -> list[Marked]:
+        """The marks that compare the pair's bytes with each other, where neither run has written over them."""
+        ours, theirs = self.over(pair)
+        if ours == theirs or pair.fit is not Fit.BYTES:
+            return [each for each in ours if each[2].joins(pair)]
+        return [
+            (*span, mark)
+            for start, stop, mark in ours
+            if mark.joins(pair)
+            for span in common(
+                [(start, stop)], [(low, high) for low, high, other in theirs if other.trace is mark.trace]
+            )
+        ]
+
+    def explaining(self, pair: Pair) -> list[Marked]:
+        """Those, and the marks of what is no result or has yet to be compared."""
+        others = (each for own in self.over(pair) for each in own)
+        return [
+            *self.shared(pair),
+            *(
+                each
+                for each in others
+                if not each[2].pair or each[2].trace.work or each[2].trace is MEANINGLESS
+            ),
+        ]
 
     def lay(self, pair: Pair, spans: Sequence[Span], trace: Trace | None) -> None:
         mark = trace and Mark(trace, (pair.a, pair.b), pair)

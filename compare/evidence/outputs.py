@@ -65,9 +65,9 @@ def compare_output(
     if depends_on_timing(scanner, pair):
         return output._replace(doubt=Doubt.TIMING)
     known = was_measured or not may_keep_garbage(scanner, pair) or is_filled(scanner, pair)
-    if not known or (a.role == Role.REACHED and may_hold_pointers(scanner, pair)):
-        return output._replace(doubt=Doubt.GARBAGE)
-    return output
+    if a.role == Role.REACHED and may_hold_pointers(scanner, pair):
+        return output._replace(doubt=Doubt.ADDRESSES)
+    return output if known else output._replace(doubt=Doubt.GARBAGE)
 
 
 def _is_compared(trace: Trace) -> bool:
@@ -128,7 +128,7 @@ def leave(scene: Scene, evidence: Evidence, output: Output, work: tuple[Work, Wo
         spans = common(spans, compared)
     trace = output.trace
     if trace is MEANINGLESS and not (output.ignored or (mismatch and not mismatch.different)):
-        read = [item.error for item in evidence.inputs if item.trace.nature is not Nature.GARBLED]
+        read = [item.error for item in evidence.inputs if not item.trace.work]
         if mismatch is None and (output.doubt or output.usual or (read and not work)):
             trace = Trace(Nature.UNMEASURED, largest(read))
         else:

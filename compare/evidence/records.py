@@ -82,12 +82,16 @@ class Input(NamedTuple):
     access: Access = Access.READ
     pair: Pair | None = None  # None for what came through the host, or was read by an earlier op of the step.
     spans: Sequence[Span] = ()
+    words: frozenset[int] = (
+        frozenset()
+    )  # In what may be structs from the host, the first 8-byte words that differ.
 
 
 class Doubt(Enum):
     """What else could make digests differ."""
 
-    GARBAGE = auto()  # Or addresses.
+    GARBAGE = auto()
+    ADDRESSES = auto()
     TIMING = auto()
 
 

@@ -19,7 +19,6 @@ class Request:
     keep_all: bool = False  # Keep every differing op.
     thorough: bool = False  # Measure every victim, however many there are.
     detailed: bool = False  # Find indices and patterns for every op, and not just for those that are named.
-    earlier_ops_agree: bool = False  # An earlier diff has shown that all before the window is rounding.
     explained: tuple[int, int] | None = None  # A run, and a launch of it that is described in full.
 
 

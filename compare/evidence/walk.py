@@ -9,7 +9,7 @@ import numpy as np
 
 from hiptrace.compare.align.aligner import Aligner
 from hiptrace.compare.align.backlog import masked_args
-from hiptrace.compare.align.bulk import BulkPairer, Skipped, places_before_window
+from hiptrace.compare.align.bulk import BulkPairer, Skipped, pair_off_before_window
 from hiptrace.compare.align.context import context_of
 from hiptrace.compare.align.operands import Pair, pair_operands
 from hiptrace.compare.align.places import Place, Places, place_of
@@ -45,7 +45,7 @@ class Walk:
     ) -> None:
         rules, windows, ends = request.rules, windows_of(a, b), pairing.ends or (None, None)
         sides = Side("A", a, rules, windows[0], ends[0]), Side("B", b, rules, windows[1], ends[1])
-        places = (places_before_window(sides, rules) if request.earlier_ops_agree else None) or Places(sides)
+        places = Places(sides)
         self.scene = scene = Scene(
             sides, places, Scanner(sides, places, rules), request, baseline, Doubts(sides, rules)
         )
@@ -144,7 +144,6 @@ class Walk:
         scene, tally, a, b = self.scene, self.tally, step.a[-1], step.b[-1]
         operands = pair_operands(step, scene.sides, scene.places)
         captured = not any(op.gaps & ~_COMPARABLE.value for op in (*step.a, *step.b))
-        displaced = [pair for pair in operands.pairs if self._is_displaced(pair)]
         if a.site.kernel or b.site.kernel or len(step.a) + len(step.b) > 2:
             self._count_launches(step, captured=captured)
             self._learn(operands.pairs)
@@ -152,9 +151,6 @@ class Walk:
                 for place in filter(None, (place_of(tensor.operand) for tensor in own)):
                     scene.places.learn_unshared(run, place)
             evidence = self._launches.measure(step, operands)
-            evidence = (
-                replace(evidence, displaced=[*evidence.displaced, *displaced]) if displaced else evidence
-            )
             self._note_steady(evidence)
         else:
             evidence = self._copies.measure(step, operands.pairs)
@@ -166,13 +162,6 @@ class Walk:
         if tally.other_context is None:
             self._check_context(evidence)
         return evidence if captured else self._uncaptured(replace(evidence, captured=False), step)
-
-    def _is_displaced(self, pair: Pair) -> bool:
-        """What differs from before a window passes for garbage, unless it is another buffer."""
-        unchanged = pair.a.before != pair.b.before and not any(pair.changed)
-        return (
-            self.scene.request.earlier_ops_agree and unchanged and self.scene.places.displaced(pair.a, pair.b)
-        )
 
     def _count_launches(self, step: Step, *, captured: bool) -> None:
         tally, rules = self.tally, self.scene.request.rules
@@ -214,11 +203,7 @@ class Walk:
         """Garbage beside the data would otherwise keep every launch on that buffer from the quick path."""
         meaningful = {item.pair for item in evidence.inputs if item.error != NO_ERROR or item.trace.work}
         for pair in () if evidence.outputs else evidence.pairs:
-            if (
-                pair.a.before != pair.b.before
-                and pair not in meaningful
-                and not self.scene.doubts.is_timing(pair)
-            ):
+            if pair.a.before != pair.b.before and pair not in meaningful:
                 if (place := place_of(pair.a)) and (gap := pair.steady_gap):
                     self._bulk.pass_over(place, gap)
 
@@ -313,7 +298,7 @@ class Walk:
     def _windows_are_shifted(self) -> bool:
         (a, b), request = self.scene.sides, self.scene.request
         alike = a.window == b.window and a.process.launches != b.process.launches and a.process.first_op == 1
-        return alike and not request.earlier_ops_agree and places_before_window((a, b), request.rules) is None
+        return alike and not pair_off_before_window((a, b), request.rules)
 
     def _finish(self) -> Iterator[Evidence]:
         scene, tally = self.scene, self.tally

@@ -18,6 +18,7 @@ _PEAK = 8
 RELATED = 0.5  # Unrelated arrays are at least 100% apart.
 _FLOAT32, _TF32 = 2.0**-24, 2.0**-11
 _EVEN = 0.9  # Of noise in n elements, about 1/√n lies along the values.
+FEW_ELEMENTS = 8  # The error of so few is a ratio of a few random numbers, which has no typical size.
 _FEWEST_EVEN = 32
 
 
@@ -84,7 +85,8 @@ def is_even(output: Mismatch) -> bool:
 
 def is_sparse(output: Mismatch) -> bool:
     """Whether a few elements hold most of the error."""
-    return output.peak > _PEAK * output.whole
+    one_holds_it = output.peak > _PEAK / 2 * output.whole and 2 * output.max_abs > output.distance
+    return one_holds_it or output.peak > _PEAK * output.whole
 
 
 def own_rounding(output: Mismatch, step: Arithmetic) -> float:
@@ -99,7 +101,8 @@ def own_rounding(output: Mismatch, step: Arithmetic) -> float:
     terms = max(step.input_elements / max(output.compared, 1), math.sqrt(step.input_elements))
     in_sums = max(wide ** (2 / 3), 4 * wide * math.sqrt(terms))
     in_type = 2 * unit if is_even(output) else unit ** (2 / 3)
-    reduced = 4 * _TF32 if step.other_kernels and unit >= _FLOAT32 and output.is_widespread else 0
+    noise = output.is_widespread and not is_even(output)
+    reduced = 4 * _TF32 if step.other_kernels and unit >= _FLOAT32 and noise else 0
     return max(in_sums, in_type, reduced)
 
 
@@ -128,8 +131,9 @@ def may_be_cancellation(output: Mismatch, inputs: Iterable[Error], step: Arithme
     if output.integers or output.error == math.inf or (is_even(output) and output.whole < 1):
         return False
     count, errors = max(output.compared, 1), list(inputs)
+    gain = GAIN * (_PEAK if count < FEW_ELEMENTS else 1)  # One number may be the worst of its kind.
     # Where n inputs go into each output, their errors add up to √n times one.
-    carried = max((GAIN * each.distance / math.sqrt(min(each.count, count)) for each in errors), default=0)
+    carried = max((gain * each.distance / math.sqrt(min(each.count, count)) for each in errors), default=0)
     unit = max(min(output.unit, _FLOAT32), step.unit)
     own = max((_PEAK * unit * size * math.sqrt(max(n / count, 1)) for size, n in step.sizes), default=0)
     typical = output.distance / math.sqrt(count)

@@ -22,20 +22,18 @@ def batches(run, change):
 
 
 @CAPTURES
-@pytest.mark.parametrize(
-    ("change", "verdict", "kind"),
-    [("early", "inconclusive", "gaps"), ("skipped", "same", "warnings"), ("debug", "same", "notes")],
-)
-def test_a_copy_to_the_host_in_one_run_only(compare, capture, change, verdict, kind):
-    outcome = compare(batches, None, change, record={"capture": capture})
-    said = [k for k in ("gaps", "warnings", "notes") if "data only in" in " ".join(outcome["coverage"][k])]
-    assert (outcome["verdict"], said) == (verdict, [kind])
+@pytest.mark.parametrize(("a", "b"), [(None, "early"), (None, "skipped"), ("skipped", None), ("debug", None)])
+def test_data_that_only_one_host_gets_is_a_divergence(compare, capture, a, b):
+    outcome = compare(batches, a, b, record={"capture": capture})
+    assert (outcome["verdict"], outcome["first"]["kind"]) == ("diverged", "missing")
+    assert "gave the host data only in" in outcome.text
 
 
-def test_a_copy_that_only_the_trusted_run_makes_gets_a_warning(compare):
-    outcome = compare(batches, "debug", None)
+@CAPTURES
+def test_one_more_look_at_the_data_of_the_run_under_test_is_not(compare, capture):
+    outcome = compare(batches, None, "debug", record={"capture": capture})
     assert outcome["verdict"] == "same"
-    assert "data only in A" in outcome["coverage"]["warnings"][0]
+    assert "data only in B" in outcome["coverage"]["notes"][0]
 
 
 @CAPTURES
@@ -50,8 +48,8 @@ def test_a_missing_launch_that_alone_wrote_a_row_of_managed_memory(compare, capt
 
 
 @pytest.mark.parametrize("launches_before", [0, 100])
-@pytest.mark.parametrize(("kind", "warned"), [("pinned", True), ("device", False)])
-def test_equal_data_at_another_offset(compare, kind, warned, launches_before):
+@pytest.mark.parametrize(("kind", "misplaced"), [("pinned", True), ("device", False)])
+def test_equal_data_at_another_offset(compare, kind, misplaced, launches_before):
     def program(run, shifted):
         x, results = run.upload(samples()), run.allocate(2 * N, kind=kind)
         if not launches_before:  # A difference in digests keeps the ops from being paired in bulk.
@@ -61,8 +59,8 @@ def test_equal_data_at_another_offset(compare, kind, warned, launches_before):
         run.copy(results + shifted * N, x)
 
     outcome = compare(program)
-    assert outcome["verdict"] == "same"
-    assert ("at offset 0 in A and 1,024 in B" in outcome.text) == warned
+    assert outcome.blamed == [("copy", "hipMemcpy", 0)] * misplaced
+    assert ("at offset 0 in A and 1,024 in B" in outcome.text) == misplaced
 
 
 def test_many_trials_in_mapped_memory_hide_no_earlier_missing_launch(compare):

@@ -60,7 +60,7 @@ def test_an_overrun_in_a_pool_is_not_blamed_on_the_reader(compare):
         run.download(state)
 
     outcome = compare(program, record=DIGESTS)
-    assert (outcome["verdict"], outcome.blamed, outcome["first"]["launch_b"]) == ("diverged", [], 2)
+    assert (outcome["verdict"], outcome.blamed, outcome["first"]["launch_b"]) == ("diverged", [], 3)
     assert "digests cannot show the origin" in outcome.text
     assert "--launches 2:74 " in outcome["next"][0]
     assert compare(program, record={"first_launch": 2, "last_launch": 74}).blamed == [
@@ -158,13 +158,14 @@ def test_an_input_from_another_buffer_is_not_said_to_agree(compare):
 
 
 @pytest.mark.parametrize(("kind", "verdict"), [("device", "same"), ("managed", "inconclusive")])
-def test_a_copy_that_agrees_says_nothing_of_what_the_host_reads_in_place(compare, kind, verdict):
+def test_a_copy_that_agrees_says_nothing_of_memory_that_no_op_reads(compare, kind, verdict):
     def program(run, bad):
         x = run.upload(samples())
-        apply(run, "pick", run.allocate(N + 8, kind=kind), x, double, wrong=3 if bad else None)
+        apply(run, "pick", run.allocate(N + 8, kind=kind), x, double, wrong=3 if bad else None, code_hash=str(bad))
         run.download(x)
 
-    assert compare(program, record=DIGESTS)["verdict"] == verdict
+    assert compare(program, record=DIGESTS)["verdict"] == "inconclusive"
+    assert compare(program, b=False, record=DIGESTS)["verdict"] == verdict
 
 
 def test_the_next_window_reaches_the_copy_that_differs(compare):

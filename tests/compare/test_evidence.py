@@ -180,7 +180,7 @@ def test_a_window_may_open_on_garbage_that_is_known_to_be_harmless(compare):
 
     window = {"first_launch": 3, "last_launch": 3}
     assert compare(program, b=False, record=window)["verdict"] == "same"
-    assert compare(program, record=window, earlier_ops_agree=True).blamed == [("kernel", "step", 3)]
+    assert compare(program, record=window)["verdict"] == "diverged"
 
 
 def attached(run, variant):

@@ -140,27 +140,6 @@ def test_the_last_part_of_a_float4_has_a_scale_of_its_own(compare):
     assert compare(program).blamed == [("kernel", "accrete", 1)]
 
 
-@pytest.mark.parametrize(("wrong", "verdict"), [(False, "same"), (True, "diverged")])
-def test_a_window_that_opens_on_a_copy_from_another_buffer(compare, wrong, verdict):
-    def program(run, other):
-        old, new, count = (run.upload(samples(seed)) for seed in range(3))
-        apply(run, "relax", new, old, double)
-        update(run, "count", count)
-        run.download(old if other and wrong else new)
-
-    assert compare(program, record={"first_launch": 2}, earlier_ops_agree=True)["verdict"] == verdict
-
-
-def test_a_window_that_opens_on_a_launch_with_another_input(compare):
-    def program(run, bad):
-        out, table, other = (run.upload(samples(seed)) for seed in range(3))
-        update(run, "warm", out)
-        apply(run, "look_up", out, other if bad else table, double)
-
-    outcome = compare(program, record={"first_launch": 2}, earlier_ops_agree=True)
-    assert "arg1 points to other data" in outcome.text
-
-
 @pytest.mark.parametrize("ghosts", [0, 1])
 def test_an_origin_with_unseen_cells_before_its_pointer_says_so(compare, ghosts):
     def program(run, bad):
@@ -194,13 +173,13 @@ def test_an_item_that_equals_what_it_replaced_still_belongs_to_an_unordered_list
     assert compare(program, unordered=True)["verdict"] == "same"
 
 
-def test_one_faults_result_behind_an_input_hides_no_second_origin(compare):
+def test_one_faults_result_behind_an_input_may_be_its_halo(compare):
     def program(run, bad):
         x = run.upload(samples(count=N + 2))
         for name, out in (("add_up", x + N), ("largest", x + N + 1)):
             apply(run, name, out, x, lambda values: [values.sum() + bad], count=N)
 
-    assert compare(program).blamed == [("kernel", "add_up", 1), ("kernel", "largest", 1)]
+    assert compare(program).blamed == [("kernel", "add_up", 1)]
 
 
 def test_a_difference_in_a_later_piece_is_not_lost(compare):

@@ -118,7 +118,7 @@ def test_noise_in_more_places_than_are_remembered_apart(compare):
 
 
 @pytest.mark.parametrize("grows", [False, True])
-def test_an_integer_that_flips_early_belongs_to_the_growth_that_follows(compare, grows):
+def test_an_integer_that_flips_on_rounding_is_no_origin(compare, grows):
     def program(run, other):
         x, index = run.upload(np.ones(N, np.float32)), run.upload(np.zeros(1, np.int32))
         with run.launch("seed(float*)", x):
@@ -130,8 +130,8 @@ def test_an_integer_that_flips_early_belongs_to_the_growth_that_follows(compare,
                 x.values[:] = 1 + (x.values - 1) * (2 if grows else 1)
 
     outcome = compare(program)
-    assert outcome.blamed == ([] if grows else [("kernel", "argmax", 1)])
-    assert not grows or outcome["growth"]["first_integer"]["launch_b"] == 2
+    assert (outcome["verdict"], outcome.blamed) == ("diverged", [])
+    assert outcome["growth"]["first_integer"]["launch_b"] == 2
 
 
 def test_a_fault_on_top_of_grown_noise_has_its_own_index(compare):
