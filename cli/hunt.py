@@ -112,7 +112,8 @@ def hunt(
         others = [stack.enter_context(Run(path)) for path in baselines or ()]
         try:
             folder = make_folder(output, commands, force=force, needed=[run.path for run in others])
-            search = Hunt(folder, options, Comparer(rules, others, every), reruns, budget, say)
+            comparer = Comparer(rules, others, every)
+            search = Hunt(folder, options, comparer, reruns, budget, say)
             outcome = (
                 search.repeat(commands[0], repeat, keep_going=keep_going)
                 if repeat

@@ -32,11 +32,12 @@ class SyntheticHunt:
         with Run(good) as a, Run(bad) as b:
             return self._comparer.diff(a, b, lambda _: None)
 
-    def _record(self, name, _command=(), window=None):
+    def _record(self, name, _command=(), window=None, fill=None):
         turns, (first, last) = self._turns, window or LaunchRange()
         path = self._folder / f"{name}{turns[name]}.hiptrace"
         options = {"capture": "values" if window else "digests", "first_launch": first, "last_launch": last}
-        with SyntheticRun(path, seed=turns.total(), sketches=self._sketches, **options) as run:
+        seed = 0 if fill else turns.total()  # Equal garbage is as good as none.
+        with SyntheticRun(path, seed=seed, sketches=self._sketches, **options) as run:
             self._program(run, name == "bad", turns[name])
         turns[name] += 1
         self.windows += [window] if window and name == "bad" else []

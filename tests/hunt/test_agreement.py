@@ -40,11 +40,12 @@ class RandomProgram:
             values = KERNELS[name](x.values, y.values) * (1 + rounding * noise * (bad and step >= noisy_from))
             values *= 1.05 if fault == "scaled" else 1
             values[7] *= 1.5 if fault == "one element" else 1
-            if fuses and step % 30 == 29 and step != wrong_at and bad:
+            fused = fuses and step % 30 == 29 and step != wrong_at
+            if fused and bad:
                 self._launch(run, "first_half", between, x, y, 2 * values)
                 self._launch(run, "second_half", out, between, y, values)
             elif fault != "skipped":
-                self._launch(run, name, out, x, y, values)
+                self._launch(run, "both_halves" if fused else name, out, x, y, values)
             if logs and step % 10 == 0:
                 with run.launch("note(float*, float const*, int)", log, out, step):
                     log.values[step] = out.values[3]

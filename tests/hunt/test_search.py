@@ -5,6 +5,7 @@ import pytest
 from hunting import SyntheticHunt
 
 from hiptrace.compare.results import Topic
+from hiptrace.model.kernels import Code
 
 ONES = np.ones(16, np.float32)
 SAMPLES = np.random.default_rng(0).uniform(1, 2, 1024).astype(np.float32)
@@ -32,7 +33,7 @@ def chain(factor_at, launches=60):
     def program(run, bad, turn):
         x = run.upload(SAMPLES)
         for launch in range(1, launches + 1):
-            with run.launch("step(float*)", x):
+            with run.launch("step(float*)", x, code=Code(hash=f"{bad}")):
                 x.values[:] *= np.float32(1.01) * np.asarray(
                     factor_at(launch, turn) if bad else 1, np.float32
                 )
@@ -76,9 +77,24 @@ def test_rounding_that_has_grown_before_a_window_is_no_origin(tmp_path, sketches
 
 
 def test_one_element_that_sketches_forgive_is_found_in_a_later_window(hunt):
-    one = np.where(np.arange(len(SAMPLES)) == 7, 1.0003, 1)
-    result = hunt(chain(lambda launch, _: {1: ROUNDING, 50: one}.get(launch, 1)), SMALL)
+    one = np.where(np.arange(len(SAMPLES)) == 7, 1.005, 1)
+    result = hunt(chain(lambda launch, _: {1: ROUNDING, 50: one}.get(launch, 1)), SMALL, rtol=1e-3)
     assert [(op.op.launch, op.culprit.values.first.index) for op in result.origins] == [(50, 7)]
+
+
+@pytest.mark.parametrize("sketches", [True, False])
+def test_garbage_from_before_a_window_hides_no_fault(tmp_path, sketches):
+    def program(run, bad, _):
+        x, y = (run.allocate(len(SAMPLES) + 64) for _ in "xy")  # Nothing writes their halos.
+        run.upload(SAMPLES, to=x)
+        for launch in range(1, 81):
+            with run.launch("step(float*, float const*)", y, x):
+                y.values[:-64] = x.values[:-64] * np.float32(1.05 if bad and launch == 60 else 1.01)
+            x, y = y, x
+        run.download(x, len(SAMPLES))
+
+    result = SyntheticHunt(tmp_path, program, sketches=sketches).search(SMALL)
+    assert [(op.cause, op.op.launch) for op in result.origins] == [("kernel", 60)]
 
 
 @pytest.mark.parametrize("budget", BUDGETS)

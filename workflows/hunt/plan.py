@@ -8,14 +8,15 @@ import numpy as np
 
 from hiptrace.compare.results import Cause, Certainty, DiffResult, OpResult, Pairing, Reason, Stretch
 from hiptrace.model.elements import Array
-from hiptrace.model.ops import Role
+from hiptrace.model.ops import Op, Role
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.store.reader import Process, Run
 from hiptrace.store.slices import op_numbers
 
 Windows = tuple[LaunchRange, LaunchRange]  # The launches to record with values, in A and in B.
 NARROW = 32  # Launches in a window that only has to show one origin.
-_LEAD_IN = 16  # Launches before an op that is not confirmed: they show what its inputs had been.
+_LEAD_IN = 16  # Launches before what a window is to judge. They show the noise that it inherits.
+_UNLIKE_PAIRS = 8  # In one step. Without a limit, a run whose kernels all have other names would be one step.
 _BEST_SHRINKING = 0.02  # A window is never expected to take less than this share of its estimate.
 _ENDLESS = 1 << 62
 _FIRST, _LAST = 0, 1
@@ -25,8 +26,8 @@ _A, _B = 0, 1
 class Plan:
     """Give `observe` to the survey's diff, and its result to `start`. Then alternate `windows` and `clear`.
 
-    A step here is a pair of ops with any unpaired ones just before it. Steps are kept in arrays of launch
-    numbers, indexed by step, then `_FIRST` or `_LAST`, then run.
+    A step here is a pair of ops with any just before it that are unpaired, or pair other kernels. Steps
+    are kept in arrays of launch numbers, indexed by step, then `_FIRST` or `_LAST`, then run.
     """
 
     def __init__(self, a: Run, b: Run, budget: int) -> None:
@@ -35,7 +36,8 @@ class Plan:
         self.has_workers = False
         self._observed = array("q")
         self._paired: defaultdict[Pairing, tuple[int, int]] = defaultdict(lambda: (0, 0))  # The latest pair.
-        self._in_gap: set[Pairing] = set()  # The processes that have had an unpaired op since.
+        # The processes whose current step began with other ops, and how many of those were unlike pairs.
+        self._in_gap: dict[Pairing, int] = {}
         self._steps = self._open = np.zeros((0, 2, 2), np.int64)
         self._estimate = 1  # Bytes that `_reach` last counted, before any compression.
         self._shrinking = 1.0  # The last window's size on disk over its estimate, to correct the next.
@@ -53,17 +55,20 @@ class Plan:
                 self._observed.frombytes(np.tile(launches, 2).astype(np.int64).tobytes())
             self._paired[pairing] = last
         elif step.a and step.b:
+            if step.a.name != step.b.name and self._in_gap.get(pairing, 0) < _UNLIKE_PAIRS:
+                self._in_gap[pairing] = self._in_gap.get(pairing, 0) + 1
+                return
             differs = any(operand.output_differs or operand.input_differs for operand in step.operands)
-            if differs or step.blind or pairing in self._in_gap:
+            if differs or _left_other_bytes(step.a, step.b) or step.blind or pairing in self._in_gap:
                 self._add(pairing, step.a.window_launch, step.b.window_launch)
             self._paired[pairing] = step.a.launch, step.b.launch
         elif step.reason is not Reason.PART_OF_STEP:
-            self._in_gap.add(pairing)
+            self._in_gap.setdefault(pairing, 0)
 
     def _add(self, pairing: Pairing, a: int, b: int) -> None:
         previous = self._paired[pairing]
         self._observed.extend((min(previous[_A] + 1, a), min(previous[_B] + 1, b), a, b))
-        self._in_gap.discard(pairing)
+        self._in_gap.pop(pairing, None)
 
     def start(self, survey: DiffResult) -> None:
         for pairing in list(self._in_gap):
@@ -97,7 +102,7 @@ class Plan:
         """Whether the survey, too, paired these ops and found them to differ."""
         if not (op.a and op.b):
             return False
-        if any(len(ops) > 1 for ops in op.ops):
+        if op.a.name != op.b.name or any(len(ops) > 1 for ops in op.ops):
             return bool(_hold(self._steps, op).any())
         return bool((self._steps[:, _LAST] == (op.a.window_launch, op.b.window_launch)).all(axis=1).any())
 
@@ -116,26 +121,30 @@ class Plan:
         """From the op `at`, or else from the first open step, as far as the budget and `until` allow."""
         ahead = self._open[_precede(self._open, until)] if until else self._open
         wanted = ahead[_hold(ahead, at)] if at else ahead[:1]
-        starts = wanted[:, _FIRST].min(axis=0)
-        if at and not (at.certainty is Certainty.CONFIRMED and at.cause is Cause.KERNEL):
-            starts = self._led_in(starts, int(wanted[:, _LAST, _B].max()))
+        starts, needed = wanted[:, _FIRST].min(axis=0), int(wanted[:, _LAST, _B].max())
+        if not (at and at.certainty is Certainty.CONFIRMED and at.cause is Cause.KERNEL):
+            starts = self._led_in(starts, needed)
         ahead = ahead[ahead[:, _LAST, _B] >= starts[_B]]
         first = int(starts[_B])
         # What only one run wrote is compared when a later op is given it, so a window runs on a little.
         limit = first + NARROW - 1 if narrow else int(ahead[:, _LAST, _B].max()) + (0 if until else NARROW)
-        end = max(self._reach(_B, first, limit), int(wanted[:, _LAST, _B].max()))
+        end = max(self._reach(_B, first, limit), needed)
+        cut = ahead[ahead[:, _LAST, _B] > end, _FIRST, _B]
+        end = max(min(end, int(cut.min(initial=_ENDLESS)) - 1), needed)  # It must cut no step in two.
         fit = ahead[:, _LAST, _B] <= end
-        end = min(end, int(ahead[~fit, _FIRST, _B].min(initial=_ENDLESS)) - 1)  # It must cut no step in two.
         ends = np.maximum(ahead[fit, _LAST].max(axis=0), starts + (end - first))
         return self._aligned(starts.tolist(), ends.tolist())
 
-    def _led_in(self, starts: Array, last: int) -> Array:
-        """Earlier starts, at the beginning of a step, if the budget still reaches B's launch `last`."""
-        first = max(int(starts[_B]) - _LEAD_IN, self.scope.first)
-        step = self._steps[self._steps[:, _LAST, _B] >= first][0]
-        earlier = step[_FIRST] - max(int(step[_FIRST, _B]) - first, 0)
-        fits = earlier.min() >= self.scope.first and self._reach(_B, int(earlier[_B]), last) == last
-        return np.asarray(earlier if fits else starts)
+    def _led_in(self, starts: Array, needed: int) -> Array:
+        """Earlier starts, at the beginning of a step. They take at most a quarter of the window."""
+        start = int(starts[_B])
+        leads = (min(lead, start - self.scope.first) for lead in (_LEAD_IN, _LEAD_IN // 4, 1))
+        fitting = (n for n in leads if self._reach(_B, start - n, needed + 3 * n) == needed + 3 * n)
+        first = start - next(fitting, 0)
+        step = self._steps[self._steps[:, _FIRST, _B] >= first][0, _FIRST]
+        cut = self._steps[(self._steps[:, _FIRST, _B] < first) & (self._steps[:, _LAST, _B] >= first)]
+        earlier = step if len(cut) else step - (step[_B] - first)
+        return np.asarray(np.minimum(earlier, starts) if earlier.min() >= self.scope.first else starts)
 
     def _aligned(self, starts: list[int], ends: list[int]) -> Windows:
         """A diff pairs windows with other starts only if they are equally long and the runs are not."""
@@ -178,6 +187,14 @@ class Plan:
 
 def includes(windows: Windows, op: OpResult) -> bool:
     return windows[op.b is not None].includes(op.op.window_launch)
+
+
+def _left_other_bytes(a: Op, b: Op) -> bool:
+    """What only one of them wrote is in no result until a later op is given it."""
+    return any(
+        x.after != y.after and (x.after != x.before or y.after != y.before)
+        for x, y in zip(a.operands, b.operands, strict=False)
+    )
 
 
 def _hold(steps: Array, op: OpResult) -> Array:

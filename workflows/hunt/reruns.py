@@ -13,6 +13,7 @@ from hiptrace.compare.results import DiffResult, OpResult, Remark, Status, Stret
 from hiptrace.compare.rules import Rules
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Op, OpKind
+from hiptrace.model.options import Fill
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.report.wording.names import shorten
 from hiptrace.store.queries.ops import outline_pages
@@ -68,7 +69,9 @@ class Reruns:
     programs: tuple[Program, Program]  # A and B.
     surveyed: tuple[Run, Run]  # Their digests, opened.
     comparer: Comparer
-    record: Callable[[str, Sequence[str], LaunchRange], Path]  # Takes a name, a command and a window.
+    record: Callable[
+        [str, Sequence[str], LaunchRange, Fill | None], Path
+    ]  # Takes a name and a command first.
     left: int
     has_workers: bool = False  # If so, a launch's number may stand for another task in each run.
     warnings: list[Remark] = field(default_factory=list)
@@ -88,6 +91,21 @@ class Reruns:
             rerun.again.update(earlier)
         return rerun
 
+    def without_garbage(self, rerun: Rerun, windows: Windows) -> Rerun:
+        """A better rerun, if this one blames data from before its window and that was only garbage.
+
+        A window cannot tell the two apart, but garbage is gone once fresh memory is zeroed. That also cures
+        a program that reads it, so such a rerun counts only if it names an op.
+        """
+        filled = self.surveyed[1].info.fill
+        if filled or not (self.left and any(origin.predates for origin in rerun.result.origins)):
+            return rerun
+        zeroed = self._once(windows, (), Fill.ZERO)
+        origins = zeroed.result.origins
+        better = origins and not zeroed.strayed and not any(origin.predates for origin in origins)
+        (rerun if better else zeroed).discard()
+        return zeroed if better else rerun
+
     def warn(self, text: str) -> None:
         if (warning := Remark(text, Topic.HUNT)) not in self.warnings:
             self.warnings.append(warning)
@@ -103,9 +121,9 @@ class Reruns:
         turn = None if self.has_workers else result.op.occurrence or result.op.launch
         return result.pairing.rank, result.name, turn, result.a is None, result.b is None
 
-    def _once(self, windows: Windows, expected: Sequence[OpResult]) -> Rerun:
+    def _once(self, windows: Windows, expected: Sequence[OpResult], fill: Fill | None = None) -> Rerun:
         self.left -= 1
-        x, y = (self.record(p.name, p.command, w) for p, w in zip(self.programs, windows, strict=True))
+        x, y = (self.record(p.name, p.command, w, fill) for p, w in zip(self.programs, windows, strict=True))
         awaited: dict[Hashable, list[OpResult]] = {}
         for op in expected:
             awaited.setdefault(self.identity(op), []).append(op)

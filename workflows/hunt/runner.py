@@ -12,7 +12,7 @@ from pathlib import Path
 from hiptrace.agent.inject.commands import check_command
 from hiptrace.compare.results import Remark, Topic, Verdict
 from hiptrace.model.errors import HiptraceError
-from hiptrace.model.options import RecordOptions
+from hiptrace.model.options import Fill, RecordOptions
 from hiptrace.model.runs import Capture
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.report.html.diff import DiffReport
@@ -64,16 +64,17 @@ class Hunt:
         outcomes[0].result.coverage.notes.insert(0, Remark(tally + (places and f": {places}"), Topic.HUNT))
         return outcomes[0]
 
-    def record(self, name: str, command: Sequence[str], window: LaunchRange | None = None) -> Path:
+    def record(
+        self, name: str, command: Sequence[str], window: LaunchRange | None = None, fill: Fill | None = None
+    ) -> Path:
         """Records values in `window`, or else digests. The program's output goes to a log beside the run."""
         level, launches = (Capture.VALUES, window) if window else (Capture.DIGESTS, self.options.launches)
-        self.say(
-            f"recording {name}: {level.value}" + f" of launches {launches}" * (launches != LaunchRange())
-        )
+        what = level.value + f" of launches {launches}" * (launches != LaunchRange())
+        self.say(f"recording {name}: {what}" + f", with --fill {fill}" * bool(fill))
         stem = f"{name}-{level.value}"
         stems = (stem + f"-{number}" * (number > 1) for number in count(1))
         path = next(p for s in stems if not (p := self.folder / f"{s}.hiptrace").exists())
-        options = replace(self.options, capture=level, launches=launches)
+        options = replace(self.options, capture=level, launches=launches, fill=fill or self.options.fill)
         with open(path.with_suffix(".log"), "wb") as log, status_line() as progress:
             recorded = record_command(
                 command, path, options=options, stdout=log, stderr=log, progress=progress

@@ -55,7 +55,7 @@ class Sweep:
         narrow = lead is not None and lead is first and not self._compared
         windows = self._plan.windows(lead, until=None if lead else first, narrow=narrow)
         expected = [op for op in sure_differences(self._survey) if includes(windows, op)]
-        rerun = self._reruns.compare(windows, expected)
+        rerun = self._reruns.without_garbage(self._reruns.compare(windows, expected), windows)
         shows = _Shows.NOTHING if rerun.strayed else self._shows(rerun.result, windows)
         if rerun.strayed:
             self._take_stray(rerun)
@@ -108,7 +108,7 @@ class Sweep:
             elif not origin.predates and self._plan.saw_differ(origin):
                 self._origins.append(origin)
             elif not twin:
-                self._leave_open(f"launches {windows[1]} show a difference that began before them")
+                self._leave_open(f"launches {windows[1]} differ, but do not show where that began")
         several = self._survey.processes > 1  # Between ranks, other host data is more likely an effect.
         self._origins.sort(key=lambda op: (several and op.cause is Cause.INPUT, op.op.window_launch))
         if rerun.absent and not result.origins:
@@ -180,7 +180,7 @@ class Sweep:
         result.first_bit_difference = min(
             (bit for bit in bits if bit and not bit.predates), key=_launch, default=None
         )
-        if result.growth and result.growth.began.predates and result.first_bit_difference:
+        if result.growth and result.first_bit_difference:  # A window sees it begin at its own start.
             result.growth = replace(result.growth, began=result.first_bit_difference)
         result.needs_values = list(filter(self._plan.is_open, result.needs_values))
         result.identical, result.shapes = False, survey.shapes
