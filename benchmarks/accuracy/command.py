@@ -17,6 +17,7 @@ from .scoring import Score, Scored, score_case
 from .table import count_wrong, share_right, shortfall_lines, table_lines
 
 Recorder = Callable[[Path, int], list[Case]]  # Records an application's cases into a folder, from a seed.
+_QUICK = ["heat", "transformer"]
 
 
 def recorders() -> dict[str, Recorder]:
@@ -52,8 +53,10 @@ def main(options: argparse.Namespace) -> Iterator[Result]:
 
 
 def _gather(corpus: Path, options: argparse.Namespace) -> list[Path]:
+    patterns = options.only or (_QUICK if options.quick else ["*"])
+
     def picked(name: str) -> bool:
-        return any(fnmatch(name, pattern) for pattern in options.only or ["*"])
+        return any(fnmatch(name, pattern) for pattern in patterns)
 
     for name, record in ({} if options.kept else recorders()).items():
         folder = corpus / name
