@@ -53,14 +53,9 @@ class Comparison:
 
     def words(self, baselines: list[Path] | None) -> list[str]:
         """The options as they were given, one word each."""
-        given = {
-            name: value for name, value in asdict(self).items() if value is not None and value is not False
-        } | {"baseline": baselines or []}
-        return [
-            f"--{name}" if each is True else f"--{name}={each}"
-            for name, value in given.items()
-            for each in (value if isinstance(value, list) else [value])
-        ]
+        from hiptrace.report.wording.commands import option_words
+
+        return option_words(asdict(self) | {"baseline": list(baselines or ())})
 
     def rules(self) -> "Rules":
         from hiptrace.compare.config import load_rules

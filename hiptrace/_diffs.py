@@ -18,6 +18,7 @@ from hiptrace.model.layouts import index_text
 from hiptrace.model.paths import PathLike
 from hiptrace.report.json.diff import describe_op, describe_results, diff_document
 from hiptrace.report.text.verdict import verdict_lines
+from hiptrace.report.wording.commands import option_words
 from hiptrace.report.wording.differences import estimate_text, numbered
 from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.operands import compared_layout
@@ -133,6 +134,7 @@ class Diff:
             self._a, self._b, *self._baselines = (opened.enter_context(Run(path)) for path in paths)
             self._result = diff_runs(self._a, self._b, self._rules, baselines=self._baselines)
             self._opened = opened.pop_all()
+        self._result.options = option_words(choices | {"baseline": [run.path for run in self._baselines]})
         first = self._result.first
         self.verdict: str = self._result.verdict.value  # same, diverged or inconclusive
         self.origins: list[OpDiff] = [OpDiff(self, origin) for origin in self._result.origins]

@@ -3,7 +3,7 @@
 import math
 import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import ROUND_CEILING, Context
 from itertools import count
 
@@ -25,6 +25,16 @@ from hiptrace.model.selectors import LaunchRange, bare_name
 
 _LIMITS = {"--exact", "--atol", "--rtol", "--ulp", "--epsilon", "--tolerance"}
 _WIDEST_WINDOW = 64  # How many launches back a suggested window reaches to include a suspect.
+
+
+def option_words(options: Mapping[str, object]) -> list[str]:
+    """The keywords of a diff as its command takes them, one word each, for `DiffResult.options`."""
+    return [
+        f"--{name}" if each is True else f"--{name}={each}"
+        for name, value in options.items()
+        for each in (value if isinstance(value, list) else [value])
+        if each is not None and each is not False
+    ]
 
 
 def capture_window(result: DiffResult) -> LaunchRange | None:

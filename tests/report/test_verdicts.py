@@ -27,8 +27,8 @@ def layers(tmp_path):
     """layers(**options) writes a plain run and one with other rounding. `fault` applies to the latter."""
 
     def write(fault=1, **options):
-        a = write_layers(tmp_path / "a.hiptrace", **options)
-        return a, write_layers(tmp_path / "b.hiptrace", rebuilt=True, fault=fault, **options)
+        a = write_layers(tmp_path / f"a{fault}.hiptrace", **options)
+        return a, write_layers(tmp_path / f"b{fault}.hiptrace", rebuilt=True, fault=fault, **options)
 
     return write
 
@@ -65,7 +65,10 @@ def test_rounding_only_prints_a_tolerance_that_passes(layers, hiptrace, capture,
 
 def test_the_next_command_keeps_the_users_options_but_not_their_limits(layers, hiptrace):
     options = ["--rtol", "1e-9", "--dtype", "layer:arg0=f32", "--first", "4000"]
-    (command,) = hiptrace("diff", *layers(), *options, "--json", status=1).json["next"]
+    runs = layers()
+    (command,) = hiptrace("diff", *runs, *options, "--json", status=1).json["next"]
+    with api.diff(*runs, rtol=1e-9, first=4000, dtype=["layer:arg0=f32"]) as diff:
+        assert shlex.split(diff.to_dict()["next"][0])[4:] == shlex.split(command)[4:]
     words = shlex.split(command)
     assert words[4:7] == ["--first=4000", "--dtype=layer:arg0=f32", "--rtol"]
     hiptrace(*words[1:], status=0)
@@ -135,7 +138,9 @@ def test_other_shapes_come_first(tmp_path):
 
 
 def test_a_suspect_is_not_named_as_the_origin(layers, hiptrace, tmp_path):
-    runs = layers(1.002, elements=8)
+    # The least fault that is no longer taken for rounding.
+    faults = (1 + 2e-5 * 1.3**step for step in range(20))
+    runs = next(runs for runs in map(layers, faults) if "ROUNDING" not in diff_files(*runs).text)
     text = hiptrace("diff", *runs, "--junit", "out.xml", status=1).stdout
     assert text.startswith("DIVERGED, but no op can be named for sure; the first suspect is launch 9")
     assert "but not by far" in text
