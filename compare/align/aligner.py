@@ -181,13 +181,15 @@ class Aligner:
             backlog.look_ahead(_IN_STEP + 1)
         ours, theirs = (list(backlog.first(_IN_STEP + 1)) for backlog in self.backlogs)
         shifted = [list(zip(ours[1:], theirs, strict=False)), list(zip(ours, theirs[1:], strict=False))]
-        for run in sorted((0, 1), key=lambda run: -self._surplus(run, (a, b)[run].family)):
-            surplus, pairs = self._surplus(run, (a, b)[run].family), shifted[run]
-            if not surplus or len(pairs) < 2:
-                continue
+        fit = [len(pairs) > 1 and all(self._fits(*pair) for pair in pairs) for pairs in shifted]
+        surplus = [self._surplus(run, head.family) for run, head in enumerate((a, b))]
+        for run in sorted((0, 1), key=lambda run: -surplus[run]):
             # A step counter outranks the places, which a loop that swaps two buffers then has the other way.
-            counted = surplus > 0 and a.scalars != b.scalars and all(x.request == y.request for x, y in pairs)
-            if counted or (not self._fits(a, b) and all(self._fits(*pair) for pair in pairs)):
+            counter = a.scalars != b.scalars and len(shifted[run]) > 1
+            if surplus[run] > 0 and counter and all(x.request == y.request for x, y in shifted[run]):
+                return run
+            alone = not fit[1 - run] and len(shifted[run]) == _IN_STEP and len(self.backlogs[run].lanes) == 1
+            if fit[run] and (surplus[run] or alone) and not self._fits(a, b):
                 return run
         return None
 

@@ -131,25 +131,34 @@ def _without_strays(matched: list[Match]) -> list[Match]:
     """Drops operands that came from garbage in the arguments which happened to look like a pointer.
 
     Such a word leads to other places in the two runs, and seems to be written where it lands in a real
-    output. It is known by another pair, which covers the same bytes and shows them to agree.
+    output. It is known by another pair, which covers the same bytes, and shows them to agree or lies alike in both runs.
     """
-    agreeing = [(x, y) for x, y in matched if x.after is not None and x.after == y.after]
-    if len(agreeing) == len(matched):
+    if all(x.after == y.after for x, y in matched):
         return matched
 
-    def explained(operand: Operand, run: int) -> bool:
-        return operand.after in (None, operand.before) or any(
+    def changed(operand: Operand) -> bool:
+        return operand.after not in (None, operand.before)
+
+    def is_alike(x: Operand, y: Operand) -> bool:
+        return (x.offset, x.size, changed(x)) == (y.offset, y.size, changed(y))
+
+    def is_covered(operand: Operand, run: int, covers: list[Match]) -> bool:
+        return not changed(operand) or any(
             cover.allocation == operand.allocation
             and cover.offset <= operand.offset
             and operand.offset + operand.size <= cover.offset + cover.size
-            for cover in (pair[run] for pair in agreeing)
+            for cover in (pair[run] for pair in covers)
         )
 
+    agreeing = [(x, y) for x, y in matched if x.after is not None and x.after == y.after]
+    alike = [pair for pair in matched if is_alike(*pair)]
+
     def is_stray(x: Operand, y: Operand) -> bool:
-        written = x.after not in (None, x.before) or y.after not in (None, y.before)
-        return (
-            x.role == Role.REACHED and written and x.after != y.after and explained(x, 0) and explained(y, 1)
-        )
+        if x.role != Role.REACHED or x.after == y.after or not (changed(x) or changed(y)):
+            return False
+        in_struct = "+" in x.path and not is_alike(x, y)
+        covers = [*agreeing, *alike] if in_struct else agreeing
+        return is_covered(x, 0, covers) and is_covered(y, 1, covers)
 
     return [(x, y) for x, y in matched if not is_stray(x, y)]
 

@@ -226,7 +226,10 @@ class Fold:
             self._blame(result, reason)
         else:
             self._set(result, statuses[worst], reason)
-        if reason in (Reason.UNMEASURED_INPUT, Reason.MAYBE_INPUT) and result.status is not Status.NOISE:
+        if reason in (Reason.UNMEASURED_INPUT, Reason.MAYBE_INPUT) and result.status in (
+            Status.SUSPECT,
+            Status.VICTIM,
+        ):
             self._suspect_inputs(case, result)
         if (
             reason.status in _BLAMING

@@ -250,7 +250,10 @@ def amplified(case: Case) -> Reason | None:
         or case.evidence.function is Function.OTHER_SCALARS
     ):
         return None
-    slight = mismatch.peak < _SMALL and allowance.gain < _JUMP
+    steep = allowance.gain > (_JUMP / _FAR if is_sparse(mismatch) else _JUMP) or _stands_out(
+        case, _FAR * _STANDS_OUT
+    )
+    slight = mismatch.peak < _SMALL and not steep
     return (
         Reason.AMPLIFIED if slight or (allowance.excess < 2 and not _stands_out(case, _STANDS_OUT)) else None
     )
@@ -297,7 +300,7 @@ def _stands_out(case: Case, factor: float) -> bool:
 
 def _jumps(allowance: Allowance) -> bool:
     """Whether an error is too large even for one that a fault has caused, which may be amplified as noise is."""
-    return allowance.excess > _FAR * _FAR and allowance.inherited < _SMALL
+    return allowance.gain > _FAR * _FAR and allowance.inherited < _SMALL
 
 
 def _only_doubts(case: Case) -> bool:

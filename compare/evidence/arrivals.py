@@ -8,13 +8,19 @@ import numpy as np
 
 from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.align.places import place_of
-from hiptrace.compare.evidence.garbage import depends_on_timing, ever_written, may_be_padded
+from hiptrace.compare.evidence.garbage import (
+    depends_on_timing,
+    ever_written,
+    may_be_padded,
+    without_random_bytes,
+)
 from hiptrace.compare.evidence.host import from_host
 from hiptrace.compare.evidence.ledger import Mark, Marked
 from hiptrace.compare.evidence.outputs import leave, output_of
 from hiptrace.compare.evidence.records import (
     HELD,
     HOST,
+    MEANINGLESS,
     Access,
     Doubt,
     Evidence,
@@ -70,6 +76,10 @@ class Arrivals:
         if both := self._scanner.before(pair):
             if not (measured := self._unexplained(pair, both, marked, intruder)):
                 return
+            if intruder is Intruder.OLD:
+                scene.ledger.lay(arrival, measured.spans, MEANINGLESS)
+                if not (measured := without_random_bytes(self._scanner, pair, both, measured)):
+                    return
             arrival.typed = pair.typed
             held = held or (cause is Cause.INPUT and may_be_padded(self._scanner, arrival))
         else:

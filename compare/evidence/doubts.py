@@ -1,5 +1,7 @@
 """Follows the differences that digests show but cannot vouch for, until something settles them."""
 
+from weakref import WeakSet
+
 from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.align.places import Place, place_of
 from hiptrace.compare.align.sides import Sides
@@ -19,6 +21,8 @@ class Doubts:
     def __init__(self, sides: Sides, rules: Rules) -> None:
         self._sides, self._rules = sides, rules
         self._open: dict[Place, Output] = {}
+        self._harmless: WeakSet[Trace] = WeakSet()
+        self._last_agreed: dict[int | None, int] = {}  # By allocation, A's last op to change it as B's did.
         # A blind launch has a table of pointers that was not followed. Any of them may read what an earlier
         # one wrote, so one trace stands for all.
         self.blind: Trace | None = None
@@ -29,13 +33,25 @@ class Doubts:
         place = place_of(output.pair.a)
         if place is None or output.trace.nature is not Nature.UNMEASURED or not output.pair.sure:
             return
-        # The same function of the same inputs gives the same output, so the difference is older garbage.
-        repeated = evidence.function is Function.SAME and not evidence.inputs
-        if not (output.doubt is Doubt.ADDRESSES or (repeated and output.doubt is Doubt.GARBAGE)):
+        # The same function of the same inputs gives the same output, so all that differs is older.
+        inputs = (item.trace for item in evidence.inputs)
+        repeated = evidence.function is Function.SAME and all(trace in self._harmless for trace in inputs)
+        if output.doubt is Doubt.ADDRESSES or (output.doubt and repeated):
+            self._harmless.add(output.trace)
+        else:
             self._open.pop(place, None)
             self._open[place] = output
             if len(self._open) > _FOLLOWED:
                 del self._open[next(iter(self._open))]
+
+    def note_agreement(self, pair: Pair) -> None:
+        if len(self._last_agreed) > _FOLLOWED:
+            self._last_agreed.clear()
+        self._last_agreed[pair.a.allocation] = pair.ops[0].number
+
+    def has_agreed_since(self, pair: Pair) -> bool:
+        """Whether both runs have made the same changes to that memory since, as they do beside garbage."""
+        return self._last_agreed.get(pair.a.allocation, 0) > pair.ops[0].number
 
     def unsettled(self) -> Output | None:
         """The last doubt that nothing after it has put to the test."""

@@ -110,17 +110,25 @@ class Gaps:
     def take_over(self, pair: Pair) -> list[Work]:
         """For other kernels: the work under an operand that they may do themselves, as a fused one does.
 
-        So they may, if they write it too, or if only kernels that the other run never launches wrote it.
+        So they may, if only the other run's kernel writes it, or if the other run never launches what did.
         """
         works, ledger = [Work(), Work()], self._scene.ledger
         marked = ledger.over(pair)
+        sides = zip(self._scene.sides, (pair.a, pair.b), pair.reach, strict=True)
+        writes = (
+            [bool(changed_spans(side, own, 0, reach)) for side, own, reach in sides] if any(marked) else []
+        )
         for run, operand in enumerate((pair.a, pair.b)):
             for start, stop, mark in marked[run]:
                 work = mark.trace.work[run] if mark.trace.work else Work()
                 if not (work.members and is_open(mark, pair)) or (start and mark.is_beside(run, operand)):
                     continue
                 one_sided = not any(is_open(each, pair) for *_, each in marked[1 - run])
-                if any(pair.changed) or (one_sided and work.members[-1].foreign):
+                last = work.members[-1]
+                foreign = (last.foreign and (one_sided or any(writes))) or (
+                    not last.op.site.kernel and any(writes)
+                )
+                if foreign or writes[1 - run] > writes[run]:
                     works[run] = joined([works[run], self._unsettled(run, work)])
                     self._used_up.add(mark.trace)
                     ledger.lay_alone(run, operand, [(start, stop)], MEANINGLESS)

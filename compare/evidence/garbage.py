@@ -23,7 +23,7 @@ NOT_NOISE = 0.1  # Two random floats are hardly ever this close.
 _FEWEST_GUESSED = 32
 _ROUNDINGS = 8
 _HEAD_BYTES = 32 << 10
-_TAIL_BYTES = 128
+_SAMPLED_WORDS = 32
 _RECORD_BYTES, _FEW_WORDS = 256, 4
 
 
@@ -212,14 +212,17 @@ def like_padding(scanner: Scanner, pair: Pair, spans: list[Span], *, recurring: 
     return True
 
 
-def like_unused_tail(scanner: Scanner, pair: Pair, spans: list[Span]) -> bool:
-    """Whether an input differs up to its very end, in what look like random bytes."""
-    both, (start, stop) = scanner.before(pair), spans[-1]
-    if both is None or stop < pair.size - 8:
-        return False
+def without_random_bytes(scanner: Scanner, pair: Pair, both: Both, found: Measured) -> Measured | None:
+    """What else differs, if the elements that are far off look like memory that nothing ever wrote."""
+    assert pair.typed is not None
+    element = pair.typed.element
+    block = next(scanner.blocks(pair, both, found.spans, pair.typed))
+    far = _select(element, True, 0, block.a, block.b)
     # The top bytes of real numbers and counts take few values.
-    tops = [side.read(max(start, stop - _TAIL_BYTES) // 4 * 4, stop)[3::4] for side in both]
-    return all(len(top) >= _FEW_WORDS and 4 * len(np.unique(top)) >= 3 * len(top) for top in tops)
+    tops = [content[far][3::4][:_SAMPLED_WORDS] for content in (block.a, block.b)]
+    if not all(len(top) >= _FEW_WORDS and 4 * len(np.unique(top)) >= 3 * len(top) for top in tops):
+        return found
+    return scanner.measure(pair, both, found.spans, partial(_select, element, False))
 
 
 def first_differing_words(scanner: Scanner, pair: Pair, spans: list[Span]) -> frozenset[int]:

@@ -16,7 +16,6 @@ from hiptrace.compare.evidence.garbage import (
     ever_written,
     first_differing_words,
     like_padding,
-    like_unused_tail,
 )
 from hiptrace.compare.evidence.ledger import Mark
 from hiptrace.compare.evidence.outputs import output_of
@@ -93,12 +92,12 @@ class Inputs:
                 if not measured:
                     self._scene.ledger.lay(pair, spans if mark.joins(pair) else [], None)
                     return None
-                error = error_of(measured.mismatch)
+                error = min(error, error_of(measured.mismatch))
             elif not self._scanner.differs(pair, both, spans):
                 self._scene.ledger.lay(pair, spans if mark.joins(pair) else [], None)
                 return None
-        # Both runs have since made the same changes to it, as they do beside garbage.
-        worked_on = trace.nature is Nature.UNMEASURED and mark.is_at(pair) and not mark.is_all_of(pair)
+        unmeasured = trace.nature is Nature.UNMEASURED
+        worked_on = unmeasured and mark.pair is not None and self._scene.doubts.has_agreed_since(mark.pair)
         beside = (
             worked_on
             or trace.nature is Nature.REARRANGED
@@ -106,7 +105,7 @@ class Inputs:
             or mark.is_beside(1, pair.b)
             or not mark.joins(pair)
         )
-        beside &= trace.nature is not Nature.UNMEASURED or mark.joins(pair)
+        beside &= not unmeasured or mark.joins(pair)
         words = first_differing_words(self._scanner, pair, spans) if trace.work is HELD else frozenset()
         return Input(trace, error, Access.MAYBE if beside else Access.READ, pair, spans, words)
 
@@ -117,13 +116,8 @@ class Inputs:
             return item
         if any(pair.changed) and self._is_overwritten(item, pair, output):
             return item._replace(access=Access.OVERWRITTEN)
-        if trace.work is HELD:
-            spans = list(item.spans)
-            old = self.arrivals.intruder(pair) is Intruder.OLD
-            if like_padding(self._scanner, pair, spans) or (
-                old and like_unused_tail(self._scanner, pair, spans)
-            ):
-                return item._replace(access=Access.PADDING)
+        if trace.work is HELD and like_padding(self._scanner, pair, list(item.spans)):
+            return item._replace(access=Access.PADDING)
         return item
 
     def _is_overwritten(self, item: Input, pair: Pair, output: Output | None) -> bool:

@@ -103,12 +103,12 @@ class Launches:
         ):
             return evidence
         works = self._works(step, evidence.inputs, earlier)
-        left = [self._leave(evidence, output, step, works) for output in evidence.outputs]
         for run, own in enumerate(lone):
             for tensor in by_pointer(own):
                 self._gaps.leave_alone(run, tensor, (0, tensor.operand.size), works[run])
         for pair in pairs:
             self.leave_surplus(pair, works)
+        left = [self._leave(evidence, output, step, works) for output in evidence.outputs]
         return replace(evidence, outputs=left)
 
     def leave_surplus(self, pair: Pair, works: tuple[Work, Work]) -> None:

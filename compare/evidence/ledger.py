@@ -39,10 +39,6 @@ class Mark:
         a, b = self.written
         return bool(a and b and (a.after, b.after) == (pair.a.before, pair.b.before))
 
-    def is_at(self, pair: Pair) -> bool:
-        own = self.written[0]
-        return own is not None and (own.offset, own.size) == (pair.a.offset, pair.a.size)
-
     def is_beside(self, run: int, operand: Operand) -> bool:
         """Whether it was written through a higher pointer, and so may be a neighbour in a pool."""
         own = self.written[run]

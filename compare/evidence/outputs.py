@@ -45,6 +45,7 @@ def compare_output(
     if a.after == b.after or not (a.after and b.after and any(pair.changed)) or pair.shadowed:
         return None
     if pair.steady_gap is not None:
+        scene.doubts.note_agreement(pair)
         return None
     own = [item for item in inputs if item.pair is pair]
     if scanner.after(pair) and (scanner.before(pair) or not (a.before and b.before)):

@@ -17,9 +17,8 @@ GAIN = 3
 _PEAK = 8
 RELATED = 0.5  # Unrelated arrays are at least 100% apart.
 _FLOAT32, _TF32 = 2.0**-24, 2.0**-11
-_EVEN = 0.9  # Of noise in n elements, about 1/√n lies along the values.
+_EVEN, _IMPROBABLE = 0.9, 1e-9
 FEW_ELEMENTS = 8  # The error of so few is a ratio of a few random numbers, which has no typical size.
-_FEWEST_EVEN = 32
 
 
 class Error(NamedTuple):
@@ -80,7 +79,10 @@ def largest(errors: Iterable[Error]) -> Error:
 
 def is_even(output: Mismatch) -> bool:
     """Whether B is about A times a number. Rounding to nearest does not scale an array."""
-    return output.evenness > _EVEN and output.compared >= _FEWEST_EVEN
+    across = 1 - output.evenness**2
+    # Noise in n elements comes this close to one direction with about that probability.
+    by_chance = across ** ((output.compared - 1) / 2)
+    return bool(output.evenness > _EVEN and output.compared >= FEW_ELEMENTS and by_chance < _IMPROBABLE)
 
 
 def is_sparse(output: Mismatch) -> bool:

@@ -266,7 +266,8 @@ def test_chunks_with_equal_digests_are_never_read(make_run, monkeypatch):
     assert (diff_files(a, same)["verdict"], read) == ("same", set())
     first = diff_files(a, bad)["first"]
     assert (first["first_index"], first["count"]) == (700_000, 1)
-    assert len(read) == 3  # The chunk before the launch, and after it in each run.
+    # The chunk before the launch and after it in each run, and the first, for the size of the values.
+    assert len(read) == 5
 
 
 def test_a_damaged_chunk_is_an_error(make_run):

@@ -59,7 +59,7 @@ def test_smooth_growth_has_a_beginning_and_no_origin(compare):
     assert outcome["first"] == outcome["growth"]["began"]
     assert outcome["first"]["launch_b"] == 1
     assert outcome["growth"]["first_integer"]["name"].startswith("argmax")
-    assert "smoothly" in outcome.text
+    assert "ROUNDING ONLY" in outcome.text
 
 
 def test_baselines_forgive_what_good_runs_do(make_run):

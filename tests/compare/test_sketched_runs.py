@@ -81,7 +81,7 @@ def test_rounding_that_grows_has_no_origin(compare):
 
     outcome = compare(program, record=DIGESTS)
     assert (outcome["verdict"], outcome.blamed, outcome["growth"]["began"]["launch_b"]) == ("diverged", [], 1)
-    assert f"--launches 1:{outcome['growth']['exceeded']['launch_b']} " in outcome["next"][0]
+    assert "--rtol" in outcome["next"][0]
 
 
 def test_rounding_stays_forgiven_in_a_wider_type(compare):
