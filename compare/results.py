@@ -380,4 +380,4 @@ class DiffResult:
     @property
     def first(self) -> OpResult | None:
         """The first origin; failing that, the first suspect, or where the rounding began that grew."""
-        return next(iter(self.origins or self.suspects), self.growth and self.growth.began)
+        return next(iter(self.origins or self.suspects), self.growth.began if self.growth else None)

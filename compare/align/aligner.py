@@ -80,8 +80,14 @@ class Aligner:
             return self._drop(1, b) if self._surplus(1, b.family) > 0 else self._drop(0, a)
         a.passed_over += 1
         b.passed_over += 1
-        skipped = [step for entry in best.skipped for step in self._drop(best.run, entry)]
-        return [*skipped, *self._pair(best.a, best.b)]
+        skipped = [
+            step
+            for entry in self.backlogs[best.run].with_blockers(best.skipped)
+            for step in self._drop(best.run, entry)
+        ]
+        # With its next op gone, a run may show a nearer partner.
+        replaced = (a, b)[best.run] in best.skipped and not self._fits(best.a, best.b)
+        return skipped if replaced else [*skipped, *self._pair(best.a, best.b)]
 
     def _is_sure(self, a: Entry, b: Entry) -> bool:
         """False if two partners could as well be unrelated, as when each run tunes itself in its own way."""

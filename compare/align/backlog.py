@@ -220,6 +220,17 @@ class Backlog:
                     found[other.op.number] = other
         return [found[number] for number in sorted(found)]
 
+    def with_blockers(self, entries: list[Entry]) -> list[Entry]:
+        """Those, and the ops that each of them cannot overtake in turn, in order."""
+        found, unexamined = {entry.op.number: entry for entry in entries}, entries[-_PEEKED_OPS:]
+        while unexamined and len(found) < len(entries) + _PEEKED_OPS:
+            earlier = [
+                each for each in self.blockers(unexamined.pop(), _PEEKED_OPS) if each.op.number not in found
+            ]
+            found.update((each.op.number, each) for each in earlier)
+            unexamined += earlier
+        return [found[number] for number in sorted(found)]
+
     def total(self, family: str) -> int:
         return self._totals.families[family]
 

@@ -94,7 +94,7 @@ def _of_operators(step: Step, sides: Sides, places: Places) -> Operands:
         [each for each in own if not each.used_up and _may_pair(side, each.operand, alike=alike)]
         for side, own in zip(sides, tensors, strict=True)
     ]
-    matches = match_tensors(*kept, places)
+    matches = match_tensors(kept[0], kept[1], places)
     pairs = [whole_pair((x.op, y.op), x.operand, y.operand) for x, y, _ in matches]
     # A call that takes one more tensor, such as a bias, may do what the other run does later.
     does_more = not alike and any(
@@ -131,7 +131,7 @@ def _without_strays(matched: list[Match]) -> list[Match]:
     """Drops operands that came from garbage in the arguments which happened to look like a pointer.
 
     Such a word leads to other places in the two runs, and seems to be written where it lands in a real
-    output. It is known by another pair, which covers the same bytes, and shows them to agree or lies alike in both runs.
+    output. It is known by another pair that covers the same bytes, and agrees or lies alike in both runs.
     """
     if all(x.after == y.after for x, y in matched):
         return matched

@@ -23,7 +23,7 @@ class Step(NamedTuple):
 
 
 class Tensor(NamedTuple):
-    """An operand of some ops taken together: `before` is from the first of them, and `after` from the last."""
+    """An operand of some ops taken together: `before` is from the first, and `after` from the last."""
 
     op: Op  # The last to write it, or else to be given it.
     operand: Operand

@@ -51,7 +51,7 @@ def fit_of(a: Operand, b: Operand) -> Fit:
 
 
 def match_tensors(ours: list[Tensor], theirs: list[Tensor], places: Places) -> list[TensorMatch]:
-    """By the best evidence first: earlier pairings, equal content, the argument's name, then size and order."""
+    """By the best evidence first: earlier pairings, equal content, name, then size and order."""
     matches: list[TensorMatch] = []
     left = [ours, theirs]
 
@@ -61,7 +61,7 @@ def match_tensors(ours: list[Tensor], theirs: list[Tensor], places: Places) -> l
             for tensor in left[run]:
                 if (found := key(run, tensor.operand)) is not None:
                     groups[tensor.written, found][run].append(tensor)
-        taken = set()
+        taken: set[int] = set()
         for xs, ys in groups.values():
             if len(xs) == len(ys) and (in_order or len(xs) == 1):
                 matches.extend(TensorMatch(x, y, len(xs) == 1) for x, y in zip(xs, ys, strict=True))

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -34,7 +34,9 @@ _FORGIVEN = {
     Reason.IGNORED: "ignored",
     Reason.WITHIN_BASELINES: "within the noise of the baselines",
     Reason.FORGIVEN_BEFORE: "no larger than the rounding in its inputs",
-    Reason.UNMEASURED: "only digests were kept, and it may be stale bytes, addresses, rounding or another stream's work",
+    Reason.UNMEASURED: (
+        "only digests were kept, and it may be stale bytes, addresses, rounding or another stream's work"
+    ),
 }
 Verdicts = Sequence[tuple[Case, Reason]]
 
@@ -57,10 +59,10 @@ class Describer:
         if evidence.outputs or evidence.fact or evidence.inputs:
             self._pairs[result] = evidence.pairs or self._pairs.get(result, ())
             by_pair: dict[Pair, OperandResult] = {}
-            for item in (item for item in read if item.pair):
-                operand = _operand(by_pair, item.pair)  # type: ignore[arg-type]
+            for item, pair in ((item, item.pair) for item in read if item.pair):
+                operand = _operand(by_pair, pair)
                 operand.input_differs = True
-                operand.input_error = max(operand.input_error, _known(item.error.worst))
+                operand.input_error = max(operand.input_error, item.error.worst)
             for pair in evidence.displaced:
                 _operand(by_pair, pair).displaced = True
             result.operands = list(by_pair.values())
@@ -85,7 +87,7 @@ class Describer:
         if len(result.operands) > 1:
             result.operands.sort(key=_likeliest_first(verdicts))
         mismatch, result.allowance = worst.output.mismatch, worst.allowance
-        result.input_error = max((_known(item.error.worst) for item in worst.read), default=0)
+        result.input_error = max((item.error.worst for item in worst.read), default=0)
         result.error = (
             mismatch.error
             if mismatch
@@ -95,7 +97,7 @@ class Describer:
         )
         result.rtol = mismatch.rtol if mismatch else 0
 
-    def add_reader(self, result: OpResult, reader: Evidence | None) -> None:
+    def add_reader(self, result: OpResult) -> None:
         if result in self._readers:
             result.notes.append(f"that first mattered to {self._readers[result]}")
 
@@ -273,15 +275,12 @@ class Describer:
         for side, op, own in zip(self._sides, (result.a, result.b), (operand.a, operand.b), strict=True):
             written = op and own and own.outside and own.allocation
             if op and written and (suspect := side.history.overrun_suspect(written, op.number)):
-                yield f"in {side.label}, {locate(suspect)} filled the block just below, and may have overrun it"
+                where = f"in {side.label}, {locate(suspect)}"
+                yield f"{where} filled the block just below, and may have overrun it"
 
 
 def _operand(by_pair: dict[Pair, OperandResult], pair: Pair) -> OperandResult:
     return by_pair.setdefault(pair, OperandResult(pair.a, pair.b, pair.size))
-
-
-def _known(error: float) -> float:
-    return error
 
 
 def _is_of(operands: Sequence[Operand], own: Operand) -> bool:
@@ -289,7 +288,7 @@ def _is_of(operands: Sequence[Operand], own: Operand) -> bool:
     return own.position < len(operands) and operands[own.position][:6] == own[:6]
 
 
-def _likeliest_first(verdicts: Verdicts):  # type: ignore[no-untyped-def]
+def _likeliest_first(verdicts: Verdicts) -> Callable[[OperandResult], tuple[bool, bool, int]]:
     """Where only digests show a write into a pool, the operand that lies highest is nearest to it."""
     outputs = [case.output for case, _ in verdicts]
     by_digests = len(outputs) > 1 and not any(each.mismatch and each.mismatch.first for each in outputs)

@@ -74,7 +74,7 @@ class Case:
 
     @cached_property
     def allowance(self) -> Allowance | None:
-        return self.output.mismatch and self.allowance_with([])
+        return self.allowance_with([]) if self.output.mismatch else None
 
     def allowance_with(self, more: Sequence[Input]) -> Allowance:
         assert self.output.mismatch is not None
@@ -91,9 +91,9 @@ class Case:
         )
 
     def usual_gain(self, share: float) -> float:
-        """The gain that this share of the kernel's other launches stay within, or that any of them vouches for.
+        """The gain that this share of the kernel's other launches stay within, or that one vouches for.
 
-        A few may have the same fault. But a fault's size does not follow that of the noise, as a gain's does.
+        A few may share a fault. So a launch vouches only if its inputs' error is of another size.
         """
         peers, level = self.peers(), self.allowance.inherited if self.allowance else 0
         vouching = [peer.gain for peer in peers if not level / GAIN <= peer.inherited <= level * GAIN]
@@ -242,7 +242,7 @@ def same_function(case: Case) -> Reason | None:
 
 
 def amplified(case: Case) -> Reason | None:
-    """An uneven error is no sign of a fault if it is slight, or just past the allowance of an unsteady kernel."""
+    """An uneven error is no sign of a fault if it is slight, or only just past the allowance."""
     mismatch, allowance = case.output.mismatch, case.allowance
     if (
         not (mismatch and allowance and case.is_noisy)
@@ -280,7 +280,8 @@ def far_beyond(case: Case) -> Reason | None:
     mismatch, allowance = case.output.mismatch, case.allowance
     if not (mismatch and allowance and case.is_noisy):
         return Reason.FAR_BEYOND
-    if any(each.lineage.blamed and not each.lineage.tolerated for each in case.settled):
+    held = any(each.item.access is Access.READ for each in case.held)
+    if held or any(each.lineage.blamed and not each.lineage.tolerated for each in case.settled):
         return None
     highest = case.usual_gain(_MOST)
     if mismatch.compared < FEW_ELEMENTS:
@@ -299,7 +300,7 @@ def _stands_out(case: Case, factor: float) -> bool:
 
 
 def _jumps(allowance: Allowance) -> bool:
-    """Whether an error is too large even for one that a fault has caused, which may be amplified as noise is."""
+    """Whether an error is too large even for an earlier fault, which may be amplified as noise is."""
     return allowance.gain > _FAR * _FAR and allowance.inherited < _SMALL
 
 
@@ -310,7 +311,7 @@ def _only_doubts(case: Case) -> bool:
 
 
 def _may_be_flips(mismatch: Mismatch, allowance: Allowance) -> bool:
-    """Noise of δ moves about that share of the values across a threshold, as in a mask or a choice of maximum."""
+    """Noise of δ moves about that share of the values across a threshold, as that of a mask."""
     return is_sparse(mismatch) and mismatch.whole**2 <= _JUMP * allowance.inherited
 
 

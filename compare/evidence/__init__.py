@@ -1,14 +1,13 @@
 """Measures each step of two aligned runs. It says what differs and by how much, never who is to blame.
 
-`walk` takes the steps in order, and gives out their `records`. For a step, `launches` or `copies` has `outputs`
-compare what it wrote, through `scanning` for values and `estimating` for sketches. Each difference is a
-trace, which the `ledger` keeps on the bytes that hold it. `inputs` finds those traces again under a later
-step's operands, and `arrivals` finds the data that no step left there.
+`walk` takes the steps in order, and gives out their `records`. For a step, `launches` or `copies` has
+`outputs` compare what it wrote, through `scanning` for values and `estimating` for sketches. Each difference
+is a trace, which the `ledger` keeps on the bytes that hold it. `inputs` finds those traces again under a
+later step's operands, and `arrivals` finds the data that no step left there.
 
 What only one run wrote cannot be compared at once. `gaps` carries it along until a paired op is given it in
 both runs, and only then makes a step of the ops that led there. So a workspace or a trial is never compared.
 
-`allowance` says how much error a step's inputs and types explain. Evidence that is costly, such as whether an
-output was made from `garbage`, is gathered only beyond that. `deliveries` watches the host, and `doubts` what
-digests left open.
+Evidence that is costly, such as whether an output was made from `garbage`, is gathered only for a step that
+exceeds its allowance. `deliveries` watches what the host gets, and `doubts` what digests leave open.
 """

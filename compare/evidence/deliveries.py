@@ -41,13 +41,18 @@ def download_in(scene: Scene, run: int, op: Op) -> Operand | None:
     return src if src and dst and side.on_host(dst) and not side.on_host(src) else None
 
 
+def _missing(run: int, op: Op, notes: list[str], inputs: list[Input]) -> Evidence:
+    a, b = (None, op) if run else (op, None)
+    return Evidence(a, b, Cause.MISSING, inputs=inputs, notes=notes, fact=Fact.UNDELIVERED, in_turn=False)
+
+
 class Deliveries:
     def __init__(self, scene: Scene, gaps: Gaps) -> None:
         self._scene, self._gaps = scene, gaps
         # For each run, the last op without a partner to write each place that may hold a result.
         self._writes: tuple[dict[Place, _LoneWrite], dict[Place, _LoneWrite]] = {}, {}
-        # For each run, its downloads without a partner: the first of each content, and how many there are.
-        self._downloads: tuple[dict[bytes, Evidence], dict[bytes, Evidence]] = {}, {}
+        # For each run, the first download without a partner of each content. None if it is harmless.
+        self._downloads: list[dict[bytes, Evidence | None]] = [{}, {}]
         self._short: list[_ShortCopy] = []
         self._shifted: dict[Place, Evidence] = {}
         self.debugging_copy: Op | None = None
@@ -73,26 +78,23 @@ class Deliveries:
             lacking = without(short.lacking, [(src.offset, src.offset + src.size)])
             if (short.run, short.allocation) == (run, src.allocation) and lacking != short.lacking:
                 self._short[at : at + 1] = [short._replace(lacking=lacking)] * bool(lacking)
-                self._compare_piece(short, run, op, src)
+                self._compare_piece(short, run, src)
                 return True
         scene.last_lone_download[run] = op.number
         typed = scene.sides[run].types.declaration(op, src).typed
         flag = src.size <= _FLAG_BYTES and (run or (typed and not typed.element.has_floats))
         if flag or op.site.scope.module:
             return False  # It only steers the program or its compiler, and the ops that follow show where to.
-        notes = [f"it gave the host data only in {'AB'[run]}"]
-        ops = (None, op) if run else (op, None)
-        evidence = Evidence(
-            *ops, Cause.MISSING, inputs=self._steered(), notes=notes, fact=Fact.UNDELIVERED, in_turn=False
-        )
         # A is the run that is trusted. A look at B's data changes nothing, unless it is of other work.
-        if run and not work.members:
-            self.debugging_copy = self.debugging_copy or op
+        looks = run == 1 and not work.members
+        self.debugging_copy = self.debugging_copy or (op if looks else None)
         if src.before and len(self._downloads[run]) < _FOLLOWED_WRITES:
-            self._downloads[run].setdefault(src.before, evidence if work.members or not run else None)  # type: ignore[arg-type]
+            note = f"it gave the host data only in {'AB'[run]}"
+            found = None if looks else _missing(run, op, [note], self._steered())
+            self._downloads[run].setdefault(src.before, found)
         return False
 
-    def _compare_piece(self, short: _ShortCopy, run: int, op: Op, src: Operand) -> None:
+    def _compare_piece(self, short: _ShortCopy, run: int, src: Operand) -> None:
         """A later piece is not compared. If any difference lies in it, the copy cannot be said to agree."""
         marks = self._scene.ledger.runs[run].over(src, src.size)
         if traces := [
@@ -164,10 +166,10 @@ class Deliveries:
         """Once the host has other data, it may ask for other things."""
         return [Input(HOST, Error.unbounded())] if self._scene.host else []
 
-    def compare_last_writes(self, last_paired: list[int]) -> set[int]:
+    def compare_last_writes(self, last_paired: list[int]) -> bool:
         """Adds steps for what ops without a partner left at the end, or where the host reads with no op.
 
-        Returns the runs whose last ops have turned out to do the other's job.
+        Returns whether the last ops of the two runs have turned out to do the same job.
         """
         scene = self._scene
         final = [
@@ -178,11 +180,11 @@ class Deliveries:
             }
             for run in (0, 1)
         ]
-        matched = set()
+        matched = False
         for place, ours in list(final[0].items()):
             if theirs := final[1].pop(scene.places.in_b.get(place, place), None):
                 del final[0][place]
-                matched |= {0, 1}
+                matched = True
                 pair = whole_pair(
                     (ours.tensor.op, theirs.tensor.op), ours.tensor.operand, theirs.tensor.operand
                 )
@@ -190,29 +192,12 @@ class Deliveries:
                 if output := compare_output(scene, pair, []):
                     self._gaps.add_step((ours.work, theirs.work), output, None)
         for run, side in enumerate(scene.sides):
-            for (op, operand, *_), _, work in (
-                final[run].values() if not scene.sides[1 - run].stops_early else ()
-            ):
-                if (
-                    side.on_host(operand)
-                    and (leader := next((x for x in work.members if x.op.site.kernel), None))
-                    and not leader.partner
-                ):
-                    notes = [*leader.notes, f"it was the last to write {side.memory(operand)} memory"]
-                    inputs = [
-                        Input(trace, trace.error) for trace in work.inputs if trace is not HOST
-                    ] + self._steered()
-                    ops = (None, leader.op) if run else (leader.op, None)
-                    scene.out_of_turn.append(
-                        Evidence(
-                            *ops,
-                            Cause.MISSING,
-                            inputs=inputs,
-                            notes=notes,
-                            fact=Fact.UNDELIVERED,
-                            in_turn=False,
-                        )
-                    )
+            for tensor, _, work in () if scene.sides[1 - run].stops_early else final[run].values():
+                leader = next((each for each in work.members if each.op.site.kernel), None)
+                if side.on_host(tensor.operand) and leader and not leader.partner:
+                    notes = [*leader.notes, f"it was the last to write {side.memory(tensor.operand)} memory"]
+                    inputs = [Input(trace, trace.error) for trace in work.inputs if trace is not HOST]
+                    scene.out_of_turn.append(_missing(run, leader.op, notes, inputs + self._steered()))
         return matched
 
     def _is_final(self, run: int, write: _LoneWrite, last_paired: int) -> bool:

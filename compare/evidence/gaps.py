@@ -152,22 +152,33 @@ class Gaps:
         marked = self._scene.ledger.over(pair)
         groups: defaultdict[int, list[Span]] = defaultdict(list)
         for run, operand in enumerate((pair.a, pair.b)):
-            for start, stop, mark in marked[run]:
-                if not is_open(mark, pair) or mark.is_beside(run, operand) != beside:
-                    continue
+            waiting = [each for each in marked[run] if is_open(each[2], pair)]
+            for start, stop, mark in waiting:
                 own = mark.written[run]
-                # What the ops of its own step went on to use is scratch, unless this very pointer is given.
-                scratch = (
-                    own and own.offset != operand.offset and not own.view and mark.trace in self._used_up
-                )
-                if own and not (scratch or (not surplus and mark.trace.nature is Nature.SURPLUS)):
+                if not own or mark.is_beside(run, operand) != beside:
+                    continue
+                left_over = mark.trace in self._used_up and self._is_left_over(run, pair, mark, waiting)
+                if not left_over and (surplus or mark.trace.nature is not Nature.SURPLUS):
                     groups[(own.offset - operand.offset) * beside].append((start, stop))
         for spans in groups.values():
             self._close(pair, merged(spans), marked)
 
+    def _is_left_over(self, run: int, pair: Pair, mark: Mark, waiting: list[Marked]) -> bool:
+        """What the ops of its own step went on to use is scratch, unless this op reads it by the same pointer."""
+        own, operand = mark.written[run], (pair.a, pair.b)[run]
+        if own is None or own.view:
+            return False
+        newer = any(_last_op(run, other) > _last_op(run, mark) and not start for start, _, other in waiting)
+        overwritten = changed_spans(self._scene.sides[run], operand, 0, pair.reach[run])
+        return (
+            own.offset != operand.offset
+            or newer
+            or bool(overwritten and not overwritten[0][0] and not pair.const)
+        )
+
     def _close(self, pair: Pair, spans: list[Span], marked: Sequence[list[Marked]]) -> None:
         scene = self._scene
-        marks = [[mark for *span, mark in own if common([tuple(span)], spans)] for own in marked]  # type: ignore[list-item]
+        marks = [[mark for start, stop, mark in own if common([(start, stop)], spans)] for own in marked]
         works = _works_under(marks)
         both_wrote = all(work.members for work in works)
         if not (both_wrote or any(self._unsettled(run, work).members for run, work in enumerate(works))):
@@ -188,9 +199,9 @@ class Gaps:
         ):
             doubt = Doubt.GARBAGE
         a, b = (each._replace(before=None, after=each.before) for each in (pair.a, pair.b))
-        writers = tuple(_last_written(run, own) for run, own in enumerate(marks))
+        writers = _last_written(0, marks[0]), _last_written(1, marks[1])
         output = output_of(scene, replace(pair, a=a, b=b), measured)
-        output = output._replace(spans=output.spans if measured else spans, doubt=doubt, written=writers)  # type: ignore[arg-type]
+        output = output._replace(spans=output.spans if measured else spans, doubt=doubt, written=writers)
         scene.ledger.lay(pair, spans, None)
         self.add_step(works, output._replace(delivered=False), pair.ops[not works[0].members])
 
@@ -200,7 +211,7 @@ class Gaps:
         a, b, cause, notes = _goes_by(works)
         ops = [member.op for member in works[0].members], [member.op for member in works[1].members]
         inputs = [Input(trace, self._error_of(trace, works)) for trace in joined(works).inputs]
-        function = Function.OTHER_KERNELS if a and b else Function.UNKNOWN
+        function = Function.OTHER_KERNELS if all(ops) else Function.UNKNOWN
         evidence = Evidence(
             a,
             b,
@@ -214,7 +225,7 @@ class Gaps:
             notes,
             in_turn=False,
         )
-        if a and b:
+        if all(ops):
             self.settle(works, agree=is_explained(evidence, output))
         if not is_explained(evidence, output):
             evidence = with_sizes(scene, evidence)
@@ -254,12 +265,15 @@ def _works_under(marks: Sequence[list[Mark]]) -> tuple[Work, Work]:
 def _goes_by(works: tuple[Work, Work]) -> tuple[Op | None, Op | None, Cause, list[str]]:
     """The ops that a step is named after: launches rather than the memsets and uploads around them."""
     launches = [[each for each in work.members if each.op.site.kernel] or work.members for work in works]
-    if all(launches):
+    odd = [(run, each) for run in (0, 1) for each in launches[run] if each.odd]
+    if all(launches) and len(odd) != 1:
         ours, theirs = map(_main, launches)
         return ours.op, theirs.op, cause_of(theirs.op), list(theirs.notes) * (ours.op.name == theirs.op.name)
     run = int(not launches[0])
     first = works[run].members[0]
-    op, partner, cause, notes, _ = first if first.partner else launches[run][0]
+    run, (op, partner, cause, notes, *_) = (
+        odd[0] if len(odd) == 1 else (run, first if first.partner else launches[run][0])
+    )
     return (partner, op, cause, list(notes)) if run else (op, partner, cause, list(notes))
 
 
@@ -268,6 +282,11 @@ def _main(members: Sequence[Member]) -> Member:
     return next(
         (each for each in reversed(members) if each.op.site.scope.operator != COPY_OPERATOR), members[-1]
     )
+
+
+def _last_op(run: int, mark: Mark) -> int:
+    members = mark.trace.work[run].members if mark.trace.work else ()
+    return members[-1].op.number if members else 0
 
 
 def _last_written(run: int, marks: list[Mark]) -> Operand | None:
@@ -282,7 +301,7 @@ def _is_fresh(op: Op, operand: Operand) -> bool:
 
 
 def by_pointer(tensors: Iterable[Tensor]) -> list[Tensor]:
-    """In the order in which to mark them: the last mark stays, and in a pool that is the nearest pointer's."""
+    """In the order to mark them in: the last mark stays, and in a pool that must be the nearest pointer's."""
     return sorted(
         tensors, key=lambda each: (not declaration_of(each.op, each.operand).const, each.operand.offset)
     )

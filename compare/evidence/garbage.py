@@ -23,7 +23,7 @@ NOT_NOISE = 0.1  # Two random floats are hardly ever this close.
 _FEWEST_GUESSED = 32
 _ROUNDINGS = 8
 _HEAD_BYTES = 32 << 10
-_SAMPLED_WORDS = 32
+_SAMPLED_WORDS, _CHANCE = 32, 100
 _RECORD_BYTES, _FEW_WORDS = 256, 4
 
 
@@ -59,12 +59,13 @@ def garbled_part(
 
     old, new = part(before, size, pair.size), part(after, size, pair.size)
     written = unequal(old[0], new[0], size) | unequal(old[1], new[1], size)
-    wrong = _far_off(*new, typed.element) & written
+    wrong = _far_off(new[0], new[1], typed.element) & written
     for source in stale if wrong.any() else ():
         element, both = (scanner.declaration(source).typed or typed).element, scanner.before(source)
         if not both or first * element.size >= source.size or element.size > _WIDEST_RECORD:
             continue
-        garbage = _far_off(*part(both, element.size, source.size), element) & written
+        x, y = part(both, element.size, source.size)
+        garbage = _far_off(x, y, element) & written
         fits = not (wrong > garbage).any() and garbage.sum() <= min(2 * wrong.sum(), 0.98 * written.sum())
         # What an output held before is no input, unless the new values show it.
         if fits and (source is not pair or _follows(typed.element, old, new, wrong)):
@@ -222,7 +223,9 @@ def without_random_bytes(scanner: Scanner, pair: Pair, both: Both, found: Measur
     tops = [content[far][3::4][:_SAMPLED_WORDS] for content in (block.a, block.b)]
     if not all(len(top) >= _FEW_WORDS and 4 * len(np.unique(top)) >= 3 * len(top) for top in tops):
         return found
-    return scanner.measure(pair, both, found.spans, partial(_select, element, False))
+    rest = scanner.measure(pair, both, found.spans, partial(_select, element, False))
+    # Of many random floats, one in a thousand lies close to its twin by chance.
+    return rest if rest and rest.mismatch.different * _CHANCE > found.mismatch.different else None
 
 
 def first_differing_words(scanner: Scanner, pair: Pair, spans: list[Span]) -> frozenset[int]:

@@ -114,7 +114,9 @@ class Inputs:
         pair, trace = item.pair, item.trace
         if pair is None or item.access is not Access.READ:
             return item
-        if any(pair.changed) and self._is_overwritten(item, pair, output):
+        # What two paired ops left is a stage of the job, which the next may well bring closer.
+        staged = all(work.members and work.members[-1].partner for work in trace.work or (Work(),))
+        if any(pair.changed) and not (staged and trace.vouched) and self._is_overwritten(item, pair, output):
             return item._replace(access=Access.OVERWRITTEN)
         if trace.work is HELD and like_padding(self._scanner, pair, list(item.spans)):
             return item._replace(access=Access.PADDING)
@@ -122,7 +124,7 @@ class Inputs:
 
     def _is_overwritten(self, item: Input, pair: Pair, output: Output | None) -> bool:
         """Whether the difference has shrunk, and what is left of it is unlike what it was."""
-        before, after, typed = self._scanner.before(pair), self._scanner.after(pair), pair.typed
+        before, after = self._scanner.before(pair), self._scanner.after(pair)
         if not (before and after):
             return output is None
         spans = list(item.spans)
@@ -134,7 +136,7 @@ class Inputs:
         was, now = error_of(old.mismatch), error_of(new.mismatch)
         if 4 * new.mismatch.count > old.mismatch.count and not 4 * now.whole < was.whole < math.inf:
             return False
-        field = (typed or pair.typed).element.fields[0]  # type: ignore[union-attr]
+        field = self._scanner.type_of(pair, before, spans).element.fields[0]
         start, width = spans[0][0] // field.scalar.itemsize * field.scalar.itemsize, field.scalar.itemsize
         stop = start + min(spans[-1][1] - start + width - 1, BLOCK_BYTES) // width * width
         if not is_float(field.scalar):
@@ -164,7 +166,7 @@ class Inputs:
             measured = self._scanner.measure(pair, both, spans, select, detailed=False)
         else:
             estimate = estimate_input(self._scanner, pair) if pair.a.view and not marks else None
-            measured = estimate and Measured(estimate, spans)
+            measured = Measured(estimate, spans) if estimate else None
         if measured and (error := error_of(measured.mismatch)).whole < RELATED and error.worst < 1:
             return [Input(Trace(Nature.COMPARED, error), error, Access.READ, pair, measured.spans)], False
         if both:
@@ -211,13 +213,13 @@ class Inputs:
             return False
         _, run, writer_op = max(found, key=lambda each: each[:2])
         partner = self._partner(run, writer_op, pair)
-        if partner is None or [each[3:5] for each in partner.operands] == [
-            each[3:5] for each in writer_op.operands
+        if partner is None or [place_of(each) for each in partner.operands] == [
+            place_of(each) for each in writer_op.operands
         ]:
             return False
         note = f"in {'AB'[run]} it wrote to memory that it leaves alone in {'BA'[run]}"
         work = Work((member_of(writer_op, partner)._replace(notes=(note,)),))
-        own = max(
+        written = max(
             (
                 o
                 for o in writer_op.operands
@@ -227,7 +229,7 @@ class Inputs:
             default=None,
         )
         output = output_of(scene, pair, measured)._replace(
-            delivered=False, written=(None, own) if run else (own, None)
+            delivered=False, written=(None, written) if run else (written, None)
         )
         self._gaps.add_step((Work(), work) if run else (work, Work()), output, pair.ops[run])
         return True

@@ -36,7 +36,7 @@ from hiptrace.compare.evidence.records import (
 from hiptrace.compare.evidence.scanning import changed_spans
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.results import Cause
-from hiptrace.compare.values.allowance import NO_ERROR, Error
+from hiptrace.compare.values.allowance import NO_ERROR, Error, is_sparse
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.ops import Role
 
@@ -149,7 +149,9 @@ class Launches:
         if displaced and scene.host:  # The host may have chosen other buffers.
             inputs.append(Input(HOST, NO_ERROR, Access.MAYBE))
         by_pair = {output.pair: output for output in evidence.outputs}
-        inputs = [self._inputs.examined(item, by_pair.get(item.pair)) for item in inputs]  # type: ignore[arg-type]
+        inputs = [
+            self._inputs.examined(item, by_pair.get(item.pair) if item.pair else None) for item in inputs
+        ]
         evidence = with_sizes(scene, replace(evidence, inputs=inputs, displaced=displaced))
         outputs = [part for output in evidence.outputs for part in self._parts(evidence, output, stale)]
         garbled = any(output.trace.nature is Nature.GARBLED for output in outputs)
@@ -184,11 +186,15 @@ class Launches:
         return [output]
 
     def _leave(self, evidence: Evidence, output: Output, step: Step, works: tuple[Work, Work]) -> Output:
-        """It is provisional if it may be no result by itself. But the host can read its own memory at any time."""
+        """It is provisional if it may be no result by itself, unless the host can read it."""
         scene, mismatch, (a, b) = self._scene, output.mismatch, output.pair.ops
         if output.delivered or scene.request.rules.tolerance.exact:
             return leave(scene, evidence, output, None)
-        read = [item.trace for item in evidence.inputs if item.pair and item.pair is not output.pair]
+        read = [
+            item.trace
+            for item in evidence.inputs
+            if item.pair and (item.pair is not output.pair or item.trace.nature is Nature.REARRANGED)
+        ]
         parts = any(each.nature in _PARTS for each in read) and all(
             each.nature in _PARTS for each in read if each.work
         )
@@ -201,7 +207,7 @@ class Launches:
         close = (
             mismatch
             and a.name == b.name
-            and mismatch.whole < _CLOSE
+            and (mismatch.whole < _CLOSE or (is_sparse(mismatch) and not mismatch.is_widespread))
             and not (mismatch.integers or any(output.only))
         )
         # What a block leaves may depend on the size of blocks, and be made good by a later kernel.
@@ -244,7 +250,7 @@ class Launches:
         return ends
 
     def _other_shapes(self, step: Step, pairs: list[Pair], *, uneven: bool) -> list[Input]:
-        """Notes where shapes first differ. Rows that only one run has explain an output that sums over them."""
+        """Notes where shapes first differ. Rows that one run lacks explain an output that sums over them."""
         scene, reshaped = self._scene, [pair for pair in pairs if pair.fit.reshaped]
         written = [pair for pair in pairs if is_written(pair.a)]
         longer = [pair for pair in written if pair.fit.reshaped and pair.sure and step.sure]

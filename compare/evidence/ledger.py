@@ -96,7 +96,7 @@ class Ledger:
         return ours, [(0, pair.size, mark) for *_, mark in self.runs[1].over(pair.b, pair.b.size)]
 
     def shared(self, pair: Pair) -> list[Marked]:
-        """The marks that compare the pair's bytes with each other, where neither run has written over them."""
+        """The marks that compare the pair's bytes with each other, where both runs still have them."""
         ours, theirs = self.over(pair)
         if ours == theirs or pair.fit is not Fit.BYTES:
             return [each for each in ours if each[2].joins(pair)]
@@ -122,7 +122,7 @@ class Ledger:
         ]
 
     def lay(self, pair: Pair, spans: Sequence[Span], trace: Trace | None) -> None:
-        mark = trace and Mark(trace, (pair.a, pair.b), pair)
+        mark = Mark(trace, (pair.a, pair.b), pair) if trace else None
         for marks, operand in zip(self.runs, (pair.a, pair.b), strict=True):
             whole = spans and pair.fit is not Fit.BYTES  # Spans count in A's layout.
             marks.put(operand.allocation, operand.offset, [(0, operand.size)] if whole else spans, mark)

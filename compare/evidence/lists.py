@@ -1,4 +1,4 @@
-"""Compares outputs whose elements need not correspond one by one: lists in any order, and parts of a total."""
+"""Compares outputs whose elements need not correspond: lists in any order, and the parts of a total."""
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def list_extent(scanner: Scanner, pair: Pair, moved: list[Span]) -> list[Span]:
 
 
 def regrouped(scanner: Scanner, pair: Pair) -> Mismatch | None:
-    """How the totals differ, if most elements do. A total is the sum, or the largest or least if that agrees."""
+    """How the totals differ, if most elements do. A total is the sum, or an extreme if that agrees."""
     before, after, typed = scanner.before(pair), scanner.after(pair), pair.typed
     if not (before and after and typed) or len(typed.element.fields) > 1:
         return None

@@ -23,7 +23,7 @@ from hiptrace.compare.evidence.records import (
 )
 from hiptrace.compare.evidence.scanning import Measured
 from hiptrace.compare.evidence.scene import Scene
-from hiptrace.compare.values.allowance import Error, allowance_for, largest
+from hiptrace.compare.values.allowance import RELATED, Error, allowance_for, largest
 from hiptrace.model.ops import Role
 from hiptrace.model.spans import common, merged, without
 
@@ -85,7 +85,7 @@ def output_of(scene: Scene, pair: Pair, measured: Measured | None) -> Output:
         mismatch,
         only=only,
         ignored=scene.scanner.treatment(pair).ignore,
-        usual=scene.baseline and scene.baseline.noise(pair.ops[0], pair.a.path),
+        usual=scene.baseline.noise(pair.ops[0], pair.a.path) if scene.baseline else None,
         delivered=scene.sides[0].on_host(pair.a),
     )
 
@@ -133,7 +133,13 @@ def leave(scene: Scene, evidence: Evidence, output: Output, work: tuple[Work, Wo
         if mismatch is None and (output.doubt or output.usual or (read and not work)):
             trace = Trace(Nature.UNMEASURED, largest(read))
         else:
-            vouched = not evidence.in_turn or any(item.trace.work and item.pair for item in evidence.inputs)
+            alike = pair.ops[0].name == pair.ops[1].name and not (pair.a.view or any(output.only))
+            related = alike and error_of(mismatch).whole < RELATED
+            vouched = (
+                related
+                or not evidence.in_turn
+                or any(item.trace.work and item.pair for item in evidence.inputs)
+            )
             trace = Trace(
                 Nature.COMPARED, error_of(mismatch), None if is_explained(evidence, output) else work, vouched
             )

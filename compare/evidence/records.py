@@ -17,6 +17,7 @@ from hiptrace.model.scopes import COPY_OPERATOR
 from hiptrace.model.spans import Span
 
 _LONGEST_STEP = 12  # Launches.
+_SINGLE = Arithmetic()
 
 
 class Nature(Enum):
@@ -40,10 +41,11 @@ class Member(NamedTuple):
     cause: Cause
     notes: tuple[str, ...] = ()
     foreign: bool = False  # Whether the other run never launches its kernel.
+    odd: bool = False  # Whether the other run launches it just once less, so has no other way to do its job.
 
 
 class Work(NamedTuple):
-    """The ops of one run that led to some bytes since they were last compared, and the differences they read."""
+    """The ops of one run that led to some bytes since they were last compared, and the traces they read."""
 
     members: tuple[Member, ...] = ()  # In order.
     inputs: tuple["Trace", ...] = ()
@@ -58,7 +60,7 @@ class Trace:
     # For each run, while the trace is provisional: it may be a partial sum or a trial, and no result at all.
     work: tuple[Work, Work] | None = None
     vouched: bool = (
-        False  # Whether a pair of ops was given both halves of it, or of the trace that it came from.
+        False  # Whether its halves are seen to belong together, as when a pair of ops is given them.
     )
 
 
@@ -168,7 +170,7 @@ class Evidence:
     pairs: Sequence[Pair] = ()
     ops: tuple[Sequence[Op], Sequence[Op]] | None = None  # All of the step's, if there are more.
     function: Function = Function.UNKNOWN
-    arithmetic: Arithmetic = Arithmetic()
+    arithmetic: Arithmetic = _SINGLE
     notes: Sequence[str] = ()
     fact: Fact | None = None
     is_copy: bool = False  # Whether its output is its input, bit for bit, in each run.

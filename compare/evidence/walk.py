@@ -115,7 +115,7 @@ class Walk:
             tally.last_delivery = skipped.last_download
         self._note_paired(*skipped.last)
         for marks, equal in zip(scene.ledger.runs, skipped.equal, strict=True):
-            rows = np.isin(equal.allocation, list(marks.allocations)) if marks.allocations else []
+            rows = np.isin(equal.allocation, list(marks.allocations))
             columns = (
                 equal.allocation[rows].tolist(),
                 equal.offset[rows].tolist(),
@@ -181,7 +181,7 @@ class Walk:
                 (
                     op
                     for op in own
-                    if op.site.kernel and (op.gaps & Gap.IN_FLIGHT and died or "fault" in detail_of(op))
+                    if op.site.kernel and ((died and op.gaps & Gap.IN_FLIGHT) or "fault" in detail_of(op))
                 ),
                 None,
             )
@@ -203,9 +203,9 @@ class Walk:
         """Garbage beside the data would otherwise keep every launch on that buffer from the quick path."""
         meaningful = {item.pair for item in evidence.inputs if item.error != NO_ERROR or item.trace.work}
         for pair in () if evidence.outputs else evidence.pairs:
-            if pair.a.before != pair.b.before and pair not in meaningful:
-                if (place := place_of(pair.a)) and (gap := pair.steady_gap):
-                    self._bulk.pass_over(place, gap)
+            steady = pair.a.before != pair.b.before and pair not in meaningful
+            if steady and (place := place_of(pair.a)) and (gap := pair.steady_gap):
+                self._bulk.pass_over(place, gap)
 
     def _note_paired(self, a: int, b: int) -> None:
         for run, number in enumerate((a, b)):
@@ -241,11 +241,12 @@ class Walk:
             notes.append(
                 f"{other.label}'s window opens later in the program, as their launches differ before it"
             )
-        foreign = op.site.kernel is not None and not self._aligner.backlogs[1 - run].total(op.name)
+        ours, theirs = (self._aligner.backlogs[side].total(op.name) for side in (run, 1 - run))
+        foreign, odd = op.site.kernel is not None and not theirs, 0 < theirs == ours - 1
         tensors = [Tensor(op, operand, is_written(operand)) for operand in op.operands]
         read = self._gaps.read_by(run, tensors)
         work = joined(
-            [read, Work((Member(op, None, cause, tuple(notes), foreign),), (HOST,) * bool(scene.host))]
+            [read, Work((Member(op, None, cause, tuple(notes), foreign, odd),), (HOST,) * bool(scene.host))]
         )
         counts = not (
             beyond
@@ -255,9 +256,9 @@ class Walk:
         for tensor in by_pointer(tensors):
             if (spans := self._gaps.leave_alone(run, tensor, (0, tensor.operand.size), work)) and counts:
                 self._deliveries.lone_write(run, tensor, spans[0][0], work)
-        ops = (None, op) if run else (op, None)
+        a, b = (None, op) if run else (op, None)
         inputs = [Input(trace, trace.error) for trace in work.inputs]
-        evidence = Evidence(*ops, cause, inputs=inputs, notes=notes, blind=scene.doubts.blind_trace(*ops))
+        evidence = Evidence(a, b, cause, inputs=inputs, notes=notes, blind=scene.doubts.blind_trace(a, b))
         if not (beyond or before):
             scene.extra[run].add(op.number)
         if counts and not (

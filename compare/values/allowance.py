@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from hiptrace.compare.values.mismatch import Mismatch
 
-# A product of two noisy factors has 1.4 times their error, a square twice, and a sketch's estimate is off by a
-# quarter. In the accuracy benchmark, few innocent steps pass this.
+# A product of two noisy factors has 1.4 times their error, and a square twice. The estimate from a sketch
+# may add a quarter.
 GAIN = 3
 # The worst of a billion normal errors is 6 times the typical one, and real noise has somewhat longer tails.
 _PEAK = 8
@@ -26,7 +26,7 @@ class Error(NamedTuple):
     worst: float = 0  # Of one element, against the typical size.
     distance: float = 0  # ‖a - b‖.
     widest: float = 0  # The largest |a - b|.
-    count: int = 1
+    elements: int = 1
 
     @staticmethod
     def unbounded() -> "Error":
@@ -74,7 +74,7 @@ def largest(errors: Iterable[Error]) -> Error:
         return listed[0] if listed else NO_ERROR
     farthest = max(listed, key=lambda each: each.distance)
     whole, worst, _, widest, _ = map(max, zip(*listed, strict=True))
-    return Error(whole, worst, farthest.distance, widest, farthest.count)
+    return Error(whole, worst, farthest.distance, widest, farthest.elements)
 
 
 def is_even(output: Mismatch) -> bool:
@@ -96,7 +96,7 @@ def own_rounding(output: Mismatch, step: Arithmetic) -> float:
 
     A step may lose the last third of its type's digits: that covers fast approximations of functions, and
     a few hundred terms added in that very type. Longer sums are kept in float32 at least, and their error
-    grows with the root of their length. Other float32 kernels may use TF32, or Winograd's or Fourier's method.
+    grows with the root of their length. Other float32 kernels may use TF32, or a transform like Winograd's.
     """
     unit = max(output.unit, step.unit)
     wide = min(unit, _FLOAT32)
@@ -135,7 +135,7 @@ def may_be_cancellation(output: Mismatch, inputs: Iterable[Error], step: Arithme
     count, errors = max(output.compared, 1), list(inputs)
     gain = GAIN * (_PEAK if count < FEW_ELEMENTS else 1)  # One number may be the worst of its kind.
     # Where n inputs go into each output, their errors add up to √n times one.
-    carried = max((gain * each.distance / math.sqrt(min(each.count, count)) for each in errors), default=0)
+    carried = max((gain * each.distance / math.sqrt(min(each.elements, count)) for each in errors), default=0)
     unit = max(min(output.unit, _FLOAT32), step.unit)
     own = max((_PEAK * unit * size * math.sqrt(max(n / count, 1)) for size, n in step.sizes), default=0)
     typical = output.distance / math.sqrt(count)
