@@ -36,6 +36,10 @@ class Status(StrEnum):
     SUSPECT = "suspect"  # It may be at fault, but the evidence does not show that.
     ORIGIN = "origin"
 
+    @property
+    def blames(self) -> bool:
+        return self in (Status.SUSPECT, Status.ORIGIN)
+
 
 class Certainty(StrEnum):
     CONFIRMED = "confirmed"  # Its inputs were equal bit for bit.

@@ -221,11 +221,13 @@ class Backlog:
         return [found[number] for number in sorted(found)]
 
     def with_blockers(self, entries: list[Entry]) -> list[Entry]:
-        """Those, and the ops that each of them cannot overtake in turn, in order."""
+        """Those, and the launches that each of them cannot overtake in turn, in order."""
         found, unexamined = {entry.op.number: entry for entry in entries}, entries[-_PEEKED_OPS:]
         while unexamined and len(found) < len(entries) + _PEEKED_OPS:
             earlier = [
-                each for each in self.blockers(unexamined.pop(), _PEEKED_OPS) if each.op.number not in found
+                each
+                for each in self.blockers(unexamined.pop(), _PEEKED_OPS)
+                if each.op.number not in found and each.op.site.kernel
             ]
             found.update((each.op.number, each) for each in earlier)
             unexamined += earlier

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from hiptrace.compare.blame.rulings import Ruling
 from hiptrace.compare.evidence.tally import Tally
-from hiptrace.compare.results import Growth, OpResult, Pairing, Results, precedes
+from hiptrace.compare.results import Growth, OpResult, Pairing, Reason, Results, precedes
+from hiptrace.model.declarations import TypeSource
 
 LISTED = 100
+_REMEMBERED_DOWNLOADS = 64
 Digests = tuple[bytes | None, bytes | None]
 
 
@@ -39,6 +42,50 @@ class Findings:
     estimated: OpResult | None = None  # See DiffResult.
     needs_values: list[OpResult] = field(default_factory=list)  # See DiffResult.
     uncaptured_start: str | None = None  # An operand of the first origin, before which bytes went unseen.
+
+    def note_output(self, ruling: Ruling, result: OpResult) -> None:
+        """Keeps what the verdict has to say of it, beyond who is to blame."""
+        (case, reason, lineage, _), mismatch = ruling, ruling.case.output.mismatch
+        self.identical = False
+        if reason is Reason.IGNORED:
+            return
+        if reason is Reason.UNMEASURED:
+            self.unsure = self.unsure or result
+        if lineage.waiting:
+            is_own = result.a and result.b and any(held.result is result for held in lineage.waiting)
+            self.set_aside = self.set_aside or (result if is_own else None)
+            return
+        if reason is not Reason.UNMEASURED and (mismatch is None or mismatch.different):
+            self.first_bit = self.first_bit or result
+        if result.hidden > (self.estimated.hidden if self.estimated else 0):
+            self.estimated = result
+        if mismatch and result.a:
+            self.last_difference = max(self.last_difference, result.a.number)
+            self.widest = max(self.widest[0], mismatch.error), max(self.widest[1], mismatch.atol)
+        typed = case.output.typed
+        if typed and typed.source is TypeSource.GUESS and mismatch and mismatch.error and not lineage.blamed:
+            self.guessed = self.guessed or result
+        if not (lineage.tolerated or lineage.blamed or lineage.doubt):
+            growth = self.growth = self.growth or Growth(lineage.began or result, result)
+            self.last_growth = result.a.number if result.a else self.last_growth
+            if mismatch and mismatch.integers:
+                growth.first_integer = growth.first_integer or result
+            elif mismatch:
+                growth.largest_error = max(growth.largest_error, mismatch.error)
+
+    def note_delivery(self, ruling: Ruling, result: OpResult, *, in_doubt: bool) -> None:
+        """`in_doubt` says that its digests may differ only by garbage or timing."""
+        (case, reason, lineage, _), pair = ruling, ruling.case.output.pair
+        if in_doubt:
+            self.needs_values += () if self.unsure_result else filter(None, (lineage.doubt, result))
+            self.unsure_result = self.unsure_result or result
+            return
+        unmeasured = reason is Reason.UNMEASURED
+        if unmeasured and lineage.doubt:
+            self.add_suspect(lineage.doubt)
+        self.results.add(result, case.output.mismatch, tolerated=lineage.tolerated and not unmeasured)
+        if lineage.blamed and len(self.sent) < _REMEMBERED_DOWNLOADS:
+            self.sent[pair.a.after, pair.b.after] = lineage.blamed[0]
 
     def add_origin(self, result: OpResult) -> None:
         self.origin_count += 1

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hiptrace.compare.results import OpResult, Reason, Status
+from hiptrace.compare.results import OpResult, Reason
 
 _SOURCES = 8
 
@@ -16,7 +16,7 @@ class Held(NamedTuple):
 
     @property
     def is_blamed(self) -> bool:
-        return self.result.status in (Status.ORIGIN, Status.SUSPECT)
+        return self.result.status.blames
 
 
 class Lineage(NamedTuple):

@@ -1,0 +1,51 @@
+"""What the reason for one output makes of it: its lineage, and its status."""
+
+from typing import NamedTuple
+
+from hiptrace.compare.blame.lineage import NO_LINEAGE, Held, Lineage, merged
+from hiptrace.compare.blame.rules import Case
+from hiptrace.compare.evidence.records import Access
+from hiptrace.compare.results import OpResult, Reason, Status
+
+
+class Ruling(NamedTuple):
+    case: Case
+    reason: Reason
+    lineage: Lineage
+    status: Status
+
+
+def ruling_on(case: Case, reason: Reason, result: OpResult) -> Ruling:
+    read = [each for each in case.sources if each.item.access is not Access.OVERWRITTEN]
+    inherited = merged([each.lineage for each in read])
+    if reason is Reason.IGNORED:
+        return Ruling(case, reason, NO_LINEAGE, Status.NOISE)
+    if not reason.status.blames:
+        lineage = _passed_on(case, reason, result, inherited)
+        if reason.status is Status.NOISE or (reason is Reason.HELD_INPUT and not lineage.blamed):
+            return Ruling(case, reason, lineage, Status.NOISE)
+        return Ruling(case, reason, lineage, Status.VICTIM if lineage.blamed else reason.status)
+    if case.evidence.is_copy:  # It shows a doubt to be real, and is a victim of the step that raised it.
+        doubts = (inherited.doubt,) if inherited.doubt else ()
+        return Ruling(case, reason, Lineage(sources=doubts, tolerated=False), Status.VICTIM)
+    if case.output.trace.work:
+        held = Lineage(held=(Held(result, reason),), tolerated=False)
+        return Ruling(case, reason, held, Status.NOISE if result.a and result.b else Status.EXTRA)
+    return Ruling(case, reason, Lineage(sources=(result,), tolerated=False), reason.status)
+
+
+def _passed_on(case: Case, reason: Reason, result: OpResult, inherited: Lineage) -> Lineage:
+    """Of an innocent step's output. A step that is measured and explained ends any doubt or hold."""
+    mismatch, tolerated, forgiven = case.output.mismatch, reason.status is Status.NOISE, inherited.forgiven
+    if tolerated and mismatch:
+        # A tolerance of this output's own need not be relative, so its error stands in for that.
+        forgiven = max(forgiven, mismatch.rtol, 0 if case.default_limits else 2 * mismatch.error)
+    held = inherited.waiting if reason in (Reason.HELD_INPUT, Reason.UNMEASURED) else ()
+    doubt = first_doubt = None
+    if reason is Reason.UNMEASURED:
+        doubt = (
+            merged([each.lineage for each in case.sources if each.item.access is Access.READ]).doubt or result
+        )
+        first_doubt, tolerated = inherited.first_doubt or doubt, inherited.tolerated and not held
+    began = inherited.began or (None if held or inherited.blamed or doubt else result)
+    return Lineage(began, inherited.blamed, held, doubt, forgiven, tolerated, first_doubt)
