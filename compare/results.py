@@ -277,16 +277,12 @@ class Results:
     unsure: bool = False  # Whether more differ in their digests, perhaps only by stale bytes or timing.
 
     def add(self, result: OpResult, mismatch: Mismatch | None, *, tolerated: bool) -> None:
-        unbounded = mismatch is None or mismatch.integers or mismatch.error == math.inf
-        error = math.nan if mismatch is None else mismatch.error if unbounded else mismatch.whole
-        rtol, atol = (
-            (math.inf, math.inf) if unbounded or mismatch is None else (mismatch.error, mismatch.atol)
-        )
-        self._take(
-            Results(0, 1, tolerated, result, error, rtol * (not tolerated or not unbounded), atol)
-            if not (tolerated and unbounded)
-            else Results(0, 1, True, result)
-        )
+        one = Results(differing=1, within_tolerance=tolerated, worst=result)
+        if mismatch and not mismatch.integers and mismatch.error < math.inf:
+            one.error, one.rtol, one.atol = mismatch.whole, mismatch.error, mismatch.atol
+        elif not tolerated:
+            one.error, one.rtol, one.atol = mismatch.error if mismatch else math.nan, math.inf, math.inf
+        self._take(one)
 
     def _take(self, other: "Results") -> None:
         if other.worst and (self.worst is None or math.isnan(self.error) or other.error > self.error):

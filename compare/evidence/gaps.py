@@ -164,7 +164,7 @@ class Gaps:
             self._close(pair, merged(spans), marked)
 
     def _is_left_over(self, run: int, pair: Pair, mark: Mark, waiting: list[Marked]) -> bool:
-        """What the ops of its own step went on to use is scratch, unless this op reads it by the same pointer."""
+        """What its own step went on to use is scratch, unless this op reads it by the same pointer."""
         own, operand = mark.written[run], (pair.a, pair.b)[run]
         if own is None or own.view:
             return False

@@ -161,7 +161,8 @@ def test_an_input_from_another_buffer_is_not_said_to_agree(compare):
 def test_a_copy_that_agrees_says_nothing_of_memory_that_no_op_reads(compare, kind, verdict):
     def program(run, bad):
         x = run.upload(samples())
-        apply(run, "pick", run.allocate(N + 8, kind=kind), x, double, wrong=3 if bad else None, code_hash=str(bad))
+        out = run.allocate(N + 8, kind=kind)
+        apply(run, "pick", out, x, double, wrong=3 if bad else None, code_hash=str(bad))
         run.download(x)
 
     assert compare(program, record=DIGESTS)["verdict"] == "inconclusive"
