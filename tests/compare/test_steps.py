@@ -1,0 +1,357 @@
+"""Other kernels for the same job are compared by what they leave: alone, and with a planted fault."""
+
+import signal
+
+import ml_dtypes
+import numpy as np
+import pytest
+from diffing import diff_files
+from kernels import N, apply, double, nudged, samples
+
+from hiptrace.model.ops import Gap
+from hiptrace.model.runs import Ending, EndKind
+from hiptrace.model.scopes import Phase, Scope
+from hiptrace.model.tensors import Use
+
+ROWS, WIDTH = 16, 64
+FAULT = 1.07
+each_capture = pytest.mark.parametrize("capture", ["values", "digests"])
+
+
+def named(outcome):
+    """The launches in A and in B, the certainty and the reason of each origin and suspect."""
+    return [
+        (op["launches"]["a"], op["launches"]["b"], op["certainty"], op["reason"])
+        for op in (*outcome["origins"], *outcome["suspects"])
+    ]
+
+
+def assert_same(outcome):
+    assert (outcome["verdict"], named(outcome)) == ("same", [])
+
+
+def scale_in(variant):
+    """A is False. B is True, or "fault"."""
+    return np.float32(FAULT if variant == "fault" else 1)
+
+
+class Framework:
+    """Declares tensors and operators as PyTorch does."""
+
+    def __init__(self, run, dtype=np.float32):
+        self.run, self.dtype = run, dtype
+
+    def empty(self, shape, *, strides=None, scratch=False):
+        block = self.run.allocate(int(np.prod(shape)), self.dtype, kind="tensor", scratch=scratch)
+        return block.tensor(shape, strides=strides)
+
+    def random(self, seed, shape, size=1):
+        values = size * np.random.default_rng(seed).standard_normal(shape)
+        return self.run.upload(values.astype(self.dtype), self.empty(shape))
+
+    def call(self, operator, module):
+        return self.run.within(Scope((operator,), module, Phase.FORWARD))
+
+    def kernel(self, name, function, out, use=Use.OUTPUT, **inputs):
+        """out = function(*inputs), computed in float64. The inputs' keywords are the operator's arguments."""
+        arguments = [self._as(out, use, None), *(self._as(x, Use.INPUT, key) for key, x in inputs.items())]
+        with self.run.launch(f"{name}({', '.join(['void*'] * len(arguments))})", *arguments):
+            array_of(out)[:] = function(*(array_of(x).astype(float) for x in inputs.values()))
+        return out
+
+    def operator(self, operator, module, function, shape, **inputs):
+        """A call that launches one kernel."""
+        with self.call(f"aten::{operator}", module):
+            return self.kernel(f"{operator}_kernel", function, self.empty(shape), **inputs)
+
+    def finish(self, x):
+        """One more launch, which both runs have."""
+        self.run.download(self.operator("tanh", "head", np.tanh, x.view.shape, input=x))
+
+    def _as(self, tensor, use, name):
+        use = Use.SCRATCH if tensor.view.use is Use.SCRATCH else use
+        return tensor.tensor(tensor.view.shape, strides=tensor.view.strides, use=use, name=name)
+
+    def workspace(self, shape):
+        return self.empty(shape, scratch=True).tensor(shape, use=Use.SCRATCH)
+
+
+def array_of(tensor):
+    strides = [stride * tensor.dtype.itemsize for stride in tensor.view.strides]
+    return np.ndarray(tensor.view.shape, tensor.dtype, tensor.bytes, strides=strides)
+
+
+def operands_of_a_product(torch, rows=ROWS):
+    return torch.random(1, (rows, WIDTH)), torch.random(2, (WIDTH, WIDTH), WIDTH**-0.5)
+
+
+def split_k(run, variant):
+    torch = Framework(run)
+    x, w = operands_of_a_product(torch)
+    with torch.call("aten::mm", "proj"):
+        y = torch.empty((ROWS, WIDTH))
+        if variant:
+            halves = torch.workspace((2, ROWS, WIDTH))
+            torch.kernel("gemm_split", lambda x, w: [x[:, k::2] @ w[k::2] for k in (0, 1)], halves, a=x, b=w)
+            torch.kernel("split_reduce", lambda parts: parts.sum(0) * scale_in(variant), y, parts=halves)
+        else:
+            torch.kernel("gemm", np.matmul, y, a=x, b=w)
+    torch.finish(y)
+
+
+@each_capture
+def test_a_split_product_is_compared_by_its_output_and_not_its_workspace(compare, capture):
+    harmless = compare(split_k, record={"capture": capture})
+    assert_same(harmless)
+    assert harmless["first_bit_difference"]["launches"] == {"a": [1], "b": [1, 2]}
+    faulty = compare(split_k, b="fault", record={"capture": capture})
+    assert named(faulty) == [([1], [1, 2], "confirmed", "equal_inputs")]
+    assert (faulty["first"]["operator"], faulty["first"]["module"]) == ("aten::mm", "proj")
+    assert 0.04 < faulty["first"]["error"] < 0.1
+
+
+def tuned(run, variant):
+    """Each run tries other kernels on the output itself. Some of them give wrong results."""
+    torch = Framework(run)
+    x, w = operands_of_a_product(torch)
+    with torch.call("aten::convolution", "conv"):
+        y = torch.empty((ROWS, WIDTH))
+        for trial in (2, 3, 4) if variant else (1, 2):
+            torch.kernel(f"pack{trial}", np.negative, torch.workspace((ROWS, WIDTH)), a=x)
+            torch.kernel(f"conv{trial}", lambda x, w, trial=trial: trial * x @ w, y, a=x, b=w)
+        winner = "conv3" if variant else "conv1"
+        torch.kernel(winner, lambda x, w: x @ w * (scale_in(variant) + 2e-7 * bool(variant)), y, a=x, b=w)
+    torch.finish(y)
+
+
+@each_capture
+def test_only_the_winner_of_some_trials_counts(compare, capture):
+    assert_same(compare(tuned, record={"capture": capture}))
+    faulty = compare(tuned, b="fault", record={"capture": capture})
+    assert named(faulty) == [([1, 2, 3, 4, 5], [1, 2, 3, 4, 5, 6, 7], "confirmed", "equal_inputs")]
+    assert faulty["first"]["launch_b"] == 7
+
+
+def softmax(scores):
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def attention(run, variant):
+    """A has one fused operator. B has three, which round to bfloat16 in between."""
+    torch, shape = Framework(run, ml_dtypes.bfloat16), (32, WIDTH)
+    q, k, v = (torch.random(seed, shape) for seed in range(3))
+    q = torch.operator("mul", "rotary", lambda q: q / 8, shape, input=q)
+    if variant:
+        scores = torch.operator("bmm", "attn", lambda q, k: q @ k.T, (32, 32), input=q, mat2=k)
+        weights = torch.operator(
+            "softmax", "attn", lambda s: softmax(s) * scale_in(variant), (32, 32), input=scores
+        )
+        out = torch.operator("bmm", "attn", np.matmul, shape, input=weights, mat2=v)
+    else:
+        out = torch.operator("sdpa", "attn", lambda q, k, v: softmax(q @ k.T) @ v, shape, q=q, k=k, v=v)
+    torch.finish(out)
+
+
+@each_capture
+@pytest.mark.parametrize("fused_in", ["A", "B"])
+def test_several_operators_may_do_the_job_of_one(make_run, capture, fused_in):
+    def diff(variant):
+        runs = [make_run(attention, each, capture=capture) for each in (False, variant)]
+        return diff_files(*runs[:: 1 if fused_in == "A" else -1])
+
+    launches = ([2], [2, 3, 4]) if fused_in == "A" else ([2, 3, 4], [2])
+    harmless = diff(True)
+    assert named(harmless) == []
+    assert 0 < harmless["results"]["error"] < 0.01
+    faulty = diff("fault")
+    assert named(faulty) == [(*launches, "confirmed", "equal_inputs")]
+    assert faulty["first"]["module"] == "attn"
+
+
+def fusion(run, variant):
+    x, between, y, z = run.upload(samples()), run.allocate(N), run.allocate(N), run.allocate(N)
+    apply(run, "prepare", x, x, np.sqrt)
+    if variant:
+        apply(run, "scale_and_shift", y, x, lambda v: nudged(3 * v + 1) * scale_in(variant))
+    else:
+        apply(run, "scale", between, x, lambda v: 3 * v)
+        apply(run, "shift", y, between, lambda v: v + 1)
+    apply(run, "finish", z, y, double)
+    run.download(z)
+
+
+@each_capture
+def test_a_fused_kernel_is_compared_with_the_last_of_those_that_it_replaces(compare, capture):
+    assert_same(compare(fusion, record={"capture": capture}))
+    faulty = compare(fusion, b="fault", record={"capture": capture})
+    assert named(faulty) == [([2, 3], [2], "confirmed", "equal_inputs")]
+    assert faulty.blamed == [("kernel", "scale_and_shift", 1)]
+
+
+def late_bias(run, variant):
+    """torch.compile takes the bias out of a product, and adds it in the kernel of the activation."""
+    torch, shape = Framework(run), (ROWS, WIDTH)
+    (x, w), bias = operands_of_a_product(torch), torch.random(3, (WIDTH,))
+    with run.within(Scope(("aten::linear", "aten::mm" if variant else "aten::addmm"), "fc", Phase.FORWARD)):
+        if variant:
+            y = torch.kernel("gemm", np.matmul, torch.empty(shape), a=x, b=w)
+        else:
+            y = torch.kernel("gemm_bias", lambda x, w, b: x @ w + b, torch.empty(shape), a=x, b=w, bias=bias)
+    if variant:
+        with torch.call("aten::add+aten::relu", "act"):
+            out = torch.empty(shape)
+            torch.kernel("fused", lambda y, b: np.maximum(y + b, 0) * scale_in(variant), out, y=y, bias=bias)
+    else:
+        out = torch.operator("relu", "act", lambda y: np.maximum(y, 0), shape, input=y)
+    torch.finish(out)
+
+
+@each_capture
+def test_a_bias_may_be_added_by_a_later_kernel(compare, capture):
+    assert_same(compare(late_bias, record={"capture": capture}))
+    faulty = compare(late_bias, b="fault", record={"capture": capture})
+    # The products cannot be compared, so the fault may lie in either module.
+    assert named(faulty) == [([1, 2], [1, 2], "suspect", "diffuse")]
+
+
+def test_a_bias_that_is_never_added_is_the_fault_of_the_product(compare):
+    def program(run, bad):
+        torch = Framework(run)
+        (x, w), bias = operands_of_a_product(torch), torch.random(3, (WIDTH,))
+        with torch.call("aten::linear", "fc"):
+            y = torch.empty((ROWS, WIDTH))
+            if bad:
+                torch.kernel("gemm", np.matmul, y, a=x, b=w)
+            else:
+                torch.kernel("gemm_bias", lambda x, w, b: x @ w + b, y, a=x, b=w, bias=bias)
+        torch.finish(y)
+
+    assert named(compare(program)) == [([1], [1], "confirmed", "equal_inputs")]
+
+
+def other_strides(run, variant):
+    """B's product is column-major."""
+    torch = Framework(run)
+    x, w = operands_of_a_product(torch)
+
+    def product(x, w):
+        result = x @ w
+        result[3, 5] += variant == "fault"
+        return result
+
+    with torch.call("aten::mm", "proj"):
+        y = torch.empty((ROWS, WIDTH), strides=(1, ROWS) if variant else None)
+        torch.kernel("gemm_t" if variant else "gemm", product, y, a=x, b=w)
+    torch.finish(y)
+
+
+def test_tensors_with_other_strides_are_compared_by_index(compare):
+    assert_same(compare(other_strides))
+    faulty = compare(other_strides, b="fault")
+    assert named(faulty) == [([1], [1], "confirmed", "equal_inputs")]
+    (values,) = (each["values"] for each in faulty["first"]["operands"] if each["values"])
+    assert values["count"] == 1
+    assert values["first"]["b"] - values["first"]["a"] == pytest.approx(1)
+
+
+def test_digests_of_other_strides_name_no_op(compare):
+    assert compare(other_strides, record={"capture": "digests"})["origins"] == []
+
+
+def batch(run, variant):
+    torch, rows = Framework(run), 4 * ROWS if variant else ROWS
+    x, w = operands_of_a_product(torch, rows)
+    y = torch.operator("mm", "proj", np.matmul, (rows, WIDTH), a=x, b=w)
+    y = torch.operator("sin", "act", lambda y: np.sin(y) * scale_in(variant), (rows, WIDTH), input=y)
+    run.download(torch.operator("tanh", "head", np.tanh, (rows, WIDTH), input=y), ROWS * WIDTH)
+
+
+def test_a_larger_batch_is_reported_and_its_shared_rows_are_compared(compare):
+    harmless = compare(batch)
+    assert (named(harmless), harmless["results"]["differing"]) == ([], 0)
+    assert (harmless["shapes"]["module"], harmless["shapes"]["reason"]) == ("proj", "other_shapes")
+    assert "[16, 64] in A, [64, 64] in B" in harmless.text
+    faulty = compare(batch, b="fault")
+    assert named(faulty) == [([2], [2], "confirmed", "equal_inputs")]
+    assert (faulty["shapes"]["module"], faulty["first"]["count"]) == ("proj", ROWS * WIDTH)
+
+
+def block_sums(run, variant):
+    count, block = 4096, 128 if variant else 256
+    blocks = count // block
+    x, parts, total = run.upload(samples(count=count)), run.allocate(64), run.allocate(1)
+    with run.launch("partial(float*, float const*)", parts, x, grid=(blocks, 1, 1), block=(block, 1, 1)):
+        parts.values[:blocks] = x.values.reshape(blocks, block)[:, variant == "lost lane" :].sum(1)
+    with run.launch("total(float*, float const*, int)", total, parts, blocks):
+        total.values[0] = parts.values[: blocks - (variant == "lost part")].sum()
+    run.download(total)
+
+
+def test_partial_sums_of_another_block_size_are_compared_by_their_total(compare):
+    assert_same(compare(block_sums))
+
+
+@pytest.mark.parametrize(("fault", "kernel"), [("lost lane", "partial"), ("lost part", "total")])
+def test_a_fault_in_either_stage_of_such_a_sum_is_named(compare, fault, kernel):
+    outcome = compare(block_sums, b=fault)
+    assert (outcome.blamed, outcome["suspects"]) == ([("kernel", kernel, 1)], [])
+
+
+def appended(run, variant):
+    """Threads append to a list in the order in which they arrive."""
+    x, items, total = run.upload(samples()), run.allocate(N), run.allocate(1)
+    with run.launch("append(float*, float const*)", items, x):
+        items.values[:] = run.random.permutation(x.values)
+        items.values[7] *= 3 if variant == "wrong item" else 1
+    with run.launch("total(float*, float const*)", total, items):
+        total.values[0] = items.values[: N // 2 if variant == "half is summed" else N].sum()
+    run.download(items if variant == "downloaded" else total)
+
+
+def test_the_order_of_a_list_that_is_only_summed_does_not_matter(compare):
+    assert_same(compare(appended))
+
+
+@pytest.mark.parametrize(
+    ("a", "b"), [(False, "wrong item"), ("half is summed", "half is summed"), ("downloaded", "downloaded")]
+)
+def test_its_items_do_matter_and_so_does_an_order_that_shows_in_a_result(compare, a, b):
+    assert named(compare(appended, a, b)) == [([1], [1], "confirmed", "equal_inputs")]
+
+
+def crashing(run, under_way):
+    """The program dies while the launches with these numbers are under way."""
+    x = run.upload(samples())
+    for number, name in enumerate(["first", "second", "third", "fourth"][: max(under_way, default=4)], 1):
+        apply(run, name, x, x, np.sqrt, gaps=Gap.IN_FLIGHT if number in under_way else 0)
+    if not under_way:
+        run.download(x)
+
+
+def killed_by(number):
+    return Ending(EndKind.SIGNAL, number)
+
+
+@pytest.mark.parametrize("crashes_in", ["A", "B"])
+def test_a_launch_that_crashes_in_one_run_is_the_divergence(make_run, crashes_in):
+    runs = make_run(crashing, []), make_run(crashing, [3], ending=killed_by(signal.SIGSEGV))
+    outcome = diff_files(*runs[:: 1 if crashes_in == "B" else -1])
+    assert (outcome["verdict"], named(outcome)) == ("diverged", [([3], [3], "confirmed", "crashed")])
+    assert f"crashed in {crashes_in} only" in outcome.text
+
+
+def test_digests_only_suspect_the_launches_that_were_under_way(make_run):
+    whole = make_run(crashing, [], capture="digests")
+    crashed = make_run(crashing, [2, 3], capture="digests", ending=killed_by(signal.SIGABRT))
+    assert named(diff_files(whole, crashed)) == [([n], [n], "suspect", "in_flight") for n in (2, 3)]
+
+
+@pytest.mark.parametrize("how", ["both crash", "stopped from outside"])
+def test_other_deaths_blame_no_launch(make_run, how):
+    if how == "both crash":
+        runs = [make_run(crashing, [3], ending=killed_by(signal.SIGSEGV)) for _ in "AB"]
+    else:
+        runs = [make_run(crashing, []), make_run(crashing, [3], ending=killed_by(signal.SIGKILL))]
+    outcome = diff_files(*runs)
+    assert (outcome["verdict"], named(outcome)) == ("inconclusive", [])
