@@ -49,13 +49,17 @@ def with_equal_launches(program):
 
 
 @pytest.mark.parametrize("capture", ["values", "digests"])
-@pytest.mark.parametrize("faulty", [False, True], ids=["noise", "fault"])
+@pytest.mark.parametrize(
+    ("noisy", "faulty"), [(True, False), (True, True), (False, True)], ids=["noise", "both", "fault"]
+)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_random_program_keeps_its_verdict(make_run, seed, faulty, capture):
+def test_a_random_program_keeps_its_verdict(make_run, seed, noisy, faulty, capture):
+    """Without noise the runs have one schedule, so the fast path reaches the fault."""
+
     def record(program, *memory):
         """The seeds in `memory` pick each run's addresses and garbage, and nothing else."""
         return [
-            make_run(program, bad, [seed, side], seed=memory[side], capture=capture)
+            make_run(program, bad, [seed, side * noisy], seed=memory[side], capture=capture)
             for side, bad in enumerate((False, faulty))
         ]
 
