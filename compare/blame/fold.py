@@ -20,7 +20,7 @@ from hiptrace.compare.evidence.outputs import is_explained
 from hiptrace.compare.evidence.records import HOST, Access, Evidence, Fact, Nature, Output, Trace
 from hiptrace.compare.evidence.walk import Walk
 from hiptrace.compare.results import Cause, OpResult, Pairing, Reason, Status, Stretch
-from hiptrace.compare.values.allowance import Error
+from hiptrace.compare.values.allowance import Error, may_be_cancellation
 
 # A step whose verdict depends on its kernel's usual gain waits until this many more have been measured.
 _LOOKAHEAD = 1024
@@ -282,4 +282,5 @@ def _merged(sources: Iterable[Source]) -> Lineage:
 def _needs_gains(item: Evidence | Skipped) -> bool:
     if isinstance(item, Skipped) or item.is_copy:
         return False
-    return not all(output.mismatch is None or is_explained(item, output) for output in item.outputs)
+    excessive = [each.mismatch for each in item.outputs if each.mismatch and not is_explained(item, each)]
+    return any(item.inputs or may_be_cancellation(each, (), item.arithmetic) for each in excessive)
