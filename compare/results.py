@@ -80,6 +80,10 @@ class Reason(Enum):
         "its output differs, but so may an input that digests could not measure",
         Status.SUSPECT,
     )
+    UNMEASURED_OUTPUT = (
+        "digests could not measure its output, and what came of that differs",
+        Status.SUSPECT,
+    )
     MAYBE_INPUT = "only data that it may not have read explains its error", Status.SUSPECT
     MAYBE_READ = "a later op that went wrong may have read what it left", Status.SUSPECT
     IN_FLIGHT = "it was one of the ops under way when one run crashed", Status.SUSPECT

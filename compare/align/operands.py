@@ -94,7 +94,9 @@ def _of_operators(step: Step, sides: Sides, places: Places) -> Operands:
         [each for each in own if not each.used_up and _may_pair(side, each.operand, alike=alike)]
         for side, own in zip(sides, tensors, strict=True)
     ]
-    matches = match_tensors(kept[0], kept[1], places)
+    matches = match_tensors(
+        kept[0], kept[1], places, alike=alike and _operator_of(step.a[0]) == _operator_of(step.b[0])
+    )
     pairs = [whole_pair((x.op, y.op), x.operand, y.operand) for x, y, _ in matches]
     # A call that takes one more tensor, such as a bias, may do what the other run does later.
     does_more = not alike and any(
@@ -107,6 +109,11 @@ def _of_operators(step: Step, sides: Sides, places: Places) -> Operands:
         for own, taken in zip(tensors, ({id(match[run]) for match in matches} for run in (0, 1)), strict=True)
     ]
     return Operands(_shared_out(pairs), lone)
+
+
+def _operator_of(op: Op) -> tuple[str, ...]:
+    """The innermost, which names the arguments."""
+    return op.site.scope.operators[-1:]
 
 
 def _may_pair(side: Side, operand: Operand, *, alike: bool) -> bool:

@@ -1,6 +1,6 @@
 """The calls of a framework's operators. Each is paired as a whole, whichever kernels it launches."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -49,7 +49,7 @@ class Operators:
 
         So `aten::linear` in eager pairs with the `aten::mm` that `torch.compile` leaves of it.
         """
-        if site.kernel and site.kernel.name in self._bare_kernels:
+        if site.kernel and site.kernel.name in self._homeless_kernels:
             return site.kernel.name
         if (run, site.id) not in self._families:
             operators, module, phase = site.scope
@@ -60,10 +60,22 @@ class Operators:
         return self._families[run, site.id]
 
     @cached_property
-    def _bare_kernels(self) -> set[str]:
-        """Those that a run launches outside any call, as `torch.compile` does a custom operator's."""
-        counts = (each for side in self._sides for each in unfailed_calls(side.process, 1, side.last_op))
-        return {site.kernel.name for site, is_call, _ in counts if site.kernel and not is_call}
+    def _homeless_kernels(self) -> set[str]:
+        """Those that go by their own name, as `torch.compile` leaves a custom operator's.
+
+        A run launches them outside any call, or just as often as the other but never in the same module.
+        """
+        bare: set[str] = set()
+        modules: list[defaultdict[str, Counter[str | None]]] = [defaultdict(Counter), defaultdict(Counter)]
+        for side, own in zip(self._sides, modules, strict=True):
+            for site, is_call, count in unfailed_calls(side.process, 1, side.last_op):
+                if site.kernel and is_call:
+                    own[site.kernel.name][site.scope.module] += count
+                elif site.kernel:
+                    bare.add(site.kernel.name)
+        ours, theirs = modules
+        as_often = (name for name in ours if ours[name].total() == theirs[name].total())
+        return bare | {name for name in as_often if self._share_modules and not ours[name] & theirs[name]}
 
     @cached_property
     def _share_modules(self) -> bool:

@@ -50,8 +50,13 @@ def fit_of(a: Operand, b: Operand) -> Fit:
     return Fit.ROWS if x.shape[1:] == y.shape[1:] else Fit.RAGGED
 
 
-def match_tensors(ours: list[Tensor], theirs: list[Tensor], places: Places) -> list[TensorMatch]:
-    """By the best evidence first: earlier pairings, equal content, name, then size and order."""
+def match_tensors(
+    ours: list[Tensor], theirs: list[Tensor], places: Places, *, alike: bool
+) -> list[TensorMatch]:
+    """By the best evidence first: earlier pairings, equal content, name, then size and order.
+
+    If the calls are `alike`, a name means the same in both, and outranks a pairing that may be out of date.
+    """
     matches: list[TensorMatch] = []
     left = [ours, theirs]
 
@@ -72,6 +77,8 @@ def match_tensors(ours: list[Tensor], theirs: list[Tensor], places: Places) -> l
         place = place_of(operand)
         return place if run else place and places.in_b.get(place)
 
+    if alike:
+        match(_name_and_size)
     match(partner)
     for key in (_content, _name_and_size, _name):
         if all(left):

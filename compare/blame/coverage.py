@@ -60,7 +60,7 @@ def coverage_of(
     for findings in found:
         coverage.gaps += _about(Topic.GUESSED_TYPE, _guesses(findings))
         coverage.gaps += _about(Topic.NEEDS_VALUES, _doubts_of_digests(findings))
-        coverage.gaps += map(Remark, findings.tally.gaps)
+        coverage.gaps += map(Remark, (*findings.tally.gaps, *_unknown_use(findings)))
         coverage.notes += _about(Topic.NEEDS_VALUES, _limits_of_digests(findings))
         coverage.notes += _about(Topic.DIFFERENCE, _differences(findings))
     # Last, since a verdict shows only a few notes, and these hold whatever it found.
@@ -160,6 +160,14 @@ def _guesses(findings: Findings) -> Iterator[str]:
         yield f"{_at(result)} differs, and only a guessed type{guess} puts that within tolerance"
 
 
+def _unknown_use(findings: Findings) -> Iterator[str]:
+    if (op := findings.tally.parts_for_host.get(False)) and not (findings.origins or findings.suspects):
+        yield (
+            f"{locate(op)} gave the host other numbers with the same total, from blocks of another size;"
+            " the runs agree only if the host merely combines them"
+        )
+
+
 def _doubts_of_digests(findings: Findings) -> Iterator[str]:
     """The gaps that values would close."""
     if findings.blind:
@@ -168,6 +176,8 @@ def _doubts_of_digests(findings: Findings) -> Iterator[str]:
             f" and {findings.blind_count - 1:,} more" * (findings.blind_count > 1),
         )
         yield f"{locate(blind.op)}{_rank(blind)}{more} took a table of pointers that only values can follow"
+    if (op := findings.tally.incomparable) and not findings.origins:
+        yield f"{locate(op)} writes arrays of other lengths, and only values can compare what both runs have"
     result, delivery = findings.unsettled or findings.unsure, findings.unsure_result
     if result and (findings.unsettled or delivery) and not (findings.origins or findings.suspects):
         yield f"{_at(result)} differs, but digests cannot tell that from {_INNOCENT} or noise"
@@ -193,6 +203,8 @@ def _differences(findings: Findings) -> Iterator[str]:
     tally, named = findings.tally, findings.origins or findings.suspects
     if tally.stale_download:
         yield f"{locate(tally.stale_download)} gave the host bytes that nothing had written"
+    if (op := tally.parts_for_host.get(True)) and not named:
+        yield f"{locate(op)} gave the host another number of parts, which were compared by their total"
     if tally.debugging_copy and not named:
         yield f"{locate(tally.debugging_copy)} gave the host data only in B, as a copy for debugging does"
     if (result := findings.set_aside) and not named:

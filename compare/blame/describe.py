@@ -112,11 +112,7 @@ class Describer:
                 self._sharpen(case, operand, named=reason.status is Status.ORIGIN)
                 self._note_unwritten(case.output.pair, operand, result)
         result.other_gains = next(
-            (
-                [peer.gain for peer in case.peers()]
-                for case, _ in verdicts
-                if case.allowance is result.allowance
-            ),
+            (case.peers.gains for case, _ in verdicts if case.allowance is result.allowance),
             [],
         )
         for pair in (

@@ -25,6 +25,7 @@ class Findings:
     identical: bool = True
     first_bit: OpResult | None = None
     shapes: OpResult | None = None
+    last: OpResult | None = None  # The last step that was looked at.
     growth: Growth | None = None
     last_growth: int = 0  # The number of A's last op that rounding took beyond its tolerance.
     last_difference: int = 0  # The same, within tolerance too.
@@ -81,8 +82,6 @@ class Findings:
             self.unsure_result = self.unsure_result or result
             return
         unmeasured = reason is Reason.UNMEASURED
-        if unmeasured and lineage.doubt:
-            self.add_suspect(lineage.doubt)
         self.results.add(result, case.output.mismatch, tolerated=lineage.tolerated and not unmeasured)
         if lineage.blamed and len(self.sent) < _REMEMBERED_DOWNLOADS:
             self.sent[pair.a.after, pair.b.after] = lineage.blamed[0]
@@ -90,12 +89,17 @@ class Findings:
     def add_origin(self, result: OpResult) -> None:
         self.origin_count += 1
         _insert(self.origins, result)
-        if self.first_bit is None or precedes(result, self.first_bit):
-            self.first_bit = result
+        self._note_first_bit(result)
 
     def add_suspect(self, result: OpResult) -> None:
         if result not in self.suspects:
             _insert(self.suspects, result)
+            self._note_first_bit(result)
+
+    def _note_first_bit(self, result: OpResult) -> None:
+        """A step that was held is blamed only after later ones have been seen."""
+        if self.first_bit is None or precedes(result, self.first_bit):
+            self.first_bit = result
 
 
 def _insert(results: list[OpResult], result: OpResult) -> None:

@@ -85,6 +85,7 @@ class Fold:
         if self._request.keep_all and is_new and result.status is not Status.SAME:
             findings.differing.append(result)
         if item.in_turn:
+            findings.last = result
             yield result
         if item.a and item.b and item.ops:
             yield from self._other_ops(item, result)
@@ -186,7 +187,7 @@ class Fold:
 
     def _case(self, evidence: Evidence, output: Output, sources: list[Source]) -> Case:
         tolerance = self._walk.scene.scanner.treatment(output.pair).tolerance
-        peers = partial(self._gains.others, evidence, output)
+        peers = partial(self._gains.peers, evidence, output)
         default_limits = tolerance.limits is self._request.rules.tolerance.limits
         return Case(
             evidence, output, sources, peers, tolerance.exact, default_limits, self._victims_left <= 0
@@ -201,6 +202,7 @@ class Fold:
         if output.delivered and reason is not Reason.IGNORED:
             in_doubt = reason is Reason.UNMEASURED and bool(output.doubt or output.usual)
             if not in_doubt:
+                self._suspect_writers([lineage.doubt] * (reason is Reason.UNMEASURED))
                 self._promote(lineage.waiting)
                 self._lineages[HOST] = merged(
                     [self._lineage(HOST), lineage._replace(held=(), sources=lineage.blamed)]
@@ -214,18 +216,24 @@ class Fold:
             [each for each in case.sources if each.item.trace.nature is Nature.UNMEASURED],
         )
         doubts = [lineage.doubt for item, lineage in unknown if lineage.doubt and item.access is Access.READ]
-        for doubt in doubts:
-            findings.add_suspect(doubt)
+        self._suspect_writers(doubts)
         if unknown and not findings.needs_values:
             findings.needs_values += filter(None, (_merged(unknown).first_doubt, *doubts, result))
         for held in () if unknown else _merged(case.held).waiting:
             self._blame(held.result, Reason.MAYBE_READ)
 
+    def _suspect_writers(self, doubts: Iterable[OpResult | None]) -> None:
+        for doubt in doubts:
+            if doubt and not doubt.status.blames:
+                self._blame(doubt, Reason.UNMEASURED_OUTPUT)
+
     def _promote(self, held: Iterable[Held]) -> None:
         for result, reason in held:
             if not result.status.blames:
                 self._describer.add_reader(result)
-                self._blame(result, reason)
+                # It was a stage of a job that came out right, so what it left may be a leftover.
+                left_over = self._walk.has_agreed(result.a, result.b)
+                self._blame(result, Reason.MAYBE_READ if left_over else reason)
 
     def _blame(self, result: OpResult, reason: Reason) -> None:
         _set(result, reason)

@@ -8,32 +8,47 @@ from typing import NamedTuple
 
 from hiptrace.compare.evidence.outputs import settled_error
 from hiptrace.compare.evidence.records import Evidence, Output
-from hiptrace.compare.values.allowance import allowance_for
+from hiptrace.compare.values.allowance import GAIN, allowance_for
 
 _NEIGHBOURS = 24  # Launches on either side. A solver's gains drift as it converges.
+# To lose three digits in one step is the most that a working program affords: float32 has only seven.
+STEEPEST = 1000
 
 
-class Peer(NamedTuple):
-    """Another launch."""
-
+class _Launch(NamedTuple):
     gain: float
     inherited: float  # The error of its inputs.
+    # Whether the largest error going in was the output's own old one. If that is simply overwritten, the
+    # gain comes out near 1, however much the kernel amplifies its other inputs.
+    masked: bool
     step: int  # The id of its evidence.
+
+
+class Peers(NamedTuple):
+    """A kernel's other launches."""
+
+    gains: list[float]  # In rising order.
+    # The highest gain on inputs whose error is of another size. A fault adds as much whatever that error
+    # is, so only amplification gives two such launches the same gain.
+    proven: float
+
+    def usual(self, share: float) -> float:
+        """The gain that this share of them stay within, or else the proven one."""
+        listed = self.gains[int(len(self.gains) * share)] if self.gains else 0
+        return max(min(listed, STEEPEST), self.proven)
 
 
 class Gains:
     """Give it each step ahead of the fold, and `retire` each behind it."""
 
     def __init__(self) -> None:
-        self._past: defaultdict[Hashable, deque[Peer]] = defaultdict(lambda: deque(maxlen=_NEIGHBOURS))
-        self._coming: defaultdict[Hashable, deque[Peer]] = defaultdict(deque)
+        self._past: defaultdict[Hashable, deque[_Launch]] = defaultdict(lambda: deque(maxlen=_NEIGHBOURS))
+        self._coming: defaultdict[Hashable, deque[_Launch]] = defaultdict(deque)
 
     def add(self, evidence: Evidence) -> None:
-        inputs = settled_error(evidence)
-        for key, output in _keyed(evidence) if inputs.whole < math.inf else ():
-            if output.mismatch and not output.trace.work:
-                found = allowance_for(output.mismatch, inputs, evidence.arithmetic)
-                self._coming[key].append(Peer(found.gain, found.inherited, id(evidence)))
+        for key, output in _keyed(evidence):
+            if not output.trace.work and (launch := _measure(evidence, output)):
+                self._coming[key].append(launch)
 
     def retire(self, evidence: Evidence) -> None:
         for key, _ in _keyed(evidence):
@@ -41,13 +56,29 @@ class Gains:
             if coming and coming[0].step == id(evidence):
                 self._past[key].append(coming.popleft())
 
-    def others(self, evidence: Evidence, output: Output) -> list[Peer]:
-        """In rising order of gain."""
-        key = _key(evidence, output)
-        coming = (
-            each for each in islice(self._coming.get(key, ()), _NEIGHBOURS + 1) if each.step != id(evidence)
+    def peers(self, evidence: Evidence, output: Output) -> Peers:
+        key, own = _key(evidence, output), _measure(evidence, output)
+        nearby = (*self._past.get(key, ()), *islice(self._coming.get(key, ()), _NEIGHBOURS + 1))
+        others = [each for each in nearby if each.step != id(evidence)]
+        level, masked = (own.inherited, own.masked) if own else (0, False)
+        # A masked gain is a lower bound: a low one says nothing of an unmasked launch, and no unmasked
+        # gain accounts for it.
+        others = [each for each in others if masked or not each.masked or each.gain > GAIN]
+        witnesses = (
+            each.gain
+            for each in others
+            if each.masked >= masked and not level / GAIN <= each.inherited <= level * GAIN
         )
-        return sorted([*self._past.get(key, ()), *coming])
+        return Peers(sorted(each.gain for each in others), min(max(witnesses, default=0), STEEPEST))
+
+
+def _measure(evidence: Evidence, output: Output) -> _Launch | None:
+    inputs = settled_error(evidence)
+    if output.mismatch is None or inputs.whole == math.inf:
+        return None
+    found = allowance_for(output.mismatch, inputs, evidence.arithmetic)
+    masked = any(item.pair is output.pair and item.error.whole == inputs.whole for item in evidence.inputs)
+    return _Launch(found.gain, found.inherited, masked, id(evidence))
 
 
 def _keyed(evidence: Evidence) -> Iterator[tuple[Hashable, Output]]:

@@ -1,6 +1,6 @@
 """Why an output differs. Each rule is a pure function of the evidence, and the first that applies decides.
 
-docs/diff.md lists them in this order.
+docs/blame.md lists them in this order.
 """
 
 import math
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from hiptrace.compare.blame.gains import Peer
+from hiptrace.compare.blame.gains import STEEPEST, Peers
 from hiptrace.compare.blame.lineage import Lineage
 from hiptrace.compare.evidence.records import HOST, Access, Evidence, Fact, Function, Input, Nature, Output
 from hiptrace.compare.results import Reason
@@ -25,12 +25,15 @@ from hiptrace.compare.values.allowance import (
 )
 from hiptrace.compare.values.mismatch import Mismatch
 
-_FAR = 10  # Times its allowance, for a step that no other launch of its kernel can be compared with.
-_STANDS_OUT = 3  # Times the gain of all such launches.
-_MOST, _NEARLY_ALL = 0.75, 0.9
+# An origin must be clear of what innocent steps do, since a wrong name costs days. The allowance already
+# holds the spread of noise, so these are margins on top of it; docs/accuracy.md shows how they fare.
+_FAR = 10  # Times its allowance, for an error that looks like noise.
+_CLEARLY = 3  # Times its allowance or its peers' gain, where its shape or those peers speak against it too.
+_BORDERLINE = 2  # Times its allowance. Below this, a step that does not stand out is not even a suspect.
+_STEEP = 100  # A gain that few honest steps have, and that a second fault needs to show behind a first.
+_SMALL = 0.01  # An error from which on results are visibly wrong in any float type.
+_MOST, _NEARLY_ALL = 0.75, 0.9  # Shares of a kernel's launches. The rest may have the fault too.
 _FEWEST_PEERS = 3
-_JUMP = 1000  # The most that a kernel's usual gain excuses, and the least that convicts in doubtful company.
-_SMALL = 0.01
 
 
 class Source(NamedTuple):
@@ -45,7 +48,7 @@ class Case:
     evidence: Evidence
     output: Output
     sources: Sequence[Source]
-    peers: Callable[[], list[Peer]]  # The same kernel's other launches, in rising order of gain.
+    find_peers: Callable[[], Peers]
     exact: bool = False
     default_limits: bool = True  # Whether no rule of the user's gives this output a tolerance of its own.
     hurried: bool = False  # Whether victims are no longer measured.
@@ -90,14 +93,9 @@ class Case:
             mismatch, errors, self.evidence.arithmetic._replace(sizes=())
         )
 
-    def usual_gain(self, share: float) -> float:
-        """The gain that this share of the kernel's other launches stay within, or that one vouches for.
-
-        A few may share a fault. So a launch vouches only if its inputs' error is of another size.
-        """
-        peers, level = self.peers(), self.allowance.inherited if self.allowance else 0
-        vouching = [peer.gain for peer in peers if not level / GAIN <= peer.inherited <= level * GAIN]
-        return min(max([peers[int(len(peers) * share)].gain, *vouching]), _JUMP) if peers else 0
+    @cached_property
+    def peers(self) -> Peers:
+        return self.find_peers()
 
     @cached_property
     def is_noisy(self) -> bool:
@@ -192,10 +190,9 @@ def from_held_input(case: Case) -> Reason | None:
 def cancellation(case: Case) -> Reason | None:
     mismatch, errors = case.output.mismatch, [item.error for item in case.read]
     if mismatch and not case.exact and may_be_cancellation(mismatch, errors, case.evidence.arithmetic):
-        sporadic = (
-            case.is_noisy and mismatch.compared < FEW_ELEMENTS
-        )  # Any sum passes near zero now and then.
-        return Reason.BEYOND if _stands_out(case, _JUMP) and not sporadic else Reason.CANCELLATION
+        # Any sum passes near zero now and then.
+        sporadic = case.is_noisy and mismatch.compared < FEW_ELEMENTS
+        return Reason.BEYOND if _stands_out(case, STEEPEST) and not sporadic else Reason.CANCELLATION
     return None
 
 
@@ -213,9 +210,10 @@ def flipped(case: Case) -> Reason | None:
     mismatch = case.output.mismatch
     if not (mismatch and mismatch.integers and case.is_noisy and case.evidence.a and case.evidence.b):
         return None
-    near_ties = _JUMP * max(item.error.worst for item in case.read) * case.evidence.arithmetic.input_elements
-    # A single choice, as of a maximum, is often among values that tie exactly.
-    few = mismatch.count <= near_ties or mismatch.compared <= FEW_ELEMENTS
+    near_ties = (
+        STEEPEST * max(item.error.worst for item in case.read) * case.evidence.arithmetic.input_elements
+    )
+    few = mismatch.count <= near_ties
     unchanged = case.evidence.function is Function.SAME or (
         not case.evidence.function.differs and mismatch.count <= FEW_ELEMENTS
     )
@@ -228,7 +226,9 @@ def usual_gain(case: Case) -> Reason | None:
         is_even(mismatch) and case.evidence.function.differs
     ):
         return None
-    usual = case.usual_gain(_MOST)
+    # A changed kernel that is far off every time may as well be wrong every time.
+    unproven = case.evidence.function.differs and mismatch.whole > _SMALL
+    usual = case.peers.proven if unproven else case.peers.usual(_MOST)
     return Reason.USUAL_GAIN if allowance.gain <= GAIN * usual and usual > GAIN / 2 else None
 
 
@@ -237,26 +237,25 @@ def same_function(case: Case) -> Reason | None:
     mismatch, allowance = case.output.mismatch, case.allowance
     if not (mismatch and allowance and case.is_noisy and case.evidence.function is Function.SAME):
         return None
-    steep = allowance.excess <= _JUMP or mismatch.count <= FEW_ELEMENTS or _may_be_flips(mismatch, allowance)
+    steep = (
+        allowance.excess <= STEEPEST or mismatch.count <= FEW_ELEMENTS or _may_be_flips(mismatch, allowance)
+    )
     return Reason.SAME_FUNCTION if steep and mismatch.error < math.inf else None
 
 
 def amplified(case: Case) -> Reason | None:
     """An uneven error is no sign of a fault if it is slight, or only just past the allowance."""
-    mismatch, allowance = case.output.mismatch, case.allowance
+    mismatch, allowance, function = case.output.mismatch, case.allowance, case.evidence.function
     if (
         not (mismatch and allowance and case.is_noisy)
         or is_even(mismatch)
-        or case.evidence.function is Function.OTHER_SCALARS
+        or function is Function.OTHER_SCALARS
     ):
         return None
-    steep = allowance.gain > (_JUMP / _FAR if is_sparse(mismatch) else _JUMP) or _stands_out(
-        case, _FAR * _STANDS_OUT
-    )
-    slight = mismatch.peak < _SMALL and not steep
-    return (
-        Reason.AMPLIFIED if slight or (allowance.excess < 2 and not _stands_out(case, _STANDS_OUT)) else None
-    )
+    steep = allowance.gain > (_STEEP if is_sparse(mismatch) else STEEPEST)
+    slight = mismatch.peak < _SMALL and not steep and not _stands_out(case, _FAR * _CLEARLY)
+    borderline = allowance.excess < _BORDERLINE and not _stands_out(case, _CLEARLY)
+    return Reason.AMPLIFIED if slight or borderline else None
 
 
 def maybe_input(case: Case) -> Reason | None:
@@ -283,25 +282,26 @@ def far_beyond(case: Case) -> Reason | None:
     held = any(each.item.access is Access.READ for each in case.held)
     if held or any(each.lineage.blamed and not each.lineage.tolerated for each in case.settled):
         return None
-    highest = case.usual_gain(_MOST)
-    if mismatch.compared < FEW_ELEMENTS:
-        far = allowance.gain > _JUMP * max(highest, _FAR) or _stands_out(case, _JUMP)
-    else:
-        # Amplified noise is neither even nor confined to a few elements.
-        structured = is_even(mismatch) or is_sparse(mismatch)
-        excess = max(allowance.excess, allowance.gain / _FAR / GAIN * structured) / max(highest / GAIN, 1)
-        far = _stands_out(case, _STANDS_OUT) or excess > (_STANDS_OUT if structured else _FAR)
+    usual = case.peers.usual(_MOST)
+    if mismatch.compared < FEW_ELEMENTS:  # Any one sum may have passed near zero.
+        far = allowance.gain > STEEPEST * max(usual, _FAR) or _stands_out(case, STEEPEST)
+        return Reason.FAR_BEYOND if far else None
+    widening = max(usual / GAIN, 1)  # Of the allowance, for a kernel that usually amplifies more.
+    far = allowance.excess > _FAR * widening or _stands_out(case, _CLEARLY)
+    # Amplified noise is neither even nor confined to a few elements.
+    if is_even(mismatch) or is_sparse(mismatch):
+        far |= allowance.excess > _CLEARLY * widening or allowance.gain > _STEEP * widening
     return Reason.FAR_BEYOND if far else None
 
 
 def _stands_out(case: Case, factor: float) -> bool:
-    known = len(case.peers()) >= _FEWEST_PEERS and case.allowance
-    return bool(known and known.gain > factor * max(case.usual_gain(_NEARLY_ALL), 1))
+    known = len(case.peers.gains) >= _FEWEST_PEERS and case.allowance
+    return bool(known and known.gain > factor * max(case.peers.usual(_NEARLY_ALL), 1))
 
 
 def _jumps(allowance: Allowance) -> bool:
     """Whether an error is too large even for an earlier fault, which may be amplified as noise is."""
-    return allowance.gain > _FAR * _FAR and allowance.inherited < _SMALL
+    return allowance.gain > _STEEP and allowance.inherited < _SMALL
 
 
 def _only_doubts(case: Case) -> bool:
@@ -312,7 +312,7 @@ def _only_doubts(case: Case) -> bool:
 
 def _may_be_flips(mismatch: Mismatch, allowance: Allowance) -> bool:
     """Noise of δ moves about that share of the values across a threshold, as that of a mask."""
-    return is_sparse(mismatch) and mismatch.whole**2 <= _JUMP * allowance.inherited
+    return is_sparse(mismatch) and mismatch.whole**2 <= STEEPEST * allowance.inherited
 
 
 RULES: Sequence[Callable[[Case], Reason | None]] = (

@@ -66,7 +66,9 @@ def _needing_values(findings: Findings) -> list[OpResult]:
         if findings.unsettled or findings.unsure_result or findings.blind
         else []
     )
-    return [each for each in (*findings.needs_values, *unsure, *findings.blind) if each]
+    # Any launch from there on may differ in the rows that both runs have.
+    reshaped = [findings.shapes, findings.last] if findings.tally.incomparable else []
+    return [each for each in (*findings.needs_values, *unsure, *findings.blind, *reshaped) if each]
 
 
 def follow_between_ranks(found: Sequence[Findings]) -> None:

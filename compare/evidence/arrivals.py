@@ -110,8 +110,9 @@ class Arrivals:
         if intruder is Intruder.HOST:
             operands = zip(self._born_seen, (pair.a, pair.b), strict=True)
             blind = not all(seen(operand.allocation) for seen, operand in operands)
-        stirred = [each for each in marked if each[2].pair and not each[2].is_all_of(pair)]
-        stirred *= intruder is not Intruder.ELSEWHERE
+        # The intruder may also have written over what a step left.
+        writes = intruder is not Intruder.ELSEWHERE
+        stirred = [each for each in marked if writes and each[2].pair and not each[2].is_all_of(pair)]
 
         def select(start: int, *contents: Array) -> Array:
             chosen = mask_of(unmarked, start, len(contents[0]))

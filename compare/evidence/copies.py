@@ -14,7 +14,7 @@ from hiptrace.compare.evidence.garbage import ever_written, like_padding, may_be
 from hiptrace.compare.evidence.host import from_host
 from hiptrace.compare.evidence.inputs import Inputs
 from hiptrace.compare.evidence.launches import Launches
-from hiptrace.compare.evidence.outputs import compare_output, deliver, leave, output_of
+from hiptrace.compare.evidence.outputs import compare_output, deliver, leave, note_parts, output_of
 from hiptrace.compare.evidence.records import (
     HELD,
     MEANINGLESS,
@@ -78,9 +78,7 @@ class Copies:
             inputs = self._inputs.of(src) if src else from_host(scene)
             evidence = self._written(replace(evidence, inputs=inputs), compare_output(scene, dst, inputs))
         traces = tuple(item.trace for item in evidence.inputs)
-        self._launches.leave_surplus(
-            dst, (Work((member_of(a, b),), traces), Work((member_of(b, a),), traces))
-        )
+        self._launches.mark_surplus(dst, (Work((member_of(a, b),), traces), Work((member_of(b, a),), traces)))
         return evidence
 
     def _written(self, evidence: Evidence, output: Output | None, *, held: bool = False) -> Evidence:
@@ -122,6 +120,10 @@ class Copies:
             output = (
                 self._estimate(dst, src, inputs) if src.a.size == src.b.size and (inputs or to_host) else None
             )
+        if to_host and not both and src.a.size != src.b.size:
+            scene.incomparable = scene.incomparable or evidence.op
+        for item in inputs if to_host else ():
+            note_parts(scene, evidence.op, item.trace if item.pair else MEANINGLESS)
         if output is None:
             return replace(evidence, inputs=inputs, is_copy=True)
         read = largest(item.error for item in inputs)
@@ -158,7 +160,12 @@ class Copies:
             largest(item.error for item in own).widest,
         )
         if not spans:
-            return None
+            totals = (
+                Measured(x.trace.regrouping.total, list(x.spans))
+                for x in inputs
+                if x.pair and x.trace.regrouping
+            )
+            return next(totals, None)
         element = self._scanner.type_of(src, both, spans).element
         scalar = element.fields[0].scalar
 

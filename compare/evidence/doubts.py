@@ -7,7 +7,7 @@ from hiptrace.compare.align.places import Place, place_of
 from hiptrace.compare.align.sides import Sides
 from hiptrace.compare.evidence.records import Doubt, Evidence, Function, Nature, Output, Trace
 from hiptrace.compare.rules import Rules
-from hiptrace.model.ops import MemoryKind, Op, Operand
+from hiptrace.model.ops import MemoryKind, Op, Operand, Role
 from hiptrace.store.queries.operands import uses
 from hiptrace.store.reader import Process
 
@@ -36,7 +36,7 @@ class Doubts:
         # The same function of the same inputs gives the same output, so all that differs is older.
         inputs = (item.trace for item in evidence.inputs)
         repeated = evidence.function is Function.SAME and all(trace in self._harmless for trace in inputs)
-        if output.doubt is Doubt.ADDRESSES or (output.doubt and repeated):
+        if output.doubt is Doubt.ADDRESSES or (output.doubt in (Doubt.GARBAGE, Doubt.TIMING) and repeated):
             self._harmless.add(output.trace)
         else:
             self._open.pop(place, None)
@@ -59,11 +59,11 @@ class Doubts:
         return next((output for output in latest if not self._is_settled(output)), None)
 
     def _is_settled(self, output: Output) -> bool:
-        """Garbage that matters shows in the output of the next op that is given it. Timing must pass."""
+        """What matters shows in the output of the next op that may read it. Timing must pass."""
         pair, side = output.pair, self._sides[0]
         later = range(pair.ops[0].number + 1, side.last_op + 1)
         if output.doubt is not Doubt.TIMING:
-            return bool(uses(side.process, pair.a.allocation, _ANYWHERE, later, 1, latest=False))
+            return _is_read(side.process, pair.a, later)
         ours, theirs = (
             _last_digest(own.process, operand, op.number)
             for own, operand, op in zip(self._sides, (pair.a, pair.b), pair.ops, strict=True)
@@ -89,6 +89,18 @@ class Doubts:
             operand.allocation and latest > (side.process.allocation(operand.allocation).born or 0)
             for side, operand, latest in zip(self._sides, (pair.a, pair.b), self._last_blind, strict=True)
         )
+
+
+def _is_read(process: Process, operand: Operand, later: range) -> bool:
+    """Whether a later op may read its memory, before a copy or memset overwrites that."""
+    for use in uses(process, operand.allocation, _ANYWHERE, later, _LOOKED_UP, latest=False):
+        op = process.op(use.op)
+        for each in (each for each in (op.operands if op else ()) if each.position == use.position):
+            if each.role != Role.DESTINATION:
+                return True
+            if each.offset <= operand.offset < each.offset + each.size:
+                return False
+    return False
 
 
 def _last_digest(process: Process, operand: Operand, since: int) -> bytes | None:

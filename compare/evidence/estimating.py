@@ -8,6 +8,7 @@ import math
 
 from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.evidence.garbage import depends_on_timing, may_keep_garbage
+from hiptrace.compare.evidence.records import Doubt
 from hiptrace.compare.evidence.scanning import Measured, Scanner
 from hiptrace.compare.values.estimates import (
     OVERESTIMATE,
@@ -28,7 +29,7 @@ _LONGEST_OPERATOR = 64  # In ops. A longer one is not searched to its end.
 _NOTICEABLE = 0.01  # Of what an op changed. Any less may be the rounding of that change.
 
 
-def estimate_output(scanner: Scanner, pair: Pair, *, was_measured: bool) -> Measured | None:
+def estimate_output(scanner: Scanner, pair: Pair, *, was_measured: bool) -> Measured | Doubt | None:
     """`was_measured` says that all that differed before the op is an earlier one's output, of known error."""
     after = sketches_of(scanner, pair, pair.a.after, pair.b.after)
     found = after and estimate_mismatch(*after, scanner.treatment(pair).tolerance)
@@ -37,7 +38,7 @@ def estimate_output(scanner: Scanner, pair: Pair, *, was_measured: bool) -> Meas
     if found.max_abs <= 2 * after[0].rounding and after[0].floats.size < pair.a.size:
         return None  # What differs may well lie beyond the tensor.
     if found.matches and _may_be_diluted(scanner, pair, after, found):
-        return None
+        return Doubt.DILUTION
     if not found.matches and depends_on_timing(scanner, pair):
         return None
     if not (found.matches or was_measured) and _may_be_garbage(scanner, pair, after, found):

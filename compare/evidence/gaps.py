@@ -38,7 +38,7 @@ from hiptrace.compare.values.allowance import NO_ERROR, Error
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.ops import Op, Operand, OpKind, Role
 from hiptrace.model.scopes import COPY_OPERATOR
-from hiptrace.model.spans import Span, common, merged
+from hiptrace.model.spans import Span, common, merged, without
 from hiptrace.model.tensors import Use
 
 _MEMBERS = 256  # Of longer work, the first and the last half of this many ops are kept.
@@ -52,7 +52,22 @@ def joined(works: Iterable[Work]) -> Work:
     members = [numbered[number] for number in sorted(numbered)]
     del members[_MEMBERS // 2 : -_MEMBERS // 2]
     inputs = dict.fromkeys(trace for work in listed for trace in work.inputs)
-    return Work(tuple(members), tuple(sorted(inputs, key=_weight, reverse=True)[:_INPUTS]))
+    unchecked = {op.number: op for work in listed for op in work.unchecked if op.number not in numbered}
+    return Work(
+        tuple(members),
+        tuple(sorted(inputs, key=_weight, reverse=True)[:_INPUTS]),
+        tuple(unchecked.values())[-_INPUTS:],
+    )
+
+
+def with_unchecked(evidence: Evidence, works: Sequence[Work]) -> Evidence:
+    """For a step that went wrong: adds the ops that wrote those of its inputs which were never compared."""
+    assert evidence.ops is not None
+    ours, theirs = (
+        sorted({op.number: op for op in (*work.unchecked, *ops)}.values(), key=lambda op: op.number)
+        for ops, work in zip(evidence.ops, works, strict=True)
+    )
+    return replace(evidence, ops=(ours, theirs)) if all(evidence.ops) else evidence
 
 
 def _weight(trace: Trace) -> tuple[bool, float]:
@@ -87,7 +102,7 @@ class Gaps:
                 trace = mark.trace
                 if start and trace.work and mark.is_beside(run, operand):
                     continue
-                if trace.work and not trace.vouched:
+                if trace.work and not trace.same_stage:
                     works.append(self._unsettled(run, trace.work[run]))
                     self._used_up.add(trace)
                 elif trace is not MEANINGLESS:
@@ -96,9 +111,13 @@ class Gaps:
 
     def _unsettled(self, run: int, work: Work) -> Work:
         """Without the ops of steps that have since been found to agree."""
-        return work._replace(
-            members=tuple(each for each in work.members if each.op.number not in self._settled[run])
-        )
+        members = tuple(each for each in work.members if each.op.number not in self._settled[run])
+        agreed = work.members and work.members[-1].op.number in self._settled[run]
+        return Work(members, work.inputs, (work.members[-1].op,) if agreed else work.unchecked)
+
+    def has_agreed(self, run: int, op: Op) -> bool:
+        """Whether it has turned out to be part of a step that agrees."""
+        return op.number in self._settled[run]
 
     def settle(self, works: Sequence[Work], *, agree: bool) -> None:
         """Notes that the work of both runs has been compared."""
@@ -107,7 +126,7 @@ class Gaps:
             extra.difference_update(numbers)
             settled.update(numbers if agree else ())
 
-    def take_over(self, pair: Pair) -> list[Work]:
+    def absorbed_by(self, pair: Pair) -> list[Work]:
         """For other kernels: the work under an operand that they may do themselves, as a fused one does.
 
         So they may, if only the other run's kernel writes it, or if the other run never launches what did.
@@ -193,7 +212,12 @@ class Gaps:
                 self.settle(works if both_wrote else (Work(), Work()), agree=True)
                 return
         elif (estimate := estimate_input(scene.scanner, pair)) and (pair.a.view or estimate.distance < _WILD):
-            measured = Measured(estimate, spans)
+            # A sketch does not say which of the steps that wrote an array made its error.
+            alone = not any(without([(start, stop)], spans) for own in marked for start, stop, _ in own)
+            if alone or estimate.matches:
+                measured = Measured(estimate, spans)
+            else:
+                doubt = Doubt.GARBAGE
         elif both_wrote or any(
             each.partner and each.op.site.kernel for work in works for each in work.members
         ):
@@ -228,7 +252,7 @@ class Gaps:
         if all(ops):
             self.settle(works, agree=is_explained(evidence, output))
         if not is_explained(evidence, output):
-            evidence = with_sizes(scene, evidence)
+            evidence = with_unchecked(with_sizes(scene, evidence), works)
         output = leave(scene, evidence, output, works if reader else None)
         scene.out_of_turn.append(replace(evidence, outputs=[output], met_by=reader))
 

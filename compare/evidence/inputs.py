@@ -116,7 +116,11 @@ class Inputs:
             return item
         # What two paired ops left is a stage of the job, which the next may well bring closer.
         staged = all(work.members and work.members[-1].partner for work in trace.work or (Work(),))
-        if any(pair.changed) and not (staged and trace.vouched) and self._is_overwritten(item, pair, output):
+        if (
+            any(pair.changed)
+            and not (staged and trace.same_stage)
+            and self._is_overwritten(item, pair, output)
+        ):
             return item._replace(access=Access.OVERWRITTEN)
         if trace.work is HELD and like_padding(self._scanner, pair, list(item.spans)):
             return item._replace(access=Access.PADDING)

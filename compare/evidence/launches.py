@@ -8,7 +8,7 @@ from hiptrace.compare.align.operands import Operands, Pair
 from hiptrace.compare.align.regions import Step, Tensor, is_written
 from hiptrace.compare.align.tensors import Fit
 from hiptrace.compare.evidence.arithmetic import arithmetic_of, function_of, with_sizes
-from hiptrace.compare.evidence.gaps import Gaps, by_pointer, cause_of, joined, member_of
+from hiptrace.compare.evidence.gaps import Gaps, by_pointer, cause_of, joined, member_of, with_unchecked
 from hiptrace.compare.evidence.garbage import NOT_NOISE, garbled_part, made_from_garbage
 from hiptrace.compare.evidence.host import is_inherited, through_scalars
 from hiptrace.compare.evidence.inputs import Inputs
@@ -57,6 +57,8 @@ class Launches:
             if is_comparable(scene, pair):
                 pairs.append(pair)
             else:
+                if pair.fit.reshaped and is_written(pair.a) and pair.sure and step.sure:
+                    scene.incomparable = scene.incomparable or pair.ops[1]
                 for own, op, operand in zip(lone, pair.ops, (pair.a, pair.b), strict=True):
                     own.append(Tensor(op, operand, is_written(operand)))
         blind = scene.doubts.blind_trace(a, b)
@@ -65,7 +67,7 @@ class Launches:
         # What its other operands hold is not compared, so the step reaches back over the ops that wrote it.
         earlier = [self._gaps.read_by(run, own) for run, own in enumerate(lone)]
         for pair in data if a.name != b.name and not a.invocation else ():
-            earlier = [joined(both) for both in zip(earlier, self._gaps.take_over(pair), strict=True)]
+            earlier = [joined(both) for both in zip(earlier, self._gaps.absorbed_by(pair), strict=True)]
         inputs = [item for pair in data for item in self._inputs.of(pair, surplus=not ends)]
         for pair, reach in ends.items():
             pair.reach = reach
@@ -93,7 +95,7 @@ class Launches:
             evidence = self._with_context(evidence, step)
         agree = all(is_explained(evidence, output) for output in outputs)
         if not agree:
-            evidence = self._looked_closer(evidence, data)
+            evidence = with_unchecked(self._looked_closer(evidence, data), earlier)
         if any(any(pair.changed) for pair in pairs):
             self._gaps.settle(earlier, agree=agree)
         if not (
@@ -107,11 +109,11 @@ class Launches:
             for tensor in by_pointer(own):
                 self._gaps.leave_alone(run, tensor, (0, tensor.operand.size), works[run])
         for pair in pairs:
-            self.leave_surplus(pair, works)
+            self.mark_surplus(pair, works)
         left = [self._leave(evidence, output, step, works) for output in evidence.outputs]
         return replace(evidence, outputs=left)
 
-    def leave_surplus(self, pair: Pair, works: tuple[Work, Work]) -> None:
+    def mark_surplus(self, pair: Pair, works: tuple[Work, Work]) -> None:
         """Marks what one run wrote beyond the end of the other's operand."""
         if pair.reach[0] != pair.reach[1] and not pair.shadowed:
             run, values = int(pair.reach[1] > pair.size), self._scene.scanner.after(pair) is not None
@@ -168,9 +170,10 @@ class Launches:
             2 * output.mismatch.compared <= evidence.arithmetic.input_elements if output.mismatch else False
         )
         spoiled = any(item.trace.work and item.pair is not pair for item in evidence.inputs)
-        total = regrouped(scene.scanner, pair) if reduces and not spoiled and _is_per_block(output) else None
-        if total and is_explained(evidence, output._replace(mismatch=total)):
-            return [output._replace(mismatch=total, trace=Trace(Nature.REGROUPED, error_of(total)))]
+        found = regrouped(scene.scanner, pair) if reduces and not spoiled and _is_per_block(output) else None
+        if found and is_explained(evidence, output._replace(mismatch=found.total)):
+            trace = Trace(Nature.REGROUPED, error_of(found.total), regrouping=found)
+            return [output._replace(mismatch=found.total, trace=trace)]
         garbled = Trace(Nature.GARBLED, Error.unbounded(), HELD)
         parts = garbled_part(scene.scanner, output, stale) if stale else None
         if parts and (

@@ -24,7 +24,7 @@ from hiptrace.compare.evidence.records import (
 from hiptrace.compare.evidence.scanning import Measured
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.values.allowance import RELATED, Error, allowance_for, largest
-from hiptrace.model.ops import Role
+from hiptrace.model.ops import Op, Role
 from hiptrace.model.spans import common, merged, without
 
 _LARGE_BYTES = 1 << 20
@@ -60,9 +60,12 @@ def compare_output(
         mark.is_all_of(pair) and mark.trace.error.whole < math.inf and _is_compared(mark.trace)
         for *_, mark in marks
     )
-    if measured := estimate_output(scanner, pair, was_measured=was_measured):
-        return output_of(scene, pair, measured)
+    estimate = estimate_output(scanner, pair, was_measured=was_measured)
+    if isinstance(estimate, Measured):
+        return output_of(scene, pair, estimate)
     output = output_of(scene, pair, None)
+    if estimate:
+        return output._replace(doubt=estimate)
     if depends_on_timing(scanner, pair):
         return output._replace(doubt=Doubt.TIMING)
     known = was_measured or not may_keep_garbage(scanner, pair) or is_filled(scanner, pair)
@@ -135,20 +138,30 @@ def leave(scene: Scene, evidence: Evidence, output: Output, work: tuple[Work, Wo
         else:
             alike = pair.ops[0].name == pair.ops[1].name and not (pair.a.view or any(output.only))
             related = alike and error_of(mismatch).whole < RELATED
-            vouched = (
+            same_stage = (
                 related
                 or not evidence.in_turn
                 or any(item.trace.work and item.pair for item in evidence.inputs)
             )
             trace = Trace(
-                Nature.COMPARED, error_of(mismatch), None if is_explained(evidence, output) else work, vouched
+                Nature.COMPARED,
+                error_of(mismatch),
+                None if is_explained(evidence, output) else work,
+                same_stage,
             )
     output = output._replace(trace=trace, spans=spans)
     scene.ledger.lay(pair, spans, trace)
     scene.doubts.note(evidence, output)
     if output.delivered and evidence.in_turn:
         deliver(scene, output, trace)
+        note_parts(scene, evidence.op, trace)
     return output
+
+
+def note_parts(scene: Scene, op: Op, trace: Trace) -> None:
+    """For what an op gave the host. Whether the host goes on to combine regrouped parts cannot be seen."""
+    if trace.regrouping:
+        scene.parts_for_host.setdefault(trace.regrouping.recounted, op)
 
 
 def deliver(scene: Scene, output: Output, trace: Trace) -> None:

@@ -49,6 +49,15 @@ class Work(NamedTuple):
 
     members: tuple[Member, ...] = ()  # In order.
     inputs: tuple["Trace", ...] = ()
+    # Ops of earlier steps that agreed, but that left these inputs too, which nothing was compared with.
+    unchecked: tuple[Op, ...] = ()
+
+
+class Regrouping(NamedTuple):
+    """Two lists of parts, compared by their sum, maximum or minimum."""
+
+    total: Mismatch
+    recounted: bool  # Whether their number follows the grid. If not, they could be results after all.
 
 
 @dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
@@ -59,13 +68,14 @@ class Trace:
     error: Error = NO_ERROR
     # For each run, while the trace is provisional: it may be a partial sum or a trial, and no result at all.
     work: tuple[Work, Work] | None = None
-    vouched: bool = (
-        False  # Whether its halves are seen to belong together, as when a pair of ops is given them.
-    )
+    # Whether A's bytes and B's are seen to be the same stage of the job, as when paired ops are given them.
+    same_stage: bool = False
+    regrouping: Regrouping | None = None
 
 
 MEANINGLESS = Trace(Nature.MEANINGLESS)
-HELD = (Work(), Work())  # Makes a trace provisional, though no op of either run led to it.
+# As a trace's `work`, this very object marks bytes that were compared but may be padding or garbage.
+HELD = (Work(), Work())
 HOST = Trace(Nature.COMPARED)  # Stands for all the differing data that the host has received.
 
 
@@ -90,11 +100,14 @@ class Input(NamedTuple):
 
 
 class Doubt(Enum):
-    """What else could make digests differ."""
+    """Why digests that differ may not show a fault."""
 
     GARBAGE = auto()
     ADDRESSES = auto()
     TIMING = auto()
+    DILUTION = (
+        auto()
+    )  # It is rounding if the op wrote all of the array, and a fault if it wrote a small part.
 
 
 class Output(NamedTuple):

@@ -11,6 +11,7 @@ from hiptrace.compare.evidence.records import Evidence, Trace
 from hiptrace.compare.evidence.scanning import Scanner
 from hiptrace.compare.rules import Rules
 from hiptrace.compare.values.allowance import Error
+from hiptrace.model.ops import Op
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,10 @@ class Scene:
     ledger: Ledger = field(default_factory=Ledger)
     host: Error | None = None  # The largest error in what the host has received.
     unsure_host: Trace | None = None  # The first that it received of what digests could not measure.
+    # The first ops that gave it regrouped parts, by `Regrouping.recounted`.
+    parts_for_host: dict[bool, Op] = field(default_factory=dict)
     shapes: Trace | None = None  # Stands for all that follows from arrays of other shapes.
+    incomparable: Op | None = None  # The first whose output has another length in each run, and no values.
     ragged: bool = False  # Whether they differ in more than the number of rows.
     # For each run, the numbers of the ops that have no partner, and are in no step that was compared.
     extra: tuple[set[int], set[int]] = field(default_factory=lambda: (set(), set()))

@@ -86,6 +86,12 @@ class Walk:
                 yield evidence
         yield from self._finish()
 
+    def has_agreed(self, a: Op | None, b: Op | None) -> bool:
+        """Whether two unlike kernels have since been found to be part of a longer step, which agrees."""
+        return bool(
+            a and b and a.name != b.name and self._gaps.has_agreed(0, a) and self._gaps.has_agreed(1, b)
+        )
+
     def _out_of_turn(self) -> list[Evidence]:
         found, self.scene.out_of_turn = self.scene.out_of_turn, []
         return found
@@ -326,4 +332,5 @@ class Walk:
             self._copies.stale_download,
             self._deliveries.debugging_copy,
         )
+        tally.parts_for_host, tally.incomparable = scene.parts_for_host, scene.incomparable
         tally.stops_early = any(side.stops_early for side in scene.sides)

@@ -1,4 +1,4 @@
-"""How much error a step's inputs and types explain. docs/diff.md gives the same for users.
+"""How much error a step's inputs and types explain. docs/blame.md gives the same for users.
 
 Noise and faults are told apart by two errors, since each is blind where the other sees. One wrong element
 vanishes in the error of the whole, and a few percent everywhere hide below the worst element of the noise.
@@ -140,5 +140,6 @@ def may_be_cancellation(output: Mismatch, inputs: Iterable[Error], step: Arithme
     own = max((_PEAK * unit * size * math.sqrt(max(n / count, 1)) for size, n in step.sizes), default=0)
     typical = output.distance / math.sqrt(count)
     widest = max((GAIN * each.widest for each in errors), default=0)
-    carried *= not is_even(output)  # What is zero in one run is even too, but only rounding leaves just that.
+    if is_even(output):  # It is zero in one run. Rounding can leave just that, but inherited noise cannot.
+        carried = 0
     return typical <= carried + own and (not is_sparse(output) or output.max_abs <= widest)

@@ -51,7 +51,9 @@ def capture_window(result: DiffResult) -> LaunchRange | None:
     if not (first and first.a and first.b and culprit) or culprit.values or not culprit.output_differs:
         return None
     own = [first.a.window_launch, first.b.window_launch]
-    unsure = (s for s in result.suspects if s.status is Status.UNKNOWN and s.pairing == first.pairing)
+    unsure = (
+        s for s in result.suspects if s.reason is Reason.UNMEASURED_OUTPUT and s.pairing == first.pairing
+    )
     earlier = [s.op.launch for s in unsure if 0 <= min(own) - s.op.launch < _WIDEST_WINDOW]
     return LaunchRange(max(min(*own, *earlier, first.op.launch or 1), 1), max(own))
 

@@ -1,6 +1,7 @@
 """The two errors of an array, and how much of them a step's inputs, types and kernel explain."""
 
 import math
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -154,11 +155,11 @@ def test_cancellation_excuses_no_more_than_the_inputs_absolute_error(compare):
     assert named(compare(residual, b="fault")) == [("subtract", 1, "likely", "far_beyond")]
 
 
-def steep(run, variant):
+def steep(run, variant, *, reuse=False):
     """Each launch of `power` has 40 times its input's error. With a fault, the 7th has 2,000 times."""
-    code = Code("new" if variant else "old")
+    code, y = Code("new" if variant else "old"), run.allocate(N)
     for turn in range(1, 11):
-        x, y = run.upload(1 + samples(turn) / 100), run.allocate(N)
+        x, y = run.upload(1 + samples(turn) / 100), y if reuse else run.allocate(N)
         apply(run, "round", x, x, lambda v, turn=turn: noisy(v, 3e-6 * bool(variant), turn), code=code)
         level = 6e-3 if variant == "fault" and turn == 7 else 0
         apply(run, "power", y, x, lambda v, level=level: noisy(v.astype(float) ** 40, level), code=code)
@@ -173,8 +174,37 @@ def test_a_kernel_may_amplify_noise_as_much_as_it_usually_does(make_run):
     assert [op.reason for op in powers] == [Reason.USUAL_GAIN] * 10
 
 
-def test_a_launch_that_stands_out_from_its_kernels_others_is_named(compare):
-    assert named(compare(steep, b="fault")) == [("power", 7, "likely", "far_beyond")]
+@pytest.mark.parametrize("reuse", [False, True], ids=["fresh outputs", "one output"])
+def test_a_launch_that_stands_out_from_its_kernels_others_is_named(compare, reuse):
+    program = partial(steep, reuse=reuse)
+    assert named(compare(program)) == []
+    assert named(compare(program, b="fault")) == [("power", 7, "likely", "far_beyond")]
+
+
+def test_a_rebuilt_kernel_that_is_far_off_every_time_does_not_excuse_itself(compare):
+    def program(run, is_b):
+        code = Code("new" if is_b else "old")
+        for turn in range(1, 9):
+            x, y = run.upload(samples(turn, dtype=np.float16)), run.allocate(N, np.float16)
+            with run.launch("round(__half*)", x, code=code):
+                x.values[:] = noisy(x.values.astype(float) / 3, 5e-4 * is_b, turn)
+            with run.launch("activate(__half*, __half const*)", y, x, code=code):
+                y.values[:] = noisy(np.tanh(x.values.astype(float)), 0.04 * is_b, turn + 10)
+            run.download(y)
+
+    assert named(compare(program))[0][:2] == ("activate", 1)
+
+
+@pytest.mark.parametrize(("code", "verdict"), [("old", []), ("new", [("count", 1, "suspect", "beyond")])])
+def test_a_lone_integer_passes_for_a_tie_only_in_unchanged_code(compare, code, verdict):
+    def program(run, is_b):
+        x, found = run.upload(samples()), run.allocate(1, np.int32)
+        apply(run, "round", x, x, lambda v: nudged(v + 1) if is_b else v + 1)
+        with run.launch("count(int*, float const*)", found, x, code=Code(code if is_b else "old")):
+            found.values[0] = 2012 if is_b else 1012
+        run.download(found)
+
+    assert named(compare(program)) == verdict
 
 
 def amplifier(run, variant):

@@ -17,7 +17,17 @@ def test_the_reader_of_a_partly_written_buffer_is_no_origin(compare):
 
     outcome = compare(program, record=DIGESTS)
     assert outcome.blamed == [("kernel", "first", 1), ("kernel", "second", 1)]
-    assert [(op["launch_b"], op["status"]) for op in outcome["suspects"]] == [(2, "unknown"), (3, "suspect")]
+    assert [(op["launch_b"], op["status"]) for op in outcome["suspects"]] == [(2, "suspect"), (3, "suspect")]
+
+
+def test_a_doubt_that_is_only_overwritten_stays_open(compare):
+    def program(run, bad):
+        padded = run.allocate(N + 8)
+        apply(run, "fill", padded, run.upload(samples()), double, wrong=3 if bad else None)
+        run.memset(padded, 0, 4 * (N + 8))
+        run.download(padded)
+
+    assert compare(program, record=DIGESTS)["verdict"] == "inconclusive"
 
 
 @pytest.mark.parametrize("stale", [False, True])

@@ -77,6 +77,9 @@ def test_a_random_program_keeps_its_verdict(make_run, seed, noisy, faulty, captu
     if capture == "values":
         changed["the same garbage and addresses"] = diff_files(*record(program, 1, 1))
         assert [op["launch_b"] for op in (*outcome["origins"], *outcome["suspects"])] == [planted] * faulty
+    else:
+        assert {op["launch_b"] for op in outcome["origins"]} <= {planted}
+        assert all(op["certainty"] == "suspect" for op in outcome["suspects"])
     found = {change: judgement(each) for change, each in changed.items()}
     assert found == dict.fromkeys(changed, judgement(outcome))
 

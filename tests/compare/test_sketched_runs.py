@@ -167,8 +167,20 @@ def test_untouched_data_does_not_hide_a_fault_in_a_small_part(compare):
         pool = run.upload(samples(count=400 * N, dtype=BF16))
         with run.launch("fill(hip_bfloat16*)", pool):
             pool.values[:N] = samples(1) * (0.93 if bad else 1)
+        run.download(pool, N)
 
-    assert compare(program, record=DIGESTS).blamed == [("kernel", "fill", 1)]
+    outcome = compare(program, record=DIGESTS)
+    assert (outcome["verdict"], outcome["origins"]) == ("diverged", [])
+    assert [op["launch_b"] for op in outcome["suspects"]] == [1]
+
+
+def test_values_that_are_stored_again_with_other_rounding_are_no_fault(compare):
+    def program(run, is_b):
+        x = run.upload(samples())
+        apply(run, "normalise", x, x, nudged if is_b else np.copy)
+        run.download(x)
+
+    assert compare(program, record=DIGESTS)["verdict"] == "same"
 
 
 def test_baselines_give_their_noise(make_run):

@@ -277,12 +277,50 @@ def test_a_larger_batch_is_reported_and_its_shared_rows_are_compared(compare):
     assert (faulty["shapes"]["module"], faulty["first"]["count"]) == ("proj", ROWS * WIDTH)
 
 
-def block_sums(run, variant):
+@pytest.mark.parametrize("variant", [True, "fault"])
+def test_digests_cannot_compare_those_rows_and_ask_for_values(compare, variant):
+    outcome = compare(batch, b=variant, record={"capture": "digests"})
+    assert (outcome["verdict"], named(outcome)) == ("inconclusive", [])
+    assert "hiptrace record --launches 1:3 " in outcome.text
+
+
+def test_a_tensor_that_an_agreeing_step_also_left_keeps_its_writer_in_doubt(compare):
+    """A norm hides the scale of the sum before it, which only the next layer shows."""
+
+    def program(run, variant):
+        torch, shape = Framework(run), (ROWS, WIDTH)
+        x, w = operands_of_a_product(torch)
+        normed = x
+        for layer in range(3):
+            branch = torch.operator("mm", f"mlp{layer}", np.matmul, shape, a=normed, b=w)
+            wrong = scale_in(variant) if layer == 0 else 1
+            if variant:
+                with run.within(Scope(("aten::add+aten::norm",), f"block{layer}", Phase.FORWARD)):
+                    total, normed = torch.empty(shape), torch.empty(shape)
+                    with run.launch(
+                        "fused(float*, float*, float const*, float const*)", total, normed, x, branch
+                    ):
+                        total.values[:] = (x.values + branch.values) * wrong
+                        normed.values[:] = total.values / total.values.std()
+                x = total
+            else:
+                x = torch.operator("add", f"add{layer}", np.add, shape, a=x, b=branch)
+                normed = torch.operator("norm", f"norm{layer}", lambda x: x / x.std(), shape, input=x)
+        torch.finish(normed)
+
+    assert_same(compare(program))
+    faulty = compare(program, b="fault")
+    assert faulty["origins"] == []
+    assert 2 in faulty["first"]["launches"]["b"]
+
+
+def block_sums(run, variant, values=None, lost=0):
     count, block = 4096, 128 if variant else 256
-    blocks = count // block
-    x, parts, total = run.upload(samples(count=count)), run.allocate(64), run.allocate(1)
+    blocks, lost = count // block, lost or variant == "lost lane"
+    x = run.upload(samples(count=count) if values is None else values)
+    parts, total = run.allocate(64), run.allocate(1)
     with run.launch("partial(float*, float const*)", parts, x, grid=(blocks, 1, 1), block=(block, 1, 1)):
-        parts.values[:blocks] = x.values.reshape(blocks, block)[:, variant == "lost lane" :].sum(1)
+        parts.values[:blocks] = x.values.reshape(blocks, block)[:, lost:].sum(1)
     with run.launch("total(float*, float const*, int)", total, parts, blocks):
         total.values[0] = parts.values[: blocks - (variant == "lost part")].sum()
     run.download(total)
@@ -296,6 +334,39 @@ def test_partial_sums_of_another_block_size_are_compared_by_their_total(compare)
 def test_a_fault_in_either_stage_of_such_a_sum_is_named(compare, fault, kernel):
     outcome = compare(block_sums, b=fault)
     assert (outcome.blamed, outcome["suspects"]) == ([("kernel", kernel, 1)], [])
+
+
+def test_a_block_of_zeros_does_not_make_those_sums_pass_for_minima(compare):
+    def program(run, variant):
+        values = samples(count=4096)
+        values[:256] = 0
+        block_sums(run, variant, values, lost=16 * (variant == "fault"))
+
+    assert_same(compare(program))
+    assert compare(program, b="fault").blamed == [("kernel", "partial", 1)]
+
+
+def downloaded_parts(run, variant):
+    """Each block reduces every `blocks`th run of its size. The host is left to combine the parts."""
+    blocks, block, reduce = variant
+    x, parts = run.upload(samples(count=8192)), run.allocate(blocks)
+    with run.launch("partial(float*, float const*)", parts, x, grid=(blocks, 1, 1), block=(block, 1, 1)):
+        parts.values[:] = reduce(x.values.reshape(-1, blocks, block), axis=(0, 2))
+    run.download(parts)
+
+
+@pytest.mark.parametrize("reduce", [np.sum, np.max, np.min])
+def test_the_host_may_get_another_number_of_parts(compare, reduce):
+    outcome = compare(downloaded_parts, (32, 256, reduce), (64, 128, reduce))
+    assert_same(outcome)
+    assert "compared by their total" in outcome.text
+
+
+def test_as_many_other_numbers_with_the_same_total_may_be_results(compare):
+    outcome = compare(downloaded_parts, (32, 256, np.sum), (32, 128, np.sum))
+    assert (outcome["verdict"], named(outcome)) == ("inconclusive", [])
+    assert "only if the host merely combines them" in outcome.text
+    assert "identical" not in outcome.text
 
 
 def appended(run, variant):
