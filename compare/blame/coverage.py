@@ -36,8 +36,8 @@ def coverage_of(
         capture.value,
         any(process.info.waited for run in runs for process in run.processes),
         all(run.info.first_launch == 1 and not run.info.last_launch for run in runs),
-        sum(findings.tally.extra[0] for findings in found),
-        sum(findings.tally.extra[1] for findings in found),
+        sum(_set_aside(findings, 0) for findings in found),
+        sum(_set_aside(findings, 1) for findings in found),
     )
     coverage.gaps += _of_runs(runs, lambda run: [*run.problems, *_op_gaps(run)])
     coverage.gaps += map(Remark, unpaired)
@@ -95,6 +95,11 @@ def locate(op: Op) -> str:
     if op.site.kind is OpKind.LAUNCH:
         return f"launch {op.launch:,} ({bare_name(op.name)[:60] or op.name[:60]})"
     return f"the {op.name} {f'after launch {op.launch:,}' if op.launch else 'before the first launch'}"
+
+
+def _set_aside(findings: Findings, run: int) -> int:
+    named = {op.number for each in (*findings.origins, *findings.suspects) for op in each.ops[run]}
+    return len(findings.tally.extra[run] - named)
 
 
 def _launches_after(process: Process, number: int) -> int:

@@ -18,8 +18,8 @@ STEEPEST = 1000
 class _Launch(NamedTuple):
     gain: float
     inherited: float  # The error of its inputs.
-    # Whether the largest error going in was the output's own old one. If that is simply overwritten, the
-    # gain comes out near 1, however much the kernel amplifies its other inputs.
+    # Whether the output's own old error was by far the largest going in. If that is simply overwritten,
+    # the gain comes out near 1, however much the kernel amplifies its other inputs.
     masked: bool
     step: int  # The id of its evidence.
 
@@ -77,7 +77,10 @@ def _measure(evidence: Evidence, output: Output) -> _Launch | None:
     if output.mismatch is None or inputs.whole == math.inf:
         return None
     found = allowance_for(output.mismatch, inputs, evidence.arithmetic)
-    masked = any(item.pair is output.pair and item.error.whole == inputs.whole for item in evidence.inputs)
+    others = (
+        item.error.whole for item in evidence.inputs if item.pair is not output.pair and not item.trace.work
+    )
+    masked = inputs.whole > GAIN * max(others, default=0)
     return _Launch(found.gain, found.inherited, masked, id(evidence))
 
 

@@ -13,6 +13,7 @@ class Held(NamedTuple):
 
     result: OpResult
     reason: Reason
+    unread: bool = False  # Whether it was measured as it ran, rather than when a later op was given it.
 
     @property
     def is_blamed(self) -> bool:

@@ -29,7 +29,7 @@ def ruling_on(case: Case, reason: Reason, result: OpResult) -> Ruling:
         doubts = (inherited.doubt,) if inherited.doubt else ()
         return Ruling(case, reason, Lineage(sources=doubts, tolerated=False), Status.VICTIM)
     if case.output.trace.work:
-        held = Lineage(held=(Held(result, reason),), tolerated=False)
+        held = Lineage(held=(Held(result, reason, case.evidence.in_turn),), tolerated=False)
         return Ruling(case, reason, held, Status.NOISE if result.a and result.b else Status.EXTRA)
     return Ruling(case, reason, Lineage(sources=(result,), tolerated=False), reason.status)
 

@@ -90,6 +90,7 @@ class Gaps:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self._used_up: WeakSet[Trace] = WeakSet()
+        self.launches = [0, 0]  # Of each run, those without a partner that are in a compared step.
         self._settled: tuple[set[int], set[int]] = set(), set()
 
     def read_by(self, run: int, tensors: Iterable[Tensor]) -> Work:
@@ -121,8 +122,11 @@ class Gaps:
 
     def settle(self, works: Sequence[Work], *, agree: bool) -> None:
         """Notes that the work of both runs has been compared."""
-        for extra, settled, work in zip(self._scene.extra, self._settled, works, strict=True):
+        for run, (extra, settled, work) in enumerate(
+            zip(self._scene.extra, self._settled, works, strict=True)
+        ):
             numbers = [member.op.number for member in work.members]
+            self.launches[run] += sum(bool(op.site.kernel) and op.number in extra for op, *_ in work.members)
             extra.difference_update(numbers)
             settled.update(numbers if agree else ())
 
@@ -191,7 +195,7 @@ class Gaps:
         overwritten = changed_spans(self._scene.sides[run], operand, 0, pair.reach[run])
         return (
             own.offset != operand.offset
-            or newer
+            or (newer and operand.role != Role.SOURCE)
             or bool(overwritten and not overwritten[0][0] and not pair.const)
         )
 
@@ -281,7 +285,7 @@ def _works_under(marks: Sequence[list[Mark]]) -> tuple[Work, Work]:
             for each in work.inputs
             if each.work not in (None, HELD) and each not in works[1 - run].inputs
         ]
-        kept = Work(work.members, tuple(each for each in work.inputs if each not in halves))
+        kept = work._replace(inputs=tuple(each for each in work.inputs if each not in halves))
         works[run] = joined([kept, *(each.work[run] for each in halves if each.work)])
     return works[0], works[1]
 

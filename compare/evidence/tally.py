@@ -10,7 +10,7 @@ class Tally:
     launches: list[int] = field(default_factory=lambda: [0, 0])
     compared: int = 0
     ignored: int = 0  # Pairs of launches that the rules kept from being compared.
-    extra: list[int] = field(default_factory=lambda: [0, 0])  # Ops of each run that are in no compared step.
+    extra: tuple[set[int], set[int]] = field(default_factory=lambda: (set(), set()))  # See Scene.
     unmeasured: int = 0  # Victims judged by their digests alone.
     deliveries: int = 0  # Paired ops that gave the host data.
     last_delivery: int = 0  # The number of A's op.

@@ -327,7 +327,8 @@ class Walk:
             for evidence in filter(None, (context, self._first_extra)):
                 notes = [*evidence.notes, "no value differs because of it, but --exact counts it"]
                 yield replace(evidence, inputs=[], notes=notes, fact=Fact.CONTEXT, in_turn=False, blind=None)
-        tally.extra = [len(numbers) for numbers in scene.extra]
+        tally.extra = scene.extra
+        tally.compared = min(tally.compared + max(self._gaps.launches), max(tally.launches) - tally.ignored)
         tally.stale_download, tally.debugging_copy = (
             self._copies.stale_download,
             self._deliveries.debugging_copy,

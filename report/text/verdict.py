@@ -160,7 +160,7 @@ def _suspects(result: DiffResult) -> Rows:
 def _suspicion(result: OpResult) -> str:
     if result.blind:
         return _BLIND
-    if result.status is Status.UNKNOWN:
+    if result.reason is Reason.UNMEASURED_OUTPUT:
         return "its digests differ, though perhaps only in stale bytes or another stream's work"
     if result.cause is Cause.INPUT and result.reason is Reason.MAYBE_INPUT:
         return "the host supplied other data, which may have come from another rank"

@@ -111,7 +111,7 @@ def test_a_difference_that_outlasts_the_streams_is_not_cleared_by_another_copy(c
 
     outcome = compare(program, record=DIGESTS)
     assert outcome["verdict"] == "inconclusive"
-    assert "launch 3 (both) differs" in outcome.text
+    assert "launch 1 (lower) differs" in outcome.text
 
 
 @pytest.mark.parametrize(("stream", "verdict"), [(1, "diverged"), (2, "inconclusive")])

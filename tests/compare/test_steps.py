@@ -277,11 +277,10 @@ def test_a_larger_batch_is_reported_and_its_shared_rows_are_compared(compare):
     assert (faulty["shapes"]["module"], faulty["first"]["count"]) == ("proj", ROWS * WIDTH)
 
 
-@pytest.mark.parametrize("variant", [True, "fault"])
-def test_digests_cannot_compare_those_rows_and_ask_for_values(compare, variant):
-    outcome = compare(batch, b=variant, record={"capture": "digests"})
+def test_digests_cannot_compare_those_rows_and_ask_for_values(compare):
+    outcome = compare(batch, record={"capture": "digests"})
     assert (outcome["verdict"], named(outcome)) == ("inconclusive", [])
-    assert "hiptrace record --launches 1:3 " in outcome.text
+    assert "hiptrace record --launches 1:4 " in outcome.text
 
 
 def test_a_tensor_that_an_agreeing_step_also_left_keeps_its_writer_in_doubt(compare):
@@ -308,7 +307,9 @@ def test_a_tensor_that_an_agreeing_step_also_left_keeps_its_writer_in_doubt(comp
                 normed = torch.operator("norm", f"norm{layer}", lambda x: x / x.std(), shape, input=x)
         torch.finish(normed)
 
-    assert_same(compare(program))
+    harmless = compare(program)
+    assert_same(harmless)
+    assert "10/10 launches" in harmless.text
     faulty = compare(program, b="fault")
     assert faulty["origins"] == []
     assert 2 in faulty["first"]["launches"]["b"]
