@@ -161,13 +161,13 @@ def after_a_fault(case: Case) -> Reason | None:
     wrong = [
         each for each in faults if case.hurried or not each.lineage.tolerated or not case.output.mismatch
     ]
-    if not wrong or (
-        case.output.mismatch
-        and not case.hurried
-        and _jumps(case.allowance_with([each.item for each in wrong]))
-    ):
-        return None
-    return Reason.AFTER_FAULT
+    if not (wrong and case.output.mismatch) or case.hurried:
+        return Reason.AFTER_FAULT if wrong else None
+    # An earlier fault may be amplified as noise is. But one that is only suspected may be none.
+    allowance = case.allowance_with([each.item for each in wrong])
+    jumps = allowance.gain > _STEEP and allowance.inherited < _SMALL
+    unproven = all(source.reason is Reason.BEYOND for each in wrong for source in each.lineage.blamed)
+    return None if jumps or (unproven and _stands_out(case, _FAR)) else Reason.AFTER_FAULT
 
 
 def unmeasured(case: Case) -> Reason | None:
@@ -297,11 +297,6 @@ def far_beyond(case: Case) -> Reason | None:
 def _stands_out(case: Case, factor: float) -> bool:
     known = len(case.peers.gains) >= _FEWEST_PEERS and case.allowance
     return bool(known and known.gain > factor * max(case.peers.usual(_NEARLY_ALL), 1))
-
-
-def _jumps(allowance: Allowance) -> bool:
-    """Whether an error is too large even for an earlier fault, which may be amplified as noise is."""
-    return allowance.gain > _STEEP and allowance.inherited < _SMALL
 
 
 def _only_doubts(case: Case) -> bool:

@@ -164,6 +164,8 @@ class Inputs:
             or _is_only_written(pair)
         ):
             return [], False
+        if pair.a.view and any(mark.is_all_of(pair) for *_, mark in marks):
+            return [], False  # Its writer filled the tensor, so that step's trace stands for these bytes too.
         written = partial(ever_written, scene.sides, pair)
         if both:
             select = None if pair.a.view else lambda *block: ~written(*block)

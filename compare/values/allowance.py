@@ -103,8 +103,9 @@ def own_rounding(output: Mismatch, step: Arithmetic) -> float:
     terms = max(step.input_elements / max(output.compared, 1), math.sqrt(step.input_elements))
     in_sums = max(wide ** (2 / 3), 4 * wide * math.sqrt(terms))
     in_type = 2 * unit if is_even(output) else unit ** (2 / 3)
-    noise = output.is_widespread and not is_even(output)
-    reduced = 4 * _TF32 if step.other_kernels and unit >= _FLOAT32 and noise else 0
+    # Some kernels cut their factors short in place of rounding them, which shrinks every product alike.
+    tf32 = (2 if is_even(output) else 4) * _TF32
+    reduced = tf32 if step.other_kernels and unit >= _FLOAT32 and output.is_widespread else 0
     return max(in_sums, in_type, reduced)
 
 
@@ -136,8 +137,10 @@ def may_be_cancellation(output: Mismatch, inputs: Iterable[Error], step: Arithme
     gain = GAIN * (_PEAK if count < FEW_ELEMENTS else 1)  # One number may be the worst of its kind.
     # Where n inputs go into each output, their errors add up to √n times one.
     carried = max((gain * each.distance / math.sqrt(min(each.elements, count)) for each in errors), default=0)
-    unit = max(min(output.unit, _FLOAT32), step.unit)
-    own = max((_PEAK * unit * size * math.sqrt(max(n / count, 1)) for size, n in step.sizes), default=0)
+    # Terms are added in float32 at least, with a margin for partial sums that are larger than they are.
+    # A narrower type rounds only what each launch stores.
+    unit = max(_PEAK * min(output.unit, _FLOAT32), step.unit * math.sqrt(step.launches))
+    own = max((unit * size * math.sqrt(max(n / count, 1)) for size, n in step.sizes), default=0)
     typical = output.distance / math.sqrt(count)
     widest = max((GAIN * each.widest for each in errors), default=0)
     if is_even(output):  # It is zero in one run. Rounding can leave just that, but inherited noise cannot.
