@@ -11,7 +11,7 @@ from hiptrace.compare.align.sides import Sides
 from hiptrace.compare.values.comparer import ValueComparer
 from hiptrace.compare.values.mismatch import number_pair
 from hiptrace.compare.values.tolerance import Tolerance
-from hiptrace.compare.values.words import USER_ADDRESSES, Word, differing_words
+from hiptrace.compare.values.words import USER_ADDRESSES, Word, differing_words, is_round
 from hiptrace.model.declarations import Scalar, scalars_of
 from hiptrace.model.elements import ElementType
 from hiptrace.model.kernels import Kernel
@@ -113,17 +113,20 @@ def _in_scalar(x: Scalar, y: Scalar, has_signature: bool, padding: bool) -> list
         return []
     words = list(differing_words(x.content, y.content))
     shown = [word for word in words if word.plausible][:_WORDS_SHOWN] or words[:1]
-    return [
-        Difference(
-            f"{label}{f'+{word.offset}' * (not certain or word.offset > 0)} {_word_text(word, certain)}",
-            certain,
-            word.plausible and isinstance(word.a, int),
-            abs(word.a - word.b) / (max(abs(word.a), abs(word.b)) or 1)
-            if isinstance(word.a, float)
-            else math.inf,
-        )
-        for word in shown
-    ]
+    return [_in_word(label, word, alone=certain) for word in shown]
+
+
+def _in_word(label: str, word: Word, *, alone: bool) -> Difference:
+    """`alone` says that the argument is too short to be a struct, and so has no padding."""
+    floats = isinstance(word.a, float)
+    # Padding may look like two floats, but not like two that somebody typed.
+    certain = alone or (floats and is_round(word) and bool(word.a and word.b))
+    return Difference(
+        f"{label}{f'+{word.offset}' * (not alone or word.offset > 0)} {_word_text(word, certain)}",
+        certain,
+        word.plausible and not floats,
+        abs(word.a - word.b) / (max(abs(word.a), abs(word.b)) or 1) if floats else math.inf,
+    )
 
 
 def _word_text(word: Word, certain: bool) -> str:

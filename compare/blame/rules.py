@@ -288,8 +288,8 @@ def far_beyond(case: Case) -> Reason | None:
         return Reason.FAR_BEYOND if far else None
     widening = max(usual / GAIN, 1)  # Of the allowance, for a kernel that usually amplifies more.
     far = allowance.excess > _FAR * widening or _stands_out(case, _CLEARLY)
-    # Amplified noise is neither even nor confined to a few elements.
-    if is_even(mismatch) or is_sparse(mismatch):
+    # Amplified noise is neither even nor confined to a few elements, nor does it come with another scalar.
+    if is_even(mismatch) or is_sparse(mismatch) or GAIN * case.evidence.scalar_error > mismatch.whole:
         far |= allowance.excess > _CLEARLY * widening or allowance.gain > _STEEP * widening
     return Reason.FAR_BEYOND if far else None
 

@@ -29,7 +29,13 @@ def ruling_on(case: Case, reason: Reason, result: OpResult) -> Ruling:
         doubts = (inherited.doubt,) if inherited.doubt else ()
         return Ruling(case, reason, Lineage(sources=doubts, tolerated=False), Status.VICTIM)
     if case.output.trace.work:
-        held = Lineage(held=(Held(result, reason, case.evidence.in_turn),), tolerated=False)
+        # If its difference comes to matter, the first held step that it may have read is a suspect too.
+        others = merged([each.lineage for each in read if each.item.pair is not case.output.pair])
+        earliest = sorted(others.waiting, key=lambda each: each.result.op.number)[
+            : reason is Reason.MAYBE_INPUT
+        ]
+        suspects = (Held(each.result, Reason.MAYBE_READ) for each in earliest)
+        held = Lineage(held=(*suspects, Held(result, reason, case.evidence.in_turn)), tolerated=False)
         return Ruling(case, reason, held, Status.NOISE if result.a and result.b else Status.EXTRA)
     return Ruling(case, reason, Lineage(sources=(result,), tolerated=False), reason.status)
 

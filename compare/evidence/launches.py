@@ -1,5 +1,6 @@
 """Measures a step that both runs have: two launches, or the two calls of an operator."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -127,10 +128,16 @@ class Launches:
         if all(output.is_tolerated for output in evidence.outputs) and not scene.host:
             return evidence
         scalars = scalar_differences(step.a[-1], step.b[-1])
-        function = function_of(scene.sides, ops, [each for each in scalars if not is_inherited(scene, each)])
+        own = [each for each in scalars if not is_inherited(scene, each)]
+        function = function_of(scene.sides, ops, own)
+        floats = (each.error for each in own if each.certain and each.error < math.inf and not each.integer)
         inputs = [*evidence.inputs, *through_scalars(scene, scalars)]
         return replace(
-            evidence, inputs=inputs, function=function, arithmetic=arithmetic_of(scene, ops, function)
+            evidence,
+            inputs=inputs,
+            function=function,
+            scalar_error=max(floats, default=0),
+            arithmetic=arithmetic_of(scene, ops, function),
         )
 
     def _looked_closer(self, evidence: Evidence, pairs: list[Pair]) -> Evidence:

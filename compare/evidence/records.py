@@ -186,6 +186,7 @@ class Evidence:
     arithmetic: Arithmetic = _SINGLE
     notes: Sequence[str] = ()
     fact: Fact | None = None
+    scalar_error: float = 0  # The most that a float argument differs by, unless the host inherited that.
     is_copy: bool = False  # Whether its output is its input, bit for bit, in each run.
     captured: bool = True
     blind: Trace | None = None  # What it may have written through a table of pointers that was not followed.

@@ -26,7 +26,7 @@ def differing_words(a: bytes, b: bytes) -> Iterator[Word]:
         halves = [_half(at + n, x[n : n + 4], y[n : n + 4]) for n in range(0, len(x), 4)]
         if len(x) == 8 and _is_address(x) and _is_address(y):
             # A field of four bytes may have been stored over half of an old address.
-            if halves[0].a != halves[0].b and _is_round(halves[0]):
+            if halves[0].a != halves[0].b and is_round(halves[0]):
                 yield halves[0]
             continue
         if len(x) == 8:
@@ -43,7 +43,7 @@ def _is_address(content: bytes) -> bool:
     return value in USER_ADDRESSES or (value in _LOW_HEAP and value % 8 == 0 and value % 1024 != 0)
 
 
-def _is_round(word: Word) -> bool:
+def is_round(word: Word) -> bool:
     return word.plausible and all(isinstance(n, int) or float(f"{n:.5g}") == n for n in (word.a, word.b))
 
 

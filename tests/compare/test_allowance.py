@@ -229,6 +229,22 @@ def test_the_same_error_is_held_against_another_function(compare, code, scalar):
     assert named(outcome) == [("grow", 1, "likely", "far_beyond")]
 
 
+@pytest.mark.parametrize(("slope", "certainty"), [(0.5, "likely"), (1.0, "suspect")])
+def test_a_number_that_changed_in_a_struct_speaks_against_its_kernel(compare, slope, certainty):
+    def program(run, is_b):
+        x, y = run.upload(normal(0).astype(np.float16)), run.allocate(COUNT, np.float16)
+        with run.launch("round(__half*)", x):
+            x.values[:] = noisy(x.values.astype(float) / 3, 0.002 * is_b)
+        with run.launch("mix(__half*)", x):
+            x.values[:] = noisy(x.values.astype(float), 0.005 * is_b, 2)
+        functor = np.array([slope if is_b else 1, 0, 0, 0], np.float32).tobytes()
+        with run.launch("leaky(__half*, __half const*, Functor)", y, x, functor):
+            y.values[:] = np.where(x.values > 0, x.values, x.values * (0.85 if is_b else 1))
+        run.download(y)
+
+    assert [each[::2] for each in named(compare(program))] == [("leaky", certainty)]
+
+
 def test_the_same_function_of_equal_inputs_has_no_excuse(compare):
     def race(run, bad):
         x, y = run.upload(samples()), run.allocate(N)

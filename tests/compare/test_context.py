@@ -24,7 +24,8 @@ def test_numbers_are_shown_and_not_addresses_or_garbage(compare, a, b, shown):
         with run.launch("apply(float*, Functor)", x, (*map(np.uint64, junk), *(b if bad else a))):
             x.values[:] += 1 + bad
 
-    assert compare(program)["first"]["context"] == [f"{text} (or padding)" for text in shown]
+    doubt = " (or padding)" * isinstance(a[0], int)
+    assert compare(program)["first"]["context"] == [text + doubt for text in shown]
 
 
 def test_padding_and_stray_pointers_make_no_note(compare):
