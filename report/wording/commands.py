@@ -43,7 +43,8 @@ def capture_window(result: DiffResult) -> LaunchRange | None:
         return _spanning(result.needs_values)
     if result.growth and not (result.origins or result.suspects):
         unmeasured = not any(operand.values for operand in result.growth.exceeded.operands)
-        return _spanning([result.growth.began, result.growth.exceeded]) if unmeasured else None
+        steps = filter(None, (result.growth.began, result.growth.exceeded, result.results.worst))
+        return _spanning(steps) if unmeasured else None
     if result.estimated and result.verdict is Verdict.SAME:
         return _spanning(filter(None, (result.first_bit_difference, result.estimated)))
     first = result.first
@@ -66,7 +67,10 @@ def _spanning(steps: Iterable[OpResult]) -> LaunchRange:
 def next_commands(result: DiffResult) -> list[str]:
     growth = None if result.origins or result.suspects else result.growth
     if growth and (limits := _passing_limits(result, growth)):
-        return [_diff_again(result, *limits)]
+        # Sketches cannot show that a small error lies in a few elements, as a fault's does.
+        window = capture_window(result)
+        closer = _record_again(result, f"--launches {window}", str(window.first)) if window else []
+        return [_diff_again(result, *limits), *closer]
     if result.first and result.first.reason is Reason.IN_FLIGHT and result.coverage.capture != "values":
         return _record_again(result, "--capture values", "values")  # That waits for each launch.
     if window := capture_window(result):
