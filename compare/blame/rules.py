@@ -148,6 +148,10 @@ def copied(case: Case) -> Reason | None:
 def explained(case: Case) -> Reason | None:
     if case.allowance is None or case.allowance.excess > 1 or (case.exact and not case.read):
         return None
+    # A long step's allowance is wide. An error that a held input has just as large comes from there.
+    whole = case.output.mismatch.whole if case.output.mismatch and case.allowance.gain > GAIN else 0
+    if any(item.access is Access.READ and 0 < item.error.whole < _CLEARLY * whole for item, _ in case.held):
+        return None
     return Reason.INHERITED if case.is_noisy else Reason.ROUNDING
 
 
@@ -261,7 +265,7 @@ def amplified(case: Case) -> Reason | None:
 def maybe_input(case: Case) -> Reason | None:
     """An input that it may not have read neither clears it nor lets it be named."""
     others = [each.item for each in (*case.settled, *case.held) if each.item.access is not Access.READ]
-    if others and (case.output.mismatch is None or case.allowance_with(others).excess <= 1):
+    if others and (case.output.mismatch is None or _is_doubtful(case, case.allowance_with(others))):
         return Reason.MAYBE_INPUT
     return None
 
@@ -297,6 +301,12 @@ def far_beyond(case: Case) -> Reason | None:
 def _stands_out(case: Case, factor: float) -> bool:
     known = len(case.peers.gains) >= _FEWEST_PEERS and case.allowance
     return bool(known and known.gain > factor * max(case.peers.usual(_NEARLY_ALL), 1))
+
+
+def _is_doubtful(case: Case, wider: Allowance) -> bool:
+    """Whether a wider allowance explains the output, or at least leaves it far less clear."""
+    own = case.allowance.excess if case.allowance else math.inf
+    return wider.excess <= 1 or wider.excess <= min(_FAR, own / _CLEARLY)
 
 
 def _only_doubts(case: Case) -> bool:

@@ -122,6 +122,7 @@ class Copies:
             )
         if to_host and not both and src.a.size != src.b.size:
             scene.incomparable = scene.incomparable or evidence.op
+            scene.unsure_host = scene.unsure_host or Trace(Nature.UNMEASURED)
         for item in inputs if to_host else ():
             note_parts(scene, evidence.op, item.trace if item.pair else MEANINGLESS)
         if output is None:

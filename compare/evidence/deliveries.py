@@ -135,6 +135,8 @@ class Deliveries:
             or any(x.trace.nature is Nature.REGROUPED for x in evidence.inputs)
         ):
             return
+        if not self._scene.scanner.before(src) and any(self._scene.ledger.over(src)):
+            return  # Its writer may have left another number of parts.
         run = int(src.b.size < src.a.size)
         short, longer = (src.b, src.a) if run else (src.a, src.b)
         notes = [f"it copies {src.a.size:,} bytes to the host in A, and {src.b.size:,} in B"]

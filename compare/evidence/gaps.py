@@ -299,8 +299,10 @@ def _goes_by(works: tuple[Work, Work]) -> tuple[Op | None, Op | None, Cause, lis
         return ours.op, theirs.op, cause_of(theirs.op), list(theirs.notes) * (ours.op.name == theirs.op.name)
     run = int(not launches[0])
     first = works[run].members[0]
+    # A series that one run lacks goes by its start. Kernels that it never has may be trials: the last counts.
+    lone = launches[run][-1 if all(each.foreign for each in launches[run]) else 0]
     run, (op, partner, cause, notes, *_) = (
-        odd[0] if len(odd) == 1 else (run, first if first.partner else launches[run][0])
+        odd[0] if len(odd) == 1 else (run, first if first.partner else lone)
     )
     return (partner, op, cause, list(notes)) if run else (op, partner, cause, list(notes))
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from hiptrace.compare.align.operands import Pair
-from hiptrace.compare.align.places import place_of
+from hiptrace.compare.align.places import Place, place_of
 from hiptrace.compare.evidence.arrivals import Arrivals
 from hiptrace.compare.evidence.estimating import estimate_input
 from hiptrace.compare.evidence.gaps import Gaps, is_open, member_of
@@ -25,6 +25,7 @@ from hiptrace.compare.evidence.records import (
     Access,
     Input,
     Intruder,
+    Member,
     Nature,
     Output,
     Trace,
@@ -33,7 +34,8 @@ from hiptrace.compare.evidence.records import (
 )
 from hiptrace.compare.evidence.scanning import Measured, read
 from hiptrace.compare.evidence.scene import Scene
-from hiptrace.compare.values.allowance import RELATED
+from hiptrace.compare.results import Cause
+from hiptrace.compare.values.allowance import GAIN, RELATED, Error, largest
 from hiptrace.compare.values.comparer import BLOCK_BYTES
 from hiptrace.model.elements import is_float
 from hiptrace.model.ops import Op, OpKind
@@ -126,6 +128,18 @@ class Inputs:
             return item._replace(access=Access.PADDING)
         return item
 
+    def remeasured(self, item: Input) -> Input:
+        """A trace has the error of what its step wrote. The fields or elements between may have a larger one."""
+        pair, error = item.pair, item.error
+        both = pair and not pair.a.view and error.whole < RELATED and self._scanner.before(pair)
+        if not (pair and both) or item.trace.nature not in (Nature.COMPARED, Nature.REARRANGED):
+            return item
+        found = self._scanner.measure(pair, both, list(item.spans), detailed=False)
+        now = error_of(found.mismatch) if found else error
+        return (
+            item._replace(error=largest([error, now])) if GAIN * error.whole < now.whole < RELATED else item
+        )
+
     def _is_overwritten(self, item: Input, pair: Pair, output: Output | None) -> bool:
         """Whether the difference has shrunk, and what is left of it is unlike what it was."""
         before, after = self._scanner.before(pair), self._scanner.after(pair)
@@ -188,8 +202,8 @@ class Inputs:
             return [], True
         # It lies at the same place in both runs, so it is not the reader that went astray.
         if not self._blame_writer(pair, measured):
-            if both:
-                return [], True
+            if both:  # Nothing shows who did go astray.
+                return [Input(Trace(Nature.COMPARED), Error.unbounded(), Access.MAYBE, pair)], True
             self.arrivals.examine(pair, Intruder.OUTSIDE)
         return self.marked(pair), False
 
@@ -207,7 +221,7 @@ class Inputs:
         )
 
     def _blame_writer(self, pair: Pair, measured: Measured | None) -> bool:
-        """Adds a step for the op that last wrote an operand in one run, and wrote elsewhere in the other."""
+        """Adds a step for the op that last wrote an operand in one run, and wrote elsewhere or nothing in the other."""
         scene, spans = self._scene, measured.spans if measured else [(0, pair.size)]
         found: list[tuple[int, int, Op]] = []
         for run, (side, op, own) in enumerate(zip(scene.sides, pair.ops, (pair.a, pair.b), strict=True)):
@@ -219,12 +233,13 @@ class Inputs:
             return False
         _, run, writer_op = max(found, key=lambda each: each[:2])
         partner = self._partner(run, writer_op, pair)
-        if partner is None or [place_of(each) for each in partner.operands] == [
-            place_of(each) for each in writer_op.operands
-        ]:
+        if partner and _places(partner) != _places(writer_op):
+            note = f"in {'AB'[run]} it wrote to memory that it leaves alone in {'BA'[run]}"
+            work = Work((member_of(writer_op, partner)._replace(notes=(note,)),))
+        elif len(found) == 1:  # Whichever op it was paired with, the other run has none that writes here.
+            work = Work((Member(writer_op, None, Cause.MISSING),))
+        else:
             return False
-        note = f"in {'AB'[run]} it wrote to memory that it leaves alone in {'BA'[run]}"
-        work = Work((member_of(writer_op, partner)._replace(notes=(note,)),))
         written = max(
             (
                 o
@@ -267,6 +282,10 @@ class Inputs:
             if without([(start, stop)], merged(reached)):
                 return False
         return True
+
+
+def _places(op: Op) -> list[Place | None]:
+    return [place_of(each) for each in op.operands]
 
 
 def _is_only_written(pair: Pair) -> bool:

@@ -37,7 +37,7 @@ from hiptrace.compare.evidence.records import (
 from hiptrace.compare.evidence.scanning import changed_spans
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.results import Cause
-from hiptrace.compare.values.allowance import NO_ERROR, Error, is_sparse
+from hiptrace.compare.values.allowance import NO_ERROR, RELATED, Error, is_sparse
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.ops import Role
 
@@ -77,8 +77,8 @@ class Launches:
         outputs = [output for pair in pairs if (output := compare_output(scene, pair, inputs))]
         inputs += self._other_shapes(step, operands.pairs, uneven=bool(ends))
         ops = (
-            [*(each.op for each in earlier[0].members), *step.a],
-            [*(each.op for each in earlier[1].members), *step.b],
+            sorted([*(each.op for each in earlier[0].members), *step.a], key=lambda op: op.number),
+            sorted([*(each.op for each in earlier[1].members), *step.b], key=lambda op: op.number),
         )
         writer = next((each.pair.ops for each in outputs if not each.is_tolerated), (a, b))
         evidence = Evidence(
@@ -159,7 +159,10 @@ class Launches:
             inputs.append(Input(HOST, NO_ERROR, Access.MAYBE))
         by_pair = {output.pair: output for output in evidence.outputs}
         inputs = [
-            self._inputs.examined(item, by_pair.get(item.pair) if item.pair else None) for item in inputs
+            self._inputs.examined(
+                self._inputs.remeasured(item), by_pair.get(item.pair) if item.pair else None
+            )
+            for item in inputs
         ]
         evidence = with_sizes(scene, replace(evidence, inputs=inputs, displaced=displaced))
         outputs = [part for output in evidence.outputs for part in self._parts(evidence, output, stale)]
@@ -208,16 +211,18 @@ class Launches:
         parts = any(each.nature in _PARTS for each in read) and all(
             each.nature in _PARTS for each in read if each.work
         )
-        rearranged = mismatch and (
-            mismatch.reordered or (parts and evidence.function.differs and mismatch.compared > 1)
-        )
+        unrelated = mismatch and mismatch.compared > 1 and (mismatch.integers or mismatch.whole > NOT_NOISE)
+        rearranged = mismatch and (mismatch.reordered or (parts and evidence.function.differs and unrelated))
         if rearranged and output.trace is MEANINGLESS and not is_explained(evidence, output):
             output = output._replace(trace=Trace(Nature.REARRANGED, error_of(mismatch), works))
         # One kernel that gives much the same values in both runs does the same job in them.
         close = (
             mismatch
             and a.name == b.name
-            and (mismatch.whole < _CLOSE or (is_sparse(mismatch) and not mismatch.is_widespread))
+            and (
+                mismatch.whole < (_CLOSE if _is_per_block(output) else RELATED / 2)
+                or (is_sparse(mismatch) and not mismatch.is_widespread)
+            )
             and not (mismatch.integers or any(output.only))
         )
         # What a block leaves may depend on the size of blocks, and be made good by a later kernel.

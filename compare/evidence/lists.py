@@ -14,6 +14,7 @@ from hiptrace.model.spans import Span
 
 _LONGEST_BYTES = 64 << 20
 _SAME = 1e-5  # Of a value that was picked, not computed, from floats with rounding in them.
+_CLOSE = 1e-3
 _MORE_PARTS = 1.25  # A few parts go uncounted where they equal what they replaced.
 
 
@@ -39,32 +40,46 @@ def list_extent(scanner: Scanner, pair: Pair, moved: list[Span]) -> list[Span]:
 
 
 def regrouped(scanner: Scanner, pair: Pair) -> Regrouping | None:
-    """None unless most elements differ."""
+    """None unless most elements that both runs wrote differ."""
     before, after, typed = scanner.before(pair), scanner.after(pair), pair.typed
     if not (before and after and typed) or len(typed.element.fields) > 1:
         return None
-    field, size, parts = typed.element.fields[0], typed.element.size, []
+    field, size, values, written = typed.element.fields[0], typed.element.size, [], []
     for old, new, reach in zip(before, after, pair.reach, strict=True):
         stop = min(reach, _LONGEST_BYTES) // size * size
         was, now = old.read(0, stop), new.read(0, stop)
-        parts.append(field.values_in(now.reshape(-1, size))[unequal(was, now, size)])
-    a, b = sorted(parts, key=len)
-    if not len(a) or (len(a) == len(b) and 2 * np.isclose(a, b, 1e-3, 0).sum() > a.size):
-        return None
+        values.append(field.values_in(now.reshape(-1, size)))
+        written.append(unequal(was, now, size))
+    parts = [own[mask] for own, mask in zip(values, written, strict=True)]
+    fewer, more = sorted(parts, key=len)
+    shared = min(map(len, written))
+    both = written[0][:shared] & written[1][:shared]
     with np.errstate(all="ignore"):
-        total = _total_of(a, b)
+        close = np.isclose(values[0][:shared][both], values[1][:shared][both], _CLOSE, 0)
+        recounted = len(more) > _MORE_PARTS * len(fewer)
+        if not len(fewer) or 2 * close.sum() > close.size:
+            return None
+        total = _extreme_of(fewer, more, nested=recounted) or _sum
         x, y = (total(each).view(np.uint8) for each in parts)
     comparer = ValueComparer(typed.element, scanner.treatment(pair).tolerance)
     comparer.add(x, y, 0)
-    return Regrouping(comparer.finish(), recounted=len(b) > _MORE_PARTS * len(a))
+    return Regrouping(comparer.finish(), recounted)
 
 
-def _total_of(fewer: Array, more: Array) -> Callable[[Array], Array]:
-    """The sum, or an extreme that agrees. The extreme of a large group is that of a smaller one too."""
+def _sum(parts: Array) -> Array:
+    return np.asarray(parts.sum(0, float).astype(parts.dtype))
+
+
+def _extreme_of(fewer: Array, more: Array, *, nested: bool) -> Callable[[Array], Array] | None:
+    """The maximum or minimum, if the parts are such: the extreme of a large group is a smaller one's too."""
     ours, theirs = (np.unique(each[each != 0].astype(float)) for each in (fewer, more))
     above = np.searchsorted(theirs, ours - _SAME * abs(ours))
     recurring = np.count_nonzero(np.searchsorted(theirs, ours + _SAME * abs(ours), "right") > above)
-    for extreme in (np.max, np.min) if 4 * recurring > len(ours) else ():
-        if np.allclose(extreme(fewer, 0), extreme(more, 0), _SAME, 0):
+    for extreme, sign in ((np.max, -1), (np.min, 1)) if 4 * recurring > len(ours) else ():
+        coarse, fine = (np.sort(sign * each.astype(float), axis=0) for each in (fewer, more))
+        # If each large group is n small ones, the best n·k + 1 of those lie in at least k + 1 large ones.
+        bounds = fine[:: -(-len(fine) // len(coarse))] if nested else fine[:1]
+        ranked = (coarse[: len(bounds)] <= bounds + _SAME * abs(bounds)).all()
+        if ranked and np.allclose(coarse[0], fine[0], _SAME, 0):
             return partial(extreme, axis=0)
-    return lambda parts: parts.sum(0, float).astype(parts.dtype)
+    return None
