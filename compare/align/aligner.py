@@ -100,7 +100,8 @@ class Aligner:
         if a.is_call:
             return a.shapes == b.shapes and self._agreement(a, b) > 0 and self._fits_by_place(a, b)
         x, y = a.op, b.op
-        return x.site.grid == y.site.grid and not any(found.certain for found in scalar_differences(x, y))
+        shaped_alike = (x.site.grid, x.site.block) == (y.site.grid, y.site.block)
+        return shaped_alike and not any(found.certain for found in scalar_differences(x, y))
 
     def _is_continued(self, run: int, entry: Entry) -> bool:
         """Whether a kernel that the other run lacks goes on with its output, which is then only half done."""

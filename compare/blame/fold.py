@@ -228,11 +228,11 @@ class Fold:
                 self._blame(doubt, Reason.UNMEASURED_OUTPUT)
 
     def _promote(self, held: Iterable[Held]) -> None:
-        for result, reason, unread in held:
+        for result, reason, may_be_trial in held:
             if not result.status.blames:
                 self._describer.add_reader(result)
                 # It was a stage of a job that came out right, so what it left may be a leftover.
-                left_over = unread and self._walk.has_agreed(result.a, result.b)
+                left_over = may_be_trial and self._walk.has_agreed(result.a, result.b)
                 self._blame(result, Reason.MAYBE_READ if left_over else reason)
 
     def _blame(self, result: OpResult, reason: Reason) -> None:

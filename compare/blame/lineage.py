@@ -13,7 +13,7 @@ class Held(NamedTuple):
 
     result: OpResult
     reason: Reason
-    unread: bool = False  # Whether it was measured as it ran, rather than when a later op was given it.
+    may_be_trial: bool = False  # Whether its two ops could as well be unrelated.
 
     @property
     def is_blamed(self) -> bool:

@@ -226,9 +226,10 @@ def flipped(case: Case) -> Reason | None:
 
 def usual_gain(case: Case) -> Reason | None:
     mismatch, allowance = case.output.mismatch, case.allowance
-    if not (mismatch and allowance and case.is_noisy) or (
-        is_even(mismatch) and case.evidence.function.differs
-    ):
+    if not (mismatch and allowance and case.is_noisy):
+        return None
+    # Once runs are far apart, the error of a solver lines up with its slowest mode, and looks even.
+    if is_even(mismatch) and case.evidence.function.differs and allowance.inherited < _FAR * _SMALL:
         return None
     # A changed kernel that is far off every time may as well be wrong every time.
     unproven = case.evidence.function.differs and mismatch.whole > _SMALL

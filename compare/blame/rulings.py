@@ -35,7 +35,7 @@ def ruling_on(case: Case, reason: Reason, result: OpResult) -> Ruling:
             : reason is Reason.MAYBE_INPUT
         ]
         suspects = (Held(each.result, Reason.MAYBE_READ) for each in earliest)
-        held = Lineage(held=(*suspects, Held(result, reason, case.evidence.in_turn)), tolerated=False)
+        held = Lineage(held=(*suspects, Held(result, reason, case.evidence.may_be_trial)), tolerated=False)
         return Ruling(case, reason, held, Status.NOISE if result.a and result.b else Status.EXTRA)
     return Ruling(case, reason, Lineage(sources=(result,), tolerated=False), reason.status)
 

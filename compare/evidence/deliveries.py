@@ -12,6 +12,7 @@ from hiptrace.compare.evidence.records import HOST, Evidence, Fact, Input, Natur
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.results import Cause
 from hiptrace.compare.values.allowance import Error
+from hiptrace.compare.values.comparer import BLOCK_BYTES
 from hiptrace.model.ops import Op, Operand, Role
 from hiptrace.model.spans import Span, without
 
@@ -135,10 +136,10 @@ class Deliveries:
             or any(x.trace.nature is Nature.REGROUPED for x in evidence.inputs)
         ):
             return
-        if not self._scene.scanner.before(src) and any(self._scene.ledger.over(src)):
-            return  # Its writer may have left another number of parts.
         run = int(src.b.size < src.a.size)
         short, longer = (src.b, src.a) if run else (src.a, src.b)
+        if self._may_be_parts(src, 1 - run):
+            return
         notes = [f"it copies {src.a.size:,} bytes to the host in A, and {src.b.size:,} in B"]
         inputs = [*evidence.inputs, *self._steered()]
         found = Evidence(
@@ -147,6 +148,15 @@ class Deliveries:
         lacking = [(short.offset + short.size, short.offset + longer.size)]
         self._short[_FOLLOWED_WRITES:] = []
         self._short.append(_ShortCopy(found, run, short.allocation, lacking))
+
+    def _may_be_parts(self, src: Pair, run: int) -> bool:
+        """Whether `run` may just have more blocks, which leave more parts of one total."""
+        scene, longer = self._scene, (src.a, src.b)[run]
+        if not (both := scene.scanner.before(src)):
+            return any(scene.ledger.over(src))
+        marks = scene.ledger.runs[run].over(longer, longer.size)
+        surplus = any(mark.trace.nature is Nature.SURPLUS for *_, mark in marks)
+        return surplus and not both[run].read(src.size, min(longer.size, src.size + BLOCK_BYTES)).any()
 
     def _note_shifted(self, place: Place, pair: Pair) -> None:
         """Equal data at another offset is a pool's doing if an op reads it from there, and else misplaced."""

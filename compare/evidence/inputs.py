@@ -35,7 +35,7 @@ from hiptrace.compare.evidence.records import (
 from hiptrace.compare.evidence.scanning import Measured, read
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.results import Cause
-from hiptrace.compare.values.allowance import GAIN, RELATED, Error, largest
+from hiptrace.compare.values.allowance import RELATED, Error
 from hiptrace.compare.values.comparer import BLOCK_BYTES
 from hiptrace.model.elements import is_float
 from hiptrace.model.ops import Op, OpKind
@@ -75,6 +75,9 @@ class Inputs:
             if mark.trace is not MEANINGLESS and not is_open(mark, pair):
                 groups[mark].append((start, stop))
         found = [item for mark, spans in groups.items() if (item := self._input(pair, mark, merged(spans)))]
+        found += [
+            item._replace(trace=trace, error=trace.error) for item in found for trace in item.trace.beneath
+        ]
         # What led to a provisional trace is inherited, whatever becomes of the trace itself.
         earlier = [
             Input(trace, trace.error, item.access)
@@ -127,18 +130,6 @@ class Inputs:
         if trace.work is HELD and like_padding(self._scanner, pair, list(item.spans)):
             return item._replace(access=Access.PADDING)
         return item
-
-    def remeasured(self, item: Input) -> Input:
-        """A trace has the error of what its step wrote. The fields or elements between may have a larger one."""
-        pair, error = item.pair, item.error
-        both = pair and not pair.a.view and error.whole < RELATED and self._scanner.before(pair)
-        if not (pair and both) or item.trace.nature not in (Nature.COMPARED, Nature.REARRANGED):
-            return item
-        found = self._scanner.measure(pair, both, list(item.spans), detailed=False)
-        now = error_of(found.mismatch) if found else error
-        return (
-            item._replace(error=largest([error, now])) if GAIN * error.whole < now.whole < RELATED else item
-        )
 
     def _is_overwritten(self, item: Input, pair: Pair, output: Output | None) -> bool:
         """Whether the difference has shrunk, and what is left of it is unlike what it was."""

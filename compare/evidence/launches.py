@@ -159,10 +159,7 @@ class Launches:
             inputs.append(Input(HOST, NO_ERROR, Access.MAYBE))
         by_pair = {output.pair: output for output in evidence.outputs}
         inputs = [
-            self._inputs.examined(
-                self._inputs.remeasured(item), by_pair.get(item.pair) if item.pair else None
-            )
-            for item in inputs
+            self._inputs.examined(item, by_pair.get(item.pair) if item.pair else None) for item in inputs
         ]
         evidence = with_sizes(scene, replace(evidence, inputs=inputs, displaced=displaced))
         outputs = [part for output in evidence.outputs for part in self._parts(evidence, output, stale)]

@@ -55,7 +55,8 @@ def regrouped(scanner: Scanner, pair: Pair) -> Regrouping | None:
     shared = min(map(len, written))
     both = written[0][:shared] & written[1][:shared]
     with np.errstate(all="ignore"):
-        close = np.isclose(values[0][:shared][both], values[1][:shared][both], _CLOSE, 0)
+        ours, theirs = (each[:shared][both] for each in values)
+        close = np.isclose(ours, theirs, _CLOSE, 0)[(ours != 0) | (theirs != 0)]
         recounted = len(more) > _MORE_PARTS * len(fewer)
         if not len(fewer) or 2 * close.sum() > close.size:
             return None

@@ -23,11 +23,12 @@ from hiptrace.compare.evidence.records import (
 )
 from hiptrace.compare.evidence.scanning import Measured
 from hiptrace.compare.evidence.scene import Scene
-from hiptrace.compare.values.allowance import RELATED, Error, allowance_for, largest
+from hiptrace.compare.values.allowance import GAIN, RELATED, Error, allowance_for, largest
 from hiptrace.model.ops import Op, Role
 from hiptrace.model.spans import common, merged, without
 
 _LARGE_BYTES = 1 << 20
+_BENEATH = 2
 
 
 def is_comparable(scene: Scene, pair: Pair) -> bool:
@@ -149,6 +150,8 @@ def leave(scene: Scene, evidence: Evidence, output: Output, work: tuple[Work, Wo
                 None if is_explained(evidence, output) else work,
                 same_stage,
             )
+    if trace is not MEANINGLESS and (beneath := _still_beneath(scene, evidence, output)):
+        trace = replace(trace, beneath=beneath)
     output = output._replace(trace=trace, spans=spans)
     scene.ledger.lay(pair, spans, trace)
     scene.doubts.note(evidence, output)
@@ -156,6 +159,23 @@ def leave(scene: Scene, evidence: Evidence, output: Output, work: tuple[Work, Wo
         deliver(scene, output, trace)
         note_parts(scene, evidence.op, trace)
     return output
+
+
+def _still_beneath(scene: Scene, evidence: Evidence, output: Output) -> tuple[Trace, ...]:
+    """A mark covers whole spans, though its step may have written only some fields of each struct there."""
+    pair, own = output.pair, output.mismatch.whole if output.mismatch else math.inf
+    larger = {
+        item.trace: item.error.whole
+        for item in evidence.inputs
+        if item.pair is pair
+        and GAIN * own < item.error.whole < math.inf
+        and common(list(item.spans), output.spans)
+    }
+    after = larger and not pair.a.view and scene.scanner.after(pair)
+    found = after and scene.scanner.measure(pair, after, output.spans, detailed=False)
+    if not found or (left := error_of(found.mismatch).whole) <= GAIN * own:
+        return ()
+    return tuple(trace for trace, error in larger.items() if left / GAIN < error < left * GAIN)[:_BENEATH]
 
 
 def note_parts(scene: Scene, op: Op, trace: Trace) -> None:

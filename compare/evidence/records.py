@@ -71,6 +71,7 @@ class Trace:
     # Whether A's bytes and B's are seen to be the same stage of the job, as when paired ops are given them.
     same_stage: bool = False
     regrouping: Regrouping | None = None
+    beneath: tuple["Trace", ...] = ()  # Larger differences in the fields or elements between those written.
 
 
 MEANINGLESS = Trace(Nature.MEANINGLESS)

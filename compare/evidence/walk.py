@@ -87,10 +87,8 @@ class Walk:
         yield from self._finish()
 
     def has_agreed(self, a: Op | None, b: Op | None) -> bool:
-        """Whether two unlike kernels have since been found to be part of a longer step, which agrees."""
-        return bool(
-            a and b and a.name != b.name and self._gaps.has_agreed(0, a) and self._gaps.has_agreed(1, b)
-        )
+        """Whether two partners have since been found to be part of a longer step, which agrees."""
+        return bool(a and b and self._gaps.has_agreed(0, a) and self._gaps.has_agreed(1, b))
 
     def _out_of_turn(self) -> list[Evidence]:
         found, self.scene.out_of_turn = self.scene.out_of_turn, []
