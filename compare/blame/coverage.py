@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from hiptrace.compare.blame.findings import Findings
+from hiptrace.compare.evidence.records import Unjudged
 from hiptrace.compare.facts.history import History
 from hiptrace.compare.results import Coverage, OpResult, Remark, Topic
 from hiptrace.compare.rules import ALL_IGNORED, Rules, ignored_note
@@ -18,6 +19,14 @@ from hiptrace.store.snapshots import Snapshots
 _HARMLESS = Gap.UNSELECTED | Gap.SIZE_LIMIT
 _NAMED = 3
 _INNOCENT = "stale bytes, addresses, other streams' work"
+_UNJUDGED = {
+    Unjudged.MORE_PARTS: "gave the host another number of parts, which were compared by their total",
+    Unjudged.OTHER_PARTS: "gave the host other numbers with the same total, from blocks of another size;"
+    " the runs agree only if the host merely combines them",
+    Unjudged.OTHER_STAGE: "gave the host less data in one run, from a kernel that the other lacks;"
+    " what the other's host does in its place cannot be seen",
+    Unjudged.OTHER_LENGTH: "writes arrays of other lengths, and only values can compare what both runs have",
+}
 
 
 def coverage_of(
@@ -60,7 +69,9 @@ def coverage_of(
     for findings in found:
         coverage.gaps += _about(Topic.GUESSED_TYPE, _guesses(findings))
         coverage.gaps += _about(Topic.NEEDS_VALUES, _doubts_of_digests(findings))
-        coverage.gaps += map(Remark, (*findings.tally.gaps, *_unknown_use(findings)))
+        coverage.gaps += map(
+            Remark, (*findings.tally.gaps, *_unjudged(findings, Unjudged.OTHER_PARTS, Unjudged.OTHER_STAGE))
+        )
         coverage.notes += _about(Topic.NEEDS_VALUES, _limits_of_digests(findings))
         coverage.notes += _about(Topic.DIFFERENCE, _differences(findings))
     # Last, since a verdict shows only a few notes, and these hold whatever it found.
@@ -165,12 +176,10 @@ def _guesses(findings: Findings) -> Iterator[str]:
         yield f"{_at(result)} differs, and only a guessed type{guess} puts that within tolerance"
 
 
-def _unknown_use(findings: Findings) -> Iterator[str]:
-    if (op := findings.tally.parts_for_host.get(False)) and not (findings.origins or findings.suspects):
-        yield (
-            f"{locate(op)} gave the host other numbers with the same total, from blocks of another size;"
-            " the runs agree only if the host merely combines them"
-        )
+def _unjudged(findings: Findings, *kinds: Unjudged) -> Iterator[str]:
+    for kind in () if findings.origins else kinds:
+        if op := findings.tally.unjudged.get(kind):
+            yield f"{locate(op)} {_UNJUDGED[kind]}"
 
 
 def _doubts_of_digests(findings: Findings) -> Iterator[str]:
@@ -181,8 +190,7 @@ def _doubts_of_digests(findings: Findings) -> Iterator[str]:
             f" and {findings.blind_count - 1:,} more" * (findings.blind_count > 1),
         )
         yield f"{locate(blind.op)}{_rank(blind)}{more} took a table of pointers that only values can follow"
-    if (op := findings.tally.incomparable) and not findings.origins:
-        yield f"{locate(op)} writes arrays of other lengths, and only values can compare what both runs have"
+    yield from _unjudged(findings, Unjudged.OTHER_LENGTH)
     result, delivery = findings.unsettled or findings.unsure, findings.unsure_result
     if result and (findings.unsettled or delivery) and not (findings.origins or findings.suspects):
         yield f"{_at(result)} differs, but digests cannot tell that from {_INNOCENT} or noise"
@@ -208,12 +216,11 @@ def _differences(findings: Findings) -> Iterator[str]:
     tally, named = findings.tally, findings.origins or findings.suspects
     if tally.stale_download:
         yield f"{locate(tally.stale_download)} gave the host bytes that nothing had written"
-    if (op := tally.parts_for_host.get(True)) and not named:
-        yield f"{locate(op)} gave the host another number of parts, which were compared by their total"
+    yield from _unjudged(findings, Unjudged.MORE_PARTS)
     if tally.debugging_copy and not named:
         yield f"{locate(tally.debugging_copy)} gave the host data only in B, as a copy for debugging does"
     if (result := findings.set_aside) and not named:
-        yield f"{_at(result)} differs, but that reached no result: it may be a trial, or padding"
+        yield f"{_at(result)} differs, but that reached no result: it may be a partial result, a trial, or padding"
     if tally.other_context and not (named or findings.growth):
         texts = "; ".join(tally.other_context_texts[:_NAMED])
         yield f"{locate(tally.other_context[1])} is the first to differ in context: {texts}"

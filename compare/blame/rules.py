@@ -23,6 +23,7 @@ from hiptrace.compare.values.allowance import (
     largest,
     may_be_cancellation,
 )
+from hiptrace.compare.values.estimates import Estimate
 from hiptrace.compare.values.mismatch import Mismatch
 
 # An origin must be clear of what innocent steps do, since a wrong name costs days. The allowance already
@@ -146,10 +147,23 @@ def copied(case: Case) -> Reason | None:
 
 
 def explained(case: Case) -> Reason | None:
-    if case.allowance is None or case.allowance.excess > 1 or (case.exact and not case.read):
+    if (
+        not (case.output.mismatch and case.allowance)
+        or case.allowance.excess > 1
+        or (case.exact and not case.read)
+    ):
         return None
+    # Flipped integers may do anything to the elements that they touch, but do not scale all of them alike.
+    flips = case.allowance.inherited == math.inf and not any(each.lineage.blamed for each in case.settled)
+    if (
+        flips
+        and case.evidence.function.differs
+        and is_even(case.output.mismatch)
+        and case.output.mismatch.whole > _SMALL
+    ):
+        return Reason.BEYOND
     # A long step's allowance is wide. An error that a held input has just as large comes from there.
-    whole = case.output.mismatch.whole if case.output.mismatch and case.allowance.gain > GAIN else 0
+    whole = case.output.mismatch.whole if case.allowance.gain > GAIN else 0
     if any(item.access is Access.READ and 0 < item.error.whole < _CLEARLY * whole for item, _ in case.held):
         return None
     return Reason.INHERITED if case.is_noisy else Reason.ROUNDING
@@ -215,7 +229,7 @@ def flipped(case: Case) -> Reason | None:
     if not (mismatch and mismatch.integers and case.is_noisy and case.evidence.a and case.evidence.b):
         return None
     near_ties = (
-        STEEPEST * max(item.error.worst for item in case.read) * case.evidence.arithmetic.input_elements
+        STEEPEST * max(item.error.whole for item in case.read) * case.evidence.arithmetic.input_elements
     )
     few = mismatch.count <= near_ties
     unchanged = case.evidence.function is Function.SAME or (
@@ -249,7 +263,7 @@ def same_function(case: Case) -> Reason | None:
 
 
 def amplified(case: Case) -> Reason | None:
-    """An uneven error is no sign of a fault if it is slight, or only just past the allowance."""
+    """An uneven error is no sign of a fault if it echoes the noise, is slight, or is only just too large."""
     mismatch, allowance, function = case.output.mismatch, case.allowance, case.evidence.function
     if (
         not (mismatch and allowance and case.is_noisy)
@@ -257,6 +271,8 @@ def amplified(case: Case) -> Reason | None:
         or function is Function.OTHER_SCALARS
     ):
         return None
+    if case.output.echoes:
+        return Reason.AMPLIFIED
     steep = allowance.gain > (_STEEP if is_sparse(mismatch) else STEEPEST)
     slight = mismatch.peak < _SMALL and not steep and not _stands_out(case, _FAR * _CLEARLY)
     borderline = allowance.excess < _BORDERLINE and not _stands_out(case, _CLEARLY)
@@ -291,8 +307,11 @@ def far_beyond(case: Case) -> Reason | None:
     if mismatch.compared < FEW_ELEMENTS:  # Any one sum may have passed near zero.
         far = allowance.gain > STEEPEST * max(usual, _FAR) or _stands_out(case, STEEPEST)
         return Reason.FAR_BEYOND if far else None
-    widening = max(usual / GAIN, 1)  # Of the allowance, for a kernel that usually amplifies more.
-    far = allowance.excess > _FAR * widening or _stands_out(case, _CLEARLY)
+    # Of the allowance, for a kernel that is seen to amplify more.
+    widening = max(case.peers.usual(_NEARLY_ALL) / GAIN, 1)
+    # A sketch cannot show whether a moderate error echoes the noise.
+    may_echo = isinstance(mismatch, Estimate) and mismatch.whole < _FAR * _SMALL
+    far = (allowance.excess > _FAR * widening and not may_echo) or _stands_out(case, _CLEARLY)
     # Amplified noise is neither even nor confined to a few elements, nor does it come with another scalar.
     if is_even(mismatch) or is_sparse(mismatch) or GAIN * case.evidence.scalar_error > mismatch.whole:
         far |= allowance.excess > _CLEARLY * widening or allowance.gain > _STEEP * widening

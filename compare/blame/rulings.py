@@ -6,6 +6,8 @@ from hiptrace.compare.blame.lineage import NO_LINEAGE, Held, Lineage, merged
 from hiptrace.compare.blame.rules import Case
 from hiptrace.compare.evidence.records import Access
 from hiptrace.compare.results import OpResult, Reason, Status
+from hiptrace.compare.values.allowance import RELATED
+from hiptrace.compare.values.estimates import Estimate
 
 
 class Ruling(NamedTuple):
@@ -29,6 +31,13 @@ def ruling_on(case: Case, reason: Reason, result: OpResult) -> Ruling:
         doubts = (inherited.doubt,) if inherited.doubt else ()
         return Ruling(case, reason, Lineage(sources=doubts, tolerated=False), Status.VICTIM)
     if case.output.trace.work:
+        if (
+            case.evidence.is_regridded
+            and isinstance(case.output.mismatch, Estimate)
+            and case.output.mismatch.whole > RELATED / 2
+            and not case.output.pair.a.view
+        ):
+            reason = Reason.MAYBE_READ  # Only values can show whether these are other parts of one total.
         # If its difference comes to matter, the first held step that it may have read is a suspect too.
         others = merged([each.lineage for each in read if each.item.pair is not case.output.pair])
         earliest = sorted(others.waiting, key=lambda each: each.result.op.number)[

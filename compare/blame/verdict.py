@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from hiptrace.compare.blame.findings import Findings
+from hiptrace.compare.evidence.records import Unjudged
 from hiptrace.compare.results import Cause, DiffResult, OpResult, Reason, Results, Status
 
 
@@ -67,7 +68,7 @@ def _needing_values(findings: Findings) -> list[OpResult]:
         else []
     )
     # Any launch from there on may differ in the rows that both runs have.
-    reshaped = [findings.shapes, findings.last] if findings.tally.incomparable else []
+    reshaped = [findings.shapes, findings.last] if Unjudged.OTHER_LENGTH in findings.tally.unjudged else []
     return [each for each in (*findings.needs_values, *unsure, *findings.blind, *reshaped) if each]
 
 

@@ -47,9 +47,9 @@ def arithmetic_of(scene: Scene, ops: Ops, function: Function) -> Arithmetic:
             typed = declaration_of(op, operand).typed
             field = typed and _float_in(typed.element)
             elements = max(elements, operand.size // (field.scalar.itemsize if field else 4))
-            unit = max(unit, unit_of(field.scalar) if field and other else 0)
+            unit = max(unit, unit_of(field.scalar) if field else 0)
     launches = max(sum(op.site.kernel is not None for op in own) for own in ops)
-    return Arithmetic(launches if all(ops) and launches else 1, elements, unit, other)
+    return Arithmetic(launches if all(ops) and launches else 1, elements, unit * other, other, narrowest=unit)
 
 
 def with_sizes(scene: Scene, evidence: Evidence) -> Evidence:

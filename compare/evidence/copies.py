@@ -8,6 +8,7 @@ import numpy as np
 from hiptrace.compare.align.context import row_differences
 from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.align.regions import Step
+from hiptrace.compare.evidence.deliveries import is_other_stage
 from hiptrace.compare.evidence.estimating import estimate_input
 from hiptrace.compare.evidence.gaps import Gaps, member_of
 from hiptrace.compare.evidence.garbage import ever_written, like_padding, may_be_padded, may_hold_pointers
@@ -26,6 +27,7 @@ from hiptrace.compare.evidence.records import (
     Nature,
     Output,
     Trace,
+    Unjudged,
     Work,
     error_of,
 )
@@ -105,6 +107,10 @@ class Copies:
         if self._scanner.treatment(dst).ignore:
             scene.ledger.lay(dst, [(0, dst.size)], MEANINGLESS)
             return evidence
+        if to_host and is_other_stage(scene, src):
+            scene.unjudged.setdefault(Unjudged.OTHER_STAGE, evidence.op)
+            scene.unsure_host = scene.unsure_host or Trace(Nature.UNMEASURED)
+            return evidence
         inputs = self._sources(src) if both or src.a.size == src.b.size else []
         inputs = [item for item in inputs if not (to_host and self._is_returned_padding(item))]
         scene.ledger.lay(dst, [(0, dst.size)], MEANINGLESS)
@@ -121,7 +127,7 @@ class Copies:
                 self._estimate(dst, src, inputs) if src.a.size == src.b.size and (inputs or to_host) else None
             )
         if to_host and not both and src.a.size != src.b.size:
-            scene.incomparable = scene.incomparable or evidence.op
+            scene.unjudged.setdefault(Unjudged.OTHER_LENGTH, evidence.op)
             scene.unsure_host = scene.unsure_host or Trace(Nature.UNMEASURED)
         for item in inputs if to_host else ():
             note_parts(scene, evidence.op, item.trace if item.pair else MEANINGLESS)

@@ -42,6 +42,18 @@ def download_in(scene: Scene, run: int, op: Op) -> Operand | None:
     return src if src and dst and side.on_host(dst) and not side.on_host(src) else None
 
 
+def is_other_stage(scene: Scene, src: Pair) -> bool:
+    """Whether one run downloads less, having reduced on the device what the other leaves to the host."""
+    if src.a.size == src.b.size or scene.shapes:
+        return False
+    run = int(src.b.size < src.a.size)
+    short, longer = (src.b, src.a) if run else (src.a, src.b)
+    works = (
+        mark.trace.work[run] for *_, mark in scene.ledger.runs[run].over(short, short.size) if mark.trace.work
+    )
+    return 2 * short.size <= longer.size and any(work.members and work.members[-1].foreign for work in works)
+
+
 def _missing(run: int, op: Op, notes: list[str], inputs: list[Input]) -> Evidence:
     a, b = (None, op) if run else (op, None)
     return Evidence(a, b, Cause.MISSING, inputs=inputs, notes=notes, fact=Fact.UNDELIVERED, in_turn=False)
@@ -138,7 +150,7 @@ class Deliveries:
             return
         run = int(src.b.size < src.a.size)
         short, longer = (src.b, src.a) if run else (src.a, src.b)
-        if self._may_be_parts(src, 1 - run):
+        if self._may_be_parts(src, 1 - run) or is_other_stage(self._scene, src):
             return
         notes = [f"it copies {src.a.size:,} bytes to the host in A, and {src.b.size:,} in B"]
         inputs = [*evidence.inputs, *self._steered()]

@@ -98,6 +98,8 @@ class Inputs:
                     self._scene.ledger.lay(pair, spans if mark.joins(pair) else [], None)
                     return None
                 error = min(error, error_of(measured.mismatch))
+                if measured.mismatch.matches and trace.work is not HELD:  # Nothing is left to hold.
+                    trace = Trace(Nature.COMPARED, error)
             elif not self._scanner.differs(pair, both, spans):
                 self._scene.ledger.lay(pair, spans if mark.joins(pair) else [], None)
                 return None

@@ -9,6 +9,7 @@ from hiptrace.compare.align.operands import Operands, Pair
 from hiptrace.compare.align.regions import Step, Tensor, is_written
 from hiptrace.compare.align.tensors import Fit
 from hiptrace.compare.evidence.arithmetic import arithmetic_of, function_of, with_sizes
+from hiptrace.compare.evidence.echo import echoes
 from hiptrace.compare.evidence.gaps import Gaps, by_pointer, cause_of, joined, member_of, with_unchecked
 from hiptrace.compare.evidence.garbage import NOT_NOISE, garbled_part, made_from_garbage
 from hiptrace.compare.evidence.host import is_inherited, through_scalars
@@ -25,12 +26,14 @@ from hiptrace.compare.evidence.records import (
     HOST,
     MEANINGLESS,
     Access,
+    Doubt,
     Evidence,
     Fact,
     Input,
     Nature,
     Output,
     Trace,
+    Unjudged,
     Work,
     error_of,
 )
@@ -59,7 +62,7 @@ class Launches:
                 pairs.append(pair)
             else:
                 if pair.fit.reshaped and is_written(pair.a) and pair.sure and step.sure:
-                    scene.incomparable = scene.incomparable or pair.ops[1]
+                    scene.unjudged.setdefault(Unjudged.OTHER_LENGTH, pair.ops[1])
                 for own, op, operand in zip(lone, pair.ops, (pair.a, pair.b), strict=True):
                     own.append(Tensor(op, operand, is_written(operand)))
         blind = scene.doubts.blind_trace(a, b)
@@ -193,12 +196,23 @@ class Launches:
             ]
         if stale and made_from_garbage(scene.scanner, output, fresh=pair in stale):
             return [output._replace(trace=garbled)]
-        return [output]
+        return [output._replace(echoes=echoes(scene.scanner, output, evidence.inputs))]
 
     def _leave(self, evidence: Evidence, output: Output, step: Step, works: tuple[Work, Work]) -> Output:
         """It is provisional if it may be no result by itself, unless the host can read it."""
         scene, mismatch, (a, b) = self._scene, output.mismatch, output.pair.ops
-        if output.delivered or scene.request.rules.tolerance.exact:
+        exact, floats = (
+            scene.request.rules.tolerance.exact,
+            not output.typed or output.typed.element.has_floats,
+        )
+        if (
+            not (mismatch or output.doubt or exact)
+            and floats
+            and evidence.function.differs
+            and scene.is_recompiled
+        ):
+            output = output._replace(doubt=Doubt.ROUNDING)
+        if output.delivered or exact:
             return leave(scene, evidence, output, None)
         read = [
             item.trace
@@ -223,7 +237,7 @@ class Launches:
             and not (mismatch.integers or any(output.only))
         )
         # What a block leaves may depend on the size of blocks, and be made good by a later kernel.
-        regridded = (a.site.grid, a.site.block) != (b.site.grid, b.site.block) and not output.pair.a.view
+        regridded = evidence.is_regridded and not output.pair.a.view
         sure = output.pair.sure and (close or (step.sure and not regridded))
         return leave(scene, evidence, output, None if sure else works)
 

@@ -9,7 +9,8 @@ from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.evidence.records import Regrouping
 from hiptrace.compare.evidence.scanning import Scanner, changed_spans, read
 from hiptrace.compare.values.comparer import ValueComparer, row_hashes, unequal
-from hiptrace.model.elements import Array
+from hiptrace.compare.values.tolerance import Tolerance
+from hiptrace.model.elements import Array, ElementType
 from hiptrace.model.spans import Span
 
 _LONGEST_BYTES = 64 << 20
@@ -50,20 +51,26 @@ def regrouped(scanner: Scanner, pair: Pair) -> Regrouping | None:
         was, now = old.read(0, stop), new.read(0, stop)
         values.append(field.values_in(now.reshape(-1, size)))
         written.append(unequal(was, now, size))
-    parts = [own[mask] for own, mask in zip(values, written, strict=True)]
-    fewer, more = sorted(parts, key=len)
     shared = min(map(len, written))
     both = written[0][:shared] & written[1][:shared]
+    ours, theirs = (each[:shared][both] for each in values)
     with np.errstate(all="ignore"):
-        ours, theirs = (each[:shared][both] for each in values)
         close = np.isclose(ours, theirs, _CLOSE, 0)[(ours != 0) | (theirs != 0)]
-        recounted = len(more) > _MORE_PARTS * len(fewer)
-        if not len(fewer) or 2 * close.sum() > close.size:
+        changed = [own[mask] for own, mask in zip(values, written, strict=True)]
+        if not all(map(len, changed)) or 2 * close.sum() > close.size:
             return None
-        total = _extreme_of(fewer, more, nested=recounted) or _sum
-        x, y = (total(each).view(np.uint8) for each in parts)
-    comparer = ValueComparer(typed.element, scanner.treatment(pair).tolerance)
-    comparer.add(x, y, 0)
+        tolerance = scanner.treatment(pair).tolerance
+        # A loop that has converged stores some parts again as they were.
+        found = (_compare(parts, typed.element, tolerance) for parts in (changed, values))
+        return min(found, key=lambda each: each.total.error)
+
+
+def _compare(parts: list[Array], element: ElementType, tolerance: Tolerance) -> Regrouping:
+    fewer, more = sorted(parts, key=len)
+    recounted = len(more) > _MORE_PARTS * len(fewer)
+    total = _extreme_of(fewer, more, nested=recounted) or _sum
+    comparer = ValueComparer(element, tolerance)
+    comparer.add(total(parts[0]).view(np.uint8), total(parts[1]).view(np.uint8), 0)
     return Regrouping(comparer.finish(), recounted)
 
 

@@ -18,6 +18,7 @@ from hiptrace.compare.evidence.records import (
     Nature,
     Output,
     Trace,
+    Unjudged,
     Work,
     error_of,
 )
@@ -136,6 +137,8 @@ def leave(scene: Scene, evidence: Evidence, output: Output, work: tuple[Work, Wo
         read = [item.error for item in evidence.inputs if not item.trace.work]
         if mismatch is None and (output.doubt or output.usual or (read and not work)):
             trace = Trace(Nature.UNMEASURED, largest(read))
+        elif mismatch is None and largest(read).worst:  # Noise may be all there is to it.
+            trace = Trace(Nature.UNMEASURED, largest(read), work)
         else:
             alike = pair.ops[0].name == pair.ops[1].name and not (pair.a.view or any(output.only))
             related = alike and error_of(mismatch).whole < RELATED
@@ -181,7 +184,9 @@ def _still_beneath(scene: Scene, evidence: Evidence, output: Output) -> tuple[Tr
 def note_parts(scene: Scene, op: Op, trace: Trace) -> None:
     """For what an op gave the host. Whether the host goes on to combine regrouped parts cannot be seen."""
     if trace.regrouping:
-        scene.parts_for_host.setdefault(trace.regrouping.recounted, op)
+        scene.unjudged.setdefault(
+            Unjudged.MORE_PARTS if trace.regrouping.recounted else Unjudged.OTHER_PARTS, op
+        )
 
 
 def deliver(scene: Scene, output: Output, trace: Trace) -> None:

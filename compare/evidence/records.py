@@ -106,6 +106,7 @@ class Doubt(Enum):
     GARBAGE = auto()
     ADDRESSES = auto()
     TIMING = auto()
+    ROUNDING = auto()  # Much was rebuilt, and no sketch shows the size of the error.
     DILUTION = (
         auto()
     )  # It is rounding if the op wrote all of the array, and a fault if it wrote a small part.
@@ -122,6 +123,7 @@ class Output(NamedTuple):
     only: tuple[int, int] = (0, 0)  # How many differing elements only A changed, and only B.
     doubt: Doubt | None = None
     ignored: bool = False
+    echoes: bool = False  # Whether its error follows the pattern of an input's noise.
     usual: Noise | None = None  # What the baselines show.
     delivered: bool = False  # Whether the host has it.
     written: tuple[Operand | None, Operand | None] | None = None  # The writers' operands, if not the pair's.
@@ -159,6 +161,15 @@ class Intruder(Enum):
     def predates(self) -> bool:
         """Whether the runs cannot show when the bytes were written, or whether they ever were."""
         return self in (Intruder.OLD, Intruder.UNSEEN, Intruder.INITIAL)
+
+
+class Unjudged(Enum):
+    """Why what an op left was not compared element by element."""
+
+    MORE_PARTS = auto()  # The host got another number of parts of one total.
+    OTHER_PARTS = auto()  # It got as many numbers with the same total, which may be results after all.
+    OTHER_STAGE = auto()  # It got less data in one run, from a kernel that the other lacks.
+    OTHER_LENGTH = auto()  # Only values can compare the rows that both runs have.
 
 
 class Fact(Enum):
@@ -209,6 +220,12 @@ class Evidence:
         return len(modules) > 1 or (
             self.arithmetic.launches > _LONGEST_STEP and not any(modules) and bool(ops)
         )
+
+    @property
+    def is_regridded(self) -> bool:
+        """Whether its ops have other blocks, on which what each block leaves may depend."""
+        a, b = (op and (op.site.grid, op.site.block) for op in (self.a, self.b))
+        return bool(a and b and a != b)
 
     @property
     def op(self) -> Op:

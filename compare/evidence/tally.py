@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from hiptrace.compare.evidence.records import Unjudged
 from hiptrace.model.ops import Op
 
 
@@ -18,7 +19,6 @@ class Tally:
     other_context_texts: list[str] = field(default_factory=list)  # Without what may be padding.
     stale_download: Op | None = None
     debugging_copy: Op | None = None
-    incomparable: Op | None = None  # See Scene.
-    parts_for_host: dict[bool, Op] = field(default_factory=dict)  # See Scene.
+    unjudged: dict[Unjudged, Op] = field(default_factory=dict)  # See Scene.
     stops_early: bool = False  # Whether either program may have gone on, to results that were not recorded.
     gaps: list[str] = field(default_factory=list)

@@ -331,5 +331,5 @@ class Walk:
             self._copies.stale_download,
             self._deliveries.debugging_copy,
         )
-        tally.parts_for_host, tally.incomparable = scene.parts_for_host, scene.incomparable
+        tally.unjudged = scene.unjudged
         tally.stops_early = any(side.stops_early for side in scene.sides)

@@ -55,6 +55,7 @@ class Arithmetic(NamedTuple):
     unit: float = 0  # The rounding of the narrowest type that passes between its launches.
     other_kernels: bool = False
     sizes: Sequence[Size] = ()  # Read only for a step that its relative allowance does not explain.
+    narrowest: float = 0  # The rounding of the narrowest float among its operands.
 
 
 class Allowance(NamedTuple):
@@ -106,7 +107,9 @@ def own_rounding(output: Mismatch, step: Arithmetic) -> float:
     # Some kernels cut their factors short in place of rounding them, which shrinks every product alike.
     tf32 = (2 if is_even(output) else 4) * _TF32
     reduced = tf32 if step.other_kernels and unit >= _FLOAT32 and output.is_widespread else 0
-    return max(in_sums, in_type, reduced)
+    # A kernel may keep its sums in its inputs' type, though it stores a wider one.
+    narrow = 4 * step.narrowest if output.is_widespread and not is_even(output) else 0
+    return max(in_sums, in_type, reduced, narrow)
 
 
 def allowance_for(output: Mismatch, inputs: Error, step: Arithmetic) -> Allowance:

@@ -1,0 +1,67 @@
+"""Tells amplified noise from a fault by its pattern.
+
+Rounding leaves a random pattern in an array. A stencil or a difference may magnify that without limit, but
+the pattern is still there in its output, perhaps shifted. A fault knows nothing of it.
+"""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.evidence.records import Access, Input, Output
+from hiptrace.compare.evidence.scanning import Both, Scanner, read
+from hiptrace.model.elements import Array, is_float
+from hiptrace.model.spans import Span
+
+_SAMPLE = 1 << 14  # Elements.
+_INPUTS = 4
+# A sum of two inputs has 0.7 with each, and the centre of a seven-point stencil 0.9. A fault that is twice
+# the noise brings even a perfect echo below this.
+_CORRELATED = 0.5
+_CHANCE = 6  # Over the root of their number, unrelated values come this close at none of the shifts.
+
+
+def echoes(scanner: Scanner, output: Output, inputs: Iterable[Input]) -> bool:
+    """Whether most of an output's error follows the noise in one of the inputs."""
+    found = _sample(scanner, output.pair, scanner.after(output.pair), output.spans)
+    if found is None:
+        return False
+    noisy = [item for item in inputs if item.access is Access.READ and item.spans and not item.trace.work]
+    for item in sorted(noisy, key=lambda item: item.error.whole, reverse=True)[:_INPUTS]:
+        if item.pair and (source := _sample(scanner, item.pair, scanner.before(item.pair), list(item.spans))):
+            values, noise = source
+            # What is proportional to the values is no pattern of its own: any fault follows the values.
+            noise = noise - values * (noise @ values / (values @ values or 1))
+            # Neighbours' differences, since two smooth curves are alike at some shift.
+            if _follows(np.diff(found[1]), np.diff(noise)):
+                return True
+    return False
+
+
+def _sample(scanner: Scanner, pair: Pair, both: Both | None, spans: list[Span]) -> tuple[Array, Array] | None:
+    """A's first floats in the spans, and how far B's are from them."""
+    element = scanner.type_of(pair, both, spans).element if both and spans else None
+    if not (both and element) or len(element.fields) > 1 or not is_float(scalar := element.fields[0].scalar):
+        return None
+    start = spans[0][0] // element.size * element.size
+    count = min((spans[-1][1] - start) // scalar.itemsize, _SAMPLE)
+    with np.errstate(all="ignore"):
+        a, b = (
+            read(each, start, start + count * scalar.itemsize, pair.size).view(scalar).astype(float)
+            for each in both
+        )
+        scale = np.abs(b - a).max(initial=0) + np.abs(a).max(initial=0)
+        return (a / scale, (b - a) / scale) if 0 < scale < math.inf else None
+
+
+def _follows(error: Array, noise: Array) -> bool:
+    if not (error.any() and noise.any()):
+        return False
+    x, y = (each / np.linalg.norm(each) for each in (error, noise))
+    length = len(x) + len(y)
+    closest = np.abs(np.fft.irfft(np.fft.rfft(x, length) * np.fft.rfft(y, length).conj(), length)).max()
+    # Where a few elements hold most of either, only those few count.
+    counted = 1 / max(np.sum(x**4), np.sum(y**4))
+    return bool(closest > max(_CORRELATED, _CHANCE / math.sqrt(counted)))
