@@ -88,7 +88,10 @@ class Reason(Enum):
     MAYBE_READ = "a later op that went wrong may have read what it left", Status.SUSPECT
     IN_FLIGHT = "it was one of the ops under way when one run crashed", Status.SUSPECT
     DIFFUSE = "its step goes wrong, but holds too many ops to name one", Status.SUSPECT
-    BEYOND = "its error is more than its inputs and rounding explain, but not by far", Status.SUSPECT
+    BEYOND = (
+        "its error is more than its inputs and rounding explain, but noise can do that too",
+        Status.SUSPECT,
+    )
     FAR_BEYOND = "its error is far more than its inputs and rounding explain", Status.ORIGIN
     FROM_GARBAGE = "it computed a result from memory that nothing had written", Status.ORIGIN
     OTHER_SHAPES = "its arrays are the first to have other shapes", Status.ORIGIN

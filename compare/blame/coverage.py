@@ -220,7 +220,7 @@ def _differences(findings: Findings) -> Iterator[str]:
     if tally.debugging_copy and not named:
         yield f"{locate(tally.debugging_copy)} gave the host data only in B, as a copy for debugging does"
     if (result := findings.set_aside) and not named:
-        yield f"{_at(result)} differs, but that reached no result: it may be a partial result, a trial, or padding"
+        yield f"{_at(result)} differs, but no result shows that: it may be unfinished, a trial, or padding"
     if tally.other_context and not (named or findings.growth):
         texts = "; ".join(tally.other_context_texts[:_NAMED])
         yield f"{locate(tally.other_context[1])} is the first to differ in context: {texts}"

@@ -1,6 +1,7 @@
 """Keeps the steps that would be blamed, were it known that their output is a result, until that shows."""
 
 from collections.abc import Sequence
+from weakref import WeakSet
 
 from hiptrace.compare.blame.lineage import Held, Lineage
 from hiptrace.compare.blame.rules import Source
@@ -14,14 +15,17 @@ _Meeting = tuple[str, str, str]  # A held op's name, a kernel that was given its
 class Holding:
     def __init__(self) -> None:
         self._unread: dict[Trace, Sequence[Held]] = {}  # Left by ops that are known to do the same job.
+        self._completed: WeakSet[Trace] = WeakSet()
         self._last: Held | None = None
         self._harmless: dict[_Meeting, set[int]] = {}  # With the words of a struct that differed.
 
     def sources_for(self, evidence: Evidence, result: OpResult, sources: list[Source]) -> list[Source]:
-        """Without what the step may not read, and its kernel has met before with no harm."""
+        """Without what has been made good, or what the step may not read and has met before with no harm."""
         for item in evidence.inputs if evidence.a and evidence.b else ():
-            self._unread.pop(item.trace, None)
-        return [each for each in sources if not self._is_harmless(each, result)]
+            self._unread.pop(item.completes or item.trace, None)
+            self._completed.update([item.completes] if item.completes else [])
+        current = (each for each in sources if each.item.trace not in self._completed)
+        return [each for each in current if not self._is_harmless(each, result)]
 
     def _is_harmless(self, source: Source, reader: OpResult) -> bool:
         item, waiting = source.item, source.lineage.waiting

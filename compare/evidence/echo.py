@@ -62,6 +62,6 @@ def _follows(error: Array, noise: Array) -> bool:
     x, y = (each / np.linalg.norm(each) for each in (error, noise))
     length = len(x) + len(y)
     closest = np.abs(np.fft.irfft(np.fft.rfft(x, length) * np.fft.rfft(y, length).conj(), length)).max()
-    # Where a few elements hold most of either, only those few count.
-    counted = 1 / max(np.sum(x**4), np.sum(y**4))
-    return bool(closest > max(_CORRELATED, _CHANCE / math.sqrt(counted)))
+    # The largest elements of any two arrays meet at some shift, and a neighbour's difference with them.
+    by_chance = _CHANCE / math.sqrt(max(len(x), len(y))) + 2 * np.abs(x).max() * np.abs(y).max()
+    return bool(closest > max(_CORRELATED, by_chance))

@@ -300,7 +300,7 @@ def _goes_by(works: tuple[Work, Work]) -> tuple[Op | None, Op | None, Cause, lis
     run = int(not launches[0])
     first = works[run].members[0]
     # A series that one run lacks goes by its start. Kernels that it never has may be trials: the last counts.
-    lone = launches[run][-1 if all(each.foreign for each in launches[run]) else 0]
+    lone = launches[run][-1 if launches[run][-1].foreign else 0]
     run, (op, partner, cause, notes, *_) = (
         odd[0] if len(odd) == 1 else (run, first if first.partner else lone)
     )

@@ -35,7 +35,7 @@ from hiptrace.compare.evidence.records import (
 from hiptrace.compare.evidence.scanning import Measured, read
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.results import Cause
-from hiptrace.compare.values.allowance import RELATED, Error
+from hiptrace.compare.values.allowance import RELATED
 from hiptrace.compare.values.comparer import BLOCK_BYTES
 from hiptrace.model.elements import is_float
 from hiptrace.model.ops import Op, OpKind
@@ -98,8 +98,13 @@ class Inputs:
                     self._scene.ledger.lay(pair, spans if mark.joins(pair) else [], None)
                     return None
                 error = min(error, error_of(measured.mismatch))
-                if measured.mismatch.matches and trace.work is not HELD:  # Nothing is left to hold.
-                    trace = Trace(Nature.COMPARED, error)
+                covered = mark.pair and pair.a.offset <= mark.pair.a.offset and pair.size >= mark.pair.size
+                if (
+                    measured.mismatch.matches and covered and trace.work is not HELD
+                ):  # Nothing is left to hold.
+                    return Input(
+                        Trace(Nature.COMPARED, error), error, pair=pair, spans=spans, completes=trace
+                    )
             elif not self._scanner.differs(pair, both, spans):
                 self._scene.ledger.lay(pair, spans if mark.joins(pair) else [], None)
                 return None
@@ -195,8 +200,9 @@ class Inputs:
             return [], True
         # It lies at the same place in both runs, so it is not the reader that went astray.
         if not self._blame_writer(pair, measured):
-            if both:  # Nothing shows who did go astray.
-                return [Input(Trace(Nature.COMPARED), Error.unbounded(), Access.MAYBE, pair)], True
+            if measured:  # Nothing shows who did go astray.
+                error = error_of(measured.mismatch)
+                return [Input(Trace(Nature.COMPARED, error), error, Access.MAYBE, pair)], True
             self.arrivals.examine(pair, Intruder.OUTSIDE)
         return self.marked(pair), False
 
@@ -214,7 +220,7 @@ class Inputs:
         )
 
     def _blame_writer(self, pair: Pair, measured: Measured | None) -> bool:
-        """Adds a step for the op that last wrote an operand in one run, and wrote elsewhere or nothing in the other."""
+        """Adds a step for the op that last wrote an operand in one run, if the other run wrote elsewhere."""
         scene, spans = self._scene, measured.spans if measured else [(0, pair.size)]
         found: list[tuple[int, int, Op]] = []
         for run, (side, op, own) in enumerate(zip(scene.sides, pair.ops, (pair.a, pair.b), strict=True)):

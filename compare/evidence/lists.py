@@ -1,7 +1,6 @@
 """Compares outputs whose elements need not correspond: lists in any order, and the parts of a total."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -80,14 +79,23 @@ def _sum(parts: Array) -> Array:
 
 def _extreme_of(fewer: Array, more: Array, *, nested: bool) -> Callable[[Array], Array] | None:
     """The maximum or minimum, if the parts are such: the extreme of a large group is a smaller one's too."""
-    ours, theirs = (np.unique(each[each != 0].astype(float)) for each in (fewer, more))
-    above = np.searchsorted(theirs, ours - _SAME * abs(ours))
-    recurring = np.count_nonzero(np.searchsorted(theirs, ours + _SAME * abs(ours), "right") > above)
-    for extreme, sign in ((np.max, -1), (np.min, 1)) if 4 * recurring > len(ours) else ():
-        coarse, fine = (np.sort(sign * each.astype(float), axis=0) for each in (fewer, more))
-        # If each large group is n small ones, the best n·k + 1 of those lie in at least k + 1 large ones.
-        bounds = fine[:: -(-len(fine) // len(coarse))] if nested else fine[:1]
-        ranked = (coarse[: len(bounds)] <= bounds + _SAME * abs(bounds)).all()
-        if ranked and np.allclose(coarse[0], fine[0], _SAME, 0):
-            return partial(extreme, axis=0)
+    for extreme in (np.maximum, np.minimum):
+        agrees = np.allclose(extreme.reduce(fewer), extreme.reduce(more), _SAME, 0)
+        if agrees and (_is_merged(extreme, fewer, more) if nested else _recurs(fewer, more)):
+            return extreme.reduce
     return None
+
+
+def _is_merged(extreme: np.ufunc, fewer: Array, more: Array) -> bool:
+    """Whether each of the fewer parts comes from neighbours among the others, or from every nth."""
+    ratio = -(-len(more) // len(fewer))
+    padded = np.concatenate([more, more[-1:].repeat(ratio * len(fewer) - len(more), axis=0)])
+    groupings = (padded.reshape(len(fewer), ratio, -1).swapaxes(0, 1), padded.reshape(ratio, len(fewer), -1))
+    return any(np.allclose(extreme.reduce(each).ravel(), fewer.ravel(), _SAME, 0) for each in groupings)
+
+
+def _recurs(ours: Array, theirs: Array) -> bool:
+    """Whether a quarter of the values are in both lists. Zeros do not count: any list may have those."""
+    x, y = (np.unique(each[each != 0].astype(float)) for each in (ours, theirs))
+    found = np.searchsorted(y, x + _SAME * abs(x), "right") > np.searchsorted(y, x - _SAME * abs(x))
+    return 4 * np.count_nonzero(found) > len(x)

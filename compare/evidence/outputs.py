@@ -134,11 +134,12 @@ def leave(scene: Scene, evidence: Evidence, output: Output, work: tuple[Work, Wo
         spans = common(spans, compared)
     trace = output.trace
     if trace is MEANINGLESS and not (output.ignored or (mismatch and not mismatch.different)):
-        read = [item.error for item in evidence.inputs if not item.trace.work]
+        read = any(not item.trace.work for item in evidence.inputs)
+        presumed = settled_error(evidence)
         if mismatch is None and (output.doubt or output.usual or (read and not work)):
-            trace = Trace(Nature.UNMEASURED, largest(read))
-        elif mismatch is None and largest(read).worst:  # Noise may be all there is to it.
-            trace = Trace(Nature.UNMEASURED, largest(read), work)
+            trace = Trace(Nature.UNMEASURED, presumed)
+        elif mismatch is None and presumed.worst:  # Noise may be all there is to it.
+            trace = Trace(Nature.UNMEASURED, presumed, work)
         else:
             alike = pair.ops[0].name == pair.ops[1].name and not (pair.a.view or any(output.only))
             related = alike and error_of(mismatch).whole < RELATED

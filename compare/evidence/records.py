@@ -95,9 +95,9 @@ class Input(NamedTuple):
     access: Access = Access.READ
     pair: Pair | None = None  # None for what came through the host, or was read by an earlier op of the step.
     spans: Sequence[Span] = ()
-    words: frozenset[int] = (
-        frozenset()
-    )  # In what may be structs from the host, the first 8-byte words that differ.
+    # In what may be structs from the host, the first 8-byte words that differ.
+    words: frozenset[int] = frozenset()
+    completes: Trace | None = None  # A provisional trace that later ops have brought within tolerance.
 
 
 class Doubt(Enum):

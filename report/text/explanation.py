@@ -121,6 +121,6 @@ def _allowance(op: OpResult, allowance: Allowance) -> Rows:
 def _other_gains(gains: Sequence[float]) -> str:
     if not gains:
         return "there is no other launch of its kernel to compare that with"
-    others = counted(len(gains), "other launch", "other launches")
+    others = counted(len(gains), "comparable launch", "comparable launches")
     low, middle, high = map(ratio_text, (min(gains), statistics.median(gains), max(gains)))
     return f"the kernel's {others}: {middle}" + f" in the median, from {low} to {high}" * (low != high)

@@ -140,7 +140,7 @@ def _certainty(origin: OpResult) -> str:
     if not (origin.reason is Reason.FAR_BEYOND and allowance and allowance.inherited):
         return f"likely: {origin.reason.text}"
     if gains and allowance.gain < math.inf:
-        others = counted(len(gains), "other launch", "other launches")
+        others = counted(len(gains), "comparable launch", "comparable launches")
         ours, theirs = words.ratio_text(allowance.gain), words.ratio_text(max(gains))
         return f"likely: it multiplies error by {ours}, and the kernel's {others} by {theirs} at most"
     if allowance.excess < math.inf:

@@ -143,7 +143,7 @@ def test_a_suspect_is_not_named_as_the_origin(layers, hiptrace, tmp_path):
     runs = next(runs for runs in map(layers, faults) if "ROUNDING" not in diff_files(*runs).text)
     text = hiptrace("diff", *runs, "--junit", "out.xml", status=1).stdout
     assert text.startswith("DIVERGED, but no op can be named for sure; the first suspect is launch 9")
-    assert "but not by far" in text
+    assert "but noise can do that too" in text
     commands = [shlex.split(line.removeprefix("  next"))[1:] for line in text.splitlines()[-3:]]
     assert hiptrace(*commands[0], status=1).stdout.startswith("SUSPECT: launch 9")
     for command in commands[1:]:
@@ -161,7 +161,7 @@ def test_explain_gives_the_evidence_for_any_launch(layers, hiptrace):
     text = hiptrace("diff", *runs, "--explain", 9, status=1).stdout
     assert text.startswith("ORIGIN: launch 9: layer")
     assert {"rule", "inputs", "output", "allowed", "gain"} <= rows(text).keys()
-    assert "other launches" in text
+    assert "comparable launches" in text
     for launch, status in ((5, "growth"), (10, "victim")):
         found = hiptrace("diff", *runs, "--explain", launch, "--json", status=1).json["explained"]
         assert (found["status"], found["launch_b"], found["inputs_equal"]) == (status, launch, False)
