@@ -7,6 +7,7 @@ Otherwise those become extra ops, which is cheap only where their run has more o
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -266,7 +267,7 @@ class Aligner:
             else:
                 score -= _EXPLAINED_SKIP
             if best is None or score > best.score:
-                skipped = self.backlogs[run].blockers(entry, _FAR)
+                skipped = self.backlogs[run].blockers(entry, _FAR, partial(self._spare, run))
                 counts = Counter(blocker.family for blocker in skipped)
                 unexplained = sum(max(n - self._spare(run, f), 0) for f, n in counts.items())
                 if a.family != b.family:  # A mere likeness is no reason to give up a copy.

@@ -1,7 +1,7 @@
 """The ops of one run that have been read but not yet paired."""
 
 from collections import Counter, OrderedDict, deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from itertools import groupby, islice
 from typing import NamedTuple
@@ -35,7 +35,7 @@ class _FamilyLane(NamedTuple):
 
 
 class _Filling(NamedTuple):
-    """The key of the copies and memsets that one lane makes into one allocation."""
+    """The key of the copies, memsets and writes to slices that one lane makes into one allocation."""
 
     allocation: int
     thread: int
@@ -119,7 +119,7 @@ class Entry:
         """All that the backlog can find it by."""
         site = self.op.site
         lane = _FamilyLane(self.family, site.thread, site.stream)
-        fillings = () if site.kernel else (_Filling(place[0], *lane[1:]) for place in self.written)
+        fillings = (_Filling(place[0], *lane[1:]) for place in self.written if place[1] or not site.kernel)
         places = filter(None, self.places)
         return {self.family, lane, self.request, self.end_state, self.inputs, *fillings, *places}
 
@@ -201,8 +201,13 @@ class Backlog:
     def first(self, limit: int) -> Iterator[Entry]:
         return (entry for entry in islice(self._queue, limit) if not entry.taken)
 
-    def blockers(self, entry: Entry, limit: int) -> list[Entry]:
-        """The earlier ops that `entry` cannot overtake, because one of the two writes what the other uses."""
+    def blockers(
+        self, entry: Entry, limit: int, is_spare: Callable[[str], object] | None = None
+    ) -> list[Entry]:
+        """The earlier ops that `entry` cannot overtake, because one of the two writes what the other uses.
+
+        In a pool any launch may seem to. So one that writes a slice counts only if its family `is_spare`.
+        """
         found = {}
         for place in filter(None, entry.places):
             for other in self.find(place, limit):
@@ -216,7 +221,8 @@ class Backlog:
             for other in self.find(_Filling(allocation, site.thread, site.stream), limit):
                 if other.op.number >= entry.op.number:
                     break
-                if max(other.written)[1] > offset:
+                counts = not other.op.site.kernel or (is_spare and is_spare(other.family))
+                if counts and max(other.written)[1] > offset:
                     found[other.op.number] = other
         return [found[number] for number in sorted(found)]
 

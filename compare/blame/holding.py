@@ -24,7 +24,7 @@ class Holding:
         for item in evidence.inputs if evidence.a and evidence.b else ():
             self._unread.pop(item.completes or item.trace, None)
             self._completed.update([item.completes] if item.completes else [])
-        current = (each for each in sources if each.item.trace not in self._completed)
+        current = (each for each in sources if each.item.pair or each.item.trace not in self._completed)
         return [each for each in current if not self._is_harmless(each, result)]
 
     def _is_harmless(self, source: Source, reader: OpResult) -> bool:

@@ -35,7 +35,7 @@ from hiptrace.compare.evidence.records import (
 from hiptrace.compare.evidence.scanning import Measured, read
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.results import Cause
-from hiptrace.compare.values.allowance import RELATED
+from hiptrace.compare.values.allowance import RELATED, Error
 from hiptrace.compare.values.comparer import BLOCK_BYTES
 from hiptrace.model.elements import is_float
 from hiptrace.model.ops import Op, OpKind
@@ -78,6 +78,12 @@ class Inputs:
         found += [
             item._replace(trace=trace, error=trace.error) for item in found for trace in item.trace.beneath
         ]
+        # As many other numbers with the same total are only presumed to be parts of it.
+        found += [
+            item._replace(error=Error.unbounded(), access=Access.MAYBE)
+            for item in found
+            if item.trace.regrouping and not item.trace.regrouping.recounted
+        ]
         # What led to a provisional trace is inherited, whatever becomes of the trace itself.
         earlier = [
             Input(trace, trace.error, item.access)
@@ -99,9 +105,7 @@ class Inputs:
                     return None
                 error = min(error, error_of(measured.mismatch))
                 covered = mark.pair and pair.a.offset <= mark.pair.a.offset and pair.size >= mark.pair.size
-                if (
-                    measured.mismatch.matches and covered and trace.work is not HELD
-                ):  # Nothing is left to hold.
+                if measured.mismatch.matches and covered and trace.work is not HELD:
                     return Input(
                         Trace(Nature.COMPARED, error), error, pair=pair, spans=spans, completes=trace
                     )

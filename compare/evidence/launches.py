@@ -41,6 +41,7 @@ from hiptrace.compare.evidence.scanning import changed_spans
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.results import Cause
 from hiptrace.compare.values.allowance import NO_ERROR, RELATED, Error, is_sparse
+from hiptrace.compare.values.estimates import Estimate
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.ops import Role
 
@@ -238,6 +239,8 @@ class Launches:
         )
         # What a block leaves may depend on the size of blocks, and be made good by a later kernel.
         regridded = evidence.is_regridded and not output.pair.a.view
+        # A sketch makes any error in a small part of an array look close.
+        close = close and (step.sure or not isinstance(mismatch, Estimate))
         sure = output.pair.sure and (close or (step.sure and not regridded))
         return leave(scene, evidence, output, None if sure else works)
 

@@ -12,6 +12,7 @@ from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.elements import Array, ElementType
 from hiptrace.model.spans import Span
 
+_Total = Callable[[Array], Array]
 _LONGEST_BYTES = 64 << 20
 _SAME = 1e-5  # Of a value that was picked, not computed, from floats with rounding in them.
 _CLOSE = 1e-3
@@ -60,25 +61,28 @@ def regrouped(scanner: Scanner, pair: Pair) -> Regrouping | None:
             return None
         tolerance = scanner.treatment(pair).tolerance
         # A loop that has converged stores some parts again as they were.
-        found = (_compare(parts, typed.element, tolerance) for parts in (changed, values))
+        totals = [(changed, _extreme_of(*sorted(changed, key=len)) or _sum), (values, _sum)]
+        found = (_compare(parts, total, typed.element, tolerance) for parts, total in totals)
         return min(found, key=lambda each: each.total.error)
 
 
-def _compare(parts: list[Array], element: ElementType, tolerance: Tolerance) -> Regrouping:
-    fewer, more = sorted(parts, key=len)
-    recounted = len(more) > _MORE_PARTS * len(fewer)
-    total = _extreme_of(fewer, more, nested=recounted) or _sum
+def _compare(parts: list[Array], total: _Total, element: ElementType, tolerance: Tolerance) -> Regrouping:
     comparer = ValueComparer(element, tolerance)
     comparer.add(total(parts[0]).view(np.uint8), total(parts[1]).view(np.uint8), 0)
-    return Regrouping(comparer.finish(), recounted)
+    return Regrouping(comparer.finish(), _is_recounted(*sorted(parts, key=len)))
+
+
+def _is_recounted(fewer: Array, more: Array) -> bool:
+    return len(more) > _MORE_PARTS * len(fewer)
 
 
 def _sum(parts: Array) -> Array:
     return np.asarray(parts.sum(0, float).astype(parts.dtype))
 
 
-def _extreme_of(fewer: Array, more: Array, *, nested: bool) -> Callable[[Array], Array] | None:
+def _extreme_of(fewer: Array, more: Array) -> _Total | None:
     """The maximum or minimum, if the parts are such: the extreme of a large group is a smaller one's too."""
+    nested = _is_recounted(fewer, more)
     for extreme in (np.maximum, np.minimum):
         agrees = np.allclose(extreme.reduce(fewer), extreme.reduce(more), _SAME, 0)
         if agrees and (_is_merged(extreme, fewer, more) if nested else _recurs(fewer, more)):
