@@ -307,12 +307,12 @@ def far_beyond(case: Case) -> Reason | None:
     if mismatch.compared < FEW_ELEMENTS:  # Any one sum may have passed near zero.
         far = allowance.gain > STEEPEST * max(usual, _FAR) or _stands_out(case, STEEPEST)
         return Reason.FAR_BEYOND if far else None
-    # Of the allowance, for a kernel that is seen to amplify more.
-    widening = max(case.peers.usual(_NEARLY_ALL) / GAIN, 1)
+    widening = max(usual / GAIN, 1)  # Of the allowance, for a kernel that usually amplifies more.
     # The gains of a kernel that is ill-conditioned anyway have a long tail.
     margin = _FAR if widening > 1 and not is_even(mismatch) else _CLEARLY
     # A sketch cannot show whether a moderate error echoes the noise.
-    may_echo = isinstance(mismatch, Estimate) and mismatch.whole < _FAR * _SMALL
+    paired = case.evidence.a and case.evidence.b
+    may_echo = paired and isinstance(mismatch, Estimate) and mismatch.whole < _FAR * _SMALL
     far = (allowance.excess > _FAR * widening and not may_echo) or _stands_out(case, margin)
     # Amplified noise is neither even nor confined to a few elements, nor does it come with another scalar.
     if is_even(mismatch) or is_sparse(mismatch) or GAIN * case.evidence.scalar_error > mismatch.whole:

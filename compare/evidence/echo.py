@@ -20,13 +20,17 @@ _INPUTS = 4
 # A sum of two inputs has 0.7 with each, and the centre of a seven-point stencil 0.9. A fault that is twice
 # the noise brings even a perfect echo below this.
 _CORRELATED = 0.5
+_LIKE = 3
 _CHANCE = 6  # Over the root of their number, unrelated values come this close at none of the shifts.
 
 
 def echoes(scanner: Scanner, output: Output, inputs: Iterable[Input]) -> bool:
     """Whether most of an output's error follows the noise in one of the inputs."""
     found = _sample(scanner, output.pair, scanner.after(output.pair), output.spans)
-    if found is None:
+    if not (found and output.mismatch):
+        return False
+    # The worst element must be like those of the sample.
+    if output.mismatch.max_abs > _LIKE * np.abs(found[1]).max():
         return False
     noisy = [item for item in inputs if item.access is Access.READ and item.spans and not item.trace.work]
     for item in sorted(noisy, key=lambda item: item.error.whole, reverse=True)[:_INPUTS]:
@@ -52,14 +56,15 @@ def _sample(scanner: Scanner, pair: Pair, both: Both | None, spans: list[Span]) 
             read(each, start, start + count * scalar.itemsize, pair.size).view(scalar).astype(float)
             for each in both
         )
-        scale = np.abs(b - a).max(initial=0) + np.abs(a).max(initial=0)
-        return (a / scale, (b - a) / scale) if 0 < scale < math.inf else None
+        return (a, b - a) if count > 1 and np.isfinite(a @ a + b @ b) else None
 
 
 def _follows(error: Array, noise: Array) -> bool:
     if not (error.any() and noise.any()):
         return False
     x, y = (each / np.linalg.norm(each) for each in (error, noise))
+    if np.abs(x).max() > _LIKE * np.abs(y).max():  # One wrong element is no part of any pattern.
+        return False
     length = len(x) + len(y)
     closest = np.abs(np.fft.irfft(np.fft.rfft(x, length) * np.fft.rfft(y, length).conj(), length)).max()
     # The largest elements of any two arrays meet at some shift, and a neighbour's difference with them.

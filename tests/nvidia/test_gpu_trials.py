@@ -1,6 +1,7 @@
 """After an upgrade every op differs a little, but only a fault is blamed. The verdicts are model-labelled."""
 
 import importlib.util
+import json
 import sys
 
 import pytest
@@ -27,6 +28,7 @@ def verdict(runtime, hiptrace):
                 "record", "-o", path, "--", *TRIALS, trial, variant, env=runtime.env, status=0, timeout=280
             )
         found = hiptrace("diff", "a.hiptrace", "b.hiptrace", "--json", timeout=280).json
+        print(json.dumps({key: found[key] for key in ("origins", "suspects", "results")})[:4000])
         assert found["verdict"] != "inconclusive", found["coverage"]["gaps"]
         return found
 

@@ -57,7 +57,8 @@ def test_rounding_only_prints_a_tolerance_that_passes(layers, hiptrace, capture,
     assert ("sketches" in outcome.text.splitlines()[0]) == (capture == "digests")
     assert said["began"].startswith("launch 1, layer")
     assert (said["results"] == "none reached the host") == (download_after is None)
-    (command,) = outcome["next"]
+    command, *closer = outcome["next"]
+    assert [each.split()[1] for each in closer] == ["record", "record", "diff"] * (capture == "digests")
     passed = hiptrace(*shlex.split(command)[1:], status=0).stdout
     assert rows(passed)["began"].startswith("launch 1, layer")
     assert float(shlex.split(command)[5]) < 1e-3

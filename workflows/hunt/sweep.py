@@ -100,12 +100,13 @@ class Sweep:
         cleared -= {op.name for op, again in rerun.again.items() if not _clears(op, again)}
         self._origins = [op for op in self._origins if not (includes(windows, op) and op.name in cleared)]
         known = {identity(op): op for op in self._origins}
+        suspected = set(map(identity, self._suspects))
         for origin in result.origins:
             twin = known.get(identity(origin))
             if twin and (twin.predates or not origin.predates):
                 origin.victims = max(origin.victims, twin.victims)
                 self._origins[self._origins.index(twin)] = known[identity(origin)] = origin
-            elif not origin.predates and self._plan.saw_differ(origin):
+            elif not origin.predates and (identity(origin) in suspected or self._plan.saw_differ(origin)):
                 self._origins.append(origin)
             elif not twin:
                 self._leave_open(f"launches {windows[1]} differ, but do not show where that began")
