@@ -261,6 +261,8 @@ class Aligner:
             a, b = (head, entry) if run else (entry, head)
             if not (self._alike(a, b) or self._renamed(a, b)):
                 continue
+            if entry is not other_head and self._has_twin(1 - run, entry, head):
+                continue
             score = self._similarity(a, b)
             if entry is other_head:
                 score += _SCALARS * self._in_step_afterwards(a, b)
@@ -277,6 +279,12 @@ class Aligner:
                 if best is None or score > best.score:
                     best = _Match(score, a, b, skipped, run)
         return best
+
+    def _has_twin(self, run: int, entry: Entry, rival: Entry) -> bool:
+        """Whether a copy's very data is still to be copied in `run`, by another op than `rival`."""
+        if entry.op.site.kind is not OpKind.COPY or entry.end_state == rival.end_state:
+            return False
+        return any(entry.end_state) and any(self.backlogs[run].find(entry.end_state, 1))
 
     def _candidates(self, head: Entry, run: int) -> Iterator[Entry]:
         backlog = self.backlogs[run]

@@ -161,7 +161,7 @@ class Fold:
             # A held difference has come to matter once it reaches the host, or what is known to be a result.
             is_result = case.output.delivered or not (case.output.trace.work or evidence.is_copy)
             if reason is Reason.HELD_INPUT and is_result:
-                self._promote(_merged(sources if evidence.is_copy else case.held).waiting)
+                self._promote(_merged(sources if evidence.is_copy else case.causes or case.held).waiting)
         rulings = [ruling_on(case, reason, result) for case, reason in reasons]
         worst = max(rulings, key=lambda each: (_CONCERN[each.status], each.reason.status.blames))
         self._describer.add_outputs(result, reasons, worst.case)

@@ -77,6 +77,13 @@ class Case:
         ]
 
     @cached_property
+    def causes(self) -> list[Source]:
+        """The likeliest of those. A neighbour in a pool is one only for an unchanged step with no other."""
+        sure = [each for each in self.held if each.item.access is not Access.MAYBE]
+        unchanged = not self.evidence.function.differs
+        return self.held if unchanged and not self.is_explained_by(sure) else sure
+
+    @cached_property
     def allowance(self) -> Allowance | None:
         return self.allowance_with([]) if self.output.mismatch else None
 
@@ -196,13 +203,7 @@ def unmeasured(case: Case) -> Reason | None:
 
 
 def from_held_input(case: Case) -> Reason | None:
-    """A neighbour in a pool is the likelier cause only while the step itself is unchanged."""
-    sure = [
-        each
-        for each in case.held
-        if each.item.access is not Access.MAYBE or not case.evidence.function.differs
-    ]
-    return Reason.HELD_INPUT if case.is_explained_by(sure) else None
+    return Reason.HELD_INPUT if case.is_explained_by(case.causes) else None
 
 
 def cancellation(case: Case) -> Reason | None:

@@ -56,6 +56,8 @@ def _passed_on(case: Case, reason: Reason, result: OpResult, inherited: Lineage)
         # A tolerance of this output's own need not be relative, so its error stands in for that.
         forgiven = max(forgiven, mismatch.rtol, 0 if case.default_limits else 2 * mismatch.error)
     held = inherited.waiting if reason in (Reason.HELD_INPUT, Reason.UNMEASURED) else ()
+    if reason is Reason.HELD_INPUT and case.causes and not case.evidence.is_copy:
+        held = merged([each.lineage for each in case.causes]).waiting
     doubt = first_doubt = None
     if reason is Reason.UNMEASURED:
         doubt = (

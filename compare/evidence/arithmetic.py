@@ -8,6 +8,7 @@ from hiptrace.compare.align.context import Difference
 from hiptrace.compare.align.sides import Side, Sides
 from hiptrace.compare.evidence.records import Evidence, Function
 from hiptrace.compare.evidence.scene import Scene
+from hiptrace.compare.facts.library_calls import library_call
 from hiptrace.compare.values.allowance import Arithmetic, Size
 from hiptrace.compare.values.scalars import scale_of, unit_of
 from hiptrace.model.declarations import declaration_of
@@ -49,7 +50,12 @@ def arithmetic_of(scene: Scene, ops: Ops, function: Function) -> Arithmetic:
             elements = max(elements, operand.size // (field.scalar.itemsize if field else 4))
             unit = max(unit, unit_of(field.scalar) if field else 0)
     launches = max(sum(op.site.kernel is not None for op in own) for own in ops)
-    return Arithmetic(launches if all(ops) and launches else 1, elements, unit * other, other, narrowest=unit)
+    library = other and any(
+        own[-1].site.scope.operators or library_call(side.process.stack(own[-1].site.stack))
+        for side, own in zip(scene.sides, ops, strict=True)
+    )
+    count = launches if all(ops) and launches else 1
+    return Arithmetic(count, elements, unit * other, other, narrowest=unit, library=library)
 
 
 def with_sizes(scene: Scene, evidence: Evidence) -> Evidence:

@@ -203,6 +203,7 @@ class Gaps:
         scene = self._scene
         marks = [[mark for start, stop, mark in own if common([(start, stop)], spans)] for own in marked]
         works = _works_under(marks)
+        works = self._without_scratch(works, marks)
         both_wrote = all(work.members for work in works)
         if not (both_wrote or any(self._unsettled(run, work).members for run, work in enumerate(works))):
             scene.ledger.lay(pair, spans, MEANINGLESS)  # It is the scratch of a step that agreed.
@@ -232,6 +233,15 @@ class Gaps:
         output = output._replace(spans=output.spans if measured else spans, doubt=doubt, written=writers)
         scene.ledger.lay(pair, spans, None)
         self.add_step(works, output._replace(delivered=False), pair.ops[not works[0].members])
+
+    def _without_scratch(self, works: tuple[Work, Work], marks: list[list[Mark]]) -> tuple[Work, Work]:
+        """A memset in one run is no partner of what an agreeing step used up there in the other."""
+        for run in (0, 1):
+            only_set = works[1 - run].members and not any(op.site.kernel for op, *_ in works[1 - run].members)
+            used_up = all(mark.trace in self._used_up for mark in marks[run])
+            if only_set and used_up and not self._unsettled(run, works[run]).members:
+                return (works[0], Work()) if run else (Work(), works[1])
+        return works
 
     def add_step(self, works: tuple[Work, Work], output: Output, reader: Op | None) -> None:
         """With a `reader`, it is provisional: that op may not read it after all."""

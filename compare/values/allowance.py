@@ -56,6 +56,7 @@ class Arithmetic(NamedTuple):
     other_kernels: bool = False
     sizes: Sequence[Size] = ()  # Read only for a step that its relative allowance does not explain.
     narrowest: float = 0  # The rounding of the narrowest float among its operands.
+    library: bool = False  # Whether a library or a framework chose those other kernels.
 
 
 class Allowance(NamedTuple):
@@ -97,7 +98,8 @@ def own_rounding(output: Mismatch, step: Arithmetic) -> float:
 
     A step may lose the last third of its type's digits: that covers fast approximations of functions, and
     a few hundred terms added in that very type. Longer sums are kept in float32 at least, and their error
-    grows with the root of their length. Other float32 kernels may use TF32, or a transform like Winograd's.
+    grows with the root of their length. Other float32 kernels may lose half to a transform like Winograd's,
+    and a library's may use TF32.
     """
     unit = max(output.unit, step.unit)
     wide = min(unit, _FLOAT32)
@@ -106,7 +108,8 @@ def own_rounding(output: Mismatch, step: Arithmetic) -> float:
     in_type = 2 * unit if is_even(output) else unit ** (2 / 3)
     # Some kernels cut their factors short in place of rounding them, which shrinks every product alike.
     tf32 = (2 if is_even(output) else 4) * _TF32
-    reduced = tf32 if step.other_kernels and unit >= _FLOAT32 and output.is_widespread else 0
+    another_way = tf32 if step.library else math.sqrt(_FLOAT32)
+    reduced = another_way if step.other_kernels and unit >= _FLOAT32 and output.is_widespread else 0
     # A kernel may keep its sums in its inputs' type, though it stores a wider one.
     narrow = 4 * step.narrowest if output.is_widespread and not is_even(output) else 0
     return max(in_sums, in_type, reduced, narrow)
