@@ -272,8 +272,15 @@ class Aligner:
                 skipped = self.backlogs[run].blockers(entry, _FAR, partial(self._spare, run))
                 counts = Counter(blocker.family for blocker in skipped)
                 unexplained = sum(max(n - self._spare(run, f), 0) for f, n in counts.items())
-                if a.family != b.family:  # A mere likeness is no reason to give up a copy.
-                    unexplained += counts[OpKind.COPY.value]
+                if a.family != b.family:  # A mere likeness is no reason to give up a copy or a shared kernel.
+                    shared = (
+                        each
+                        for each in skipped
+                        if each.op.site.kernel and self.backlogs[1 - run].total(each.family)
+                    )
+                    unexplained += counts[OpKind.COPY.value] + sum(
+                        each.family not in (a.family, b.family) for each in shared
+                    )
                 if not (self._adrift and (a.end_state == b.end_state or a.inputs == b.inputs)):
                     score -= _UNEXPLAINED_SKIP * unexplained
                 if best is None or score > best.score:
