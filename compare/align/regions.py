@@ -63,19 +63,21 @@ class Operators:
     def _homeless_kernels(self) -> set[str]:
         """Those that go by their own name, as `torch.compile` leaves a custom operator's.
 
-        A run launches them outside any call, or just as often as the other but never in the same module.
+        A run launches them outside any call, or as often as the other, for an operator that the two never
+        call in the same module.
         """
+        ours, theirs = ({(scope.operators[0], scope.module) for scope in scopes} for scopes in self._scopes)
+        at_home = {operator for operator, _ in ours & theirs}
         bare: set[str] = set()
-        modules: list[defaultdict[str, Counter[str | None]]] = [defaultdict(Counter), defaultdict(Counter)]
-        for side, own in zip(self._sides, modules, strict=True):
+        moved: list[Counter[tuple[str, str]]] = [Counter(), Counter()]
+        for side, own in zip(self._sides, moved, strict=True):
             for site, is_call, count in unfailed_calls(side.process, 1, side.last_op):
-                if site.kernel and is_call:
-                    own[site.kernel.name][site.scope.module] += count
-                elif site.kernel:
+                operators = site.scope.operators
+                if site.kernel and not is_call:
                     bare.add(site.kernel.name)
-        ours, theirs = modules
-        as_often = (name for name in ours if ours[name].total() == theirs[name].total())
-        return bare | {name for name in as_often if self._share_modules and not ours[name] & theirs[name]}
+                elif site.kernel and operators and operators[0] not in at_home and self._share_modules:
+                    own[site.kernel.name, operators[0]] += count
+        return bare | {key[0] for key, count in moved[0].items() if moved[1][key] == count}
 
     @cached_property
     def _share_modules(self) -> bool:

@@ -309,16 +309,19 @@ def far_beyond(case: Case) -> Reason | None:
         far = allowance.gain > STEEPEST * max(usual, _FAR) or _stands_out(case, STEEPEST)
         return Reason.FAR_BEYOND if far else None
     widening = max(usual / GAIN, 1)  # Of the allowance, for a kernel that usually amplifies more.
-    # The gains of a kernel that is ill-conditioned anyway have a long tail.
-    margin = _FAR if widening > 1 and not is_even(mismatch) else _CLEARLY
     # A sketch cannot show whether a moderate error echoes the noise.
     paired = case.evidence.a and case.evidence.b
     may_echo = paired and isinstance(mismatch, Estimate) and mismatch.whole < _FAR * _SMALL
+    # The gains of a kernel that is ill-conditioned anyway have a long tail.
+    margin = _FAR if (widening > 1 or (may_echo and usual > GAIN / 2)) and not is_even(mismatch) else _CLEARLY
     far = (allowance.excess > _FAR * widening and not may_echo) or _stands_out(case, margin)
     # Amplified noise is neither even nor confined to a few elements, nor does it come with another scalar.
-    if is_even(mismatch) or is_sparse(mismatch) or GAIN * case.evidence.scalar_error > mismatch.whole:
+    rescaled = GAIN * case.evidence.scalar_error > mismatch.whole
+    if is_even(mismatch) or is_sparse(mismatch) or rescaled:
         far |= allowance.excess > margin * widening or allowance.gain > _STEEP * widening
-    return Reason.FAR_BEYOND if far else None
+    # If the host had no other data, the program itself chose that scalar.
+    chosen = rescaled and not any(each.item.trace is HOST for each in case.sources)
+    return Reason.FAR_BEYOND if far or chosen else None
 
 
 def _stands_out(case: Case, factor: float) -> bool:
@@ -379,6 +382,8 @@ def reason_for_fact(fact: Fact, sources: Sequence[Source]) -> Reason:
         return Reason.HELD_INPUT
     if any(each.item.trace is HOST and each.item.error.worst == math.inf for each in sources):
         return Reason.STEERED
+    if any(each.item.trace.nature is Nature.UNMEASURED and not each.item.pair for each in sources):
+        return Reason.UNMEASURED_INPUT
     if fact is Fact.IN_FLIGHT:
         return Reason.IN_FLIGHT
     return Reason.CRASHED if fact is Fact.CRASHED else Reason.OTHER_ACTION

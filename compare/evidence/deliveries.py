@@ -11,7 +11,7 @@ from hiptrace.compare.evidence.outputs import compare_output
 from hiptrace.compare.evidence.records import HOST, Evidence, Fact, Input, Nature, Work
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.results import Cause
-from hiptrace.compare.values.allowance import Error
+from hiptrace.compare.values.allowance import NO_ERROR, Error
 from hiptrace.compare.values.comparer import BLOCK_BYTES
 from hiptrace.model.ops import Op, Operand, Role
 from hiptrace.model.spans import Span, without
@@ -188,7 +188,8 @@ class Deliveries:
 
     def _steered(self) -> list[Input]:
         """Once the host has other data, it may ask for other things."""
-        return [Input(HOST, Error.unbounded())] if self._scene.host else []
+        unsure = [Input(self._scene.unsure_host, NO_ERROR)] if self._scene.unsure_host else []
+        return [Input(HOST, Error.unbounded())] if self._scene.host else unsure
 
     def compare_last_writes(self, last_paired: list[int]) -> bool:
         """Adds steps for what ops without a partner left at the end, or where the host reads with no op.

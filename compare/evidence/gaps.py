@@ -149,7 +149,7 @@ class Gaps:
                 one_sided = not any(is_open(each, pair) for *_, each in marked[1 - run])
                 last = work.members[-1]
                 foreign = (last.foreign and (one_sided or any(writes))) or (
-                    not last.op.site.kernel and any(writes)
+                    not (last.op.site.kernel or last.odd) and any(writes)
                 )
                 if foreign or writes[1 - run] > writes[run]:
                     works[run] = joined([works[run], self._unsettled(run, work)])

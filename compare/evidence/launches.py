@@ -239,8 +239,8 @@ class Launches:
         )
         # What a block leaves may depend on the size of blocks, and be made good by a later kernel.
         regridded = evidence.is_regridded and not output.pair.a.view
-        # A sketch makes any error in a small part of an array look close.
-        close = close and (step.sure or not isinstance(mismatch, Estimate))
+        # A sketch makes any new error in a small part of an array look close.
+        close = close and (step.sure or bool(evidence.inputs) or not isinstance(mismatch, Estimate))
         sure = output.pair.sure and (close or (step.sure and not regridded))
         return leave(scene, evidence, output, None if sure else works)
 

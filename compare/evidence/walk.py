@@ -245,13 +245,12 @@ class Walk:
             notes.append(
                 f"{other.label}'s window opens later in the program, as their launches differ before it"
             )
-        ours, theirs = (self._aligner.backlogs[side].total(op.name) for side in (run, 1 - run))
+        ours, theirs = (self._aligner.backlogs[side].total(family_of(op.site)) for side in (run, 1 - run))
         foreign, odd = op.site.kernel is not None and not theirs, 0 < theirs == ours - 1
         tensors = [Tensor(op, operand, is_written(operand)) for operand in op.operands]
         read = self._gaps.read_by(run, tensors)
-        work = joined(
-            [read, Work((Member(op, None, cause, tuple(notes), foreign, odd),), (HOST,) * bool(scene.host))]
-        )
+        steering = tuple(filter(None, (scene.host and HOST, scene.unsure_host)))
+        work = joined([read, Work((Member(op, None, cause, tuple(notes), foreign, odd),), steering)])
         counts = not (
             beyond
             or before

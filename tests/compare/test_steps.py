@@ -132,6 +132,38 @@ def test_only_the_winner_of_some_trials_counts(compare, capture):
     assert faulty["first"]["launch_b"] == 7
 
 
+def test_two_modules_may_each_get_the_kernel_that_the_other_had(compare):
+    def program(run, is_b):
+        torch, kernels = Framework(run), ["conv2", "conv1"] if is_b else ["conv1", "conv2"]
+        x, w = operands_of_a_product(torch)
+        outputs = []
+        for layer, kernel in enumerate(kernels):
+            with torch.call("aten::convolution", f"branch{layer}"):
+                y = torch.empty((ROWS, WIDTH))
+                outputs.append(torch.kernel(kernel, lambda x, w, n=layer: x @ w + n, y, a=x, b=w))
+        torch.finish(torch.operator("sub", "join", np.subtract, (ROWS, WIDTH), a=outputs[0], b=outputs[1]))
+
+    outcome = compare(program)
+    assert_same(outcome)
+    assert (outcome["coverage"]["notes"][0].partition(" (")[0], outcome["coverage"]["extra_a"]) == (
+        "launch 1",
+        0,
+    )
+    assert "another kernel" in outcome.text
+
+
+def test_a_custom_operator_is_compared_by_itself_though_a_compiler_took_its_module(compare):
+    def program(run, variant):
+        torch, shape = Framework(run), (ROWS, WIDTH)
+        x, w = operands_of_a_product(torch)
+        y = torch.operator("mm", "proj", np.matmul, shape, a=x, b=w)
+        y = torch.operator("mine", "Net" if variant else "add", lambda y: y * scale_in(variant), shape, x=y)
+        torch.finish(torch.operator("norm", "norm", lambda y: y / y.std(), shape, input=y))
+
+    assert_same(compare(program))
+    assert compare(program, b="fault")["first"]["operator"] == "aten::mine"
+
+
 def softmax(scores):
     weights = np.exp(scores - scores.max(-1, keepdims=True))
     return weights / weights.sum(-1, keepdims=True)
