@@ -270,22 +270,22 @@ class Aligner:
                 score -= _EXPLAINED_SKIP
             if best is None or score > best.score:
                 skipped = self.backlogs[run].blockers(entry, _FAR, partial(self._spare, run))
-                counts = Counter(blocker.family for blocker in skipped)
-                unexplained = sum(max(n - self._spare(run, f), 0) for f, n in counts.items())
-                if a.family != b.family:  # A mere likeness is no reason to give up a copy or a shared kernel.
-                    shared = (
-                        each
-                        for each in skipped
-                        if each.op.site.kernel and self.backlogs[1 - run].total(each.family)
-                    )
-                    unexplained += counts[OpKind.COPY.value] + sum(
-                        each.family not in (a.family, b.family) for each in shared
-                    )
                 if not (self._adrift and (a.end_state == b.end_state or a.inputs == b.inputs)):
-                    score -= _UNEXPLAINED_SKIP * unexplained
+                    score -= _UNEXPLAINED_SKIP * self._unexplained(run, skipped, a, b)
                 if best is None or score > best.score:
                     best = _Match(score, a, b, skipped, run)
         return best
+
+    def _unexplained(self, run: int, skipped: list[Entry], a: Entry, b: Entry) -> int:
+        """How many of the ops that a pair skips the other run should have had too."""
+        counts = Counter(each.family for each in skipped)
+        unexplained = sum(max(count - self._spare(run, family), 0) for family, count in counts.items())
+        if a.family == b.family:
+            return unexplained
+        # A mere likeness is no reason to give up a copy, or a kernel that both runs have.
+        kernels = (each.family for each in skipped if each.op.site.kernel)
+        shared = (f for f in kernels if f not in (a.family, b.family) and self.backlogs[1 - run].total(f))
+        return unexplained + counts[OpKind.COPY.value] + len(list(shared))
 
     def _has_twin(self, run: int, entry: Entry, rival: Entry) -> bool:
         """Whether a copy's very data is still to be copied in `run`, by another op than `rival`."""

@@ -33,6 +33,7 @@ _CLEARLY = 3  # Times its allowance or its peers' gain, where its shape or those
 _BORDERLINE = 2  # Times its allowance. Below this, a step that does not stand out is not even a suspect.
 _STEEP = 100  # A gain that few honest steps have, and that a second fault needs to show behind a first.
 _SMALL = 0.01  # An error from which on results are visibly wrong in any float type.
+_LARGE = 0.1  # And one at which hardly a digit is left.
 _MOST, _NEARLY_ALL = 0.75, 0.9  # Shares of a kernel's launches. The rest may have the fault too.
 _FEWEST_PEERS = 3
 
@@ -153,25 +154,22 @@ def copied(case: Case) -> Reason | None:
     return Reason.UNMEASURED_INPUT if unexplained and _only_doubts(case) else Reason.COPIED
 
 
-def explained(case: Case) -> Reason | None:
-    if (
-        not (case.output.mismatch and case.allowance)
-        or case.allowance.excess > 1
-        or (case.exact and not case.read)
-    ):
+def scaled_after_flips(case: Case) -> Reason | None:
+    """Flipped integers may do anything to the elements that they touch, but do not scale them all alike."""
+    mismatch, allowance = case.output.mismatch, case.allowance
+    if not (mismatch and allowance) or any(each.lineage.blamed for each in case.settled):
         return None
-    # Flipped integers may do anything to the elements that they touch, but do not scale all of them alike.
-    flips = case.allowance.inherited == math.inf and not any(each.lineage.blamed for each in case.settled)
-    if (
-        flips
-        and case.evidence.function.differs
-        and is_even(case.output.mismatch)
-        and case.output.mismatch.whole > _SMALL
-    ):
-        return Reason.BEYOND
+    scaled = case.evidence.function.differs and is_even(mismatch) and mismatch.whole > _SMALL
+    return Reason.BEYOND if scaled and allowance.inherited == math.inf else None
+
+
+def explained(case: Case) -> Reason | None:
+    mismatch, allowance = case.output.mismatch, case.allowance
+    if not (mismatch and allowance) or allowance.excess > 1 or (case.exact and not case.read):
+        return None
     # A long step's allowance is wide. An error that a held input has just as large comes from there.
-    whole = case.output.mismatch.whole if case.allowance.gain > GAIN else 0
-    if any(item.access is Access.READ and 0 < item.error.whole < _CLEARLY * whole for item, _ in case.held):
+    held = (item.error.whole for item, _ in case.held if item.access is Access.READ)
+    if allowance.gain > GAIN and any(0 < error < _CLEARLY * mismatch.whole for error in held):
         return None
     return Reason.INHERITED if case.is_noisy else Reason.ROUNDING
 
@@ -244,7 +242,7 @@ def usual_gain(case: Case) -> Reason | None:
     if not (mismatch and allowance and case.is_noisy):
         return None
     # Once runs are far apart, the error of a solver lines up with its slowest mode, and looks even.
-    if is_even(mismatch) and case.evidence.function.differs and allowance.inherited < _FAR * _SMALL:
+    if is_even(mismatch) and case.evidence.function.differs and allowance.inherited < _LARGE:
         return None
     # A changed kernel that is far off every time may as well be wrong every time.
     unproven = case.evidence.function.differs and mismatch.whole > _SMALL
@@ -304,24 +302,27 @@ def far_beyond(case: Case) -> Reason | None:
     held = any(each.item.access is Access.READ for each in case.held)
     if held or any(each.lineage.blamed and not each.lineage.tolerated for each in case.settled):
         return None
-    usual = case.peers.usual(_MOST)
+    return Reason.FAR_BEYOND if _is_far(case, mismatch, allowance) else None
+
+
+def _is_far(case: Case, mismatch: Mismatch, allowance: Allowance) -> bool:
+    evidence, usual = case.evidence, case.peers.usual(_MOST)
     if mismatch.compared < FEW_ELEMENTS:  # Any one sum may have passed near zero.
-        far = allowance.gain > STEEPEST * max(usual, _FAR) or _stands_out(case, STEEPEST)
-        return Reason.FAR_BEYOND if far else None
+        return allowance.gain > STEEPEST * max(usual, _FAR) or _stands_out(case, STEEPEST)
+    rescaled = GAIN * evidence.scalar_error > mismatch.whole
+    if rescaled and not any(each.item.trace is HOST for each in case.sources):
+        return True  # The program chose another scalar by itself, and that accounts for the error.
     widening = max(usual / GAIN, 1)  # Of the allowance, for a kernel that usually amplifies more.
     # A sketch cannot show whether a moderate error echoes the noise.
-    paired = case.evidence.a and case.evidence.b
-    may_echo = paired and isinstance(mismatch, Estimate) and mismatch.whole < _FAR * _SMALL
+    may_echo = evidence.a and evidence.b and isinstance(mismatch, Estimate) and mismatch.whole < _LARGE
     # The gains of a kernel that is ill-conditioned anyway have a long tail.
-    margin = _FAR if (widening > 1 or (may_echo and usual > GAIN / 2)) and not is_even(mismatch) else _CLEARLY
-    far = (allowance.excess > _FAR * widening and not may_echo) or _stands_out(case, margin)
+    erratic = usual > (GAIN / 2 if may_echo else GAIN) and not is_even(mismatch)
+    margin = _FAR if erratic else _CLEARLY
+    if _stands_out(case, margin) or (allowance.excess > _FAR * widening and not may_echo):
+        return True
     # Amplified noise is neither even nor confined to a few elements, nor does it come with another scalar.
-    rescaled = GAIN * case.evidence.scalar_error > mismatch.whole
-    if is_even(mismatch) or is_sparse(mismatch) or rescaled:
-        far |= allowance.excess > margin * widening or allowance.gain > _STEEP * widening
-    # If the host had no other data, the program itself chose that scalar.
-    chosen = rescaled and not any(each.item.trace is HOST for each in case.sources)
-    return Reason.FAR_BEYOND if far or chosen else None
+    unlike_noise = is_even(mismatch) or is_sparse(mismatch) or rescaled
+    return unlike_noise and (allowance.excess > margin * widening or allowance.gain > _STEEP * widening)
 
 
 def _stands_out(case: Case, factor: float) -> bool:
@@ -353,6 +354,7 @@ RULES: Sequence[Callable[[Case], Reason | None]] = (
     forgiven_before,
     made_from_garbage,
     copied,
+    scaled_after_flips,
     explained,
     after_a_fault,
     unmeasured,

@@ -31,22 +31,30 @@ def ruling_on(case: Case, reason: Reason, result: OpResult) -> Ruling:
         doubts = (inherited.doubt,) if inherited.doubt else ()
         return Ruling(case, reason, Lineage(sources=doubts, tolerated=False), Status.VICTIM)
     if case.output.trace.work:
-        if (
-            case.evidence.is_regridded
-            and isinstance(case.output.mismatch, Estimate)
-            and case.output.mismatch.whole > RELATED / 2
-            and not case.output.pair.a.view
-        ):
-            reason = Reason.MAYBE_READ  # Only values can show whether these are other parts of one total.
-        # If its difference comes to matter, the first held step that it may have read is a suspect too.
-        others = merged([each.lineage for each in read if each.item.pair is not case.output.pair])
-        earliest = sorted(others.waiting, key=lambda each: each.result.op.number)[
-            : reason is Reason.MAYBE_INPUT
-        ]
-        suspects = (Held(each.result, Reason.MAYBE_READ) for each in earliest)
-        held = Lineage(held=(*suspects, Held(result, reason, case.evidence.may_be_trial)), tolerated=False)
+        reason = Reason.MAYBE_READ if _may_be_parts(case) else reason
+        own = Held(result, reason, case.evidence.may_be_trial)
+        earlier = _first_held(case) if reason is Reason.MAYBE_INPUT else []
+        held = Lineage(held=(*earlier, own), tolerated=False)
         return Ruling(case, reason, held, Status.NOISE if result.a and result.b else Status.EXTRA)
     return Ruling(case, reason, Lineage(sources=(result,), tolerated=False), reason.status)
+
+
+def _may_be_parts(case: Case) -> bool:
+    """Only values can show whether blocks of another size left other parts of the same total."""
+    mismatch, is_tensor = case.output.mismatch, case.output.pair.a.view is not None
+    unrelated = isinstance(mismatch, Estimate) and mismatch.whole > RELATED / 2
+    return unrelated and case.evidence.is_regridded and not is_tensor
+
+
+def _first_held(case: Case) -> list[Held]:
+    """The first held step that this one may have read. If this one comes to matter, both are suspects."""
+    others = (
+        lineage
+        for item, lineage in case.sources
+        if item.access is not Access.OVERWRITTEN and item.pair is not case.output.pair
+    )
+    waiting = sorted(merged(list(others)).waiting, key=lambda each: each.result.op.number)
+    return [Held(each.result, Reason.MAYBE_READ) for each in waiting[:1]]
 
 
 def _passed_on(case: Case, reason: Reason, result: OpResult, inherited: Lineage) -> Lineage:

@@ -8,6 +8,7 @@ later step's operands, and `arrivals` finds the data that no step left there.
 What only one run wrote cannot be compared at once. `gaps` carries it along until a paired op is given it in
 both runs, and only then makes a step of the ops that led there. So a workspace or a trial is never compared.
 
-Evidence that is costly, such as whether an output was made from `garbage`, is gathered only for a step that
-exceeds its allowance. `deliveries` watches what the host gets, and `doubts` what digests leave open.
+Evidence that is costly is gathered only for a step that exceeds its allowance: whether its output was made
+from `garbage`, is an `echo` of its inputs' noise, or is one of other `stages` or `lists` of the same job.
+`deliveries` watches what the host gets, and `doubts` what digests leave open.
 """

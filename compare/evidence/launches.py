@@ -39,16 +39,13 @@ from hiptrace.compare.evidence.records import (
 )
 from hiptrace.compare.evidence.scanning import changed_spans
 from hiptrace.compare.evidence.scene import Scene
+from hiptrace.compare.evidence.stages import is_per_block, is_rearranged, is_same_stage
 from hiptrace.compare.results import Cause
-from hiptrace.compare.values.allowance import NO_ERROR, RELATED, Error, is_sparse
-from hiptrace.compare.values.estimates import Estimate
+from hiptrace.compare.values.allowance import NO_ERROR, Error
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.ops import Role
 
 _GARBLED = "it seems to have computed with memory that nothing had written"
-_PARTS = (Nature.REGROUPED, Nature.REARRANGED)
-_CLOSE = 0.001
-_PER_BLOCK = 16  # An output with no more elements than this for each block may hold one part of a sum.
 
 
 class Launches:
@@ -181,7 +178,7 @@ class Launches:
             2 * output.mismatch.compared <= evidence.arithmetic.input_elements if output.mismatch else False
         )
         spoiled = any(item.trace.work and item.pair is not pair for item in evidence.inputs)
-        found = regrouped(scene.scanner, pair) if reduces and not spoiled and _is_per_block(output) else None
+        found = regrouped(scene.scanner, pair) if reduces and not spoiled and is_per_block(output) else None
         if found and is_explained(evidence, output._replace(mismatch=found.total)):
             trace = Trace(Nature.REGROUPED, error_of(found.total), regrouping=found)
             return [output._replace(mismatch=found.total, trace=trace)]
@@ -201,48 +198,19 @@ class Launches:
 
     def _leave(self, evidence: Evidence, output: Output, step: Step, works: tuple[Work, Work]) -> Output:
         """It is provisional if it may be no result by itself, unless the host can read it."""
-        scene, mismatch, (a, b) = self._scene, output.mismatch, output.pair.ops
-        exact, floats = (
-            scene.request.rules.tolerance.exact,
-            not output.typed or output.typed.element.has_floats,
-        )
-        if (
-            not (mismatch or output.doubt or exact)
-            and floats
-            and evidence.function.differs
-            and scene.is_recompiled
-        ):
-            output = output._replace(doubt=Doubt.ROUNDING)
-        if output.delivered or exact:
+        scene = self._scene
+        if scene.request.rules.tolerance.exact:
             return leave(scene, evidence, output, None)
-        read = [
-            item.trace
-            for item in evidence.inputs
-            if item.pair and (item.pair is not output.pair or item.trace.nature is Nature.REARRANGED)
-        ]
-        parts = any(each.nature in _PARTS for each in read) and all(
-            each.nature in _PARTS for each in read if each.work
-        )
-        unrelated = mismatch and mismatch.compared > 1 and (mismatch.integers or mismatch.whole > NOT_NOISE)
-        rearranged = mismatch and (mismatch.reordered or (parts and evidence.function.differs and unrelated))
-        if rearranged and output.trace is MEANINGLESS and not is_explained(evidence, output):
-            output = output._replace(trace=Trace(Nature.REARRANGED, error_of(mismatch), works))
-        # One kernel that gives much the same values in both runs does the same job in them.
-        close = (
-            mismatch
-            and a.name == b.name
-            and (
-                mismatch.whole < (_CLOSE if _is_per_block(output) else RELATED / 2)
-                or (is_sparse(mismatch) and not mismatch.is_widespread)
-            )
-            and not (mismatch.integers or any(output.only))
-        )
-        # What a block leaves may depend on the size of blocks, and be made good by a later kernel.
-        regridded = evidence.is_regridded and not output.pair.a.view
-        # A sketch makes any new error in a small part of an array look close.
-        close = close and (step.sure or bool(evidence.inputs) or not isinstance(mismatch, Estimate))
-        sure = output.pair.sure and (close or (step.sure and not regridded))
-        return leave(scene, evidence, output, None if sure else works)
+        floats = not output.typed or output.typed.element.has_floats
+        unsized = floats and not (output.mismatch or output.doubt)
+        if unsized and evidence.function.differs and scene.is_recompiled:
+            output = output._replace(doubt=Doubt.ROUNDING)
+        if output.delivered:
+            return leave(scene, evidence, output, None)
+        plain = output.trace is MEANINGLESS
+        if plain and is_rearranged(evidence, output) and not is_explained(evidence, output):
+            output = output._replace(trace=Trace(Nature.REARRANGED, error_of(output.mismatch), works))
+        return leave(scene, evidence, output, None if is_same_stage(evidence, output, step) else works)
 
     def _works(self, step: Step, inputs: Sequence[Input], earlier: list[Work]) -> tuple[Work, Work]:
         settled = Work((), tuple(item.trace for item in inputs if not item.trace.work))
@@ -313,17 +281,3 @@ def _is_far_off(item: Input) -> bool:
 def _shapes_text(pair: Pair) -> str:
     ours, theirs = (list(each.view.shape or ()) if each.view else [] for each in (pair.a, pair.b))
     return f"the shapes differ: {ours} in A, {theirs} in B"
-
-
-def _is_per_block(output: Output) -> bool:
-    """Whether it may hold a part for each block, wave or thread, of which the runs have other numbers."""
-    a, b = (op.site for op in output.pair.ops)
-    if (
-        (a.grid, a.block) == (b.grid, b.block)
-        or output.pair.a.view
-        or output.pair.ops[0].name != output.pair.ops[1].name
-    ):
-        return False
-    blocks = max(each.grid[0] * each.grid[1] * each.grid[2] for each in (a, b))
-    count = output.mismatch.compared if output.mismatch else output.pair.size // 4
-    return (not min(output.only) and 4 * max(output.only) >= count) or count <= _PER_BLOCK * blocks

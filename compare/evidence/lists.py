@@ -102,4 +102,4 @@ def _recurs(ours: Array, theirs: Array) -> bool:
     """Whether a quarter of the values are in both lists. Zeros do not count: any list may have those."""
     x, y = (np.unique(each[each != 0].astype(float)) for each in (ours, theirs))
     found = np.searchsorted(y, x + _SAME * abs(x), "right") > np.searchsorted(y, x - _SAME * abs(x))
-    return 4 * np.count_nonzero(found) > len(x)
+    return bool(4 * np.count_nonzero(found) > len(x))

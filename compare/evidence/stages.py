@@ -1,0 +1,57 @@
+"""Whether what two paired launches left is the same stage of a job, or may still be made good later."""
+
+from hiptrace.compare.align.regions import Step
+from hiptrace.compare.evidence.garbage import NOT_NOISE
+from hiptrace.compare.evidence.records import Evidence, Nature, Output
+from hiptrace.compare.values.allowance import RELATED, is_sparse
+from hiptrace.compare.values.estimates import Estimate
+
+_PARTS = (Nature.REGROUPED, Nature.REARRANGED)
+_CLOSE = 0.001  # Other parts of a sum of like terms may be a few percent apart, but not this close.
+_PER_BLOCK = 16  # An output with no more elements than this for each block may hold one part of a sum.
+
+
+def is_same_stage(evidence: Evidence, output: Output, step: Step) -> bool:
+    # What a block leaves may depend on the size of blocks.
+    regridded = evidence.is_regridded and not output.pair.a.view
+    return output.pair.sure and ((step.sure and not regridded) or _is_close(evidence, output, step))
+
+
+def _is_close(evidence: Evidence, output: Output, step: Step) -> bool:
+    """One kernel that gives much the same values in both runs does the same job in them."""
+    mismatch, (a, b) = output.mismatch, output.pair.ops
+    if not mismatch or a.name != b.name or mismatch.integers or any(output.only):
+        return False
+    if isinstance(mismatch, Estimate) and not (step.sure or evidence.inputs):
+        return False  # A sketch makes any new error in a small part of an array look close.
+    limit = _CLOSE if is_per_block(output) else RELATED / 2
+    return mismatch.whole < limit or (is_sparse(mismatch) and not mismatch.is_widespread)
+
+
+def is_rearranged(evidence: Evidence, output: Output) -> bool:
+    """Whether it holds the same values in another order, or what a changed kernel made of such parts."""
+    mismatch = output.mismatch
+    if not mismatch or mismatch.reordered:
+        return bool(mismatch)
+    read = [
+        item.trace
+        for item in evidence.inputs
+        if item.pair and (item.pair is not output.pair or item.trace.nature is Nature.REARRANGED)
+    ]
+    of_parts = any(x.nature in _PARTS for x in read) and all(x.nature in _PARTS for x in read if x.work)
+    unrelated = mismatch.compared > 1 and (mismatch.integers or mismatch.whole > NOT_NOISE)
+    return of_parts and unrelated and evidence.function.differs
+
+
+def is_per_block(output: Output) -> bool:
+    """Whether it may hold a part for each block, wave or thread, of which the runs have other numbers."""
+    a, b = (op.site for op in output.pair.ops)
+    if (
+        (a.grid, a.block) == (b.grid, b.block)
+        or output.pair.a.view
+        or output.pair.ops[0].name != output.pair.ops[1].name
+    ):
+        return False
+    blocks = max(each.grid[0] * each.grid[1] * each.grid[2] for each in (a, b))
+    count = output.mismatch.compared if output.mismatch else output.pair.size // 4
+    return (not min(output.only) and 4 * max(output.only) >= count) or count <= _PER_BLOCK * blocks
