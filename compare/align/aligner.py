@@ -282,8 +282,9 @@ class Aligner:
         unexplained = sum(max(count - self._spare(run, family), 0) for family, count in counts.items())
         if a.family == b.family:
             return unexplained
-        # A mere likeness is no reason to give up a copy, or a kernel that both runs have.
-        kernels = (each.family for each in skipped if each.op.site.kernel)
+        # A mere likeness is no reason to give up a copy, or a kernel that both runs have,
+        # unless that is the one launch of it that the other run lost.
+        kernels = (x.family for x in skipped if x.op.site.kernel and self._surplus(run, x.family) != 1)
         shared = (f for f in kernels if f not in (a.family, b.family) and self.backlogs[1 - run].total(f))
         return unexplained + counts[OpKind.COPY.value] + len(list(shared))
 
