@@ -280,6 +280,9 @@ def amplified(case: Case) -> Reason | None:
 
 def maybe_input(case: Case) -> Reason | None:
     """An input that it may not have read neither clears it nor lets it be named."""
+    # Nor does one that is only presumed to hold other parts of the same total.
+    if any(item.trace.regrouping and not item.trace.regrouping.recounted for item, _ in case.sources):
+        return Reason.MAYBE_INPUT
     others = [each.item for each in (*case.settled, *case.held) if each.item.access is not Access.READ]
     if others and (case.output.mismatch is None or _is_doubtful(case, case.allowance_with(others))):
         return Reason.MAYBE_INPUT

@@ -35,7 +35,7 @@ from hiptrace.compare.evidence.records import (
 from hiptrace.compare.evidence.scanning import Measured, read
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.results import Cause
-from hiptrace.compare.values.allowance import RELATED, Error
+from hiptrace.compare.values.allowance import RELATED
 from hiptrace.compare.values.comparer import BLOCK_BYTES
 from hiptrace.model.elements import is_float
 from hiptrace.model.ops import Op, OpKind
@@ -77,12 +77,6 @@ class Inputs:
         found = [item for mark, spans in groups.items() if (item := self._input(pair, mark, merged(spans)))]
         found += [
             item._replace(trace=trace, error=trace.error) for item in found for trace in item.trace.beneath
-        ]
-        # As many other numbers with the same total are only presumed to be parts of it.
-        found += [
-            item._replace(error=Error.unbounded(), access=Access.MAYBE)
-            for item in found
-            if item.trace.regrouping and not item.trace.regrouping.recounted
         ]
         # What led to a provisional trace is inherited, whatever becomes of the trace itself.
         earlier = [

@@ -174,9 +174,8 @@ class Launches:
             return [output]
         if output.mismatch.first is None:
             output = compare_output(scene, pair, evidence.inputs, detailed=True) or output
-        reduces = (
-            2 * output.mismatch.compared <= evidence.arithmetic.input_elements if output.mismatch else False
-        )
+        mismatch, terms = output.mismatch, evidence.arithmetic.input_elements
+        reduces = mismatch and not mismatch.reordered and 2 * mismatch.compared <= terms
         spoiled = any(item.trace.work and item.pair is not pair for item in evidence.inputs)
         found = regrouped(scene.scanner, pair) if reduces and not spoiled and is_per_block(output) else None
         if found and is_explained(evidence, output._replace(mismatch=found.total)):
