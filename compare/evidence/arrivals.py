@@ -9,6 +9,7 @@ import numpy as np
 from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.align.places import place_of
 from hiptrace.compare.evidence.garbage import (
+    copies_addresses,
     depends_on_timing,
     ever_written,
     may_be_padded,
@@ -91,6 +92,8 @@ class Arrivals:
                 doubt = Doubt.TIMING
             elif pair.a.role == Role.SOURCE and not held and may_be_padded(self._scanner, arrival):
                 doubt = Doubt.GARBAGE
+            elif pair.a.role == Role.SOURCE and copies_addresses(pair):
+                doubt = Doubt.ADDRESSES
             held = held or pair.a.role != Role.SOURCE
         output = output_of(scene, arrival, measured)._replace(doubt=doubt, delivered=False)
         inputs = from_host(scene) if cause is Cause.INPUT and not intruder.predates else []

@@ -11,7 +11,13 @@ from hiptrace.compare.align.regions import Step
 from hiptrace.compare.evidence.deliveries import is_other_stage
 from hiptrace.compare.evidence.estimating import estimate_input
 from hiptrace.compare.evidence.gaps import Gaps, member_of
-from hiptrace.compare.evidence.garbage import ever_written, like_padding, may_be_padded, may_hold_pointers
+from hiptrace.compare.evidence.garbage import (
+    copies_addresses,
+    ever_written,
+    like_padding,
+    may_be_padded,
+    may_hold_pointers,
+)
 from hiptrace.compare.evidence.host import from_host
 from hiptrace.compare.evidence.inputs import Inputs
 from hiptrace.compare.evidence.launches import Launches
@@ -95,8 +101,8 @@ class Copies:
         if output is None or (dst.a.before and same_data):  # Only the padding between rows differs.
             return evidence
         held = dst.size in self._stale_sizes or may_be_padded(self._scanner, dst)
-        if output.mismatch is None and (held or all("pointers" in detail_of(op) for op in dst.ops)):
-            output = output._replace(doubt=Doubt.GARBAGE)
+        if output.mismatch is None and (held or copies_addresses(dst)):
+            output = output._replace(doubt=Doubt.GARBAGE if held else Doubt.ADDRESSES)
         evidence = replace(evidence, cause=Cause.INPUT, inputs=from_host(scene))
         return self._written(evidence, output._replace(delivered=False), held=held)
 

@@ -14,7 +14,7 @@ from hiptrace.compare.values.words import USER_ADDRESSES
 from hiptrace.model.declarations import TypeSource, declaration_of
 from hiptrace.model.elements import Array, ElementType, float_info, is_float
 from hiptrace.model.guessing import guess_type
-from hiptrace.model.ops import Gap, MemoryKind, Role
+from hiptrace.model.ops import Gap, MemoryKind, Role, detail_of
 from hiptrace.model.spans import Span, common
 
 _NEARBY_ELEMENTS = 1 << 18
@@ -243,6 +243,11 @@ def _differing_words(scanner: Scanner, pair: Pair, spans: list[Span]) -> Iterato
         x, y = a.view(np.uint64), b.view(np.uint64)
         at = ((x != y) & any_in(mask_of(spans, start, len(a)), 8)).nonzero()[0]
         yield start // 8 + at, x[at], y[at]
+
+
+def copies_addresses(pair: Pair) -> bool:
+    """Whether the agent saw device addresses in what both runs uploaded."""
+    return all("pointers" in detail_of(op) for op in pair.ops)
 
 
 def may_be_padded(scanner: Scanner, upload: Pair) -> bool:

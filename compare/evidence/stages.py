@@ -2,12 +2,14 @@
 
 from hiptrace.compare.align.regions import Step
 from hiptrace.compare.evidence.garbage import NOT_NOISE
+from hiptrace.compare.evidence.outputs import settled_error
 from hiptrace.compare.evidence.records import Evidence, Nature, Output
 from hiptrace.compare.values.allowance import RELATED, is_sparse
 from hiptrace.compare.values.estimates import Estimate
 
 _PARTS = (Nature.REGROUPED, Nature.REARRANGED)
 _CLOSE = 0.001  # Other parts of a sum of like terms may be a few percent apart, but not this close.
+_NEW = 100  # Times the error of the inputs.
 _PER_BLOCK = 16  # An output with no more elements than this for each block may hold one part of a sum.
 
 
@@ -22,7 +24,8 @@ def _is_close(evidence: Evidence, output: Output, step: Step) -> bool:
     mismatch, (a, b) = output.mismatch, output.pair.ops
     if not mismatch or a.name != b.name or mismatch.integers or any(output.only):
         return False
-    if isinstance(mismatch, Estimate) and not (step.sure or evidence.inputs):
+    is_new = mismatch.whole > _NEW * settled_error(evidence).whole
+    if isinstance(mismatch, Estimate) and is_new and not step.sure:
         return False  # A sketch makes any new error in a small part of an array look close.
     limit = _CLOSE if is_per_block(output) else RELATED / 2
     return mismatch.whole < limit or (is_sparse(mismatch) and not mismatch.is_widespread)
