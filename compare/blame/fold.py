@@ -202,7 +202,8 @@ class Fold:
         if output.delivered and reason is not Reason.IGNORED:
             in_doubt = reason is Reason.UNMEASURED and bool(output.doubt or output.usual)
             if not in_doubt:
-                self._suspect_writers([lineage.doubt] * (reason is Reason.UNMEASURED))
+                if reason is Reason.UNMEASURED and lineage.doubt:
+                    self._suspect_writer(lineage.doubt)
                 self._promote(lineage.waiting)
                 self._lineages[HOST] = merged(
                     [self._lineage(HOST), lineage._replace(held=(), sources=lineage.blamed)]
@@ -216,16 +217,16 @@ class Fold:
             [each for each in case.sources if each.item.trace.nature is Nature.UNMEASURED],
         )
         doubts = [lineage.doubt for item, lineage in unknown if lineage.doubt and item.access is Access.READ]
-        self._suspect_writers(doubts)
+        for doubt in doubts:
+            self._suspect_writer(doubt)
         if unknown and not findings.needs_values:
             findings.needs_values += filter(None, (_merged(unknown).first_doubt, *doubts, result))
         for held in () if unknown else _merged(case.held).waiting:
             self._blame(held.result, Reason.MAYBE_READ)
 
-    def _suspect_writers(self, doubts: Iterable[OpResult | None]) -> None:
-        for doubt in doubts:
-            if doubt and not doubt.status.blames:
-                self._blame(doubt, Reason.UNMEASURED_OUTPUT)
+    def _suspect_writer(self, doubt: OpResult) -> None:
+        if not doubt.status.blames:
+            self._blame(doubt, Reason.UNMEASURED_OUTPUT)
 
     def _promote(self, held: Iterable[Held]) -> None:
         for result, reason, may_be_trial in held:

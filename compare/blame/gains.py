@@ -61,8 +61,8 @@ class Gains:
         nearby = (*self._past.get(key, ()), *islice(self._coming.get(key, ()), _NEIGHBOURS + 1))
         others = [each for each in nearby if each.step != id(evidence)]
         level, masked = (own.inherited, own.masked) if own else (0, False)
-        # A masked gain is a lower bound: a low one says nothing of an unmasked launch, and no unmasked
-        # gain accounts for it.
+        # A masked gain is only a lower bound. So an unmasked launch is not held against low masked gains,
+        # and a masked launch is not excused by a high unmasked one.
         others = [each for each in others if masked or not each.masked or each.gain > GAIN]
         witnesses = (
             each.gain

@@ -23,7 +23,8 @@ class Holding:
         """Without what has been made good, or what the step may not read and has met before with no harm."""
         for item in evidence.inputs if evidence.a and evidence.b else ():
             self._unread.pop(item.completes or item.trace, None)
-            self._completed.update([item.completes] if item.completes else [])
+            if item.completes:
+                self._completed.add(item.completes)
         current = (each for each in sources if each.item.pair or each.item.trace not in self._completed)
         return [each for each in current if not self._is_harmless(each, result)]
 

@@ -79,7 +79,7 @@ class Case:
 
     @cached_property
     def causes(self) -> list[Source]:
-        """The likeliest of those. A neighbour in a pool is one only for an unchanged step with no other."""
+        """The held inputs to blame. One that it may not have read counts only as a last resort."""
         sure = [each for each in self.held if each.item.access is not Access.MAYBE]
         unchanged = not self.evidence.function.differs
         return self.held if unchanged and not self.is_explained_by(sure) else sure

@@ -114,8 +114,7 @@ class Copies:
             scene.ledger.lay(dst, [(0, dst.size)], MEANINGLESS)
             return evidence
         if to_host and is_other_stage(scene, src):
-            scene.unjudged.setdefault(Unjudged.OTHER_STAGE, evidence.op)
-            scene.unsure_host = scene.unsure_host or Trace(Nature.UNMEASURED)
+            self._leave_unjudged(Unjudged.OTHER_STAGE, evidence.op)
             return evidence
         inputs = self._sources(src) if both or src.a.size == src.b.size else []
         inputs = [item for item in inputs if not (to_host and self._is_returned_padding(item))]
@@ -133,10 +132,10 @@ class Copies:
                 self._estimate(dst, src, inputs) if src.a.size == src.b.size and (inputs or to_host) else None
             )
         if to_host and not both and src.a.size != src.b.size:
-            scene.unjudged.setdefault(Unjudged.OTHER_LENGTH, evidence.op)
-            scene.unsure_host = scene.unsure_host or Trace(Nature.UNMEASURED)
-        for item in inputs if to_host else ():
-            note_parts(scene, evidence.op, item.trace if item.pair else MEANINGLESS)
+            self._leave_unjudged(Unjudged.OTHER_LENGTH, evidence.op)
+        for item in inputs:
+            if to_host and item.pair:
+                note_parts(scene, evidence.op, item.trace)
         if output is None:
             return replace(evidence, inputs=inputs, is_copy=True)
         read = largest(item.error for item in inputs)
@@ -149,6 +148,12 @@ class Copies:
         if to_host:
             deliver(scene, output, trace)
         return replace(evidence, outputs=[output], inputs=inputs, is_copy=True)
+
+    def _leave_unjudged(self, why: Unjudged, download: Op) -> None:
+        """The host may now hold other data, so what it supplies later is in doubt too."""
+        scene = self._scene
+        scene.unjudged.setdefault(why, download)
+        scene.unsure_host = scene.unsure_host or Trace(Nature.UNMEASURED)
 
     def _sources(self, src: Pair) -> list[Input]:
         """A copy reads all that it is given, and any other data there shows that a pointer went astray."""

@@ -42,12 +42,16 @@ def download_in(scene: Scene, run: int, op: Op) -> Operand | None:
     return src if src and dst and side.on_host(dst) and not side.on_host(src) else None
 
 
+def _by_length(src: Pair) -> tuple[int, Operand, Operand]:
+    """The run that copies less, its source, and the other's."""
+    return (1, src.b, src.a) if src.b.size < src.a.size else (0, src.a, src.b)
+
+
 def is_other_stage(scene: Scene, src: Pair) -> bool:
     """Whether one run downloads less, having reduced on the device what the other leaves to the host."""
     if src.a.size == src.b.size or scene.shapes:
         return False
-    run = int(src.b.size < src.a.size)
-    short, longer = (src.b, src.a) if run else (src.a, src.b)
+    run, short, longer = _by_length(src)
     works = (
         mark.trace.work[run] for *_, mark in scene.ledger.runs[run].over(short, short.size) if mark.trace.work
     )
@@ -148,8 +152,7 @@ class Deliveries:
             or any(x.trace.nature is Nature.REGROUPED for x in evidence.inputs)
         ):
             return
-        run = int(src.b.size < src.a.size)
-        short, longer = (src.b, src.a) if run else (src.a, src.b)
+        run, short, longer = _by_length(src)
         if self._may_be_parts(src, 1 - run) or is_other_stage(self._scene, src):
             return
         notes = [f"it copies {src.a.size:,} bytes to the host in A, and {src.b.size:,} in B"]

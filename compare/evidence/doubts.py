@@ -1,5 +1,6 @@
 """Follows the differences that digests show but cannot vouch for, until something settles them."""
 
+from collections.abc import Iterator
 from weakref import WeakSet
 
 from hiptrace.compare.align.operands import Pair
@@ -8,7 +9,7 @@ from hiptrace.compare.align.sides import Sides
 from hiptrace.compare.evidence.records import Doubt, Evidence, Function, Nature, Output, Trace
 from hiptrace.compare.rules import Rules
 from hiptrace.model.ops import MemoryKind, Op, Operand, Role
-from hiptrace.store.queries.operands import uses
+from hiptrace.store.queries.operands import Use, uses
 from hiptrace.store.reader import Process
 
 _STAGING = (None, MemoryKind.PINNED, MemoryKind.REGISTERED)
@@ -93,21 +94,23 @@ class Doubts:
 
 def _is_read(process: Process, operand: Operand, later: range) -> bool:
     """Whether a later op may read its memory, before a copy or memset overwrites that."""
-    for use in uses(process, operand.allocation, _ANYWHERE, later, _LOOKED_UP, latest=False):
-        op = process.op(use.op)
-        for each in (each for each in (op.operands if op else ()) if each.position == use.position):
-            if each.role != Role.DESTINATION:
-                return True
-            if each.offset <= operand.offset < each.offset + each.size:
-                return False
+    found = uses(process, operand.allocation, _ANYWHERE, later, _LOOKED_UP, latest=False)
+    for each in _operands_at(process, found):
+        if each.role != Role.DESTINATION:
+            return True
+        if each.offset <= operand.offset < each.offset + each.size:
+            return False
     return False
 
 
 def _last_digest(process: Process, operand: Operand, since: int) -> bytes | None:
     """As the last op after number `since` to reach the operand's start found it, or left it."""
     later = range(since + 1, process.last_op + 1)
-    for use in uses(process, operand.allocation, range(operand.offset + 1), later, 1, latest=True):
-        for each in op.operands if (op := process.op(use.op)) else ():
-            if each.position == use.position:
-                return each.after or each.before
-    return None
+    found = uses(process, operand.allocation, range(operand.offset + 1), later, 1, latest=True)
+    return next((each.after or each.before for each in _operands_at(process, found)), None)
+
+
+def _operands_at(process: Process, found: list[Use]) -> Iterator[Operand]:
+    for use in found:
+        if op := process.op(use.op):
+            yield from (each for each in op.operands if each.position == use.position)

@@ -17,11 +17,11 @@ from hiptrace.model.spans import Span
 
 _SAMPLE = 1 << 14  # Elements.
 _INPUTS = 4
-# A sum of two inputs has 0.7 with each, and the centre of a seven-point stencil 0.9. A fault that is twice
-# the noise brings even a perfect echo below this.
+# The least correlation that counts. A sum of two inputs correlates 0.7 with each, and a seven-point stencil
+# 0.9 with its centre. A fault of twice the noise brings even a perfect correlation below this.
 _CORRELATED = 0.5
-_LIKE = 3
-_CHANCE = 6  # Over the root of their number, unrelated values come this close at none of the shifts.
+_LIKE = 3  # How many times further the worst element may stand out than in what it is compared with.
+_CHANCE = 6  # Unrelated arrays of n elements correlate by less than this over √n, at every shift.
 
 
 def echoes(scanner: Scanner, output: Output, inputs: Iterable[Input]) -> bool:

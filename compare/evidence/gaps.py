@@ -202,8 +202,7 @@ class Gaps:
     def _close(self, pair: Pair, spans: list[Span], marked: Sequence[list[Marked]]) -> None:
         scene = self._scene
         marks = [[mark for start, stop, mark in own if common([(start, stop)], spans)] for own in marked]
-        works = _works_under(marks)
-        works = self._without_scratch(works, marks)
+        works = self._without_scratch(_works_under(marks), marks)
         both_wrote = all(work.members for work in works)
         if not (both_wrote or any(self._unsettled(run, work).members for run, work in enumerate(works))):
             scene.ledger.lay(pair, spans, MEANINGLESS)  # It is the scratch of a step that agreed.

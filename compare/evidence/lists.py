@@ -15,7 +15,7 @@ from hiptrace.model.spans import Span
 _Total = Callable[[Array], Array]
 _LONGEST_BYTES = 64 << 20
 _SAME = 1e-5  # Of a value that was picked, not computed, from floats with rounding in them.
-_CLOSE = 1e-3
+_CLOSE = 1e-3  # Elements that are this close are the same result, and no other parts of a total.
 _MORE_PARTS = 1.25  # A few parts go uncounted where they equal what they replaced.
 
 
@@ -41,7 +41,7 @@ def list_extent(scanner: Scanner, pair: Pair, moved: list[Span]) -> list[Span]:
 
 
 def regrouped(scanner: Scanner, pair: Pair) -> Regrouping | None:
-    """None unless most elements that both runs wrote differ."""
+    """Compares two outputs by their total. None unless most elements that both runs wrote differ."""
     before, after, typed = scanner.before(pair), scanner.after(pair), pair.typed
     if not (before and after and typed) or len(typed.element.fields) > 1:
         return None

@@ -24,12 +24,12 @@ from hiptrace.compare.evidence.records import (
 )
 from hiptrace.compare.evidence.scanning import Measured
 from hiptrace.compare.evidence.scene import Scene
-from hiptrace.compare.values.allowance import GAIN, RELATED, Error, allowance_for, largest
+from hiptrace.compare.values.allowance import GAIN, NO_ERROR, RELATED, Error, allowance_for, largest
 from hiptrace.model.ops import Op, Role
 from hiptrace.model.spans import common, merged, without
 
 _LARGE_BYTES = 1 << 20
-_BENEATH = 2
+_BENEATH = 2  # How many older traces a new one keeps, so that a loop does not pile them up.
 
 
 def is_comparable(scene: Scene, pair: Pair) -> bool:
@@ -135,7 +135,7 @@ def leave(scene: Scene, evidence: Evidence, output: Output, work: tuple[Work, Wo
     trace = output.trace
     if trace is MEANINGLESS and not (output.ignored or (mismatch and not mismatch.different)):
         read = any(not item.trace.work for item in evidence.inputs)
-        presumed = settled_error(evidence)
+        presumed = NO_ERROR if mismatch else settled_error(evidence)
         if mismatch is None and (output.doubt or output.usual or (read and not work)):
             trace = Trace(Nature.UNMEASURED, presumed)
         elif mismatch is None and presumed.worst:  # Noise may be all there is to it.

@@ -107,9 +107,8 @@ class Doubt(Enum):
     ADDRESSES = auto()
     TIMING = auto()
     ROUNDING = auto()  # Much was rebuilt, and no sketch shows the size of the error.
-    DILUTION = (
-        auto()
-    )  # It is rounding if the op wrote all of the array, and a fault if it wrote a small part.
+    # The error is rounding if the op wrote all of the array, and a fault if it wrote a small part.
+    DILUTION = auto()
 
 
 class Output(NamedTuple):

@@ -9,7 +9,7 @@ from hiptrace.compare.values.estimates import Estimate
 
 _PARTS = (Nature.REGROUPED, Nature.REARRANGED)
 _CLOSE = 0.001  # Other parts of a sum of like terms may be a few percent apart, but not this close.
-_NEW = 100  # Times the error of the inputs.
+_NEW = 100  # An error of this many times the inputs' began in the step itself.
 _PER_BLOCK = 16  # An output with no more elements than this for each block may hold one part of a sum.
 
 
