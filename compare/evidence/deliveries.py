@@ -171,7 +171,8 @@ class Deliveries:
             return any(scene.ledger.over(src))
         marks = scene.ledger.runs[run].over(longer, longer.size)
         surplus = any(mark.trace.nature is Nature.SURPLUS for *_, mark in marks)
-        return surplus and not both[run].read(src.size, min(longer.size, src.size + BLOCK_BYTES)).any()
+        few = longer.size - src.size <= BLOCK_BYTES
+        return surplus and few and not both[run].read(src.size, longer.size).any()  # Zeros add nothing.
 
     def _note_shifted(self, place: Place, pair: Pair) -> None:
         """Equal data at another offset is a pool's doing if an op reads it from there, and else misplaced."""
