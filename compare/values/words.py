@@ -24,9 +24,9 @@ def differing_words(a: bytes, b: bytes) -> Iterator[Word]:
         if x == y:
             continue
         halves = [_half(at + n, x[n : n + 4], y[n : n + 4]) for n in range(0, len(x), 4)]
-        if len(x) == 8 and _is_address(x) and _is_address(y):
-            # A field of four bytes may have been stored over half of an old address.
-            if halves[0].a != halves[0].b and is_round(halves[0]):
+        # A field may have been stored over half of an old address. Two addresses differ in the lower half.
+        if len(x) == 8 and _is_address(x) and _is_address(y) and x[:4] != y[:4]:
+            if is_round(halves[0]):
                 yield halves[0]
             continue
         if len(x) == 8:

@@ -53,3 +53,12 @@ def test_a_known_field_before_padding_is_not_taken_for_half_an_address(compare):
 def test_a_verdict_says_that_it_covers_only_an_attach(compare):
     outcome = compare(lambda run, _: update(run, "step", run.upload(samples())), record={"attached": True})
     assert "A and B: only the time of an attach" in outcome["coverage"]["notes"][0]
+
+
+def test_a_flag_that_is_stored_over_the_same_old_address_is_shown(compare):
+    def program(run, bad):
+        x = run.upload(samples())
+        with run.launch("apply(float*, Functor)", x, (np.uint64(0x7F00_3456_7010 + (bad << 32)), 0, 0)):
+            x.values[:] += 1 + bad
+
+    assert compare(program)["first"]["context"] == ["arg1+4 32512 in A, 32513 in B (or padding)"]
