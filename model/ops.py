@@ -120,6 +120,11 @@ class Site(NamedTuple):
     stack: int | None
     scope: Scope = Scope()
 
+    @property
+    def geometry(self) -> tuple[Dimensions, Dimensions]:
+        """What a block leaves, and the order of a sum, may depend on it."""
+        return self.grid, self.block
+
 
 class Operand(NamedTuple):
     """A region that an op can reach. A digest is None where the region was not captured at that moment."""

@@ -42,3 +42,15 @@ def compare_arrays(a, b, tolerance=None):
     for block in blocks_of(a, b):
         comparer.add(*block)
     return comparer.finish()
+
+
+def named(outcome):
+    """The launches in A and in B, the certainty and the reason of each origin and suspect."""
+    return [
+        (op["launches"]["a"], op["launches"]["b"], op["certainty"], op["reason"])
+        for op in (*outcome["origins"], *outcome["suspects"])
+    ]
+
+
+def assert_same(outcome):
+    assert (outcome["verdict"], named(outcome)) == ("same", [])

@@ -101,7 +101,7 @@ class Aligner:
         if a.is_call:
             return a.shapes == b.shapes and self._agreement(a, b) > 0 and self._fits_by_place(a, b)
         x, y = a.op, b.op
-        shaped_alike = (x.site.grid, x.site.block) == (y.site.grid, y.site.block)
+        shaped_alike = x.site.geometry == y.site.geometry
         return shaped_alike and not any(found.certain for found in scalar_differences(x, y))
 
     def _is_continued(self, run: int, entry: Entry) -> bool:

@@ -8,11 +8,9 @@ from typing import NamedTuple
 
 from hiptrace.compare.evidence.outputs import settled_error
 from hiptrace.compare.evidence.records import Evidence, Output
-from hiptrace.compare.values.allowance import GAIN, allowance_for
+from hiptrace.compare.values.allowance import GAIN, STEEPEST, allowance_for
 
 _NEIGHBOURS = 24  # Launches on either side. A solver's gains drift as it converges.
-# To lose three digits in one step is the most that a working program affords: float32 has only seven.
-STEEPEST = 1000
 
 
 class _Launch(NamedTuple):

@@ -9,13 +9,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from hiptrace.compare.blame.gains import STEEPEST, Peers
+from hiptrace.compare.blame.gains import Peers
 from hiptrace.compare.blame.lineage import Lineage
 from hiptrace.compare.evidence.records import HOST, Access, Evidence, Fact, Function, Input, Nature, Output
 from hiptrace.compare.results import Reason
 from hiptrace.compare.values.allowance import (
     FEW_ELEMENTS,
     GAIN,
+    STEEP,
+    STEEPEST,
     Allowance,
     allowance_for,
     is_even,
@@ -31,7 +33,6 @@ from hiptrace.compare.values.mismatch import Mismatch
 _FAR = 10  # Times its allowance, for an error that looks like noise.
 _CLEARLY = 3  # Times its allowance or its peers' gain, where its shape or those peers speak against it too.
 _BORDERLINE = 2  # Times its allowance. Below this, a step that does not stand out is not even a suspect.
-_STEEP = 100  # A gain that few honest steps have, and that a second fault needs to show behind a first.
 _SMALL = 0.01  # An error from which on results are visibly wrong in any float type.
 _LARGE = 0.1  # And one at which hardly a digit is left.
 _MOST, _NEARLY_ALL = 0.75, 0.9  # Shares of a kernel's launches. The rest may have the fault too.
@@ -188,7 +189,7 @@ def after_a_fault(case: Case) -> Reason | None:
         return Reason.AFTER_FAULT if wrong else None
     # An earlier fault may be amplified as noise is. But one that is only suspected may be none.
     allowance = case.allowance_with([each.item for each in wrong])
-    jumps = allowance.gain > _STEEP and allowance.inherited < _SMALL
+    jumps = allowance.gain > STEEP and allowance.inherited < _SMALL
     unproven = all(source.reason is Reason.BEYOND for each in wrong for source in each.lineage.blamed)
     return None if jumps or (unproven and _stands_out(case, _FAR)) else Reason.AFTER_FAULT
 
@@ -272,7 +273,7 @@ def amplified(case: Case) -> Reason | None:
         return None
     if case.output.echoes:
         return Reason.AMPLIFIED
-    steep = allowance.gain > (_STEEP if is_sparse(mismatch) else STEEPEST)
+    steep = allowance.gain > (STEEP if is_sparse(mismatch) else STEEPEST)
     slight = mismatch.peak < _SMALL and not steep and not _stands_out(case, _FAR * _CLEARLY)
     borderline = allowance.excess < _BORDERLINE and not _stands_out(case, _CLEARLY)
     return Reason.AMPLIFIED if slight or borderline else None
@@ -324,8 +325,8 @@ def _is_far(case: Case, mismatch: Mismatch, allowance: Allowance) -> bool:
     if _stands_out(case, margin) or (allowance.excess > _FAR * widening and not may_echo):
         return True
     # Amplified noise is neither even nor confined to a few elements, nor does it come with another scalar.
-    unlike_noise = is_even(mismatch) or is_sparse(mismatch) or rescaled
-    return unlike_noise and (allowance.excess > margin * widening or allowance.gain > _STEEP * widening)
+    unlike_noise = is_even(mismatch) or (is_sparse(mismatch) and not may_echo) or rescaled
+    return unlike_noise and (allowance.excess > margin * widening or allowance.gain > STEEP * widening)
 
 
 def _stands_out(case: Case, factor: float) -> bool:

@@ -34,7 +34,7 @@ def function_of(sides: Sides, ops: Ops, scalars: Sequence[Difference]) -> Functi
     devices = [
         [(each.architecture, each.wave_size) for each in side.process.info.devices[:1]] for side in sides
     ]
-    if (known and ours != theirs) or (a.grid, a.block) != (b.grid, b.block) or devices[0] != devices[1]:
+    if (known and ours != theirs) or a.geometry != b.geometry or devices[0] != devices[1]:
         return Function.REBUILT
     numbers = any(each.integer or each.error < math.inf for each in scalars)
     return Function.SAME if known and not numbers else Function.UNKNOWN

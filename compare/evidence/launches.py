@@ -107,13 +107,20 @@ class Launches:
         ):
             return evidence
         works = self._works(step, evidence.inputs, earlier)
-        for run, own in enumerate(lone):
-            for tensor in by_pointer(own):
-                self._gaps.leave_alone(run, tensor, (0, tensor.operand.size), works[run])
+        self._leave_alone(lone, works)
         for pair in pairs:
             self.mark_surplus(pair, works)
         left = [self._leave(evidence, output, step, works) for output in evidence.outputs]
+        # A tensor that could not be compared is presumed to be as far off as the step's other outputs.
+        if traces := tuple(each.trace for each in left if each.mismatch and not each.trace.work):
+            tensors = [[each for each in own if each.written and each.operand.view] for own in lone]
+            self._leave_alone(tensors, [joined([work, Work((), traces)]) for work in works])
         return replace(evidence, outputs=left)
+
+    def _leave_alone(self, lone: Sequence[list[Tensor]], works: Sequence[Work]) -> None:
+        for run, own in enumerate(lone):
+            for tensor in by_pointer(own):
+                self._gaps.leave_alone(run, tensor, (0, tensor.operand.size), works[run])
 
     def mark_surplus(self, pair: Pair, works: tuple[Work, Work]) -> None:
         """Marks what one run wrote beyond the end of the other's operand."""

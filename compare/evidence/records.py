@@ -212,19 +212,17 @@ class Evidence:
     @property
     def is_diffuse(self) -> bool:
         """Whether the step is made of so many ops, or modules, that to name it after one would be a guess."""
-        ops = self.ops[self.b is not None] if self.ops and self.a and self.b and not self.is_call else ()
+        ops = self.ops[self.b is not None] if self.ops and self.a and self.b else ()
         modules = {
             op.site.scope.module for op in ops if op.site.kernel and op.site.scope.operator != COPY_OPERATOR
         }
-        return len(modules) > 1 or (
-            self.arithmetic.launches > _LONGEST_STEP and not any(modules) and bool(ops)
-        )
+        long = bool(ops) and self.arithmetic.launches > _LONGEST_STEP and not self.is_call
+        return len(modules) > 1 or (long and not any(modules))
 
     @property
     def is_regridded(self) -> bool:
         """Whether its ops have other blocks, on which what each block leaves may depend."""
-        a, b = (op and (op.site.grid, op.site.block) for op in (self.a, self.b))
-        return bool(a and b and a != b)
+        return bool(self.a and self.b and self.a.site.geometry != self.b.site.geometry)
 
     @property
     def op(self) -> Op:

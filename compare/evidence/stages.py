@@ -4,12 +4,11 @@ from hiptrace.compare.align.regions import Step
 from hiptrace.compare.evidence.garbage import NOT_NOISE
 from hiptrace.compare.evidence.outputs import settled_error
 from hiptrace.compare.evidence.records import Evidence, Nature, Output
-from hiptrace.compare.values.allowance import RELATED, is_sparse
+from hiptrace.compare.values.allowance import RELATED, STEEP, is_sparse
 from hiptrace.compare.values.estimates import Estimate
 
 _PARTS = (Nature.REGROUPED, Nature.REARRANGED)
 _CLOSE = 0.001  # Other parts of a sum of like terms may be a few percent apart, but not this close.
-_NEW = 100  # An error of this many times the inputs' began in the step itself.
 _PER_BLOCK = 16  # An output with no more elements than this for each block may hold one part of a sum.
 
 
@@ -24,7 +23,7 @@ def _is_close(evidence: Evidence, output: Output, step: Step) -> bool:
     mismatch, (a, b) = output.mismatch, output.pair.ops
     if not mismatch or a.name != b.name or mismatch.integers or any(output.only):
         return False
-    is_new = mismatch.whole > _NEW * settled_error(evidence).whole
+    is_new = mismatch.whole > STEEP * settled_error(evidence).whole
     if isinstance(mismatch, Estimate) and is_new and not step.sure:
         return False  # A sketch makes any new error in a small part of an array look close.
     limit = _CLOSE if is_per_block(output) else RELATED / 2
@@ -49,11 +48,7 @@ def is_rearranged(evidence: Evidence, output: Output) -> bool:
 def is_per_block(output: Output) -> bool:
     """Whether it may hold a part for each block, wave or thread, of which the runs have other numbers."""
     a, b = (op.site for op in output.pair.ops)
-    if (
-        (a.grid, a.block) == (b.grid, b.block)
-        or output.pair.a.view
-        or output.pair.ops[0].name != output.pair.ops[1].name
-    ):
+    if a.geometry == b.geometry or output.pair.a.view or output.pair.ops[0].name != output.pair.ops[1].name:
         return False
     blocks = max(each.grid[0] * each.grid[1] * each.grid[2] for each in (a, b))
     count = output.mismatch.compared if output.mismatch else output.pair.size // 4

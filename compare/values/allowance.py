@@ -13,6 +13,9 @@ from hiptrace.compare.values.mismatch import Mismatch
 # A product of two noisy factors has 1.4 times their error, and a square twice. The estimate from a sketch
 # may add a quarter.
 GAIN = 3
+# To lose three digits in one step is the most that a working program affords: float32 has only seven.
+# Few steps lose even two, so an error that has grown that much most likely began in the step itself.
+STEEPEST, STEEP = 1000, 100
 # The worst of a billion normal errors is 6 times the typical one, and real noise has somewhat longer tails.
 _PEAK = 8
 RELATED = 0.5  # Unrelated arrays are at least 100% apart.

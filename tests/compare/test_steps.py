@@ -1,15 +1,12 @@
 """Other kernels for the same job are compared by what they leave: alone, and with a planted fault."""
 
-import signal
-
 import ml_dtypes
 import numpy as np
 import pytest
-from diffing import diff_files
+from diffing import assert_same, diff_files, named
+from framework import Framework
 from kernels import N, apply, double, nudged, samples
 
-from hiptrace.model.ops import Gap
-from hiptrace.model.runs import Ending, EndKind
 from hiptrace.model.scopes import Phase, Scope
 from hiptrace.model.tensors import Use
 
@@ -18,67 +15,9 @@ FAULT = 1.07
 each_capture = pytest.mark.parametrize("capture", ["values", "digests"])
 
 
-def named(outcome):
-    """The launches in A and in B, the certainty and the reason of each origin and suspect."""
-    return [
-        (op["launches"]["a"], op["launches"]["b"], op["certainty"], op["reason"])
-        for op in (*outcome["origins"], *outcome["suspects"])
-    ]
-
-
-def assert_same(outcome):
-    assert (outcome["verdict"], named(outcome)) == ("same", [])
-
-
 def scale_in(variant):
     """A is False. B is True, or "fault"."""
     return np.float32(FAULT if variant == "fault" else 1)
-
-
-class Framework:
-    """Declares tensors and operators as PyTorch does."""
-
-    def __init__(self, run, dtype=np.float32):
-        self.run, self.dtype = run, dtype
-
-    def empty(self, shape, *, strides=None, scratch=False):
-        block = self.run.allocate(int(np.prod(shape)), self.dtype, kind="tensor", scratch=scratch)
-        return block.tensor(shape, strides=strides)
-
-    def random(self, seed, shape, size=1):
-        values = size * np.random.default_rng(seed).standard_normal(shape)
-        return self.run.upload(values.astype(self.dtype), self.empty(shape))
-
-    def call(self, operator, module):
-        return self.run.within(Scope((operator,), module, Phase.FORWARD))
-
-    def kernel(self, name, function, out, use=Use.OUTPUT, **inputs):
-        """out = function(*inputs), computed in float64. The inputs' keywords are the operator's arguments."""
-        arguments = [self._as(out, use, None), *(self._as(x, Use.INPUT, key) for key, x in inputs.items())]
-        with self.run.launch(f"{name}({', '.join(['void*'] * len(arguments))})", *arguments):
-            array_of(out)[:] = function(*(array_of(x).astype(float) for x in inputs.values()))
-        return out
-
-    def operator(self, operator, module, function, shape, **inputs):
-        """A call that launches one kernel."""
-        with self.call(f"aten::{operator}", module):
-            return self.kernel(f"{operator}_kernel", function, self.empty(shape), **inputs)
-
-    def finish(self, x):
-        """One more launch, which both runs have."""
-        self.run.download(self.operator("tanh", "head", np.tanh, x.view.shape, input=x))
-
-    def _as(self, tensor, use, name):
-        use = Use.SCRATCH if tensor.view.use is Use.SCRATCH else use
-        return tensor.tensor(tensor.view.shape, strides=tensor.view.strides, use=use, name=name)
-
-    def workspace(self, shape):
-        return self.empty(shape, scratch=True).tensor(shape, use=Use.SCRATCH)
-
-
-def array_of(tensor):
-    strides = [stride * tensor.dtype.itemsize for stride in tensor.view.strides]
-    return np.ndarray(tensor.view.shape, tensor.dtype, tensor.bytes, strides=strides)
 
 
 def operands_of_a_product(torch, rows=ROWS):
@@ -347,115 +286,23 @@ def test_a_tensor_that_an_agreeing_step_also_left_keeps_its_writer_in_doubt(comp
     assert 2 in faulty["first"]["launches"]["b"]
 
 
-def block_sums(run, variant, values=None, lost=0):
-    count, block = 4096, 128 if variant else 256
-    blocks, lost = count // block, lost or variant == "lost lane"
-    x = run.upload(samples(count=count) if values is None else values)
-    parts, total = run.allocate(64), run.allocate(1)
-    with run.launch("partial(float*, float const*)", parts, x, grid=(blocks, 1, 1), block=(block, 1, 1)):
-        parts.values[:blocks] = x.values.reshape(blocks, block)[:, lost:].sum(1)
-    with run.launch("total(float*, float const*, int)", total, parts, blocks):
-        total.values[0] = parts.values[: blocks - (variant == "lost part")].sum()
-    run.download(total)
+def test_a_tensor_that_digests_cannot_compare_passes_a_fault_on(compare):
+    """Only the statistics of each norm have the same layout in both runs."""
 
-
-def test_partial_sums_of_another_block_size_are_compared_by_their_total(compare):
-    assert_same(compare(block_sums))
-
-
-@pytest.mark.parametrize(("fault", "kernel"), [("lost lane", "partial"), ("lost part", "total")])
-def test_a_fault_in_either_stage_of_such_a_sum_is_named(compare, fault, kernel):
-    outcome = compare(block_sums, b=fault)
-    assert (outcome.blamed, outcome["suspects"]) == ([("kernel", kernel, 1)], [])
-
-
-def test_a_block_of_zeros_does_not_make_those_sums_pass_for_minima(compare):
     def program(run, variant):
-        values = samples(count=4096)
-        values[:256] = 0
-        block_sums(run, variant, values, lost=16 * (variant == "fault"))
+        torch, shape, strides = Framework(run), (ROWS, WIDTH), (1, ROWS) if variant else None
+        x, _ = operands_of_a_product(torch)
+        for layer in range(3):
+            wrong, means = 1.5 if variant == "fault" and layer == 0 else 1, torch.random(3, (ROWS,))
+            with torch.call("aten::sin", f"act{layer}"):
+                y = torch.empty(shape, strides=strides)
+                torch.kernel("sin", lambda x, wrong=wrong: np.sin(wrong * x), y, input=x)
+            with torch.call("aten::batch_norm", f"norm{layer}"):
+                x = torch.kernel("norm", np.negative, torch.empty(shape, strides=strides), input=y)
+                name = "mean_t" if variant else "mean"
+                torch.kernel(name, lambda y: y.mean(1), means, Use.IN_PLACE, input=y)
+        run.download(means)
 
-    assert_same(compare(program))
-    assert compare(program, b="fault").blamed == [("kernel", "partial", 1)]
-
-
-def downloaded_parts(run, variant):
-    """Each block reduces every `blocks`th run of its size. The host is left to combine the parts."""
-    blocks, block, reduce = variant
-    x, parts = run.upload(samples(count=8192)), run.allocate(blocks)
-    with run.launch("partial(float*, float const*)", parts, x, grid=(blocks, 1, 1), block=(block, 1, 1)):
-        parts.values[:] = reduce(x.values.reshape(-1, blocks, block), axis=(0, 2))
-    run.download(parts)
-
-
-@pytest.mark.parametrize("reduce", [np.sum, np.max, np.min])
-def test_the_host_may_get_another_number_of_parts(compare, reduce):
-    outcome = compare(downloaded_parts, (32, 256, reduce), (64, 128, reduce))
-    assert_same(outcome)
-    assert "compared by their total" in outcome.text
-
-
-def test_as_many_other_numbers_with_the_same_total_may_be_results(compare):
-    outcome = compare(downloaded_parts, (32, 256, np.sum), (32, 128, np.sum))
-    assert (outcome["verdict"], named(outcome)) == ("inconclusive", [])
-    assert "only if the host merely combines them" in outcome.text
-    assert "identical" not in outcome.text
-
-
-def appended(run, variant):
-    """Threads append to a list in the order in which they arrive."""
-    x, items, total = run.upload(samples()), run.allocate(N), run.allocate(1)
-    with run.launch("append(float*, float const*)", items, x):
-        items.values[:] = run.random.permutation(x.values)
-        items.values[7] *= 3 if variant == "wrong item" else 1
-    with run.launch("total(float*, float const*)", total, items):
-        total.values[0] = items.values[: N // 2 if variant == "half is summed" else N].sum()
-    run.download(items if variant == "downloaded" else total)
-
-
-def test_the_order_of_a_list_that_is_only_summed_does_not_matter(compare):
-    assert_same(compare(appended))
-
-
-@pytest.mark.parametrize(
-    ("a", "b"), [(False, "wrong item"), ("half is summed", "half is summed"), ("downloaded", "downloaded")]
-)
-def test_its_items_do_matter_and_so_does_an_order_that_shows_in_a_result(compare, a, b):
-    assert named(compare(appended, a, b)) == [([1], [1], "confirmed", "equal_inputs")]
-
-
-def crashing(run, under_way):
-    """The program dies while the launches with these numbers are under way."""
-    x = run.upload(samples())
-    for number, name in enumerate(["first", "second", "third", "fourth"][: max(under_way, default=4)], 1):
-        apply(run, name, x, x, np.sqrt, gaps=Gap.IN_FLIGHT if number in under_way else 0)
-    if not under_way:
-        run.download(x)
-
-
-def killed_by(number):
-    return Ending(EndKind.SIGNAL, number)
-
-
-@pytest.mark.parametrize("crashes_in", ["A", "B"])
-def test_a_launch_that_crashes_in_one_run_is_the_divergence(make_run, crashes_in):
-    runs = make_run(crashing, []), make_run(crashing, [3], ending=killed_by(signal.SIGSEGV))
-    outcome = diff_files(*runs[:: 1 if crashes_in == "B" else -1])
-    assert (outcome["verdict"], named(outcome)) == ("diverged", [([3], [3], "confirmed", "crashed")])
-    assert f"crashed in {crashes_in} only" in outcome.text
-
-
-def test_digests_only_suspect_the_launches_that_were_under_way(make_run):
-    whole = make_run(crashing, [], capture="digests")
-    crashed = make_run(crashing, [2, 3], capture="digests", ending=killed_by(signal.SIGABRT))
-    assert named(diff_files(whole, crashed)) == [([n], [n], "suspect", "in_flight") for n in (2, 3)]
-
-
-@pytest.mark.parametrize("how", ["both crash", "stopped from outside"])
-def test_other_deaths_blame_no_launch(make_run, how):
-    if how == "both crash":
-        runs = [make_run(crashing, [3], ending=killed_by(signal.SIGSEGV)) for _ in "AB"]
-    else:
-        runs = [make_run(crashing, []), make_run(crashing, [3], ending=killed_by(signal.SIGKILL))]
-    outcome = diff_files(*runs)
-    assert (outcome["verdict"], named(outcome)) == ("inconclusive", [])
+    outcome = compare(program, b="fault", record={"capture": "digests"})
+    assert outcome["origins"] == []
+    assert [(1 in op["launches"]["b"], op["reason"]) for op in outcome["suspects"]] == [(True, "diffuse")]

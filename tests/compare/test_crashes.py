@@ -1,0 +1,48 @@
+"""A launch that crashes in one run only is the divergence."""
+
+import signal
+
+import numpy as np
+import pytest
+from diffing import diff_files, named
+from kernels import apply, samples
+
+from hiptrace.model.ops import Gap
+from hiptrace.model.runs import Ending, EndKind
+
+
+def crashing(run, under_way):
+    """The program dies while the launches with these numbers are under way."""
+    x = run.upload(samples())
+    for number, name in enumerate(["first", "second", "third", "fourth"][: max(under_way, default=4)], 1):
+        apply(run, name, x, x, np.sqrt, gaps=Gap.IN_FLIGHT if number in under_way else 0)
+    if not under_way:
+        run.download(x)
+
+
+def killed_by(number):
+    return Ending(EndKind.SIGNAL, number)
+
+
+@pytest.mark.parametrize("crashes_in", ["A", "B"])
+def test_a_launch_that_crashes_in_one_run_is_the_divergence(make_run, crashes_in):
+    runs = make_run(crashing, []), make_run(crashing, [3], ending=killed_by(signal.SIGSEGV))
+    outcome = diff_files(*runs[:: 1 if crashes_in == "B" else -1])
+    assert (outcome["verdict"], named(outcome)) == ("diverged", [([3], [3], "confirmed", "crashed")])
+    assert f"crashed in {crashes_in} only" in outcome.text
+
+
+def test_digests_only_suspect_the_launches_that_were_under_way(make_run):
+    whole = make_run(crashing, [], capture="digests")
+    crashed = make_run(crashing, [2, 3], capture="digests", ending=killed_by(signal.SIGABRT))
+    assert named(diff_files(whole, crashed)) == [([n], [n], "suspect", "in_flight") for n in (2, 3)]
+
+
+@pytest.mark.parametrize("how", ["both crash", "stopped from outside"])
+def test_other_deaths_blame_no_launch(make_run, how):
+    if how == "both crash":
+        runs = [make_run(crashing, [3], ending=killed_by(signal.SIGSEGV)) for _ in "AB"]
+    else:
+        runs = [make_run(crashing, []), make_run(crashing, [3], ending=killed_by(signal.SIGKILL))]
+    outcome = diff_files(*runs)
+    assert (outcome["verdict"], named(outcome)) == ("inconclusive", [])
