@@ -19,7 +19,7 @@ class _Launch(NamedTuple):
     # Whether the output's own old error was by far the largest going in. If that is simply overwritten,
     # the gain comes out near 1, however much the kernel amplifies its other inputs.
     masked: bool
-    step: int  # The id of its evidence.
+    step: Evidence | None  # Until it is retired.
 
 
 class Peers(NamedTuple):
@@ -51,13 +51,13 @@ class Gains:
     def retire(self, evidence: Evidence) -> None:
         for key, _ in _keyed(evidence):
             coming = self._coming.get(key)
-            if coming and coming[0].step == id(evidence):
-                self._past[key].append(coming.popleft())
+            if coming and coming[0].step is evidence:
+                self._past[key].append(coming.popleft()._replace(step=None))
 
     def peers(self, evidence: Evidence, output: Output) -> Peers:
         key, own = _key(evidence, output), _measure(evidence, output)
         nearby = (*self._past.get(key, ()), *islice(self._coming.get(key, ()), _NEIGHBOURS + 1))
-        others = [each for each in nearby if each.step != id(evidence)]
+        others = [each for each in nearby if each.step is not evidence]
         level, masked = (own.inherited, own.masked) if own else (0, False)
         # A masked gain is only a lower bound. So an unmasked launch is not held against low masked gains,
         # and a masked launch is not excused by a high unmasked one.
@@ -79,7 +79,7 @@ def _measure(evidence: Evidence, output: Output) -> _Launch | None:
         item.error.whole for item in evidence.inputs if item.pair is not output.pair and not item.trace.work
     )
     masked = inputs.whole > GAIN * max(others, default=0)
-    return _Launch(found.gain, found.inherited, masked, id(evidence))
+    return _Launch(found.gain, found.inherited, masked, evidence)
 
 
 def _keyed(evidence: Evidence) -> Iterator[tuple[Hashable, Output]]:
