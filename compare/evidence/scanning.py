@@ -167,18 +167,18 @@ class Scanner:
         return Measured(comparer.finish(), merged(found)) if found else None
 
     def output(
-        self, pair: Pair, tolerance: Tolerance, moved: list[Span], *, detailed: bool
+        self, pair: Pair, tolerance: Tolerance, also: list[Span], *, detailed: bool
     ) -> Measured | None:
         """Compares what either run wrote. None if that is equal.
 
-        `moved` is where order already differed, which an order-free comparison must take in.
+        `also` counts as written too, such as where order already differed, for an order-free comparison.
         """
         after, before = self.after(pair), self.before(pair)
         assert after is not None
         changed = [(0, pair.size)]
         if before:
             changed = merged(
-                [*before[0].unlike(after[0], 0, pair.size), *before[1].unlike(after[1], 0, pair.size), *moved]
+                [*before[0].unlike(after[0], 0, pair.size), *before[1].unlike(after[1], 0, pair.size), *also]
             )
         spans = common(after[0].unlike(after[1], 0, pair.size), changed)
         if not spans:
@@ -194,8 +194,8 @@ class Scanner:
                 old_a, old_b = (read(side, start, start + len(a), pair.size) for side in before)
                 in_a, in_b = unequal(old_a, a, size), unequal(old_b, raw_b, size)
                 written = in_a | in_b
-                if moved:
-                    written |= any_in(mask_of(moved, start, len(a)), size)
+                if also:
+                    written |= any_in(mask_of(also, start, len(a)), size)
                 elif before[0].digest != before[1].digest and _partly_writable(typed):
                     b = _as_written(typed, a, b, (old_a != a) | (old_b != raw_b))
                     hit = unequal(a, b, size)

@@ -18,6 +18,9 @@ GAIN = 3
 STEEPEST, STEEP = 1000, 100
 # The worst of a billion normal errors is 6 times the typical one, and real noise has somewhat longer tails.
 _PEAK = 8
+# An element is at most 200% off, with its sign flipped. Once an input's is this far, as behind a mask that
+# noise has flipped, no output's can be ten times worse, so only the whole still tells a fault from noise.
+_SATURATED = 0.2
 RELATED = 0.5  # Unrelated arrays are at least 100% apart.
 _FLOAT32, _TF32 = 2.0**-24, 2.0**-11
 _EVEN, _IMPROBABLE = 0.9, 1e-9
@@ -133,6 +136,8 @@ def allowance_for(output: Mismatch, inputs: Error, step: Arithmetic) -> Allowanc
         return Allowance(whole, worst, inherited, rounding, 0, 0)
     if output.integers or output.error == math.inf or not whole:
         return Allowance(whole, worst, inherited, rounding, math.inf, math.inf)
+    if inputs.worst > _SATURATED:
+        worst = inherited_worst = max(worst, 2)
     unit = max(output.unit, step.unit)
     gain = max(output.whole / (inherited + unit), output.peak / (inherited_worst + 2 * unit))
     return Allowance(whole, worst, inherited, rounding, gain, max(output.whole / whole, output.peak / worst))

@@ -272,3 +272,13 @@ def test_a_nan_in_one_baseline_leaves_the_allowance_as_it_is(make_run, capture, 
     # A sketch cannot tell one such element from garbage.
     verdict = "diverged" if capture == "values" else "inconclusive"
     assert diff_files(a, with_nan, baselines=baselines)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("flipped", "explained"), [(0.05, False), (0.4, True)])
+def test_a_worst_element_tells_nothing_once_an_input_has_one_nearly_as_bad(flipped, explained):
+    a = normal(0).astype(np.float32)
+    a[7] = 1
+    source, result = noisy(a, 0.01).astype(np.float32), noisy(a, 0.01).astype(np.float32)
+    source[7], result[7] = 1 - flipped, -1
+    found = allowance_for(compare_arrays(a, result), error_of(compare_arrays(a, source)), Arithmetic())
+    assert (found.excess <= 1) == explained

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from diffing import assert_same, diff_files, named
-from framework import Framework
+from framework import Framework, array_of
 from kernels import N, apply, double, nudged, samples
 
 from hiptrace.model.scopes import Phase, Scope
@@ -306,3 +306,24 @@ def test_a_tensor_that_digests_cannot_compare_passes_a_fault_on(compare):
     outcome = compare(program, b="fault", record={"capture": "digests"})
     assert outcome["origins"] == []
     assert [(1 in op["launches"]["b"], op["reason"]) for op in outcome["suspects"]] == [(True, "diffuse")]
+
+
+def test_a_relu_in_place_does_not_hide_a_fault_in_the_next_step(compare):
+    """All that it changes is zero, but for the few elements whose sign the noise has flipped."""
+
+    def program(run, variant):
+        torch, shape = Framework(run), (ROWS, WIDTH)
+        x, w = operands_of_a_product(torch)
+
+        def product(x, w):
+            y = x @ w * (1 + 1e-6 * bool(variant) * np.random.default_rng(3).standard_normal(shape))
+            y[2, 3] = 1e-7 if variant else -1e-7
+            return y
+
+        y = torch.operator("mm", "proj", product, shape, a=x, b=w)
+        with torch.call("aten::relu_", "act"):
+            torch.kernel("relu", lambda: np.maximum(array_of(y), 0), y, Use.IN_PLACE)
+        torch.finish(torch.operator("sin", "next", lambda y: np.sin(y) * scale_in(variant), shape, input=y))
+
+    assert named(compare(program)) == []
+    assert named(compare(program, b="fault")) == [([3], [3], "likely", "far_beyond")]
