@@ -49,6 +49,18 @@ def test_one_sure_origin_in_a_long_run_takes_one_narrow_window(tmp_path):
     assert hunt.windows == [(200, 231)]
 
 
+def test_an_old_pointer_in_padding_needs_no_window(tmp_path):
+    def program(run, bad, turn):
+        x, y = run.upload(ONES), run.upload(2 * ONES)
+        with run.launch("copy(Params)", (x if bad else np.uint64(0), y, x)):
+            y.values[:] = 3 * x.values
+        chain(lambda launch, _: 1 + (launch == 199), launches=300)(run, bad, turn)
+
+    hunt = SyntheticHunt(tmp_path, program)
+    assert [origin.op.launch for origin in hunt.search(40 * SAMPLES.nbytes).origins] == [200]
+    assert [window.first for window in hunt.windows] == [200]
+
+
 @pytest.mark.parametrize("budget", BUDGETS)
 def test_noise_does_not_clear_a_fault_that_stays_away(hunt, budget):
     result = hunt(chain(lambda launch, turn: (2 if not turn else ROUNDING) if launch == 40 else 1), budget)

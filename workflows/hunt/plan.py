@@ -191,10 +191,10 @@ def includes(windows: Windows, op: OpResult) -> bool:
 
 def _left_other_bytes(a: Op, b: Op) -> bool:
     """What only one of them wrote is in no result until a later op is given it."""
-    return any(
-        x.after != y.after and (x.after != x.before or y.after != y.before)
-        for x, y in zip(a.operands, b.operands, strict=False)
-    )
+    # By path, since an old pointer in a struct's padding may be one more operand in one run.
+    theirs = {operand.path: operand for operand in b.operands}
+    both = ((x, theirs[x.path]) for x in a.operands if x.path in theirs)
+    return any(x.after != y.after and (x.after != x.before or y.after != y.before) for x, y in both)
 
 
 def _hold(steps: Array, op: OpResult) -> Array:
