@@ -16,7 +16,8 @@ _READ_BYTES = 1 << 18
 def sampled_victim(pairing: Pairing, sources: Sequence[Source], numbers: Sequence[int]) -> OpResult:
     a, b = (source.op(number) for source, number in zip(sources, numbers, strict=True))
     result, errors = OpResult(pairing, a, b, Status.VICTIM), list[float]()
-    for x, y in zip(a.operands, b.operands, strict=False) if a and b else ():
+    theirs = {each.path: each for each in b.operands} if b else {}
+    for x, y in ((x, theirs[x.path]) for x in a.operands if x.path in theirs) if a else ():
         written = x.after != y.after and (x.before != x.after or y.before != y.after)
         differed = x.before != y.before
         if not (written or differed):
