@@ -13,8 +13,8 @@ from hiptrace.compare.align.pitches import match_pitches
 from hiptrace.compare.align.processes import pair_processes
 from hiptrace.compare.blame.coverage import coverage_of, race_warning
 from hiptrace.compare.blame.findings import Findings
-from hiptrace.compare.blame.fold import Fold
-from hiptrace.compare.blame.verdict import conclude, follow_between_ranks
+from hiptrace.compare.blame.fold import Fold, follow_between_ranks
+from hiptrace.compare.blame.verdict import conclude
 from hiptrace.compare.evidence.baseline import Baseline
 from hiptrace.compare.evidence.scene import Request
 from hiptrace.compare.evidence.walk import Walk

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -20,7 +20,7 @@ from hiptrace.compare.evidence.outputs import is_explained
 from hiptrace.compare.evidence.records import HOST, Access, Evidence, Fact, Nature, Output, Trace
 from hiptrace.compare.evidence.walk import Walk
 from hiptrace.compare.results import Cause, OpResult, Pairing, Reason, Status, Stretch
-from hiptrace.compare.values.allowance import Error, may_be_cancellation
+from hiptrace.compare.values.allowance import VISIBLE, Error, may_be_cancellation
 
 # A step whose verdict depends on its kernel's usual gain waits until this many more have been measured.
 _LOOKAHEAD = 1024
@@ -132,7 +132,7 @@ class Fold:
         self._holding.note_harmless(result, sources)
         for item, lineage in sources:
             if item.access is Access.READ and item.pair and not any(item.pair.changed):
-                self._faded.update(each for each in lineage.blamed if each.reason is Reason.BEYOND)
+                self._faded.update(filter(_may_fade, lineage.blamed))
 
     def _judge_fact(self, evidence: Evidence, fact: Fact, result: OpResult, sources: list[Source]) -> None:
         findings, reason = self.findings, reason_for_fact(fact, sources)
@@ -280,8 +280,52 @@ class Fold:
         self._describer.finish(findings)
 
 
+def follow_between_ranks(found: Sequence[Findings]) -> None:
+    """An upload is no origin if another process's fault may have reached it through the hosts."""
+    sent = {digests: source for findings in found for digests, source in findings.sent.items()}
+    for findings in found:
+        for origin in [origin for origin in findings.origins if origin.cause is Cause.INPUT]:
+            # Data that one rank's host sent and another's received shows which came first.
+            arrived = origin.culprit
+            source = (
+                sent.get((arrived.a.after, arrived.b.after)) if arrived and arrived.a and arrived.b else None
+            )
+            if source and source.pairing != origin.pairing and source.cause is not Cause.INPUT:
+                _set(origin, Reason.AFTER_FAULT)
+                source.victims += 1 + origin.victims
+                source.notes.append(f"it reached {_rank(origin)} through the host")
+            elif any(each.pairing != origin.pairing and _could_reach(each, origin) for each in sent.values()):
+                _set(origin, Reason.MAYBE_INPUT)
+                findings.suspects.insert(0, origin)
+            else:
+                continue
+            findings.origins.remove(origin)
+            findings.origin_count -= 1
+
+
+def _could_reach(source: OpResult, arrival: OpResult) -> bool:
+    """Ranks run in step, and their hosts combine what they exchange, so the digests need not match."""
+    ranked = source.pairing.rank is not None and arrival.pairing.rank is not None
+    return (
+        ranked
+        and source.status is Status.ORIGIN
+        and source.cause is not Cause.INPUT
+        and source.op.launch <= arrival.op.launch
+    )
+
+
+def _rank(result: OpResult) -> str:
+    return f"process {result.pairing.b}" if result.pairing.rank is None else f"rank {result.pairing.rank}"
+
+
 def _set(result: OpResult, reason: Reason, status: Status | None = None) -> None:
     result.status, result.reason = status or reason.status, reason
+
+
+def _may_fade(result: OpResult) -> bool:
+    """An operator's tensor is a result, even if adding it to a larger one hides its error."""
+    is_tensor = result.culprit and result.culprit.b and result.culprit.b.view
+    return result.reason is Reason.BEYOND and not (is_tensor and result.error > VISIBLE)
 
 
 def _merged(sources: Iterable[Source]) -> Lineage:

@@ -18,6 +18,7 @@ from hiptrace.compare.values.allowance import (
     GAIN,
     STEEP,
     STEEPEST,
+    VISIBLE,
     Allowance,
     allowance_for,
     is_even,
@@ -33,8 +34,7 @@ from hiptrace.compare.values.mismatch import Mismatch
 _FAR = 10  # Times its allowance, for an error that looks like noise.
 _CLEARLY = 3  # Times its allowance or its peers' gain, where its shape or those peers speak against it too.
 _BORDERLINE = 2  # Times its allowance. Below this, a step that does not stand out is not even a suspect.
-_SMALL = 0.01  # An error from which on results are visibly wrong in any float type.
-_LARGE = 0.1  # And one at which hardly a digit is left.
+_LARGE = 0.1  # An error at which hardly a digit is left.
 _MOST, _NEARLY_ALL = 0.75, 0.9  # Shares of a kernel's launches. The rest may have the fault too.
 _FEWEST_PEERS = 3
 
@@ -160,7 +160,7 @@ def scaled_after_flips(case: Case) -> Reason | None:
     mismatch, allowance = case.output.mismatch, case.allowance
     if not (mismatch and allowance) or any(each.lineage.blamed for each in case.settled):
         return None
-    scaled = case.evidence.function.differs and is_even(mismatch) and mismatch.whole > _SMALL
+    scaled = case.evidence.function.differs and is_even(mismatch) and mismatch.whole > VISIBLE
     return Reason.BEYOND if scaled and allowance.inherited == math.inf else None
 
 
@@ -189,7 +189,7 @@ def after_a_fault(case: Case) -> Reason | None:
         return Reason.AFTER_FAULT if wrong else None
     # An earlier fault may be amplified as noise is. But one that is only suspected may be none.
     allowance = case.allowance_with([each.item for each in wrong])
-    jumps = allowance.gain > STEEP and allowance.inherited < _SMALL
+    jumps = allowance.gain > STEEP and allowance.inherited < VISIBLE
     unproven = all(source.reason is Reason.BEYOND for each in wrong for source in each.lineage.blamed)
     return None if jumps or (unproven and _stands_out(case, _FAR)) else Reason.AFTER_FAULT
 
@@ -246,7 +246,7 @@ def usual_gain(case: Case) -> Reason | None:
     if is_even(mismatch) and case.evidence.function.differs and allowance.inherited < _LARGE:
         return None
     # A changed kernel that is far off every time may as well be wrong every time.
-    unproven = case.evidence.function.differs and mismatch.whole > _SMALL
+    unproven = case.evidence.function.differs and mismatch.whole > VISIBLE
     usual = case.peers.proven if unproven else case.peers.usual(_MOST)
     return Reason.USUAL_GAIN if allowance.gain <= GAIN * usual and usual > GAIN / 2 else None
 
@@ -274,7 +274,7 @@ def amplified(case: Case) -> Reason | None:
     if case.output.echoes:
         return Reason.AMPLIFIED
     steep = allowance.gain > (STEEP if is_sparse(mismatch) else STEEPEST)
-    slight = mismatch.peak < _SMALL and not steep and not _stands_out(case, _FAR * _CLEARLY)
+    slight = mismatch.peak < VISIBLE and not steep and not _stands_out(case, _FAR * _CLEARLY)
     borderline = allowance.excess < _BORDERLINE and not _stands_out(case, _CLEARLY)
     return Reason.AMPLIFIED if slight or borderline else None
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hiptrace.compare.blame.findings import Findings
 from hiptrace.compare.evidence.records import Unjudged
-from hiptrace.compare.results import Cause, DiffResult, OpResult, Reason, Results, Status
+from hiptrace.compare.results import Cause, DiffResult, OpResult, Results, Status
 
 
 def conclude(result: DiffResult, found: Sequence[Findings]) -> None:
@@ -70,41 +70,3 @@ def _needing_values(findings: Findings) -> list[OpResult]:
     # Any launch from there on may differ in the rows that both runs have.
     reshaped = [findings.shapes, findings.last] if Unjudged.OTHER_LENGTH in findings.tally.unjudged else []
     return [each for each in (*findings.needs_values, *unsure, *findings.blind, *reshaped) if each]
-
-
-def follow_between_ranks(found: Sequence[Findings]) -> None:
-    """An upload is no origin if another process's fault may have reached it through the hosts."""
-    sent = {digests: source for findings in found for digests, source in findings.sent.items()}
-    for findings in found:
-        for origin in [origin for origin in findings.origins if origin.cause is Cause.INPUT]:
-            # Data that one rank's host sent and another's received shows which came first.
-            arrived = origin.culprit
-            source = (
-                sent.get((arrived.a.after, arrived.b.after)) if arrived and arrived.a and arrived.b else None
-            )
-            if source and source.pairing != origin.pairing and source.cause is not Cause.INPUT:
-                origin.status, origin.reason = Status.VICTIM, Reason.AFTER_FAULT
-                source.victims += 1 + origin.victims
-                source.notes.append(f"it reached {_rank(origin)} through the host")
-            elif any(each.pairing != origin.pairing and _could_reach(each, origin) for each in sent.values()):
-                origin.status, origin.reason = Status.SUSPECT, Reason.MAYBE_INPUT
-                findings.suspects.insert(0, origin)
-            else:
-                continue
-            findings.origins.remove(origin)
-            findings.origin_count -= 1
-
-
-def _could_reach(source: OpResult, arrival: OpResult) -> bool:
-    """Ranks run in step, and their hosts combine what they exchange, so the digests need not match."""
-    ranked = source.pairing.rank is not None and arrival.pairing.rank is not None
-    return (
-        ranked
-        and source.status is Status.ORIGIN
-        and source.cause is not Cause.INPUT
-        and source.op.launch <= arrival.op.launch
-    )
-
-
-def _rank(result: OpResult) -> str:
-    return f"process {result.pairing.b}" if result.pairing.rank is None else f"rank {result.pairing.rank}"

@@ -21,6 +21,7 @@ _PEAK = 8
 # An element is at most 200% off, with its sign flipped. Once an input's is this far, as behind a mask that
 # noise has flipped, no output's can be ten times worse, so only the whole still tells a fault from noise.
 _SATURATED = 0.2
+VISIBLE = 0.01  # An error from which on results are wrong in any float type.
 RELATED = 0.5  # Unrelated arrays are at least 100% apart.
 _FLOAT32, _TF32 = 2.0**-24, 2.0**-11
 _EVEN, _IMPROBABLE = 0.9, 1e-9

@@ -327,3 +327,18 @@ def test_a_relu_in_place_does_not_hide_a_fault_in_the_next_step(compare):
 
     assert named(compare(program)) == []
     assert named(compare(program, b="fault")) == [([3], [3], "likely", "far_beyond")]
+
+
+def test_a_residual_sum_does_not_clear_a_branch_that_is_far_off(compare):
+    def program(run, variant):
+        torch, shape = Framework(run, ml_dtypes.bfloat16), (ROWS, WIDTH)
+        x, w = operands_of_a_product(torch)
+        first, second = (np.random.default_rng(seed).standard_normal(shape) for seed in (3, 4))
+        noise, fault = 1 + 0.01 * bool(variant) * first, 1 + 0.2 * (variant == "fault") * second
+        y = torch.operator("mm", "up", lambda x, w: x @ w * noise / 64, shape, a=x, b=w)
+        y = torch.operator("silu", "act", lambda y: y * fault, shape, input=y)
+        torch.finish(torch.operator("add", "block", np.add, shape, a=x, b=y))
+
+    digests = {"capture": "digests"}
+    assert_same(compare(program, record=digests))
+    assert named(compare(program, b="fault", record=digests)) == [([2], [2], "suspect", "beyond")]
