@@ -55,6 +55,7 @@ class Aligner:
         self._streams: dict[int, int] = {}  # B's stream for each of A's, as last paired.
         # For each run, the other's kernel that one of its own was last paired with.
         self._other_names: tuple[dict[str, str], dict[str, str]] = {}, {}
+        self._latest = Counter[int](), Counter[int]()  # For each run and stream, the last op that is paired.
         # After an attach, the runs may start far apart. Skipping is free until the first pair is found.
         self._adrift = any(side.starts_anywhere for side in sides)
 
@@ -119,6 +120,8 @@ class Aligner:
             self.backlogs[1].unpaired[b.family] += 1
             self._other_names[0][a.family], self._other_names[1][b.family] = b.family, a.family
         self._streams[a.op.site.stream] = b.op.site.stream
+        for latest, op in zip(self._latest, (a.op, b.op), strict=True):
+            latest[op.site.stream] = max(latest[op.site.stream], op.number)
         self._adrift = False
         sure = self._is_sure(a, b)
         return (
@@ -353,6 +356,11 @@ class Aligner:
             return False
         if a.outputs & b.outputs:
             return self._agreement(a, b) >= 0
+        if (
+            len({x.op.number < own[x.op.site.stream] for x, own in zip((a, b), self._latest, strict=True)})
+            > 1
+        ):
+            return False  # One comes before some pair and the other after it, as two turns of a loop do.
         known_pair = self._other_names[0].get(a.family) == b.family
         if (
             not known_pair
