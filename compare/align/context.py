@@ -1,6 +1,7 @@
 """What else differs between two ops, or two set-ups. None of it is a divergence by itself."""
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from hiptrace.compare.values.mismatch import number_pair
 from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.compare.values.words import USER_ADDRESSES, Word, differing_words, is_round
 from hiptrace.model.declarations import Scalar, scalars_of
-from hiptrace.model.elements import ElementType
+from hiptrace.model.elements import ElementType, is_float
 from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import Dimensions, Op, OpKind, detail_of
 from hiptrace.model.signatures import parameter_types
@@ -98,6 +99,22 @@ def scalar_differences(a: Op, b: Op, *, padding: bool = True) -> list[Difference
     ]
     found += [Difference(f"{scalar.path} points to known memory only in {run}") for scalar, run in lone]
     return found
+
+
+def unmatched_floats(a: Sequence[Op], b: Sequence[Op]) -> list[Difference]:
+    """For other kernels, whose arguments do not correspond: how far each float of B's is from any of A's."""
+    ours, theirs = ({size for op in ops for size in _float_sizes(op)} for ops in (a, b))
+    errors = (min(abs(x - y) / max(x, y) for x in ours) for y in theirs - ours if ours)
+    return [Difference("", certain=False, error=error if error <= 1 else math.inf) for error in errors]
+
+
+def _float_sizes(op: Op) -> Iterator[float]:
+    for scalar in scalars_of(op):
+        element = scalar.typed and scalar.typed.element
+        if element and len(scalar.content) == element.size:
+            row = np.frombuffer(scalar.content, np.uint8).reshape(1, -1)
+            for field in (field for field in element.fields if is_float(field.scalar)):
+                yield from (abs(float(value)) for value in field.values_in(row).ravel())
 
 
 def _in_scalar(x: Scalar, y: Scalar, has_signature: bool, padding: bool) -> list[Difference]:

@@ -203,6 +203,10 @@ class Gaps:
         scene = self._scene
         marks = [[mark for start, stop, mark in own if common([(start, stop)], spans)] for own in marked]
         works = self._without_scratch(_works_under(marks), marks)
+        # A provisional output that this step goes on with is its own, also where it did not write.
+        begun = {mark.trace for own in marks for mark in own if mark.trace.work not in (None, HELD)}
+        rest = (each for own in marked for each in own if each[2].trace in begun and each[2].joins(pair))
+        spans = merged([*spans, *((start, stop) for start, stop, _ in rest)])
         both_wrote = all(work.members for work in works)
         if not (both_wrote or any(self._unsettled(run, work).members for run, work in enumerate(works))):
             scene.ledger.lay(pair, spans, MEANINGLESS)  # It is the scratch of a step that agreed.

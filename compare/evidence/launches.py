@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hiptrace.compare.align.context import scalar_differences
+from hiptrace.compare.align.context import scalar_differences, unmatched_floats
 from hiptrace.compare.align.operands import Operands, Pair
 from hiptrace.compare.align.regions import Step, Tensor, is_written
 from hiptrace.compare.align.tensors import Fit
@@ -29,6 +29,7 @@ from hiptrace.compare.evidence.records import (
     Doubt,
     Evidence,
     Fact,
+    Function,
     Input,
     Nature,
     Output,
@@ -39,7 +40,7 @@ from hiptrace.compare.evidence.records import (
 )
 from hiptrace.compare.evidence.scanning import changed_spans
 from hiptrace.compare.evidence.scene import Scene
-from hiptrace.compare.evidence.stages import is_per_block, is_rearranged, is_same_stage
+from hiptrace.compare.evidence.stages import is_per_block, is_rearranged, is_same_stage, with_earlier_stages
 from hiptrace.compare.results import Cause
 from hiptrace.compare.values.allowance import NO_ERROR, Error
 from hiptrace.model.declarations import declaration_of
@@ -97,7 +98,7 @@ class Launches:
             evidence = self._with_context(evidence, step)
         agree = all(is_explained(evidence, output) for output in outputs)
         if not agree:
-            evidence = with_unchecked(self._looked_closer(evidence, data), earlier)
+            evidence = with_earlier_stages(with_unchecked(self._looked_closer(evidence, data), earlier))
         if any(any(pair.changed) for pair in pairs):
             self._gaps.settle(earlier, agree=agree)
         if not (
@@ -139,6 +140,8 @@ class Launches:
         own = [each for each in scalars if not is_inherited(scene, each)]
         function = function_of(scene.sides, ops, own)
         floats = (each.error for each in own if each.certain and each.error < math.inf and not each.integer)
+        if function is Function.OTHER_KERNELS and scene.host:
+            scalars = [*scalars, *unmatched_floats(*ops)]
         inputs = [*evidence.inputs, *through_scalars(scene, scalars)]
         return replace(
             evidence,

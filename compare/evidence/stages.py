@@ -1,10 +1,14 @@
 """Whether what two paired launches left is the same stage of a job, or may still be made good later."""
 
+import math
+from dataclasses import replace
+
 from hiptrace.compare.align.regions import Step
+from hiptrace.compare.evidence.gaps import with_unchecked
 from hiptrace.compare.evidence.garbage import NOT_NOISE
 from hiptrace.compare.evidence.outputs import settled_error
-from hiptrace.compare.evidence.records import Evidence, Nature, Output
-from hiptrace.compare.values.allowance import RELATED, STEEP, is_sparse
+from hiptrace.compare.evidence.records import Access, Evidence, Input, Nature, Output, Trace, Work
+from hiptrace.compare.values.allowance import GAIN, NO_ERROR, RELATED, STEEP, is_sparse
 from hiptrace.compare.values.estimates import Estimate
 
 _PARTS = (Nature.REGROUPED, Nature.REARRANGED)
@@ -28,6 +32,37 @@ def _is_close(evidence: Evidence, output: Output, step: Step) -> bool:
         return False  # A sketch makes any new error in a small part of an array look close.
     limit = _CLOSE if is_per_block(output) else RELATED / 2
     return mismatch.whole < limit or (is_sparse(mismatch) and not mismatch.is_widespread)
+
+
+def with_earlier_stages(evidence: Evidence) -> Evidence:
+    """Joins a step to the ops with other blocks whose output it has brought much closer, in place.
+
+    Those left another stage of the job, as the first pass of a scan does. Either may have made what remains.
+    """
+    # A sketch cannot show whether what remains lies in parts that nothing reads.
+    compared = (each for each in evidence.outputs if not isinstance(each.mismatch, Estimate))
+    left = {each.pair: each.mismatch.whole for each in compared if each.mismatch}
+    stages = {
+        item.trace: item.trace.work
+        for item in evidence.inputs
+        if item.pair in left and item.trace.work and GAIN * left[item.pair] < item.error.whole < math.inf
+        if item.access is Access.READ and _is_regridded(item.trace.work[0])
+    }
+    if not stages:
+        return evidence
+    inputs = [
+        Input(Trace(Nature.COMPARED), NO_ERROR, pair=item.pair, completes=item.trace)
+        if item.trace in stages
+        else item
+        for item in evidence.inputs
+    ]
+    writers = [Work(unchecked=tuple(work[run].members[-1].op for work in stages.values())) for run in (0, 1)]
+    return with_unchecked(replace(evidence, inputs=inputs), writers)
+
+
+def _is_regridded(work: Work) -> bool:
+    last = work.members[-1] if work.members else None
+    return bool(last and last.partner and last.op.site.geometry != last.partner.site.geometry)
 
 
 def is_rearranged(evidence: Evidence, output: Output) -> bool:

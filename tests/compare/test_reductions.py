@@ -38,6 +38,24 @@ def test_a_block_of_zeros_does_not_make_those_sums_pass_for_minima(compare):
     assert compare(program, b="fault").blamed == [("kernel", "partial", 1)]
 
 
+def test_a_fault_in_the_second_pass_of_a_scan_is_not_laid_on_the_first(compare):
+    def program(run, variant):
+        block = 32 if variant else 128
+        geometry = {"grid": (N // block, 1, 1), "block": (block, 1, 1)}
+        x, sums = run.upload(samples()), run.allocate(N)
+        with run.launch("scan(float*, float const*)", sums, x, **geometry):
+            sums.values[:] = x.values.reshape(-1, block).cumsum(1).ravel()
+        with run.launch("add_totals(float*)", sums, **geometry):
+            rows = sums.values.reshape(-1, block)
+            rows[1:] += rows[:-1, -1].cumsum()[:, None]
+            rows *= np.float32(1.04 if variant == "fault" else 1)
+        run.download(sums)
+
+    assert_same(compare(program))
+    (origin,) = compare(program, b="fault")["origins"]
+    assert (origin["launch_b"], origin["launches"]["b"]) == (2, [1, 2])
+
+
 def downloaded_parts(run, variant):
     """Each block reduces every `blocks`th run of its size. The host is left to combine the parts."""
     blocks, block, reduce = variant

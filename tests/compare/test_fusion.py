@@ -1,0 +1,45 @@
+"""A fault beside kernels that were fused or split is laid on no other launch."""
+
+import numpy as np
+from diffing import assert_same
+from kernels import N, samples
+
+
+def test_a_fused_kernel_inherits_a_wrong_scalar_from_the_host(compare):
+    def program(run, variant):
+        x, y, z, total = *(run.upload(samples(seed)) for seed in range(3)), run.allocate(1)
+        with run.launch("dot(float*, float const*)", total, x):
+            total.values[0] = x.values.mean() * np.float32(1.05 if variant == "fault" else 1)
+        run.download(total)
+        alpha = float(total.values[0])
+        if variant:
+            with run.launch("both(float, float const*, float*, float*)", alpha, x, y, z):
+                y.values[:] += alpha * x.values
+                z.values[:] -= alpha * x.values
+        else:
+            for out, factor in ((y, alpha), (z, -alpha)):
+                with run.launch("axpy(float, float const*, float*)", factor, x, out):
+                    out.values[:] += factor * x.values
+        run.download(y)
+        run.download(z)
+
+    assert_same(compare(program))
+    outcome = compare(program, b="fault")
+    assert (outcome.blamed, outcome["suspects"]) == ([("kernel", "dot", 1)], [])
+
+
+def test_a_tail_that_one_half_of_a_split_kernel_leaves_is_not_laid_on_the_other(compare):
+    def program(run, variant):
+        x, y, z = (run.upload(samples(seed)) for seed in range(3))
+        halves = {"first": [y], "second": [z]} if variant else {"whole": [y, z]}
+        for name, outputs in halves.items():
+            count = N - 20 if (name, variant) == ("second", "fault") else N
+            with run.launch(f"{name}(Fields)", (x, y, z)):
+                for out in outputs:
+                    out.values[:count] += x.values[:count]
+        with run.launch("mix(Fields)", (x, y, z)):
+            x.values[:] = y.values * z.values
+        run.download(x)
+
+    assert_same(compare(program))
+    assert compare(program, b="fault").blamed == [("kernel", "second", 1)]
