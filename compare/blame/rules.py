@@ -16,6 +16,7 @@ from hiptrace.compare.results import Reason
 from hiptrace.compare.values.allowance import (
     FEW_ELEMENTS,
     GAIN,
+    RELATED,
     STEEP,
     STEEPEST,
     VISIBLE,
@@ -304,7 +305,9 @@ def far_beyond(case: Case) -> Reason | None:
     if not (mismatch and allowance and case.is_noisy):
         return Reason.FAR_BEYOND
     held = any(each.item.access is Access.READ for each in case.held)
-    if held or any(each.lineage.blamed and not each.lineage.tolerated for each in case.settled):
+    # Inputs that have nothing in common any more may lead to anything, even a NaN.
+    unrelated = allowance.inherited > RELATED
+    if held or unrelated or any(each.lineage.blamed and not each.lineage.tolerated for each in case.settled):
         return None
     return Reason.FAR_BEYOND if _is_far(case, mismatch, allowance) else None
 

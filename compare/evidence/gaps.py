@@ -63,9 +63,11 @@ def joined(works: Iterable[Work]) -> Work:
 def with_unchecked(evidence: Evidence, works: Sequence[Work]) -> Evidence:
     """For a step that went wrong: adds the ops that wrote those of its inputs which were never compared."""
     assert evidence.ops is not None
+    # An op that one run's half of the step reaches back over brings its partner along.
+    partners = [[each.partner for each in work.members if each.partner] for work in reversed(works)]
     ours, theirs = (
-        sorted({op.number: op for op in (*work.unchecked, *ops)}.values(), key=lambda op: op.number)
-        for ops, work in zip(evidence.ops, works, strict=True)
+        sorted({op.number: op for op in (*work.unchecked, *more, *ops)}.values(), key=lambda op: op.number)
+        for ops, work, more in zip(evidence.ops, works, partners, strict=True)
     )
     return replace(evidence, ops=(ours, theirs)) if all(evidence.ops) else evidence
 

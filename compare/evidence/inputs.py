@@ -84,7 +84,7 @@ class Inputs:
             for item in found
             for work in item.trace.work or ()
             for trace in work.inputs
-            if not trace.work
+            if trace.is_input
         ]
         return found + earlier
 

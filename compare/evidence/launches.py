@@ -222,7 +222,7 @@ class Launches:
         return leave(scene, evidence, output, None if is_same_stage(evidence, output, step) else works)
 
     def _works(self, step: Step, inputs: Sequence[Input], earlier: list[Work]) -> tuple[Work, Work]:
-        settled = Work((), tuple(item.trace for item in inputs if not item.trace.work))
+        settled = Work((), tuple(item.trace for item in inputs if item.trace.is_input))
         ours, theirs = (
             joined(
                 [

@@ -73,6 +73,12 @@ class Trace:
     regrouping: Regrouping | None = None
     beneath: tuple["Trace", ...] = ()  # Larger differences in the fields or elements between those written.
 
+    @property
+    def is_input(self) -> bool:
+        """Whether it stays an input of the steps that take it up. What a launch left may become part of them."""
+        members = [each for work in self.work or () for each in work.members]
+        return not self.work or (bool(members) and all(x.partner and not x.op.site.kernel for x in members))
+
 
 MEANINGLESS = Trace(Nature.MEANINGLESS)
 # As a trace's `work`, this very object marks bytes that were compared but may be padding or garbage.

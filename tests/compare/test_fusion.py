@@ -43,3 +43,23 @@ def test_a_tail_that_one_half_of_a_split_kernel_leaves_is_not_laid_on_the_other(
 
     assert_same(compare(program))
     assert compare(program, b="fault").blamed == [("kernel", "second", 1)]
+
+
+def test_a_step_that_reaches_back_in_one_run_holds_the_partner_in_the_other(compare):
+    def program(run, variant):
+        x, sums, total = run.upload(samples()), run.allocate(N), run.allocate(1)
+        with run.launch(f"{'scatter' if variant else 'gather'}(float const*, float*)", x, sums):
+            sums.values[:] = x.values * np.float32(4 if variant == "fault" else 3)
+        if variant:
+            with run.launch("damp_and_sum(float*, float*)", sums, total):
+                sums.values[:] *= np.float32(0.85)
+                total.values[0] = sums.values.sum()
+        else:
+            with run.launch("damp(float*)", sums):
+                sums.values[:] *= np.float32(0.85)
+            with run.launch("sum(float const*, float*)", sums, total):
+                total.values[0] = sums.values.sum()
+        run.download(total)
+
+    assert_same(compare(program))
+    assert [1 in origin["launches"]["b"] for origin in compare(program, b="fault")["origins"]] == [True]
