@@ -293,9 +293,10 @@ class Aligner:
 
     def _has_twin(self, run: int, entry: Entry, rival: Entry) -> bool:
         """Whether a copy's very data is still to be copied in `run`, by another op than `rival`."""
-        if entry.op.site.kind is not OpKind.COPY or entry.end_state == rival.end_state:
+        if entry.op.site.kind is not OpKind.COPY or not any(entry.end_state):
             return False
-        return any(entry.end_state) and any(self.backlogs[run].find(entry.end_state, 1))
+        ours, theirs = (len(list(self.backlogs[side].find(entry.end_state, 2))) for side in (run, 1 - run))
+        return ours > theirs if entry.end_state == rival.end_state else ours > 0
 
     def _candidates(self, head: Entry, run: int) -> Iterator[Entry]:
         backlog = self.backlogs[run]

@@ -45,7 +45,7 @@ def test_a_tail_that_one_half_of_a_split_kernel_leaves_is_not_laid_on_the_other(
     assert compare(program, b="fault").blamed == [("kernel", "second", 1)]
 
 
-def test_a_step_that_reaches_back_in_one_run_holds_the_partner_in_the_other(compare):
+def test_a_fault_just_before_a_fused_kernel_is_in_the_step_that_is_named(compare):
     def program(run, variant):
         x, sums, total = run.upload(samples()), run.allocate(N), run.allocate(1)
         with run.launch(f"{'scatter' if variant else 'gather'}(float const*, float*)", x, sums):

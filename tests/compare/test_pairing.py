@@ -330,3 +330,17 @@ def test_noisy_launches_in_another_order_pair_by_their_places_in_a_shuffled_pool
             run.download(block, N)
 
     assert compare(program)["verdict"] == "same"
+
+
+def test_a_wrong_upload_is_not_paired_with_a_later_one_of_the_same_data(compare):
+    """As in conjugate gradients, which start with r = p = b, and then take another number of turns."""
+
+    def program(run, bad):
+        r, p = run.upload(samples(bad)), run.upload(samples())
+        for _ in range(3 - bad):
+            with run.launch("turn(float*, float const*)", r, p):
+                r.values[:] -= 0.5 * p.values
+            run.download(r)
+
+    first = compare(program)["first"]
+    assert (first["kind"], first["op_a"]) == ("input", first["op_b"])
