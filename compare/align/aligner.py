@@ -295,8 +295,10 @@ class Aligner:
         """Whether a copy's very data is still to be copied in `run`, by another op than `rival`."""
         if entry.op.site.kind is not OpKind.COPY or not any(entry.end_state):
             return False
-        ours, theirs = (len(list(self.backlogs[side].find(entry.end_state, 2))) for side in (run, 1 - run))
-        return ours > theirs if entry.end_state == rival.end_state else ours > 0
+        twins = [twin for twin in self.backlogs[run].find(entry.end_state, 2) if twin is not rival]
+        if entry.end_state != rival.end_state:
+            return bool(twins)
+        return any(twin.places == entry.places != rival.places for twin in twins)
 
     def _candidates(self, head: Entry, run: int) -> Iterator[Entry]:
         backlog = self.backlogs[run]
