@@ -75,7 +75,7 @@ class Trace:
 
     @property
     def is_input(self) -> bool:
-        """Whether it stays an input of the steps that take it up. What a launch left may become part of them."""
+        """Whether it stays an input of later steps. What a launch left may become part of them."""
         members = [each for work in self.work or () for each in work.members]
         return not self.work or (bool(members) and all(x.partner and not x.op.site.kernel for x in members))
 
