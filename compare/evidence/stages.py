@@ -56,7 +56,10 @@ def with_earlier_stages(evidence: Evidence) -> Evidence:
         else item
         for item in evidence.inputs
     ]
-    writers = [Work(unchecked=tuple(work[run].members[-1].op for work in stages.values())) for run in (0, 1)]
+    writers = [
+        Work(unchecked=tuple(last.op for work in stages.values() for last in work[run].members[-1:]))
+        for run in (0, 1)
+    ]
     return with_unchecked(replace(evidence, inputs=inputs), writers)
 
 
