@@ -298,6 +298,7 @@ class Aligner:
         twins = [twin for twin in self.backlogs[run].find(entry.end_state, 2) if twin is not rival]
         if entry.end_state != rival.end_state:
             return bool(twins)
+        # The rival has the same data too, as when one array is uploaded twice. Then the place decides.
         return any(twin.places == entry.places != rival.places for twin in twins)
 
     def _candidates(self, head: Entry, run: int) -> Iterator[Entry]:
@@ -359,10 +360,7 @@ class Aligner:
             return False
         if a.outputs & b.outputs:
             return self._agreement(a, b) >= 0
-        if (
-            len({x.op.number < own[x.op.site.stream] for x, own in zip((a, b), self._latest, strict=True)})
-            > 1
-        ):
+        if self._is_overtaken(0, a) != self._is_overtaken(1, b):
             return False  # One comes before some pair and the other after it, as two turns of a loop do.
         known_pair = self._other_names[0].get(a.family) == b.family
         if (
@@ -386,6 +384,10 @@ class Aligner:
             if alike and self._chain(0, a, here) == self._chain(1, b, there):
                 return self._write_as_much((a, b), (here, there))
         return False
+
+    def _is_overtaken(self, run: int, entry: Entry) -> bool:
+        """Whether a later op of its stream is paired already."""
+        return entry.op.number < self._latest[run][entry.op.site.stream]
 
     def _write_as_much(self, entries: tuple[Entry, Entry], places: tuple[Place, Place]) -> bool:
         """One that writes twice as much leaves partial results. Digests cannot tell."""

@@ -59,6 +59,12 @@ class Pair:
         return gap[0] if gap == _lanes_apart(a.after, b.after) else None
 
 
+def by_path(a: Op, b: Op) -> list[tuple[Operand, Operand]]:
+    """The operands that two ops share. An old pointer in a struct's padding may give one run an extra one."""
+    theirs = {each.path: each for each in b.operands}
+    return [(each, theirs[each.path]) for each in a.operands if each.path in theirs]
+
+
 def _lanes_apart(x: bytes, y: bytes) -> tuple[int, int]:
     ours, theirs = _LANES.unpack(x), _LANES.unpack(y)
     return (ours[0] - theirs[0]) % 2**64, (ours[1] - theirs[1]) % 2**64

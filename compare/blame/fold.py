@@ -323,7 +323,10 @@ def _set(result: OpResult, reason: Reason, status: Status | None = None) -> None
 
 
 def _may_fade(result: OpResult) -> bool:
-    """An operator's tensor is a result, even if adding it to a larger one hides its error."""
+    """Whether a suspect may be dropped once a step that reads its output agrees.
+
+    An operator's tensor is a result, even if adding it to a larger one hides its error.
+    """
     is_tensor = result.culprit and result.culprit.b and result.culprit.b.view
     return result.reason is Reason.BEYOND and not (is_tensor and result.error > VISIBLE)
 

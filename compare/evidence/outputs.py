@@ -99,15 +99,16 @@ def _compare_values(scene: Scene, pair: Pair, own: list[Input], detailed: bool) 
     scanner = scene.scanner
     tolerance = scanner.treatment(pair).tolerance
     usual = scene.baseline and scene.baseline.noise(pair.ops[0], pair.a.path)
-    moved = merged(span for item in own if item.error.worst < math.inf for span in item.spans)
     if not (tolerance.unordered or (usual and usual.reordered)):
         found = scanner.output(pair, tolerance, [], detailed=detailed)
-        # If each element that it changed is zero in one run, as after a ReLU in place, those have no size
-        # to measure an error against. Its output is then what it kept as well.
-        zeroed = found and math.isclose(found.mismatch.whole, 1, rel_tol=1e-5)
+        if not (found and math.isclose(found.mismatch.whole, 1, rel_tol=1e-5)):
+            return found
+        # An error of just 100% means that each element it changed is zero in one run, as after a ReLU in
+        # place. Zeros have no size to measure an error against, so the elements that it kept count too.
         kept = merged(span for item in own if item.error.whole < RELATED for span in item.spans)
-        return scanner.output(pair, tolerance, kept, detailed=detailed) if zeroed and kept else found
+        return scanner.output(pair, tolerance, kept, detailed=detailed) if kept else found
     tolerance = replace(tolerance, unordered=True)
+    moved = merged(span for item in own if item.error.worst < math.inf for span in item.spans)
     found = scanner.output(pair, tolerance, moved, detailed=detailed)
     if found and not found.mismatch.matches:
         again = scanner.output(pair, tolerance, list_extent(scanner, pair, moved), detailed=detailed)

@@ -75,7 +75,7 @@ class Trace:
 
     @property
     def is_input(self) -> bool:
-        """Whether it stays an input of later steps. What a launch left may become part of them."""
+        """Whether it is settled, or left by paired copies alone. If not, its ops may join a later step."""
         members = [each for work in self.work or () for each in work.members]
         return not self.work or (bool(members) and all(x.partner and not x.op.site.kernel for x in members))
 

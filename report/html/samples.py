@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from hiptrace.compare.align.operands import by_path
 from hiptrace.compare.results import OperandResult, OpResult, Pairing, Status
 from hiptrace.compare.values.comparer import ValueComparer, unequal
 from hiptrace.compare.values.tolerance import Tolerance
@@ -16,8 +17,7 @@ _READ_BYTES = 1 << 18
 def sampled_victim(pairing: Pairing, sources: Sequence[Source], numbers: Sequence[int]) -> OpResult:
     a, b = (source.op(number) for source, number in zip(sources, numbers, strict=True))
     result, errors = OpResult(pairing, a, b, Status.VICTIM), list[float]()
-    theirs = {each.path: each for each in b.operands} if b else {}
-    for x, y in ((x, theirs[x.path]) for x in a.operands if x.path in theirs) if a else ():
+    for x, y in by_path(a, b) if a and b else ():
         written = x.after != y.after and (x.before != x.after or y.before != y.after)
         differed = x.before != y.before
         if not (written or differed):

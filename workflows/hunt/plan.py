@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hiptrace.compare.align.operands import by_path
 from hiptrace.compare.results import Cause, Certainty, DiffResult, OpResult, Pairing, Reason, Stretch
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Op, Role
@@ -191,10 +192,7 @@ def includes(windows: Windows, op: OpResult) -> bool:
 
 def _left_other_bytes(a: Op, b: Op) -> bool:
     """What only one of them wrote is in no result until a later op is given it."""
-    # By path, since an old pointer in a struct's padding may be one more operand in one run.
-    theirs = {operand.path: operand for operand in b.operands}
-    both = ((x, theirs[x.path]) for x in a.operands if x.path in theirs)
-    return any(x.after != y.after and (x.after != x.before or y.after != y.before) for x, y in both)
+    return any(x.after != y.after and (x.after != x.before or y.after != y.before) for x, y in by_path(a, b))
 
 
 def _hold(steps: Array, op: OpResult) -> Array:
