@@ -43,6 +43,17 @@ def test_a_checkpointed_layer_keeps_its_path_when_it_runs_again(traced):
     assert modules(traced("checkpointed"), "backward")[:12] == [*FORWARD[4:7], *BACKWARD[:9]]
 
 
+def assert_crowd_is_placed(recording):
+    assert recording.stdout.endswith("[[0, 1], [2, 3]]\n")
+    assert scopes(recording, "backward")[:2] == [(("CopyBackward",), name, "backward") for name in "10"]
+    assert modules(recording, "backward")[2:15] == [*FORWARD[4:], *BACKWARD[:9]]
+    assert set(modules(recording, "backward")[15:]) == set(FORWARD)
+
+
+def test_a_data_loader_forks_while_threads_train(traced):
+    assert_crowd_is_placed(traced("crowd"))
+
+
 def test_custom_functions_threads_and_forks_under_the_address_sanitizer(
     any_runtime, script, torch_env, tmp_path
 ):
@@ -51,12 +62,11 @@ def test_custom_functions_threads_and_forks_under_the_address_sanitizer(
     own = any_runtime.library.with_name("libstdc++.so.6")
     cxx = own if own.exists() else sanitizer_runtime("stdc++")
     preload = {"LD_PRELOAD": f"{cxx}:{torch_env['LD_PRELOAD']}"}
-    recording = rig.trace(any_runtime, tmp_path, *launcher, *script, "crowd", env=torch_env | env | preload)
+    # GCC 12's sanitizer hangs in a child that is forked while another thread is in its malloc.
+    command = [*launcher, *script, "crowd", "fork-last"]
+    recording = rig.trace(any_runtime, tmp_path, *command, env=torch_env | env | preload)
     assert "Sanitizer" not in recording.stderr
-    assert recording.stdout.endswith("[[0, 1], [2, 3]]\n")
-    assert scopes(recording, "backward")[:2] == [(("CopyBackward",), name, "backward") for name in "10"]
-    assert modules(recording, "backward")[2:15] == [*FORWARD[4:], *BACKWARD[:9]]
-    assert set(modules(recording, "backward")[15:]) == set(FORWARD)
+    assert_crowd_is_placed(recording)
 
 
 def test_modules_that_are_called_or_held_in_other_ways(traced):

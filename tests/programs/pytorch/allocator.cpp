@@ -1,5 +1,6 @@
 // Makes CPU PyTorch keep its tensors in GPU memory, and report them as its caching allocator for GPUs does.
 #include <c10/core/CPUAllocator.h>
+#include <pthread.h>
 
 #include <map>
 #include <mutex>
@@ -46,6 +47,8 @@ struct Allocator : c10::Allocator {
 extern "C" void allocate_from(char *arena, size_t size) {
   next = arena;
   end = arena + size;
+  // A DataLoader's worker allocates too, and would hang if another thread held the lock at the fork.
+  pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
   c10::SetCPUAllocator(new Allocator, 1);
 }
 

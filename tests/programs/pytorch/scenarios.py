@@ -1,4 +1,4 @@
-"""PyTorch programs whose launches are HIP's. Usage: scenarios.py KERNELS ALLOCATOR SCENARIO [bad]"""
+"""PyTorch programs whose launches are HIP's. Usage: scenarios.py KERNELS ALLOCATOR SCENARIO [WORD]"""
 
 import copy
 import ctypes
@@ -101,7 +101,7 @@ def threaded():
 
 
 def crowd():
-    """Less usual backward passes, and then threads that train while a DataLoader forks."""
+    """Less usual backward passes, and then threads that train. A DataLoader forks meanwhile."""
 
     class Copy(torch.autograd.Function):
         @staticmethod
@@ -127,6 +127,9 @@ def crowd():
     threads = [threading.Thread(target=work) for _ in range(3)]
     for thread in threads:
         thread.start()
+    if "fork-last" in sys.argv:
+        for thread in threads:
+            thread.join()
     loader = torch.utils.data.DataLoader(
         range(4), 2, num_workers=2, collate_fn=lambda b: torch.tensor(b).tolist()
     )
