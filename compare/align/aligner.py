@@ -72,7 +72,8 @@ class Aligner:
         if self._keep_step_in_a_pool(a, b, list(filter(None, (for_a, for_b)))):
             return self._pair(a, b)
         for run, head, match in ((0, a, for_a), (1, b, for_b)):
-            hopeless = match is None or (head.passed_over > _PATIENCE and match.score < _CONVINCING)
+            overdue = match and head.passed_over > _PATIENCE and match.score < _CONVINCING
+            hopeless = match is None or overdue or self._is_of_another_turn(match, a, b)
             if hopeless and self._surplus(run, head.family) > 0:
                 return self._drop(run, head)
         best = max(filter(None, (for_a, for_b)), key=lambda match: match.score, default=None)
@@ -90,6 +91,15 @@ class Aligner:
         # With its next op gone, a run may show a nearer partner.
         replaced = (a, b)[best.run] in best.skipped and not self._fits(best.a, best.b)
         return skipped if replaced else [*skipped, *self._pair(best.a, best.b)]
+
+    def _is_of_another_turn(self, match: _Match, a: Entry, b: Entry) -> bool:
+        """Whether a partner further on has the buffers the other way round, as in a loop that swaps two."""
+        ours, theirs = match.a, match.b
+        if (ours, theirs) == (a, b) or ours.family != theirs.family or ours.outputs & theirs.outputs:
+            return False
+        expected = zip(map(self._places.expected_in_b, ours.places), theirs.places, strict=False)
+        swapped = any(place and place != actual and place in theirs.places for place, actual in expected)
+        return swapped and not (ours.pooled or theirs.pooled)
 
     def _is_sure(self, a: Entry, b: Entry) -> bool:
         """False if two partners could as well be unrelated, as when each run tunes itself in its own way."""

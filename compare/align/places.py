@@ -60,6 +60,11 @@ class Places:
             return 1
         return -1 if a in self.in_b or b in self.in_a else 0
 
+    def expected_in_b(self, a: Place | None) -> Place | None:
+        """Where a place of A's lies in B, going by the other places of its allocation."""
+        shift = self._shifts.get(a[0]) if a else None
+        return (shift.allocation, a[1] + shift.distance) if a and shift else None
+
     def is_shuffled(self, a: Place | None) -> bool:
         """Whether a place of A's is in an allocation whose blocks lie in another order in B."""
         return a is not None and a[0] in self._shifts and self._shifts[a[0]] is None
