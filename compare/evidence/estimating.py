@@ -5,6 +5,7 @@ only where garbage cannot have made it large, and where untouched data cannot ha
 """
 
 import math
+from dataclasses import replace
 
 from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.evidence.garbage import depends_on_timing, may_keep_garbage
@@ -27,6 +28,7 @@ from hiptrace.store.reader import Process
 Sketched = tuple[Sketch, Sketch]
 _LONGEST_OPERATOR = 64  # In ops. A longer one is not searched to its end.
 _NOTICEABLE = 0.01  # Of what an op changed. Any less may be the rounding of that change.
+_WILD = 1e30  # An estimated distance from which on an array most likely holds random bits.
 
 
 def estimate_output(scanner: Scanner, pair: Pair, *, was_measured: bool) -> Measured | Doubt | None:
@@ -52,6 +54,24 @@ def estimate_input(scanner: Scanner, pair: Pair) -> Estimate | None:
     if not both or (both[0].floats.size < max(pair.reach) and not pair.a.view):
         return None
     return estimate_mismatch(*both, scanner.treatment(pair).tolerance)
+
+
+def estimate_left(
+    scanner: Scanner, pair: Pair, writers: tuple[Operand | None, Operand | None]
+) -> Estimate | None:
+    """Of what unpaired ops left in an input, unless garbage that they kept may be what differs."""
+    found = estimate_input(scanner, pair)
+    if not found or found.matches or pair.a.view:
+        return found
+    both = sketches_of(scanner, pair, pair.a.before, pair.b.before)
+    if not both or found.distance >= _WILD:
+        return None
+    a, b = (
+        own._replace(before=(writer or own).before, after=own.before)
+        for own, writer in zip((pair.a, pair.b), writers, strict=True)
+    )
+    in_doubt = not is_widespread(*both) and _may_be_garbage(scanner, replace(pair, a=a, b=b), both, found)
+    return None if in_doubt else found
 
 
 def sketches_of(scanner: Scanner, pair: Pair, ours: bytes | None, theirs: bytes | None) -> Sketched | None:

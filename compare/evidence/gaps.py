@@ -13,7 +13,7 @@ from weakref import WeakSet
 from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.align.regions import Tensor
 from hiptrace.compare.evidence.arithmetic import arithmetic_of, with_sizes
-from hiptrace.compare.evidence.estimating import estimate_input
+from hiptrace.compare.evidence.estimating import estimate_left
 from hiptrace.compare.evidence.garbage import ever_written
 from hiptrace.compare.evidence.ledger import Mark, Marked
 from hiptrace.compare.evidence.outputs import is_explained, leave, output_of
@@ -43,7 +43,6 @@ from hiptrace.model.tensors import Use
 
 _MEMBERS = 256  # Of longer work, the first and the last half of this many ops are kept.
 _INPUTS = 16
-_WILD = 1e30  # An estimated distance from which on an array most likely holds random bits.
 
 
 def joined(works: Iterable[Work]) -> Work:
@@ -173,17 +172,24 @@ class Gaps:
         return [] if ignored else spans
 
     def close(self, pair: Pair, *, beside: bool, surplus: bool = True) -> None:
-        """Compares the open marks under an operand, or else those `beside` it, and adds their steps."""
+        """Compares the open marks under an operand, and adds their steps.
+
+        `beside` picks those that the op less likely read: a neighbour's, or what a step seemed to use up.
+        """
         marked = self._scene.ledger.over(pair)
         groups: defaultdict[int, list[Span]] = defaultdict(list)
         for run, operand in enumerate((pair.a, pair.b)):
             waiting = [each for each in marked[run] if is_open(each[2], pair)]
             for start, stop, mark in waiting:
                 own = mark.written[run]
-                if not own or mark.is_beside(run, operand) != beside:
+                if not own or (mark.trace.nature is Nature.SURPLUS and not surplus):
                     continue
-                left_over = mark.trace in self._used_up and self._is_left_over(run, pair, mark, waiting)
-                if not left_over and (surplus or mark.trace.nature is not Nature.SURPLUS):
+                if mark.trace in self._used_up and self._is_left_over(run, pair, mark, waiting):
+                    # A pointer into the middle of it, as to a last row, may be meant for it after all.
+                    chosen = beside and own.offset < operand.offset and not any(pair.changed)
+                else:
+                    chosen = mark.is_beside(run, operand) == beside
+                if chosen:
                     groups[(own.offset - operand.offset) * beside].append((start, stop))
         for spans in groups.values():
             self._close(pair, merged(spans), marked)
@@ -214,6 +220,7 @@ class Gaps:
             scene.ledger.lay(pair, spans, MEANINGLESS)  # It is the scratch of a step that agreed.
             return
         measured, doubt = None, None
+        writers = _last_written(0, marks[0]), _last_written(1, marks[1])
         if both := scene.scanner.before(pair):
             select = partial(ever_written, scene.sides, pair) if not pair.a.view else None
             measured = scene.scanner.measure(pair, both, spans, select)
@@ -221,7 +228,7 @@ class Gaps:
                 scene.ledger.lay(pair, spans, None)
                 self.settle(works if both_wrote else (Work(), Work()), agree=True)
                 return
-        elif (estimate := estimate_input(scene.scanner, pair)) and (pair.a.view or estimate.distance < _WILD):
+        elif estimate := estimate_left(scene.scanner, pair, writers):
             # A sketch does not say which of the steps that wrote an array made its error.
             alone = not any(without([(start, stop)], spans) for own in marked for start, stop, _ in own)
             if alone or estimate.matches:
@@ -233,7 +240,6 @@ class Gaps:
         ):
             doubt = Doubt.GARBAGE
         a, b = (each._replace(before=None, after=each.before) for each in (pair.a, pair.b))
-        writers = _last_written(0, marks[0]), _last_written(1, marks[1])
         output = output_of(scene, replace(pair, a=a, b=b), measured)
         output = output._replace(spans=output.spans if measured else spans, doubt=doubt, written=writers)
         scene.ledger.lay(pair, spans, None)

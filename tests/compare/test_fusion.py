@@ -1,6 +1,7 @@
 """A fault beside kernels that were fused or split is laid on no other launch."""
 
 import numpy as np
+import pytest
 from diffing import assert_same
 from kernels import N, samples
 
@@ -63,3 +64,37 @@ def test_a_fault_just_before_a_fused_kernel_is_in_the_step_that_is_named(compare
 
     assert_same(compare(program))
     assert [1 in origin["launches"]["b"] for origin in compare(program, b="fault")["origins"]] == [True]
+
+
+def stencil(run, variant):
+    """Swaps two buffers, whose ends keep garbage. `variant` is None, or the step whose `diffuse` is lost."""
+    field, following, edge = run.allocate(N + 4), run.allocate(N + 4), run.allocate(1)
+    run.upload(samples(), to=field + 2)
+    for step in range(4):
+        if variant is None:
+            with run.launch("pack(float const*, float*)", field, edge):
+                edge.values[0] = field.values[N]
+            with run.launch("unpack(float*, float const*)", field, edge):
+                field.values[0] = edge.values[0]
+        else:
+            with run.launch("wrap(float*)", field):
+                field.values[0] = field.values[N]
+        with run.launch("copy_one(float*, float const*)", field + 1, field + N + 1):
+            field.values[1] = field.values[N + 1]
+        if step != variant:
+            with run.launch("diffuse(float*, float const*)", following, field), np.errstate(all="ignore"):
+                following.values[2:-2] = (field.values[:N] + field.values[1 : N + 1]) / 2
+        field, following = following, field
+    run.download(field + 2, N)
+
+
+@pytest.mark.parametrize("lost", range(4))
+def test_a_launch_lost_from_a_loop_that_swaps_buffers_is_not_laid_on_a_fused_kernel(compare, lost):
+    assert compare(stencil, None, lost).blamed == [("missing", "diffuse", lost + 1)]
+    outcome = compare(stencil, None, lost, record={"capture": "digests"})
+    assert outcome["verdict"] == "diverged"
+    assert outcome.blamed in ([], [("missing", "diffuse", lost + 1)])
+
+
+def test_garbage_that_a_fused_kernel_leaves_in_place_is_not_its_error_under_digests(compare):
+    assert compare(stencil, None, "none", record={"capture": "digests"})["origins"] == []
