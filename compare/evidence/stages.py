@@ -57,7 +57,7 @@ def with_earlier_stages(evidence: Evidence) -> Evidence:
         for item in evidence.inputs
     ]
     writers = [
-        Work(unchecked=tuple(last.op for work in stages.values() for last in work[run].members[-1:]))
+        Work(unchecked=tuple(each.op for work in stages.values() for each in work[run].members))
         for run in (0, 1)
     ]
     return with_unchecked(replace(evidence, inputs=inputs), writers)
