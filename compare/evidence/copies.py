@@ -86,8 +86,18 @@ class Copies:
             inputs = self._inputs.of(src) if src else from_host(scene)
             evidence = self._written(replace(evidence, inputs=inputs), compare_output(scene, dst, inputs))
         traces = tuple(item.trace for item in evidence.inputs)
-        self._launches.mark_surplus(dst, (Work((member_of(a, b),), traces), Work((member_of(b, a),), traces)))
+        odd = self._has_equal_room(dst)
+        ours, theirs = (Work((member_of(*ops)._replace(odd=odd),), traces) for ops in ((a, b), (b, a)))
+        self._launches.mark_surplus(dst, (ours, theirs))
         return evidence
+
+    def _has_equal_room(self, dst: Pair) -> bool:
+        """If so, the run that copies less leaves a hole. If not, its arrays are shorter."""
+        ours, theirs = (
+            own.allocation and side.process.allocation(own.allocation).size - own.offset
+            for side, own in zip(self._scene.sides, (dst.a, dst.b), strict=True)
+        )
+        return ours == theirs and not dst.a.view
 
     def _written(self, evidence: Evidence, output: Output | None, *, held: bool = False) -> Evidence:
         outputs = [leave(self._scene, evidence, output, HELD if held else None)] if output else []

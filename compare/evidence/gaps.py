@@ -315,6 +315,7 @@ def _goes_by(works: tuple[Work, Work]) -> tuple[Op | None, Op | None, Cause, lis
     """The ops that a step is named after: launches rather than the memsets and uploads around them."""
     launches = [[each for each in work.members if each.op.site.kernel] or work.members for work in works]
     odd = [(run, each) for run in (0, 1) for each in launches[run] if each.odd]
+    odd = odd or [(run, each) for run in (0, 1) for each in works[run].members if each.odd and each.partner]
     if all(launches) and len(odd) != 1:
         ours, theirs = map(_main, launches)
         return ours.op, theirs.op, cause_of(theirs.op), list(theirs.notes) * (ours.op.name == theirs.op.name)

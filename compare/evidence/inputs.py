@@ -31,6 +31,7 @@ from hiptrace.compare.evidence.records import (
     Trace,
     Work,
     error_of,
+    ownerless,
 )
 from hiptrace.compare.evidence.scanning import Measured, read
 from hiptrace.compare.evidence.scene import Scene
@@ -199,8 +200,7 @@ class Inputs:
         # It lies at the same place in both runs, so it is not the reader that went astray.
         if not self._blame_writer(pair, measured):
             if measured:  # Nothing shows who did go astray.
-                error = error_of(measured.mismatch)
-                return [Input(Trace(Nature.COMPARED, error), error, Access.MAYBE, pair)], True
+                return [ownerless(error_of(measured.mismatch), pair)], True
             self.arrivals.examine(pair, Intruder.OUTSIDE)
         return self.marked(pair), False
 

@@ -37,6 +37,7 @@ from hiptrace.compare.evidence.records import (
     Unjudged,
     Work,
     error_of,
+    ownerless,
 )
 from hiptrace.compare.evidence.scanning import changed_spans
 from hiptrace.compare.evidence.scene import Scene
@@ -76,6 +77,8 @@ class Launches:
             pair.reach = reach
         inputs += [Input(trace, trace.error) for trace in joined(earlier).inputs]
         inputs += [Input(blind, blind.error)] if blind else []
+        holes = _holes(earlier)
+        inputs += [ownerless(Error.unbounded())] if holes else []
         outputs = [output for pair in pairs if (output := compare_output(scene, pair, inputs))]
         inputs += self._other_shapes(step, operands.pairs, uneven=bool(ends))
         ops = (
@@ -90,6 +93,7 @@ class Launches:
             inputs,
             pairs,
             ops,
+            notes=holes,
             blind=blind,
             is_call=len(step.a) + len(step.b) > 2,
             may_be_trial=not step.sure,
@@ -175,7 +179,7 @@ class Launches:
         evidence = with_sizes(scene, replace(evidence, inputs=inputs, displaced=displaced))
         outputs = [part for output in evidence.outputs for part in self._parts(evidence, output, stale)]
         garbled = any(output.trace.nature is Nature.GARBLED for output in outputs)
-        return replace(evidence, outputs=outputs, notes=[_GARBLED] * garbled)
+        return replace(evidence, outputs=outputs, notes=[*evidence.notes, *[_GARBLED] * garbled])
 
     def _parts(self, evidence: Evidence, output: Output, stale: list[Pair]) -> list[Output]:
         """An output in detail, with any part that comes from garbage by itself."""
@@ -276,6 +280,16 @@ class Launches:
             pair.sure = False
         summed = reshaped and not any(pair.fit.reshaped for pair in written)
         return [Input(scene.shapes, scene.shapes.error)] if scene.shapes and summed else []
+
+
+def _holes(earlier: list[Work]) -> list[str]:
+    """Words for a copy that left a part of the step's inputs unfilled in one run."""
+    return [
+        f"{'BA'[run]} copied less into one of its inputs, by {each.partner.name} (op {each.partner.number})"
+        for run, work in enumerate(earlier)
+        for each in work.members
+        if each.odd and each.partner
+    ][:1]
 
 
 def _is_far_off(item: Input) -> bool:

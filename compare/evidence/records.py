@@ -41,7 +41,8 @@ class Member(NamedTuple):
     cause: Cause
     notes: tuple[str, ...] = ()
     foreign: bool = False  # Whether the other run never launches its kernel.
-    odd: bool = False  # Whether the other run launches it just once less, so has no other way to do its job.
+    # Whether the other run has no other way to do its job: it launches it just once less, or copies less.
+    odd: bool = False
 
 
 class Work(NamedTuple):
@@ -104,6 +105,14 @@ class Input(NamedTuple):
     # In what may be structs from the host, the first 8-byte words that differ.
     words: frozenset[int] = frozenset()
     completes: Trace | None = None  # A provisional trace that later ops have brought within tolerance.
+
+
+def ownerless(error: Error, pair: Pair | None = None) -> Input:
+    """A difference that a step may have read, and that no step answers for.
+
+    Its trace has no error, or later steps would inherit that and pass for rounding.
+    """
+    return Input(Trace(Nature.COMPARED), error, Access.MAYBE, pair)
 
 
 class Doubt(Enum):

@@ -149,7 +149,7 @@ def _suspects(result: DiffResult) -> Rows:
             yield "suspect", f"{name}: {_suspicion(suspect)}"
             continue
         yield "suspect", f"{name}{f', at {source}' * bool(source)}"
-        details = (_suspicion(suspect), _measures(suspect), step_text(suspect))
+        details = (_suspicion(suspect), *suspect.notes, _measures(suspect), step_text(suspect))
         yield from (("suspect", f"  {text}") for text in details if text)
     if len(result.suspects) > SHOWN:
         yield "suspect", f"and {len(result.suspects) - SHOWN:,} more, which --json lists"

@@ -98,3 +98,31 @@ def test_a_launch_lost_from_a_loop_that_swaps_buffers_is_not_laid_on_a_fused_ker
 
 def test_garbage_that_a_fused_kernel_leaves_in_place_is_not_its_error_under_digests(compare):
     assert compare(stencil, None, "none", record={"capture": "digests"})["origins"] == []
+
+
+def split_layers(run, variant):
+    """`variant` is None, or the layer whose weights arrive short."""
+    x, parts, y = run.upload(samples()), run.allocate(N), run.allocate(N)
+    layers = [run.upload(samples(1 + n)[: N - 20 * (n == variant)], to=run.allocate(N)) for n in range(2)]
+    with np.errstate(all="ignore"):
+        for weights in layers:
+            if variant is None:
+                with run.launch("both(float*, float const*, float const*)", y, x, weights):
+                    y.values[:] = x.values * weights.values / 2
+            else:
+                with run.launch("multiply(float*, float const*, float const*)", parts, x, weights):
+                    parts.values[:] = x.values * weights.values
+                with run.launch("halve(float*, float const*)", y, parts):
+                    y.values[:] = parts.values / 2
+            with run.launch("add(float*, float const*)", x, y):
+                x.values[:] += y.values
+    run.download(x)
+
+
+@pytest.mark.parametrize("capture", ["values", "digests"])
+@pytest.mark.parametrize("layer", [0, 1])
+def test_a_short_upload_is_not_laid_on_the_split_kernels_that_read_it(compare, capture, layer):
+    outcome = compare(split_layers, None, layer, record={"capture": capture})
+    assert (outcome["verdict"], outcome["growth"]) == ("diverged", None)
+    assert all(name == "hipMemcpy" for _, name, _ in outcome.blamed)
+    assert "hipMemcpy" in outcome.text
