@@ -72,8 +72,11 @@ class Aligner:
         if self._keep_step_in_a_pool(a, b, list(filter(None, (for_a, for_b)))):
             return self._pair(a, b)
         for run, head, match in ((0, a, for_a), (1, b, for_b)):
-            overdue = match and head.passed_over > _PATIENCE and match.score < _CONVINCING
-            hopeless = match is None or overdue or self._is_of_another_turn(match, a, b)
+            hopeless = (
+                match is None
+                or (head.passed_over > _PATIENCE and match.score < _CONVINCING)
+                or self._is_of_another_turn(match, a, b)
+            )
             if hopeless and self._surplus(run, head.family) > 0:
                 return self._drop(run, head)
         best = max(filter(None, (for_a, for_b)), key=lambda match: match.score, default=None)

@@ -92,7 +92,7 @@ class Copies:
         return evidence
 
     def _has_equal_room(self, dst: Pair) -> bool:
-        """If so, the run that copies less leaves a hole. If not, its arrays are shorter."""
+        """Whether both destinations are as long, so that a shorter copy leaves a part of its own unfilled."""
         ours, theirs = (
             own.allocation and side.process.allocation(own.allocation).size - own.offset
             for side, own in zip(self._scene.sides, (dst.a, dst.b), strict=True)

@@ -185,7 +185,7 @@ class Gaps:
                 if not own or (mark.trace.nature is Nature.SURPLUS and not surplus):
                     continue
                 if mark.trace in self._used_up and self._is_left_over(run, pair, mark, waiting):
-                    # A pointer into the middle of it, as to a last row, may be meant for it after all.
+                    # It looks like scratch, but an op that only reads from its middle may want a row of it.
                     chosen = beside and own.offset < operand.offset and not any(pair.changed)
                 else:
                     chosen = mark.is_beside(run, operand) == beside
@@ -312,10 +312,14 @@ def _works_under(marks: Sequence[list[Mark]]) -> tuple[Work, Work]:
 
 
 def _goes_by(works: tuple[Work, Work]) -> tuple[Op | None, Op | None, Cause, list[str]]:
-    """The ops that a step is named after: launches rather than the memsets and uploads around them."""
+    """The ops that a step is named after.
+
+    That is the one op that the other run has no counterpart for, or else launches rather than the memsets
+    and uploads around them.
+    """
     launches = [[each for each in work.members if each.op.site.kernel] or work.members for work in works]
     odd = [(run, each) for run in (0, 1) for each in launches[run] if each.odd]
-    odd = odd or [(run, each) for run in (0, 1) for each in works[run].members if each.odd and each.partner]
+    odd = odd or [(run, each) for run in (0, 1) for each in works[run].members if each.is_longer_copy]
     if all(launches) and len(odd) != 1:
         ours, theirs = map(_main, launches)
         return ours.op, theirs.op, cause_of(theirs.op), list(theirs.notes) * (ours.op.name == theirs.op.name)

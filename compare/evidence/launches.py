@@ -77,8 +77,8 @@ class Launches:
             pair.reach = reach
         inputs += [Input(trace, trace.error) for trace in joined(earlier).inputs]
         inputs += [Input(blind, blind.error)] if blind else []
-        holes = _holes(earlier)
-        inputs += [ownerless(Error.unbounded())] if holes else []
+        short_copy = _short_copy_text(earlier)
+        inputs += [ownerless(Error.unbounded())] if short_copy else []
         outputs = [output for pair in pairs if (output := compare_output(scene, pair, inputs))]
         inputs += self._other_shapes(step, operands.pairs, uneven=bool(ends))
         ops = (
@@ -93,7 +93,7 @@ class Launches:
             inputs,
             pairs,
             ops,
-            notes=holes,
+            notes=[short_copy] if short_copy else [],
             blind=blind,
             is_call=len(step.a) + len(step.b) > 2,
             may_be_trial=not step.sure,
@@ -282,14 +282,12 @@ class Launches:
         return [Input(scene.shapes, scene.shapes.error)] if scene.shapes and summed else []
 
 
-def _holes(earlier: list[Work]) -> list[str]:
+def _short_copy_text(earlier: list[Work]) -> str | None:
     """Words for a copy that left a part of the step's inputs unfilled in one run."""
-    return [
-        f"{'BA'[run]} copied less into one of its inputs, by {each.partner.name} (op {each.partner.number})"
-        for run, work in enumerate(earlier)
-        for each in work.members
-        if each.odd and each.partner
-    ][:1]
+    for other, work in zip("BA", earlier, strict=True):
+        if short := next((each.partner for each in work.members if each.is_longer_copy), None):
+            return f"{other} copied less into one of its inputs, by {short.name} (op {short.number})"
+    return None
 
 
 def _is_far_off(item: Input) -> bool:

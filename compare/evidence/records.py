@@ -44,6 +44,11 @@ class Member(NamedTuple):
     # Whether the other run has no other way to do its job: it launches it just once less, or copies less.
     odd: bool = False
 
+    @property
+    def is_longer_copy(self) -> bool:
+        """Whether it filled memory that its partner, a shorter copy, left as it was."""
+        return self.odd and self.partner is not None
+
 
 class Work(NamedTuple):
     """The ops of one run that led to some bytes since they were last compared, and the traces they read."""

@@ -67,7 +67,10 @@ def test_a_fault_just_before_a_fused_kernel_is_in_the_step_that_is_named(compare
 
 
 def stencil(run, variant):
-    """Swaps two buffers, whose ends keep garbage. `variant` is None, or the step whose `diffuse` is lost."""
+    """Swaps two buffers, whose ends keep garbage.
+
+    Any `variant` but None fuses two kernels, and a number also loses that step's `diffuse`.
+    """
     field, following, edge = run.allocate(N + 4), run.allocate(N + 4), run.allocate(1)
     run.upload(samples(), to=field + 2)
     for step in range(4):
@@ -97,11 +100,11 @@ def test_a_launch_lost_from_a_loop_that_swaps_buffers_is_not_laid_on_a_fused_ker
 
 
 def test_garbage_that_a_fused_kernel_leaves_in_place_is_not_its_error_under_digests(compare):
-    assert compare(stencil, None, "none", record={"capture": "digests"})["origins"] == []
+    assert compare(stencil, None, "fused", record={"capture": "digests"})["origins"] == []
 
 
 def split_layers(run, variant):
-    """`variant` is None, or the layer whose weights arrive short."""
+    """A `variant` other than None splits the kernel, and is the layer whose weights arrive short."""
     x, parts, y = run.upload(samples()), run.allocate(N), run.allocate(N)
     layers = [run.upload(samples(1 + n)[: N - 20 * (n == variant)], to=run.allocate(N)) for n in range(2)]
     with np.errstate(all="ignore"):

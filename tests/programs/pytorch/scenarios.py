@@ -101,7 +101,10 @@ def threaded():
 
 
 def crowd():
-    """Less usual backward passes, and then threads that train. A DataLoader forks meanwhile."""
+    """Less usual backward passes, and then threads that train. A DataLoader forks meanwhile.
+
+    With the word `fork-last`, it forks once they have ended.
+    """
 
     class Copy(torch.autograd.Function):
         @staticmethod
