@@ -36,7 +36,7 @@ def start_run(path: Path, address: int, size: int) -> RunWriter:
     writer.add(Table.PROCESSES, [process_row(1, ProcessInfo(1, ["./app"], ending=EXITED))])
     writer.add(Table.KERNELS, [kernel_row(1, 1, Kernel("step", "step(float*, int)", "c0de", LAYOUT))])
     writer.add(
-        Table.SITES, [(1, 1, "launch", "hipLaunchKernel", 1, 0, 0, 0, 1, 1, 1, 64, 1, 1, 0, None, None)]
+        Table.SITES, [(1, 1, "launch", "hipLaunchKernel", 1, 0, 0, 0, 1, 1, 1, 64, 1, 1, 0, *[None] * 3)]
     )
     writer.add(Table.ALLOCATIONS, [(1, 1, address, size, "device", 0, None, 0, None)])
     return writer

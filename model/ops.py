@@ -16,11 +16,29 @@ class OpKind(StrEnum):
     ALLOCATE = "allocate"
     FREE = "free"
     SYNC = "sync"
-    CALL = "call"  # Any other call: one that was not decoded, or that failed.
+    CALL = "call"  # Any other call: one to MPI, or one that was not decoded or that failed.
 
     @property
     def moves_data(self) -> bool:
         return self in (OpKind.LAUNCH, OpKind.COPY, OpKind.MEMSET)
+
+
+class Edge(StrEnum):
+    """The order that a call adds to that of its stream. compare/facts/clocks.py gives each its meaning."""
+
+    BLOCKING = "blocking"  # The form of a copy, a memset or a free that is not asynchronous.
+    # The host waits. A query that succeeds is as good as a wait.
+    DEVICE_WAIT = "device wait"
+    STREAM_WAIT = "stream wait"
+    EVENT_WAIT = "event wait"
+    # A stream signals, or waits.
+    EVENT_RECORD = "event record"
+    AFTER_EVENT = "after event"
+    VALUE_WRITE = "value write"
+    AFTER_VALUE = "after value"
+    HOST_FUNCTION = "host function"
+    HOST_ACCESS = "host access"  # A library of the host's uses the memory at once, in no stream.
+    UNKNOWN = "unknown"
 
 
 class MemoryKind(StrEnum):
@@ -44,7 +62,7 @@ class Role(IntEnum):
     REACHED = 0  # By a kernel, which may read it, write it, or neither.
     SOURCE = 1
     DESTINATION = 2
-    SUBJECT = 3  # What an allocation or a free is about.
+    SUBJECT = 3  # What an allocation, a free or a call to MPI is about.
 
 
 class Gap(IntFlag):
@@ -119,6 +137,7 @@ class Site(NamedTuple):
     shared: int
     stack: int | None
     scope: Scope = Scope()
+    edge: Edge | None = None
 
     @property
     def geometry(self) -> tuple[Dimensions, Dimensions]:

@@ -56,7 +56,7 @@ COLUMNS = {
     Table.SITES: _columns(
         "process id",
         "kind:text call:text kernel? stream device thread grid_x grid_y grid_z block_x block_y block_z"
-        " shared stack? scope?",
+        " shared stack? scope? edge:text?",
     ),
     Table.ALLOCATIONS: _columns("process id", "address size kind:text device name:text? born? scratch?"),
     Table.OPS: _columns(

@@ -72,7 +72,7 @@ class _ProcessCopy:
         sites = [self._process.site(site) for site in self._sites]
         kernels = {site.kernel for site in sites}
         site_rows = self._copy_by_id(Table.SITES, self._sites)
-        self._copy_by_id(Table.SCOPES, {row[-1] for row in site_rows} - {None})
+        self._copy_by_id(Table.SCOPES, {row[-2] for row in site_rows} - {None})
         self._copy_by_id(Table.VIEWS, self._views)
         self._copy_by_id(Table.KERNELS, {i for i, k in self._process.kernels.items() if k in kernels})
         stacks = self._copy_by_id(Table.STACKS, {site.stack for site in sites if site.stack is not None})

@@ -12,16 +12,19 @@ The seed picks the addresses and the garbage in fresh memory.
 
 import contextlib
 import json
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
+from hiptrace.agent.hooks import cuda, hip
+from hiptrace.agent.hooks.lines import compile_line
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.digest import chunk_bounds, digest_of, join_digests
 from hiptrace.model.kernels import Code, Kernel, Parameter, ParameterKind
-from hiptrace.model.ops import Gap, MemoryKind, Op, Operand, OpKind, Role, Site
+from hiptrace.model.ops import Edge, Gap, MemoryKind, Op, Operand, OpKind, Role, Site
 from hiptrace.model.rows import kernel_row, process_row, run_row, scope_row
 from hiptrace.model.runs import Capture, Device, Ending, EndKind, ProcessInfo, RunInfo
 from hiptrace.model.schema import Table
@@ -30,6 +33,13 @@ from hiptrace.model.tensors import View
 from hiptrace.store.writer import RunWriter
 
 EXITED = Ending(EndKind.EXIT, 0)
+# Each hooked call's edge, as the agent sets it.
+EDGES = {
+    name: list(Edge)[int(found[1]) - 1] if found else Edge.BLOCKING
+    for line in map(compile_line, (*hip.LINES, *cuda.LINES))
+    if (found := re.search(r"edge:\d:0:(\d+)", line["sources"])) or "blocking" in line["sources"]
+    for name in line["names"]
+}
 
 
 def add_content(writer, content):
@@ -228,10 +238,18 @@ class SyntheticRun:
         self.op(OpKind.LAUNCH, options.pop("call", "hipLaunchKernel"), operands, **launch, **options)
 
     def op(self, kind, call, operands=(), *, kernel=None, occurrence=0, args=None, detail=None, **options):
-        """Options: stream, thread, grid, block, shared, status, gaps, marker, and stack: some Frames."""
+        """Options: stream, device, thread, edge, grid, block, shared, status, gaps, marker, and stack."""
         shape = (*options.get("grid", (1, 1, 1)), *options.get("block", (64, 1, 1)), options.get("shared", 0))
-        site = (kind, call, kernel, options.get("stream", 0), 0, options.get("thread", 0))
+        site = (
+            kind,
+            call,
+            kernel,
+            options.get("stream", 0),
+            options.get("device", 0),
+            options.get("thread", 0),
+        )
         site += (*(shape if kernel else (0,) * 7), self._stack_id(options.get("stack")), self._scope)
+        site += (options.get("edge", EDGES.get(call)),)
         if site not in self._sites:
             self._sites[site] = len(self._sites) + 1
             self._rows[Table.SITES].append((self._process_id, self._sites[site], *site))

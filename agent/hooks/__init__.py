@@ -7,7 +7,7 @@ particular function's signature. docs/architecture.md shows how to add a line.
 
 from typing import Any
 
-from hiptrace.agent.hooks import cuda, hip, pytorch
+from hiptrace.agent.hooks import cuda, hip, mpi, pytorch
 from hiptrace.agent.hooks.lines import Line, compile_line
 
 ROCTX = [
@@ -23,6 +23,7 @@ _LIBRARIES = [
     ("libamdhip64", "hip", hip.LINES),
     ("libcuda.so", "cuda", cuda.LINES),
     ("libhsa-runtime64", None, HSA),
+    ("libmpi", None, mpi.LINES),
     ("libroctx64", None, ROCTX),
     ("librocprofiler-sdk-roctx", None, ROCTX),
     ("libc10.so", None, pytorch.ALLOCATOR),

@@ -1,7 +1,7 @@
 """Signatures that HIP took over from CUDA's driver."""
 
 from hiptrace.agent.hooks.lines import Line
-from hiptrace.model.ops import MemoryKind
+from hiptrace.model.ops import Edge, MemoryKind
 
 DEVICE, PINNED, REGISTERED, MANAGED, POOLED, IMPORTED = (
     f"kind={list(MemoryKind).index(MemoryKind(name))}"
@@ -17,6 +17,38 @@ COPY_2D = (
 )
 TEXTURE = "out *(kind@0:32 address@8)"
 GRANT_ACCESS = "address size *(value@4:32 kind@8:32)"
+
+
+def edge(kind: Edge) -> str:
+    return f"edge={list(Edge).index(kind) + 1}"
+
+
+def stream_values(prefix: str, suffixes: str = "") -> list[Line]:
+    """The forms of hipStreamWriteValue32 and hipStreamWaitValue32."""
+    lines = []
+    for bits, value in ((32, "value:32"), (64, "value")):
+        write = f"stream dst {value} width=1 element={bits // 8} {edge(Edge.VALUE_WRITE)}"
+        wait = f"stream address {value} {edge(Edge.AFTER_VALUE)}"
+        lines.append(Line(f"{prefix}StreamWriteValue{bits}{suffixes}", "memset", write))
+        lines.append(Line(f"{prefix}StreamWaitValue{bits}{suffixes}", "sync", wait))
+    return lines
+
+
+def waits(prefix: str) -> list[Line]:
+    """The calls that order work, and that have the same name for both vendors."""
+    return [
+        Line(prefix + name, action, f"{signature} {edge(kind)}")
+        for name, action, signature, kind in (
+            ("StreamSynchronize", "sync", "stream", Edge.STREAM_WAIT),
+            ("StreamQuery", "query", "stream", Edge.STREAM_WAIT),
+            ("EventSynchronize", "sync", "event", Edge.EVENT_WAIT),
+            ("EventQuery", "query", "event", Edge.EVENT_WAIT),
+            ("EventRecord{,WithFlags}", "sync", "event stream", Edge.EVENT_RECORD),
+            ("StreamWaitEvent", "sync", "stream event", Edge.AFTER_EVENT),
+            ("{StreamAddCallback,LaunchHostFunc,LaunchHostFunc_v2}", "sync", "stream", Edge.HOST_FUNCTION),
+            ("WaitExternalSemaphoresAsync", "sync", "_ _ _ stream", Edge.AFTER_VALUE),
+        )
+    ] + [Line(f"{prefix}SignalExternalSemaphoresAsync", "sync", "_ _ _ stream")]
 
 
 def memsets(prefix: str, blocking_suffix: str = "") -> list[Line]:

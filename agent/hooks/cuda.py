@@ -3,6 +3,7 @@
 from hiptrace.agent.hooks import common
 from hiptrace.agent.hooks.common import DEVICE, IMPORTED, MANAGED, PINNED, POOLED, REGISTERED
 from hiptrace.agent.hooks.lines import Line
+from hiptrace.model.ops import Edge
 
 _TYPES = "host_type=1 array_type=3"
 _COPY_3D = (
@@ -34,8 +35,6 @@ TRANSFERS = [
     Line("cuMemcpyBatchAsync", "copy_batch", "dst src width count _ _ _ _ stream"),
     Line("cuMemcpyBatchAsync_v2", "copy_batch", "dst src width count _ _ _ stream"),
     *common.memsets("cuMemset", "_v2"),
-    Line("cuStreamWriteValue32{,_v2}", "memset", "stream dst value:32 width=1 element=4"),
-    Line("cuStreamWriteValue64{,_v2}", "memset", "stream dst value width=1 element=8"),
 ]
 
 MEMORY = [
@@ -74,17 +73,9 @@ TEXTURES = [
 ]
 
 STREAMS = [
-    Line("cuStreamQuery cuEventQuery", "query"),
-    Line("cuCtxSynchronize{,_v2}", "sync"),
-    Line(
-        "cuStreamSynchronize cuStreamAddCallback cuLaunchHostFunc{,_v2} cuStreamWaitValue{32,64}{,_v2}",
-        "sync",
-        "stream",
-    ),
-    Line("cuEventRecord{,WithFlags}", "sync", "event stream"),
-    Line("cuEventSynchronize", "sync", "event"),
-    Line("cuStreamWaitEvent", "sync", "stream event"),
-    Line("cu{Wait,Signal}ExternalSemaphoresAsync", "sync", "_ _ _ stream"),
+    Line("cuCtxSynchronize{,_v2}", "sync", common.edge(Edge.DEVICE_WAIT)),
+    *common.waits("cu"),
+    *common.stream_values("cu", "{,_v2}"),
     Line("cuStreamDestroy{,_v2}", "destroy_stream", "stream"),
     Line("cuStreamBeginCapture{,_v2,ToGraph}", "begin_capture", "stream"),
     Line("cuStreamEndCapture", "end_capture", "stream"),

@@ -3,6 +3,7 @@
 from hiptrace.agent.hooks import common
 from hiptrace.agent.hooks.common import DEVICE, IMPORTED, MANAGED, PINNED, POOLED, REGISTERED
 from hiptrace.agent.hooks.lines import Line
+from hiptrace.model.ops import Edge
 
 _FROM_6 = "hipGetDevicePropertiesR0600"
 _HANDLE_LAUNCH = "handle grid:dim3 block:dim3 params shared:32 stream"
@@ -103,8 +104,6 @@ TRANSFERS = [
     Line("hipMemset3D", "memset", _SET_3D),
     Line("hipMemset3DAsync", "memset", f"{_SET_3D} stream"),
     *common.memsets("hipMemset"),
-    Line("hipStreamWriteValue32", "memset", "stream dst value:32 width=1 element=4"),
-    Line("hipStreamWriteValue64", "memset", "stream dst value width=1 element=8"),
 ]
 
 MEMORY = [
@@ -144,17 +143,9 @@ TEXTURES = [
 ]
 
 STREAMS = [
-    Line("hipStreamQuery hipEventQuery", "query"),
-    Line("hipDeviceSynchronize", "sync"),
-    Line(
-        "hipStreamSynchronize hipStreamAddCallback hipLaunchHostFunc hipStreamWaitValue{32,64}",
-        "sync",
-        "stream",
-    ),
-    Line("hipEventRecord{,WithFlags}", "sync", "event stream"),
-    Line("hipEventSynchronize", "sync", "event"),
-    Line("hipStreamWaitEvent", "sync", "stream event"),
-    Line("hip{Wait,Signal}ExternalSemaphoresAsync", "sync", "_ _ _ stream"),
+    Line("hipDeviceSynchronize", "sync", common.edge(Edge.DEVICE_WAIT)),
+    *common.waits("hip"),
+    *common.stream_values("hip"),
     Line("hipStreamDestroy", "destroy_stream", "stream"),
     Line("hipStreamBeginCapture{,ToGraph}", "begin_capture", "stream"),
     Line("hipStreamEndCapture", "end_capture", "stream"),

@@ -68,11 +68,13 @@ function prepare(table, module) {
     for (const name of namesFor(line, exports)) {
       const address = exports.get(name);
       if (address && taken.has(address.toString())) continue;
-      // The C++ launch functions, such as hipExtModuleLaunchKernel, are recorded without their mangling.
-      const shown = name.replace(/^_Z24(\w{24}).*/, "$1");
+      // A call is recorded under the name that a program uses: not mangled, and not MPI's inner one.
+      const shown = name.replace(/^_Z24(\w{24}).*/, "$1").replace(/^PMPI_/, "MPI_");
       const hook = agent.declare(runtime, text(shown), text(line.action), text(line.sources), text(line.item));
       if (hook.isNull()) {
         agent.reportProblem(text(`${name} could not be declared`));
+      } else if (line.action === "service") {
+        hook.writePointer(address);
       } else if (address) {
         taken.add(address.toString());
         unplaced.push({ name, address, thunk: hook.add(Process.pointerSize).readPointer(), real: hook });

@@ -4,7 +4,7 @@ import numpy as np
 import sqlalchemy as sql
 
 from hiptrace.model.elements import Array
-from hiptrace.model.ops import MemoryKind, Role
+from hiptrace.model.ops import MemoryKind
 from hiptrace.store.queries.terms import pages_by_key
 from hiptrace.store.reader import Process
 from hiptrace.store.schema import allocations, operands
@@ -30,7 +30,9 @@ def extents(process: Process) -> Array:
 
 def host_visible(process: Process) -> list[int]:
     """The allocations that the host can read and write without any op."""
-    return [allocation for (allocation,) in process.file.select(_host_visible(process))]
+    kinds = [kind for kind in MemoryKind if kind.host_visible]
+    query = sql.select(_a.id).where(_a.process == process.id, _a.kind.in_(kinds))
+    return [allocation for (allocation,) in process.file.select(query)]
 
 
 def shared(process: Process) -> list[int]:
@@ -38,37 +40,6 @@ def shared(process: Process) -> list[int]:
     return [allocation for (allocation,) in process.file.fetch(_SHARED, {"process": process.id})]
 
 
-def first_refill(process: Process) -> int | None:
-    """The first op to find that the host had rewritten memory which an earlier op could read."""
-    visible = _host_visible(process)
-    if not process.file.select(visible.limit(1)):  # Spares most runs a scan of their operands.
-        return None
-    as_left = sql.func.lag(sql.func.ifnull(_c.after, _c.before))
-    seen = (
-        sql.select(
-            _c.op,
-            _c.before,
-            _c.outside,
-            sql.func.min(_c.op).over(partition_by=_c.allocation).label("first_use"),
-            as_left.over(partition_by=(_c.allocation, _c.offset, _c.size), order_by=_c.op).label("as_left"),
-            sql.func.max(_c.role == Role.DESTINATION).over(partition_by=_c.allocation).label("copied_to"),
-        )
-        .where(_c.process == process.id, _c.role != Role.SUBJECT, _c.allocation.in_(visible))
-        .subquery()
-        .c
-    )
-    # Other content than the same region last had proves a host write only if no copy could have made it.
-    rewritten = seen.outside.is_not(None) | ((seen.before != seen.as_left) & ~seen.copied_to)
-    query = sql.select(sql.func.min(seen.op)).where(seen.op > seen.first_use, rewritten)
-    number: int | None = process.file.select(query)[0][0]
-    return number
-
-
 def count_outside_writes(process: Process) -> int:
     query = sql.select(sql.func.count()).where(_c.process == process.id, _c.outside.is_not(None))
     return int(process.file.select(query)[0][0])
-
-
-def _host_visible(process: Process) -> sql.Select[int]:
-    kinds = [kind for kind in MemoryKind if kind.host_visible]
-    return sql.select(_a.id).where(_a.process == process.id, _a.kind.in_(kinds))

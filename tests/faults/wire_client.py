@@ -31,7 +31,7 @@ def opening_rows():
         (Table.KERNELS, kernel_row(1, 1, KERNEL)),
         (
             Table.SITES,
-            (1, 1, "launch", "hipLaunchKernel", 1, 0, 0, 0, 1, 1, 1, 64, 1, 1, 0, None, None),
+            (1, 1, "launch", "hipLaunchKernel", 1, 0, 0, 0, 1, 1, 1, 64, 1, 1, 0, None, None, None),
         ),
         (Table.ALLOCATIONS, (1, 1, 4096, SIZE, "device", 0, None, None, None)),
         chunk(0),

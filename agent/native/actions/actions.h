@@ -27,6 +27,8 @@
 // These are after_NAME, and act during a recording once the real call has returned. That call runs as if it had no
 // hook, since it may throw, and may call the runtime.
 #define FOLLOWING_ACTIONS(X) X(make_tensor) X(view_tensor)
+// These are before_NAME, and act before such a call.
+#define PRECEDING_ACTIONS(X) X(mpi)
 // clang-format on
 
 #define DECLARE_ACTION(name) u64 on_##name(Call *call);
@@ -35,3 +37,5 @@ RESIDENT_ACTIONS(DECLARE_ACTION)
 #define DECLARE_FOLLOWING(name) void after_##name(const Call *call);
 FOLLOWING_ACTIONS(DECLARE_FOLLOWING)
 DECLARE_FOLLOWING(start_pytorch)
+#define DECLARE_PRECEDING(name) void before_##name(const Call *call);
+PRECEDING_ACTIONS(DECLARE_PRECEDING)

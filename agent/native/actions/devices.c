@@ -1,6 +1,7 @@
 // The actions that destroy a device's context, and with it all that the agent has made there.
 #include "actions/actions.h"
 #include "base/lock.h"
+#include "capture/loans.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
 #include "code/kernels.h"
@@ -15,6 +16,7 @@ static void forget_device_state(void) {
   branches_forget();
   kernels_forget_handles();
   waiting_reset();
+  loans_reset();
   global_unlock();
 }
 

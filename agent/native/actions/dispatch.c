@@ -10,11 +10,11 @@
 #include "runtime/loaded.h"
 #include "wire/session.h"
 
-// It has one of the two functions, or neither if it is a layout.
+// It has one of the three functions, or none if it hooks nothing.
 typedef struct {
   const char *name;
   u64 (*around)(Call *call);
-  void (*after)(const Call *call);
+  void (*before)(const Call *call), (*after)(const Call *call);
   bool resident;    // It acts between recordings too.
   bool starts_gpu;  // The process joins the recording here, if it has not.
 } Action;
@@ -34,6 +34,7 @@ __attribute__((noinline)) static u64 dispatch(const Binding *binding, const u64 
   const Hook *hook = &binding->hook;
   const Action *action = &binding->action;
   u64 result = 0;
+  if (action->before && !session_is_joined()) return hook_forward(hook, arguments);
   if (inside_agent || action->after) {
     result = hook_forward(hook, arguments);
     // A process with no channel has not used a GPU, and most that make tensors never will.
@@ -49,9 +50,9 @@ __attribute__((noinline)) static u64 dispatch(const Binding *binding, const u64 
                .arguments = arguments,
                .frame = frame,
                .program_errno = &program_errno};
-  if (action->after) {
+  if (!action->around) {
     signature_decode(&hook->signature, arguments, &call.field);
-    if (join_if_recording()) action->after(&call);
+    if (join_if_recording()) (action->after ?: action->before)(&call);
   } else if (action->resident || join_if_recording()) {
     signature_decode(&hook->signature, arguments, &call.field);
     if (call.field.per_thread && !call.field.stream) call.field.stream = STREAM_PER_THREAD;
@@ -64,7 +65,7 @@ __attribute__((noinline)) static u64 dispatch(const Binding *binding, const u64 
   pthread_setcancelstate(cancel_state, NULL);
   errno = program_errno;
   inside_agent = false;
-  return result;
+  return action->before ? hook_forward(hook, arguments) : result;
 }
 
 // A hooked function jumps to its thunk with only its own arguments, so each hook needs a thunk of its own to
@@ -88,7 +89,9 @@ static const AnyFunction thunks[MAX_HOOKS] = {EACH_HOOK(THUNK_ADDRESS)};
 #define RECORDING_ENTRY(name) {#name, .around = on_##name},
 #define RESIDENT_ENTRY(name) {#name, .around = on_##name, .resident = true},
 #define FOLLOWING_ENTRY(name) {#name, .after = after_##name},
-static const Action actions[] = {{.name = "layout"}, {"start_pytorch", .after = after_start_pytorch, .starts_gpu = true},
+#define PRECEDING_ENTRY(name) {#name, .before = before_##name},
+static const Action actions[] = {{.name = "layout"}, {.name = "service"}, PRECEDING_ACTIONS(PRECEDING_ENTRY)
+  {"start_pytorch", .after = after_start_pytorch, .starts_gpu = true},
   RECORDING_ACTIONS(RECORDING_ENTRY) RESIDENT_ACTIONS(RESIDENT_ENTRY) FOLLOWING_ACTIONS(FOLLOWING_ENTRY)};
 // clang-format on
 
@@ -105,7 +108,7 @@ EXPORTED Hook *hiptrace_declare(Runtime *runtime, const char *name, const char *
                          .name = duplicate_text(name),
                          .item = layout_named(runtime, item)};
   if (!signature_parse(&binding->hook.signature, sources)) return NULL;
-  if (!binding->action.around && !binding->action.after) layout_add(&binding->hook);
+  if (!actions[i].around && !actions[i].before && !actions[i].after) layout_add(&binding->hook);
   binding_count++;
   return &binding->hook;
 }

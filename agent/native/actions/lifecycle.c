@@ -12,6 +12,7 @@
 #include "base/heap.h"
 #include "base/lock.h"
 #include "capture/contents.h"
+#include "capture/loans.h"
 #include "capture/sightings.h"
 #include "capture/turn.h"
 #include "capture/waiting.h"
@@ -71,6 +72,7 @@ static void join_session(void) {
   stacks_reset();
   virtual_reset();
   waiting_reset();
+  loans_reset();
   send_problems();
   session_mark_joined();
 }

@@ -9,7 +9,9 @@
 #include "graphs/branches.h"
 #include "graphs/capturing.h"
 #include "ops/ops.h"
+#include "ops/queries.h"
 #include "ops/sites.h"
+#include "runtime/helpers.h"
 #include "runtime/hooks.h"
 #include "runtime/loaded.h"
 #include "wire/channel.h"
@@ -33,14 +35,17 @@ u64 on_copy(Call *call) { return submit(call, OP_COPY); }
 u64 on_memset(Call *call) { return submit(call, OP_MEMSET); }
 u64 on_sync(Call *call) { return stream_is_capturing(call) ? call_real(call) : run_as_op(call, OP_SYNC); }
 
-// A query that succeeds is as good as a wait. It is no op, since how often a program polls is a matter of
-// luck.
+// A query that succeeds is as good as a wait. How often a program polls is a matter of luck, so only the
+// first success since other work is an op.
 u64 on_query(Call *call) {
   u64 result = call_real(call);
-  if ((int)result || channel->capture != CAPTURE_VALUES) return result;
+  if ((int)result) return result;
+  int device = call->field.event ? 0 : runtime_current_device(call->runtime);
   global_lock();
   sightings_note_wait();
+  bool is_news = queries_tell_news(call, device);
   global_unlock();
+  if (is_news) op_end(op_begin(call, OP_SYNC), 0);
   return result;
 }
 

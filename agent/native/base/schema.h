@@ -27,7 +27,7 @@ enum {
   COLUMNS_OF_KERNELS = 10,
   COLUMNS_OF_FRAMES = 8,
   COLUMNS_OF_STACKS = 3,
-  COLUMNS_OF_SITES = 17,
+  COLUMNS_OF_SITES = 18,
   COLUMNS_OF_ALLOCATIONS = 9,
   COLUMNS_OF_OPS = 13,
   COLUMNS_OF_OPERANDS = 14,
@@ -55,6 +55,23 @@ typedef enum {
   OP_CALL = 6,
 } OpKind;
 #define OP_NAMES "launch", "copy", "memset", "allocate", "free", "sync", "call"
+
+// Edge in model/ops.py
+typedef enum {
+  EDGE_NONE = 0,
+  EDGE_BLOCKING = 1,
+  EDGE_DEVICE_WAIT = 2,
+  EDGE_STREAM_WAIT = 3,
+  EDGE_EVENT_WAIT = 4,
+  EDGE_EVENT_RECORD = 5,
+  EDGE_AFTER_EVENT = 6,
+  EDGE_VALUE_WRITE = 7,
+  EDGE_AFTER_VALUE = 8,
+  EDGE_HOST_FUNCTION = 9,
+  EDGE_HOST_ACCESS = 10,
+  EDGE_UNKNOWN = 11,
+} Edge;
+#define EDGE_NAMES "blocking", "device wait", "stream wait", "event wait", "event record", "after event", "value write", "after value", "host function", "host access", "unknown"
 
 // MemoryKind in model/ops.py
 typedef enum {

@@ -72,7 +72,8 @@ typedef struct Workspace {
 
 typedef struct Op {
   OpKind kind;
-  Runtime *runtime;
+  Edge edge;
+  Runtime *runtime;  // NULL for a call to MPI.
   const Kernel *kernel;
   u64 generation;                                         // Of the session that it belongs to.
   u64 epoch;                                              // See sightings.c.
@@ -104,7 +105,13 @@ bool any_op_exists(void);
 void op_add_detail(Op *op, const char *key, u64 value);
 
 // Whether the program may have waited for the GPU by the time that the call returns.
-static inline bool op_synchronises(const Op *op) { return op->kind == OP_SYNC || op->blocking; }
+static inline bool op_synchronises(const Op *op) {
+  return op->kind == OP_SYNC || op->blocking || op->edge == EDGE_HOST_ACCESS;
+}
+
+static inline bool op_is_host_wait(const Op *op) {
+  return op->edge == EDGE_DEVICE_WAIT || op->edge == EDGE_STREAM_WAIT || op->edge == EDGE_EVENT_WAIT;
+}
 
 // The last moment at which the operand is captured. A source is only read, so BEFORE holds afterwards too.
 static inline Moment last_moment_of(const Operand *operand) {

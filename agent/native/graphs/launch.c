@@ -23,6 +23,7 @@ static Call call_of(const Call *launch, const Executable *executable, const Node
   call.field = node->field;
   call.field.stream = launch->field.stream;
   call.field.blocking = false;
+  call.field.edge = launch->field.edge ?: node->type == NODE_IS_HOST ? EDGE_HOST_FUNCTION : EDGE_NONE;
   call.kernel = node->kernel;
   call.packed_args = node->args.bytes;
   call.place.node = node - ITEMS(executable->nodes, Node) + 1;
@@ -129,6 +130,9 @@ static bool should_split(const Call *launch, const Executable *executable) {
 static u64 run_whole(Call *launch, const Executable *executable) {
   Buffer ops = {0};
   launch->gaps |= GAP_WHOLE_GRAPH;
+  // Such a node may record an event or wait for one, and is no op.
+  FOR_EACH (Node, node, executable->nodes)
+    if (node->type == NODE_IS_INERT) launch->field.edge = EDGE_UNKNOWN;
   FOR_EACH (Node, node, executable->nodes) {
     if (node->disabled) continue;
     if (node->type == NODE_IS_INERT) {

@@ -40,7 +40,7 @@ static bool add_graph(Reading *reading, u64 graph, u64 owner, Progress *progress
   FOR_EACH (u64, handle, handles) {
     Progress *own = (Progress *)map_get(&ahead_of, *handle), *next;
     read = read && add_node(reading, *handle, owner ? owner : *handle, own);
-    const Edge *edge;
+    const GraphEdge *edge;
     for (size_t i = 0; (edge = edge_from(&edges, *handle, i)); i++)
       if ((next = (Progress *)map_get(&ahead_of, edge->to))) progress_join(next, own);
     progress_join(progress, own);

@@ -36,15 +36,16 @@ bool list_edges(Runtime *runtime, u64 graph, Buffer *edges) {
   u64 *ends = allocate_zeroed(count * (2 * sizeof *ends + EDGE_DATA_BYTES));
   bool listed = !count || runtime->platform->list_edges(runtime, graph, ends, ends + count, ends + 2 * count,
                                                         &count) == 0;
-  for (size_t i = 0; listed && i < count; i++) *APPEND(*edges, Edge) = (Edge){ends[i], ends[count + i]};
+  for (size_t i = 0; listed && i < count; i++)
+    *APPEND(*edges, GraphEdge) = (GraphEdge){ends[i], ends[count + i]};
   free(ends);
-  if (edges->size) qsort(edges->bytes, count, sizeof(Edge), by_origin);
+  if (edges->size) qsort(edges->bytes, count, sizeof(GraphEdge), by_origin);
   return listed;
 }
 
-const Edge *edge_from(const Buffer *edges, u64 handle, size_t which) {
-  size_t index = count_below(edges, sizeof(Edge), handle) + which;
-  const Edge *edge = index < COUNT(*edges, Edge) ? &ITEMS(*edges, Edge)[index] : NULL;
+const GraphEdge *edge_from(const Buffer *edges, u64 handle, size_t which) {
+  size_t index = count_below(edges, sizeof(GraphEdge), handle) + which;
+  const GraphEdge *edge = index < COUNT(*edges, GraphEdge) ? &ITEMS(*edges, GraphEdge)[index] : NULL;
   return edge && edge->from == handle ? edge : NULL;
 }
 
@@ -53,12 +54,12 @@ bool sort_by_dependencies(const Buffer *edges, Buffer *handles) {
   Buffer sorted = {0};
   Map waiting_for = {0};
   bool progress = true;
-  FOR_EACH (Edge, edge, *edges) map_put(&waiting_for, edge->to, map_get(&waiting_for, edge->to) + 1);
+  FOR_EACH (GraphEdge, edge, *edges) map_put(&waiting_for, edge->to, map_get(&waiting_for, edge->to) + 1);
   while (progress && sorted.size < handles->size) {
     progress = false;
     FOR_EACH (u64, handle, *handles) {
       if (!*handle || map_get(&waiting_for, *handle)) continue;
-      const Edge *edge;
+      const GraphEdge *edge;
       for (size_t i = 0; (edge = edge_from(edges, *handle, i)); i++)
         map_put(&waiting_for, edge->to, map_get(&waiting_for, edge->to) - 1);
       *APPEND(sorted, u64) = *handle;

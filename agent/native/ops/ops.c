@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
+#include "capture/loans.h"
 #include "capture/sightings.h"
 #include "capture/snapshots.h"
 #include "capture/turn.h"
@@ -15,6 +16,7 @@
 #include "ops/floats.h"
 #include "ops/held.h"
 #include "ops/operands.h"
+#include "ops/queries.h"
 #include "ops/queued.h"
 #include "ops/sending.h"
 #include "ops/sites.h"
@@ -41,12 +43,14 @@ static Op *create(const Call *call, OpKind kind) {
   op->gaps = call->gaps;
   op->blocking = call->field.blocking;
   op->stop_event = call->field.stop_event;
-  op->context = call->runtime->platform->context(call->runtime, op->stream, &op->device);
+  op->edge = call->field.edge ?: kind == OP_CALL ? EDGE_UNKNOWN : op->blocking ? EDGE_BLOCKING : EDGE_NONE;
+  if (op->runtime) op->context = op->runtime->platform->context(op->runtime, op->stream, &op->device);
   return op;
 }
 
 static void describe(Op *op, const Call *call) {
   op->generation = session_generation;
+  if (!op->runtime) return;
   runtime_describe_device(op->runtime, op->device);
   variables_note_managed(op->runtime);
   if (!moves_data(op->kind)) return;
@@ -98,7 +102,13 @@ static void number(Op *op, const Call *call) {
     op_add_detail(op, "node", call->place.node);
   }
   if (call->place.awaited) describe_branch(op, &call->place);
-  if (call->field.event) op_add_detail(op, "event", event_id(call->field.event));
+  u64 event = call->field.event ?: op->stop_event;
+  if (event) op_add_detail(op, "event", event_id(event));
+  if (op->edge == EDGE_AFTER_VALUE && call->field.address) {
+    op_add_detail(op, "address", call->field.address);
+    op_add_detail(op, "value", call->field.value);
+  }
+  if (!op_is_host_wait(op)) queries_note_work();
 }
 
 // Decides whether and how the op's memory is looked at.
@@ -160,6 +170,7 @@ Op *op_begin(const Call *call, OpKind kind) {
   number(op, call);
   plan(op, can_queue && !(call->field.launch_flags & ANY_ORDER_LAUNCH));
   sightings_begin(op);
+  loans_inspect(op);
   if (is_copy_before_digests(op)) operands_note_copied_pointers(op);
   if (op->observation == WAITED) {
     floats_assign(op, 0);
@@ -214,6 +225,7 @@ void op_end(Op *op, int status) {
   if (!status && (op->gaps & GAP_UNSELECTED) && channel->capture != CAPTURE_CALLS)
     waiting_note_unselected(op);
   if (!status && op->kind == OP_COPY && op->observation != UNOBSERVED) count_copied_pointers(op);
+  if (!status) loans_update(op);
   floats_remember(op);
   views_note_use(op);  // It has gained the operands that lie behind pointers.
   turn_end(op);

@@ -11,13 +11,15 @@
   X(endpoint) X(endpoint##_symbol) X(endpoint##_array) X(endpoint##_host) X(endpoint##_type) \
   X(endpoint##_x) X(endpoint##_y) X(endpoint##_z) X(endpoint##_pitch) X(endpoint##_rows)
 #define FIELDS(X) \
-  X(stream) X(blocking) X(per_thread) X(event) X(stop_event) X(launch_flags) X(hides_state) X(context) \
+  X(stream) X(edge) X(blocking) X(per_thread) X(event) X(stop_event) X(launch_flags) X(hides_state) X(context) \
   X(handle) X(function) X(params) X(extra) X(shared) X(work_items) \
   X(grid_x) X(grid_y) X(grid_z) X(block_x) X(block_y) X(block_z) \
   ENDPOINT_FIELDS(X, dst) ENDPOINT_FIELDS(X, src) X(host_type) X(array_type) \
   X(width) X(height) X(depth) X(value) X(element) \
   X(out) X(out_size) X(address) X(size) X(offset) X(kind) X(list) X(count) X(stride) \
-  X(module) X(name) X(graph) X(exec) X(node)
+  X(module) X(name) X(graph) X(exec) X(node) \
+  X(src_count) X(src_datatype) X(src_peer) X(dst_count) X(dst_datatype) X(dst_peer) X(no_rank) \
+  X(root) X(communicator) X(root_reads) X(root_writes)
 // clang-format on
 
 #define DECLARE_FIELD(name) u64 name;

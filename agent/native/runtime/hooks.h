@@ -26,7 +26,7 @@ static inline u64 hook_forward(const Hook *hook, const u64 *a) {
 }
 
 // A layout is a line that hooks nothing. It describes a structure of the runtime's, as if a pointer to it
-// were a call's only argument.
+// were a call's only argument. A line with the action "service" is kept likewise, for its `real`.
 void layout_add(Hook *layout);
 const Hook *layout_named(const Runtime *runtime, const char *name);  // NULL if there is none.
 void layout_decode(const Hook *layout, const void *structure, Fields *fields);

@@ -1,0 +1,7 @@
+// Tells a successful query that the run must hold from one that repeats another. Needs the lock.
+#pragma once
+
+#include "ops/call.h"
+
+bool queries_tell_news(const Call *call, int device);  // It remembers the call.
+void queries_note_work(void);                          // For each op that is not a wait of the host's.
