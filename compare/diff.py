@@ -11,13 +11,15 @@ from pathlib import Path
 
 from hiptrace.compare.align.pitches import match_pitches
 from hiptrace.compare.align.processes import pair_processes
-from hiptrace.compare.blame.coverage import coverage_of, race_warning
+from hiptrace.compare.blame.coverage import coverage_of
 from hiptrace.compare.blame.findings import Findings
 from hiptrace.compare.blame.fold import Fold, follow_between_ranks
+from hiptrace.compare.blame.racing import blame_races
 from hiptrace.compare.blame.verdict import conclude
 from hiptrace.compare.evidence.baseline import Baseline
 from hiptrace.compare.evidence.scene import Request
 from hiptrace.compare.evidence.walk import Walk
+from hiptrace.compare.races.finder import find_races
 from hiptrace.compare.results import Cause, DiffResult, OpResult, Pairing, Status, Stretch
 from hiptrace.compare.rules import Rules
 from hiptrace.model.errors import HiptraceError
@@ -89,8 +91,7 @@ def diff_runs(
     follow_between_ranks(found)
     result.coverage = coverage_of((a, b), found, rules, unpaired, pitch_notes)
     conclude(result, found)
-    if not result.first and (warning := race_warning((a, b))):
-        result.coverage.warnings.insert(0, warning)
+    blame_races(result, (find_races(a, rules), find_races(b, rules)), pairings)
     return result
 
 

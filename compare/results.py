@@ -7,6 +7,7 @@ from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from hiptrace.compare.facts.footprints import Footprint
+from hiptrace.compare.races.records import Race
 from hiptrace.compare.values.allowance import Allowance
 from hiptrace.compare.values.estimates import Estimate
 from hiptrace.compare.values.mismatch import Mismatch
@@ -76,6 +77,7 @@ class Reason(Enum):
     STEERED = "the host had other data to decide by", Status.GROWTH
     HELD_INPUT = "it was given what an earlier step left different", Status.VICTIM
     AFTER_FAULT = "it was given data that an earlier fault had spoiled", Status.VICTIM
+    AFTER_RACE = "a race may have given it other data", Status.VICTIM
     UNMEASURED_INPUT = (
         "its output differs, but so may an input that digests could not measure",
         Status.SUSPECT,
@@ -86,6 +88,7 @@ class Reason(Enum):
     )
     MAYBE_INPUT = "only data that it may not have read explains its error", Status.SUSPECT
     MAYBE_READ = "a later op that went wrong may have read what it left", Status.SUSPECT
+    MAYBE_RACE = "it may have raced with another op, which the recording cannot prove", Status.SUSPECT
     IN_FLIGHT = "it was one of the ops under way when one run crashed", Status.SUSPECT
     DIFFUSE = "its step goes wrong, but holds too many ops to name one", Status.SUSPECT
     BEYOND = (
@@ -96,6 +99,7 @@ class Reason(Enum):
     FROM_GARBAGE = "it computed a result from memory that nothing had written", Status.ORIGIN
     OTHER_SHAPES = "its arrays are the first to have other shapes", Status.ORIGIN
     OTHER_ACTION = "the runs did other things here, and the host can tell", Status.ORIGIN
+    RACE = "nothing orders it and another op that uses the same memory", Status.ORIGIN
     CRASHED = "it crashed in one run only", Status.ORIGIN
     EQUAL_INPUTS = "its inputs were equal, and its error is more than rounding explains", Status.ORIGIN
 
@@ -108,6 +112,7 @@ class Cause(StrEnum):
     COPY = "copy"  # A copy or memset went wrong.
     INPUT = "input"  # The host supplied other data.
     MISSING = "missing"  # One run lacks the op.
+    RACE = "race"  # The op stands for a missing wait.
 
 
 class Pairing(NamedTuple):
@@ -315,7 +320,7 @@ class Topic(Enum):
     NOTHING_COMPARED = auto()
     GUESSED_TYPE = auto()
     NEEDS_VALUES = auto()  # What digests and sketches leave open.
-    NEEDS_DIGESTS = auto()  # Waiting for values may have hidden a race.
+    RACE = auto()
     DIFFERENCE = auto()  # One that does not count.
     IDLE_RULE = auto()
     HUNT = auto()  # How a hunt's reruns went.
@@ -358,6 +363,9 @@ class DiffResult:
     origins: list[OpResult] = field(default_factory=list)  # At most the first 100 of each process.
     origin_count: int = 0
     suspects: list[OpResult] = field(default_factory=list)
+    races: list[Race] = field(default_factory=list)  # The proven ones.
+    possible_races: list[Race] = field(default_factory=list)
+    raced: OpResult | None = None  # The first race's writer, if only one run has that or it did harm.
     first_bit_difference: OpResult | None = None
     growth: Growth | None = None
     differing: list[OpResult] = field(default_factory=list)  # Every differing op, if that was asked for.
@@ -386,5 +394,6 @@ class DiffResult:
 
     @property
     def first(self) -> OpResult | None:
-        """The first origin; failing that, the first suspect, or where the rounding began that grew."""
-        return next(iter(self.origins or self.suspects), self.growth.began if self.growth else None)
+        """The first origin; failing that a race, the first suspect, or where the rounding began that grew."""
+        began = self.growth.began if self.growth else None
+        return next(filter(None, (*self.origins[:1], self.raced, *self.suspects[:1], began)), None)

@@ -17,6 +17,7 @@ from hiptrace.model.errors import HiptraceError
 from hiptrace.model.layouts import index_text
 from hiptrace.model.paths import PathLike
 from hiptrace.report.json.diff import describe_op, describe_results, diff_document
+from hiptrace.report.json.races import describe_race
 from hiptrace.report.text.verdict import verdict_lines
 from hiptrace.report.wording.commands import option_words
 from hiptrace.report.wording.differences import estimate_text, numbered
@@ -140,6 +141,7 @@ class Diff:
         self.origins: list[OpDiff] = [OpDiff(self, origin) for origin in self._result.origins]
         self.suspects: list[OpDiff] = [OpDiff(self, suspect) for suspect in self._result.suspects]
         self.results: dict[str, Any] = describe_results(self._result.results)
+        self.races: list[dict[str, Any]] = [describe_race(race) for race in self._result.races]
         self.first: OpDiff | None = next(iter(self.origins), OpDiff(self, first)) if first else None
 
     @cached_property

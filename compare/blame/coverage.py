@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from hiptrace.compare.blame.findings import Findings
 from hiptrace.compare.evidence.records import Unjudged
-from hiptrace.compare.facts.history import History
 from hiptrace.compare.results import Coverage, OpResult, Remark, Topic
 from hiptrace.compare.rules import ALL_IGNORED, Rules, ignored_note
 from hiptrace.model.names import names_of
@@ -14,7 +13,6 @@ from hiptrace.model.runs import Capture
 from hiptrace.model.selectors import bare_name
 from hiptrace.store.queries.operands import example_operands
 from hiptrace.store.reader import Process, Run
-from hiptrace.store.snapshots import Snapshots
 
 _HARMLESS = Gap.UNSELECTED | Gap.SIZE_LIMIT
 _NAMED = 3
@@ -79,27 +77,6 @@ def coverage_of(
     coverage.notes += [*map(Remark, pitch_notes), *_of_runs(runs, lambda run: run.notes)]
     coverage.warnings += _about(Topic.IDLE_RULE, _idle_rules(runs, rules))
     return coverage
-
-
-def race_warning(runs: tuple[Run, Run]) -> Remark | None:
-    """A program that refills pinned memory too early is cured by a tracer that waits."""
-    for label, run in zip("BA", runs[::-1], strict=True):
-        for process in run.processes:
-            if process.info.waited and (op := History(process, Snapshots(process.file)).first_refill()):
-                topic, advice = (
-                    (Topic.NEEDS_DIGESTS, "Record with --capture digests, which never waits")
-                    if run.info.capture is Capture.VALUES
-                    else (
-                        Topic.RECORDING,
-                        "Digests wait only without the digest kernel; see `hiptrace doctor`",
-                    )
-                )
-                text = (
-                    f"waiting may hide a race: before {locate(op)} of {label}, the host rewrote memory"
-                    f" that the GPU had been given to read. {advice}"
-                )
-                return Remark(text, topic, label)
-    return None
 
 
 def locate(op: Op) -> str:

@@ -20,6 +20,8 @@ from hiptrace.compare.check.unchecked import Unchecked
 from hiptrace.compare.facts.concurrency import Contested, find_contested
 from hiptrace.compare.facts.pointer_tables import find_blind_launches
 from hiptrace.compare.facts.typed_process import TypedProcess, rule_applies
+from hiptrace.compare.races.finder import find_races
+from hiptrace.compare.races.records import Doubt, Race, signalled_note
 from hiptrace.compare.rules import ALL_IGNORED, Rules, ignored_note
 from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import Gap, Op, OpKind
@@ -66,6 +68,9 @@ def check_run(
                 progress(done + op.number, total)
         judge.finish()
         done += process.last_op
+    races = find_races(run, rules)
+    result.findings += [_finding_of(race) for race in races if race.doubt is not Doubt.SIGNALLED]
+    result.notes += signalled_note(races)
     result.findings = _in_order(result)
     result.gaps = [*run.problems, *tally.gaps(run)]
     statuses = {file.info.ending.code for file in run.files if file.info.ending.kind is EndKind.EXIT}
@@ -79,6 +84,14 @@ def check_run(
         result.notes.append(f"the program ended {dismissed:,} of its workers, with no op in flight")
     result.notes += [f"{rule.origin} matches nothing in this run" for rule in tally.unused_rules]
     return result
+
+
+def _finding_of(race: Race) -> Finding:
+    op, operand, _, stack = race.writer
+    severity = Severity.WARNING if race.doubt else Severity.FAILURE
+    finding = Finding(Check.RACE, severity, op, race.kind.value, operand.path, race=race)
+    finding.repeats, finding.process, finding.stack = race.count - 1, race.process, stack
+    return finding
 
 
 def _in_order(result: CheckResult) -> list[Finding]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from hiptrace.compare.races.records import Race
 from hiptrace.model.declarations import Typed, TypeSource
 from hiptrace.model.elements import BYTES
 from hiptrace.model.ops import Frame, Op, Operand
@@ -26,6 +27,7 @@ class Check(StrEnum):
     CRASH = "crash"
     UNWRITTEN = "unwritten"
     REFERENCE = "reference"
+    RACE = "race"
 
 
 @dataclass
@@ -43,6 +45,7 @@ class Finding:
     repeats: int = 0  # Later ops of the same name with the same finding.
     process: int = 0  # Its rank if it has one, or else its place in the run.
     stack: list[Frame] = field(default_factory=list)
+    race: Race | None = None  # If it is one, `op` is its writer.
 
     @property
     def subject(self) -> Operand | None:

@@ -1,141 +1,306 @@
-"""Follows which ops had finished when another began, with a vector clock for each stream.
+"""Follows which ops had ended when another began, by the edges that the program's own calls make.
 
-Ordering that left no op, such as polling, counts as none.
+A lane is a sequence of ops that run in order: a stream, or a branch of the graphs launched in it. Each has a
+vector clock. The host has one too, for what it has waited for, and that precedes whatever it queues next.
+All its threads share that clock, since their locks and joins cannot be seen.
+
+docs/races.md lists the edges, and where the vendors state them.
 """
 
 import heapq
-import json
 from collections import OrderedDict, defaultdict
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
+from hiptrace.model.ops import Edge, MemoryKind, Op, OpKind, detail_of
+from hiptrace.store.reader import Process
 
-from hiptrace.model.elements import Array
-from hiptrace.model.ops import Op, OpKind
-
-_LANES = 128  # A queue has a lane of the clocks while it has unfinished work. Then another may take it.
-_OVERFLOW = _LANES  # For the queues that find every lane busy. Its ops end only with the whole device's.
-_REMEMBERED_EVENTS = 4096
-
-Queue = tuple[int, int, int | None]  # A device, a stream, and perhaps a branch of the graphs launched in it.
+# For some lanes, the number of the last op that has ended. Only the host's are ever changed in place.
+Clock = dict[int, int]
+HOST = -1  # The lane of what the host does itself.
+_REMEMBERED_EVENTS = 16384  # Bounds the memory. A wait for an older one counts as a wait for all of those.
 
 
 class Placement(NamedTuple):
     lane: int
-    finished: Array  # The clock as the op began.
+    after: Clock  # As the op began. What the host knows is left out.
+
+    def follows(self, lane: int, number: int, *, at: int) -> bool:
+        """Whether the op `at`, which has this placement, is that op of that lane or is queued behind it."""
+        return number <= (at if lane == self.lane else self.after.get(lane, 0))
 
 
-class _HostWait(NamedTuple):
-    """A call that returns only when some work is done, which the host knows from then on."""
+class _Lane:
+    __slots__ = ("after", "id", "is_blocking", "last", "null_seen")
 
-    returned: int
+    def __init__(self, number: int) -> None:
+        self.id, self.last, self.is_blocking = number, 0, True
+        self.after: Clock = {}
+        self.null_seen = 0  # The null stream's last op that it has waited for.
+
+    @property
+    def clock(self) -> Clock:
+        """Once its last op has ended."""
+        return self.after | {self.id: self.last}
+
+
+class _Gate(NamedTuple):
+    """A stream's wait for a value that has not been seen written. Ops queued later may yet come before it."""
+
+    lane: int
     op: int
-    finished: Array
+    awaited: tuple[object, object]  # An address and a value.
+    events: list[object]  # Those that were recorded behind it.
+
+    def holds(self, clock: Clock) -> bool:
+        return clock.get(self.lane, 0) >= self.op
 
 
 class _GraphLaunch(NamedTuple):
     """One launch of a graph whose branches ran side by side."""
 
-    identity: tuple[int, int]  # The graph, and which launch of it.
-    start: Array  # The clock as it began.
-    after_node: dict[int, Array]
+    identity: tuple[object, object]  # The graph, and which launch of it.
+    start: Clock
+    after_node: dict[object, Clock]
 
 
 class Clocks:
-    """A clock holds, for each lane, the last op known to have finished. None is changed in place."""
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self.ended: defaultdict[int, int] = defaultdict(int)  # The host's clock.
+        # What the host may have been told through memory, as by a host function.
+        self.signalled: defaultdict[int, int] = defaultdict(int)
+        self.perhaps_all_ended = 0  # A wait whose meaning is not known may have covered every op up to this.
+        self._lanes: dict[object, _Lane] = {}
+        self._busy: defaultdict[int, set[_Lane]] = defaultdict(set)  # By device.
+        self._since_null: defaultdict[int, set[_Lane]] = defaultdict(set)  # Blocking streams, by device.
+        self._events: OrderedDict[object, Clock] = OrderedDict()
+        self._forgotten_events: Clock = {}
+        self._written: dict[object, tuple[object, Clock, int]] = {}  # By address: value, clock and lane.
+        self._gates: dict[int, list[_Gate]] = {}  # By lane, the oldest first.
+        self._graph_launches: dict[_Lane, _GraphLaunch] = {}
+        self._graphs: dict[object, _Lane] = {}  # Where each was last launched.
+        self._graph_ends: dict[object, Clock] = {}
+        # A heap of calls that return only when some work is done. Other threads may queue ops meanwhile.
+        self._host_waits: list[tuple[int, int, Clock]] = []
 
-    def __init__(self) -> None:
-        # `host` is what the host has waited for, and so what precedes anything that it queues from now on.
-        start = self.host = np.zeros(_LANES + 1, np.int64)
-        self._of_lane: list[Array] = [start] * (_LANES + 1)
-        self._lanes: dict[Queue, int] = {}
-        self._non_blocking: set[Queue] = set()
-        # For each device: its null stream, that and the blocking streams, and all of them.
-        self._null: defaultdict[int, Array] = defaultdict(lambda: start)
-        self._blocking: defaultdict[int, Array] = defaultdict(lambda: start)
-        self._device: defaultdict[int, Array] = defaultdict(lambda: start)
-        self._events: OrderedDict[int, Array] = OrderedDict()
-        self._graph_launches: dict[int, _GraphLaunch] = {}  # The latest in each lane.
-        self._host_waits: list[_HostWait] = []  # A heap. Other threads may queue ops before these return.
-
-    def advance(self, op: Op, *, blocks_host: bool) -> Placement | None:
-        """Takes in the next op. None if it is queued in no stream."""
-        while self._host_waits and self._host_waits[0].returned <= op.start:
-            self.host = np.maximum(self.host, heapq.heappop(self._host_waits).finished)
-        site, queue = op.site, (op.site.device, op.site.stream, None)
-        if op.detail and "non_blocking" in op.detail:
-            self._non_blocking.add(queue)
-        if op.status or not (site.kind.moves_data or site.kind is OpKind.SYNC):
+    def advance(self, op: Op, also_after: Iterable[Clock] = ()) -> Placement | None:
+        """Takes in the next op. None if it has no place in any order."""
+        self.catch_up(op)
+        site, edge = op.site, op.site.edge
+        detail = detail_of(op) if op.detail and _says_order(op) else {}
+        if "non_blocking" in detail:
+            self._stream(op).is_blocking = False
+        if op.status:
             return None
-        needed = op.detail and (site.kind is OpKind.SYNC or '"branch"' in op.detail)
-        detail = json.loads(op.detail or "") if needed else {}
-        if "DeviceSynchronize" in site.call or "CtxSynchronize" in site.call:
-            self._wait(op, _with(self._device[site.device], _OVERFLOW, op))
-            return None
-        if "EventSynchronize" in site.call:
-            self._wait(op, self._events.get(detail.get("event", 0), self.host))
-            return None
-        return self._enqueue(op, queue, detail, blocks_host=blocks_host or "StreamSynchronize" in site.call)
+        if edge is Edge.HOST_ACCESS:
+            return Placement(HOST, {})
+        if edge is Edge.UNKNOWN:
+            self.perhaps_all_ended = op.number
+        if edge is Edge.EVENT_WAIT:
+            self._wait(op, self._event(detail))
+        elif edge is Edge.DEVICE_WAIT or (edge is Edge.BLOCKING and site.kind is OpKind.FREE):
+            self._wait(op, self._all_work(op))
+        elif site.kind is not OpKind.CALL and (site.kind is not OpKind.ALLOCATE or self._is_pooled(op)):
+            return self._enqueue(op, detail, list(also_after))
+        return None
 
-    def _enqueue(self, op: Op, queue: Queue, detail: dict[str, Any], *, blocks_host: bool) -> Placement:
-        site, lane, blocking = op.site, self._lane_for(queue), queue not in self._non_blocking
-        so_far = np.maximum(self.host, self._of_lane[lane])
-        if blocking:
-            so_far = np.maximum(so_far, (self._null if site.stream else self._blocking)[site.device])
-        if "WaitEvent" in site.call:
-            so_far = np.maximum(so_far, self._events.get(detail.get("event", 0), so_far))
-        own, before = self._in_branch(op, detail, lane, so_far) if "branch" in detail else (lane, so_far)
-        after = before if own == _OVERFLOW else _with(before, own, op)
-        self._set(own, after)
-        if "branch" in detail:
-            self._graph_launches[lane].after_node[detail["node"]] = after
-            self._set(lane, after := np.maximum(so_far, after))
-        self._device[site.device] = np.maximum(self._device[site.device], after)
-        if blocking:
-            self._blocking[site.device] = np.maximum(self._blocking[site.device], after)
-        if site.stream == 0:
-            self._null[site.device] = after
-        if "EventRecord" in site.call:
-            self._record(detail.get("event", 0), after)
-        if blocks_host:
-            self._wait(op, after)
-        return Placement(own, before)
+    def catch_up(self, op: Op) -> None:
+        """Lets the host know what the waits tell that had returned when the op's call began."""
+        if not self._host_waits or self._host_waits[0][0] > op.start:
+            return
+        while self._host_waits and self._host_waits[0][0] <= op.start:
+            _raise(self.ended, heapq.heappop(self._host_waits)[2])
+        for lane, gates in list(self._gates.items()):
+            # A kernel, the host or another process has opened these, and it may have followed anything.
+            while gates and gates[0].op <= self.ended[lane]:
+                self.perhaps_all_ended = op.number - 1
+                del gates[0]
+            if not gates:
+                del self._gates[lane]
 
-    def _in_branch(self, op: Op, detail: dict[str, Any], trunk: int, so_far: Array) -> Placement:
+    def may_tell_host(self, op: Op, place: Placement) -> None:
+        """The op can signal the host through memory."""
+        _raise(self.signalled, place.after | {place.lane: op.number})
+
+    def is_held(self, number: int, place: Placement) -> bool:
+        """Whether an op is behind a wait for a value, so that not all that precedes it is known yet."""
+        return any(place.follows(lane, gates[0].op, at=number) for lane, gates in self._gates.items())
+
+    def _enqueue(self, op: Op, detail: dict[str, Any], earlier: list[Clock]) -> Placement:
+        site, edge, lane = op.site, op.site.edge, self._stream(op)
+        earlier += self._by_null_stream(op, lane)
+        if edge is Edge.AFTER_EVENT:
+            earlier.append(self._event(detail))
+        elif edge is Edge.AFTER_VALUE:
+            earlier += self._await_value(op, lane, detail)
+        elif edge is Edge.BLOCKING and self._joins_devices(op):
+            earlier.append(self._all_work(op))
+        graph = detail.get("graph")
+        if graph and self._graphs.get(graph, lane) is not lane:
+            earlier.append(self._graph_ends[graph])  # Launches of one graph never overlap.
+        if earlier:
+            lane.after = self._joined(lane.after, earlier)
+        place = self._in_branch(op, lane, detail) if "branch" in detail else Placement(lane.id, lane.after)
+        lane.last = op.number
+        self._busy[site.device].add(lane)
+        if graph:
+            self._graphs[graph], self._graph_ends[graph] = lane, lane.clock
+        if "event" in detail and edge is not Edge.AFTER_EVENT:
+            self._record(detail["event"], lane.clock)
+        if edge is Edge.HOST_FUNCTION:
+            self.may_tell_host(op, place)
+        elif edge is Edge.VALUE_WRITE and op.operands:
+            self._write_value(op, lane, detail)
+        elif edge is Edge.STREAM_WAIT or (site.kind is not OpKind.LAUNCH and self._blocks_host(op)):
+            self._wait(op, lane.clock)
+        return place
+
+    def _lane(self, key: object) -> _Lane:
+        return self._lanes.get(key) or self._lanes.setdefault(key, _Lane(len(self._lanes)))
+
+    def _stream(self, op: Op) -> _Lane:
+        """Each device has a null stream. Any other may be named while another device is current."""
+        return self._lane(op.site.stream or -1 - op.site.device)
+
+    def _by_null_stream(self, op: Op, lane: _Lane) -> list[Clock]:
+        device = op.site.device
+        if op.site.stream == 0:
+            return [other.clock for other in self._since_null.pop(device, ())]
+        if not lane.is_blocking:
+            return []
+        self._since_null[device].add(lane)
+        null = self._lane(-1 - device)
+        if null.last == lane.null_seen:
+            return []
+        lane.null_seen = null.last
+        return [null.clock]
+
+    def _in_branch(self, op: Op, trunk: _Lane, detail: dict[str, Any]) -> Placement:
         identity, launch = (detail["graph"], detail["replay"]), self._graph_launches.get(trunk)
         if launch is None or launch.identity != identity:
-            launch = self._graph_launches[trunk] = _GraphLaunch(identity, so_far, {})
-        lane = self._lane_for((op.site.device, op.site.stream, detail["branch"]), spared=trunk)
-        clock = np.maximum(launch.start, self._of_lane[lane])
-        for node in detail["after"]:
-            clock = np.maximum(clock, launch.after_node.get(node, clock))
-        return Placement(lane, clock)
+            launch = self._graph_launches[trunk] = _GraphLaunch(identity, trunk.clock, {})
+        branch = self._lane((trunk.id, detail["branch"]))
+        awaited = (launch.after_node.get(node, {}) for node in detail["after"])
+        branch.after, branch.last = self._joined(branch.after, [launch.start, *awaited]), op.number
+        launch.after_node[detail["node"]] = branch.clock
+        trunk.after = self._joined(trunk.after, [branch.clock])
+        return Placement(branch.id, branch.after)
 
-    def _lane_for(self, queue: Queue, spared: int | None = None) -> int:
-        if queue not in self._lanes and len(self._lanes) < _LANES:
-            self._lanes[queue] = len(self._lanes)
-        elif queue not in self._lanes:
-            for old, lane in self._lanes.items():
-                if lane != spared and (self._of_lane[lane] <= self.host).all():
-                    self._lanes[queue] = self._lanes.pop(old)
-                    break
-        return self._lanes.get(queue, _OVERFLOW)
+    def _joined(self, clock: Clock, others: Iterable[Clock]) -> Clock:
+        ended = self.ended
+        joined = {lane: last for lane, last in clock.items() if last > ended[lane]}
+        for other in others:
+            for lane, last in other.items():
+                if last > joined.get(lane, 0) and last > ended[lane]:
+                    joined[lane] = last
+        return joined
 
-    def _set(self, lane: int, clock: Array) -> None:
-        if lane != _OVERFLOW:
-            self._of_lane[lane] = clock
+    def _event(self, detail: dict[str, Any]) -> Clock:
+        """A wait for an event that was never recorded waits for nothing."""
+        return self._events.get(detail.get("event"), self._forgotten_events)
 
-    def _record(self, event: int, clock: Array) -> None:
+    def _record(self, event: object, clock: Clock) -> None:
         self._events[event] = clock
         self._events.move_to_end(event)
+        for gates in self._gates.values():
+            if gates[0].holds(clock):
+                gates[-1].events.append(event)
         if len(self._events) > _REMEMBERED_EVENTS:
-            self._events.popitem(last=False)
+            _, oldest = self._events.popitem(last=False)
+            self._forgotten_events = self._joined(self._forgotten_events, [oldest])
 
-    def _wait(self, op: Op, clock: Array) -> None:
-        heapq.heappush(self._host_waits, _HostWait(op.start + op.duration, op.number, clock))
+    def _await_value(self, op: Op, lane: _Lane, detail: dict[str, Any]) -> list[Clock]:
+        """A write answers one wait, if the host cannot have reset the value since."""
+        address = detail.get("address")
+        if address in self._written and self._written[address][0] == detail.get("value"):
+            _, clock, writer = self._written.pop(address)
+            if clock[writer] > self.ended[writer]:
+                return [clock]
+        gate = _Gate(lane.id, op.number, (address, detail.get("value")), [])
+        self._gates.setdefault(lane.id, []).append(gate)
+        return []
+
+    def _write_value(self, op: Op, lane: _Lane, detail: dict[str, Any]) -> None:
+        target, clock = op.operands[0], lane.clock
+        if target.allocation is None:
+            return
+        memory = self._process.allocation(target.allocation)
+        written = (memory.address + target.offset, detail.get("value"))
+        opened = [gates for gates in self._gates.values() if gates[0].awaited == written]
+        for gates in opened:
+            self._open(gates, clock)
+        if not opened:
+            self._written[written[0]] = (written[1], clock, lane.id)
+            if memory.kind.host_visible:
+                self.may_tell_host(op, Placement(lane.id, lane.after))
+
+    def _open(self, gates: list[_Gate], writer: Clock) -> None:
+        """What is behind a lane's first gate now also follows the write."""
+        gate = gates[0]
+
+        def updated(clock: Clock) -> Clock:
+            return self._joined(clock, [writer]) if gate.holds(clock) else clock
+
+        for lane in set().union(*self._busy.values()):
+            lane.after = self._joined(lane.after, [writer]) if gate.holds(lane.clock) else lane.after
+        for event in {event for each in gates for event in each.events} & self._events.keys():
+            self._events[event] = updated(self._events[event])
+        self._host_waits = [(returned, op, updated(clock)) for returned, op, clock in self._host_waits]
+        del gates[0]
+        if not gates:
+            del self._gates[gate.lane]
+
+    def _wait(self, op: Op, clock: Clock) -> None:
+        if op.status is not None:
+            heapq.heappush(self._host_waits, (op.start + op.duration, op.number, clock))
+
+    def _all_work(self, op: Op) -> Clock:
+        """On the current device, and on those of the op's memory."""
+        clocks = []
+        for device in {op.site.device, *self._devices_of(op)}:
+            self._busy[device] = {lane for lane in self._busy[device] if lane.last > self.ended[lane.id]}
+            clocks += [lane.clock for lane in self._busy[device]]
+        return self._joined({}, clocks)
+
+    def _kinds_of(self, op: Op) -> list[MemoryKind | None]:
+        """None for ordinary host memory."""
+        allocation = self._process.allocation
+        return [None if each.allocation is None else allocation(each.allocation).kind for each in op.operands]
+
+    def _devices_of(self, op: Op) -> set[int]:
+        found = (self._process.allocation(o.allocation) for o in op.operands if o.allocation is not None)
+        return {each.device for each in found if op.site.kind is OpKind.FREE or not each.kind.host_visible}
+
+    def _is_pooled(self, op: Op) -> bool:
+        return MemoryKind.POOLED in self._kinds_of(op)
+
+    def _joins_devices(self, op: Op) -> bool:
+        return len(self._devices_of(op)) > 1
+
+    def _blocks_host(self, op: Op) -> bool:
+        """The name of a call does not settle it. The memory does, and for some the vendor."""
+        if not op.site.kind.moves_data or not op.operands:
+            return op.site.edge is Edge.BLOCKING and bool(op.gaps)  # Perhaps with an array, and not decoded.
+        kinds, is_hip = self._kinds_of(op), self._process.info.platform == "hip"
+        on_host = [kind is None or kind.host_visible for kind in kinds]
+        is_copy = op.site.kind is OpKind.COPY
+        if op.site.edge is not Edge.BLOCKING:
+            is_plain_call = is_copy and '"graph"' not in (op.detail or "")
+            return is_plain_call and (kinds[0] is None or (is_hip and None in kinds))
+        if any(on_host) or self._joins_devices(op):
+            return True
+        return is_hip and ('"height"' in (op.detail or "") if is_copy else op.operands[0].offset > 0)
 
 
-def _with(clock: Array, lane: int, op: Op) -> Array:
-    later = clock.copy()
-    later[lane] = op.number
-    return later
+def _says_order(op: Op) -> bool:
+    """Whether its detail must be parsed. That of most copies need not."""
+    detail = op.detail or ""
+    keys = ('"event"', '"graph"', '"non_blocking"')
+    return op.site.edge not in (None, Edge.BLOCKING) or any(key in detail for key in keys)
+
+
+def _raise(clock: Clock, other: Clock) -> None:
+    for lane, last in other.items():
+        if last > clock[lane]:
+            clock[lane] = last

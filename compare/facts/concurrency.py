@@ -1,17 +1,13 @@
 """Finds the ops that may have run while another wrote their memory, so their digests depend on timing."""
 
-import re
 from collections import defaultdict, deque
 from typing import NamedTuple
 
-from hiptrace.compare.facts.clocks import Clocks
-from hiptrace.model.elements import Array
-from hiptrace.model.ops import Op, OpKind, Role
+from hiptrace.compare.facts.clocks import Clock, Clocks, Placement
+from hiptrace.model.ops import Edge, Op, Role
 from hiptrace.model.runs import Capture
 from hiptrace.store.queries.streams import may_overlap, shared_allocations
 from hiptrace.store.reader import Process
-
-_HOST_FUNCTION = re.compile("Callback|HostFunc|GraphLaunch")  # The calls of the syncs that run one.
 
 
 class Access(NamedTuple):
@@ -33,23 +29,18 @@ def find_contested(process: Process, host_visible: set[int]) -> Contested:
         or not may_overlap(process)
     ):
         return Contested({}, set())
-    users, mapped, clocks = {number: _Users() for number in shared_allocations(process)}, _Users(), Clocks()
+    users, mapped = {number: _Users() for number in shared_allocations(process)}, _Users()
+    clocks = Clocks(process)
     with process.file.checked():
         for op in process.ops() if users or host_visible else ():
-            allocations = [operand.allocation for operand in op.operands]
-            reaches_mapped = not host_visible.isdisjoint(allocations)
-            # A copy within the device returns at once, whatever its name.
-            blocks = (
-                "Memcpy" in op.name and "Async" not in op.name and (reaches_mapped or None in allocations)
-            )
-            place = clocks.advance(op, blocks_host=op.site.kind is OpKind.COPY and blocks)
-            if place is None:
+            place, calls_host = clocks.advance(op), op.site.edge is Edge.HOST_FUNCTION
+            if place is None or not (op.site.kind.moves_data or calls_host):
                 continue
-            calls_host = op.site.kind is OpKind.SYNC and bool(_HOST_FUNCTION.search(op.site.call))
-            if reaches_mapped or calls_host:
-                mapped.add(op, *place, clocks.host, writes=calls_host)
+            allocations = [operand.allocation for operand in op.operands]
+            if calls_host or not host_visible.isdisjoint(allocations):
+                mapped.add(op, place, clocks.ended, writes=calls_host)
             for allocation in users.keys() & allocations:
-                users[allocation].add(op, *place, clocks.host, writes=_may_write(op, allocation))
+                users[allocation].add(op, place, clocks.ended, writes=_may_write(op, allocation))
     return Contested({number: found.contested for number, found in users.items()}, mapped.contested)
 
 
@@ -72,18 +63,23 @@ class _Users:
         # By lane, the ops that may still be running and that no write has been found to overlap yet.
         self._unchallenged: defaultdict[int, deque[Access]] = defaultdict(deque)
 
-    def add(self, op: Op, lane: int, finished: Array, known_to_host: Array, *, writes: bool) -> None:
+    def add(self, op: Op, place: Placement, known_to_host: Clock, *, writes: bool) -> None:
+        lane = place.lane
+
+        def finished(other: int) -> int:
+            return op.number if other == lane else max(place.after.get(other, 0), known_to_host[other])
+
         def may_be_running(access: Access, last_finished: int) -> bool:
             # Two threads can queue in one stream, and calls that overlap may have reached it in either order.
             return access.op > last_finished or access.returned > op.start
 
         for other, write in list(self._last_writes.items()):
-            if may_be_running(write, finished[other]):
+            if may_be_running(write, finished(other)):
                 self.contested.add(op.number)
             elif not may_be_running(write, known_to_host[other]):
                 del self._last_writes[other]
         for other, accesses in list(self._unchallenged.items()) if writes else ():
-            while accesses and may_be_running(accesses[-1], finished[other]):
+            while accesses and may_be_running(accesses[-1], finished(other)):
                 self.contested.add(accesses.pop().op)
             if not accesses or not may_be_running(accesses[-1], known_to_host[other]):
                 del self._unchallenged[other]

@@ -65,11 +65,6 @@ class History:
         """The allocations that the host can read and write without any op."""
         return np.array(allocations.host_visible(self._process), np.int64)
 
-    def first_refill(self) -> Op | None:
-        """The first op to find that the host had rewritten memory which an earlier op could read."""
-        number = allocations.first_refill(self._process)
-        return None if number is None else self._process.op(number)
-
     @cached_property
     def _addresses(self) -> Array:
         """Rows of id, start, stop and birth, oldest first."""

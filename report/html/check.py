@@ -1,6 +1,7 @@
 """The page of `check --html`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,11 +15,21 @@ from hiptrace.report.html.sequence import CODES, OpIndex, OpSequence
 from hiptrace.report.selection import numbered_processes
 from hiptrace.report.text.check import check_lines
 from hiptrace.report.wording.layout import counted
+from hiptrace.report.wording.races import race_notes
 from hiptrace.store.reader import Run
 
 
 def write_check_report(path: Path, run: Run, rules: Rules, result: CheckResult) -> None:
-    findings = sorted(result.findings, key=lambda finding: finding.severity is not Severity.FAILURE)
+    # A race is marked at its other op too.
+    others = [
+        replace(finding, op=party.op, operand=party.operand.path)
+        for finding in result.findings
+        for party in (finding.race.parties if finding.race else ())
+        if party.op is not finding.op
+    ]
+    findings = sorted(
+        [*result.findings, *others], key=lambda finding: finding.severity is not Severity.FAILURE
+    )
     tracks = []
     for place, (number, process) in enumerate(numbered_processes(run).items()):
         own = [each for each in findings if each.process == number]
@@ -51,6 +62,9 @@ def _track(place: int, source: Source, findings: Sequence[Finding]) -> Track:
 
 
 def _notes(finding: Finding) -> Iterator[str]:
+    if finding.race:
+        yield from race_notes(finding.race)
+        return
     yield ": ".join(filter(None, (finding.operand, finding.message)))
     yield from finding.notes
     if finding.repeats:

@@ -4,12 +4,14 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from hiptrace.compare.races.records import Race
 from hiptrace.compare.results import (
     Cause,
     DiffResult,
@@ -34,6 +36,7 @@ from hiptrace.report.wording.differences import estimate_text, numbered
 from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import counted
 from hiptrace.report.wording.operands import array_text, compared_layout, compared_name, shown_path
+from hiptrace.report.wording.races import race_notes
 from hiptrace.report.wording.steps import has_several_ops, step_text
 from hiptrace.store.reader import Run
 
@@ -90,6 +93,12 @@ class DiffReport:
             self._track(place, pairing, [op for op in named if op.pairing == pairing])
             for place, pairing in enumerate(pairings)
         ]
+        for race in result.races:
+            side = int("B" in race.runs)
+            for pairing, track in zip(pairings, tracks, strict=True):
+                if pairing.numbers[side] == race.process and self._holds(side, race):
+                    _mark_race(track, side, race)
+                    first = first if result.origins or race is not result.races[0] else pairing
         lines = verdict_lines(result)
         write_report(path, self._runs, tracks, lines, pairings.index(first) if first in pairings else 0)
 
@@ -97,6 +106,9 @@ class DiffReport:
         """Whether these runs hold the op. A hunt's verdict may name one from an earlier window."""
         info = self._runs[result.b is not None].info
         return result.op.window_launch >= info.first_launch
+
+    def _holds(self, side: int, race: Race) -> bool:
+        return race.later.op.window_launch >= self._runs[side].info.first_launch
 
     def _track(self, place: int, pairing: Pairing, named: Sequence[OpResult]) -> Track:
         steps = self._steps[pairing]
@@ -129,6 +141,19 @@ def _code(result: OpResult) -> int:
     if result.reason is Reason.PART_OF_STEP:
         return CODES["step"]
     return CODES["missing" if result.status is Status.EXTRA and result.b is None else result.status]
+
+
+def _mark_race(track: Track, side: int, race: Race) -> None:
+    for party in sorted(race.parties, key=lambda party: party is not race.writer):
+        if (row := track.sequence.row_of(side, party.op.number)) is None:
+            continue
+        views = partial(own_views, track.sources[side], party.op, {party.operand.path: None})
+        track.annotations.setdefault(row, Annotation(views=views)).notes[:0] = race_notes(race)
+        track.lanes[row] = "race"
+        if party is race.writer:
+            track.sequence.status[row] = CODES[Status.ORIGIN]
+        if row not in track.named:
+            track.named.append(row)
 
 
 def _mark_step(track: Track, result: OpResult) -> None:

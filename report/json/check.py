@@ -1,11 +1,14 @@
 """A check's result as JSON. docs/check.md lists the keys."""
 
 from hiptrace.compare.check.findings import CheckResult, Finding, Severity
+from hiptrace.compare.races.records import Race
 from hiptrace.model.layouts import layout_of
 from hiptrace.model.names import name_of
 from hiptrace.model.ops import OpKind
 from hiptrace.report.json.facts import coordinates_of, scope_keys
+from hiptrace.report.json.races import describe_race
 from hiptrace.report.json.values import Json
+from hiptrace.report.wording.races import summary
 from hiptrace.report.wording.stacks import call_site, layer_site
 
 _KINDS = {OpKind.LAUNCH: "kernel", OpKind.COPY: "copy", OpKind.MEMSET: "copy"}
@@ -57,4 +60,8 @@ def _describe(finding: Finding) -> Json:
         "coordinates": coordinates_of(layout, finding.first_index),
         "repeats": finding.repeats,
         "notes": finding.notes,
-    }
+    } | (_race_keys(finding.race) if finding.race else {})
+
+
+def _race_keys(race: Race) -> Json:
+    return {"message": summary(race), "race": describe_race(race)}

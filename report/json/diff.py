@@ -9,6 +9,7 @@ from hiptrace.compare.values.mismatch import Mismatch, Sample
 from hiptrace.model.layouts import Layout
 from hiptrace.model.ops import detail_of
 from hiptrace.report.json.facts import coordinates_of, scope_keys, use_keys
+from hiptrace.report.json.races import describe_race
 from hiptrace.report.json.values import Json, json_number
 from hiptrace.report.wording.code import definition_of
 from hiptrace.report.wording.commands import next_commands
@@ -26,6 +27,8 @@ def diff_document(result: DiffResult) -> Json:
         "origins": [describe_op(origin) for origin in result.origins],
         "origin_count": result.origin_count,
         "suspects": [describe_op(suspect) for suspect in result.suspects],
+        "races": [describe_race(race) for race in result.races],
+        "possible_races": [describe_race(race) for race in result.possible_races],
         "first_bit_difference": _optional(result.first_bit_difference),
         "growth": growth
         and {

@@ -4,6 +4,7 @@ import shlex
 
 from hiptrace.compare.check.findings import Check, CheckResult, Finding, Severity
 from hiptrace.model.declarations import TypeSource
+from hiptrace.report.wording import races
 from hiptrace.report.wording.differences import kernel_text, located, numbered
 from hiptrace.report.wording.layout import Rows, counted, first_rows, labelled
 from hiptrace.report.wording.operands import operand_text
@@ -18,7 +19,10 @@ def check_lines(result: CheckResult) -> list[str]:
 
 
 def _headline(result: CheckResult) -> str:
-    if first := result.first:
+    if (first := result.first) and first.race:
+        process = f", in process {first.process}" * (result.processes > 1)
+        return f"FAILED by a race{process}: {races.summary(first.race)}"
+    if first:
         return f"FAILED at {_where(result, first)}"
     if result.verdict == "inconclusive":
         reason = "a reference could not be used" if result.of(Severity.ERROR) else "evidence is missing"
@@ -33,23 +37,33 @@ def _headline(result: CheckResult) -> str:
 def _rows(result: CheckResult) -> Rows:
     failures = result.of(Severity.FAILURE)
     for first in failures[:1]:
-        yield first.check.value, _what(first)
-        yield from ((first.check.value, note) for note in first.notes)
-        yield "where", source_text(first.stack, first.op.site.scope)
-        yield "kernel" if first.op.site.kernel else "call", kernel_text(first.op, first.stack)
+        yield from races.race_rows(first.race) if first.race else _in_full(first)
     groups = {
         "also": failures[1:],
         "error": result.of(Severity.ERROR),
         "warning": result.of(Severity.WARNING),
     }
     for label, findings in groups.items():
-        yield from first_rows(label, [f"{_where(result, each)}: {_what(each)}" for each in findings], _SHOWN)
+        yield from first_rows(label, [_one_line(result, each) for each in findings], _SHOWN)
     yield from first_rows("missing", result.gaps, _SHOWN)
     yield from first_rows("note", result.notes, _SHOWN)
     referenced = f", {result.referenced:,} against references" * bool(result.referenced)
     waited = "waited after each launch" if result.waited else "did not wait"
     yield "covered", f"{result.checked:,}/{result.launches:,} launches{referenced}; tracing {waited}"
     yield "next", _next_command(result)
+
+
+def _in_full(finding: Finding) -> Rows:
+    yield finding.check.value, _what(finding)
+    yield from ((finding.check.value, note) for note in finding.notes)
+    yield "where", source_text(finding.stack, finding.op.site.scope)
+    yield "kernel" if finding.op.site.kernel else "call", kernel_text(finding.op, finding.stack)
+
+
+def _one_line(result: CheckResult, finding: Finding) -> str:
+    if race := finding.race:
+        return f"{'perhaps ' * bool(race.doubt)}a race: {races.one_line(race, result.processes)}"
+    return f"{_where(result, finding)}: {_what(finding)}"
 
 
 def _where(result: CheckResult, finding: Finding) -> str:

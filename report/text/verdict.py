@@ -8,6 +8,7 @@ from hiptrace.compare.results import Cause, DiffResult, Growth, OpResult, Reason
 from hiptrace.model.ops import OpKind
 from hiptrace.report.text.origin import SHOWN, context_text, origin_rows
 from hiptrace.report.wording import differences as words
+from hiptrace.report.wording import races
 from hiptrace.report.wording.commands import next_commands
 from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import CAPTURES, Rows, counted, first_rows, labelled, table
@@ -32,6 +33,11 @@ def differing_lines(result: DiffResult) -> Iterator[str]:
 
 def headline(result: DiffResult) -> str:
     first = result.first
+    if result.races and first is result.raced:
+        race = result.races[0]
+        process = f", in process {race.process}" * (result.processes > 1)
+        verdict = "DIVERGED by a race" if first else "INCONCLUSIVE: a race"
+        return f"{verdict}{races.runs_text(race)}{process}: {races.summary(race)}"
     if result.verdict is Verdict.INCONCLUSIVE:
         return f"INCONCLUSIVE: {_open_question(result)}"
     if first is None:
@@ -70,7 +76,7 @@ def _open_question(result: DiffResult) -> str:
 def _agreement(result: DiffResult) -> str:
     compared = result.coverage.compared
     caveat = ", as far as sketches show" * bool(result.estimated)
-    caveat += ", but see the warning" * bool(result.coverage.warnings)
+    caveat += ", but see the warning" * bool(result.coverage.warnings or result.possible_races)
     if result.presumed:
         return f"what the program copied back agrees, though some digests differ{caveat}"
     how = " within tolerance" if result.first_bit_difference else " bit for bit" * result.identical
@@ -92,11 +98,18 @@ def _limits_of_rounding(result: DiffResult) -> str:
 def _rows(result: DiffResult) -> Rows:
     coverage, shapes, bit = result.coverage, result.shapes, result.first_bit_difference
     yield from first_rows("WARNING", coverage.warnings, SHOWN)
+    possible = [f"perhaps a race: {races.one_line(race, result.processes)}" for race in result.possible_races]
+    yield from first_rows("WARNING", possible, SHOWN)
+    in_full = result.races[:1] if result.first is result.raced else []
+    for race in in_full:
+        yield from races.race_rows(race)
     if shapes and shapes is not result.first:
         yield "shapes", f"{'; '.join(shapes.notes)}; first at {words.brief(shapes, result.processes)}"
     if result.origins:
         yield from origin_rows(result.origins[0])
         yield from _other_origins(result)
+    others = [races.one_line(race, result.processes) for race in result.races[len(in_full) :]]
+    yield from first_rows("race", others, SHOWN)
     yield from _suspects(result)
     if result.growth:
         yield from _growth(result, result.growth)
@@ -113,7 +126,7 @@ def _rows(result: DiffResult) -> Rows:
         if n
     ]
     yield "set aside", " and ".join(extras)
-    yield from first_rows("missing", coverage.gaps, 2 * SHOWN)
+    yield from first_rows("missing", [gap for gap in coverage.gaps if gap.topic is not Topic.RACE], 2 * SHOWN)
     yield from first_rows("note", coverage.notes, SHOWN)
     plain = result.comparison == "default tolerance" and (
         result.origins or not bit or not (coverage.capture == "values" or result.estimated)
@@ -198,7 +211,7 @@ def _growth(result: DiffResult, growth: Growth) -> Rows:
 
 def _outcome(result: OpResult) -> str:
     culprit = result.culprit
-    if result.reason is Reason.PART_OF_STEP:
+    if result.reason in (Reason.PART_OF_STEP, Reason.RACE):
         return result.reason.text
     if not (result.a and result.b):
         return f"missing from {'B' if result.a else 'A'}"

@@ -15,7 +15,6 @@ from hiptrace.compare.results import (
     OpResult,
     Reason,
     Status,
-    Topic,
     Verdict,
 )
 from hiptrace.model.declarations import TypeSource
@@ -65,6 +64,10 @@ def _spanning(steps: Iterable[OpResult]) -> LaunchRange:
 
 
 def next_commands(result: DiffResult) -> list[str]:
+    if result.races and result.first is result.raced:
+        return [
+            f"hiptrace check {shlex.quote(result.run_b if 'B' in result.races[0].runs else result.run_a)}"
+        ]
     growth = None if result.origins or result.suspects else result.growth
     if growth and (limits := _passing_limits(result, growth)):
         # Sketches cannot show that a small error lies in a few elements, as a fault's does.
@@ -82,8 +85,6 @@ def next_commands(result: DiffResult) -> list[str]:
         return [_diff_again(result, "--dtype", option)]
     if result.coverage.capture == "calls":
         return _record_again(result, "--capture values", "values")
-    if any(warning.topic is Topic.NEEDS_DIGESTS for warning in result.coverage.warnings):
-        return _record_again(result, "--capture digests", "digests")
     if result.verdict is Verdict.INCONCLUSIVE:
         in_a = "A" in result.coverage.gaps[0].runs
         return [f"hiptrace show {shlex.quote(result.run_a if in_a else result.run_b)}"]

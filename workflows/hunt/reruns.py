@@ -75,6 +75,7 @@ class Reruns:
     left: int
     has_workers: bool = False  # If so, a launch's number may stand for another task in each run.
     warnings: list[Remark] = field(default_factory=list)
+    with_races: list[DiffResult] = field(default_factory=list)  # Their windows may not be the ones kept.
 
     @property
     def digests(self) -> Pair:
@@ -84,7 +85,7 @@ class Reruns:
         """Tries again while it finds no origin, and some of the survey's `expected` ops do not differ."""
         rerun = self._once(windows, expected)
         for _ in range(min(_TRIES - 1, self.left)):
-            if rerun.result.origins or not rerun.absent:
+            if rerun.result.origins or rerun.result.races or not rerun.absent:
                 break
             rerun.discard()
             earlier, rerun = rerun.again, self._once(windows, rerun.absent)
@@ -135,6 +136,7 @@ class Reruns:
 
         with Run(x) as a, Run(y) as b:
             result = self.comparer.diff(a, b, observe)
+            self.with_races += [result] * bool(result.races)
             strayed = not self.has_workers and self._note_detours((a, b), windows)
         # Rounding by atomics strikes other launches each time, so one launch answers for its kernel.
         back = {op.name for op in again}

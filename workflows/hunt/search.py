@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from hiptrace.compare.blame.racing import adopt_races
 from hiptrace.compare.results import Cause, Certainty, DiffResult, Remark, Topic
 from hiptrace.workflows.hunt.plan import NARROW, Plan
 from hiptrace.workflows.hunt.reruns import Outcome, Reruns, sure_differences
@@ -18,6 +19,8 @@ def search(reruns: Reruns, budget: int, say: Callable[[str], None]) -> Outcome:
     reruns.has_workers = plan.has_workers
     outcome = _settle(survey, plan, reruns, say)
     outcome.result.coverage.warnings[:0] = reruns.warnings
+    for other in (*reruns.with_races, survey):
+        adopt_races(outcome.result, other)
     return outcome
 
 
@@ -40,9 +43,9 @@ def _settle(survey: DiffResult, plan: Plan, reruns: Reruns, say: Callable[[str],
 
 def _values_could_tell_more(survey: DiffResult) -> bool:
     if survey.first:
-        return True
+        return survey.first is not survey.raced  # Waiting for values would only hide what a race did.
     nothing = any(gap.topic is Topic.NOTHING_COMPARED for gap in survey.coverage.gaps)
-    return not nothing and bool(survey.needs_values or not survey.identical)
+    return not nothing and bool(survey.needs_values or survey.possible_races or not survey.identical)
 
 
 def _lacks_only_detail(survey: DiffResult, plan: Plan) -> bool:
@@ -58,7 +61,8 @@ def _lacks_only_detail(survey: DiffResult, plan: Plan) -> bool:
 def _by_all_values(survey: DiffResult, plan: Plan, reruns: Reruns) -> Outcome:
     """One plain diff speaks, unless the survey saw a graver difference that this one was not shown."""
     rerun = reruns.compare((plan.scope, plan.scope), sure_differences(survey))
-    if rerun.result.origins or not rerun.absent or (rerun.result.first and not survey.origins):
+    result = rerun.result
+    if result.origins or result.races or not rerun.absent or (result.first and not survey.origins):
         return Outcome(rerun.result, rerun.proof)
     rerun.discard()
     reruns.warn_of_absence()

@@ -1,0 +1,14 @@
+"""Finds missing waits in one run: two ops with no order between them, on the same memory, where one writes.
+
+The order comes from the program's own calls (`facts.clocks`), so a race shows whether or not it fired.
+
+- `accesses` says which memory an op uses, and how well that is known.
+- `overlap` decides whether two accesses meet: surely, perhaps, or not.
+- `pending` keeps the accesses that the host has not yet waited for, by address.
+- `loans` knows when the host has changed memory under an op.
+- `signals` knows the kernels that may order themselves through memory.
+- `finder` takes each op through those, and yields the `records`.
+
+The hazard is that a kernel's pointer has no length. So a race is proven only by what is declared or measured.
+Anything less is unproven, and only a warning.
+"""

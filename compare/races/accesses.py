@@ -1,0 +1,221 @@
+"""Says which memory an op uses. Addresses are absolute, since a block may have had other owners."""
+
+import math
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hiptrace.compare.facts.clocks import Placement
+from hiptrace.compare.rules import Rules
+from hiptrace.model.declarations import declaration_of, scalars_of
+from hiptrace.model.digest import CHUNK_BYTES
+from hiptrace.model.elements import Array
+from hiptrace.model.kernels import Access as DeclaredAccess
+from hiptrace.model.kernels import Kernel
+from hiptrace.model.ops import Op, Operand, Role, detail_of
+from hiptrace.model.runs import Capture
+from hiptrace.model.tensors import Use
+from hiptrace.store.queries.streams import inner_pointers, kernels_in_several_streams
+from hiptrace.store.reader import Process
+from hiptrace.store.snapshots import Snapshot, Snapshots
+
+Axes = tuple[tuple[int, int], ...]  # The stride in bytes and the count of each, the widest first.
+MPI_READS = "send"  # The path of the buffer that a call to MPI reads.
+_REMEMBERED_POINTERS = 1 << 16
+
+
+class Extent(IntEnum):
+    """How much is known of the bytes between an access's `start` and `stop`."""
+
+    DECLARED = auto()  # It uses those that its `axes` pick, or all.
+    MEASURED = auto()  # It wrote those that changed.
+    SOMEWHERE = auto()  # It uses some of them: it takes them as `const`, or their digest changed.
+    ASSUMED = auto()  # It may use any, or none.
+
+
+@dataclass(slots=True, eq=False)
+class Access:
+    op: Op
+    operand: Operand
+    place: Placement
+    start: int
+    stop: int
+    writes: bool
+    extent: Extent
+    unit: int = 1  # The bytes of an element.
+    axes: Axes = ()
+    takes_all: bool = False  # Its launch has a thread for each element.
+
+    @property
+    def is_exact(self) -> bool:
+        return self.extent is Extent.DECLARED or self.extent is Extent.MEASURED
+
+
+class _Pointer(NamedTuple):
+    """What a kernel says of one of its operands."""
+
+    is_parameter: bool  # Unlike a member of a struct, which is often passed along unused.
+    is_const: bool
+    unit: int  # 0 if its type is not known.
+    is_scalar: bool  # A change to a byte of an element is then a write to all of it.
+    is_ignored: bool
+
+
+class Accesses:
+    """Only the allocations in `watched` are looked at."""
+
+    def __init__(self, process: Process, rules: Rules, watched: Set[int]) -> None:
+        self._process, self._rules, self._watched = process, rules, watched
+        self._snapshots = Snapshots(process.file)
+        self._has_values = process.file.info.capture is Capture.VALUES
+        self._pointers: dict[object, _Pointer] = {}
+
+    def of(self, op: Op, place: Placement) -> Iterator[Access]:
+        for operand in op.operands:
+            if operand.allocation not in self._watched or not operand.size:
+                continue
+            pointer, start = self._pointer(op, operand), self.address_of(operand)
+            if pointer.is_ignored:
+                continue
+            if operand.role == Role.REACHED:
+                yield from self._of_launch(op, operand, place, pointer)
+                continue
+            writes = operand.role != Role.SOURCE and operand.path != MPI_READS
+            axes = _rows_of(op, operand) if op.detail and '"height"' in op.detail else ()
+            yield Access(op, operand, place, start, start + operand.size, writes, Extent.DECLARED, 1, axes)
+
+    def address_of(self, operand: Operand) -> int:
+        return self._process.allocation(operand.allocation or 0).address + operand.offset
+
+    def changed(self, access: Access, start: int, stop: int) -> Array:
+        """Which of these bytes lie in elements that a measured write changed."""
+        operand, unit, base = access.operand, access.unit, self.address_of(access.operand)
+        low, high = (start - base) // unit * unit, min(-(-(stop - base) // unit) * unit, operand.size)
+        before, after = self._values(operand)
+        differs = np.zeros(-(-(high - low) // unit) * unit, bool)
+        differs[: high - low] = before.read(low, high) != after.read(low, high)
+        return differs.reshape(-1, unit).any(axis=1).repeat(unit)[start - base - low : stop - base - low]
+
+    def _of_launch(self, op: Op, operand: Operand, place: Placement, pointer: _Pointer) -> Iterator[Access]:
+        start, view = self.address_of(operand), operand.view
+        differs = bool(operand.before and operand.after and operand.before != operand.after)
+        is_declared = bool(view and view.use and view.use is not Use.SCRATCH and view.span and pointer.unit)
+        is_input = pointer.is_const or bool(view and view.use is Use.INPUT)
+        if view and is_declared:
+            axes = _axes_of(view.shape or (), view.strides or (), pointer.unit)
+            stop = start + min((view.span or 0) * pointer.unit, operand.size)
+            yield Access(op, operand, place, start, stop, not is_input, Extent.DECLARED, pointer.unit, axes)
+        if differs and (is_input or not is_declared) and len(self._values(operand)) == 2:
+            differs, (first, last) = False, self._changed_span(op, operand)
+            if first < last:
+                unit = pointer.unit if pointer.is_scalar else 1
+                low, high = first // unit * unit, min(-(-last // unit) * unit, operand.size)
+                yield Access(op, operand, place, start + low, start + high, True, Extent.MEASURED, unit)
+                return
+        # An operator declares what it uses. Its kernels' other pointers are workspaces, or leftovers.
+        if is_declared or (op.invocation and not pointer.is_parameter):
+            return
+        takes_all = pointer.is_parameter and self._takes_all(op, operand, pointer.unit)
+        size = operand.size if takes_all else self._array_size(operand)
+        # A digest also changes with the arrays that lie behind this one.
+        is_used = pointer.is_parameter and (pointer.is_const or (differs and size == operand.size))
+        extent, writes = Extent.SOMEWHERE if is_used else Extent.ASSUMED, differs and not is_input
+        yield Access(
+            op, operand, place, start, start + size, writes, extent, pointer.unit or 4, (), takes_all
+        )
+
+    def _pointer(self, op: Op, operand: Operand) -> _Pointer:
+        key = (op.site.id, operand.path, operand.view and (operand.view.type, operand.view.name))
+        if key not in self._pointers:
+            if len(self._pointers) > _REMEMBERED_POINTERS:
+                self._pointers.clear()
+            declared = declaration_of(op, operand)
+            dtype = declared.typed.element.dtype if declared.typed else None
+            self._pointers[key] = _Pointer(
+                _is_parameter(op, operand),
+                declared.const or declared.access == DeclaredAccess.READ_ONLY,
+                0 if dtype is None else dtype.itemsize,
+                dtype is not None and not (dtype.names or dtype.shape),
+                self._rules.treatment(op, operand).ignore,
+            )
+        return self._pointers[key]
+
+    def _values(self, operand: Operand) -> list[Snapshot]:
+        """Before and after, as far as the run holds them."""
+        digests = (operand.before, operand.after) if self._has_values else ()
+        return list(filter(None, (self._snapshots.get(digest, operand.size) for digest in digests)))
+
+    def _changed_span(self, op: Op, operand: Operand) -> tuple[int, int]:
+        """From the first byte that changed to the last, below the op's next pointer into the allocation."""
+        offsets = (
+            each.offset - operand.offset for each in op.operands if each.allocation == operand.allocation
+        )
+        limit = min((offset for offset in offsets if offset > 0), default=operand.size)
+        before, after = self._values(operand)
+        spans = before.unlike(after, 0, min(limit, operand.size))
+        blocks = [
+            (at, min(at + CHUNK_BYTES, high)) for low, high in spans for at in range(low, high, CHUNK_BYTES)
+        ]
+        ends = []
+        for index, ordered in ((0, blocks), (-1, blocks[::-1])):
+            for low, high in ordered:
+                if len(changed := (before.read(low, high) != after.read(low, high)).nonzero()[0]):
+                    ends.append(low + int(changed[index]))
+                    break
+        return (ends[0], ends[1] + 1) if ends else (0, 0)
+
+    def _takes_all(self, op: Op, operand: Operand, unit: int) -> bool:
+        """A kernel that runs in several streams may pick its slice by an integer, and idle the rest."""
+        block, elements = math.prod(op.site.block), unit and operand.size // unit
+        if not (elements and 0 <= math.prod(op.site.grid) * block - elements < block):
+            return False
+        return op.site.kernel not in self._spread_kernels or all(
+            each.typed and (each.typed.element.dtype.kind == "f" or np.all(each.value == elements))
+            for each in scalars_of(op)
+        )
+
+    @cached_property
+    def _spread_kernels(self) -> set[Kernel]:
+        return {self._process.kernels[number] for number in kernels_in_several_streams(self._process)}
+
+    def _array_size(self, operand: Operand) -> int:
+        """An array is taken to end where another begins that some launch is given."""
+        starts = self._array_starts.get(operand.allocation or 0, ())
+        at = bisect_right(starts, operand.offset)
+        return min(starts[at] - operand.offset, operand.size) if at < len(starts) else operand.size
+
+    @cached_property
+    def _array_starts(self) -> dict[int, list[int]]:
+        starts, pointers = defaultdict(list), inner_pointers(self._process)
+        for allocation, offset in pointers[np.isin(pointers[:, 0], list(self._watched))].tolist():
+            starts[allocation].append(offset)
+        return starts
+
+
+def _is_parameter(op: Op, operand: Operand) -> bool:
+    kernel, at = op.site.kernel, operand.held_at
+    number = kernel.parameter_at(at) if kernel and operand.parent is None and at is not None else None
+    return bool(kernel and kernel.parameters and number is not None and kernel.parameters[number].size == 8)
+
+
+def _axes_of(shape: tuple[int, ...], strides: tuple[int, ...], unit: int) -> Axes:
+    """Empty if the elements leave no gap."""
+    axes = sorted((stride * unit, count) for count, stride in zip(shape, strides, strict=True) if stride)
+    filled = unit
+    for stride, count in axes:
+        if count > 1 and stride > filled:
+            return tuple(axis for axis in axes[::-1] if axis[1] > 1)
+        filled += (count - 1) * stride
+    return ()
+
+
+def _rows_of(op: Op, operand: Operand) -> Axes:
+    detail = detail_of(op)
+    shape = (detail["depth"], detail["height"], detail["width"])
+    return _axes_of(shape, (detail[f"{operand.path}_slice"], detail[f"{operand.path}_pitch"], 1), 1)

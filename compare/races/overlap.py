@@ -1,0 +1,124 @@
+"""Decides whether two accesses to overlapping ranges use the same bytes."""
+
+import math
+from collections.abc import Iterator
+from enum import IntEnum
+
+import numpy as np
+
+from hiptrace.compare.races.accesses import Access, Accesses, Extent
+from hiptrace.model.elements import Array
+from hiptrace.model.spans import Span
+
+# A large range is judged by this many blocks, spread evenly from its start to its end.
+_BLOCKS, _BLOCK_BYTES = 16, 1 << 16
+# The share of a kernel's array that the other op must use, where it is not known which part the kernel does.
+# Past the first it is worth a warning: slices and double buffers have a half at most.
+_MOST, _NEARLY_ALL = 3 / 4, 63 / 64
+# The same for a kernel that takes all of its array. Less may be a halo, which a stencil leaves out.
+_MORE_THAN_A_HALO = 1 / 5
+_PIECES = 64  # Of a region that the agent watches for the host's writes. See docs/format.md.
+
+
+class Overlap(IntEnum):
+    NONE = 0
+    POSSIBLE = 1
+    SURE = 2
+
+
+def overlap_of(source: Accesses, x: Access, y: Access) -> Overlap:
+    if x.is_exact and y.is_exact:
+        # An operator's launches share its tensors out among themselves in ways that it does not declare.
+        if x.op.invocation and x.op.invocation == y.op.invocation and Extent.DECLARED in (x.extent, y.extent):
+            return Overlap.NONE
+        if _is_solid(x) and _is_solid(y):
+            return Overlap.SURE
+        blocks = _blocks(max(x.start, y.start), min(x.stop, y.stop), 1)
+        meet = any((_used(source, x, *block) & _used(source, y, *block)).any() for block in blocks)
+        return Overlap.SURE if meet else Overlap.NONE
+    if x.is_exact or y.is_exact:
+        exact, vague = (x, y) if x.is_exact else (y, x)
+        return _by_share(vague, _share_used(source, exact, vague))
+    return _between_vague(x, y)
+
+
+def overlap_with_host(source: Accesses, access: Access, pieces: int) -> Overlap:
+    """`pieces` has a bit for each piece of the access's operand in which the host changed something."""
+    spans = [
+        (start, stop)
+        for start, stop in changed_pieces(source.address_of(access.operand), access.operand.size, pieces)
+        if start < access.stop and access.start < stop
+    ]
+    if not spans:
+        return Overlap.NONE
+    if not access.is_exact:
+        changed = sum(min(stop, access.stop) - start for start, stop in spans)
+        found = _by_share(access, changed / (access.stop - access.start))
+        return max(found, Overlap.POSSIBLE) if access.takes_all else found
+    # Where only a part of a piece is the op's, the host may have written the rest.
+    inside = [span for span in spans if access.start <= span[0] and span[1] <= access.stop]
+    if any(all(_used(source, access, *block).all() for block in _blocks(*span, 1)) for span in inside):
+        return Overlap.SURE
+    return Overlap.POSSIBLE if len(inside) > _PIECES * _MOST else Overlap.NONE
+
+
+def changed_pieces(start: int, size: int, pieces: int) -> list[Span]:
+    piece = -(-size // (8 * _PIECES)) * 8
+    bits = (bit for bit in range(_PIECES) if pieces >> bit & 1)
+    return [(start + bit * piece, start + min((bit + 1) * piece, size)) for bit in bits]
+
+
+def _by_share(vague: Access, share: float) -> Overlap:
+    """`share` is how much of its array the other op surely uses."""
+    elements = (vague.stop - vague.start) // vague.unit
+    spared, site = round(elements * (1 - share)), vague.op.site
+    # A write leaves the odd element as it was. So few that they would not occupy the launch are no refuge.
+    is_wide = spared <= 1 or 4 * spared < (math.prod(site.grid) - 1) * math.prod(site.block)
+    reads_it = vague.takes_all and not vague.writes and share >= _MORE_THAN_A_HALO
+    if vague.extent is Extent.SOMEWHERE and (reads_it or (share >= _NEARLY_ALL and is_wide)):
+        return Overlap.SURE
+    is_much = share >= (_MORE_THAN_A_HALO if vague.takes_all else _MOST)
+    return Overlap.POSSIBLE if is_much else Overlap.NONE
+
+
+def _between_vague(x: Access, y: Access) -> Overlap:
+    if x.start != y.start:
+        return Overlap.POSSIBLE if x.takes_all or y.takes_all else Overlap.NONE
+    if x.extent is y.extent is Extent.SOMEWHERE and x.takes_all and y.takes_all and x.writes != y.writes:
+        return Overlap.SURE
+    # One kernel on one array with other arguments is how work is cut into slices.
+    is_sliced = x.op.site.kernel is y.op.site.kernel and x.operand.path == y.operand.path
+    return Overlap.NONE if is_sliced and x.op.args != y.op.args and not x.takes_all else Overlap.POSSIBLE
+
+
+def _share_used(source: Accesses, exact: Access, vague: Access) -> float:
+    unit = vague.unit
+    start, stop = max(exact.start, vague.start), min(exact.stop, vague.stop)
+    share = (stop - start) / (vague.stop - vague.start)
+    if _is_solid(exact) or share < _MORE_THAN_A_HALO or stop - start < unit:
+        return share
+    used = np.concatenate([_used(source, exact, *block) for block in _blocks(start, stop, unit)])
+    return share * float(used[: len(used) // unit * unit].reshape(-1, unit).any(axis=1).mean())
+
+
+def _is_solid(access: Access) -> bool:
+    return access.extent is Extent.DECLARED and not access.axes
+
+
+def _blocks(start: int, stop: int, unit: int) -> Iterator[Span]:
+    size = max(_BLOCK_BYTES // unit, 1) * unit
+    count = -(-(stop - start) // size)
+    for index in np.unique(np.linspace(0, count - 1, min(count, _BLOCKS)).astype(np.int64)).tolist():
+        yield start + index * size, min(start + (index + 1) * size, stop)
+
+
+def _used(source: Accesses, access: Access, start: int, stop: int) -> Array:
+    """Which of these bytes an exact access uses."""
+    if access.extent is Extent.MEASURED:
+        return source.changed(access, start, stop)
+    if not access.axes:
+        return np.ones(stop - start, bool)
+    rest = np.arange(start - access.start, stop - access.start)
+    for stride, count in access.axes:
+        rest -= np.minimum(rest // stride, count - 1) * stride
+    return rest < access.unit

@@ -1,0 +1,86 @@
+"""A race, as plain data that outlives the run's files."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from hiptrace.model.ops import Allocation, Frame, Op, Operand
+
+
+class RaceKind(StrEnum):
+    READ_AFTER_WRITE = "read after write"
+    WRITE_AFTER_READ = "write after read"
+    WRITE_AFTER_WRITE = "write after write"
+    REUSE = "reuse"  # An allocator handed the block out again.
+    FREE = "free"
+    HOST_WRITE = "host write"
+    MPI = "mpi"
+
+
+class Doubt(StrEnum):
+    """Why a race is not proven."""
+
+    EXTENT = "it is not known whether the kernel uses those very bytes"
+    ATOMICS = "it is not known whether both kernels use atomics"
+    POLLING = "a kernel may wait for the other stream through memory"
+    UNKNOWN_WAIT = "a wait lies between them, and what it was for is not known"
+    SIGNALLED = "a host function or a flag lies between them, by which the host may have waited"
+    OLD_FORMAT = "a run of format 1 lacks the queries by which the program may have waited"
+
+
+class Party(NamedTuple):
+    """One of the two ops. For a write by the host, it is the op at whose call the write was noticed."""
+
+    op: Op
+    operand: Operand
+    writes: bool
+    stack: list[Frame]
+
+
+@dataclass(eq=False)
+class Race:
+    kind: RaceKind
+    earlier: Party  # In the order of their calls.
+    later: Party
+    memory: Allocation  # The earlier op's.
+    offset: int
+    size: int
+    doubt: Doubt | None
+    platform: str
+    was_serialised: bool  # Whether the recording ran the two in the order of their calls, so it did no harm.
+    count: int = 1  # How many ops ran into it.
+    process: int = 0  # Its rank if it has one, or else its place in the run.
+    runs: str = ""  # In a diff, those that have it: "A", "B" or "AB".
+
+    @property
+    def parties(self) -> list[Party]:
+        """Those that are ops."""
+        return [self.earlier] if self.kind is RaceKind.HOST_WRITE else [self.earlier, self.later]
+
+    @property
+    def writer(self) -> Party:
+        """The op that stands for the race. Never one that only reads, unless the other is the host's."""
+        is_hosts = self.kind in (RaceKind.HOST_WRITE, RaceKind.MPI, RaceKind.FREE)
+        return self.earlier if self.earlier.writes or is_hosts else self.later
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """What names it in another run too."""
+        later = None if self.kind is RaceKind.HOST_WRITE else job_of(self.later.op)
+        return self.kind, job_of(self.earlier.op), later
+
+
+def signalled_note(races: list[Race]) -> list[str]:
+    """Such signals exist to be waited for, so these draw no warning. But the wait itself cannot be seen."""
+    return [
+        f"the host is taken to have waited for a host function or a flag before op {race.later.op.number:,},"
+        f" which would otherwise race with op {race.earlier.op.number:,}"
+        for race in races
+        if race.doubt is Doubt.SIGNALLED
+    ][:1]
+
+
+def job_of(op: Op) -> object:
+    """Another release may run an operator with other kernels, and another vendor has other calls."""
+    site = op.site
+    return site.scope.module, site.scope.operator or (op.name if site.kernel else site.kind)
