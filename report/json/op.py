@@ -3,6 +3,7 @@
 from hiptrace.compare.facts.content import changed_operands
 from hiptrace.compare.facts.footprints import Footprint, footprints
 from hiptrace.compare.facts.typed_process import TypedProcess
+from hiptrace.model.kernels import Code
 from hiptrace.model.layouts import layout_of
 from hiptrace.model.names import name_of
 from hiptrace.model.ops import Gap, Op, Operand, OpKind, Role, detail_of
@@ -39,12 +40,17 @@ def op_brief(process: Process, op: Op) -> Json:
     }
 
 
+def _code(code: Code) -> Json:
+    """Without the two cautious guesses that serve the search for races: a key is a promise."""
+    return {key: value for key, value in code._asdict().items() if key not in ("atomics", "polls")}
+
+
 def op_details(source: TypedProcess, op: Op) -> Json:
     process, kernel = source.process, op.site.kernel
     uses = zip(op.operands, footprints(process, op), strict=True)
     return op_brief(process, op) | {
         "code_hash": kernel and kernel.code_hash,
-        "code": kernel and kernel.code._asdict(),
+        "code": kernel and _code(kernel.code),
         "defined": definition_of(kernel),
         "start_ns": op.start,
         "duration_ns": op.duration,
