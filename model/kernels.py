@@ -54,6 +54,8 @@ class Code(NamedTuple):
     shared_bytes: int | None = None  # LDS, without what a launch adds.
     stack_bytes: int | None = None  # For each thread.
     spills: int | None = None  # On AMD, registers. On NVIDIA, the instructions that store or reload one.
+    atomics: bool | None = None  # Whether it has an atomic read-modify-write on global memory.
+    polls: bool | None = None  # Whether it can see what others write while it runs, and so wait for them.
 
 
 class Source(NamedTuple):

@@ -20,6 +20,7 @@ from hiptrace.agent.code.limits import UnreadableError
 from hiptrace.agent.code.names import variable_name
 from hiptrace.agent.code.pieces import Piece, digest_of, hash_of, pieces_from, without_path
 from hiptrace.agent.code.regions import Region
+from hiptrace.agent.code.sharing import Sharing, combined, on_nvidia
 from hiptrace.model.kernels import Code, Source
 
 _LOADED = (".text", ".nv.global", ".nv.constant")
@@ -64,6 +65,7 @@ class Cubin:
         self._relocations: dict[int, list[Relocation]] = defaultdict(list)  # By the section they patch.
         self._in_data: set[int] = set()  # Any kernel may load these symbols' addresses.
         self._pieces: dict[_Place, Piece[_Place]] = {}
+        self._sharing: dict[int, Sharing] = {}  # By section.
         for index, relocations in self.elf.relocations_of(lambda name: name.startswith(_LOADED)):
             name = self.elf.name_of(index)
             if name == f".nv.constant{sass.SLOT_BANK}":
@@ -109,13 +111,17 @@ class Cubin:
             data for kind, data in self._attributes(f".nv.info.{kernel}") if kind == _ANNOTATIONS
         )
         spills = int((np.frombuffer(notes, "<u4", len(notes) // 4)[::2] == _SPILL).sum())
+        pieces = self._pieces_of(kernel)
+        atomics, polls = self._sharing_of([place.section for place in pieces if place.symbol is None])
         return Code(
-            hash=hash_of(self._pieces_of(kernel), struct.pack("<Q", shared) + self._constant_values),
+            hash=hash_of(pieces, struct.pack("<Q", shared) + self._constant_values),
             compiler=self._compiler,
             registers=self._figures.get((_REGISTERS, symbol)),
             shared_bytes=shared,
             stack_bytes=stack,
             spills=spills if spills or stack == 0 else None,  # Older compilers do not mark them.
+            atomics=atomics,
+            polls=polls,
         )
 
     def source(self, kernel: str) -> Source | None:
@@ -130,6 +136,13 @@ class Cubin:
 
         file, line = first_line(self.elf.contents(table), offset)
         return Source(file, line) if file and line else None
+
+    def _sharing_of(self, sections: list[int]) -> Sharing:
+        if self._architecture not in sass.ARCHITECTURES:
+            return Sharing()
+        for index in set(sections) - self._sharing.keys():
+            self._sharing[index] = on_nvidia(self._content(index), self._architecture)
+        return combined(self._sharing[index] for index in sections)
 
     def _symbol_of(self, code: int) -> int:
         return self.elf.sections[code].info & 0xFFFFFF  # Older compilers keep a count of registers above it.

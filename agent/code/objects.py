@@ -74,6 +74,7 @@ class CodeObject:
             key: value for key, value in metadata.items() if type(value) is int and 0 <= value < 1 << 32
         }
         spills = [figures[key] for key in (".vgpr_spill_count", ".sgpr_spill_count") if key in figures]
+        atomics, polls = self._references.sharing_of(symbol)
         return Code(
             hash=self._references.hash_of(symbol),
             compiler=self._compiler,
@@ -82,6 +83,8 @@ class CodeObject:
             shared_bytes=figures.get(".group_segment_fixed_size"),
             stack_bytes=figures.get(".private_segment_fixed_size"),
             spills=sum(spills) if spills else None,
+            atomics=atomics,
+            polls=polls,
         )
 
     def _metadata(self, symbol: str) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from hiptrace.agent.code.limits import UnreadableError
 from hiptrace.agent.code.names import variable_name
 from hiptrace.agent.code.pieces import Piece, digest_of, hash_of, pieces_from, without_path
 from hiptrace.agent.code.regions import Region
+from hiptrace.agent.code.sharing import Sharing, combined, on_amd
 from hiptrace.agent.code.targets import split_target
 
 _INTERNAL = ("__hip_cuid_", "__oclc_", "llvm.", "_ZTV")
@@ -58,7 +59,7 @@ class _Reference(NamedTuple):
 class References:
     def __init__(self, elf: Elf, target: str) -> None:
         self._elf = elf
-        processor = split_target(target)[0]
+        self._processor = processor = split_target(target)[0]
         opcodes = {"gfx8": 0x1C, "gfx9": 0x1C, "gfx10": 0x1F, "gfx11": 0x47, "gfx12": 0x47}
         self._get_pc = next((op for family, op in opcodes.items() if processor.startswith(family)), None)
         self._entries: dict[str, _Symbol] = {}
@@ -67,6 +68,7 @@ class References:
         self._starts = [symbol.address for symbol in self._symbols]
         self._all = [symbol.variable for symbol in self._symbols if symbol.variable]
         self._piece = cache(self._read_piece)
+        self._sharing = cache(self._read_sharing)
         # Variables that merely lie behind one that a function uses. As operands they need not be in its hash.
         self._perhaps_used: dict[_Symbol, list[tuple[_Symbol, int]]] = defaultdict(list)
 
@@ -88,6 +90,15 @@ class References:
             del descriptor[_DESCRIPTOR_ENTRY]
             return hash_of(pieces_from(self._entries[kernel], self._piece), bytes(descriptor))
         return None
+
+    def sharing_of(self, kernel: str) -> Sharing:
+        with suppress(KeyError, UnreadableError):
+            reached = pieces_from(self._entries[kernel], self._piece)
+            return combined(self._sharing(symbol) for symbol in reached if symbol.function)
+        return Sharing()
+
+    def _read_sharing(self, function: _Symbol) -> Sharing:
+        return on_amd(self._words(function), self._processor)
 
     def _read_symbols(self) -> list[_Symbol]:
         table, symbols = self._elf.symbols(), []
