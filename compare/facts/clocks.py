@@ -66,7 +66,7 @@ class _GraphLaunch(NamedTuple):
 
 class Clocks:
     def __init__(self, process: Process) -> None:
-        self._process = process
+        self._process, self._is_hip = process, process.info.platform == "hip"
         self.ended: defaultdict[int, int] = defaultdict(int)  # The host's clock.
         # What the host may have been told through memory, as by a host function.
         self.signalled: defaultdict[int, int] = defaultdict(int)
@@ -119,10 +119,6 @@ class Clocks:
             if not gates:
                 del self._gates[lane]
 
-    def may_tell_host(self, op: Op, place: Placement) -> None:
-        """The op can signal the host through memory."""
-        _raise(self.signalled, place.after | {place.lane: op.number})
-
     def is_held(self, number: int, place: Placement) -> bool:
         """Whether an op is behind a wait for a value, so that not all that precedes it is known yet."""
         return any(place.follows(lane, gates[0].op, at=number) for lane, gates in self._gates.items())
@@ -138,7 +134,10 @@ class Clocks:
             earlier.append(self._all_work(op))
         graph = detail.get("graph")
         if graph and self._graphs.get(graph, lane) is not lane:
-            earlier.append(self._graph_ends[graph])  # Launches of one graph never overlap.
+            if self._is_hip:  # HIP does not promise it, and its source has no such wait.
+                self.perhaps_all_ended = op.number - 1
+            else:
+                earlier.append(self._graph_ends[graph])  # Launches of one graph run in order.
         if earlier:
             lane.after = self._joined(lane.after, earlier)
         place = self._in_branch(op, lane, detail) if "branch" in detail else Placement(lane.id, lane.after)
@@ -149,7 +148,7 @@ class Clocks:
         if "event" in detail and edge is not Edge.AFTER_EVENT:
             self._record(detail["event"], lane.clock)
         if edge is Edge.HOST_FUNCTION:
-            self.may_tell_host(op, place)
+            _raise(self.signalled, lane.clock)
         elif edge is Edge.VALUE_WRITE and op.operands:
             self._write_value(op, lane, detail)
         elif edge is Edge.STREAM_WAIT or (site.kind is not OpKind.LAUNCH and self._blocks_host(op)):
@@ -233,7 +232,7 @@ class Clocks:
         if not opened:
             self._written[written[0]] = (written[1], clock, lane.id)
             if memory.kind.host_visible:
-                self.may_tell_host(op, Placement(lane.id, lane.after))
+                _raise(self.signalled, clock)
 
     def _open(self, gates: list[_Gate], writer: Clock) -> None:
         """What is behind a lane's first gate now also follows the write."""
@@ -282,7 +281,7 @@ class Clocks:
         """The name of a call does not settle it. The memory does, and for some the vendor."""
         if not op.site.kind.moves_data or not op.operands:
             return op.site.edge is Edge.BLOCKING and bool(op.gaps)  # Perhaps with an array, and not decoded.
-        kinds, is_hip = self._kinds_of(op), self._process.info.platform == "hip"
+        kinds, is_hip = self._kinds_of(op), self._is_hip
         on_host = [kind is None or kind.host_visible for kind in kinds]
         is_copy = op.site.kind is OpKind.COPY
         if op.site.edge is not Edge.BLOCKING:

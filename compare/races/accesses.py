@@ -171,14 +171,21 @@ class Accesses:
         return (ends[0], ends[1] + 1) if ends else (0, 0)
 
     def _takes_all(self, op: Op, operand: Operand, unit: int) -> bool:
-        """A kernel that runs in several streams may pick its slice by an integer, and idle the rest."""
+        """Whether it has a thread for each element up to the allocation's end, and no sign of idle ones."""
         block, elements = math.prod(op.site.block), unit and operand.size // unit
-        if not (elements and 0 <= math.prod(op.site.grid) * block - elements < block):
+        threads = math.prod(op.site.grid) * block
+        if not 0 <= threads - elements < min(block, elements):
             return False
-        return op.site.kernel not in self._spread_kernels or all(
-            each.typed and (each.typed.element.dtype.kind == "f" or np.all(each.value == elements))
+        own = self._array_size(operand) // unit
+        # None stands for a struct, or anything else that may hold a bound.
+        bounds = {
+            int(each.value) if kind in "iu" else None
             for each in scalars_of(op)
-        )
+            if (kind := each.typed.element.dtype.kind if each.typed else "V") != "f"
+        } - {elements}
+        if own < elements and (own in bounds or threads == block):
+            return False
+        return not (bounds and op.site.kernel in self._spread_kernels)  # Each stream may pick a slice.
 
     @cached_property
     def _spread_kernels(self) -> set[Kernel]:

@@ -189,6 +189,8 @@ class _Finder:
             return Doubt.SIGNALLED
         if overlap is Overlap.POSSIBLE:
             return Doubt.EXTENT
+        if self._signals.may_have_told_host(earlier):
+            return Doubt.POLLING
         if earlier.op.number <= clocks.perhaps_all_ended:
             return Doubt.UNKNOWN_WAIT
         return Doubt.OLD_FORMAT if self._process.file.format == 1 else None

@@ -27,10 +27,10 @@ class Overlap(IntEnum):
 
 
 def overlap_of(source: Accesses, x: Access, y: Access) -> Overlap:
+    # An operator's launches share its tensors out among themselves in ways that it does not declare.
+    if x.op.invocation and x.op.invocation == y.op.invocation and {x.extent, y.extent} != {Extent.MEASURED}:
+        return Overlap.NONE
     if x.is_exact and y.is_exact:
-        # An operator's launches share its tensors out among themselves in ways that it does not declare.
-        if x.op.invocation and x.op.invocation == y.op.invocation and Extent.DECLARED in (x.extent, y.extent):
-            return Overlap.NONE
         if _is_solid(x) and _is_solid(y):
             return Overlap.SURE
         blocks = _blocks(max(x.start, y.start), min(x.stop, y.stop), 1)

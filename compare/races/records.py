@@ -22,7 +22,7 @@ class Doubt(StrEnum):
 
     EXTENT = "it is not known whether the kernel uses those very bytes"
     ATOMICS = "it is not known whether both kernels use atomics"
-    POLLING = "a kernel may wait for the other stream through memory"
+    POLLING = "a kernel may wait for the other, or signal it, through memory"
     UNKNOWN_WAIT = "a wait lies between them, and what it was for is not known"
     SIGNALLED = "a host function or a flag lies between them, by which the host may have waited"
     OLD_FORMAT = "a run of format 1 lacks the queries by which the program may have waited"

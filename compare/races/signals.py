@@ -3,7 +3,7 @@
 from collections.abc import Set
 from typing import NamedTuple
 
-from hiptrace.compare.facts.clocks import Clocks, Placement
+from hiptrace.compare.facts.clocks import Clock, Clocks, Placement
 from hiptrace.compare.races.accesses import Access, Extent
 from hiptrace.model.ops import MemoryKind, Op
 from hiptrace.model.tensors import Use
@@ -24,6 +24,7 @@ class Signals:
     def __init__(self, process: Process, clocks: Clocks, launched_apart: Set[int]) -> None:
         self._process, self._clocks, self._launched_apart = process, clocks, launched_apart
         self._waiters: dict[int, _Waiter] = {}  # By lane.
+        self._told_to_host: Clock = {}  # What a kernel may have reported through the host's memory.
 
     def add(self, op: Op, place: Placement) -> None:
         clocks = self._clocks
@@ -34,10 +35,14 @@ class Signals:
             return
         memory = [self._process.allocation(o.allocation) for o in op.operands if o.allocation is not None]
         if any(each.kind.host_visible for each in memory):
-            clocks.may_tell_host(op, place)
+            for lane, last in (place.after | {place.lane: op.number}).items():
+                self._told_to_host[lane] = max(last, self._told_to_host.get(lane, 0))
         if flags := {m.id for m in memory if m.id in self._launched_apart or m.kind is MemoryKind.IMPORTED}:
             known = self._waiters.get(place.lane, _Waiter(op.number, op.number, frozenset()))
             self._waiters[place.lane] = _Waiter(known.first, op.number, known.flags | flags)
+
+    def may_have_told_host(self, access: Access) -> bool:
+        return access.op.number <= self._told_to_host.get(access.place.lane, 0)
 
     def may_order(self, x: Access, y: Access) -> bool:
         """Whether one of the two, or a launch before it, may have waited for the other."""

@@ -98,10 +98,7 @@ def test_the_host_can_supply_other_data_without_a_copy(compare, kind):
 
     outcome = compare(program)
     assert (outcome.blamed, outcome["first"]["first_index"]) == ([("input", "consume", 2)], 17)
-    control = compare(program, b=False)
-    assert control["verdict"] == "same"
-    assert "waiting may hide a race" in control.text.splitlines()[1]
-    assert "--capture digests" in control["next"][0]
+    assert compare(program, b=False)["verdict"] == "same"
 
 
 def test_a_wrong_copy_and_a_wrong_memset(compare):

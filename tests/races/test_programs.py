@@ -6,79 +6,21 @@ from functools import partial
 
 import pytest
 import rig
+from racing import (
+    CORRECT,
+    INNOCENT,
+    RACES,
+    UNORDERED_COPY,
+    UNORDERED_READ,
+    WAW,
+    occurrences,
+    outline,
+    outlines,
+    races,
+)
 
-RAW, WAR, WAW = "read after write", "write after read", "write after write"
-UNORDERED_READ = RAW, "produce", "consume"
-UNORDERED_COPY = RAW, "slow_square", "hipMemcpyAsync"
-REFILL = "host write", "hipMemcpyAsync", "the host"
 DIGESTS = ["--capture", "digests"]
 SHORT_WAIT = ["--wait", "0.5"]  # For a launch that cannot finish until a later call.
-
-# The one race of each bad scenario: its kind, the earlier op and the later.
-RACES = {
-    "kinds": {
-        "kernel_reads": UNORDERED_READ,
-        "copy_reads": (RAW, "produce", "hipMemcpyAsync"),
-        "kernel_reads_upload": (RAW, "hipMemcpyAsync", "consume"),
-        "kernel_overwrites": (WAR, "consume", "produce"),
-        "two_writes": (WAW, "produce", "produce"),
-        "pool_reuse": ("reuse", "consume", "produce"),
-        "early_free": ("free", "consume", "hipFreeAsync"),
-        "refill": REFILL,
-        "refill_before_wait": REFILL,
-        "last_refill": REFILL,
-        "managed": ("host write", "consume", "the host"),
-        "graph_branches": UNORDERED_READ,
-    },
-    "edges": {
-        "same_stream": UNORDERED_READ,
-        "null_stream_waits": UNORDERED_READ,
-        "null_stream_is_awaited": UNORDERED_READ,
-        "per_thread": UNORDERED_READ,
-        "wait_event": UNORDERED_READ,
-        "early_event": UNORDERED_READ,
-        "chain_of_events": UNORDERED_READ,
-        "event_sync": UNORDERED_READ,
-        "stream_sync": UNORDERED_READ,
-        "device_sync": UNORDERED_READ,
-        "event_query": UNORDERED_READ,
-        "stream_query": UNORDERED_READ,
-        "blocking_copy": UNORDERED_READ,
-        "memset_then_sync": (RAW, "hipMemset", "consume"),
-        "free_waits": UNORDERED_READ,
-        "stop_event": UNORDERED_READ,
-        "pool_across_streams": ("reuse", "produce", "produce"),
-        "host_function_fills": REFILL,
-        "host_function_signals": UNORDERED_READ,
-        "value_then_wait": UNORDERED_READ,
-        "wait_then_value": UNORDERED_READ,
-        "graph_edges": UNORDERED_READ,
-        "graph_in_stream": UNORDERED_READ,
-        "graph_launched_twice": (WAW, "consume", "consume"),
-        "two_devices": UNORDERED_READ,
-        "thread_join": UNORDERED_READ,
-    },
-}
-CORRECT = {
-    "kinds": [*RACES["kinds"], "mutable_pointer", "three_times", "overlapping_slices"],
-    "edges": [*RACES["edges"]],
-}
-INNOCENT = [
-    *("slices_by_pointer", "slices_by_offset", "columns", "two_readers", "two_buffers", "two_halves"),
-    *("staging_in_two_buffers", "staging_in_halves", "atomics"),
-]
-
-
-def races(findings):
-    return [finding["race"] for finding in findings if finding["check"] == "race"]
-
-
-def outline(race):
-    return race["kind"], *(op["name"].partition("(")[0] for op in race["ops"])
-
-
-def outlines(findings):
-    return [outline(race) for race in races(findings)]
 
 
 @pytest.fixture
@@ -100,12 +42,12 @@ def check(any_runtime, check_on):
 
 @pytest.mark.parametrize("program", RACES)
 def test_each_missing_edge_is_one_race(runtime, check_on, program):
-    """Scenarios with the same two ops may share a finding. If its count is off, record each alone."""
     found = check_on(runtime, program, *RACES[program], "bad", status=1)
-    failures = races(found["failures"])
-    occurrences = Counter(outline(race) for race in failures for _ in range(race["count"]))
-    assert (occurrences, races(found["warnings"])) == (Counter(RACES[program].values()), [])
-    assert all(race["proven"] and race["fix"] for race in failures)
+    assert (occurrences(found["failures"]), races(found["warnings"])) == (
+        Counter(RACES[program].values()),
+        [],
+    )
+    assert all(race["proven"] and race["fix"] for race in races(found["failures"]))
 
 
 @pytest.mark.parametrize("program", CORRECT)

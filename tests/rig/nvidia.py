@@ -38,9 +38,8 @@ class Cuda:
         """tests/programs/<program>.cu, or else .hip. `extra` goes to nvcc."""
         source = PROGRAMS / f"{program}.cu"
         source = source if source.exists() else source.with_suffix(".hip")
-        text = "".join(
-            path.read_text() for path in (source, PROGRAMS / "program.h", CPU_HSA / "checks/check.h")
-        )
+        headers = (*source.parent.glob("common.h"), PROGRAMS / "program.h", CPU_HSA / "checks/check.h")
+        text = "".join(path.read_text() for path in (source, *headers))
         special = re.findall(r"#define (hip\w+)", (SHIM / "hip/hip_runtime.h").read_text())
         renames = [
             f"-Dhip{name}=cuda{name}"

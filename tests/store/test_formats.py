@@ -52,6 +52,11 @@ def test_format_1_shows_every_row_that_its_file_holds(path):
                 for (_, earlier), (_, migrated) in zip(stored, shown, strict=True):
                     assert json.loads(earlier).items() <= json.loads(migrated).items()
             else:
+                if table is schema.sites:
+                    assert {row[-1] for row in shown if row[3].endswith(("Memcpy", "DtoH_v2"))} == {
+                        "blocking"
+                    }
+                    shown = [(*row[:-1], None) for row in shown]
                 assert shown == [(*row, *[None] * (len(table.c) - len(row))) for row in stored]
     assert path.read_bytes() == before
 

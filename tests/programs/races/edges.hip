@@ -4,9 +4,13 @@
 #include <atomic>
 #include <thread>
 
-#include "common.hip"
+#include "common.h"
 
+#ifdef __NVCC__
+#include <cuda.h>
+#else
 #pragma weak hipLaunchHostFunc  // HIP 5.2 declares it, but has none.
+#endif
 
 namespace {
 
@@ -134,9 +138,14 @@ void free_waits() {
 
 void stop_event() {
   hipEvent_t stop = new_event();
+#ifdef __NVCC__  // CUDA has no such launch.
+  write_in(first);
+  HIP(hipEventRecord(stop, first));
+#else
   int base = 1;
   void *arguments[] = {&data, &base};
   HIP(hipExtLaunchKernel((void *)produce, 1, kCount, arguments, 0, first, nullptr, stop, 0));
+#endif
   if (!bad) HIP(hipStreamWaitEvent(second, stop, 0));
   read_in(second);
 }
@@ -174,6 +183,11 @@ void host_function_signals() {
   read_in(second);
 }
 
+#ifdef __NVCC__
+uint64_t *new_gate() { return zeros<uint64_t>(1); }
+void wait_at(uint64_t *gate) { EXPECT(!cuStreamWaitValue64(second, (CUdeviceptr)gate, 42, 0)); }
+void open_in_first(uint64_t *gate) { EXPECT(!cuStreamWriteValue64(first, (CUdeviceptr)gate, 42, 0)); }
+#else
 uint64_t *new_gate() {
   uint64_t *gate;
   HIP(hipExtMallocWithFlags((void **)&gate, sizeof *gate, hipMallocSignalMemory));
@@ -181,10 +195,12 @@ uint64_t *new_gate() {
 }
 
 void wait_at(uint64_t *gate) { HIP(hipStreamWaitValue64(second, gate, 42, hipStreamWaitValueEq, ~0ull)); }
+void open_in_first(uint64_t *gate) { HIP(hipStreamWriteValue64(first, gate, 42, 0)); }
+#endif
 
 void write_and_open(uint64_t *gate) {
   if (!bad) write_in(first);
-  HIP(hipStreamWriteValue64(first, gate, 42, 0));
+  open_in_first(gate);
   if (bad) write_in(first);
 }
 
@@ -248,11 +264,14 @@ void graph_in_stream() {
   HIP(hipGraphLaunch(exec, second));
 }
 
-// Launches of one instance follow each other. Those of two instances do not.
+// On CUDA, launches of one instance follow each other. Those of two instances do not.
 void graph_launched_twice() {
   hipGraph_t graph = captured([] { read_in(first); });
   hipGraphExec_t one = instantiated(graph), other = bad ? instantiated(graph) : one;
   HIP(hipGraphLaunch(one, first));
+#ifndef __NVCC__
+  if (!bad) order(first, second);
+#endif
   HIP(hipGraphLaunch(other, second));
 }
 

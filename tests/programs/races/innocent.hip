@@ -1,5 +1,5 @@
 // Correct programs whose streams use one allocation at the same time.
-#include "common.hip"
+#include "common.h"
 
 __global__ void produce_at(int *out, int offset, int base) { out[offset + threadIdx.x] = base + threadIdx.x; }
 

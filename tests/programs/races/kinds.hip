@@ -1,5 +1,5 @@
 // One scenario for each kind of race. With `bad`, each lacks one wait.
-#include "common.hip"
+#include "common.h"
 
 // Nothing says whether it reads `in`.
 __global__ void consume_mutable(int *out, int *in) { out[threadIdx.x] += in[threadIdx.x] + 1; }

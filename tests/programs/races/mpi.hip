@@ -1,5 +1,5 @@
 // Two ranks give device buffers to Open MPI. With `bad`, they do not wait for the kernel that uses them.
-#include "common.hip"
+#include "common.h"
 
 // What mpi.h would declare. A handle is the address of an object in the library.
 extern "C" {
