@@ -38,6 +38,10 @@ class Cost(NamedTuple):
 
 def hiptrace_cost(*arguments: object, status: int, cwd: Path) -> tuple[Cost, str]:
     """What a command of hiptrace's takes, and what it prints. It must exit with `status`."""
+    return cost_of(rig.HIPTRACE, *arguments, status=status, cwd=cwd)
+
+
+def cost_of(*words: object, status: int, cwd: Path) -> tuple[Cost, str]:
     # A child's peak memory starts at its parent's, so a small process stands between.
     measure = (
         "import resource, subprocess, sys, time; start = time.perf_counter();"
@@ -46,7 +50,7 @@ def hiptrace_cost(*arguments: object, status: int, cwd: Path) -> tuple[Cost, str
         " sys.exit(status)"
     )
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # An installed package has its bytecode.
-    command = sys.executable, "-c", measure, rig.HIPTRACE, *arguments
+    command = sys.executable, "-c", measure, *words
     done = rig.run(*command, status=status, timeout=None, cwd=cwd, env=environment)
     output, _, figures = done.stdout.rstrip().rpartition("\n")
     seconds, kib = figures.split()

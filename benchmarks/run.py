@@ -6,12 +6,14 @@ import sys
 import check
 import diff
 import nvidia
+import races
 import record
 import scale
 from accuracy import command as accuracy
 
 PARTS = {
     "check": check.main,
+    "races": races.main,
     "record": record.main,
     "diff": diff.main,
     "scale": scale.main,

@@ -142,9 +142,17 @@ class Accesses:
                 declared.const or declared.access == DeclaredAccess.READ_ONLY,
                 0 if dtype is None else dtype.itemsize,
                 dtype is not None and not (dtype.names or dtype.shape),
-                self._rules.treatment(op, operand).ignore,
+                self._rules.treatment(op, operand).ignore or self._prepares_capture(op),
             )
         return self._pointers[key]
+
+    def _prepares_capture(self, op: Op) -> bool:
+        """PyTorch resets its generator's state in the capture's stream, and the first replay sets it again.
+
+        No wait lies between the two. But the whole capture does, and no user could add one.
+        """
+        frames = self._process.stack(op.site.stack) if op.invocation else ()
+        return any(f.function == "capture_begin" and str(f.file).endswith("cuda/graphs.py") for f in frames)
 
     def _values(self, operand: Operand) -> list[Snapshot]:
         """Before and after, as far as the run holds them."""

@@ -39,7 +39,7 @@ def record_stream():
 
 
 def mlp():
-    return nn.Sequential(nn.Linear(WIDTH, 128), nn.GELU(), nn.Linear(128, WIDTH)).cuda()
+    return nn.Sequential(nn.Linear(WIDTH, 128), nn.GELU(), nn.Dropout(), nn.Linear(128, WIDTH)).cuda()
 
 
 def batches(count=4):

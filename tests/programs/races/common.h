@@ -1,6 +1,8 @@
 // Included by the programs of this folder. Usage of each: PROGRAM SCENARIO... [bad]
 #pragma once
 
+#include <cstdint>
+
 #include "../program.h"
 
 constexpr int kCount = 64;
