@@ -6,7 +6,8 @@ difference or only inherited it. `facts` answers questions about one run for all
 the plain data of `results`, which outlives the runs' files; `detail` goes back to them for one operand's
 wrong indices.
 
-`check` judges a single run. `config` turns options and hiptrace.toml into the `rules` that both follow.
+`check` judges a single run, and `races` finds the missing waits in one, for both.
+`config` turns options and hiptrace.toml into the `rules` that both follow.
 
 Runs may be far larger than memory, so ops are read a page at a time, values a block at a time, and no more
 than a few numbers are kept for each op or allocation.

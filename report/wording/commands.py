@@ -39,7 +39,9 @@ def option_words(options: Mapping[str, object]) -> list[str]:
 def capture_window(result: DiffResult) -> LaunchRange | None:
     """The launches whose values would settle a difference that only digests show."""
     if result.needs_values:
-        return _spanning(result.needs_values)
+        window = _spanning(result.needs_values)
+        racing = [party.op.window_launch for race in result.possible_races[:1] for party in race.parties]
+        return LaunchRange(min([window.first, *racing]), max([window.last or 1, *racing]))
     if result.growth and not (result.origins or result.suspects):
         unmeasured = not any(operand.values for operand in result.growth.exceeded.operands)
         steps = filter(None, (result.growth.began, result.growth.exceeded, result.results.worst))

@@ -124,22 +124,15 @@ def test_a_graph_node_on_its_third_replay(verdict):
     assert (outcome["first"]["graph"]["replay"], outcome["first"]["graph"]["node"]) == (3, 2)
 
 
-def test_waiting_may_hide_a_race_on_pinned_memory(recorded):
-    outcome = diff_files(recorded("pinned_race", "good"), recorded("pinned_race", "bad"))
-    assert outcome["verdict"] == "same"
-    assert "waiting may hide a race" in outcome.text.splitlines()[1]
-    assert "--capture digests" in outcome["next"][0]
-
-
-def test_digests_show_the_race_on_pinned_memory(recorded, any_runtime):
-    options = {
-        "options": ["--capture", "digests"],
-        "env": any_runtime.digest_env,
-    }
+@pytest.mark.parametrize("capture", ["values", "digests"])
+def test_a_race_on_pinned_memory(recorded, any_runtime, capture):
+    options = {"options": ["--capture", capture], "env": any_runtime.digest_env}
     a, control, bad = (recorded("pinned_race", variant, **options) for variant in ("good", "good", "bad"))
-    assert diff_files(a, control)["verdict"] == "same"
+    assert diff_files(a, control).text.startswith("SAME: 4 launches agree bit for bit\n")
     outcome = diff_files(a, bad)
-    assert (outcome.blamed, outcome["coverage"]["waited"]) == ([("input", "consume", 1)], False)
+    assert (outcome.blamed, outcome["first"]["kind"]) == ([], "race")
+    assert [(race["kind"], race["runs"]) for race in outcome["races"]] == [("host write", "B")]
+    assert outcome["coverage"]["waited"] == (capture == "values")
 
 
 def test_one_rank_goes_wrong_and_the_job_aborts(verdict):

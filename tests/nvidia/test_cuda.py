@@ -103,7 +103,7 @@ def test_digests_show_a_race_that_waiting_hides(runtime, trace, hiptrace):
     )
     assert good.stdout != bad.stdout
     first = hiptrace("diff", good.path, bad.path, "--json", status=1).json["first"]
-    assert (first["launch_b"], first["operand"]) == (2, "arg1")
+    assert (first["kind"], first["launch_b"], first["operand"]) == ("race", 2, "arg1")
 
 
 @pytest.mark.parametrize("level", ["values", "digests"])

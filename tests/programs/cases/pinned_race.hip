@@ -1,7 +1,7 @@
 // The host feeds two batches through one pinned buffer. `consume` is queued behind a slow kernel.
 // Plant: B refills the buffer without waiting, so the pending `consume` reads the second batch. A tracer
 // that waits after each launch cures that, and B then prints what A prints.
-// Verdict: never a bare `same`. With values, a word that waiting may hide it; with digests, a difference.
+// Verdict: a race in B, between `consume` and the host.
 #include "../program.h"
 
 constexpr int kCount = 256;
