@@ -65,6 +65,9 @@ class Role(IntEnum):
     SUBJECT = 3  # What an allocation, a free or a call to MPI is about.
 
 
+MPI_SEND, MPI_RECEIVE = "send", "receive"  # The paths of the buffers that a call to MPI reads and writes.
+
+
 class Gap(IntFlag):
     """Why an op's record holds less than everything."""
 

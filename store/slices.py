@@ -14,11 +14,13 @@ from hiptrace.model.selectors import LaunchRange
 from hiptrace.model.sketch import sketch_row
 from hiptrace.store import schema
 from hiptrace.store.queries.operands import allocations_written_before
+from hiptrace.store.queries.streams import non_blocking_streams
 from hiptrace.store.reader import Process, Run, row_by_id, verify
 from hiptrace.store.statements import FIRST, LAST, PROCESS, compiled
 from hiptrace.store.writer import RunWriter
 
 _BATCH_OPS = 4096
+_SCOPE, _DETAIL = schema.sites.c.keys().index("scope"), schema.ops.c.keys().index("detail")
 _OF_OPS = {
     table: compiled(sql.select(op.table).where(op.table.c.process == PROCESS, op.between(FIRST, LAST)))
     for table, op in ((Table.OPS, schema.ops.c.number), (Table.OPERANDS, schema.operands.c.op))
@@ -64,6 +66,7 @@ class _ProcessCopy:
         self._allocations: set[int] = set()
         self._views: set[int] = set()
         self._digests: set[bytes] = set()
+        self._unmarked_streams = set(non_blocking_streams(process))
 
     def copy(self, numbers: range) -> None:
         for first in numbers[::_BATCH_OPS]:
@@ -72,7 +75,7 @@ class _ProcessCopy:
         sites = [self._process.site(site) for site in self._sites]
         kernels = {site.kernel for site in sites}
         site_rows = self._copy_by_id(Table.SITES, self._sites)
-        self._copy_by_id(Table.SCOPES, {row[-2] for row in site_rows} - {None})
+        self._copy_by_id(Table.SCOPES, {row[_SCOPE] for row in site_rows} - {None})
         self._copy_by_id(Table.VIEWS, self._views)
         self._copy_by_id(Table.KERNELS, {i for i, k in self._process.kernels.items() if k in kernels})
         stacks = self._copy_by_id(Table.STACKS, {site.stack for site in sites if site.stack is not None})
@@ -80,9 +83,10 @@ class _ProcessCopy:
             self._copy_by_id(Table.FRAMES, {frame for row in stacks for frame in json.loads(row[2])})
 
     def _copy_ops(self, first: int, last: int) -> None:
-        self._sites.update(
-            row[2] for row in self._copy(Table.OPS, _OF_OPS[Table.OPS], first=first, last=last)
-        )
+        for row in self._copy(Table.OPS, _OF_OPS[Table.OPS], first=first, last=last):
+            self._sites.add(row[2])
+            if self._unmarked_streams:
+                self._mark_stream(row)
         for row in self._copy(Table.OPERANDS, _OF_OPS[Table.OPERANDS], first=first, last=last):
             allocation, _, size, _, _, *digests, view = row[5:]
             if view is not None:
@@ -92,6 +96,14 @@ class _ProcessCopy:
             for digest in set(filter(None, digests)) - self._digests:
                 self._copy_content(digest, size)
         self._writer.commit()
+
+    def _mark_stream(self, op: Row) -> None:
+        """Only a stream's first op says that it is non-blocking, and that may lie before the slice."""
+        if (stream := self._process.site(op[2]).stream) in self._unmarked_streams:
+            self._unmarked_streams.remove(stream)
+            with self._process.file.checked():
+                detail = json.dumps(json.loads(op[_DETAIL] or "{}") | {"non_blocking": 1})
+            self._writer.add(Table.OPS, [(self._new_id, *op[1:_DETAIL], detail, *op[_DETAIL + 1 :])])
 
     def _copy_content(self, digest: bytes, size: int) -> None:
         chunks = self._process.file.chunks(digest, size) or []

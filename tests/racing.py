@@ -58,7 +58,7 @@ CORRECT = {
 }
 INNOCENT = [
     *("slices_by_pointer", "slices_by_offset", "columns", "two_readers", "two_buffers", "two_halves"),
-    *("staging_in_two_buffers", "staging_in_halves", "atomics"),
+    *("staging_in_two_buffers", "staging_in_halves", "atomics", "protected_after_use"),
 ]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from hiptrace.compare.races.records import Doubt, Race, job_of, signalled_note
+from hiptrace.compare.races.records import Doubt, Race, signalled_note
 from hiptrace.compare.results import (
     Cause,
     DiffResult,
@@ -15,6 +15,7 @@ from hiptrace.compare.results import (
     Status,
     Topic,
 )
+from hiptrace.model.ops import Operand
 from hiptrace.model.runs import Capture
 
 _GAP = "a wait is missing, so the results depend on timing, and another run may differ"
@@ -28,21 +29,23 @@ def blame_races(
         result.coverage.notes += [Remark(f"{label}: {text}", runs=label) for text in signalled_note(races)]
     a, b = ([race for race in races if race.doubt is not Doubt.SIGNALLED] for races in found)
     result.races, result.possible_races = _side_by_side((a, b), pairings)
-    possible = [[race for race in races if not race.was_serialised] for races in (a, b)]
-    fired = [[race for race in races if not race.doubt] for races in possible]
-    misled = [op for op in (*result.origins, *result.suspects) if _was_misled(op, fired)]
+    # Only a race whose ops the recording left to overlap can have changed any data.
+    live = [[race for race in races if not race.was_serialised] for races in (a, b)]
+    live_and_proven = [[race for race in races if not race.doubt] for races in live]
+    misled = [op for op in (*result.origins, *result.suspects) if _was_misled(op, live_and_proven)]
     _acquit(result, misled, Reason.AFTER_RACE)
-    doubtful = [op for op in result.origins if _was_misled(op, possible)]
+    doubtful = [op for op in result.origins if _was_misled(op, live)]
     _acquit(result, doubtful, Reason.MAYBE_RACE)
     result.suspects[:0] = doubtful
-    result.needs_values += doubtful * (result.coverage.capture != Capture.VALUES and not result.origins)
+    if result.coverage.capture != Capture.VALUES and not result.origins:
+        result.needs_values += doubtful
     if not result.races:
         return
     differs = result.suspects or result.growth or not result.results.within_tolerance
     race = result.races[0]
-    if race.runs != "AB" or misled or (differs and any(fired)):
+    if race.runs != "AB" or misled or (differs and any(live_and_proven)):
         result.raced = _result_for(race, pairings)
-        result.growth = None if any(fired) else result.growth
+        result.growth = None if any(live_and_proven) else result.growth
     result.coverage.gaps.insert(0, Remark(_GAP, Topic.RACE))
 
 
@@ -50,8 +53,9 @@ def adopt_races(result: DiffResult, other: DiffResult) -> None:
     """Takes over the races of another diff of the same two programs, if this one shows none."""
     if other.races and not result.races:
         result.races, result.raced, result.possible_races = other.races, other.raced, []
-        jobs = {job_of(party.op) for race in other.races for party in race.parties}
-        _acquit(result, [op for op in result.suspects if job_of(op.op) in jobs], Reason.AFTER_RACE)
+        racing = {(race.process, p.op.name, p.op.site.stream) for race in other.races for p in race.parties}
+        misled = [op for op in result.suspects if (op.process, op.name, op.op.site.stream) in racing]
+        _acquit(result, misled, Reason.AFTER_RACE)
         gaps = (gap for gap in result.coverage.gaps if gap.topic is not Topic.RACE)
         result.coverage.gaps = [Remark(_GAP, Topic.RACE), *gaps]
 
@@ -73,31 +77,37 @@ def _side_by_side(
     partners = dict(pairing.numbers for pairing in pairings)
 
     def key(run: int, race: Race) -> object:
-        return race.process if run else partners.get(race.process, -1 - race.process), race.identity
+        return race.process if run else partners.get(race.process, -1 - race.process), race.kind, race.jobs
 
     # What one run proves and the other only suggests, as digests may, is in both.
     keys = [{key(run, race) for race in races} for run, races in enumerate(found)]
-    listed: tuple[list[Race], list[Race]] = ([], [])
-    for is_unproven, races in enumerate(listed):
-        of_b = {key(1, race) for race in found[1] if bool(race.doubt) <= is_unproven}
-        for run in (1, 0):
-            for race in found[run]:
-                if bool(race.doubt) == is_unproven and (run or key(run, race) not in of_b):
-                    races.append(replace(race, runs="AB" if key(run, race) in keys[1 - run] else "AB"[run]))
-    return sorted(listed[0], key=lambda race: race.runs == "AB"), listed[1]
+    proven: list[Race] = []
+    unproven: list[Race] = []
+    proven_in_b = {key(1, race) for race in found[1] if not race.doubt}
+    for run in (1, 0):
+        for race in found[run]:
+            if run or key(run, race) not in (keys[1] if race.doubt else proven_in_b):
+                runs = "AB" if key(run, race) in keys[1 - run] else "AB"[run]
+                (unproven if race.doubt else proven).append(replace(race, runs=runs))
+    return sorted(proven, key=lambda race: race.runs == "AB"), unproven
 
 
-def _was_misled(result: OpResult, fired: Iterable[list[Race]]) -> bool:
+def _was_misled(result: OpResult, found: Iterable[list[Race]]) -> bool:
     """Whether its step holds a racing op, or uses the memory of a race, once that had begun."""
-    for run, races in enumerate(fired):
+    for run, races in enumerate(found):
         ops = [op for op in ((result.a, result.b)[run], *result.ops[run]) if op]
         for race in (race for race in races if race.process == result.pairing.numbers[run]):
             sites = {party.op.site.id for party in race.parties}
-            memory = {party.operand.allocation for party in race.parties}
             for op in (op for op in ops if op.number >= race.earlier.op.number):
-                if op.site.id in sites or any(each.allocation in memory for each in op.operands):
+                if op.site.id in sites or any(_reaches(each, race) for each in op.operands):
                     return True
     return False
+
+
+def _reaches(operand: Operand, race: Race) -> bool:
+    if operand.allocation == race.memory.id:
+        return operand.offset < race.offset + race.size and race.offset < operand.offset + operand.size
+    return operand.allocation == race.later.operand.allocation  # The block's next owner.
 
 
 def _result_for(race: Race, pairings: Sequence[Pairing]) -> OpResult:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hiptrace.compare.check.findings import Check, Finding, Severity
-from hiptrace.model.ops import Gap, Op, OpKind
+from hiptrace.model.ops import Edge, Gap, Op, OpKind
 from hiptrace.model.runs import Ending, EndKind
 from hiptrace.store.reader import Process
 
@@ -121,12 +121,12 @@ class CrashCheck:
 
 def _waits_for(op: Op, launch: Op) -> bool:
     """Whether the return of `op`, a synchronisation or a copy, shows that `launch` had finished."""
-    call = op.site.call
-    if "DeviceSynchronize" in call or "CtxSynchronize" in call:
+    edge = op.site.edge
+    if edge is Edge.DEVICE_WAIT:
         return op.site.device == launch.site.device
     to_host = (
         op.site.kind is OpKind.COPY
-        and "Async" not in call
+        and edge is Edge.BLOCKING
         and any(o.path == "dst" and o.allocation is None for o in op.operands)
     )
-    return op.site.stream == launch.site.stream and (to_host or "StreamSynchronize" in call)
+    return op.site.stream == launch.site.stream and (to_host or edge is Edge.STREAM_WAIT)

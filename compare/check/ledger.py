@@ -9,7 +9,7 @@ import numpy as np
 
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.model.elements import Array
-from hiptrace.model.ops import MemoryKind, Op, Operand, OpKind, Role
+from hiptrace.model.ops import MPI_RECEIVE, MemoryKind, Op, Operand, OpKind, Role
 from hiptrace.model.spans import Span
 from hiptrace.model.tensors import Use
 
@@ -67,7 +67,11 @@ class Ledger:
             history = self._history(operand)
             if op.site.kind is OpKind.FREE:
                 self._histories.pop(operand.allocation or 0, None)
-            elif history and operand.role == Role.DESTINATION and not op.status:
+            elif (
+                history
+                and (operand.role == Role.DESTINATION or operand.path == MPI_RECEIVE)
+                and not op.status
+            ):
                 _insert(history.set_spans, operand.offset, operand.offset + operand.size)
             elif history and operand.role == Role.REACHED and _is_written(operand):
                 lowest = history.changed_from

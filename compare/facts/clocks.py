@@ -8,17 +8,20 @@ docs/races.md lists the edges, and where the vendors state them.
 """
 
 import heapq
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from hiptrace.model.ops import Edge, MemoryKind, Op, OpKind, detail_of
+from hiptrace.store.queries.streams import non_blocking_streams
 from hiptrace.store.reader import Process
 
 # For some lanes, the number of the last op that has ended. Only the host's are ever changed in place.
 Clock = dict[int, int]
 HOST = -1  # The lane of what the host does itself.
 _REMEMBERED_EVENTS = 16384  # Bounds the memory. A wait for an older one counts as a wait for all of those.
+_MAX_CLOCK = 256  # Likewise. Of a clock with more lanes, the older half is taken to have ended.
 
 
 class Placement(NamedTuple):
@@ -31,12 +34,14 @@ class Placement(NamedTuple):
 
 
 class _Lane:
-    __slots__ = ("after", "id", "is_blocking", "last", "null_seen")
+    __slots__ = ("after", "devices", "id", "last", "null_seen")
 
     def __init__(self, number: int) -> None:
-        self.id, self.last, self.is_blocking = number, 0, True
+        self.id, self.last = number, 0
+        # A stream may be named while another device is current, so any of these may be its own.
+        self.devices: set[int] = set()
         self.after: Clock = {}
-        self.null_seen = 0  # The null stream's last op that it has waited for.
+        self.null_seen = 0  # It has waited for the null stream's ops before this one.
 
     @property
     def clock(self) -> Clock:
@@ -44,16 +49,26 @@ class _Lane:
         return self.after | {self.id: self.last}
 
 
-class _Gate(NamedTuple):
+@dataclass
+class Gate:
     """A stream's wait for a value that has not been seen written. Ops queued later may yet come before it."""
 
     lane: int
     op: int
     awaited: tuple[object, object]  # An address and a value.
-    events: list[object]  # Those that were recorded behind it.
+    events: list[object] = field(default_factory=list)  # Recorded behind it, and before the lane's next.
+    writers: Clock = field(default_factory=dict)  # Of the writes that opened it and the lane's earlier gates.
 
-    def holds(self, clock: Clock) -> bool:
-        return clock.get(self.lane, 0) >= self.op
+    def orders(self, first: int, first_place: Placement, second: int, second_place: Placement) -> bool:
+        """Whether the op `first` came before its opening, and the op `second` is behind it."""
+        is_behind = second_place.follows(self.lane, self.op, at=second)
+        return is_behind and first <= self.writers.get(first_place.lane, 0)
+
+    def applied_to(self, number: int, place: Placement) -> Placement:
+        if not place.follows(self.lane, self.op, at=number):
+            return place
+        later = {lane: last for lane, last in self.writers.items() if last > place.after.get(lane, 0)}
+        return Placement(place.lane, place.after | later)
 
 
 class _GraphLaunch(NamedTuple):
@@ -72,12 +87,15 @@ class Clocks:
         self.signalled: defaultdict[int, int] = defaultdict(int)
         self.perhaps_all_ended = 0  # A wait whose meaning is not known may have covered every op up to this.
         self._lanes: dict[object, _Lane] = {}
+        self._lanes_by_id: list[_Lane] = []
         self._busy: defaultdict[int, set[_Lane]] = defaultdict(set)  # By device.
         self._since_null: defaultdict[int, set[_Lane]] = defaultdict(set)  # Blocking streams, by device.
         self._events: OrderedDict[object, Clock] = OrderedDict()
         self._forgotten_events: Clock = {}
         self._written: dict[object, tuple[object, Clock, int]] = {}  # By address: value, clock and lane.
-        self._gates: dict[int, list[_Gate]] = {}  # By lane, the oldest first.
+        self._gates: dict[int, deque[Gate]] = {}  # By lane, the oldest first.
+        self.opened: list[Gate] = []  # For the caller to take.
+        self._non_blocking = set(non_blocking_streams(process))
         self._graph_launches: dict[_Lane, _GraphLaunch] = {}
         self._graphs: dict[object, _Lane] = {}  # Where each was last launched.
         self._graph_ends: dict[object, Clock] = {}
@@ -86,11 +104,9 @@ class Clocks:
 
     def advance(self, op: Op, also_after: Iterable[Clock] = ()) -> Placement | None:
         """Takes in the next op. None if it has no place in any order."""
-        self.catch_up(op)
+        self.take_returned_waits(op)
         site, edge = op.site, op.site.edge
         detail = detail_of(op) if op.detail and _says_order(op) else {}
-        if "non_blocking" in detail:
-            self._stream(op).is_blocking = False
         if op.status:
             return None
         if edge is Edge.HOST_ACCESS:
@@ -105,7 +121,7 @@ class Clocks:
             return self._enqueue(op, detail, list(also_after))
         return None
 
-    def catch_up(self, op: Op) -> None:
+    def take_returned_waits(self, op: Op) -> None:
         """Lets the host know what the waits tell that had returned when the op's call began."""
         if not self._host_waits or self._host_waits[0][0] > op.start:
             return
@@ -115,16 +131,25 @@ class Clocks:
             # A kernel, the host or another process has opened these, and it may have followed anything.
             while gates and gates[0].op <= self.ended[lane]:
                 self.perhaps_all_ended = op.number - 1
-                del gates[0]
+                self.opened.append(gates.popleft())
             if not gates:
                 del self._gates[lane]
 
-    def is_held(self, number: int, place: Placement) -> bool:
+    def is_alone(self, op: Op) -> bool:
+        """Whether the host has seen the work of every stream end, but for the op's own."""
+        own, ended = self._stream(op), self.ended
+        busy = (lane for lanes in self._busy.values() for lane in lanes if lane.last > ended[lane.id])
+        return not self._gates and all(lane is own for lane in busy)
+
+    def is_behind_gate(self, number: int, place: Placement) -> bool:
         """Whether an op is behind a wait for a value, so that not all that precedes it is known yet."""
         return any(place.follows(lane, gates[0].op, at=number) for lane, gates in self._gates.items())
 
     def _enqueue(self, op: Op, detail: dict[str, Any], earlier: list[Clock]) -> Placement:
         site, edge, lane = op.site, op.site.edge, self._stream(op)
+        lane.devices.add(site.device)
+        if site.stream and site.kind is not OpKind.LAUNCH and not self._is_hip:
+            lane.devices |= self._devices_of(op)
         earlier += self._by_null_stream(op, lane)
         if edge is Edge.AFTER_EVENT:
             earlier.append(self._event(detail))
@@ -140,9 +165,12 @@ class Clocks:
                 earlier.append(self._graph_ends[graph])  # Launches of one graph run in order.
         if earlier:
             lane.after = self._joined(lane.after, earlier)
+            if len(lane.after) > _MAX_CLOCK:
+                self._forget_older_half(lane)
         place = self._in_branch(op, lane, detail) if "branch" in detail else Placement(lane.id, lane.after)
         lane.last = op.number
-        self._busy[site.device].add(lane)
+        for device in lane.devices:
+            self._busy[device].add(lane)
         if graph:
             self._graphs[graph], self._graph_ends[graph] = lane, lane.clock
         if "event" in detail and edge is not Edge.AFTER_EVENT:
@@ -156,24 +184,25 @@ class Clocks:
         return place
 
     def _lane(self, key: object) -> _Lane:
-        return self._lanes.get(key) or self._lanes.setdefault(key, _Lane(len(self._lanes)))
+        if key not in self._lanes:
+            self._lanes[key] = _Lane(len(self._lanes))
+            self._lanes_by_id.append(self._lanes[key])
+        return self._lanes[key]
 
     def _stream(self, op: Op) -> _Lane:
-        """Each device has a null stream. Any other may be named while another device is current."""
+        """Each device has a null stream of its own."""
         return self._lane(op.site.stream or -1 - op.site.device)
 
     def _by_null_stream(self, op: Op, lane: _Lane) -> list[Clock]:
-        device = op.site.device
         if op.site.stream == 0:
-            return [other.clock for other in self._since_null.pop(device, ())]
-        if not lane.is_blocking:
+            return [other.clock for other in self._since_null.pop(op.site.device, ())]
+        if op.site.stream in self._non_blocking:
             return []
-        self._since_null[device].add(lane)
-        null = self._lane(-1 - device)
-        if null.last == lane.null_seen:
-            return []
-        lane.null_seen = null.last
-        return [null.clock]
+        for device in lane.devices:
+            self._since_null[device].add(lane)
+        nulls = [null for device in lane.devices if (null := self._lane(-1 - device)).last > lane.null_seen]
+        lane.null_seen = op.number
+        return [null.clock for null in nulls]
 
     def _in_branch(self, op: Op, trunk: _Lane, detail: dict[str, Any]) -> Placement:
         identity, launch = (detail["graph"], detail["replay"]), self._graph_launches.get(trunk)
@@ -195,6 +224,13 @@ class Clocks:
                     joined[lane] = last
         return joined
 
+    def _forget_older_half(self, lane: _Lane) -> None:
+        for other, last in sorted(lane.after.items(), key=lambda entry: entry[1])[: -_MAX_CLOCK // 2]:
+            self.ended[other] = last
+            if self._lanes_by_id[other].last == last:
+                self._lanes_by_id[other].after = {}
+        lane.after = self._joined(lane.after, ())
+
     def _event(self, detail: dict[str, Any]) -> Clock:
         """A wait for an event that was never recorded waits for nothing."""
         return self._events.get(detail.get("event"), self._forgotten_events)
@@ -202,9 +238,9 @@ class Clocks:
     def _record(self, event: object, clock: Clock) -> None:
         self._events[event] = clock
         self._events.move_to_end(event)
-        for gates in self._gates.values():
-            if gates[0].holds(clock):
-                gates[-1].events.append(event)
+        for lane, gates in self._gates.items():
+            if clock.get(lane, 0) >= gates[0].op:
+                next(gate for gate in reversed(gates) if clock[lane] >= gate.op).events.append(event)
         if len(self._events) > _REMEMBERED_EVENTS:
             _, oldest = self._events.popitem(last=False)
             self._forgotten_events = self._joined(self._forgotten_events, [oldest])
@@ -216,8 +252,8 @@ class Clocks:
             _, clock, writer = self._written.pop(address)
             if clock[writer] > self.ended[writer]:
                 return [clock]
-        gate = _Gate(lane.id, op.number, (address, detail.get("value")), [])
-        self._gates.setdefault(lane.id, []).append(gate)
+        gate = Gate(lane.id, op.number, (address, detail.get("value")))
+        self._gates.setdefault(lane.id, deque()).append(gate)
         return []
 
     def _write_value(self, op: Op, lane: _Lane, detail: dict[str, Any]) -> None:
@@ -234,21 +270,26 @@ class Clocks:
             if memory.kind.host_visible:
                 _raise(self.signalled, clock)
 
-    def _open(self, gates: list[_Gate], writer: Clock) -> None:
-        """What is behind a lane's first gate now also follows the write."""
-        gate = gates[0]
+    def _open(self, gates: deque[Gate], writer: Clock) -> None:
+        """What is behind a lane's first gate now also follows the write, and what the host has seen end."""
+        gate = gates.popleft()
+        gate.writers = self._joined(gate.writers, [writer])
 
         def updated(clock: Clock) -> Clock:
-            return self._joined(clock, [writer]) if gate.holds(clock) else clock
+            return self._joined(clock, [gate.writers]) if clock.get(gate.lane, 0) >= gate.op else clock
 
         for lane in set().union(*self._busy.values()):
-            lane.after = self._joined(lane.after, [writer]) if gate.holds(lane.clock) else lane.after
-        for event in {event for each in gates for event in each.events} & self._events.keys():
+            lane.after = (
+                self._joined(lane.after, [gate.writers]) if lane.id == gate.lane else updated(lane.after)
+            )
+        for event in self._events.keys() & gate.events:
             self._events[event] = updated(self._events[event])
         self._host_waits = [(returned, op, updated(clock)) for returned, op, clock in self._host_waits]
-        del gates[0]
-        if not gates:
+        if gates:
+            gates[0].writers = gate.writers
+        else:
             del self._gates[gate.lane]
+        self.opened.append(replace(gate, writers=self.ended | gate.writers))
 
     def _wait(self, op: Op, clock: Clock) -> None:
         if op.status is not None:
@@ -279,23 +320,24 @@ class Clocks:
 
     def _blocks_host(self, op: Op) -> bool:
         """The name of a call does not settle it. The memory does, and for some the vendor."""
+        is_blocking, is_copy = op.site.edge is Edge.BLOCKING, op.site.kind is OpKind.COPY
         if not op.site.kind.moves_data or not op.operands:
-            return op.site.edge is Edge.BLOCKING and bool(op.gaps)  # Perhaps with an array, and not decoded.
-        kinds, is_hip = self._kinds_of(op), self._is_hip
-        on_host = [kind is None or kind.host_visible for kind in kinds]
-        is_copy = op.site.kind is OpKind.COPY
-        if op.site.edge is not Edge.BLOCKING:
+            return is_blocking and bool(op.gaps)  # Its memory was not decoded, as for a texture's array.
+        kinds = self._kinds_of(op)
+        if not is_blocking:
             is_plain_call = is_copy and '"graph"' not in (op.detail or "")
-            return is_plain_call and (kinds[0] is None or (is_hip and None in kinds))
-        if any(on_host) or self._joins_devices(op):
+            return is_plain_call and (kinds[0] is None or (self._is_hip and None in kinds))
+        if any(kind is None or kind.host_visible for kind in kinds) or self._joins_devices(op):
             return True
-        return is_hip and ('"height"' in (op.detail or "") if is_copy else op.operands[0].offset > 0)
+        if is_copy:
+            return self._is_hip and '"height"' in (op.detail or "")  # HIP waits for every copy of rows.
+        return self._is_hip and op.operands[0].offset > 0  # And for a memset past an allocation's start.
 
 
 def _says_order(op: Op) -> bool:
     """Whether its detail must be parsed. That of most copies need not."""
     detail = op.detail or ""
-    keys = ('"event"', '"graph"', '"non_blocking"')
+    keys = ('"event"', '"graph"')
     return op.site.edge not in (None, Edge.BLOCKING) or any(key in detail for key in keys)
 
 

@@ -34,6 +34,7 @@ def find_contested(process: Process, host_visible: set[int]) -> Contested:
     with process.file.checked():
         for op in process.ops() if users or host_visible else ():
             place, calls_host = clocks.advance(op), op.site.edge is Edge.HOST_FUNCTION
+            clocks.opened.clear()
             if place is None or not (op.site.kind.moves_data or calls_host):
                 continue
             allocations = [operand.allocation for operand in op.operands]

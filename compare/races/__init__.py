@@ -7,7 +7,7 @@ The order comes from the program's own calls (`facts.clocks`), so a race shows w
 - `pending` keeps the accesses that the host has not yet waited for, by address.
 - `loans` knows when the host has changed memory under an op.
 - `signals` knows the kernels that may order themselves through memory.
-- `finder` takes each op through those, and yields the `records`.
+- `finder` takes each op through those, but for what `shortcuts` rules out. `tally` makes the `records`.
 
 The hazard is that a kernel's pointer has no length. So a race is proven only by what is declared or measured.
 Anything less is unproven, and only a warning.

@@ -18,15 +18,15 @@ from hiptrace.model.digest import CHUNK_BYTES
 from hiptrace.model.elements import Array
 from hiptrace.model.kernels import Access as DeclaredAccess
 from hiptrace.model.kernels import Kernel
-from hiptrace.model.ops import Op, Operand, Role, detail_of
+from hiptrace.model.ops import MPI_SEND, Op, Operand, Role, detail_of
 from hiptrace.model.runs import Capture
+from hiptrace.model.spans import Span
 from hiptrace.model.tensors import Use
 from hiptrace.store.queries.streams import inner_pointers, kernels_in_several_streams
 from hiptrace.store.reader import Process
 from hiptrace.store.snapshots import Snapshot, Snapshots
 
 Axes = tuple[tuple[int, int], ...]  # The stride in bytes and the count of each, the widest first.
-MPI_READS = "send"  # The path of the buffer that a call to MPI reads.
 _REMEMBERED_POINTERS = 1 << 16
 
 
@@ -67,6 +67,13 @@ class _Pointer(NamedTuple):
     is_ignored: bool
 
 
+class _InnerPointers(NamedTuple):
+    """Those that launches were given past the start of an allocation."""
+
+    offsets: dict[int, list[int]]  # By allocation, in order.
+    by_kernel: set[tuple[int | None, Kernel | None]]
+
+
 class Accesses:
     """Only the allocations in `watched` are looked at."""
 
@@ -86,7 +93,7 @@ class Accesses:
             if operand.role == Role.REACHED:
                 yield from self._of_launch(op, operand, place, pointer)
                 continue
-            writes = operand.role != Role.SOURCE and operand.path != MPI_READS
+            writes = operand.role != Role.SOURCE and operand.path != MPI_SEND
             axes = _rows_of(op, operand) if op.detail and '"height"' in op.detail else ()
             yield Access(op, operand, place, start, start + operand.size, writes, Extent.DECLARED, 1, axes)
 
@@ -101,6 +108,16 @@ class Accesses:
         differs = np.zeros(-(-(high - low) // unit) * unit, bool)
         differs[: high - low] = before.read(low, high) != after.read(low, high)
         return differs.reshape(-1, unit).any(axis=1).repeat(unit)[start - base - low : stop - base - low]
+
+    def changed_chunks(self, access: Access, start: int, stop: int) -> list[Span]:
+        """The parts of this range outside which a measured write surely changed nothing."""
+        base, (before, after) = self.address_of(access.operand), self._values(access.operand)
+        return [(base + low, base + high) for low, high in before.unlike(after, start - base, stop - base)]
+
+    def may_take_a_slice(self, access: Access) -> bool:
+        """Whether its kernel runs in several streams, and has an argument that may say which part to take."""
+        op = access.op
+        return op.site.kernel in self._spread_kernels and bool(_limits_of(op, access.operand, access.unit))
 
     def _of_launch(self, op: Op, operand: Operand, place: Placement, pointer: _Pointer) -> Iterator[Access]:
         start, view = self.address_of(operand), operand.view
@@ -149,7 +166,7 @@ class Accesses:
     def _prepares_capture(self, op: Op) -> bool:
         """PyTorch resets its generator's state in the capture's stream, and the first replay sets it again.
 
-        No wait lies between the two. But the whole capture does, and no user could add one.
+        Nothing orders the two. But the reset is long over by then, and the code is not the user's.
         """
         frames = self._process.stack(op.site.stack) if op.invocation else ()
         return any(f.function == "capture_begin" and str(f.file).endswith("cuda/graphs.py") for f in frames)
@@ -184,16 +201,13 @@ class Accesses:
         threads = math.prod(op.site.grid) * block
         if not 0 <= threads - elements < min(block, elements):
             return False
-        own = self._array_size(operand) // unit
-        # None stands for a struct, or anything else that may hold a bound.
-        bounds = {
-            int(each.value) if kind in "iu" else None
-            for each in scalars_of(op)
-            if (kind := each.typed.element.dtype.kind if each.typed else "V") != "f"
-        } - {elements}
-        if own < elements and (own in bounds or threads == block):
-            return False
-        return not (bounds and op.site.kernel in self._spread_kernels)  # Each stream may pick a slice.
+        limits = _limits_of(op, operand, unit)
+        if limits and op.site.kernel in self._spread_kernels:
+            return False  # Each stream may be told its slice.
+        # Where another array seems to begin, it may be one of two buffers that this kernel takes in turns.
+        first_array = self._array_size(operand) // unit
+        takes_turns = (operand.allocation, op.site.kernel) in self._pointers_inside.by_kernel
+        return first_array == elements or not (takes_turns or first_array in limits or threads == block)
 
     @cached_property
     def _spread_kernels(self) -> set[Kernel]:
@@ -201,16 +215,25 @@ class Accesses:
 
     def _array_size(self, operand: Operand) -> int:
         """An array is taken to end where another begins that some launch is given."""
-        starts = self._array_starts.get(operand.allocation or 0, ())
+        starts = self._pointers_inside.offsets.get(operand.allocation or 0, ())
         at = bisect_right(starts, operand.offset)
         return min(starts[at] - operand.offset, operand.size) if at < len(starts) else operand.size
 
     @cached_property
-    def _array_starts(self) -> dict[int, list[int]]:
-        starts, pointers = defaultdict(list), inner_pointers(self._process)
-        for allocation, offset in pointers[np.isin(pointers[:, 0], list(self._watched))].tolist():
-            starts[allocation].append(offset)
-        return starts
+    def _pointers_inside(self) -> _InnerPointers:
+        found, rows = _InnerPointers(defaultdict(list), set()), inner_pointers(self._process)
+        for allocation, offset, kernel in rows[np.isin(rows[:, 0], list(self._watched))].tolist():
+            found.offsets[allocation].append(offset)
+            found.by_kernel.add((allocation, self._process.kernels[kernel]))
+        return found
+
+
+def _limits_of(op: Op, operand: Operand, unit: int) -> set[int | None]:
+    """The integer arguments that may bound a launch: all but the operand's length. A struct gives None."""
+    kinds = ((each, each.typed.element.dtype.kind if each.typed else "V") for each in scalars_of(op))
+    return {int(each.value) if kind in "iu" else None for each, kind in kinds if kind != "f"} - {
+        operand.size // unit
+    }
 
 
 def _is_parameter(op: Op, operand: Operand) -> bool:

@@ -1,28 +1,26 @@
 """Takes each op of a process in order, and holds its accesses against those that may still be running."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 
-import numpy as np
-
-from hiptrace.compare.facts.clocks import HOST, Clock, Clocks
+from hiptrace.compare.facts.clocks import HOST, Clock, Clocks, Placement
 from hiptrace.compare.races.accesses import Access, Accesses, Extent
 from hiptrace.compare.races.loans import Loans
 from hiptrace.compare.races.overlap import Overlap, changed_pieces, overlap_of, overlap_with_host
 from hiptrace.compare.races.pending import Pending
 from hiptrace.compare.races.records import Doubt, Party, Race, RaceKind
+from hiptrace.compare.races.shortcuts import Watched, ops_that_matter, watched_memory
 from hiptrace.compare.races.signals import Signals, are_atomic
+from hiptrace.compare.races.tally import Tally
 from hiptrace.compare.rules import Rules
 from hiptrace.model.ops import Edge, MemoryKind, Op, OpKind
 from hiptrace.model.runs import Capture
 from hiptrace.model.selectors import process_numbers
-from hiptrace.model.spans import Span
-from hiptrace.store.queries import streams
-from hiptrace.store.queries.allocations import host_visible
 from hiptrace.store.reader import Process, Run
 
-_LISTED = 100  # The most races of one process that are told apart: so many proven, and so many unproven.
 _MEASUREMENTS = 8  # After so many, a pair of sites on the same ranges is taken to go on as it did.
 _REMEMBERED_PAIRS = 1 << 16
+_MAX_UNDECIDED = 256
+_SWEEP_OPS = 256
 _RECYCLED = (MemoryKind.TENSOR, MemoryKind.POOLED)
 
 
@@ -32,129 +30,115 @@ def find_races(run: Run, rules: Rules) -> list[Race]:
     numbers = process_numbers([process.info.rank for process in run.processes])
     for number, process in zip(numbers, run.processes, strict=True):
         with process.file.checked():
-            for race in _races_of(process, rules):
+            watched = watched_memory(process)
+            for race in _Finder(process, rules, watched).races() if watched.shared or watched.lent else ():
                 race.process = number
                 races.append(race)
     return sorted(races, key=lambda race: race.doubt is not None)
 
 
-def _races_of(process: Process, rules: Rules) -> list[Race]:
-    """Most programs share no memory between streams, and a few queries show that."""
-    shared: set[int] = set()
-    launched_apart: set[int] = set()
-    if streams.has_several_streams(process):
-        sharing = streams.sharing(process)
-        shared = _shared_by_address(sharing)
-        launched_apart = set(sharing.allocation[sharing.is_launched_apart != 0].tolist())
-    on_host = set(host_visible(process))
-    lent = on_host if on_host and streams.has_host_rewrites(process) else set()
-    if not (shared or lent):
-        return []
-    finder = _Finder(process, rules, shared, lent, launched_apart)
-    for op in process.ops():
-        finder.add(op)
-    return finder.finish()
-
-
-def _shared_by_address(sharing: streams.Sharing) -> set[int]:
-    """The allocations in each stretch of addresses that several streams use, at whatever times."""
-    if not len(sharing.allocation):
-        return set()
-    ids, starts, stops, stream, is_shared, _ = (column[np.argsort(sharing.start)] for column in sharing)
-    is_first = np.append(True, starts[1:] >= np.maximum.accumulate(stops)[:-1])
-    firsts = is_first.nonzero()[0]
-    mixed = np.minimum.reduceat(stream, firsts) != np.maximum.reduceat(stream, firsts)
-    mixed |= np.maximum.reduceat(is_shared, firsts) != 0
-    return set(ids[mixed[is_first.cumsum() - 1]].tolist())
-
-
 class _Finder:
-    def __init__(
-        self, process: Process, rules: Rules, shared: Set[int], lent: Set[int], launched_apart: Set[int]
-    ) -> None:
-        self._process, self._shared, self._lent = process, shared, lent
-        self._clocks = Clocks(process)
-        self._accesses = Accesses(process, rules, shared | lent)
-        self._signals = Signals(process, self._clocks, launched_apart)
-        self._reads, self._writes = Pending(self._clocks.ended), Pending(self._clocks.ended)
-        self._frees = Pending(self._clocks.ended)
+    def __init__(self, process: Process, rules: Rules, watched: Watched) -> None:
+        self._process, self._watched = process, watched
+        self._clocks = clocks = Clocks(process)
+        self._accesses = Accesses(process, rules, watched.shared | watched.lent)
+        self._signals = Signals(process, clocks, watched.launched_apart)
+        self._reads, self._writes, self._frees = (Pending(clocks.ended) for _ in range(3))
+        waits_for_each = process.file.info.capture is Capture.VALUES or process.digests_on_host
+        self._loans = Loans(watched.lent, clocks.ended, waits_for_each=waits_for_each)
+        self._tally = Tally(process, waits_for_each=waits_for_each)
         self._overlaps: dict[object, tuple[Overlap, int]] = {}  # With how often each was measured.
-        self._waits_for_each = process.file.info.capture is Capture.VALUES or process.digests_on_host
-        self._loans = Loans(lent, self._clocks.ended, waits_for_each=self._waits_for_each)
-        self._races: dict[object, Race] = {}
-        self._origins: dict[int, int] = {}  # By site.
-        self._latest: dict[object, int] = {}  # The last op that each race has counted.
-        self._counts = [0, 0]  # Of those that are listed: proven, and unproven.
+        # Pairs that would race, but that a stream's write of a value may yet put in order.
+        self._undecided: list[tuple[Access, Access]] = []
 
-    def add(self, op: Op) -> None:
+    def races(self) -> list[Race]:
+        process, clocks = self._process, self._clocks
+        for count, op in enumerate(process.ops() if self._watched.lent else ops_that_matter(process, clocks)):
+            self._add(op)
+            for pending in () if count % _SWEEP_OPS else (self._reads, self._writes, self._frees):
+                pending.drop_ended()
+        clocks.perhaps_all_ended = process.last_op
+        for earlier, later in self._undecided:
+            self._report(earlier, later)
+        return self._tally.races()
+
+    def _add(self, op: Op) -> None:
+        clocks, kind = self._clocks, op.site.kind
         if op.detail and '"rewritten"' in op.detail:
-            self._clocks.catch_up(op)
+            clocks.take_returned_waits(op)
             for access, pieces in self._loans.broken_before(op):
                 self._judge_host_write(op, access, pieces)
-        kind, edge = op.site.kind, op.site.edge
-        place = self._clocks.advance(op, self._earlier_frees(op) if kind is OpKind.ALLOCATE else ())
-        if place is None or kind is OpKind.ALLOCATE or edge is Edge.VALUE_WRITE:
+        place = clocks.advance(op, self._earlier_frees(op) if kind is OpKind.ALLOCATE else ())
+        if clocks.opened:
+            self._decide()
+        if place is None or kind is OpKind.ALLOCATE or op.site.edge is Edge.VALUE_WRITE:
             return
         self._signals.add(op, place)
         accesses = list(self._accesses.of(op, place))
         for access in accesses:
-            if access.operand.allocation in self._shared:
+            if access.operand.allocation in self._watched.shared:
                 self._judge(access)
-        for access in accesses if place.lane != HOST else ():
-            if access.operand.allocation in self._shared:
-                (self._writes if access.writes else self._reads).add(access)
-            if kind is OpKind.FREE:
-                self._frees.add(access)
-        if self._lent and place.lane != HOST:
+                if place.lane != HOST:
+                    (self._writes if access.writes else self._reads).add(access)
+                if kind is OpKind.FREE:
+                    self._frees.add(access)
+        if self._watched.lent and place.lane != HOST:
             self._loans.add(op, place, accesses)
-
-    def finish(self) -> list[Race]:
-        """One missing wait shows in several ways. The most telling stands for the others."""
-        races = list(self._races.values())
-        proven = {race.identity[1:] for race in races if not race.doubt}
-        reused = {race.earlier.op.site.id for race in races if race.kind is RaceKind.REUSE and not race.doubt}
-        return [
-            race
-            for race in races
-            if not (race.doubt and race.identity[1:] in proven)
-            and not (race.kind is RaceKind.FREE and race.earlier.op.site.id in reused)
-        ]
 
     def _earlier_frees(self, op: Op) -> Iterator[Clock]:
         """A pool hands a block to a stream only in order after the block's free."""
         for operand in op.operands:
             start = self._accesses.address_of(operand)
-            for free in self._frees.within(start, start + operand.size):
-                yield free.place.after | {free.place.lane: free.op.number}
+            for frees in self._frees.unordered(start, start + operand.size, Placement(HOST, {})):
+                yield from (free.place.after | {free.place.lane: free.op.number} for free in frees[:1])
 
     def _judge(self, access: Access) -> None:
-        lane, after = access.place
-        covers = access.writes and access.extent is Extent.DECLARED and not access.axes and lane != HOST
+        """A wait for a lane's last racing op would cover its earlier ones, so only that one is named."""
         for pending in (self._writes, self._reads) if access.writes else (self._writes,):
-            for earlier in pending.within(access.start, access.stop):
-                if earlier.place.lane != lane and earlier.op.number > after.get(earlier.place.lane, 0):
-                    self._judge_pair(earlier, access)
-                elif covers and access.start <= earlier.start and earlier.stop <= access.stop:
-                    pending.remove(earlier)  # Whatever races with it from now on races with this write too.
+            for of_lane in pending.unordered(access.start, access.stop, access.place):
+                for earlier in of_lane:
+                    if self._may_race(earlier, access) and self._report_or_defer(earlier, access):
+                        break
 
-    def _judge_pair(self, earlier: Access, later: Access) -> None:
-        kind, atomic = self._kind_of(earlier, later), are_atomic(earlier, later)
-        if (
-            kind is None
-            or atomic
-            or any(self._clocks.is_held(x.op.number, x.place) for x in (earlier, later))
-        ):
-            return
-        overlap = self._overlap(earlier, later)
-        if overlap is Overlap.NONE:
-            return
-        doubt = self._doubt(earlier, overlap)
+    def _may_race(self, earlier: Access, later: Access) -> bool:
+        if self._kind_of(earlier, later) is None or are_atomic(earlier, later):
+            return False
+        return self._overlap(earlier, later) is not Overlap.NONE
+
+    def _report_or_defer(self, earlier: Access, later: Access) -> bool:
+        """Whether the race is proven."""
+        if not any(self._clocks.is_behind_gate(each.op.number, each.place) for each in (earlier, later)):
+            return self._report(earlier, later)
+        if len(self._undecided) < _MAX_UNDECIDED:
+            self._undecided.append((earlier, later))
+        return False
+
+    def _decide(self) -> None:
+        pairs, self._undecided = self._undecided, []
+        for gate in self._clocks.opened:
+            pairs = [
+                pair
+                for pair in pairs
+                if not any(
+                    gate.orders(x.op.number, x.place, y.op.number, y.place) for x, y in (pair, pair[::-1])
+                )
+            ]
+            for access in (access for pair in pairs for access in pair):
+                access.place = gate.applied_to(access.op.number, access.place)
+        self._clocks.opened.clear()
+        for pair in pairs:
+            self._report_or_defer(*pair)
+
+    def _report(self, earlier: Access, later: Access) -> bool:
+        kind, doubt = self._kind_of(earlier, later), self._doubt(earlier, self._overlap(earlier, later, 0))
         if not doubt and self._signals.may_order(earlier, later):
             doubt = Doubt.POLLING
-        if not doubt and atomic is None:
+        if not doubt and are_atomic(earlier, later) is None:
             doubt = Doubt.ATOMICS
+        assert kind is not None
         span = max(earlier.start, later.start), min(earlier.stop, later.stop)
-        self._report(kind, earlier, Party(later.op, later.operand, later.writes, []), span, doubt)
+        self._tally.add(kind, _party(earlier), _party(later), span, doubt)
+        return not doubt
 
     def _kind_of(self, earlier: Access, later: Access) -> RaceKind | None:
         frees = OpKind.FREE in (earlier.op.site.kind, later.op.site.kind)
@@ -170,13 +154,13 @@ class _Finder:
             return RaceKind.READ_AFTER_WRITE
         return RaceKind.WRITE_AFTER_WRITE if earlier.writes else RaceKind.WRITE_AFTER_READ
 
-    def _overlap(self, x: Access, y: Access) -> Overlap:
+    def _overlap(self, x: Access, y: Access, measurements: int = _MEASUREMENTS) -> Overlap:
         if not (x.is_exact or y.is_exact):
             return overlap_of(self._accesses, x, y)
         same_call = x.op.invocation is not None and x.op.invocation == y.op.invocation
         key = (same_call, y.start - x.start, _shape_of(x), _shape_of(y))
         known, count = self._overlaps.get(key, (Overlap.NONE, 0))
-        if count < (_MEASUREMENTS if Extent.MEASURED in (x.extent, y.extent) else 1):
+        if not count or (count < measurements and Extent.MEASURED in (x.extent, y.extent)):
             if len(self._overlaps) > _REMEMBERED_PAIRS:
                 self._overlaps.clear()
             known = overlap_of(self._accesses, x, y)
@@ -187,7 +171,7 @@ class _Finder:
         clocks = self._clocks
         if earlier.op.number <= clocks.signalled[earlier.place.lane]:
             return Doubt.SIGNALLED
-        if overlap is Overlap.POSSIBLE:
+        if overlap is not Overlap.SURE:
             return Doubt.EXTENT
         if self._signals.may_have_told_host(earlier):
             return Doubt.POLLING
@@ -201,41 +185,12 @@ class _Finder:
             spans = changed_pieces(self._accesses.address_of(operand), operand.size, pieces)
             span = max(spans[0][0], access.start), min(spans[-1][1], access.stop)
             host = Party(op, operand, True, [])
-            self._report(RaceKind.HOST_WRITE, access, host, span, self._doubt(access, overlap))
-
-    def _report(self, kind: RaceKind, earlier: Access, later: Party, span: Span, doubt: Doubt | None) -> None:
-        """Those that come from the same two places in the program are one race."""
-        process, counted = self._process, earlier.op if kind is RaceKind.HOST_WRITE else later.op
-        key = (kind, doubt, self._origin_of(earlier.op), self._origin_of(counted))
-        if key in self._races:
-            self._races[key].count += self._latest[key] != counted.number
-        elif self._counts[bool(doubt)] < _LISTED:
-            self._counts[bool(doubt)] += 1
-            memory = process.allocation(earlier.operand.allocation or 0)
-            first = Party(earlier.op, earlier.operand, earlier.writes, process.stack(earlier.op.site.stack))
-            second = later._replace(stack=process.stack(later.op.site.stack))
-            where = (memory, span[0] - memory.address, span[1] - span[0])
-            x, y = earlier.op, later.op
-            in_turn = self._waits_for_each and x.site.thread == y.site.thread and not (x.gaps or y.gaps)
-            self._races[key] = Race(kind, first, second, *where, doubt, process.info.platform, in_turn)
-        else:
-            return
-        self._latest[key] = counted.number
-
-    def _origin_of(self, op: Op) -> object:
-        """By source lines, since a compiler makes several calls of one when it unrolls a loop."""
-        if op.site.id not in self._origins:
-            lines = tuple((frame.file, frame.line) for frame in self._process.stack(op.site.stack))
-            self._origins[op.site.id] = hash((op.name, lines))
-        return self._origins[op.site.id]
+            self._tally.add(RaceKind.HOST_WRITE, _party(access), host, span, self._doubt(access, overlap))
 
 
-def _shape_of(access: Access) -> object:
-    return (
-        access.op.site.id,
-        access.stop - access.start,
-        access.extent,
-        access.axes,
-        access.writes,
-        access.takes_all,
-    )
+def _party(access: Access) -> Party:
+    return Party(access.op, access.operand, access.writes, [])
+
+
+def _shape_of(x: Access) -> object:
+    return x.op.site.id, x.stop - x.start, x.extent, x.axes, x.writes, x.takes_all

@@ -1,23 +1,26 @@
 """Decides whether two accesses to overlapping ranges use the same bytes."""
 
 import math
-from collections.abc import Iterator
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from hiptrace.compare.races.accesses import Access, Accesses, Extent
 from hiptrace.model.elements import Array
-from hiptrace.model.spans import Span
+from hiptrace.model.spans import Span, common
 
-# A large range is judged by this many blocks, spread evenly from its start to its end.
+# A large measured write is judged by this many blocks, spread evenly over the chunks that it changed.
 _BLOCKS, _BLOCK_BYTES = 16, 1 << 16
 # The share of a kernel's array that the other op must use, where it is not known which part the kernel does.
-# Past the first it is worth a warning: slices and double buffers have a half at most.
+# `_MOST` is worth a warning, since slices and double buffers have a half at most. `_NEARLY_ALL` is proof.
 _MOST, _NEARLY_ALL = 3 / 4, 63 / 64
 # The same for a kernel that takes all of its array. Less may be a halo, which a stencil leaves out.
 _MORE_THAN_A_HALO = 1 / 5
 _PIECES = 64  # Of a region that the agent watches for the host's writes. See docs/format.md.
+_SOLVER_STEPS: Any = 100_000  # NumPy takes any number, though its types allow only two.
+_NOTHING = np.zeros(1, np.uint8)
 
 
 class Overlap(IntEnum):
@@ -31,15 +34,11 @@ def overlap_of(source: Accesses, x: Access, y: Access) -> Overlap:
     if x.op.invocation and x.op.invocation == y.op.invocation and {x.extent, y.extent} != {Extent.MEASURED}:
         return Overlap.NONE
     if x.is_exact and y.is_exact:
-        if _is_solid(x) and _is_solid(y):
-            return Overlap.SURE
-        blocks = _blocks(max(x.start, y.start), min(x.stop, y.stop), 1)
-        meet = any((_used(source, x, *block) & _used(source, y, *block)).any() for block in blocks)
-        return Overlap.SURE if meet else Overlap.NONE
+        return _between_exact(source, x, y)
     if x.is_exact or y.is_exact:
         exact, vague = (x, y) if x.is_exact else (y, x)
         return _by_share(vague, _share_used(source, exact, vague))
-    return _between_vague(x, y)
+    return _between_vague(source, x, y)
 
 
 def overlap_with_host(source: Accesses, access: Access, pieces: int) -> Overlap:
@@ -57,7 +56,7 @@ def overlap_with_host(source: Accesses, access: Access, pieces: int) -> Overlap:
         return max(found, Overlap.POSSIBLE) if access.takes_all else found
     # Where only a part of a piece is the op's, the host may have written the rest.
     inside = [span for span in spans if access.start <= span[0] and span[1] <= access.stop]
-    if any(all(_used(source, access, *block).all() for block in _blocks(*span, 1)) for span in inside):
+    if any(all(_used(source, access, *block).all() for block in _blocks([span])) for span in inside):
         return Overlap.SURE
     return Overlap.POSSIBLE if len(inside) > _PIECES * _MOST else Overlap.NONE
 
@@ -68,27 +67,49 @@ def changed_pieces(start: int, size: int, pieces: int) -> list[Span]:
     return [(start + bit * piece, start + min((bit + 1) * piece, size)) for bit in bits]
 
 
+def _between_exact(source: Accesses, x: Access, y: Access) -> Overlap:
+    start, stop = max(x.start, y.start), min(x.stop, y.stop)
+    if x.extent is y.extent is Extent.DECLARED:
+        lowest = min(x.start, y.start)
+        try:
+            meet = np.shares_memory(_as_array(x, lowest), _as_array(y, lowest), max_work=_SOLVER_STEPS)
+        except np.exceptions.TooHardError:
+            return Overlap.POSSIBLE
+        return Overlap.SURE if meet else Overlap.NONE
+    spans = [(start, stop)]
+    for measured in (each for each in (x, y) if each.extent is Extent.MEASURED):
+        spans = common(spans, source.changed_chunks(measured, start, stop))
+    meet = any((_used(source, x, *block) & _used(source, y, *block)).any() for block in _blocks(spans))
+    return Overlap.SURE if meet else Overlap.NONE
+
+
+def _as_array(access: Access, lowest: int) -> Array:
+    """With its offset from `lowest`, its shape and its strides. There is no memory behind it to read."""
+    axes = (*access.axes, (1, access.unit if access.axes else access.stop - access.start))
+    first = as_strided(_NOTHING, (access.start - lowest + 1,), (1,))[-1:]
+    return as_strided(first, [count for _, count in axes], [stride for stride, _ in axes])
+
+
 def _by_share(vague: Access, share: float) -> Overlap:
     """`share` is how much of its array the other op surely uses."""
     elements = (vague.stop - vague.start) // vague.unit
     spared, site = round(elements * (1 - share)), vague.op.site
-    # A write leaves the odd element as it was. So few that they would not occupy the launch are no refuge.
-    is_wide = spared <= 1 or 4 * spared < (math.prod(site.grid) - 1) * math.prod(site.block)
+    # A write leaves the odd element as it was. A launch with far more threads cannot be using only those.
+    needs_more = spared <= 1 or 4 * spared < (math.prod(site.grid) - 1) * math.prod(site.block)
     reads_it = vague.takes_all and not vague.writes and share >= _MORE_THAN_A_HALO
-    if vague.extent is Extent.SOMEWHERE and (reads_it or (share >= _NEARLY_ALL and is_wide)):
+    if vague.extent is Extent.SOMEWHERE and (reads_it or (share >= _NEARLY_ALL and needs_more)):
         return Overlap.SURE
     is_much = share >= (_MORE_THAN_A_HALO if vague.takes_all else _MOST)
     return Overlap.POSSIBLE if is_much else Overlap.NONE
 
 
-def _between_vague(x: Access, y: Access) -> Overlap:
+def _between_vague(source: Accesses, x: Access, y: Access) -> Overlap:
     if x.start != y.start:
         return Overlap.POSSIBLE if x.takes_all or y.takes_all else Overlap.NONE
     if x.extent is y.extent is Extent.SOMEWHERE and x.takes_all and y.takes_all and x.writes != y.writes:
         return Overlap.SURE
-    # One kernel on one array with other arguments is how work is cut into slices.
-    is_sliced = x.op.site.kernel is y.op.site.kernel and x.operand.path == y.operand.path
-    return Overlap.NONE if is_sliced and x.op.args != y.op.args and not x.takes_all else Overlap.POSSIBLE
+    are_slices = x.op.args != y.op.args and source.may_take_a_slice(x) and source.may_take_a_slice(y)
+    return Overlap.NONE if are_slices else Overlap.POSSIBLE
 
 
 def _share_used(source: Accesses, exact: Access, vague: Access) -> float:
@@ -97,7 +118,7 @@ def _share_used(source: Accesses, exact: Access, vague: Access) -> float:
     share = (stop - start) / (vague.stop - vague.start)
     if _is_solid(exact) or share < _MORE_THAN_A_HALO or stop - start < unit:
         return share
-    used = np.concatenate([_used(source, exact, *block) for block in _blocks(start, stop, unit)])
+    used = np.concatenate([_used(source, exact, *block) for block in _blocks([(start, stop)], unit)])
     return share * float(used[: len(used) // unit * unit].reshape(-1, unit).any(axis=1).mean())
 
 
@@ -105,11 +126,10 @@ def _is_solid(access: Access) -> bool:
     return access.extent is Extent.DECLARED and not access.axes
 
 
-def _blocks(start: int, stop: int, unit: int) -> Iterator[Span]:
+def _blocks(spans: list[Span], unit: int = 1) -> list[Span]:
     size = max(_BLOCK_BYTES // unit, 1) * unit
-    count = -(-(stop - start) // size)
-    for index in np.unique(np.linspace(0, count - 1, min(count, _BLOCKS)).astype(np.int64)).tolist():
-        yield start + index * size, min(start + (index + 1) * size, stop)
+    every = [(at, min(at + size, stop)) for start, stop in spans for at in range(start, stop, size)]
+    return [every[index] for index in np.linspace(0, len(every) - 1, min(len(every), _BLOCKS)).astype(int)]
 
 
 def _used(source: Accesses, access: Access, start: int, stop: int) -> Array:

@@ -64,10 +64,9 @@ class Race:
         return self.earlier if self.earlier.writes or is_hosts else self.later
 
     @property
-    def identity(self) -> tuple[object, ...]:
-        """What names it in another run too."""
-        later = None if self.kind is RaceKind.HOST_WRITE else job_of(self.later.op)
-        return self.kind, job_of(self.earlier.op), later
+    def jobs(self) -> tuple[object, ...]:
+        """What names its ops in another run too."""
+        return tuple(job_of(party.op) for party in self.parties)
 
 
 def signalled_note(races: list[Race]) -> list[str]:

@@ -95,19 +95,33 @@ def kernels_in_several_streams(process: Process) -> list[int]:
     return [kernel for (kernel,) in process.file.select(query)]
 
 
+def non_blocking_streams(process: Process) -> list[int]:
+    """Only a stream's first op says so."""
+    return [process.site(site).stream for site in _sites_with_detail(process, "non_blocking")]
+
+
+def sites_in_branches(process: Process) -> set[int]:
+    return set(_sites_with_detail(process, "branch"))
+
+
+def _sites_with_detail(process: Process, key: str) -> list[int]:
+    query = sql.select(ops.c.site).where(ops.c.process == process.id, ops.c.detail.like(f'%"{key}"%'))
+    return [site for (site,) in process.file.select(query.distinct())]
+
+
 def inner_pointers(process: Process) -> Array:
-    """A row of allocation and offset, in order, for each pointer past a start that a launch was given."""
+    """A row of allocation, offset and kernel, in order, for each pointer past a start that a launch got."""
     query = (
-        sql.select(_operand.allocation, _operand.offset)
+        sql.select(_operand.allocation, _operand.offset, _site.kernel)
+        .select_from(_OPERANDS)
         .where(_operand.process == process.id, _operand.role == Role.REACHED, _operand.offset > 0)
         .distinct()
         .order_by(_operand.allocation, _operand.offset)
     )
     with process.file.checked():
-        return np.array(process.file.select(query), np.int64).reshape(-1, 2)
+        return np.array(process.file.select(query), np.int64).reshape(-1, 3)
 
 
 def has_host_rewrites(process: Process) -> bool:
     """Whether the agent saw the host change memory that an op had been given."""
-    query = sql.select(ops.c.number).where(ops.c.process == process.id, ops.c.detail.like('%"rewritten"%'))
-    return bool(process.file.select(query.limit(1)))
+    return bool(_sites_with_detail(process, "rewritten"))

@@ -6,6 +6,7 @@ import rig
 pytestmark = rig.needs_mpi
 SCENARIOS = ["send", "isend", "recv", "sendrecv", "allreduce", "bcast", "reduce"]
 NEED_NO_WAIT = ["send_to_nobody", "send_beside_a_writer", "bcast_beside_a_reader", "reduce_beside_a_writer"]
+NEED_NO_WAIT += ["send_of_no_type", "receive_into_fresh_memory"]
 
 
 @pytest.fixture

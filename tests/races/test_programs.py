@@ -66,7 +66,13 @@ def test_streams_may_share_an_allocation(runtime, check_on):
 
 
 def test_digests_do_not_take_shared_allocations_for_proof(check):
-    check("innocent", *INNOCENT, options=DIGESTS, status=0)
+    found = check("innocent", *INNOCENT, options=DIGESTS, status=None)  # Registered memory leaves a gap.
+    assert found["failures"] + races(found["warnings"]) == []
+
+
+def test_a_query_that_repeats_another_is_no_op(any_runtime, tmp_path):
+    recording = rig.trace(any_runtime, tmp_path, any_runtime.build("races/innocent"), "polls_finished_events")
+    assert [op.name for op in recording.ops].count("hipEventQuery") == 40
 
 
 def test_kernels_may_wait_for_each_other(check):

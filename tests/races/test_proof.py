@@ -183,7 +183,7 @@ def test_pytorch_resets_its_generator_before_a_capture(doubts, function, expecte
         (lambda run: sync(run, "hipLaunchHostFunc", 3), PROVEN),
         (lambda run: run.op(OpKind.CALL, "hipMemcpyToArray", edge="unknown"), [Doubt.UNKNOWN_WAIT]),
         (lambda run: run.op(OpKind.SYNC, "hipStreamSynchronize", stream=1, status=400), PROVEN),
-        (lambda run: sync(run, "hipStreamWaitValue32", 2, address=8, value=1), NONE),
+        (lambda run: sync(run, "hipStreamWaitValue32", 2, address=8, value=1), [Doubt.UNKNOWN_WAIT]),
     ],
 )
 def test_calls_that_may_be_waits(doubts, between, expected):
@@ -193,6 +193,107 @@ def test_calls_that_may_be_waits(doubts, between, expected):
         read(run, x)
 
     assert doubts(program) == expected
+
+
+@pytest.mark.parametrize(("written_first", "expected"), [(True, NONE), (False, PROVEN)])
+@pytest.mark.parametrize("gates", [1, 3])
+def test_a_value_that_is_written_later_orders_what_came_before_it(doubts, gates, written_first, expected):
+    def program(run):
+        x, flag = zeros(run), zeros(run, 1)
+        for value in range(1, gates + 1):
+            sync(run, "hipStreamWaitValue32", 3, address=flag.address, value=value)
+        sync(run, "hipEventRecord", 3, event=1)
+        sync(run, "hipStreamWaitEvent", 2, event=1)
+        read(run, x)
+        write(run, x, stream=1 if written_first else 4)
+        for value in range(1, gates + 1):
+            run.memset(flag, value, stream=1 if value == 1 else 5, edge="value write")
+
+    assert doubts(program) == expected
+
+
+def test_one_of_two_buffers_is_not_taken_for_both(doubts):
+    """Its reader has two threads for each element."""
+
+    def program(run):
+        both = zeros(run, 2 * N)
+        read(run, both + N, threads=2 * N)
+        read(run, both, threads=2 * N)
+        sync(run, "hipEventRecord", 2, event=1)
+        sync(run, "hipStreamWaitEvent", 1, event=1)
+        read(run, both, threads=2 * N)
+        write(run, both + N)
+
+    assert doubts(program) == NONE
+
+
+def test_a_sparse_write_does_not_hide_the_one_before_it(doubts):
+    def program(run):
+        write(run, x := zeros(run))
+        write(run, x, slice(None, None, N - 1), name="edges")
+        run.download(x + 100, 100, call="hipMemcpyAsync", stream=2)
+
+    assert doubts(program) == PROVEN
+
+
+def test_a_small_overlap_in_a_large_array(doubts):
+    def program(run):
+        x = zeros(run, 1 << 21)
+        for stream, ends in ((1, [0, -1]), (2, [1, -2])):
+            write(run, x, np.r_[ends, 50_000:50_010], stream=stream)
+
+    assert doubts(program) == PROVEN
+
+
+def test_a_stream_of_another_device_ends_with_that_device(doubts):
+    def program(run):
+        run.process.platform = "cuda"
+        x = zeros(run)
+        run.memset(x, 1, stream=1, device=1, edge=None)
+        sync(run, "cuCtxSynchronize")
+        read(run, x)
+
+    assert doubts(program) == NONE
+
+
+@pytest.mark.parametrize(("waits", "expected"), [(0, PROVEN), (1, PROVEN), (2, NONE)])
+def test_a_long_stretch_in_one_stream_is_skipped_only_up_to_its_last_wait(doubts, waits, expected):
+    def program(run):
+        x, y = zeros(run, 64), zeros(run, 64)
+        for wait in range(2):
+            for _ in range(150):
+                run.memset(y, stream=1, edge=None)
+            run.memset(x, stream=1, edge=None)
+            if wait < waits:
+                sync(run, "hipStreamSynchronize", 1)
+        read(run, x)
+
+    assert doubts(program) == expected
+
+
+def test_a_race_before_a_long_stretch_lasts_into_it(doubts):
+    def program(run):
+        x, y = zeros(run, 64), zeros(run, 64)
+        write(run, x)
+        for _ in range(300):
+            run.memset(y, stream=2, edge=None)
+        read(run, x)
+        run.sync()
+
+    assert doubts(program) == PROVEN
+
+
+def test_a_slice_knows_which_streams_are_non_blocking(make, hiptrace):
+    def program(run):
+        x = zeros(run)
+        sync(run, "hipStreamSynchronize", 1, non_blocking=1)
+        write(run, x, stream=0)
+        run.sync()
+        write(run, x, stream=0)
+        read(run, x, stream=1)
+
+    hiptrace("export", make(program), "--launches", "2:", "-o", "part", status=0)
+    assert hiptrace("check", "part", "--json", status=1).json["first"]["check"] == "race"
 
 
 def test_an_event_is_not_lost_among_very_many(doubts, monkeypatch):

@@ -75,7 +75,7 @@ class Reruns:
     left: int
     has_workers: bool = False  # If so, a launch's number may stand for another task in each run.
     warnings: list[Remark] = field(default_factory=list)
-    with_races: list[DiffResult] = field(default_factory=list)  # Their windows may not be the ones kept.
+    with_races: list[DiffResult] = field(default_factory=list)  # The diffs of the reruns that showed any.
 
     @property
     def digests(self) -> Pair:
@@ -136,7 +136,8 @@ class Reruns:
 
         with Run(x) as a, Run(y) as b:
             result = self.comparer.diff(a, b, observe)
-            self.with_races += [result] * bool(result.races)
+            if result.races:
+                self.with_races.append(result)
             strayed = not self.has_workers and self._note_detours((a, b), windows)
         # Rounding by atomics strikes other launches each time, so one launch answers for its kernel.
         back = {op.name for op in again}

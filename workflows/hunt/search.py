@@ -28,6 +28,8 @@ def _settle(survey: DiffResult, plan: Plan, reruns: Reruns, say: Callable[[str],
     if not _values_could_tell_more(survey):
         return Outcome(survey, reruns.digests)
     fits = plan.everything_fits()
+    if survey.raced and not survey.origins:
+        return _behind_a_race(survey, plan, reruns) if fits else Outcome(survey, reruns.digests)
     if plan.has_workers:  # A window may hold other tasks in each rerun, and so would clear nothing.
         return _by_all_values(survey, plan, reruns) if fits else _without_values(survey, reruns)
     sweep = Sweep(survey, plan, reruns, say)
@@ -43,7 +45,7 @@ def _settle(survey: DiffResult, plan: Plan, reruns: Reruns, say: Callable[[str],
 
 def _values_could_tell_more(survey: DiffResult) -> bool:
     if survey.first:
-        return survey.first is not survey.raced  # Waiting for values would only hide what a race did.
+        return True
     nothing = any(gap.topic is Topic.NOTHING_COMPARED for gap in survey.coverage.gaps)
     return not nothing and bool(survey.needs_values or survey.possible_races or not survey.identical)
 
@@ -66,6 +68,16 @@ def _by_all_values(survey: DiffResult, plan: Plan, reruns: Reruns) -> Outcome:
         return Outcome(rerun.result, rerun.proof)
     rerun.discard()
     reruns.warn_of_absence()
+    return Outcome(survey, reruns.digests)
+
+
+def _behind_a_race(survey: DiffResult, plan: Plan, reruns: Reruns) -> Outcome:
+    """Waiting for values cures the race. So an origin that they still show is a fault of its own."""
+    if not survey.identical:
+        rerun = reruns.compare((plan.scope, plan.scope), ())
+        if rerun.result.origins:
+            return Outcome(rerun.result, rerun.proof)
+        rerun.discard()
     return Outcome(survey, reruns.digests)
 
 

@@ -43,7 +43,7 @@ u64 on_query(Call *call) {
   int device = call->field.event ? 0 : runtime_current_device(call->runtime);
   global_lock();
   sightings_note_wait();
-  bool is_news = queries_tell_news(call, device);
+  bool is_news = queries_note_success(call, device);
   global_unlock();
   if (is_news) op_end(op_begin(call, OP_SYNC), 0);
   return result;

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 bool read_safely(void *into, u64 address, size_t size) {
@@ -10,6 +9,10 @@ bool read_safely(void *into, u64 address, size_t size) {
   ssize_t read = process_vm_readv(getpid(), &local, 1, &remote, 1, 0);
   if (read < 0 && (errno == EPERM || errno == ENOSYS)) return memcpy(into, (const void *)address, size);
   return read == (ssize_t)size;
+}
+
+bool gather_safely(void *into, size_t size, const struct iovec *ranges, size_t count) {
+  return process_vm_readv(getpid(), &(struct iovec){into, size}, 1, ranges, count, 0) == (ssize_t)size;
 }
 
 bool is_readable(u64 address) {

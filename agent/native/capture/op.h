@@ -82,6 +82,7 @@ typedef struct Op {
   Scope scope;
   const Buffer *kept_views;  // Of the captured node that it is. Only until its operands are found.
   u64 stream, context;
+  u64 event;       // That a sync records or waits for, or 0.
   u64 stop_event;  // One that the call itself records once the op is done, or 0.
   int device, status;
   unsigned gaps;

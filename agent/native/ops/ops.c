@@ -42,6 +42,7 @@ static Op *create(const Call *call, OpKind kind) {
   op->stream = call->field.stream;
   op->gaps = call->gaps;
   op->blocking = call->field.blocking;
+  op->event = call->field.event;
   op->stop_event = call->field.stop_event;
   op->edge = call->field.edge ?: kind == OP_CALL ? EDGE_UNKNOWN : op->blocking ? EDGE_BLOCKING : EDGE_NONE;
   if (op->runtime) op->context = op->runtime->platform->context(op->runtime, op->stream, &op->device);
@@ -102,7 +103,7 @@ static void number(Op *op, const Call *call) {
     op_add_detail(op, "node", call->place.node);
   }
   if (call->place.awaited) describe_branch(op, &call->place);
-  u64 event = call->field.event ?: op->stop_event;
+  u64 event = op->event ?: op->stop_event;
   if (event) op_add_detail(op, "event", event_id(event));
   if (op->edge == EDGE_AFTER_VALUE && call->field.address) {
     op_add_detail(op, "address", call->field.address);

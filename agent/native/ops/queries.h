@@ -3,5 +3,5 @@
 
 #include "ops/call.h"
 
-bool queries_tell_news(const Call *call, int device);  // It remembers the call.
-void queries_note_work(void);                          // For each op that is not a wait of the host's.
+bool queries_note_success(const Call *call, int device);  // False if it is such a repeat.
+void queries_note_work(void);                             // For each op that is not a wait of the host's.

@@ -1,4 +1,6 @@
 // Correct programs whose streams use one allocation at the same time.
+#include <sys/mman.h>
+
 #include "common.h"
 
 __global__ void produce_at(int *out, int offset, int base) { out[offset + threadIdx.x] = base + threadIdx.x; }
@@ -104,6 +106,23 @@ void staging_in_halves() {
   stage(whole, whole + kCount);
 }
 
+// The host learns of the copy's end through another stream, and may then do as it likes with its memory.
+void protected_after_use() {
+  void *host = mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  HIP(hipHostRegister(host, 4096, 0));
+  upload_async(data, static_cast<int *>(host), first);
+  order(first, second);
+  HIP(hipStreamSynchronize(second));
+  EXPECT(mprotect(host, 4096, PROT_NONE) == 0);
+}
+
+void polls_finished_events() {
+  std::vector<hipEvent_t> events = tabulate<hipEvent_t>(40, [](size_t) { return recorded(first); });
+  HIP(hipDeviceSynchronize());
+  for (int round = 0; round < 50; ++round)
+    for (hipEvent_t event : events) HIP(hipEventQuery(event));
+}
+
 void atomics() {
   count<<<1, kCount, 0, first>>>(data);
   count<<<1, kCount, 0, second>>>(data);
@@ -126,6 +145,8 @@ int main(int, char **argv) {
                               {"two_halves", two_halves},
                               {"staging_in_two_buffers", staging_in_two_buffers},
                               {"staging_in_halves", staging_in_halves},
+                              {"protected_after_use", protected_after_use},
+                              {"polls_finished_events", polls_finished_events},
                               {"atomics", atomics},
                               {"flags", flags}});
 }

@@ -4,6 +4,9 @@
 // What mpi.h would declare. A handle is the address of an object in the library.
 extern "C" {
 extern struct Object ompi_mpi_comm_world, ompi_mpi_int, ompi_mpi_op_sum;
+extern Object ompi_mpi_datatype_null, ompi_mpi_errors_return;
+int MPI_Comm_dup(Object *, Object **);
+int MPI_Comm_set_errhandler(Object *, Object *);
 int MPI_Init(int *, char ***);
 int MPI_Finalize();
 int MPI_Comm_rank(Object *, int *);
@@ -36,6 +39,21 @@ void read_data() {
 // MPI's default error handler aborts, so no status needs a check.
 void send_to(int peer, const int *buffer) { MPI_Send(buffer, kCount, kInt, peer, 0, kWorld); }
 void receive_from(int peer) { MPI_Recv(data, kCount, kInt, peer, 0, kWorld, nullptr); }
+
+// The error is the program's to handle. A question about that type would raise it where it is fatal.
+void send_of_no_type() {
+  Object *lenient;
+  MPI_Comm_dup(kWorld, &lenient);
+  MPI_Comm_set_errhandler(lenient, &ompi_mpi_errors_return);
+  EXPECT(MPI_Send(data, kCount, &ompi_mpi_datatype_null, 1 - rank, 0, lenient));
+}
+
+// Nothing but MPI writes the buffer.
+void receive_into_fresh_memory() {
+  int *landing = fresh<int>(kCount);
+  MPI_Sendrecv(data, kCount, kInt, 1 - rank, 0, landing, kCount, kInt, 1 - rank, 0, kWorld, nullptr);
+  download(landing, kCount);
+}
 
 void send() {
   if (rank) return receive_from(0);
@@ -108,6 +126,8 @@ int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(kWorld, &rank);
   run_scenarios(argv, {{"send", send},
+                       {"send_of_no_type", send_of_no_type},
+                       {"receive_into_fresh_memory", receive_into_fresh_memory},
                        {"isend", isend},
                        {"recv", recv},
                        {"sendrecv", sendrecv},
