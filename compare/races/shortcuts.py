@@ -54,7 +54,7 @@ def ops_that_matter(process: Process, clocks: Clocks) -> Iterator[Op]:
 
 
 def _solo_stretches(process: Process) -> Iterator[tuple[int, int]]:
-    """The first op of each stretch in one stream, and the wait that ends all that came before it there."""
+    """The first op of each stretch in one stream, and the op from which nothing of it can still race."""
     pages = [page[:, :2].copy() for page in outline_pages(process)]
     numbers, site_ids = np.concatenate([np.zeros((0, 2), np.int64), *pages]).T
     ids, places = np.unique(site_ids, return_inverse=True)
@@ -68,10 +68,14 @@ def _solo_stretches(process: Process) -> Iterator[tuple[int, int]]:
     numbers, stream = numbers[stream != _NO_STREAM], stream[stream != _NO_STREAM]
     starts = np.flatnonzero(np.diff(stream, prepend=_NO_STREAM))
     stops = np.append(numbers[starts[1:]], process.last_op + 1)
+    # If all streams are blocking, whatever passes through the null stream is in order with all the rest.
+    null_orders_all = (
+        one_device and not (stream == _MIXED).any() and not streams.non_blocking_streams(process)
+    )
     for index in np.flatnonzero((stops - numbers[starts] > _WORTH_SKIPPING) & (stream[starts] != _MIXED)):
         start, stop = int(numbers[starts[index]]), int(stops[index])
         at = int(np.searchsorted(waits, stop)) - back
-        if stop > process.last_op:
+        if stop > process.last_op or (null_orders_all and min(stream[starts[index : index + 2]]) < 0):
             yield start, stop
         elif one_device and at >= 0 and waits[at] > start:
             yield start, int(waits[at])

@@ -38,7 +38,9 @@ class Program:
         self.spare = run.allocate(1)
         self.before, self.uses = {}, {}  # By op: the ops that precede it, and its buffer, cells and access.
         self.queued, self.host, self.events = defaultdict(set), set(), {}
-        for stream, (_, blocking) in STREAMS.items():
+        in_use = self.random.choice([list(STREAMS), [-1, 1, 2], [-1, 1, 3]])
+        for stream in in_use:
+            blocking = STREAMS[stream][1]
             self.sync("hipStreamQuery", stream, **{} if blocking else {"non_blocking": 1})
             self.enqueue(stream)
         for _ in range(self.random.randrange(5, 45)):
@@ -50,7 +52,8 @@ class Program:
                 self.wait_for_event,
                 self.host_waits,
             ]
-            self.random.choice(steps)(self.random.choice(list(STREAMS)))
+            stream = self.random.choice([stream, self.random.choice(in_use)])
+            self.random.choice(steps)(stream)
 
     def place(self, stream):
         """Each op has a line of its own, so that no two races count as one."""
@@ -139,8 +142,9 @@ class Program:
 
 
 @pytest.fixture(params=range(4))
-def programs(request, tmp_path):
+def programs(request, tmp_path, monkeypatch):
     """Each is a process of one run, since making a file takes longer than the rest."""
+    monkeypatch.setattr("hiptrace.compare.races.shortcuts._WORTH_SKIPPING", 1)
     count = max(rig.FUZZ_EXAMPLES, 75)
     with SyntheticRun(tmp_path / "random.hiptrace") as synthetic:
         made = []
