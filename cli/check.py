@@ -31,7 +31,7 @@ def check(
 ) -> None:
     """Judge one run, by itself or against your CPU references.
 
-    It finds NaN and Inf, wrong copies, failed calls, writes through const, and crashes.
+    It finds NaN and Inf, missing waits, wrong copies, failed calls, writes through const, and crashes.
 
     Exit status: 0 passed, 1 failed, 2 unusable run or reference, 3 inconclusive.
 

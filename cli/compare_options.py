@@ -46,7 +46,7 @@ class Comparison:
     first: Annotated[int | None, Option(metavar="N", help="Compare each operand's first N elements.")] = None
     ignore: Annotated[
         list[str] | None,
-        Option(metavar="KERNEL[:OPERAND]", help="Leave out what a kernel writes. Repeatable."),
+        Option(metavar="KERNEL[:OPERAND]", help="Leave out what a kernel writes, and its races. Repeatable."),
     ] = None
     dtype: Dtype = None
     config: Config = None

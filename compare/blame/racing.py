@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from hiptrace.compare.races.records import Doubt, Race, signalled_note
+from hiptrace.compare.races.records import Race, signalled_note
 from hiptrace.compare.results import (
     Cause,
     DiffResult,
@@ -15,7 +15,7 @@ from hiptrace.compare.results import (
     Status,
     Topic,
 )
-from hiptrace.model.ops import Operand
+from hiptrace.model.ops import Operand, OpKind
 from hiptrace.model.runs import Capture
 
 _GAP = "a wait is missing, so the results depend on timing, and another run may differ"
@@ -27,14 +27,18 @@ def blame_races(
     """`found` has A's races and B's. The rest of `result` must be complete."""
     for label, races in zip("AB", found, strict=True):
         result.coverage.notes += [Remark(f"{label}: {text}", runs=label) for text in signalled_note(races)]
-    a, b = ([race for race in races if race.doubt is not Doubt.SIGNALLED] for races in found)
+    a, b = ([race for race in races if race.is_worth_showing] for races in found)
     result.races, result.possible_races = _side_by_side((a, b), pairings)
     # Only a race whose ops the recording left to overlap can have changed any data.
-    live = [[race for race in races if not race.was_serialised] for races in (a, b)]
+    live = [[race for race in races if not race.was_serialised] for races in found]
     live_and_proven = [[race for race in races if not race.doubt] for races in live]
-    misled = [op for op in (*result.origins, *result.suspects) if _was_misled(op, live_and_proven)]
+    misled = [op for op in (*result.origins, *result.suspects) if _race_behind(op, live_and_proven)]
     _acquit(result, misled, Reason.AFTER_RACE)
-    doubtful = [op for op in result.origins if _was_misled(op, live)]
+    doubtful = []
+    for origin in result.origins:
+        if race := _race_behind(origin, live):
+            origin.notes.insert(0, race.unordered_note)
+            doubtful.append(origin)
     _acquit(result, doubtful, Reason.MAYBE_RACE)
     result.suspects[:0] = doubtful
     if result.coverage.capture != Capture.VALUES and not result.origins:
@@ -92,16 +96,20 @@ def _side_by_side(
     return sorted(proven, key=lambda race: race.runs == "AB"), unproven
 
 
-def _was_misled(result: OpResult, found: Iterable[list[Race]]) -> bool:
-    """Whether its step holds a racing op, or uses the memory of a race, once that had begun."""
+def _race_behind(result: OpResult, found: Iterable[list[Race]]) -> Race | None:
+    """One that an op of its step took part in, or whose memory it uses, or whose ops' output it copies."""
     for run, races in enumerate(found):
         ops = [op for op in ((result.a, result.b)[run], *result.ops[run]) if op]
         for race in (race for race in races if race.process == result.pairing.numbers[run]):
             sites = {party.op.site.id for party in race.parties}
+            operands = (each for party in race.parties for each in party.op.operands)
+            outputs = {each.allocation for each in operands if each.before != each.after} - {None}
             for op in (op for op in ops if op.number >= race.earlier.op.number):
                 if op.site.id in sites or any(_reaches(each, race) for each in op.operands):
-                    return True
-    return False
+                    return race
+                if op.site.kind is OpKind.COPY and any(each.allocation in outputs for each in op.operands):
+                    return race
+    return None
 
 
 def _reaches(operand: Operand, race: Race) -> bool:

@@ -21,7 +21,7 @@ from hiptrace.compare.facts.concurrency import Contested, find_contested
 from hiptrace.compare.facts.pointer_tables import find_blind_launches
 from hiptrace.compare.facts.typed_process import TypedProcess, rule_applies
 from hiptrace.compare.races.finder import find_races
-from hiptrace.compare.races.records import Doubt, Race, signalled_note
+from hiptrace.compare.races.records import Race, signalled_note
 from hiptrace.compare.rules import ALL_IGNORED, Rules, ignored_note
 from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import Gap, Op, OpKind
@@ -69,7 +69,8 @@ def check_run(
         judge.finish()
         done += process.last_op
     races = find_races(run, rules)
-    result.findings += [_finding_of(race) for race in races if race.doubt is not Doubt.SIGNALLED]
+    result.findings = [each for each in result.findings if not _is_explained(each, races)]
+    result.findings += [_finding_of(race) for race in races if race.is_worth_showing]
     result.notes += signalled_note(races)
     result.findings = _in_order(result)
     result.gaps = [*run.problems, *tally.gaps(run)]
@@ -84,6 +85,16 @@ def check_run(
         result.notes.append(f"the program ended {dismissed:,} of its workers, with no op in flight")
     result.notes += [f"{rule.origin} matches nothing in this run" for rule in tally.unused_rules]
     return result
+
+
+def _is_explained(finding: Finding, races: list[Race]) -> bool:
+    """A copy's two digests differ if its memory changed meanwhile. An unproven race is only mentioned."""
+    for race in races if finding.check in (Check.COPY, Check.MEMSET) else ():
+        is_party = any(party.op.site.id == finding.op.site.id for party in race.parties)
+        if is_party and race.process == finding.process and not race.was_serialised:
+            finding.notes.append(race.unordered_note)
+            return not race.doubt
+    return False
 
 
 def _finding_of(race: Race) -> Finding:

@@ -2,7 +2,7 @@
 
 The order comes from the program's own calls (`facts.clocks`), so a race shows whether or not it fired.
 
-- `accesses` says which memory an op uses, and how well that is known.
+- `accesses` says which memory an op uses, and how well that is known. `arrays` gives a pointer a length.
 - `overlap` decides whether two accesses meet: surely, perhaps, or not.
 - `pending` keeps the accesses that the host has not yet waited for, by address.
 - `loans` knows when the host has changed memory under an op.

@@ -1,28 +1,23 @@
 """Says which memory an op uses. Addresses are absolute, since a block may have had other owners."""
 
-import math
-from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from hiptrace.compare.facts.clocks import Placement
+from hiptrace.compare.facts.clocks import HOST, Placement
+from hiptrace.compare.races.arrays import Arrays
 from hiptrace.compare.rules import Rules
-from hiptrace.model.declarations import declaration_of, scalars_of
+from hiptrace.model.declarations import declaration_of
 from hiptrace.model.digest import CHUNK_BYTES
 from hiptrace.model.elements import Array
 from hiptrace.model.kernels import Access as DeclaredAccess
-from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import MPI_SEND, Op, Operand, Role, detail_of
 from hiptrace.model.runs import Capture
 from hiptrace.model.spans import Span
 from hiptrace.model.tensors import Use
-from hiptrace.store.queries.streams import inner_pointers, kernels_in_several_streams
 from hiptrace.store.reader import Process
 from hiptrace.store.snapshots import Snapshot, Snapshots
 
@@ -51,6 +46,7 @@ class Access:
     unit: int = 1  # The bytes of an element.
     axes: Axes = ()
     takes_all: bool = False  # Its launch has a thread for each element.
+    has_fields: bool = False  # Its elements are structs or vectors, of which it may use only a part.
 
     @property
     def is_exact(self) -> bool:
@@ -67,13 +63,6 @@ class _Pointer(NamedTuple):
     is_ignored: bool
 
 
-class _InnerPointers(NamedTuple):
-    """Those that launches were given past the start of an allocation."""
-
-    offsets: dict[int, list[int]]  # By allocation, in order.
-    by_kernel: set[tuple[int | None, Kernel | None]]
-
-
 class Accesses:
     """Only the allocations in `watched` are looked at."""
 
@@ -81,6 +70,7 @@ class Accesses:
         self._process, self._rules, self._watched = process, rules, watched
         self._snapshots = Snapshots(process.file)
         self._has_values = process.file.info.capture is Capture.VALUES
+        self.arrays = Arrays(process, watched)
         self._pointers: dict[object, _Pointer] = {}
 
     def of(self, op: Op, place: Placement) -> Iterator[Access]:
@@ -114,10 +104,11 @@ class Accesses:
         base, (before, after) = self.address_of(access.operand), self._values(access.operand)
         return [(base + low, base + high) for low, high in before.unlike(after, start - base, stop - base)]
 
-    def may_take_a_slice(self, access: Access) -> bool:
-        """Whether its kernel runs in several streams, and has an argument that may say which part to take."""
-        op = access.op
-        return op.site.kernel in self._spread_kernels and bool(_limits_of(op, access.operand, access.unit))
+    def measured_writes(self, op: Op) -> Iterator[Access]:
+        """A launch's measured writes, also to memory that is not watched."""
+        for operand in op.operands:
+            if write := self._measured(op, operand, Placement(HOST, {})):
+                yield write
 
     def _of_launch(self, op: Op, operand: Operand, place: Placement, pointer: _Pointer) -> Iterator[Access]:
         start, view = self.address_of(operand), operand.view
@@ -129,22 +120,32 @@ class Accesses:
             stop = start + min((view.span or 0) * pointer.unit, operand.size)
             yield Access(op, operand, place, start, stop, not is_input, Extent.DECLARED, pointer.unit, axes)
         if differs and (is_input or not is_declared) and len(self._values(operand)) == 2:
-            differs, (first, last) = False, self._changed_span(op, operand)
-            if first < last:
-                unit = pointer.unit if pointer.is_scalar else 1
-                low, high = first // unit * unit, min(-(-last // unit) * unit, operand.size)
-                yield Access(op, operand, place, start + low, start + high, True, Extent.MEASURED, unit)
+            differs = False
+            if write := self._measured(op, operand, place):
+                yield write
                 return
         # An operator declares what it uses. Its kernels' other pointers are workspaces, or leftovers.
         if is_declared or (op.invocation and not pointer.is_parameter):
             return
-        takes_all = pointer.is_parameter and self._takes_all(op, operand, pointer.unit)
-        size = operand.size if takes_all else self._array_size(operand)
+        whole = pointer.is_parameter and pointer.unit and self.arrays.taken_whole(op, operand, pointer.unit)
+        size = whole or self.arrays.size_of(operand)
         # A digest also changes with the arrays that lie behind this one.
         is_used = pointer.is_parameter and (pointer.is_const or (differs and size == operand.size))
         extent, writes = Extent.SOMEWHERE if is_used else Extent.ASSUMED, differs and not is_input
-        yield Access(
-            op, operand, place, start, start + size, writes, extent, pointer.unit or 4, (), takes_all
+        access = Access(op, operand, place, start, start + size, writes, extent, pointer.unit or 4)
+        access.takes_all, access.has_fields = bool(whole), not pointer.is_scalar
+        yield access
+
+    def _measured(self, op: Op, operand: Operand, place: Placement) -> Access | None:
+        if operand.before == operand.after or len(self._values(operand)) < 2:
+            return None
+        pointer, (first, last) = self._pointer(op, operand), self._changed_span(op, operand)
+        unit, start = pointer.unit if pointer.is_scalar else 1, self.address_of(operand)
+        low, high = first // unit * unit, min(-(-last // unit) * unit, operand.size)
+        return (
+            Access(op, operand, place, start + low, start + high, True, Extent.MEASURED, unit)
+            if high
+            else None
         )
 
     def _pointer(self, op: Op, operand: Operand) -> _Pointer:
@@ -194,46 +195,6 @@ class Accesses:
                     ends.append(low + int(changed[index]))
                     break
         return (ends[0], ends[1] + 1) if ends else (0, 0)
-
-    def _takes_all(self, op: Op, operand: Operand, unit: int) -> bool:
-        """Whether it has a thread for each element up to the allocation's end, and no sign of idle ones."""
-        block, elements = math.prod(op.site.block), unit and operand.size // unit
-        threads = math.prod(op.site.grid) * block
-        if not 0 <= threads - elements < min(block, elements):
-            return False
-        limits = _limits_of(op, operand, unit)
-        if limits and op.site.kernel in self._spread_kernels:
-            return False  # Each stream may be told its slice.
-        # Where another array seems to begin, it may be one of two buffers that this kernel takes in turns.
-        first_array = self._array_size(operand) // unit
-        takes_turns = (operand.allocation, op.site.kernel) in self._pointers_inside.by_kernel
-        return first_array == elements or not (takes_turns or first_array in limits or threads == block)
-
-    @cached_property
-    def _spread_kernels(self) -> set[Kernel]:
-        return {self._process.kernels[number] for number in kernels_in_several_streams(self._process)}
-
-    def _array_size(self, operand: Operand) -> int:
-        """An array is taken to end where another begins that some launch is given."""
-        starts = self._pointers_inside.offsets.get(operand.allocation or 0, ())
-        at = bisect_right(starts, operand.offset)
-        return min(starts[at] - operand.offset, operand.size) if at < len(starts) else operand.size
-
-    @cached_property
-    def _pointers_inside(self) -> _InnerPointers:
-        found, rows = _InnerPointers(defaultdict(list), set()), inner_pointers(self._process)
-        for allocation, offset, kernel in rows[np.isin(rows[:, 0], list(self._watched))].tolist():
-            found.offsets[allocation].append(offset)
-            found.by_kernel.add((allocation, self._process.kernels[kernel]))
-        return found
-
-
-def _limits_of(op: Op, operand: Operand, unit: int) -> set[int | None]:
-    """The integer arguments that may bound a launch: all but the operand's length. A struct gives None."""
-    kinds = ((each, each.typed.element.dtype.kind if each.typed else "V") for each in scalars_of(op))
-    return {int(each.value) if kind in "iu" else None for each, kind in kinds if kind != "f"} - {
-        operand.size // unit
-    }
 
 
 def _is_parameter(op: Op, operand: Operand) -> bool:

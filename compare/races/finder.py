@@ -46,6 +46,8 @@ class _Finder:
         self._reads, self._writes, self._frees = (Pending(clocks.ended) for _ in range(3))
         waits_for_each = process.file.info.capture is Capture.VALUES or process.digests_on_host
         self._loans = Loans(watched.lent, clocks.ended, waits_for_each=waits_for_each)
+        # A faint overlap matters only where the two could really run side by side.
+        self._least = Overlap.POSSIBLE if waits_for_each else Overlap.FAINT
         self._tally = Tally(process, waits_for_each=waits_for_each)
         self._overlaps: dict[object, tuple[Overlap, int]] = {}  # With how often each was measured.
         # Pairs that would race, but that a stream's write of a value may yet put in order.
@@ -103,7 +105,7 @@ class _Finder:
     def _may_race(self, earlier: Access, later: Access) -> bool:
         if self._kind_of(earlier, later) is None or are_atomic(earlier, later):
             return False
-        return self._overlap(earlier, later) is not Overlap.NONE
+        return self._overlap(earlier, later) >= self._least
 
     def _report_or_defer(self, earlier: Access, later: Access) -> bool:
         """Whether the race is proven."""
@@ -155,8 +157,6 @@ class _Finder:
         return RaceKind.WRITE_AFTER_WRITE if earlier.writes else RaceKind.WRITE_AFTER_READ
 
     def _overlap(self, x: Access, y: Access, measurements: int = _MEASUREMENTS) -> Overlap:
-        if not (x.is_exact or y.is_exact):
-            return overlap_of(self._accesses, x, y)
         same_call = x.op.invocation is not None and x.op.invocation == y.op.invocation
         key = (same_call, y.start - x.start, _shape_of(x), _shape_of(y))
         known, count = self._overlaps.get(key, (Overlap.NONE, 0))
@@ -169,6 +169,8 @@ class _Finder:
 
     def _doubt(self, earlier: Access, overlap: Overlap) -> Doubt | None:
         clocks = self._clocks
+        if overlap is Overlap.FAINT:
+            return Doubt.PART
         if earlier.op.number <= clocks.signalled[earlier.place.lane]:
             return Doubt.SIGNALLED
         if overlap is not Overlap.SURE:
@@ -180,7 +182,7 @@ class _Finder:
         return Doubt.OLD_FORMAT if self._process.file.format == 1 else None
 
     def _judge_host_write(self, op: Op, access: Access, pieces: int) -> None:
-        if overlap := overlap_with_host(self._accesses, access, pieces):
+        if (overlap := overlap_with_host(self._accesses, access, pieces)) >= self._least:
             operand = access.operand
             spans = changed_pieces(self._accesses.address_of(operand), operand.size, pieces)
             span = max(spans[0][0], access.start), min(spans[-1][1], access.stop)

@@ -13,11 +13,10 @@ from hiptrace.model.spans import Span, common
 
 # A large measured write is judged by this many blocks, spread evenly over the chunks that it changed.
 _BLOCKS, _BLOCK_BYTES = 16, 1 << 16
-# The share of a kernel's array that the other op must use, where it is not known which part the kernel does.
-# `_MOST` is worth a warning, since slices and double buffers have a half at most. `_NEARLY_ALL` is proof.
+# Shares of a kernel's array, where it is not known which part the kernel uses. If the other op uses `_MOST`,
+# that is worth a warning, since slices and double buffers have a half at most. `_NEARLY_ALL` is proof.
 _MOST, _NEARLY_ALL = 3 / 4, 63 / 64
-# The same for a kernel that takes all of its array. Less may be a halo, which a stencil leaves out.
-_MORE_THAN_A_HALO = 1 / 5
+_HALO = 1 / 8  # Up to this, it may be the rim that a stencil on the interior leaves out.
 _PIECES = 64  # Of a region that the agent watches for the host's writes. See docs/format.md.
 _SOLVER_STEPS: Any = 100_000  # NumPy takes any number, though its types allow only two.
 _NOTHING = np.zeros(1, np.uint8)
@@ -25,8 +24,9 @@ _NOTHING = np.zeros(1, np.uint8)
 
 class Overlap(IntEnum):
     NONE = 0
-    POSSIBLE = 1
-    SURE = 2
+    FAINT = 1  # It cannot be ruled out, but correct programs look the same.
+    POSSIBLE = 2
+    SURE = 3
 
 
 def overlap_of(source: Accesses, x: Access, y: Access) -> Overlap:
@@ -36,8 +36,7 @@ def overlap_of(source: Accesses, x: Access, y: Access) -> Overlap:
     if x.is_exact and y.is_exact:
         return _between_exact(source, x, y)
     if x.is_exact or y.is_exact:
-        exact, vague = (x, y) if x.is_exact else (y, x)
-        return _by_share(vague, _share_used(source, exact, vague))
+        return _with_vague(source, *((x, y) if x.is_exact else (y, x)))
     return _between_vague(source, x, y)
 
 
@@ -52,7 +51,7 @@ def overlap_with_host(source: Accesses, access: Access, pieces: int) -> Overlap:
         return Overlap.NONE
     if not access.is_exact:
         changed = sum(min(stop, access.stop) - start for start, stop in spans)
-        found = _by_share(access, changed / (access.stop - access.start))
+        found = _by_share(source, access, changed / (access.stop - access.start))
         return max(found, Overlap.POSSIBLE) if access.takes_all else found
     # Where only a part of a piece is the op's, the host may have written the rest.
     inside = [span for span in spans if access.start <= span[0] and span[1] <= access.stop]
@@ -90,36 +89,76 @@ def _as_array(access: Access, lowest: int) -> Array:
     return as_strided(first, [count for _, count in axes], [stride for stride, _ in axes])
 
 
-def _by_share(vague: Access, share: float) -> Overlap:
+def _with_vague(source: Accesses, exact: Access, vague: Access) -> Overlap:
+    size, arrays = vague.stop - vague.start, source.arrays
+    start, stop = max(exact.start, vague.start), min(exact.stop, vague.stop)
+    # A write to one field of a struct says nothing of the others. Words stand for the fields.
+    share = _share_used(source, exact, start, stop, min(vague.unit, 4) if vague.has_fields else vague.unit)
+    share *= (stop - start) / size
+    found = _by_share(source, vague, share)
+    if found is not Overlap.SURE and vague.takes_all and (_is_solid(exact) or not vague.has_fields):
+        # The threads that were seen to write are too many for the elements that the other op spared.
+        if _is_surely_used(source, vague) and _active_share(source, vague) + share > 1 + _HALO / 2:
+            return Overlap.SURE
+        if share > _HALO or (exact.extent is Extent.MEASURED and stop - start >= _MOST * size):
+            return Overlap.POSSIBLE
+    # A buffer may be longer than its data, which then lies at its start.
+    is_at_start = start - vague.start <= size * (1 - _NEARLY_ALL) and share > _HALO
+    if (
+        found is Overlap.FAINT
+        and is_at_start
+        and not vague.has_fields
+        and not arrays.may_pick_a_part(vague.op)
+    ):
+        return Overlap.POSSIBLE
+    return found
+
+
+def _by_share(source: Accesses, vague: Access, share: float) -> Overlap:
     """`share` is how much of its array the other op surely uses."""
     elements = (vague.stop - vague.start) // vague.unit
     spared, site = round(elements * (1 - share)), vague.op.site
     # A write leaves the odd element as it was. A launch with far more threads cannot be using only those.
     needs_more = spared <= 1 or 4 * spared < (math.prod(site.grid) - 1) * math.prod(site.block)
-    reads_it = vague.takes_all and not vague.writes and share >= _MORE_THAN_A_HALO
-    if vague.extent is Extent.SOMEWHERE and (reads_it or (share >= _NEARLY_ALL and needs_more)):
+    if share >= _NEARLY_ALL and needs_more and _is_surely_used(source, vague):
         return Overlap.SURE
-    is_much = share >= (_MORE_THAN_A_HALO if vague.takes_all else _MOST)
-    return Overlap.POSSIBLE if is_much else Overlap.NONE
+    return Overlap.POSSIBLE if share >= _MOST and (share == 1 or not vague.has_fields) else Overlap.FAINT
 
 
 def _between_vague(source: Accesses, x: Access, y: Access) -> Overlap:
+    arrays, both = source.arrays, (x, y)
     if x.start != y.start:
-        return Overlap.POSSIBLE if x.takes_all or y.takes_all else Overlap.NONE
-    if x.extent is y.extent is Extent.SOMEWHERE and x.takes_all and y.takes_all and x.writes != y.writes:
+        return Overlap.POSSIBLE if x.takes_all or y.takes_all else Overlap.FAINT
+    take_all = all(each.takes_all and each.extent is Extent.SOMEWHERE for each in both)
+    if take_all and x.writes != y.writes and not any(e.has_fields or arrays.has_switch(e.op) for e in both):
         return Overlap.SURE
-    are_slices = x.op.args != y.op.args and source.may_take_a_slice(x) and source.may_take_a_slice(y)
-    return Overlap.NONE if are_slices else Overlap.POSSIBLE
+    are_slices = not take_all and all(arrays.may_pick_a_part(each.op) for each in both)
+    return Overlap.FAINT if are_slices else Overlap.POSSIBLE
 
 
-def _share_used(source: Accesses, exact: Access, vague: Access) -> float:
-    unit = vague.unit
-    start, stop = max(exact.start, vague.start), min(exact.stop, vague.stop)
-    share = (stop - start) / (vague.stop - vague.start)
-    if _is_solid(exact) or share < _MORE_THAN_A_HALO or stop - start < unit:
-        return share
+def _is_surely_used(source: Accesses, vague: Access) -> bool:
+    return vague.extent is Extent.SOMEWHERE and (
+        vague.writes or not source.arrays.may_pick_a_buffer(vague.op)
+    )
+
+
+def _active_share(source: Accesses, vague: Access) -> float:
+    """The most elements that its launch changed in any output, for each element of its array."""
+    written = (
+        _share_used(source, each, each.start, each.stop, each.unit) * (each.stop - each.start) / each.unit
+        for each in source.measured_writes(vague.op)
+        if each.unit > 1  # Otherwise its type may be unknown.
+    )
+    most, elements = max(written, default=0), (vague.stop - vague.start) / vague.unit
+    return most / elements if most <= elements else 0  # Where a thread writes several, any may be idle.
+
+
+def _share_used(source: Accesses, exact: Access, start: int, stop: int, unit: int) -> float:
+    """Of the elements from `start` to `stop`."""
+    if _is_solid(exact) or stop - start < unit:
+        return 1
     used = np.concatenate([_used(source, exact, *block) for block in _blocks([(start, stop)], unit)])
-    return share * float(used[: len(used) // unit * unit].reshape(-1, unit).any(axis=1).mean())
+    return float(used[: len(used) // unit * unit].reshape(-1, unit).any(axis=1).mean())
 
 
 def _is_solid(access: Access) -> bool:

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from hiptrace.model.ops import Allocation, Frame, Op, Operand
+from hiptrace.model.selectors import bare_name
 
 
 class RaceKind(StrEnum):
@@ -20,9 +21,10 @@ class RaceKind(StrEnum):
 class Doubt(StrEnum):
     """Why a race is not proven."""
 
+    PART = "each may use a part of the array that the other does not"
     EXTENT = "it is not known whether the kernel uses those very bytes"
     ATOMICS = "it is not known whether both kernels use atomics"
-    POLLING = "a kernel may wait for the other, or signal it, through memory"
+    POLLING = "the program may wait by polling a flag in memory"
     UNKNOWN_WAIT = "a wait lies between them, and what it was for is not known"
     SIGNALLED = "a host function or a flag lies between them, by which the host may have waited"
     OLD_FORMAT = "a run of format 1 lacks the queries by which the program may have waited"
@@ -53,6 +55,16 @@ class Race:
     runs: str = ""  # In a diff, those that have it: "A", "B" or "AB".
 
     @property
+    def is_worth_showing(self) -> bool:
+        """The others are what correct programs look like. They only keep a diff from being sure of an op."""
+        return self.doubt not in (Doubt.PART, Doubt.SIGNALLED)
+
+    @property
+    def unordered_note(self) -> str:
+        other = "a write by the host" if self.kind is RaceKind.HOST_WRITE else _named(self.later.op)
+        return f"no wait is seen between {_named(self.earlier.op)} and {other}"
+
+    @property
     def parties(self) -> list[Party]:
         """Those that are ops."""
         return [self.earlier] if self.kind is RaceKind.HOST_WRITE else [self.earlier, self.later]
@@ -72,11 +84,15 @@ class Race:
 def signalled_note(races: list[Race]) -> list[str]:
     """Such signals exist to be waited for, so these draw no warning. But the wait itself cannot be seen."""
     return [
-        f"the host is taken to have waited for a host function or a flag before op {race.later.op.number:,},"
-        f" which would otherwise race with op {race.earlier.op.number:,}"
+        f"the host is taken to have waited for a host function or a flag before {_named(race.later.op)},"
+        f" which would otherwise race with {_named(race.earlier.op)}"
         for race in races
         if race.doubt is Doubt.SIGNALLED
     ][:1]
+
+
+def _named(op: Op) -> str:
+    return f"{bare_name(op.name)[:60]} ({f'launch {op.launch:,}' if op.site.kernel else f'op {op.number:,}'})"
 
 
 def job_of(op: Op) -> object:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hiptrace.compare.facts.clocks import Clock, Clocks, Placement
 from hiptrace.compare.races.accesses import Access, Extent
-from hiptrace.model.ops import MemoryKind, Op
+from hiptrace.model.ops import MemoryKind, Op, OpKind
 from hiptrace.model.tensors import Use
 from hiptrace.store.reader import Process
 
@@ -24,19 +24,23 @@ class Signals:
     def __init__(self, process: Process, clocks: Clocks, launched_apart: Set[int]) -> None:
         self._process, self._clocks, self._launched_apart = process, clocks, launched_apart
         self._waiters: dict[int, _Waiter] = {}  # By lane.
-        self._told_to_host: Clock = {}  # What a kernel may have reported through the host's memory.
+        self._told_to_host: Clock = {}  # What a kernel or a download may have reported by a flag.
 
     def add(self, op: Op, place: Placement) -> None:
         clocks = self._clocks
         for lane in [lane for lane, each in self._waiters.items() if each.last <= clocks.ended[lane]]:
             del self._waiters[lane]
             clocks.perhaps_all_ended = op.number - 1  # It may have waited for anything.
-        if not polls(op):
+        is_small_copy = op.site.kind is OpKind.COPY and any(o.size <= _FLAG_BYTES for o in op.operands)
+        if not (is_small_copy or polls(op)):
             return
-        memory = [self._process.allocation(o.allocation) for o in op.operands if o.allocation is not None]
+        written = op.operands[:1] if is_small_copy else op.operands
+        memory = [self._process.allocation(o.allocation) for o in written if o.allocation is not None]
         if any(each.kind.host_visible for each in memory):
             for lane, last in (place.after | {place.lane: op.number}).items():
                 self._told_to_host[lane] = max(last, self._told_to_host.get(lane, 0))
+        if is_small_copy:
+            return
         if flags := {m.id for m in memory if m.id in self._launched_apart or m.kind is MemoryKind.IMPORTED}:
             known = self._waiters.get(place.lane, _Waiter(op.number, op.number, frozenset()))
             self._waiters[place.lane] = _Waiter(known.first, op.number, known.flags | flags)

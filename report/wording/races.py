@@ -1,17 +1,19 @@
 """A race in words: its two ops, its memory, and the wait that would fix it."""
 
+from os.path import basename
+
 from hiptrace.compare.races.records import Party, Race, RaceKind
 from hiptrace.model.names import name_of
 from hiptrace.model.ops import Edge, MemoryKind, Op, OpKind, detail_of
 from hiptrace.report.wording.differences import numbered
 from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import Rows, counted, size_text
-from hiptrace.report.wording.stacks import source_text
+from hiptrace.report.wording.stacks import call_site, source_text
 
 HOST_NAME = "the host"
 _SUMMARIES = {
-    RaceKind.READ_AFTER_WRITE: "{later} does not wait for {earlier}, which writes what it reads",
-    RaceKind.WRITE_AFTER_READ: "{later} does not wait for {earlier}, which reads what it overwrites",
+    RaceKind.READ_AFTER_WRITE: "{later} does not wait for {earlier}, which writes its input",
+    RaceKind.WRITE_AFTER_READ: "{later} overwrites an input of {earlier}, and does not wait for it",
     RaceKind.WRITE_AFTER_WRITE: "{later} does not wait for {earlier}, which writes the same memory",
     RaceKind.REUSE: "{later} is given a block that {earlier} may still be using",
     RaceKind.FREE: "{later} does not wait for {earlier}, and one frees what the other uses",
@@ -20,16 +22,14 @@ _SUMMARIES = {
 }
 
 
-def summary(race: Race, *, numbers: bool = False) -> str:
-    """`add does not wait for product, which writes what it reads`."""
-    earlier, later = (
-        title(party.op, 48) + f" ({numbered(party.op)})" * numbers for party in (race.earlier, race.later)
-    )
+def summary(race: Race, *, with_places: bool = False) -> str:
+    """`add does not wait for product, which writes its input`."""
+    earlier, later = (_name(party, with_place=with_places) for party in (race.earlier, race.later))
     return _SUMMARIES[race.kind].format(earlier=earlier, later=later)
 
 
 def one_line(race: Race, processes: int) -> str:
-    text = summary(race, numbers=True) + f", {race.count:,} times" * (race.count > 1)
+    text = summary(race, with_places=True) + f", {race.count:,} times" * (race.count > 1)
     doubt = f"; {race.doubt}" if race.doubt else ""
     return f"{text}{f', in process {race.process}' * (processes > 1)}{runs_text(race)}{doubt}"
 
@@ -74,9 +74,17 @@ def fix_text(race: Race) -> str:
         return f"before the block's {api}FreeAsync, make that call's stream wait for {theirs}"
     nodes = [detail_of(op) for op in (first, second)]
     if all("branch" in node for node in nodes) and len({(n["graph"], n["replay"]) for n in nodes}) == 1:
-        return f"make node {nodes[1]['node']} of the graph depend on node {nodes[0]['node']}"
+        edge = f"make node {nodes[1]['node']} of the graph depend on node {nodes[0]['node']}"
+        return f"{edge}; in a capture, make the stream of {title(second, 48)} wait for that of {earlier}"
     how = "wait_stream" if is_pytorch else f"{api}EventRecord and {api}StreamWaitEvent"
-    return f"before {title(second, 48)}, make {ours} wait for {theirs}, with {how}"
+    waiter = "the graph's launch" if "graph" in nodes[1] else f"{title(second, 48)} ({numbered(second)})"
+    return f"before {waiter}, make {ours} wait for {theirs}, with {how}"
+
+
+def _name(party: Party, *, with_place: bool) -> str:
+    source = call_site(party.stack)
+    place = f" ({numbered(party.op)}{f', {basename(source)}' if source else ''})"
+    return title(party.op, 48) + place * with_place
 
 
 def _party_text(party: Party) -> str:
@@ -99,6 +107,5 @@ def _memory_text(race: Race) -> str:
     memory = race.memory
     kinds = {MemoryKind.TENSOR: "a tensor", MemoryKind.SYMBOL: "a variable"}
     what = memory.name or kinds.get(memory.kind, f"{memory.kind} memory")
-    if race.size == memory.size:
-        return f"all {size_text(race.size)} of {what}"
-    return f"{size_text(race.size)} from byte {race.offset:,} of {what}, which has {size_text(memory.size)}"
+    part = f"bytes {race.offset:,} to {race.offset + race.size - 1:,} of " * (race.size < memory.size)
+    return f"within {part}{size_text(memory.size)} of {what}"

@@ -11,6 +11,7 @@ from hiptrace.store.queries.terms import SITE_OF_OP, op_of
 from hiptrace.store.reader import Process
 from hiptrace.store.schema import allocations, operands, ops, sites
 
+_FEW_VALUES = 256
 _site, _operand = sites.c, operands.c
 _BY_HOST = _site.edge.is_not_distinct_from(Edge.HOST_ACCESS)
 _IN_A_STREAM = _site.kind.in_([OpKind.LAUNCH, OpKind.COPY, OpKind.MEMSET, OpKind.SYNC])
@@ -93,6 +94,18 @@ def kernels_in_several_streams(process: Process) -> list[int]:
     query = sql.select(_site.kernel).where(_site.process == process.id, _site.kernel.is_not(None))
     query = query.group_by(_site.kernel).having(_SEVERAL_STREAMS | _GRAPHS)
     return [kernel for (kernel,) in process.file.select(query)]
+
+
+def argument_values(process: Process, site: int, offset: int, size: int) -> list[bytes]:
+    """The first few different values of one parameter, among all launches of a site's kernel."""
+    of_process = sql.select(_site.id).where(_site.process == process.id)
+    kernel = (
+        of_process.with_only_columns(_site.kernel).where(_site.id == site).scalar_subquery().correlate(None)
+    )
+    query = sql.select(sql.func.substr(ops.c.args, offset + 1, size)).where(
+        ops.c.process == process.id, ops.c.site.in_(of_process.where(_site.kernel == kernel))
+    )
+    return [value for (value,) in process.file.select(query.distinct().limit(_FEW_VALUES)) if value]
 
 
 def non_blocking_streams(process: Process) -> list[int]:

@@ -19,6 +19,7 @@ from hiptrace.store.reader import Run
 N = 1024
 PLAIN = Code(atomics=False, polls=False)
 PROVEN, NONE = [None], []
+ASYNCHRONOUSLY = {"call": "hipMemcpyAsync", "stream": 1}
 
 
 @pytest.fixture
@@ -27,6 +28,7 @@ def make(tmp_path):
 
     def make(program, *arguments, **options):
         with SyntheticRun(tmp_path / f"{next(numbers)}.hiptrace", **options) as run:
+            run.process.platform = "cuda"  # Whose asynchronous uploads are no waits.
             program(run, *arguments)
         return run.path
 
@@ -78,7 +80,9 @@ def sync(run, call, stream=0, **detail):
         (slice(N // 2, None), N // 2, NONE),  # It may be told to read the other half.
         (slice(N // 2, None), N, PROVEN),
         (slice(0, 32), N, NONE),  # A halo, which a stencil on the interior leaves out.
-        (slice(None, None, 2), N // 2, NONE),  # Red and black.
+        (slice(None, None, 2), N // 2, [Doubt.EXTENT]),  # Red and black.
+        (slice(None, None, 8), N, PROVEN),  # As when a clamp changes few.
+        (slice(0, N // 4), 64, [Doubt.EXTENT]),  # The buffer may be longer than its data.
     ],
 )
 def test_how_much_of_a_const_array_must_be_written(doubts, part, threads, expected):
@@ -86,6 +90,53 @@ def test_how_much_of_a_const_array_must_be_written(doubts, part, threads, expect
         x = zeros(run)
         write(run, x, part)
         read(run, x, threads=threads)
+
+    assert doubts(program) == expected
+
+
+@pytest.mark.parametrize(("start", "expected"), [(0, PROVEN), (780, NONE)])
+def test_a_count_that_fits_the_grid_is_the_length(doubts, start, expected):
+    def program(run):
+        x, out = zeros(run), zeros(run)
+        run.upload(np.ones(780 if start == 0 else N - start, np.float32), x + start, **ASYNCHRONOUSLY)
+        with run.launch(
+            "read(float*, float const*, int)", out, x, 780, stream=2, block=(256, 1, 1), grid=(4, 1, 1)
+        ):
+            out.values[:780] = 1
+
+    assert doubts(program) == expected
+
+
+@pytest.mark.parametrize(("rows", "expected"), [(slice(256, 768), [Doubt.EXTENT]), (slice(None), PROVEN)])
+def test_threads_that_wrote_nothing_may_have_read_nothing(doubts, rows, expected):
+    def program(run):
+        x, out = zeros(run), zeros(run)
+        run.upload(np.ones(256, np.float32), x, **ASYNCHRONOUSLY)
+        with run.launch("stencil(float*, float const*)", out, x, stream=2, **shape(N)):
+            out.values[rows] = 1
+
+    assert doubts(program) == expected
+
+
+@pytest.mark.parametrize(("turns", "expected"), [((1, 0), {Doubt.EXTENT}), ((0, 1, 2), {None})])
+def test_a_switch_may_choose_between_two_inputs(doubts, turns, expected):
+    def program(run):
+        x, y, out = zeros(run), zeros(run), zeros(run)
+        write(run, x)
+        for turn in turns:
+            with run.launch("pick(float*, float const*, float const*, int)", out, x, y, turn, stream=2):
+                pass
+
+    assert set(doubts(program)) == expected
+
+
+@pytest.mark.parametrize(("size", "expected"), [(1, [Doubt.POLLING]), (N, PROVEN)])
+def test_the_host_may_poll_a_small_download(doubts, size, expected):
+    def program(run):
+        x, flag, landing = zeros(run), zeros(run, size), run.allocate(size, kind="pinned")
+        write(run, x)
+        run.copy(landing, flag, **ASYNCHRONOUSLY)
+        read(run, x)
 
     assert doubts(program) == expected
 
@@ -247,7 +298,6 @@ def test_a_small_overlap_in_a_large_array(doubts):
 
 def test_a_stream_of_another_device_ends_with_that_device(doubts):
     def program(run):
-        run.process.platform = "cuda"
         x = zeros(run)
         run.memset(x, 1, stream=1, device=1, edge=None)
         sync(run, "cuCtxSynchronize")
@@ -372,11 +422,23 @@ def test_an_origin_that_the_race_does_not_explain_comes_first(make, capture):
         make(racing, True, capture=capture), make(racing, False, False, True, capture=capture)
     )
     assert outcome.blamed == [("kernel", "unrelated", 1)]
-    assert "read(float*, float const*) (launch 3) does not wait for write(float*)" in outcome.text
+    assert "read(float*, float const*) (launch 3) does not wait for write(float*) (launch 2)" in outcome.text
+
+
+def test_digests_are_not_sure_of_a_reader_that_may_have_the_wrong_slot(make):
+    def program(run, fires):
+        ring, out = zeros(run, 4 * N), zeros(run)
+        run.upload(np.ones(N, np.float32), ring + N, **ASYNCHRONOUSLY)
+        with run.launch("take(float*, float const*, int)", out, ring, 1, stream=2):
+            out.values[:] = 1 + fires
+        run.download(out)
+
+    outcome = diff_files(*(make(program, fires, capture="digests") for fires in (False, True)))
+    assert (outcome.blamed, outcome["first"]["reason"], outcome["possible_races"]) == ([], "maybe_race", [])
 
 
 def test_a_race_in_both_runs_prevents_same(make):
     outcome = diff_files(make(racing, False), make(racing, False))
     assert (outcome["verdict"], outcome["first"]) == ("inconclusive", None)
     assert outcome.text.startswith("INCONCLUSIVE: a race, in both runs: read")
-    assert "hipStreamWaitEvent" in outcome.text
+    assert "cudaStreamWaitEvent" in outcome.text
