@@ -31,6 +31,8 @@ class Edge(StrEnum):
     DEVICE_WAIT = "device wait"
     STREAM_WAIT = "stream wait"
     EVENT_WAIT = "event wait"
+    # PyTorch's watchdog polls each collective. That may release its tensors, but tells no other thread.
+    WATCHDOG_QUERY = "watchdog query"
     # A stream signals, or waits.
     EVENT_RECORD = "event record"
     AFTER_EVENT = "after event"

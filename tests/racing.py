@@ -16,7 +16,7 @@ RACES = {
         "kernel_overwrites": (WAR, "consume", "produce"),
         "two_writes": (WAW, "produce", "produce"),
         "pool_reuse": ("reuse", "consume", "produce"),
-        "early_free": ("free", "consume", "hipFreeAsync"),
+        "early_free": ("free", "hipMemcpyAsync", "hipFreeAsync"),
         "refill": REFILL,
         "refill_before_wait": REFILL,
         "last_refill": REFILL,

@@ -357,7 +357,12 @@ class Aligner:
         if a.family != b.family or a.scalars == b.scalars or not a.op.args:
             return False
         later = [list(backlog.find(a.family, 2))[1:] for backlog in self.backlogs]
-        return all(later) and later[0][0].scalars == later[1][0].scalars
+        if not all(later) or later[0][0].scalars != later[1][0].scalars:
+            return False
+        # Another thread's launch says nothing of these two, since threads start in any order.
+        return all(
+            after.op.site.thread == own.op.site.thread for (after,), own in zip(later, (a, b), strict=True)
+        )
 
     def _renamed(self, a: Entry, b: Entry) -> bool:
         """Whether two kernels of different names do the same job."""

@@ -85,6 +85,7 @@ class Clocks:
         self.ended: defaultdict[int, int] = defaultdict(int)  # The host's clock.
         # What the host may have been told through memory, as by a host function.
         self.signalled: defaultdict[int, int] = defaultdict(int)
+        self.seen_by_watchdog: defaultdict[int, int] = defaultdict(int)
         self.perhaps_all_ended = 0  # A wait whose meaning is not known may have covered every op up to this.
         self._lanes: dict[object, _Lane] = {}
         self._lanes_by_id: list[_Lane] = []
@@ -113,7 +114,9 @@ class Clocks:
             return Placement(HOST, {})
         if edge is Edge.UNKNOWN:
             self.perhaps_all_ended = op.number
-        if edge is Edge.EVENT_WAIT:
+        if edge is Edge.WATCHDOG_QUERY:
+            _raise(self.seen_by_watchdog, self._event(detail))
+        elif edge is Edge.EVENT_WAIT:
             self._wait(op, self._event(detail))
         elif edge is Edge.DEVICE_WAIT or (edge is Edge.BLOCKING and site.kind is OpKind.FREE):
             self._wait(op, self._all_work(op))

@@ -22,6 +22,8 @@ from hiptrace.store.reader import Process
 from hiptrace.store.snapshots import Snapshot, Snapshots
 
 Axes = tuple[tuple[int, int], ...]  # The stride in bytes and the count of each, the widest first.
+# In an arena of gigabytes, finding what changed is slow. So that waits until another stream comes near.
+_MEASURED_AT_ONCE = 4 << 20
 _REMEMBERED_POINTERS = 1 << 16
 
 
@@ -47,6 +49,7 @@ class Access:
     axes: Axes = ()
     takes_all: bool = False  # Its launch has a thread for each element.
     has_fields: bool = False  # Its elements are structs or vectors, of which it may use only a part.
+    is_loose: bool = False  # It is measured, but its range is still that of the whole operand.
 
     @property
     def is_exact(self) -> bool:
@@ -104,6 +107,13 @@ class Accesses:
         base, (before, after) = self.address_of(access.operand), self._values(access.operand)
         return [(base + low, base + high) for low, high in before.unlike(after, start - base, stop - base)]
 
+    def tighten(self, access: Access) -> None:
+        """Narrows a loose range to what changed, which may be nothing."""
+        if access.is_loose:
+            exact = self._measured(access.op, access.operand, access.place)
+            access.start, access.stop = (exact.start, exact.stop) if exact else (0, 0)
+            access.is_loose = False
+
     def measured_writes(self, op: Op) -> Iterator[Access]:
         """A launch's measured writes, also to memory that is not watched."""
         for operand in op.operands:
@@ -119,6 +129,12 @@ class Accesses:
             axes = _axes_of(view.shape or (), view.strides or (), pointer.unit)
             stop = start + min((view.span or 0) * pointer.unit, operand.size)
             yield Access(op, operand, place, start, stop, not is_input, Extent.DECLARED, pointer.unit, axes)
+        if differs and operand.size > _MEASURED_AT_ONCE and self._has_values and not op.gaps:
+            differs = False
+            if not (is_input or is_declared):
+                stop, unit = start + _limit_of(op, operand), pointer.unit if pointer.is_scalar else 1
+                yield Access(op, operand, place, start, stop, True, Extent.MEASURED, unit, is_loose=True)
+                return
         if differs and (is_input or not is_declared) and len(self._values(operand)) == 2:
             differs = False
             if write := self._measured(op, operand, place):
@@ -178,13 +194,9 @@ class Accesses:
         return list(filter(None, (self._snapshots.get(digest, operand.size) for digest in digests)))
 
     def _changed_span(self, op: Op, operand: Operand) -> tuple[int, int]:
-        """From the first byte that changed to the last, below the op's next pointer into the allocation."""
-        offsets = (
-            each.offset - operand.offset for each in op.operands if each.allocation == operand.allocation
-        )
-        limit = min((offset for offset in offsets if offset > 0), default=operand.size)
+        """From the first byte that changed to the last."""
         before, after = self._values(operand)
-        spans = before.unlike(after, 0, min(limit, operand.size))
+        spans = before.unlike(after, 0, _limit_of(op, operand))
         blocks = [
             (at, min(at + CHUNK_BYTES, high)) for low, high in spans for at in range(low, high, CHUNK_BYTES)
         ]
@@ -195,6 +207,12 @@ class Accesses:
                     ends.append(low + int(changed[index]))
                     break
         return (ends[0], ends[1] + 1) if ends else (0, 0)
+
+
+def _limit_of(op: Op, operand: Operand) -> int:
+    """Changes past the op's next pointer into the allocation are that one's."""
+    offsets = (each.offset - operand.offset for each in op.operands if each.allocation == operand.allocation)
+    return min([operand.size, *(offset for offset in offsets if offset > 0)])
 
 
 def _is_parameter(op: Op, operand: Operand) -> bool:

@@ -80,7 +80,7 @@ class _Finder:
         for access in accesses:
             if access.operand.allocation in self._watched.shared:
                 self._judge(access)
-                if place.lane != HOST:
+                if place.lane != HOST and access.start < access.stop:
                     (self._writes if access.writes else self._reads).add(access)
                 if kind is OpKind.FREE:
                     self._frees.add(access)
@@ -104,6 +104,10 @@ class _Finder:
 
     def _may_race(self, earlier: Access, later: Access) -> bool:
         if self._kind_of(earlier, later) is None or are_atomic(earlier, later):
+            return False
+        self._accesses.tighten(earlier)
+        self._accesses.tighten(later)
+        if max(earlier.start, later.start) >= min(earlier.stop, later.stop):
             return False
         return self._overlap(earlier, later) >= self._least
 
@@ -137,7 +141,8 @@ class _Finder:
             doubt = Doubt.POLLING
         if not doubt and are_atomic(earlier, later) is None:
             doubt = Doubt.ATOMICS
-        assert kind is not None
+        if kind is None:
+            return False
         span = max(earlier.start, later.start), min(earlier.stop, later.stop)
         self._tally.add(kind, _party(earlier), _party(later), span, doubt)
         return not doubt
@@ -147,7 +152,9 @@ class _Finder:
         if earlier.operand.allocation != later.operand.allocation:
             # The runtime itself gives an address out again only once its users are done.
             owners = (self._process.allocation(each.operand.allocation or 0) for each in (earlier, later))
-            return RaceKind.REUSE if all(each.kind in _RECYCLED for each in owners) and not frees else None
+            is_recycled = all(each.kind in _RECYCLED for each in owners) and not frees
+            is_released = earlier.op.number <= self._clocks.seen_by_watchdog[earlier.place.lane]
+            return RaceKind.REUSE if is_recycled and not is_released else None
         if frees:
             return RaceKind.FREE
         if later.place.lane == HOST:
@@ -182,6 +189,7 @@ class _Finder:
         return Doubt.OLD_FORMAT if self._process.file.format == 1 else None
 
     def _judge_host_write(self, op: Op, access: Access, pieces: int) -> None:
+        self._accesses.tighten(access)
         if (overlap := overlap_with_host(self._accesses, access, pieces)) >= self._least:
             operand = access.operand
             spans = changed_pieces(self._accesses.address_of(operand), operand.size, pieces)

@@ -13,6 +13,7 @@ from hiptrace.store.queries.ops import outline_pages
 from hiptrace.store.reader import Process
 
 _WORTH_SKIPPING = 256  # Ops.
+_HOSTS_OWN = (Edge.DEVICE_WAIT, Edge.EVENT_WAIT, Edge.WATCHDOG_QUERY)
 _NO_STREAM, _MIXED = 0, -(1 << 40)
 
 
@@ -84,7 +85,7 @@ def _solo_stretches(process: Process) -> Iterator[tuple[int, int]]:
 def _stream_of(site: Site) -> int:
     if site.kind is OpKind.CALL or site.edge in (Edge.AFTER_VALUE, Edge.VALUE_WRITE):
         return _MIXED
-    is_hosts = site.edge in (Edge.DEVICE_WAIT, Edge.EVENT_WAIT) or site.kind is OpKind.ALLOCATE
+    is_hosts = site.edge in _HOSTS_OWN or site.kind is OpKind.ALLOCATE
     if is_hosts or (site.kind is OpKind.FREE and site.edge is Edge.BLOCKING):
         return _NO_STREAM
     return site.stream or -1 - site.device

@@ -1,5 +1,7 @@
 """Extra, missing, renamed and reordered ops."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 from kernels import N, apply, double, nudged, samples, update
@@ -146,6 +148,21 @@ def test_threads_may_interleave_in_any_way(compare, orders):
     assert (control["verdict"], control["coverage"]["compared"]) == ("same", 60)
     outcome = compare(threads, (orders[0], False), (orders[1], True))
     assert ([o["first_index"] for o in outcome["origins"]], outcome["first"]["victims"]) == ([9], 11)
+
+
+def test_threads_that_run_one_kernel_on_one_input_pair_by_their_arguments(compare):
+    def program(run, order):
+        x, out = run.upload(samples()), run.upload(np.zeros(4 * N, np.float32))
+        for turn, part in enumerate(order, 1):
+            own = out + part * N
+            with run.launch(
+                "shift(float const*, float*, float)", x, own, float(part), stream=turn, thread=turn
+            ):
+                own.values[:N] = x.values + part
+        run.download(out)
+
+    for order in permutations(range(4)):
+        assert compare(program, [2, 3, 1, 0], order)["verdict"] == "same", order
 
 
 def test_threads_may_drift_further_apart_than_is_held_in_memory(compare, monkeypatch):

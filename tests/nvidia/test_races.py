@@ -51,8 +51,9 @@ def test_streams_may_share_an_allocation(runtime, record, hiptrace):
     [
         ("side_stream", ("read after write", "aten::mm", "aten::add"), 3),
         ("record_stream", ("reuse", "aten::mul", "aten::fill_"), 1),
+        ("collective", ("read after write", "c10d::_allgather_base_", "aten::add"), 1),
     ],
-    ids=["side_stream", "record_stream"],
+    ids=["side_stream", "record_stream", "collective"],
 )
 def test_a_forgotten_call_is_found_in_one_run(record, hiptrace, scenario, expected, count, capture):
     good, bad = (record(*SCRIPT, scenario, word, options=["--capture", capture]) for word in ("good", "bad"))

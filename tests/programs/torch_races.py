@@ -1,8 +1,9 @@
-"""PyTorch on several streams. Usage: torch_races.py SCENARIO [bad]. Only the first two have a bad form."""
+"""PyTorch on several streams. Usage: torch_races.py SCENARIO [bad]. Only the first three have a bad form."""
 
 import os
 import sys
 import tempfile
+import time
 
 import torch
 import torch.distributed as dist
@@ -36,6 +37,21 @@ def record_stream():
     del lent
     successor = torch.empty_like(out).fill_(3)
     assert successor.data_ptr() == address or not BAD
+
+
+def collective():
+    """The pause lets the watchdog see the collective end, which is no wait of the program's."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(NCCL_SOCKET_IFNAME="lo")
+        dist.init_process_group("nccl", init_method=f"file://{folder}/store", rank=0, world_size=1)
+        part, whole = torch.ones(1000, device="cuda"), torch.zeros(1000, device="cuda")
+        work = dist.all_gather_into_tensor(whole, part, async_op=True)
+        time.sleep(0.5)
+        if not BAD:
+            work.wait()
+        (whole + 1).sum().item()
+        torch.cuda.synchronize()
+        dist.destroy_process_group()
 
 
 def mlp():

@@ -296,6 +296,15 @@ def test_a_small_overlap_in_a_large_array(doubts):
     assert doubts(program) == PROVEN
 
 
+def test_large_arrays_that_change_apart_do_not_meet(doubts):
+    def program(run):
+        x = zeros(run, 1 << 21)
+        write(run, x, slice(N))
+        write(run, x, slice(N, 2 * N), stream=2)
+
+    assert doubts(program) == NONE
+
+
 def test_a_stream_of_another_device_ends_with_that_device(doubts):
     def program(run):
         x = zeros(run)
@@ -344,6 +353,18 @@ def test_a_slice_knows_which_streams_are_non_blocking(make, hiptrace):
 
     hiptrace("export", make(program), "--launches", "2:", "-o", "part", status=0)
     assert hiptrace("check", "part", "--json", status=1).json["first"]["check"] == "race"
+
+
+@pytest.mark.parametrize(("reused", "expected"), [(True, NONE), (False, PROVEN)])
+def test_what_the_watchdog_sees_only_lets_a_block_be_reused(doubts, reused, expected):
+    def program(run):
+        x = run.allocate(N, kind="tensor")
+        run.memset(x, stream=1, edge=None)
+        sync(run, "hipEventRecord", 1, event=1)
+        run.op(OpKind.SYNC, "hipEventQuery", edge="watchdog query", detail={"event": 1}, thread=1)
+        run.memset(run.allocate(N, kind="tensor", reuse=x) if reused else x, stream=2, edge=None)
+
+    assert doubts(program) == expected
 
 
 def test_an_event_is_not_lost_among_very_many(doubts, monkeypatch):

@@ -45,7 +45,9 @@ u64 on_query(Call *call) {
   sightings_note_wait();
   bool is_news = queries_note_success(call, device);
   global_unlock();
-  if (is_news) op_end(op_begin(call, OP_SYNC), 0);
+  if (!is_news) return result;
+  if (call->field.event && pytorch_is_watchdog_thread()) call->field.edge = EDGE_WATCHDOG_QUERY;
+  op_end(op_begin(call, OP_SYNC), 0);
   return result;
 }
 

@@ -63,15 +63,16 @@ typedef enum {
   EDGE_DEVICE_WAIT = 2,
   EDGE_STREAM_WAIT = 3,
   EDGE_EVENT_WAIT = 4,
-  EDGE_EVENT_RECORD = 5,
-  EDGE_AFTER_EVENT = 6,
-  EDGE_VALUE_WRITE = 7,
-  EDGE_AFTER_VALUE = 8,
-  EDGE_HOST_FUNCTION = 9,
-  EDGE_HOST_ACCESS = 10,
-  EDGE_UNKNOWN = 11,
+  EDGE_WATCHDOG_QUERY = 5,
+  EDGE_EVENT_RECORD = 6,
+  EDGE_AFTER_EVENT = 7,
+  EDGE_VALUE_WRITE = 8,
+  EDGE_AFTER_VALUE = 9,
+  EDGE_HOST_FUNCTION = 10,
+  EDGE_HOST_ACCESS = 11,
+  EDGE_UNKNOWN = 12,
 } Edge;
-#define EDGE_NAMES "blocking", "device wait", "stream wait", "event wait", "event record", "after event", "value write", "after value", "host function", "host access", "unknown"
+#define EDGE_NAMES "blocking", "device wait", "stream wait", "event wait", "watchdog query", "event record", "after event", "value write", "after value", "host function", "host access", "unknown"
 
 // MemoryKind in model/ops.py
 typedef enum {

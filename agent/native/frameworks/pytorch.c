@@ -4,6 +4,7 @@
 #include <link.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/heap.h"
@@ -38,6 +39,11 @@ static u64 sought_in, met_in;  // Generations.
 
 bool pytorch_is_loaded(void) { return LOAD(loaded); }
 bool pytorch_is_observed(void) { return LOAD(observe); }
+
+bool pytorch_is_watchdog_thread(void) {
+  char name[16] = "";
+  return prctl(PR_GET_NAME, name) == 0 && !strcmp(name, "pt_nccl_watchdg");
+}
 
 static int copy_path_if_torch(struct dl_phdr_info *binary, size_t size, void *path) {
   (void)size;

@@ -10,3 +10,4 @@ void pytorch_note_tensor(void *tensor, bool is_new);
 
 bool pytorch_is_loaded(void);
 bool pytorch_is_observed(void);
+bool pytorch_is_watchdog_thread(void);  // The one that polls collectives for a timeout.

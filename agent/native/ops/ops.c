@@ -109,7 +109,7 @@ static void number(Op *op, const Call *call) {
     op_add_detail(op, "address", call->field.address);
     op_add_detail(op, "value", call->field.value);
   }
-  if (!op_is_host_wait(op)) queries_note_work();
+  if (!op_is_host_wait(op) && op->edge != EDGE_WATCHDOG_QUERY) queries_note_work();
 }
 
 // Decides whether and how the op's memory is looked at.

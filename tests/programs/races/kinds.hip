@@ -61,20 +61,24 @@ void overlapping_slices() {
 }
 
 // A block of the first stream, freed there while the second may still read it.
-int *lend_and_free() {
+int *lend_and_free(void (*read)(const int *)) {
   int *block = from_pool(first);
   produce<<<1, kCount, 0, first>>>(block, 1);
   order(first, second);
-  consume<<<1, kCount, 0, second>>>(result, block);
+  read(block);
   if (!bad) order(second, first);
   HIP(hipFreeAsync(block, first));
   return block;
 }
 
-void early_free() { lend_and_free(); }
+void early_free() {
+  lend_and_free(
+      [](const int *block) { HIP(hipMemcpyAsync(pinned(), block, kBytes, hipMemcpyDeviceToHost, second)); });
+}
 
 void pool_reuse() {
-  int *freed = lend_and_free(), *block = from_pool(first);
+  int *freed = lend_and_free([](const int *block) { consume<<<1, kCount, 0, second>>>(result, block); });
+  int *block = from_pool(first);
   EXPECT(block == freed);
   produce<<<1, kCount, 0, first>>>(block, 2);
 }
