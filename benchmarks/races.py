@@ -17,7 +17,7 @@ import sys
 from hiptrace.compare.check import checker
 from hiptrace.cli.main import main
 if sys.argv.pop() == "without":
-    checker.find_races = lambda run, rules: []
+    checker.race_finder = lambda *_: None
 main()
 """
 

@@ -10,7 +10,7 @@
 - `const`: writes through a const pointer. `calls`: failed calls, and what was running at a crash.
 - `trial`: one reference on one launch. `references` loads them, `expected` makes one from a NumPy file, and
   `launches` is the public view of a launch that they are given.
-- Races are found by `compare.races`, in a pass of their own.
+- `compare.races` is given each op too, and finds the missing waits.
 
 Two hazards shape the checks. Fresh memory holds garbage, which may look like NaN, so `ledger` tracks what has
 been written. And an operand runs to the end of its allocation, so in a pool it covers its neighbours, whose

@@ -20,7 +20,7 @@ from hiptrace.compare.check.unchecked import Unchecked
 from hiptrace.compare.facts.concurrency import Contested, find_contested
 from hiptrace.compare.facts.pointer_tables import find_blind_launches
 from hiptrace.compare.facts.typed_process import TypedProcess, rule_applies
-from hiptrace.compare.races.finder import find_races
+from hiptrace.compare.races.finder import race_finder
 from hiptrace.compare.races.records import Race, signalled_note
 from hiptrace.compare.rules import ALL_IGNORED, Rules, ignored_note
 from hiptrace.model.kernels import Kernel
@@ -68,7 +68,7 @@ def check_run(
                 progress(done + op.number, total)
         judge.finish()
         done += process.last_op
-    races = find_races(run, rules)
+    races = sorted(tally.races, key=lambda race: race.doubt is not None)
     result.findings = [each for each in result.findings if not _is_explained(each, races)]
     result.findings += [_finding_of(race) for race in races if race.is_worth_showing]
     result.notes += signalled_note(races)
@@ -125,6 +125,7 @@ class _Tally:
         self.unchecked = Unchecked()
         self.sketched = False  # Whether any process was judged by its sketches.
         self.blind = False  # Whether any has neither values nor sketches.
+        self.races: list[Race] = []
         self.doubts: list[str] = []  # About NaN that could not be accounted for.
         self._known: dict[_FindingKey, Finding] = {}
         self._counts: Counter[Severity] = Counter()
@@ -177,6 +178,7 @@ class _Judge:
         self._source = TypedProcess(process, tally.rules)
         self._ledger = Ledger(self._source)
         self._numbers = NumberCheck(self._source, self._ledger, tally.unchecked)
+        self._races = race_finder(process, tally.rules, self._source.snapshots)
         self._calls, self._crash = CallCheck(), CrashCheck(process)
         self._values = process.file.info.capture is Capture.VALUES
         # Format 1 had no sketches.
@@ -195,8 +197,12 @@ class _Judge:
             self._report(self._findings(op))
             self._follow_numbers(op)
             self._ledger.leave(op)
+            if self._races:
+                self._races.add(op)
 
     def finish(self) -> None:
+        with self._process.file.checked():
+            self._tally.races += self._races.finish(self._number) if self._races else []
         for reference, op in self._last.items():
             if self._has_values(op):
                 self._report(self._try([reference], op))

@@ -5,7 +5,7 @@
 - `library_calls`: the call into a GPU library that made an op.
 - `content`: which of an operand's elements an op changed.
 - `history`: who last wrote some bytes, what lay at an address, and which bytes nothing has written.
-- `clocks` and `concurrency`: which ops were ordered, and so whose digests may depend on timing.
+- `clocks` and `blocking`: which ops were ordered. `concurrency`: whose digests may depend on timing.
 - `pointer_tables`: the launches that reached memory through pointers which digests could not follow.
 
 Most cost a pass over the run, so they are worked out when first asked for.

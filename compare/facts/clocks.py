@@ -13,7 +13,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from hiptrace.model.ops import Edge, MemoryKind, Op, OpKind, detail_of
+from hiptrace.compare.facts.blocking import blocks_host, devices_of, is_pooled
+from hiptrace.model.ops import Edge, Op, OpKind, detail_of
 from hiptrace.store.queries.streams import non_blocking_streams
 from hiptrace.store.reader import Process
 
@@ -120,7 +121,9 @@ class Clocks:
             self._wait(op, self._event(detail))
         elif edge is Edge.DEVICE_WAIT or (edge is Edge.BLOCKING and site.kind is OpKind.FREE):
             self._wait(op, self._all_work(op))
-        elif site.kind is not OpKind.CALL and (site.kind is not OpKind.ALLOCATE or self._is_pooled(op)):
+        elif site.kind is not OpKind.CALL and (
+            site.kind is not OpKind.ALLOCATE or is_pooled(self._process, op)
+        ):
             return self._enqueue(op, detail, list(also_after))
         return None
 
@@ -152,13 +155,13 @@ class Clocks:
         site, edge, lane = op.site, op.site.edge, self._stream(op)
         lane.devices.add(site.device)
         if site.stream and site.kind is not OpKind.LAUNCH and not self._is_hip:
-            lane.devices |= self._devices_of(op)
+            lane.devices |= devices_of(self._process, op)
         earlier += self._by_null_stream(op, lane)
         if edge is Edge.AFTER_EVENT:
             earlier.append(self._event(detail))
         elif edge is Edge.AFTER_VALUE:
             earlier += self._await_value(op, lane, detail)
-        elif edge is Edge.BLOCKING and self._joins_devices(op):
+        elif edge is Edge.BLOCKING and len(devices_of(self._process, op)) > 1:
             earlier.append(self._all_work(op))
         graph = detail.get("graph")
         if graph and self._graphs.get(graph, lane) is not lane:
@@ -182,7 +185,7 @@ class Clocks:
             _raise(self.signalled, lane.clock)
         elif edge is Edge.VALUE_WRITE and op.operands:
             self._write_value(op, lane, detail)
-        elif edge is Edge.STREAM_WAIT or (site.kind is not OpKind.LAUNCH and self._blocks_host(op)):
+        elif edge is Edge.STREAM_WAIT or blocks_host(self._process, op):
             self._wait(op, lane.clock)
         return place
 
@@ -301,40 +304,10 @@ class Clocks:
     def _all_work(self, op: Op) -> Clock:
         """On the current device, and on those of the op's memory."""
         clocks = []
-        for device in {op.site.device, *self._devices_of(op)}:
+        for device in {op.site.device, *devices_of(self._process, op)}:
             self._busy[device] = {lane for lane in self._busy[device] if lane.last > self.ended[lane.id]}
             clocks += [lane.clock for lane in self._busy[device]]
         return self._joined({}, clocks)
-
-    def _kinds_of(self, op: Op) -> list[MemoryKind | None]:
-        """None for ordinary host memory."""
-        allocation = self._process.allocation
-        return [None if each.allocation is None else allocation(each.allocation).kind for each in op.operands]
-
-    def _devices_of(self, op: Op) -> set[int]:
-        found = (self._process.allocation(o.allocation) for o in op.operands if o.allocation is not None)
-        return {each.device for each in found if op.site.kind is OpKind.FREE or not each.kind.host_visible}
-
-    def _is_pooled(self, op: Op) -> bool:
-        return MemoryKind.POOLED in self._kinds_of(op)
-
-    def _joins_devices(self, op: Op) -> bool:
-        return len(self._devices_of(op)) > 1
-
-    def _blocks_host(self, op: Op) -> bool:
-        """The name of a call does not settle it. The memory does, and for some the vendor."""
-        is_blocking, is_copy = op.site.edge is Edge.BLOCKING, op.site.kind is OpKind.COPY
-        if not op.site.kind.moves_data or not op.operands:
-            return is_blocking and bool(op.gaps)  # Its memory was not decoded, as for a texture's array.
-        kinds = self._kinds_of(op)
-        if not is_blocking:
-            is_plain_call = is_copy and '"graph"' not in (op.detail or "")
-            return is_plain_call and (kinds[0] is None or (self._is_hip and None in kinds))
-        if any(kind is None or kind.host_visible for kind in kinds) or self._joins_devices(op):
-            return True
-        if is_copy:
-            return self._is_hip and '"height"' in (op.detail or "")  # HIP waits for every copy of rows.
-        return self._is_hip and op.operands[0].offset > 0  # And for a memset past an allocation's start.
 
 
 def _says_order(op: Op) -> bool:

@@ -69,9 +69,9 @@ class _Pointer(NamedTuple):
 class Accesses:
     """Only the allocations in `watched` are looked at."""
 
-    def __init__(self, process: Process, rules: Rules, watched: Set[int]) -> None:
+    def __init__(self, process: Process, rules: Rules, snapshots: Snapshots, watched: Set[int]) -> None:
         self._process, self._rules, self._watched = process, rules, watched
-        self._snapshots = Snapshots(process.file)
+        self._snapshots = snapshots
         self._has_values = process.file.info.capture is Capture.VALUES
         self.arrays = Arrays(process, watched)
         self._pointers: dict[object, _Pointer] = {}

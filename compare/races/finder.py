@@ -1,6 +1,7 @@
 """Takes each op of a process in order, and holds its accesses against those that may still be running."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hiptrace.compare.facts.clocks import HOST, Clock, Clocks, Placement
 from hiptrace.compare.races.accesses import Access, Accesses, Extent
@@ -16,6 +17,7 @@ from hiptrace.model.ops import Edge, MemoryKind, Op, OpKind
 from hiptrace.model.runs import Capture
 from hiptrace.model.selectors import process_numbers
 from hiptrace.store.reader import Process, Run
+from hiptrace.store.snapshots import Snapshots
 
 _MEASUREMENTS = 8  # After so many, a pair of sites on the same ranges is taken to go on as it did.
 _REMEMBERED_PAIRS = 1 << 16
@@ -29,19 +31,26 @@ def find_races(run: Run, rules: Rules) -> list[Race]:
     races = []
     numbers = process_numbers([process.info.rank for process in run.processes])
     for number, process in zip(numbers, run.processes, strict=True):
-        with process.file.checked():
-            watched = watched_memory(process)
-            for race in _Finder(process, rules, watched).races() if watched.shared or watched.lent else ():
-                race.process = number
-                races.append(race)
+        if finder := race_finder(process, rules, Snapshots(process.file)):
+            with process.file.checked():
+                for op in finder.ops_that_matter():
+                    finder.add(op)
+                races += finder.finish(number)
     return sorted(races, key=lambda race: race.doubt is not None)
 
 
-class _Finder:
-    def __init__(self, process: Process, rules: Rules, watched: Watched) -> None:
+def race_finder(process: Process, rules: Rules, snapshots: Snapshots) -> "RaceFinder | None":
+    """For a caller that reads the ops and their values anyway. None if the process can have no race."""
+    with process.file.checked():
+        watched = watched_memory(process)
+        return RaceFinder(process, rules, snapshots, watched) if watched.shared or watched.lent else None
+
+
+class RaceFinder:
+    def __init__(self, process: Process, rules: Rules, snapshots: Snapshots, watched: Watched) -> None:
         self._process, self._watched = process, watched
         self._clocks = clocks = Clocks(process)
-        self._accesses = Accesses(process, rules, watched.shared | watched.lent)
+        self._accesses = Accesses(process, rules, snapshots, watched.shared | watched.lent)
         self._signals = Signals(process, clocks, watched.launched_apart)
         self._reads, self._writes, self._frees = (Pending(clocks.ended) for _ in range(3))
         waits_for_each = process.file.info.capture is Capture.VALUES or process.digests_on_host
@@ -53,19 +62,19 @@ class _Finder:
         # Pairs that would race, but that a stream's write of a value may yet put in order.
         self._undecided: list[tuple[Access, Access]] = []
 
-    def races(self) -> list[Race]:
-        process, clocks = self._process, self._clocks
-        for count, op in enumerate(process.ops() if self._watched.lent else ops_that_matter(process, clocks)):
-            self._add(op)
-            for pending in () if count % _SWEEP_OPS else (self._reads, self._writes, self._frees):
-                pending.drop_ended()
-        clocks.perhaps_all_ended = process.last_op
+    def ops_that_matter(self) -> Iterator[Op]:
+        return self._process.ops() if self._watched.lent else ops_that_matter(self._process, self._clocks)
+
+    def finish(self, process_number: int) -> list[Race]:
+        self._clocks.perhaps_all_ended = self._process.last_op
         for earlier, later in self._undecided:
             self._report(earlier, later)
-        return self._tally.races()
+        return [replace(race, process=process_number) for race in self._tally.races()]
 
-    def _add(self, op: Op) -> None:
+    def add(self, op: Op) -> None:
         clocks, kind = self._clocks, op.site.kind
+        for pending in () if op.number % _SWEEP_OPS else (self._reads, self._writes, self._frees):
+            pending.drop_ended()
         if op.detail and '"rewritten"' in op.detail:
             clocks.take_returned_waits(op)
             for access, pieces in self._loans.broken_before(op):
