@@ -393,6 +393,11 @@ class DiffResult:
         return Verdict.INCONCLUSIVE if self.coverage.gaps else Verdict.SAME
 
     @property
+    def leading_race(self) -> Race | None:
+        """The first race, unless the verdict is about an origin, a suspect or rounding instead."""
+        return self.races[0] if self.races and self.first is self.raced else None
+
+    @property
     def first(self) -> OpResult | None:
         """The first origin; failing that a race, the first suspect, or where the rounding began that grew."""
         began = self.growth.began if self.growth else None

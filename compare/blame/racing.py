@@ -119,7 +119,7 @@ def _reaches(operand: Operand, race: Race) -> bool:
 
 
 def _result_for(race: Race, pairings: Sequence[Pairing]) -> OpResult:
-    (op, operand, _, stack), run = race.writer, int("B" in race.runs)
+    (op, operand, _, stack), run = race.writer, race.side
     alone = Pairing(0, 0, None, (race.process, race.process))
     pairing = next((each for each in pairings if each.numbers[run] == race.process), alone)
     a, b = (None, op) if run else (op, None)

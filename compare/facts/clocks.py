@@ -29,6 +29,10 @@ class Placement(NamedTuple):
     lane: int
     after: Clock  # As the op began. What the host knows is left out.
 
+    def once_ended(self, number: int) -> Clock:
+        """The clock as the op `number`, which has this placement, ends."""
+        return self.after | {self.lane: number}
+
     def follows(self, lane: int, number: int, *, at: int) -> bool:
         """Whether the op `at`, which has this placement, is that op of that lane or is queued behind it."""
         return number <= (at if lane == self.lane else self.after.get(lane, 0))
@@ -116,7 +120,7 @@ class Clocks:
         if edge is Edge.UNKNOWN:
             self.perhaps_all_ended = op.number
         if edge is Edge.WATCHDOG_QUERY:
-            _raise(self.seen_by_watchdog, self._event(detail))
+            raise_clock(self.seen_by_watchdog, self._event(detail))
         elif edge is Edge.EVENT_WAIT:
             self._wait(op, self._event(detail))
         elif edge is Edge.DEVICE_WAIT or (edge is Edge.BLOCKING and site.kind is OpKind.FREE):
@@ -132,7 +136,7 @@ class Clocks:
         if not self._host_waits or self._host_waits[0][0] > op.start:
             return
         while self._host_waits and self._host_waits[0][0] <= op.start:
-            _raise(self.ended, heapq.heappop(self._host_waits)[2])
+            raise_clock(self.ended, heapq.heappop(self._host_waits)[2])
         for lane, gates in list(self._gates.items()):
             # A kernel, the host or another process has opened these, and it may have followed anything.
             while gates and gates[0].op <= self.ended[lane]:
@@ -182,7 +186,7 @@ class Clocks:
         if "event" in detail and edge is not Edge.AFTER_EVENT:
             self._record(detail["event"], lane.clock)
         if edge is Edge.HOST_FUNCTION:
-            _raise(self.signalled, lane.clock)
+            raise_clock(self.signalled, lane.clock)
         elif edge is Edge.VALUE_WRITE and op.operands:
             self._write_value(op, lane, detail)
         elif edge is Edge.STREAM_WAIT or blocks_host(self._process, op):
@@ -274,7 +278,7 @@ class Clocks:
         if not opened:
             self._written[written[0]] = (written[1], clock, lane.id)
             if memory.kind.host_visible:
-                _raise(self.signalled, clock)
+                raise_clock(self.signalled, clock)
 
     def _open(self, gates: deque[Gate], writer: Clock) -> None:
         """What is behind a lane's first gate now also follows the write, and what the host has seen end."""
@@ -317,7 +321,8 @@ def _says_order(op: Op) -> bool:
     return op.site.edge not in (None, Edge.BLOCKING) or any(key in detail for key in keys)
 
 
-def _raise(clock: Clock, other: Clock) -> None:
+def raise_clock(clock: defaultdict[int, int], other: Clock) -> None:
+    """Adds what `other` knows, in place."""
     for lane, last in other.items():
         if last > clock[lane]:
             clock[lane] = last

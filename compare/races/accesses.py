@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hiptrace.compare.facts.clocks import HOST, Placement
+from hiptrace.compare.facts.content import Change, own_size
 from hiptrace.compare.races.arrays import Arrays
 from hiptrace.compare.rules import Rules
 from hiptrace.model.declarations import declaration_of
-from hiptrace.model.digest import CHUNK_BYTES
 from hiptrace.model.elements import Array
 from hiptrace.model.kernels import Access as DeclaredAccess
 from hiptrace.model.ops import MPI_SEND, Op, Operand, Role, detail_of
@@ -132,7 +132,7 @@ class Accesses:
         if differs and operand.size > _MEASURED_AT_ONCE and self._has_values and not op.gaps:
             differs = False
             if not (is_input or is_declared):
-                stop, unit = start + _limit_of(op, operand), pointer.unit if pointer.is_scalar else 1
+                stop, unit = start + own_size(operand, op.operands), pointer.unit if pointer.is_scalar else 1
                 yield Access(op, operand, place, start, stop, True, Extent.MEASURED, unit, is_loose=True)
                 return
         if differs and (is_input or not is_declared) and len(self._values(operand)) == 2:
@@ -194,12 +194,9 @@ class Accesses:
         return list(filter(None, (self._snapshots.get(digest, operand.size) for digest in digests)))
 
     def _changed_span(self, op: Op, operand: Operand) -> tuple[int, int]:
-        """From the first byte that changed to the last."""
-        before, after = self._values(operand)
-        spans = before.unlike(after, 0, _limit_of(op, operand))
-        blocks = [
-            (at, min(at + CHUNK_BYTES, high)) for low, high in spans for at in range(low, high, CHUNK_BYTES)
-        ]
+        """From the first byte that changed to the last, below the op's next pointer into the allocation."""
+        before, after = change = Change(*self._values(operand))
+        blocks = list(change.spans(own_size(operand, op.operands)))
         ends = []
         for index, ordered in ((0, blocks), (-1, blocks[::-1])):
             for low, high in ordered:
@@ -207,12 +204,6 @@ class Accesses:
                     ends.append(low + int(changed[index]))
                     break
         return (ends[0], ends[1] + 1) if ends else (0, 0)
-
-
-def _limit_of(op: Op, operand: Operand) -> int:
-    """Changes past the op's next pointer into the allocation are that one's."""
-    offsets = (each.offset - operand.offset for each in op.operands if each.allocation == operand.allocation)
-    return min([operand.size, *(offset for offset in offsets if offset > 0)])
 
 
 def _is_parameter(op: Op, operand: Operand) -> bool:

@@ -21,8 +21,8 @@ from hiptrace.store.snapshots import Snapshots
 
 _MEASUREMENTS = 8  # After so many, a pair of sites on the same ranges is taken to go on as it did.
 _REMEMBERED_PAIRS = 1 << 16
-_MAX_UNDECIDED = 256
-_SWEEP_OPS = 256
+_MAX_UNDECIDED = 256  # Pairs behind a wait for a value. More are dropped.
+_SWEEP_OPS = 256  # How often the accesses that have ended are forgotten.
 _RECYCLED = (MemoryKind.TENSOR, MemoryKind.POOLED)
 
 
@@ -101,7 +101,7 @@ class RaceFinder:
         for operand in op.operands:
             start = self._accesses.address_of(operand)
             for frees in self._frees.unordered(start, start + operand.size, Placement(HOST, {})):
-                yield from (free.place.after | {free.place.lane: free.op.number} for free in frees[:1])
+                yield from (free.place.once_ended(free.op.number) for free in frees[:1])
 
     def _judge(self, access: Access) -> None:
         """A wait for a lane's last racing op would cover its earlier ones, so only that one is named."""

@@ -65,6 +65,11 @@ class Race:
         return f"no wait is seen between {_named(self.earlier.op)} and {other}"
 
     @property
+    def side(self) -> int:
+        """In a diff, the run whose ops these are: 0 for A, 1 for B."""
+        return int("B" in self.runs)
+
+    @property
     def parties(self) -> list[Party]:
         """Those that are ops."""
         return [self.earlier] if self.kind is RaceKind.HOST_WRITE else [self.earlier, self.later]
@@ -78,7 +83,7 @@ class Race:
     @property
     def jobs(self) -> tuple[object, ...]:
         """What names its ops in another run too."""
-        return tuple(job_of(party.op) for party in self.parties)
+        return tuple(_job_of(party.op) for party in self.parties)
 
 
 def signalled_note(races: list[Race]) -> list[str]:
@@ -95,7 +100,7 @@ def _named(op: Op) -> str:
     return f"{bare_name(op.name)[:60]} ({f'launch {op.launch:,}' if op.site.kernel else f'op {op.number:,}'})"
 
 
-def job_of(op: Op) -> object:
+def _job_of(op: Op) -> object:
     """Another release may run an operator with other kernels, and another vendor has other calls."""
     site = op.site
     return site.scope.module, site.scope.operator or (op.name if site.kernel else site.kind)

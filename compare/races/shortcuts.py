@@ -14,6 +14,7 @@ from hiptrace.store.reader import Process
 
 _WORTH_SKIPPING = 256  # Ops.
 _HOSTS_OWN = (Edge.DEVICE_WAIT, Edge.EVENT_WAIT, Edge.WATCHDOG_QUERY)
+# In place of a stream: an op that is in none, and one that must never be skipped.
 _NO_STREAM, _MIXED = 0, -(1 << 40)
 
 
@@ -30,7 +31,8 @@ def watched_memory(process: Process) -> Watched:
     lent = on_host if on_host and streams.has_host_rewrites(process) else set()
     if not streams.has_several_streams(process) or not len((sharing := streams.sharing(process)).allocation):
         return Watched(set(), set(), lent)
-    ids, starts, stops, stream, is_shared, apart = (column[np.argsort(sharing.start)] for column in sharing)
+    by_address = np.argsort(sharing.start)
+    ids, starts, stops, stream, is_shared, apart = (column[by_address] for column in sharing)
     # Allocations that overlap, as a block's owners do, count as one.
     is_first = np.append(True, starts[1:] >= np.maximum.accumulate(stops)[:-1])
     firsts = is_first.nonzero()[0]

@@ -1,9 +1,10 @@
 """Knows the kernels that may order themselves through memory, with atomics or by polling a flag."""
 
+from collections import defaultdict
 from collections.abc import Set
 from typing import NamedTuple
 
-from hiptrace.compare.facts.clocks import Clock, Clocks, Placement
+from hiptrace.compare.facts.clocks import Clocks, Placement, raise_clock
 from hiptrace.compare.races.accesses import Access, Extent
 from hiptrace.model.ops import MemoryKind, Op, OpKind
 from hiptrace.model.tensors import Use
@@ -24,7 +25,8 @@ class Signals:
     def __init__(self, process: Process, clocks: Clocks, launched_apart: Set[int]) -> None:
         self._process, self._clocks, self._launched_apart = process, clocks, launched_apart
         self._waiters: dict[int, _Waiter] = {}  # By lane.
-        self._told_to_host: Clock = {}  # What a kernel or a download may have reported by a flag.
+        # What a kernel or a download may have reported by a flag.
+        self._told_to_host: defaultdict[int, int] = defaultdict(int)
 
     def add(self, op: Op, place: Placement) -> None:
         clocks = self._clocks
@@ -37,8 +39,7 @@ class Signals:
         written = op.operands[:1] if is_small_copy else op.operands
         memory = [self._process.allocation(o.allocation) for o in written if o.allocation is not None]
         if any(each.kind.host_visible for each in memory):
-            for lane, last in (place.after | {place.lane: op.number}).items():
-                self._told_to_host[lane] = max(last, self._told_to_host.get(lane, 0))
+            raise_clock(self._told_to_host, place.once_ended(op.number))
         if is_small_copy:
             return
         if flags := {m.id for m in memory if m.id in self._launched_apart or m.kind is MemoryKind.IMPORTED}:
@@ -46,7 +47,7 @@ class Signals:
             self._waiters[place.lane] = _Waiter(known.first, op.number, known.flags | flags)
 
     def may_have_told_host(self, access: Access) -> bool:
-        return access.op.number <= self._told_to_host.get(access.place.lane, 0)
+        return access.op.number <= self._told_to_host[access.place.lane]
 
     def may_order(self, x: Access, y: Access) -> bool:
         """Whether one of the two, or a launch before it, may have waited for the other."""

@@ -24,6 +24,7 @@ from hiptrace.compare.results import (
 )
 from hiptrace.compare.rules import Rules
 from hiptrace.model.declarations import Typed
+from hiptrace.model.ops import Op
 from hiptrace.model.runs import Capture
 from hiptrace.report.html.details import MOST_VIEWS, Annotation, Source, own_views
 from hiptrace.report.html.report import Track, write_report
@@ -87,28 +88,23 @@ class DiffReport:
         grown = [growth.began, growth.exceeded, growth.first_integer] if growth else []
         named = [op for op in (*result.origins, *grown, *result.suspects, result.first_bit_difference) if op]
         first = named[0].pairing if named else None
-        named = [op for op in named if self._covers(op)]
+        named = [op for op in named if self._covers(op.b is not None, op.op)]
         pairings = sorted({*self._steps, *(op.pairing for op in named)}, key=lambda pairing: pairing.b)
         tracks = [
             self._track(place, pairing, [op for op in named if op.pairing == pairing])
             for place, pairing in enumerate(pairings)
         ]
         for race in result.races:
-            side = int("B" in race.runs)
             for pairing, track in zip(pairings, tracks, strict=True):
-                if pairing.numbers[side] == race.process and self._holds(side, race):
-                    _mark_race(track, side, race)
+                if pairing.numbers[race.side] == race.process and self._covers(race.side, race.later.op):
+                    _mark_race(track, race)
                     first = first if result.origins or race is not result.races[0] else pairing
         lines = verdict_lines(result)
         write_report(path, self._runs, tracks, lines, pairings.index(first) if first in pairings else 0)
 
-    def _covers(self, result: OpResult) -> bool:
-        """Whether these runs hold the op. A hunt's verdict may name one from an earlier window."""
-        info = self._runs[result.b is not None].info
-        return result.op.window_launch >= info.first_launch
-
-    def _holds(self, side: int, race: Race) -> bool:
-        return race.later.op.window_launch >= self._runs[side].info.first_launch
+    def _covers(self, side: int, op: Op) -> bool:
+        """Whether that run holds the op. A hunt's verdict may name one from an earlier window."""
+        return op.window_launch >= self._runs[side].info.first_launch
 
     def _track(self, place: int, pairing: Pairing, named: Sequence[OpResult]) -> Track:
         steps = self._steps[pairing]
@@ -143,11 +139,11 @@ def _code(result: OpResult) -> int:
     return CODES["missing" if result.status is Status.EXTRA and result.b is None else result.status]
 
 
-def _mark_race(track: Track, side: int, race: Race) -> None:
+def _mark_race(track: Track, race: Race) -> None:
     for party in sorted(race.parties, key=lambda party: party is not race.writer):
-        if (row := track.sequence.row_of(side, party.op.number)) is None:
+        if (row := track.sequence.row_of(race.side, party.op.number)) is None:
             continue
-        views = partial(own_views, track.sources[side], party.op, {party.operand.path: None})
+        views = partial(own_views, track.sources[race.side], party.op, {party.operand.path: None})
         track.annotations.setdefault(row, Annotation(views=views)).notes[:0] = race_notes(race)
         track.lanes[row] = "race"
         if party is race.writer:

@@ -33,8 +33,7 @@ def differing_lines(result: DiffResult) -> Iterator[str]:
 
 def headline(result: DiffResult) -> str:
     first = result.first
-    if result.races and first is result.raced:
-        race = result.races[0]
+    if race := result.leading_race:
         process = f", in process {race.process}" * (result.processes > 1)
         verdict = "DIVERGED by a race" if first else "INCONCLUSIVE: a race"
         return f"{verdict}{races.runs_text(race)}{process}: {races.summary(race)}"
@@ -100,15 +99,14 @@ def _rows(result: DiffResult) -> Rows:
     yield from first_rows("WARNING", coverage.warnings, SHOWN)
     possible = [f"perhaps a race: {races.one_line(race, result.processes)}" for race in result.possible_races]
     yield from first_rows("WARNING", possible, SHOWN)
-    in_full = result.races[:1] if result.first is result.raced else []
-    for race in in_full:
-        yield from races.race_rows(race)
+    if leading := result.leading_race:
+        yield from races.race_rows(leading)
     if shapes and shapes is not result.first:
         yield "shapes", f"{'; '.join(shapes.notes)}; first at {words.brief(shapes, result.processes)}"
     if result.origins:
         yield from origin_rows(result.origins[0])
         yield from _other_origins(result)
-    others = [races.one_line(race, result.processes) for race in result.races[len(in_full) :]]
+    others = [races.one_line(race, result.processes) for race in result.races if race is not leading]
     yield from first_rows("race", others, SHOWN)
     yield from _suspects(result)
     if result.growth:

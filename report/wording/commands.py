@@ -66,10 +66,8 @@ def _spanning(steps: Iterable[OpResult]) -> LaunchRange:
 
 
 def next_commands(result: DiffResult) -> list[str]:
-    if result.races and result.first is result.raced:
-        return [
-            f"hiptrace check {shlex.quote(result.run_b if 'B' in result.races[0].runs else result.run_a)}"
-        ]
+    if race := result.leading_race:
+        return [f"hiptrace check {shlex.quote((result.run_a, result.run_b)[race.side])}"]
     growth = None if result.origins or result.suspects else result.growth
     if growth and (limits := _passing_limits(result, growth)):
         # Sketches cannot show that a small error lies in a few elements, as a fault's does.
