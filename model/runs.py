@@ -96,6 +96,7 @@ class ProcessInfo:
     waited: bool = False  # Whether tracing made the program wait for the GPU.
     notes: list[str] = field(default_factory=list)  # How recording changed it, and what it may have missed.
     ending: Ending = field(default_factory=Ending)
+    from_format_1: bool = False  # Recorded in that format. A slice of it says so too, though it is newer.
 
     def note(self, text: str) -> None:
         if text not in self.notes:

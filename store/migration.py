@@ -1,5 +1,6 @@
 """Shows a file of format 1 as one of format 2, through temporary tables and views. The file never changes."""
 
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sql
@@ -44,7 +45,7 @@ def migrate_format_1(connection: sql.Connection) -> None:
     """Its descriptions also lack the newer keys, and hold credentials as they were typed."""
     runs = [run_row(well_typed(parse_run(info))) for _, info in connection.execute(sql.select(schema.run))]
     processes = [
-        process_row(number, well_typed(parse_process(info)))
+        process_row(number, replace(well_typed(parse_process(info)), from_format_1=True))
         for number, info in connection.execute(sql.select(schema.processes))
     ]
     replaced = {schema.run: runs, schema.processes: processes}

@@ -9,6 +9,7 @@ from hiptrace.compare.races.loans import Loans
 from hiptrace.compare.races.overlap import Overlap, changed_pieces, overlap_of, overlap_with_host
 from hiptrace.compare.races.pending import Pending
 from hiptrace.compare.races.records import Doubt, Party, Race, RaceKind
+from hiptrace.compare.races.refills import Refills
 from hiptrace.compare.races.shortcuts import Watched, ops_that_matter, watched_memory
 from hiptrace.compare.races.signals import Signals, are_atomic
 from hiptrace.compare.races.tally import Tally
@@ -55,6 +56,8 @@ class RaceFinder:
         self._reads, self._writes, self._frees = (Pending(clocks.ended) for _ in range(3))
         waits_for_each = process.file.info.capture is Capture.VALUES or process.digests_on_host
         self._loans = Loans(watched.lent, clocks.ended, waits_for_each=waits_for_each)
+        is_old = process.info.from_format_1
+        self._refills = Refills(watched.lent, self._loans, snapshots) if is_old and watched.lent else None
         # A faint overlap matters only where the two could really run side by side.
         self._least = Overlap.POSSIBLE if waits_for_each else Overlap.FAINT
         self._tally = Tally(process, waits_for_each=waits_for_each)
@@ -75,9 +78,9 @@ class RaceFinder:
         clocks, kind = self._clocks, op.site.kind
         for pending in () if op.number % _SWEEP_OPS else (self._reads, self._writes, self._frees):
             pending.drop_ended()
-        if op.detail and '"rewritten"' in op.detail:
+        if self._refills or (op.detail and '"rewritten"' in op.detail):
             clocks.take_returned_waits(op)
-            for access, pieces in self._loans.broken_before(op):
+            for access, pieces in (self._refills or self._loans).broken_before(op):
                 self._judge_host_write(op, access, pieces)
         place = clocks.advance(op, self._earlier_frees(op) if kind is OpKind.ALLOCATE else ())
         if clocks.opened:
@@ -95,6 +98,8 @@ class RaceFinder:
                     self._frees.add(access)
         if self._watched.lent and place.lane != HOST:
             self._loans.add(op, place, accesses)
+            if self._refills:
+                self._refills.add(op, place.lane)
 
     def _earlier_frees(self, op: Op) -> Iterator[Clock]:
         """A pool hands a block to a stream only in order after the block's free."""
@@ -195,7 +200,7 @@ class RaceFinder:
             return Doubt.POLLING
         if earlier.op.number <= clocks.perhaps_all_ended:
             return Doubt.UNKNOWN_WAIT
-        return Doubt.OLD_FORMAT if self._process.file.format == 1 else None
+        return Doubt.OLD_FORMAT if self._process.info.from_format_1 else None
 
     def _judge_host_write(self, op: Op, access: Access, pieces: int) -> None:
         self._accesses.tighten(access)

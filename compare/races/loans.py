@@ -11,7 +11,7 @@ from hiptrace.compare.facts.clocks import Clock, Placement
 from hiptrace.compare.races.accesses import Access, Extent
 from hiptrace.model.ops import Edge, Op, detail_of
 
-_REMEMBERED = 4096  # Many times what the agent watches at once.
+REMEMBERED = 4096  # Many times what the agent watches at once.
 
 
 class Loans:
@@ -34,15 +34,19 @@ class Loans:
         for access in (each for each in accesses if each.operand.allocation in self._on_host):
             if not self._may_be_written_first(access):
                 self._loans.setdefault((op.number, access.operand.position), []).append(access)
-        while len(self._loans) > _REMEMBERED:
+        while len(self._loans) > REMEMBERED:
             self._loans.popitem(last=False)
 
     def broken_before(self, op: Op) -> Iterator[tuple[Access, int]]:
         """Each access whose memory the host changed before it had waited, and the pieces that it changed."""
         for number, position, pieces in detail_of(op)["rewritten"]:
-            for access in self._loans.pop((number, position), ()):
-                if number > self._ended[access.place.lane] and not self._may_be_written_since(access):
-                    yield access, pieces
+            yield from ((access, pieces) for access in self.broken(number, position))
+
+    def broken(self, number: int, position: int) -> Iterator[Access]:
+        """The accesses of an operand that has changed, if the host did it and has not waited for their op."""
+        for access in self._loans.pop((number, position), ()):
+            if number > self._ended[access.place.lane] and not self._may_be_written_since(access):
+                yield access
 
     def _may_be_written_first(self, access: Access) -> bool:
         pending = dict(self._writers[access.operand.allocation])

@@ -8,7 +8,7 @@ import numpy as np
 from hiptrace.compare.facts.clocks import Clocks
 from hiptrace.model.ops import Edge, Op, OpKind, Site
 from hiptrace.store.queries import streams
-from hiptrace.store.queries.allocations import host_visible
+from hiptrace.store.queries.allocations import changing_on_host, host_visible
 from hiptrace.store.queries.ops import outline_pages
 from hiptrace.store.reader import Process
 
@@ -27,8 +27,7 @@ class Watched(NamedTuple):
 
 
 def watched_memory(process: Process) -> Watched:
-    on_host = set(host_visible(process))
-    lent = on_host if on_host and streams.has_host_rewrites(process) else set()
+    lent = _lent_memory(process)
     if not streams.has_several_streams(process) or not len((sharing := streams.sharing(process)).allocation):
         return Watched(set(), set(), lent)
     by_address = np.argsort(sharing.start)
@@ -39,6 +38,14 @@ def watched_memory(process: Process) -> Watched:
     mixed = np.minimum.reduceat(stream, firsts) != np.maximum.reduceat(stream, firsts)
     mixed |= np.maximum.reduceat(is_shared, firsts) != 0
     return Watched(set(ids[mixed[is_first.cumsum() - 1]].tolist()), set(ids[apart != 0].tolist()), lent)
+
+
+def _lent_memory(process: Process) -> set[int]:
+    on_host = set(host_visible(process))
+    if on_host and process.info.from_format_1:
+        # Unless the recording waited, digests do not show in which order a region had its contents.
+        return set(changing_on_host(process)) if process.info.waited else set()
+    return on_host if on_host and streams.has_host_rewrites(process) else set()
 
 
 def ops_that_matter(process: Process, clocks: Clocks) -> Iterator[Op]:

@@ -4,7 +4,7 @@ import numpy as np
 import sqlalchemy as sql
 
 from hiptrace.model.elements import Array
-from hiptrace.model.ops import MemoryKind
+from hiptrace.model.ops import MemoryKind, Role
 from hiptrace.store.queries.terms import pages_by_key
 from hiptrace.store.reader import Process
 from hiptrace.store.schema import allocations, operands
@@ -30,9 +30,24 @@ def extents(process: Process) -> Array:
 
 def host_visible(process: Process) -> list[int]:
     """The allocations that the host can read and write without any op."""
+    return [allocation for (allocation,) in process.file.select(_host_visible(process))]
+
+
+def changing_on_host(process: Process) -> list[int]:
+    """Of those, the ones with a region that an op found other than some op left it."""
+    left, least, most = sql.func.ifnull(_c.after, _c.before), sql.func.min, sql.func.max
+    query = (
+        sql.select(_c.allocation)
+        .where(_c.process == process.id, _c.role != Role.SUBJECT, _c.allocation.in_(_host_visible(process)))
+        .group_by(_c.allocation, _c.offset, _c.size)
+        .having((least(left) != most(_c.before)) | (most(left) != least(_c.before)))
+    )
+    return [allocation for (allocation,) in process.file.select(query.distinct())]
+
+
+def _host_visible(process: Process) -> sql.Select[int]:
     kinds = [kind for kind in MemoryKind if kind.host_visible]
-    query = sql.select(_a.id).where(_a.process == process.id, _a.kind.in_(kinds))
-    return [allocation for (allocation,) in process.file.select(query)]
+    return sql.select(_a.id).where(_a.process == process.id, _a.kind.in_(kinds))
 
 
 def shared(process: Process) -> list[int]:
