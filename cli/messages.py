@@ -18,11 +18,11 @@ def say(text: object) -> None:
     print(f"hiptrace: {printable(text)}", file=sys.stderr, flush=True)
 
 
-def say_recorded(recorded: "Recorded") -> None:
+def say_recorded(recorded: "Recorded", against: str | None = None) -> None:
     if recorded.not_replaced:
         say(recorded.not_replaced)
         return
     count = counted(recorded.launches, "launch", "launches")
     state = " (incomplete)" if recorded.problems else ""
-    show = f"hiptrace show {shlex.quote(short_name(recorded.path))}"
+    show = shlex.join(["hiptrace", *(("diff", against) if against else ("show",)), short_name(recorded.path)])
     say(f"recorded {count} in {recorded.path}{state}; next: {show}")

@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option
 
 from hiptrace.cli.attach import attach
 from hiptrace.cli.messages import RECORDING_FAILED, say, say_recorded
-from hiptrace.cli.record_options import Capturing, Destination, Duration
+from hiptrace.cli.record_options import Capturing, Destination, Duration, Experiment
 from hiptrace.model.errors import HiptraceError
 
 
@@ -20,6 +20,7 @@ def record(
     command: Annotated[list[str] | None, Argument(metavar="-- COMMAND", show_default=False)] = None,
     destination: Destination,
     capturing: Capturing,
+    experiment: Experiment,
     pid: Annotated[int | None, Option("--pid", metavar="PID", help="Attach to this process instead.")] = None,
     duration: Duration = None,
 ) -> None:
@@ -32,17 +33,22 @@ def record(
       hiptrace record -o runA -- ./app --steps 100
       hiptrace record --capture digests -- python train.py
       hiptrace record --launches 1200:1210 --kernel 'gemm*' -- ./app
+      hiptrace record --against runA -o runB -- ./app
     """
     if pid is not None:
         if command:
             raise HiptraceError("--pid and a command exclude each other", "give one of them")
+        if experiment != Experiment():
+            raise HiptraceError(
+                "--against changes a program's data, so it is not for a running process", "give a command"
+            )
         attach(pid, destination, capturing, duration)
         return
     if duration is not None:
         raise HiptraceError(
             "--duration is for a running process", "use it with --pid, or select with --launches"
         )
-    options = capturing.options()
+    options = experiment.applied_to(capturing.options(), destination.output)
 
     from hiptrace.agent.procfs import parse_environment
     from hiptrace.report.text.status import status_line
@@ -64,7 +70,7 @@ def record(
         if recorded.unused:
             say(recorded.problems[0])
         if recorded.not_replaced or not recorded.unused:
-            say_recorded(recorded)
+            say_recorded(recorded, options.against.steering.run if options.against else None)
     _end_like(recorded.returncode or (RECORDING_FAILED if recorded.failed else 0))
 
 

@@ -1,11 +1,13 @@
 """The options that `record` and `attach` share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from hiptrace.cli.compare_options import Config, Dtype
+from hiptrace.model.errors import HiptraceError
 from hiptrace.model.options import Fill, RecordOptions, parse_size
 from hiptrace.model.runs import Capture
 from hiptrace.model.selectors import LaunchRange, parse_launches
@@ -64,6 +66,32 @@ class Tracing:
         return RecordOptions(
             kernels=kernels, launches=window, fill=self.fill, wait=self.wait, modules=modules
         )
+
+
+@dataclass
+class Experiment:
+    against: Annotated[
+        Path | None,
+        Option(metavar="RUN", help="Replace each step's float outputs with that run's.", readable=False),
+    ] = None
+    repair: Annotated[
+        list[str] | None,
+        Option(metavar="GLOB", help="With --against, only those of these kernels or modules. Repeatable."),
+    ] = None
+    dtype: Dtype = None
+    config: Config = None
+
+    def applied_to(self, options: RecordOptions, output: Path | None) -> RecordOptions:
+        if self.against is None:
+            if given := [name for name, value in asdict(self).items() if value]:
+                raise HiptraceError(f"--{given[0]} needs a run to take values from", "add --against RUN")
+            return options
+
+        from hiptrace.compare.config import load_rules
+        from hiptrace.workflows.against import steered
+
+        rules = load_rules(config=self.config, dtype=self.dtype)
+        return steered(options, self.against, output, repair=self.repair or (), rules=rules)
 
 
 @dataclass

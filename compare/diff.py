@@ -12,6 +12,7 @@ from pathlib import Path
 from hiptrace.compare.align.pitches import match_pitches
 from hiptrace.compare.align.processes import pair_processes
 from hiptrace.compare.blame.coverage import coverage_of
+from hiptrace.compare.blame.experiment import add_experiment
 from hiptrace.compare.blame.findings import Findings
 from hiptrace.compare.blame.fold import Fold, follow_between_ranks
 from hiptrace.compare.blame.racing import blame_races
@@ -92,6 +93,7 @@ def diff_runs(
     result.coverage = coverage_of((a, b), found, rules, unpaired, pitch_notes)
     conclude(result, found)
     blame_races(result, (find_races(a, rules), find_races(b, rules)), pairings)
+    add_experiment(result, (a, b), found)
     return result
 
 

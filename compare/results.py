@@ -13,6 +13,7 @@ from hiptrace.compare.values.estimates import Estimate
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.model.declarations import Typed
 from hiptrace.model.ops import Frame, MemoryKind, Op, Operand
+from hiptrace.model.runs import Steering
 
 
 class Verdict(StrEnum):
@@ -43,7 +44,7 @@ class Status(StrEnum):
 
 
 class Certainty(StrEnum):
-    CONFIRMED = "confirmed"  # Its inputs were equal bit for bit.
+    CONFIRMED = "confirmed"  # Its inputs were equal bit for bit, or an experiment showed it.
     LIKELY = "likely"
     SUSPECT = "suspect"
 
@@ -193,6 +194,7 @@ class OpResult:
     rtol: float = 0  # The relative limit that `error` was held against.
     allowance: Allowance | None = None
     inputs_equal: bool = True  # Bit for bit, but for bytes that nothing had written.
+    repaired: bool = False  # Whether the results agreed once its output was replaced.
     predates: bool = False  # Whether it only found a difference that is older than what was captured.
     other_gains: Sequence[float] = ()  # Of its kernel's other launches, for the ops that a result names.
     context: list[str] = field(default_factory=list)  # What else differs: grid, scalars, code object...
@@ -220,7 +222,7 @@ class OpResult:
     @property
     def certainty(self) -> Certainty | None:
         if self.status is Status.ORIGIN:
-            proven = self.inputs_equal and self.reason is not Reason.FROM_GARBAGE
+            proven = self.repaired or (self.inputs_equal and self.reason is not Reason.FROM_GARBAGE)
             return Certainty.CONFIRMED if proven else Certainty.LIKELY
         return Certainty.SUSPECT if self.status is Status.SUSPECT else None
 
@@ -354,6 +356,26 @@ class Coverage:
     warnings: list[Remark] = field(default_factory=list)  # To be shown prominently.
 
 
+class Repair(StrEnum):
+    """What came of `record --repair`."""
+
+    EXPLAINS = "explains"  # The results agree, and every origin was repaired.
+    LEAVES_ROUNDING = "leaves_rounding"  # The same, but that rounding still moves the results.
+    CARRIES = "carries"  # The results agree, but the repaired ops are not seen to be the cause.
+    NOT_ENOUGH = "not_enough"
+    NOTHING_REPLACED = "nothing_replaced"
+    UNKNOWN = "unknown"
+
+
+class Experiment(NamedTuple):
+    """One of the two runs was recorded against the other."""
+
+    side: int
+    steering: Steering
+    replaced: int  # Operands.
+    repair: Repair | None
+
+
 @dataclass
 class DiffResult:
     run_a: str
@@ -384,6 +406,7 @@ class DiffResult:
     options: list[str] = field(default_factory=list)  # The user's, as `--name=value`, for the next commands.
     lists_all: bool = False  # Whether `differing` was asked for.
     identical: bool = False  # Whether every paired op wrote the same bits.
+    experiment: Experiment | None = None
     processes: int = 1  # In the run that has more.
 
     @property

@@ -144,6 +144,8 @@ def record(
     max_size: int | str | None = None,
     fill: Literal["zero", "nan"] | None = None,
     wait: float | None = None,
+    against: PathLike | None = None,
+    repair: Iterable[str] = (),
     env: Mapping[str, str] | None = None,
     cwd: PathLike | None = None,
     stdout: IO[Any] | int | None = None,
@@ -179,6 +181,12 @@ def record(
         **{name: value for name, value in given.items() if value is not None},
     )
     rules, scratch = load_rules(), None
+    if against is not None:
+        from hiptrace.workflows.against import steered
+
+        options = steered(options, against, output, repair=listed(repair), rules=rules)
+    elif repair:
+        raise HiptraceError("`repair` needs a run to take values from", "give `against` too")
     if output is None:
         scratch = _scratch_folder()
         output = Path(scratch, "run.hiptrace")

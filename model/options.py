@@ -7,6 +7,7 @@ from enum import StrEnum
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.runs import Capture
 from hiptrace.model.selectors import LaunchRange
+from hiptrace.model.steering import Against
 
 
 class Fill(StrEnum):
@@ -23,6 +24,7 @@ class RecordOptions:
     fill: Fill | None = None
     wait: float = 10.0  # Seconds to wait for one op.
     modules: tuple[str, ...] = ()  # Given `kernels` too, a launch must match both.
+    against: Against | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.wait < 1e9:

@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 
 from hiptrace.model.credentials import masked_command, masked_text
 from hiptrace.model.kernels import Access, Code, Kernel, Parameter, ParameterKind, Source, Variable
-from hiptrace.model.runs import Capture, Device, Ending, EndKind, ProcessInfo, Retake, RunInfo
+from hiptrace.model.ops import Edge, OpKind, Site
+from hiptrace.model.runs import Capture, Device, Ending, EndKind, ProcessInfo, Retake, RunInfo, Steering
 from hiptrace.model.scopes import Phase, Scope
 from hiptrace.model.tensors import Use, View
 
@@ -62,6 +63,7 @@ def parse_run(text: str) -> RunInfo:
     info = _from_object(RunInfo, json.loads(text))
     info.capture, info.ending = Capture(info.capture), _ending(info.ending)
     info.retake = _from_list(Retake, info.retake)
+    info.steering = info.steering and _from_list(Steering, info.steering)
     return info
 
 
@@ -83,6 +85,15 @@ def parse_kernel(row: Row) -> Kernel:
         _from_object(Code, json.loads(code or "{}")),
         Source(file, line) if file and line else None,
     )
+
+
+def parse_site(row: Row, kernel_of: Callable[[int], Kernel], scope_of: Callable[[int], Scope]) -> Site:
+    _, site_id, kind, call, kernel_id, stream, device, thread, *shape, shared, stack, scope_id, edge = row
+    kernel = None if kernel_id is None else kernel_of(kernel_id)
+    grid, block = (shape[0], shape[1], shape[2]), (shape[3], shape[4], shape[5])
+    scope = scope_of(scope_id) if scope_id else Scope()
+    launch = (grid, block, shared, stack, scope, None if edge is None else Edge(edge))
+    return Site(site_id, OpKind(kind), call, kernel, stream, device, thread, *launch)
 
 
 def parse_scope(operators: str, module: str | None, phase: str | None) -> Scope:

@@ -62,6 +62,14 @@ class Retake(NamedTuple):
     replaced_ended: float | None = None  # When the recording of the replaced file ended.
 
 
+class Steering(NamedTuple):
+    """Of a run that was recorded `--against` another."""
+
+    run: str  # The other's name, as it was given.
+    started: list[float]  # When the recording of each of its files began, which identifies them.
+    repair: list[str]  # The globs of `--repair`.
+
+
 @dataclass
 class RunInfo:
     command: list[str]
@@ -74,6 +82,7 @@ class RunInfo:
     first_launch: int = 1
     last_launch: int | None = None
     fill: str | None = None  # "zero" or "nan"
+    steering: Steering | None = None
     rank: int | None = None  # Set where a launcher started one recorder for each rank.
     world_size: int | None = None
     job: str | None = None  # The launcher's name for this launch of all the ranks, if it has one.
@@ -105,3 +114,11 @@ class ProcessInfo:
     def device(self, ordinal: int) -> Device:
         """A nameless one if the agent has not described it."""
         return next((each for each in self.devices if each.ordinal == ordinal), Device(ordinal, "", "", 0))
+
+
+def steered_side(a: RunInfo, b: RunInfo) -> int | None:
+    """Which of two runs was recorded against the other: 0 for A, 1 for B."""
+    for side, (own, other) in enumerate(((a, b), (b, a))):
+        if own.steering and other.started in own.steering.started:
+            return side
+    return None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.kernels import Kernel
+from hiptrace.model.ops import Site
 
 _RANGE = re.compile(r"\s*(?:([0-9]{0,18})\s*:)?\s*([0-9]{0,18})\s*")
 _LISTED_MODULES = 8
@@ -68,6 +69,13 @@ def module_matches(pattern: str, module: str | None) -> bool:
         return False
     enclosed = f"{module}."
     return enclosed.startswith(f"{pattern}.") or fnmatchcase(enclosed, f"{pattern}.*")
+
+
+def op_matches(pattern: str, site: Site) -> bool:
+    """Whether a glob matches the kernel or the module."""
+    return bool(site.kernel and kernel_matches(pattern, site.kernel)) or module_matches(
+        pattern, site.scope.module
+    )
 
 
 def module_family(module: str) -> str:

@@ -12,9 +12,9 @@ import sqlalchemy as sql
 
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.kernels import Kernel
-from hiptrace.model.ops import Allocation, Edge, Frame, Gap, MemoryKind, Op, Operand, OpKind, Site
+from hiptrace.model.ops import Allocation, Frame, Gap, MemoryKind, Op, Operand, OpKind, Site
 from hiptrace.model.paths import PathLike, is_run, rank_files, with_suffix
-from hiptrace.model.rows import Row, parse_kernel, parse_process, parse_scope, parse_view
+from hiptrace.model.rows import Row, parse_kernel, parse_process, parse_scope, parse_site, parse_view
 from hiptrace.model.runs import HOST_DIGESTS, ProcessInfo
 from hiptrace.model.scopes import Scope
 from hiptrace.model.tensors import View
@@ -137,13 +137,8 @@ class Process:
 
     def _site(self, site_id: int) -> Site:
         row = self._row(schema.sites, site_id)
-        _, _, kind, call, kernel_id, stream, device, thread, *shape, shared, stack, scope_id, edge = row
         with self.file.checked():
-            kernel = None if kernel_id is None else self.kernels[kernel_id]
-            grid, block = (shape[0], shape[1], shape[2]), (shape[3], shape[4], shape[5])
-            scope = self._scope(scope_id) if scope_id else Scope()
-            launch = (grid, block, shared, stack, scope, None if edge is None else Edge(edge))
-            return Site(site_id, OpKind(kind), call, kernel, stream, device, thread, *launch)
+            return parse_site(row, lambda kernel_id: self.kernels[kernel_id], self._scope)
 
     def _scope(self, scope_id: int) -> Scope:
         return well_typed(parse_scope(*self._row(schema.scopes, scope_id)[2:]))

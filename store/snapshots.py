@@ -1,8 +1,9 @@
 """Reads parts of stored regions as arrays, and finds where two can differ without reading either."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,12 +16,17 @@ _CACHE_BYTES = 16 << 20
 _CACHED_CHUNKS = 32
 
 
+class ChunkSource(Protocol):
+    @property
+    def chunk(self) -> Callable[[Chunk], bytes]: ...
+
+
 class Snapshot:
     """One region's bytes at one moment."""
 
     __slots__ = ("_content", "_digests", "_owner", "_shortfall", "digest", "size")
 
-    def __init__(self, owner: "Snapshots", digest: bytes, size: int, content: bytes, digests: bytes) -> None:
+    def __init__(self, owner: ChunkSource, digest: bytes, size: int, content: bytes, digests: bytes) -> None:
         self._owner, self.digest, self.size = owner, digest, size
         self._content, self._digests = np.frombuffer(content, np.uint8), digests
         self._shortfall = -((size + 15) & ~15) % CHUNK_BYTES  # What the first chunk lacks of a whole one.

@@ -54,6 +54,7 @@ def describe_run(command: Sequence[str], options: RecordOptions, environment: Ma
     info = RunInfo(list(command), time.time(), VERSION, options.capture, fill=options.fill)
     info.kernel_patterns, info.module_patterns = list(options.kernels), list(options.modules)
     info.first_launch, info.last_launch = options.launches
+    info.steering = options.against.steering if options.against else None
     rank = rank_of(environment)
     if rank and (rank.world_size or 0) > 1:
         info.rank, info.world_size, info.job = rank

@@ -18,6 +18,7 @@ from hiptrace.model.errors import HiptraceError
 from hiptrace.model.options import RecordOptions
 from hiptrace.model.paths import PathLike
 from hiptrace.model.runs import Ending, EndKind
+from hiptrace.report.wording.steering import steering_text
 from hiptrace.workflows.delivery import Daemon, Recorded, delivering, describe_run, warn_on_stderr
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ def record_command(
         delivery = cleanup.enter_context(delivering(info, options, output, force, collector, warn))
         gate = cleanup.enter_context(closing(Gate(delivery.folder)))
         family = cleanup.enter_context(closing(Family(gate)))
+        if info.steering:
+            warn(f"this changes the program's data: {steering_text(info.steering.run, info.steering.repair)}")
         trial.require_success()  # As late as can be, since it runs while our other processes start.
         streams = {"stdout": stdout, "stderr": stderr, "close_fds": not in_its_place}
         program = _start(command, env=gate.environment(environment), cwd=cwd, **streams)

@@ -13,6 +13,7 @@ from hiptrace.agent.session.blind_spots import BlindSpot
 from hiptrace.agent.session.callstacks import CallStacks
 from hiptrace.agent.session.framework_answers import FrameworkAnswers
 from hiptrace.agent.session.kernel_answers import KernelAnswers
+from hiptrace.agent.session.steering import SteeringAnswers
 from hiptrace.agent.session.words import counted, words
 from hiptrace.model.options import RecordOptions
 from hiptrace.model.rows import Row
@@ -24,7 +25,12 @@ class Answers:
     """Each `on_` method, here or in a part, answers the question of that topic in `words`."""
 
     def __init__(
-        self, pid: int, process: int, options: RecordOptions, send: Callable[[Table, Row], None]
+        self,
+        pid: int,
+        process: int,
+        options: RecordOptions,
+        send: Callable[[Table, Row], None],
+        warn: Callable[[str], None],
     ) -> None:
         self.info = ProcessInfo(pid, procfs.command_of(pid), socket.gethostname())
         self.problems: list[str] = []
@@ -32,16 +38,21 @@ class Answers:
         self._runtime_path = ""
         self._environment: dict[str, str] = {}
         self._stacks = CallStacks(pid, process, send)
-        self.kernels = KernelAnswers(self.info, process, options, send)
-        self.frameworks = FrameworkAnswers(self.info, process, options, send)
+        self._send = send
+        self.steering = options.against and SteeringAnswers(options.against.guide_for(self.info, warn))
+        self.kernels = KernelAnswers(self.info, process, options, self._note_and_send)
+        self.frameworks = FrameworkAnswers(self.info, process, options, self._note_and_send)
 
     def answer(self, topic: str, *arguments: Any) -> bytes:
         method = f"on_{topic}"
-        part = next((part for part in (self.kernels, self.frameworks) if hasattr(part, method)), self)
+        parts = (self.kernels, self.frameworks, self.steering)
+        part = next((part for part in parts if hasattr(part, method)), self)
         return getattr(part, method)(*arguments) or b""
 
     def finish(self) -> None:
         self._stacks.finish()
+        if self.steering:
+            self.steering.guide.close()
 
     def forget(self) -> None:
         """Frees the parsed code and the stacks, once the process has ended. `info` and `problems` stay."""
@@ -49,6 +60,11 @@ class Answers:
         self.kernels.forget()
         self.frameworks.forget()
         self._environment = {}
+
+    def _note_and_send(self, table: Table, row: Row) -> None:
+        if self.steering:
+            self.steering.note_row(table, row)
+        self._send(table, row)
 
     def on_problem(self, lines: str) -> None:
         self.problems += lines.splitlines()

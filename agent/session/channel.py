@@ -15,7 +15,7 @@ from hiptrace.model.errors import HiptraceError
 from hiptrace.model.options import Fill
 from hiptrace.model.runs import Capture
 
-LAYOUT = 1  # Raise it with any change here: `attach` may meet the agent of another version.
+LAYOUT = 2  # Raise it with any change here: `attach` may meet the agent of another version.
 HEADER_BYTES, MAILBOX_BYTES, RING_BYTES = 4096, 1 << 20, 32 << 20
 BATCH_ENDS = 33
 _RING = HEADER_BYTES + MAILBOX_BYTES
@@ -40,12 +40,20 @@ class SeenEnding(IntEnum):
     EXEC = 2
 
 
+class OrderKind(IntEnum):
+    """What an answer about a steered op tells the agent to do."""
+
+    DONE = 0
+    READ = 1
+    WRITE = 2
+
+
 # The header holds each as its position here.
 CAPTURES = (Capture.CALLS, Capture.DIGESTS, Capture.VALUES)
 FILLS = (None, Fill.ZERO, Fill.NAN)
 
 _FIELDS = """layout state session process capture first_launch last_launch stop_after_window fill attached
-    wait_ns stall_ns recorder_pid heartbeat tail stored value_limit answered answer_size
+    steered wait_ns stall_ns recorder_pid heartbeat tail stored value_limit answered answer_size
     accepted_session start head doorbell asked question_size
     unfinished_ops launches waited split_graphs size_limited ending exit_status"""
 

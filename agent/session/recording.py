@@ -99,6 +99,10 @@ class Recording:
         }
         if self._options.modules and self.relays and not any(modules.values()):
             self.warn(no_module_matched(self._options.modules, modules))
+        if self._options.against and (windows := [relay.window for relay in self.relays if relay.launches]):
+            self.info.first_launch = min(window.first for window in windows)
+            lasts = [window.last for window in windows if window.last]
+            self.info.last_launch = max(lasts) if len(lasts) == len(windows) else None
         self.info.ending, self.info.ended = ending, time.time()
         for relay in dismissed_workers(self.relays, self.info, terminated):
             if not self.failed:

@@ -17,6 +17,7 @@ from hiptrace.model.options import RecordOptions
 from hiptrace.model.rows import Row, process_row
 from hiptrace.model.runs import Ending, EndKind
 from hiptrace.model.schema import Table
+from hiptrace.model.selectors import LaunchRange
 
 _TICK_SECONDS = 0.04
 _REQUESTS_IN_FLIGHT = 4
@@ -44,7 +45,9 @@ class Relay(threading.Thread):
         self._process, self._channel = process, channel
         self._options, self._destination = options, destination
         self._rows: deque[tuple[Table, Row]] = deque()  # Our own, such as kernels and stacks.
-        self.answers = Answers(pid, process, options, lambda table, row: self._rows.append((table, row)))
+        self.answers = Answers(
+            pid, process, options, lambda table, row: self._rows.append((table, row)), destination.warn
+        )
         self._watch = Watch(pid)
         self.parent, self.is_fork = _descent_of(pid)
         self.died_while_idle = False  # With no op in flight, by SIGTERM or an unknown signal.
@@ -63,7 +66,8 @@ class Relay(threading.Thread):
         header.state = State.IDLE
         header.process, header.attached, header.stop_after_window = self._process, attached, attached
         header.capture, header.fill = CAPTURES.index(options.capture), FILLS.index(options.fill)
-        header.first_launch, header.last_launch = options.launches.first, options.launches.last or 0
+        header.steered = options.against is not None
+        self._set_window()
         header.wait_ns, header.stall_ns = int(options.wait * 1e9), int(wire.stall_seconds() * 1e9)
         same_pids = os.readlink(f"/proc/{self.pid}/ns/pid") == os.readlink("/proc/self/ns/pid")
         header.recorder_pid = os.getpid() if same_pids else 0
@@ -72,6 +76,16 @@ class Relay(threading.Thread):
         header.session += 1
         header.state = State.RECORDING
         self.start()
+
+    @property
+    def window(self) -> LaunchRange:
+        """The launches to capture. Under --against they may follow from the other run's."""
+        steering = self.answers.steering
+        return (steering and steering.guide.window) or self._options.launches
+
+    def _set_window(self) -> None:
+        first, last = self.window
+        self.header.first_launch, self.header.last_launch = first, last or 0
 
     def stop(self) -> None:
         """Ends the recording of a process that goes on. Ops that have begun get time to finish."""
@@ -129,7 +143,9 @@ class Relay(threading.Thread):
             if ending:
                 return ending
             if self._channel.joined and (asked := header.asked) > header.answered:
-                self._channel.answer(asked, self.answers.answer(*self._channel.question()))
+                answer = self.answers.answer(*self._channel.question())
+                self._set_window()
+                self._channel.answer(asked, answer)
             overdue = time.monotonic() - self._sent_at >= _TICK_SECONDS
             if not (self._destination.is_open(wait=False) and self._send_batch(however_small=overdue)):
                 self._channel.wait_for_doorbell(doorbell, _TICK_SECONDS / (4 if self._unanswered else 1))

@@ -1,11 +1,12 @@
 """A case and its truth. A corpus is a folder for each application, with its recordings and `cases.json`."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-LEVELS = ("values", "digests")
+LEVELS = ("values", "digests", "against")  # With the last, B is recorded against A.
+Recorder = Callable[[Path, int, Sequence[str]], list["Case"]]  # Records into a folder, by seed and levels.
 _INDEX = "cases.json"
 
 
@@ -35,6 +36,10 @@ class Case:
     faint: bool = False  # The fault is too small for the noise around it; see `scoring`.
     about: str = ""  # What was done, for the list of cases that are not right.
     options: tuple[str, ...] = ()  # For `hiptrace diff`.
+
+
+def level_of_a(level: str) -> str:
+    return "values" if level == "against" else level
 
 
 def save_cases(folder: Path, cases: Iterable[Case]) -> None:

@@ -4,7 +4,7 @@ import argparse
 import shlex
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from fnmatch import fnmatch
 from pathlib import Path
@@ -12,12 +12,12 @@ from pathlib import Path
 from measuring import Result, scratch
 
 from . import hip_cases, torch_cases
-from .cases import LEVELS, Case, has_cases, load_cases, save_cases
+from .cases import LEVELS, Recorder, has_cases, load_cases, save_cases
 from .scoring import Score, Scored, score_case
 from .table import count_wrong, share_right, shortfall_lines, table_lines
 
-Recorder = Callable[[Path, int], list[Case]]  # Records an application's cases into a folder, from a seed.
 _QUICK = ["heat", "transformer"]
+_TARGETS = {"values": 0.9, "against": 0.99}  # Digests are a first look, and may leave it to values.
 
 
 def recorders() -> dict[str, Recorder]:
@@ -30,7 +30,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--corpus", type=Path, metavar="DIR", help="keep the recordings here, and reuse those that are there")
     add("--kept", action="store_true", help="score only what the corpus has, and record nothing")
     add("--only", action="append", metavar="GLOB", help="only these applications; repeatable")
-    add("--level", choices=LEVELS, help="score only this capture level")
+    add("--level", choices=LEVELS, help="record and score only this level")
     add("--seed", type=int, default=0, help="other data and other faults, for what is recorded anew")
     add("--hiptrace", type=shlex.split, metavar="COMMAND", help="score this command's diff instead")
 
@@ -40,7 +40,7 @@ def main(options: argparse.Namespace) -> Iterator[Result]:
         folders = _gather(corpus, options)
         if not folders:
             yield "accuracy", "no application was picked, kept or able to run here", "at least one", False
-        for level in [options.level] if options.level else LEVELS:
+        for level in _levels(options):
             scores = [
                 score_case(folder, case, options.hiptrace)
                 for folder in folders
@@ -50,6 +50,10 @@ def main(options: argparse.Namespace) -> Iterator[Result]:
             if scores:
                 print(*shortfall_lines(scores), "", *table_lines(level, scores), "", sep="\n")
                 yield from _results(level, scores)
+
+
+def _levels(options: argparse.Namespace) -> Sequence[str]:
+    return [options.level] if options.level else LEVELS
 
 
 def _gather(corpus: Path, options: argparse.Namespace) -> list[Path]:
@@ -65,7 +69,7 @@ def _gather(corpus: Path, options: argparse.Namespace) -> list[Path]:
             partial = corpus / f".{name}.partial"
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir(parents=True)
-            save_cases(partial, record(partial.resolve(), options.seed))
+            save_cases(partial, record(partial.resolve(), options.seed, _levels(options)))
             partial.rename(folder)
     return [folder for folder in sorted(corpus.glob("[!.]*")) if picked(folder.name) and has_cases(folder)]
 
@@ -73,7 +77,7 @@ def _gather(corpus: Path, options: argparse.Namespace) -> list[Path]:
 def _results(level: str, scores: Sequence[Scored]) -> Iterator[Result]:
     wrong, right = count_wrong(scores), share_right(scores)
     yield f"accuracy with {level}, wrong names", f"{wrong} in {len(scores)} cases", "none", not wrong
-    if level == "values":  # Digests are a first look, and may leave it to values to be sure.
-        yield f"accuracy with {level}, right", f"{right:.1%}", "at least 90%", right >= 0.9
+    if target := _TARGETS.get(level):
+        yield f"accuracy with {level}, right", f"{right:.1%}", f"at least {target:.0%}", right >= target
     if failed := sum(each.score is Score.FAILED for each in scores):
         yield f"accuracy with {level}, diffs that gave no verdict", str(failed), "none", False

@@ -59,7 +59,7 @@ class Size(NamedTuple):
 
     def faint(self, level: str) -> bool:
         whole, worst = (ours > FAINT_FACTOR * noise for ours, noise in zip(*self, strict=True))
-        return not (whole or (worst and level == "values"))
+        return not (whole or (worst and level != "digests"))
 
     def __str__(self) -> str:
         fault, noise = (f"{error.whole:.1e} (worst {error.worst:.1e})" for error in self)

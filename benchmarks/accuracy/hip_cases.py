@@ -2,18 +2,19 @@
 
 import random
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 import rig
 
 import hiptrace
 from hiptrace.store.reader import Run
 
-from .cases import LEVELS, Case, Planted
+from .cases import Case, Planted, Recorder, level_of_a
 from .faults import Drawn, Size, changes_anything, draw, measure
 from .journal import Fault, Journal, Plan, Role, has_fired, read_journal, write_plan
 from .scoring import short_name
@@ -51,7 +52,7 @@ _RUNTIME = rig.HIP5 if rig.HIP6.missing else rig.HIP6
 Changes = tuple[str, ...]
 
 
-def recorders() -> dict[str, Callable[[Path, int], list[Case]]]:
+def recorders() -> dict[str, Recorder]:
     return {} if _RUNTIME.missing else {name: partial(_record_cases, name) for name in APPLICATIONS}
 
 
@@ -83,7 +84,10 @@ class _Program:
         command = self._command(changes, plantable=in_kernel or any(map(_FLAGS.get, changes)))
         write_plan(self.plan_file, plan, journal=False)
         path, environment = self.folder / f"{label}.{level}.hiptrace", self._environment(changes)
-        with hiptrace.record(command, path, capture=level, env=environment, stdout=subprocess.DEVNULL) as run:
+        how: dict[str, Any] = {"capture": level}
+        if level == "against":
+            how = {"against": self.folder / "good.values.hiptrace"}
+        with hiptrace.record(command, path, env=environment, stdout=subprocess.DEVNULL, **how) as run:
             if not (has_fired(self.plan_file) if plan.fault else run.returncode == 0 and run.complete):
                 raise RuntimeError(f"{path} did not go as planned: status {run.returncode}, {run.problems}")
         return path.name
@@ -108,14 +112,15 @@ class _Program:
         return environment
 
 
-def _record_cases(name: str, folder: Path, seed: int) -> list[Case]:
+def _record_cases(name: str, folder: Path, seed: int, levels: Sequence[str]) -> list[Case]:
     program, cases = _Program(name, folder, seed), []
     own = APPLICATIONS[name][1].split()
     upgrade = ("fast-math", *(change for change in own if change not in _FLAGS))
     noisy = [("contraction",), ("fast-math",), *((change,) for change in own), upgrade]
     faults = list(_faults(program, noisy))
-    for level in LEVELS:
-        good = program.record("good", level, (), Plan())
+    goods = {level: program.record("good", level, (), Plan()) for level in set(map(level_of_a, levels))}
+    for level in levels:
+        good = goods[level_of_a(level)]
         for changes in [(), *noisy]:
             b = program.record(_label(changes), level, changes, Plan())
             cases.append(Case(_label(changes), level, good, b, about=" + ".join(changes) or "the same again"))

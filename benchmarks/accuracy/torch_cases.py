@@ -4,13 +4,13 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from .cases import LEVELS, Case, Planted
+from .cases import Case, Planted, Recorder, level_of_a
 from .faults import Error, Size
 from .torch_plan import MODELS, Model, Variant, variants
 
@@ -23,7 +23,7 @@ _MOST_AT_ONCE = 16  # Each holds a GPU context, and spends most of its time on i
 _PRODUCTS = ("mm", "addmm", "bmm", "convolution", "convolution_backward", "lstm")
 
 
-def recorders() -> dict[str, Callable[[Path, int], list[Case]]]:
+def recorders() -> dict[str, Recorder]:
     if reason := _obstacle():
         print(f"accuracy of the PyTorch models: not recorded, as {reason}")
         return {}
@@ -38,23 +38,21 @@ def _obstacle() -> str | None:
     return "PyTorch finds no GPU" if subprocess.run(probe, capture_output=True).returncode else None
 
 
-def _record_model(model: Model, folder: Path, seed: int) -> list[Case]:
+def _record_model(model: Model, folder: Path, seed: int, levels: Sequence[str]) -> list[Case]:
+    runs = [(each.label, each, level) for each in variants(model, seed) for level in levels]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_AT_ONCE)) as pool:
         measures = pool.submit(_run, str(_HERE / "torch_measure.py"), model.name, str(seed))
-        list(pool.map(lambda command: _run(*command), _record_commands(model, folder, seed)))
-    return _cases(model, seed, json.loads(measures.result()))
+        plain = [(_PLAIN, Variant(model, seed), level) for level in set(map(level_of_a, levels))]
+        for stage in (plain, runs):  # The others may be recorded against a plain one.
+            list(pool.map(lambda run: _record(folder, *run), stage))
+    measured = json.loads(measures.result())
+    return [_case(variant, level, measured) for _, variant, level in runs]
 
 
-def _record_commands(model: Model, folder: Path, seed: int) -> list[list[str]]:
-    runs = {_PLAIN: Variant(model, seed)} | {each.label: each for each in variants(model, seed)}
-    return [
-        [
-            *("-m", "hiptrace", "record", "--capture", level, "-o", str(folder / _file(label, level)), "--"),
-            *(sys.executable, str(_HERE / "torch_program.py"), *variant.arguments),
-        ]
-        for label, variant in runs.items()
-        for level in LEVELS
-    ]
+def _record(folder: Path, label: str, variant: Variant, level: str) -> None:
+    how = ("--against", str(folder / _file(_PLAIN, "values"))) if level == "against" else ("--capture", level)
+    program = (sys.executable, str(_HERE / "torch_program.py"), *variant.arguments)
+    _run("-m", "hiptrace", "record", *how, "-o", str(folder / _file(label, level)), "--", *program)
 
 
 def _run(*arguments: str) -> str:
@@ -66,10 +64,6 @@ def _run(*arguments: str) -> str:
 
 def _file(label: str, level: str) -> str:
     return f"{label}.{level}.hiptrace"
-
-
-def _cases(model: Model, seed: int, measures: Measures) -> list[Case]:
-    return [_case(variant, level, measures) for variant in variants(model, seed) for level in LEVELS]
 
 
 def _case(variant: Variant, level: str, measures: Measures) -> Case:
@@ -84,5 +78,5 @@ def _case(variant: Variant, level: str, measures: Measures) -> Case:
             raise SystemExit(f"the fault of `{about}` changes nothing; use another --seed")
         about, faint = f"{about}: in {fault.module}, {size}", size.faint(level)
     excused = tuple(Planted(operator=f"aten::{name}") for name in _PRODUCTS if "tf32" in variant.changes)
-    a, b = _file(_PLAIN, level), _file(variant.label, level)
+    a, b = _file(_PLAIN, level_of_a(level)), _file(variant.label, level)
     return Case(variant.label, level, a, b, planted, excused=excused, faint=faint, about=about)

@@ -1,6 +1,7 @@
 """Pairs the operands of two ops, and gives each byte of a pool to one of them."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from struct import Struct
 from typing import NamedTuple
@@ -90,6 +91,10 @@ def pair_operands(step: Step, sides: Sides, places: Places) -> Operands:
     if single and not (a.invocation and b.invocation and any(each.view for each in a.operands)):
         return _of_kernels(a, b, places)
     return _of_operators(step, sides, places)
+
+
+def pairs_of_one_kernel(a: Op, b: Op, wanted: Callable[[Operand, Operand], bool]) -> list[Pair]:
+    return _shared_out([whole_pair((a, b), x, y) for x, y in _by_route(a, b) if wanted(x, y)])
 
 
 def _of_operators(step: Step, sides: Sides, places: Places) -> Operands:

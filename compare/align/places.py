@@ -24,11 +24,10 @@ def place_of(operand: Operand) -> Place | None:
     return None if operand.allocation is None else (operand.allocation, operand.offset)
 
 
-class Places:
+class PlaceMap:
     """A map between A's places and B's, learnt from the operands of paired ops. The latest pairing wins."""
 
-    def __init__(self, sides: Sides) -> None:
-        self._sides = sides
+    def __init__(self) -> None:
         self.in_b: dict[Place, Place] = {}
         self.in_a: dict[Place, Place] = {}
         # For each of A's allocations; None if its places do not all move alike, as in a pool.
@@ -68,6 +67,14 @@ class Places:
     def is_shuffled(self, a: Place | None) -> bool:
         """Whether a place of A's is in an allocation whose blocks lie in another order in B."""
         return a is not None and a[0] in self._shifts and self._shifts[a[0]] is None
+
+
+class Places(PlaceMap):
+    """For two recorded runs, in which it can also tell the pointers that correspond."""
+
+    def __init__(self, sides: Sides) -> None:
+        super().__init__()
+        self._sides = sides
 
     def without_pointers(self, x: Array, y: Array, phase: int, ops: tuple[Op, Op]) -> Array:
         """B's bytes `y`, with A's value for each pointer that leads to the paired place.

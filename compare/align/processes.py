@@ -18,7 +18,7 @@ def pair_processes(
 
     `agree` compares two processes in full, for where rounding hides which belong together.
     """
-    active = [[index for index, p in enumerate(run.processes) if _moves_data(p)] for run in (a, b)]
+    active = [[index for index, p in enumerate(run.processes) if moves_data(p)] for run in (a, b)]
     numbers = [process_numbers([process.info.rank for process in run.processes]) for run in (a, b)]
     by_rank = defaultdict[int | None, tuple[list[int], list[int]]](lambda: ([], []))
     for side, run in enumerate((a, b)):
@@ -63,7 +63,7 @@ def _parted(b: Run, pairings: list[Pairing]) -> Iterator[str]:
         )
 
 
-def _moves_data(process: Process) -> bool:
+def moves_data(process: Process) -> bool:
     return process.launches > 0 or any(site.kind.moves_data for site, _ in process.site_counts())
 
 

@@ -11,7 +11,7 @@ from hiptrace.compare.facts.types import TypeResolver
 from hiptrace.compare.rules import Rules
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import MemoryKind, Op, Operand
-from hiptrace.model.runs import EndKind
+from hiptrace.model.runs import EndKind, steered_side
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.store.reader import Process
 from hiptrace.store.sketches import Sketches
@@ -120,7 +120,8 @@ def windows_of(a: Process, b: Process) -> tuple[LaunchRange, LaunchRange]:
     x, y = (LaunchRange(p.file.info.first_launch, p.file.info.last_launch) for p in (a, b))
     # Windows of one length at two places are meant to match, where one run has extra launches before it.
     shifted = x.last and y.last and x.last - x.first == y.last - y.first and a.launches != b.launches
-    if shifted or a.file.info.attached or b.file.info.attached:
+    steered = steered_side(a.file.info, b.file.info) is not None and a.launches != b.launches
+    if shifted or (steered and LaunchRange() not in (x, y)) or a.file.info.attached or b.file.info.attached:
         return x, y
     both = LaunchRange(max(x.first, y.first), min(filter(None, (x.last, y.last)), default=None))
     return both, both

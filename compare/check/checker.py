@@ -77,6 +77,7 @@ def check_run(
     statuses = {file.info.ending.code for file in run.files if file.info.ending.kind is EndKind.EXIT}
     result.notes += tally.unchecked.notes()
     result.notes += [_DIGESTS_NOTE] if tally.sketched else []
+    result.notes += [f"it ran on data from {run.info.steering.run}"] if run.info.steering else []
     result.notes += run.notes
     result.notes += dict.fromkeys(note for process in run.processes for note in process.info.notes)
     result.notes += [ignored_note(tally.ignored)] if tally.ignored else []
@@ -182,7 +183,7 @@ class _Judge:
         self._calls, self._crash = CallCheck(), CrashCheck(process)
         self._values = process.file.info.capture is Capture.VALUES
         # Format 1 had no sketches.
-        self._sketches = process.file.info.capture is Capture.DIGESTS and process.file.format > 1
+        self._sketches = process.file.info.capture is Capture.DIGESTS and not process.info.from_format_1
         tally.sketched |= self._sketches
         tally.blind |= not (self._values or self._sketches)
         self._references = lru_cache(maxsize=4096)(self._references_of)

@@ -27,6 +27,7 @@ from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.values.allowance import GAIN, NO_ERROR, RELATED, Error, allowance_for, largest
 from hiptrace.model.ops import Op, Role
 from hiptrace.model.spans import common, merged, without
+from hiptrace.model.steering import replacements_of
 
 _LARGE_BYTES = 1 << 20
 _BENEATH = 2  # How many older traces a new one keeps, so that a loop does not pile them up.
@@ -91,8 +92,14 @@ def output_of(scene: Scene, pair: Pair, measured: Measured | None) -> Output:
         only=only,
         ignored=scene.scanner.treatment(pair).ignore,
         usual=scene.baseline.noise(pair.ops[0], pair.a.path) if scene.baseline else None,
-        delivered=scene.sides[0].on_host(pair.a),
+        delivered=scene.sides[0].on_host(pair.a) and not _is_replaced(pair),
     )
+
+
+def _is_replaced(pair: Pair) -> bool:
+    """Whether `record --against` did so before the host could read it."""
+    both = zip(pair.ops, (pair.a, pair.b), strict=True)
+    return any(each.position == own.position for op, own in both for each in replacements_of(op, after=True))
 
 
 def _compare_values(scene: Scene, pair: Pair, own: list[Input], detailed: bool) -> Measured | None:

@@ -200,6 +200,7 @@ class Fact(Enum):
     UNFINISHED = auto()  # The other run ends before it.
     CONTEXT = auto()  # It counts only under --exact.
     SHAPES = auto()
+    REPLACED = auto()  # `record --against` took its inputs for results, and replaced them.
 
 
 @dataclass(frozen=True, slots=True, eq=False)

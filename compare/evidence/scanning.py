@@ -216,8 +216,11 @@ def changed_spans(side: Side, operand: Operand, start: int, stop: int) -> list[S
     if operand.after is None or operand.after == operand.before or start >= stop:
         return []
     before, after = side.before(operand), side.after(operand)
-    if not (before and after):
-        return [(start, stop)]
+    return spans_between(before, after, start, stop) if before and after else [(start, stop)]
+
+
+def spans_between(before: Snapshot, after: Snapshot, start: int, stop: int) -> list[Span]:
+    """In each block, from the first byte that differs to the last."""
     found = []
     for low, high in blocks(before.unlike(after, start, stop), 1, BLOCK_BYTES, stop):
         changed = before.read(low, high) != after.read(low, high)

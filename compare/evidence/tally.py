@@ -20,5 +20,7 @@ class Tally:
     stale_download: Op | None = None
     debugging_copy: Op | None = None
     unjudged: dict[Unjudged, Op] = field(default_factory=dict)  # See Scene.
+    replaced: int = 0  # Operands that `record --against` replaced.
+    misplaced: Op | None = None  # The first op that it paired otherwise than the diff, to a large effect.
     stops_early: bool = False  # Whether either program may have gone on, to results that were not recorded.
     gaps: list[str] = field(default_factory=list)

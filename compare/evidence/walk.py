@@ -23,6 +23,7 @@ from hiptrace.compare.evidence.gaps import Gaps, by_pointer, joined
 from hiptrace.compare.evidence.inputs import Inputs
 from hiptrace.compare.evidence.launches import Launches
 from hiptrace.compare.evidence.records import HOST, Evidence, Fact, Input, Member, Trace, Work
+from hiptrace.compare.evidence.replacements import Replacements
 from hiptrace.compare.evidence.scanning import Scanner
 from hiptrace.compare.evidence.scene import Request, Scene
 from hiptrace.compare.evidence.tally import Tally
@@ -61,6 +62,7 @@ class Walk:
         self._launches = Launches(scene, self._gaps, inputs)
         self._copies = Copies(scene, self._gaps, inputs, self._launches)
         self._deliveries = Deliveries(scene, self._gaps)
+        self._replacements = Replacements(scene, self._gaps, inputs, self.tally)
         self._first_extra: Evidence | None = None
         self._trailing: list[Evidence | None] = [None, None]  # The first extra op since the last pair.
         self._crashed = False
@@ -84,6 +86,7 @@ class Walk:
                 evidence = self._paired(step) if step.a and step.b else self._lone(step)
                 yield from self._out_of_turn()
                 yield evidence
+                yield from self._replacements.after(step, evidence) if step.a and step.b else ()
         yield from self._finish()
 
     def has_agreed(self, a: Op | None, b: Op | None) -> bool:
@@ -96,7 +99,7 @@ class Walk:
 
     def _skip(self) -> Iterator[Skipped]:
         a, b = (backlog.resume_point() for backlog in self._aligner.backlogs)
-        more = True
+        more = self._replacements.run is None  # Equal digests do not show what was replaced.
         while more and a is not None and b is not None:
             if len(self.spoiled) > _SPOILED_PLACES:
                 self.spoiled.clear()
@@ -148,6 +151,7 @@ class Walk:
         scene, tally, a, b = self.scene, self.tally, step.a[-1], step.b[-1]
         operands = pair_operands(step, scene.sides, scene.places)
         captured = not any(op.gaps & ~_COMPARABLE.value for op in (*step.a, *step.b))
+        self._replacements.before(step, operands.pairs)
         if a.site.kernel or b.site.kernel or len(step.a) + len(step.b) > 2:
             self._count_launches(step, captured=captured)
             self._learn(operands.pairs)
@@ -237,6 +241,7 @@ class Walk:
         op, other = (step.a or step.b)[0], scene.sides[1 - run]
         self.tally.launches[run] += op.site.kind is OpKind.LAUNCH
         self._bulk.forget_gaps()
+        self._replacements.lone(run, op)
         beyond = self._is_past_the_end(1 - run)
         before = not self.last_paired[run] and (other.starts_anywhere or self._windows_are_shifted)
         cause, notes = Cause.MISSING, self._why_lone(run, op)
@@ -301,6 +306,8 @@ class Walk:
     @cached_property
     def _windows_are_shifted(self) -> bool:
         (a, b), request = self.scene.sides, self.scene.request
+        if self._replacements.run is not None:
+            return a.window.first > 1 and a.process.launches != b.process.launches
         alike = a.window == b.window and a.process.launches != b.process.launches and a.process.first_op == 1
         return alike and not pair_off_before_window((a, b), request.rules)
 
@@ -331,4 +338,7 @@ class Walk:
             self._deliveries.debugging_copy,
         )
         tally.unjudged = scene.unjudged
-        tally.stops_early = any(side.stops_early for side in scene.sides)
+        # Nor are results of its own recorded, if every step of a run got the other's data.
+        steerings = (side.process.file.info.steering for side in scene.sides)
+        steered = any(each and not each.repair for each in steerings)
+        tally.stops_early = steered or any(side.stops_early for side in scene.sides)

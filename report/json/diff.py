@@ -3,7 +3,16 @@
 import math
 from dataclasses import asdict
 
-from hiptrace.compare.results import Cause, DiffResult, OperandResult, OpResult, Reason, Results, Writer
+from hiptrace.compare.results import (
+    Cause,
+    DiffResult,
+    Experiment,
+    OperandResult,
+    OpResult,
+    Reason,
+    Results,
+    Writer,
+)
 from hiptrace.compare.values.estimates import Estimate
 from hiptrace.compare.values.mismatch import Mismatch, Sample
 from hiptrace.model.layouts import Layout
@@ -38,6 +47,7 @@ def diff_document(result: DiffResult) -> Json:
             "largest_error": json_number(growth.largest_error),
         },
         "results": describe_results(result.results),
+        "against": _experiment(result.experiment) if result.experiment else None,
         "shapes": _optional(result.shapes),
         "comparison": result.comparison,
         "environment": result.environment,
@@ -47,6 +57,16 @@ def diff_document(result: DiffResult) -> Json:
     return document | (
         {"differing": [describe_op(op) for op in result.differing]} if result.lists_all else {}
     )
+
+
+def _experiment(experiment: Experiment) -> Json:
+    return {
+        "run": experiment.steering.run,
+        "steered": "AB"[experiment.side],
+        "replaced": experiment.replaced,
+        "repair": experiment.steering.repair,
+        "outcome": experiment.repair and experiment.repair.value,
+    }
 
 
 def describe_results(results: Results) -> Json:

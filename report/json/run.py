@@ -90,6 +90,7 @@ def summary(run: Run, chosen: dict[int, Process]) -> Json:
             "modules": info.module_patterns,
         },
         "fill": info.fill,
+        "against": info.steering and {"run": info.steering.run, "repair": info.steering.repair},
         "problems": run.problems,
         "gaps": dict(gaps),
         "notes": run.notes

@@ -135,6 +135,8 @@ def _writers(operand: OperandResult) -> str:
 def _certainty(origin: OpResult) -> str:
     allowance, gains = origin.allowance, origin.other_gains
     if origin.certainty is Certainty.CONFIRMED:
+        if origin.repaired and not origin.inputs_equal:
+            return "confirmed: with its output replaced, the difference is gone"
         by_values = origin.reason is Reason.EQUAL_INPUTS and origin.cause is Cause.KERNEL
         return "confirmed" + ": equal inputs gave another output" * by_values
     if not (origin.reason is Reason.FAR_BEYOND and allowance and allowance.inherited):

@@ -10,6 +10,7 @@ from hiptrace.report.json.values import Json
 from hiptrace.report.wording.layout import CAPTURES, Rows, clipped, counted, labelled, size_text, table
 from hiptrace.report.wording.names import short_names
 from hiptrace.report.wording.printable import printable
+from hiptrace.report.wording.steering import steering_text
 
 _LISTED_PROCESSES = 16
 
@@ -36,6 +37,7 @@ def summary_lines(run: Json) -> Iterator[str]:
     yield from labelled(
         [
             ("recorded", f"{_date(run)}{', by attaching' * run['attached']}; {size_text(run['bytes'])}"),
+            ("against", steering_text(**run["against"]) if run["against"] else ""),
             ("ended", run["ending"]),
             ("ops", counted(run["launches"], "launch", "launches") + (others and f"; {others}")),
             ("covered", _coverage(run)),

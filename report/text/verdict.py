@@ -15,6 +15,7 @@ from hiptrace.report.wording.layout import CAPTURES, Rows, counted, first_rows, 
 from hiptrace.report.wording.printable import printable
 from hiptrace.report.wording.results import results_text
 from hiptrace.report.wording.stacks import call_site
+from hiptrace.report.wording.steering import experiment_rows
 from hiptrace.report.wording.steps import is_compound, step_text
 
 _FAR_OFF = 0.1  # A relative error so large that the reader is told why the tolerance forgave it.
@@ -74,7 +75,10 @@ def _open_question(result: DiffResult) -> str:
 
 def _agreement(result: DiffResult) -> str:
     compared = result.coverage.compared
-    caveat = ", as far as sketches show" * bool(result.estimated)
+    steered = result.experiment and result.experiment.replaced
+    caveat = ", with data from the other run" * bool(steered) + ", as far as sketches show" * bool(
+        result.estimated
+    )
     caveat += ", but see the warning" * bool(result.coverage.warnings or result.possible_races)
     if result.presumed:
         return f"what the program copied back agrees, though some digests differ{caveat}"
@@ -99,6 +103,8 @@ def _rows(result: DiffResult) -> Rows:
     yield from first_rows("WARNING", coverage.warnings, SHOWN)
     possible = [f"perhaps a race: {races.one_line(race, result.processes)}" for race in result.possible_races]
     yield from first_rows("WARNING", possible, SHOWN)
+    if result.experiment:
+        yield from experiment_rows(result.experiment)
     if leading := result.leading_race:
         yield from races.race_rows(leading)
     if shapes and shapes is not result.first:

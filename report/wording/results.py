@@ -10,6 +10,8 @@ def results_text(result: DiffResult) -> str:
     results = result.results
     if result.coverage.capture == "calls":
         return "not captured"
+    if result.experiment and result.experiment.replaced and result.experiment.repair is None:
+        return "say nothing, since they were replaced too"
     if results.differing:
         unsure = "some digests differ, size unknown; of the rest: " * results.unsure
         within = ", within tolerance" * results.within_tolerance

@@ -185,9 +185,16 @@ enum {
   ENDING_EXEC = 2,
 };
 
+// An order about a steered op
+typedef enum {
+  ORDER_DONE = 0,
+  ORDER_READ = 1,
+  ORDER_WRITE = 2,
+} OrderKind;
+
 // The layout of the shared memory
 enum {
-  CHANNEL_LAYOUT = 1,
+  CHANNEL_LAYOUT = 2,
   HEADER_BYTES = 4096,
   MAILBOX_BYTES = 1048576,
   RING_BYTES = 33554432,
@@ -206,6 +213,7 @@ enum {
   X(stop_after_window) \
   X(fill) \
   X(attached) \
+  X(steered) \
   X(wait_ns) \
   X(stall_ns) \
   X(recorder_pid) \

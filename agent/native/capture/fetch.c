@@ -42,19 +42,19 @@ static bool lands_soon(const char *mark, size_t size) {
   return false;
 }
 
-static bool copy_range(Fetch *fetch, const Piece *first, u64 size, u64 stream) {
-  Op *op = fetch->op;
-  if (LOAD(first->operand->block->off_limits)) return false;
+bool fetch_queue_copy(Op *op, const Operand *operand, u64 address, char *staged, u64 size, u64 stream,
+                      Direction direction) {
+  if (LOAD(operand->block->off_limits)) return false;
   for (u64 done = 0, part; done < size; done += part) {
     part = size - done;
-    if (first->operand->block->base.facts.kind == MEMORY_VIRTUAL) {
+    if (operand->block->base.facts.kind == MEMORY_VIRTUAL) {
       global_lock();
-      part = least(part, seam_after(first->address + done) - (first->address + done));
+      part = least(part, seam_after(address + done) - (address + done));
       global_unlock();
     }
     if (stream == op->stream) op->stream_is_idle = false;
-    if (op->runtime->platform->copy(op->runtime, (u64)fetch->staging + first->staged_at + done,
-                                    first->address + done, part, stream))
+    u64 ends[] = {[TO_HOST] = (u64)staged + done, [TO_DEVICE] = address + done};
+    if (op->runtime->platform->copy(op->runtime, ends[direction], ends[!direction], part, stream))
       return false;
   }
   return true;
@@ -69,7 +69,10 @@ static bool copy_pieces(Fetch *fetch, u64 stream) {
                            pieces[next].address == pieces[first].address + size;
          next++)
       size += pieces[next].size;
-    if (!copy_range(fetch, &pieces[first], size, stream)) return false;
+    const Piece *piece = &pieces[first];
+    if (!fetch_queue_copy(fetch->op, piece->operand, piece->address, fetch->staging + piece->staged_at, size,
+                          stream, TO_HOST))
+      return false;
   }
   return true;
 }

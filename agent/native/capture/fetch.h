@@ -20,3 +20,8 @@ void fetch_finish(Fetch *fetch);
 
 // For memory that the host can address. Returns false if it is not there after all.
 bool fetch_from_host(const Fetch *fetch, const Operand *operand, u64 offset, size_t size, Digest *digest);
+
+// Queues one copy between device memory and the staging buffer, in parts where virtual memory has seams.
+typedef enum { TO_HOST, TO_DEVICE } Direction;
+bool fetch_queue_copy(Op *op, const Operand *operand, u64 address, char *staged, u64 size, u64 stream,
+                      Direction direction);

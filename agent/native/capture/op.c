@@ -13,9 +13,15 @@ Op *op_allocate(void) {
   return op ? op : allocate_zeroed(sizeof *op);
 }
 
+void op_drop_chunks(Operand *operand) {
+  free(operand->chunks);
+  operand->chunks = NULL;
+}
+
 void op_free(Op *op) {
   __atomic_sub_fetch(&existing, 1, __ATOMIC_RELAXED);
   FOR_EACH (Operand, operand, op->operands) {
+    if (operand->chunks) op_drop_chunks(operand);
     if (!operand->block) continue;
     allocation_release(operand->allocation);
     allocation_release(&operand->block->base);

@@ -47,6 +47,8 @@ typedef struct {
   Shape shape;               // Of ordinary host memory, which is stored without its padding.
   unsigned slot[2];          // Where the device will put a queued digest. 0 for nowhere.
   Digest digest[2], outside;
+  Digest *chunks;  // Under `record --against`, the digest of each chunk as last captured. Else NULL.
+  bool replaced;   // The recorder has written to it since.
 } Operand;
 
 // What the agent owns in one context. workspace.c makes each part when it is first needed.
@@ -102,6 +104,7 @@ typedef struct Op {
 
 Op *op_allocate(void);  // All zeros, but for the room in its buffers.
 void op_free(Op *op);   // Needs the lock.
+void op_drop_chunks(Operand *operand);
 bool any_op_exists(void);
 void op_add_detail(Op *op, const char *key, u64 value);
 

@@ -58,18 +58,29 @@ static void remember(const Operand *operand, Digest digest, u64 when) {
   *place = (Sighting){operand->address, operand->size, when, digest};
 }
 
-void sightings_end(Op *op) {
-  if (op->status || op->observation == UNOBSERVED) return;
-  if (op->gaps & ~GAP_SIZE_LIMIT) last_unseen_write = most(last_unseen_write, op->epoch);
+static void find_outside_writes(Op *op) {
   FOR_EACH (Operand, operand, op->operands) {
     // Queued ops of several streams need not have run in this order, so a difference would prove nothing.
     if (!operand->block || !operand->known[BEFORE] ||
         (op->observation == QUEUED && block_is_private(operand->block)))
       continue;
     const Sighting *sighting = sighting_of(operand);
-    operand->written_outside = sighting && !same_digest(sighting->digest, operand->digest[BEFORE]);
-    if (operand->written_outside) operand->outside = sighting->digest;
+    if (!sighting || same_digest(sighting->digest, operand->digest[BEFORE])) continue;
+    operand->written_outside = true;
+    operand->outside = sighting->digest;
   }
+}
+
+void sightings_note_replacement(Op *op, Operand *operand) {
+  find_outside_writes(op);  // While the sightings still tell.
+  forget_overlapping(operand);
+  operand->replaced = true;
+}
+
+void sightings_end(Op *op) {
+  if (op->status || op->observation == UNOBSERVED) return;
+  if (op->gaps & ~GAP_SIZE_LIMIT) last_unseen_write = most(last_unseen_write, op->epoch);
+  find_outside_writes(op);
   FOR_EACH (Operand, operand, op->operands) {
     bool unchanged = operand->known[BEFORE] && (operand->role == ROLE_SOURCE ||
                                                 same_digest(operand->digest[BEFORE], operand->digest[AFTER]));
@@ -80,4 +91,6 @@ void sightings_end(Op *op) {
     if (operand->block && operand->known[moment])
       remember(operand, operand->digest[moment], op->epoch - !may_write(op));
   }
+  FOR_EACH (Operand, operand, op->operands)
+    if (operand->replaced) forget_overlapping(operand);
 }

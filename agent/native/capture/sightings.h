@@ -9,3 +9,5 @@ void sightings_note_wait(void);  // For a wait that is no op: a query, or one th
 // If nothing can have changed the operand since an op last saw it, gives that digest.
 bool sightings_recall(const Op *op, const Operand *operand, Digest *digest);
 void sightings_end(Op *op);  // Sets each operand's `written_outside`.
+// The agent itself is about to write to the operand, which must not pass for a write from outside.
+void sightings_note_replacement(Op *op, Operand *operand);

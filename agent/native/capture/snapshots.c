@@ -9,6 +9,7 @@
 #include "capture/waiting.h"
 #include "capture/workspace.h"
 #include "memory/pointers.h"
+#include "wire/channel.h"
 
 // Below this, copying a region out costs less than a round trip to the digest kernel.
 enum { DEVICE_DIGEST_BYTES = 512 << 10 };
@@ -165,7 +166,15 @@ static void capture(Op *op, Buffer *regions) {
 }
 
 static void free_regions(Buffer *regions) {
-  FOR_EACH (Region, region, *regions) free(region->chunks);
+  FOR_EACH (Region, region, *regions) {
+    Operand *operand = region->operand;
+    if (channel->steered && region->count > 1 && operand->known[region->moment]) {
+      op_drop_chunks(operand);
+      operand->chunks = region->chunks;
+    } else {
+      free(region->chunks);
+    }
+  }
   buffer_free(regions);
 }
 

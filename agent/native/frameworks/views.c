@@ -47,7 +47,7 @@ static u64 id_of(const View *view) {
            pack_text(&outbox, view->name), pack_text(&outbox, uses[view->use]),
            pack_text(&outbox, tensor_type(layout->type)->name), pack_numbers(layout->shape, layout->rank),
            pack_numbers(layout->strides, layout->rank));
-  rows_send(NULL, 0);
+  rows_show_and_send();
   return last_id;
 }
 

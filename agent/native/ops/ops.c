@@ -20,6 +20,7 @@
 #include "ops/queued.h"
 #include "ops/sending.h"
 #include "ops/sites.h"
+#include "ops/steering.h"
 #include "ops/transfers.h"
 #include "runtime/loaded.h"
 #include "wire/channel.h"
@@ -185,6 +186,11 @@ Op *op_begin(const Call *call, OpKind kind) {
     }
     floats_assign(op, 0);
   }
+  if (channel->steered && moves_data(kind)) {
+    global_unlock();
+    steering_consult(op, BEFORE);
+    global_lock();
+  }
   op->start = now();
   op_send_in_flight(op);
   global_unlock();
@@ -221,6 +227,7 @@ void op_end(Op *op, int status) {
     snapshot_host_operands(op);
   }
   op->duration = now() - op->start;
+  if (channel->steered && moves_data(op->kind) && !status) steering_consult(op, AFTER);
   global_lock();
   if (!status && (op->gaps & GAP_NOT_WAITED) && op->observation != QUEUED) waiting_leave_running(op);
   if (!status && (op->gaps & GAP_UNSELECTED) && channel->capture != CAPTURE_CALLS)

@@ -65,11 +65,15 @@ void op_send_in_flight(const Op *op) {
   rows_send(NULL, 0);
 }
 
+void op_pack(const Op *op) {
+  announce_allocations(op);
+  pack_op(op, false);
+}
+
 void op_finish(Op *op) {
   if (op->generation == session_generation) {
     sightings_end(op);
-    announce_allocations(op);
-    pack_op(op, false);
+    op_pack(op);
     rows_send(NULL, 0);
     __atomic_sub_fetch(&channel->unfinished_ops, 1, __ATOMIC_SEQ_CST);
   }

@@ -64,7 +64,7 @@ static void send_site(u64 id, const Site *site) {
            pack_int(&outbox, site->block[2]), pack_int(&outbox, site->shared),
            pack_int_if(&outbox, site->stack, site->stack), pack_int_if(&outbox, site->scope, site->scope),
            pack_text(&outbox, edges[site->edge]));
-  rows_send(NULL, 0);
+  rows_show_and_send();
 }
 
 u64 site_of(Op *op, const Call *call) {

@@ -21,6 +21,7 @@ typedef struct {
   u64 stop_after_window;
   u64 fill;  // FILL_*.
   u64 attached;
+  u64 steered;       // For `record --against`. The recorder may then move the window.
   u64 wait_ns;       // The deadline of a wait for the GPU.
   u64 stall_ns;      // The deadline of a wait for a recorder whose heartbeat stands still.
   u64 recorder_pid;  // 0 if it is in another PID namespace.

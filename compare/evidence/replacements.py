@@ -1,0 +1,102 @@
+"""Follows what `record --against` did to one of the two runs.
+
+An op's `after` is its own output, and its `before` is what it really got. So where an input was replaced, the
+difference that earlier ops had left there shows only in the digest that the replacement keeps. And what
+was replaced can no longer come to matter, so one that is far off counts as a result at once.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.align.places import place_of
+from hiptrace.compare.align.regions import Step
+from hiptrace.compare.evidence.gaps import Gaps
+from hiptrace.compare.evidence.inputs import Inputs
+from hiptrace.compare.evidence.records import Access, Evidence, Fact, Input
+from hiptrace.compare.evidence.scene import Scene
+from hiptrace.compare.evidence.tally import Tally
+from hiptrace.compare.results import Cause
+from hiptrace.model.ops import Op, Operand, Role
+from hiptrace.model.runs import steered_side
+from hiptrace.model.steering import Replacement, replacements_of
+
+
+class Replacements:
+    def __init__(self, scene: Scene, gaps: Gaps, inputs: Inputs, tally: Tally) -> None:
+        self._scene, self._gaps, self._inputs, self._tally = scene, gaps, inputs, tally
+        self.run = steered_side(*(side.process.file.info for side in scene.sides))
+        # What lone ops had left where it was replaced, by place. The next paired reader compares that.
+        self._left: dict[object, Operand] = {}
+
+    def before(self, step: Step, pairs: Sequence[Pair]) -> None:
+        """Adds the steps that left the replaced inputs."""
+        if self.run is None:
+            return
+        for pair in pairs if self._left else ():
+            own = self._own(pair)
+            if (left := self._left.pop(place_of(own), None)) and left.size == own.size:
+                self._inputs.of(self._as_it_was(pair, left.after))
+        for entry, pair in self._listed(step, pairs, after=False):
+            if entry.own:
+                earlier = self._as_it_was(pair, bytes.fromhex(entry.own))
+                if pair.a.role == Role.SOURCE:
+                    self._gaps.close(earlier, beside=True)
+                found = [item for item in self._inputs.of(earlier) if item.pair]
+                read = [item for item in found if item.access is Access.READ or pair.a.role == Role.SOURCE]
+                self._scene.out_of_turn += [self._as_results(step, read)] * entry.far
+
+    def after(self, step: Step, evidence: Evidence) -> Iterator[Evidence]:
+        """Clears the traces that were replaced."""
+        for entry, pair in self._listed(step, evidence.pairs, after=True):
+            outputs = [each for each in evidence.outputs if each.pair is pair]
+            inputs = [each for each in evidence.inputs if each.pair is pair and each.access is Access.READ]
+            for each in outputs or inputs:
+                self._scene.ledger.lay(pair, each.spans, None)
+            if entry.far and outputs:
+                yield self._as_results(step, [Input(each.trace, each.trace.error) for each in outputs])
+
+    def lone(self, run: int, op: Op) -> None:
+        if run != self.run:
+            return
+        for operand in op.operands:
+            if operand.after not in (None, operand.before):
+                self._left.pop(place_of(operand), None)
+        for after in (False, True):
+            for entry in replacements_of(op, after=after):
+                self._note(op, entry, paired=False)
+                if after:
+                    self._left[place_of(op.operands[entry.position])] = op.operands[entry.position]
+
+    def _listed(
+        self, step: Step, pairs: Sequence[Pair], *, after: bool
+    ) -> Iterator[tuple[Replacement, Pair]]:
+        if self.run is None:
+            return
+        partners = {op.number for op in (step.a, step.b)[1 - self.run]}
+        for op in (step.a, step.b)[self.run]:
+            for entry in replacements_of(op, after=after):
+                place = place_of(op.operands[entry.position])
+                pair = next((each for each in pairs if place_of(self._own(each)) == place), None)
+                agreed = pair is not None and entry.partner in partners
+                self._note(op, entry, paired=agreed)
+                if pair:
+                    yield entry._replace(far=entry.far and agreed), pair
+
+    def _note(self, op: Op, entry: Replacement, *, paired: bool) -> None:
+        self._tally.replaced += 1
+        if entry.far and not paired:
+            self._tally.misplaced = self._tally.misplaced or op
+
+    def _own(self, pair: Pair) -> Operand:
+        return pair.b if self.run else pair.a
+
+    def _as_it_was(self, pair: Pair, digest: bytes | None) -> Pair:
+        a, b = (pair.a.before, digest) if self.run else (digest, pair.b.before)
+        return replace(pair, a=pair.a._replace(before=a, after=a), b=pair.b._replace(before=b, after=b))
+
+    def _as_results(self, step: Step, inputs: list[Input]) -> Evidence:
+        a, b = step.a[-1], step.b[-1]
+        return Evidence(
+            a, b, Cause.KERNEL, inputs=inputs, fact=Fact.REPLACED, in_turn=False, may_be_trial=not step.sure
+        )

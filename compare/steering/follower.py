@@ -1,0 +1,123 @@
+"""Finds the partner of each op as it comes, and keeps the place in the recorded run.
+
+An op that does not fit the place may mean that B has lost some of A's ops, or has some more of its own. Only
+what follows can tell. To skip ahead wrongly would put B into a later state than its host expects, so the
+follower waits for proof, and meanwhile lets B run free.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+from hiptrace.compare.align.places import place_of
+from hiptrace.compare.steering.likeness import Likeness, Partners
+from hiptrace.compare.steering.script import Script, job_of, keys_of
+from hiptrace.model.ops import Op
+
+_CANDIDATES = 4  # For each key, ahead of the place. Half as many are tried behind it.
+_LONGEST_STEP = 32  # Of A's launches, how many may do the job of B's unpaired ones.
+_REMEMBERED_JOBS = 1 << 16
+
+
+class _Streak(NamedTuple):
+    """Unpaired ops of B's that fit A's one after another, somewhere ahead."""
+
+    last: int  # The index of the latest such op of A's.
+    lacking: int  # How many more it takes to go there.
+
+
+class Follower:
+    def __init__(
+        self, script: Script, likeness: Likeness, on_passed: Callable[[Op], None], *, adrift: bool
+    ) -> None:
+        """`adrift` says that A's recording began somewhere in the program."""
+        self.script, self._likeness, self._on_passed, self._adrift = script, likeness, on_passed, adrift
+        self._jobs: set[Hashable] = set()  # Those that B has launched.
+        self._streak: _Streak | None = None
+        self._unpaired = 0  # B's launches since the place last moved.
+
+    def pair(self, op: Op) -> Partners | None:
+        found = self._find(op)
+        if len(self._jobs) > _REMEMBERED_JOBS:
+            self._jobs.clear()
+        self._jobs.add(job_of(op))
+        if found:
+            self.move_to(found.index, take=found.is_one_kernel)
+            for pair in found.pairs:
+                if (here := place_of(pair.a)) and (there := place_of(pair.b)):
+                    self._likeness.places.learn(here, there)
+        self._unpaired += bool(op.site.kernel) and not (found and found.is_one_kernel)
+        return found
+
+    def move_to(self, index: int, *, take: bool) -> None:
+        for op in self.script.move_to(index, take=take):
+            self._on_passed(op)
+        self._streak, self._unpaired, self._adrift = None, 0, False
+
+    def _find(self, op: Op) -> Partners | None:
+        """By the best evidence first: the data, then the order."""
+        weighed = []
+        for index in self._candidates(op):
+            if found := self._likeness.weigh(index, self.script.ops[index], op):
+                if found.agree and not found.displaced and found.have_equal_scalars and self._may_go(found):
+                    return found
+                weighed.append(found)
+        ahead = [each for each in weighed if each.index >= self.script.place and _are_alike(*each.ops)]
+        if self._adrift or not ahead:
+            return None
+        tests: tuple[Callable[[Partners], bool], ...] = (
+            lambda each: not self._skipped(each.index) and not each.displaced,
+            lambda each: each.agree and not each.displaced and self._may_go(each),
+            lambda each: each.agree and not self._skipped(each.index),  # A pool may hand out other blocks.
+            lambda each: not each.displaced and self._is_after_another_way(each),
+        )
+        found = next((each for test in tests for each in ahead if test(each)), None)
+        return found or self._by_streak(ahead)
+
+    def _candidates(self, op: Op) -> Iterator[int]:
+        script, seen = self.script, set()
+        job, *others = keys_of(op)
+        in_streak = script.ahead(job, self._streak.last + 1) if self._streak else ()
+        for index in chain(
+            islice(script.ahead(job, script.place), 16 * _CANDIDATES if self._adrift else _CANDIDATES),
+            islice(script.behind(job), _CANDIDATES // 2),
+            islice(in_streak, 1),
+            *(islice(script.ahead(key, script.place), _CANDIDATES // 2) for key in others),
+        ):
+            if index not in seen:
+                seen.add(index)
+                yield index
+
+    def _skipped(self, index: int) -> list[Op]:
+        """The launches between the place and that op; one more than the longest step, at most."""
+        ops = (self.script.ops[each] for each in self.script.between(self.script.place, index))
+        return list(islice((op for op in ops if op.site.kernel), _LONGEST_STEP + 1))
+
+    def _may_go(self, found: Partners) -> bool:
+        """Constants and fills agree in every turn of a loop, so they are no reason to skip launches."""
+        a, _ = found.ops
+        has_inputs = a.site.kernel or any(pair.a.before and pair.a.allocation for pair in found.pairs)
+        return bool(has_inputs) or not self._skipped(found.index)
+
+    def _is_after_another_way(self, found: Partners) -> bool:
+        """Whether B has just launched kernels of its own, and A some that B never has."""
+        skipped = self._skipped(found.index)
+        foreign = not any(job_of(op) in self._jobs for op in skipped)
+        return bool(self._unpaired) and len(skipped) <= _LONGEST_STEP and foreign
+
+    def _by_streak(self, ahead: list[Partners]) -> Partners | None:
+        """It takes more fitting ops of B's than the launches of A's that are then taken for lost."""
+        streak = self._streak
+        ranked = sorted(ahead, key=lambda each: (each.displaced, each.index))
+        if streak and (
+            found := next((x for x in ranked if 0 < x.index - streak.last <= _LONGEST_STEP), None)
+        ):
+            self._streak = _Streak(found.index, streak.lacking - 1)
+            return found if streak.lacking == 1 else None
+        self._streak = _Streak(ranked[0].index, max(len(self._skipped(ranked[0].index)), 1))
+        return None
+
+
+def _are_alike(a: Op, b: Op) -> bool:
+    """Whether they are partners if they stand at the same place, whatever their data."""
+    return a.name == b.name and a.site.scope == b.site.scope if a.site.kernel else a.site.kind is b.site.kind

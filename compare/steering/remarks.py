@@ -1,0 +1,59 @@
+"""Tells the user, and notes in the run, where a program could not be steered."""
+
+from collections.abc import Callable
+
+from hiptrace.model.elements import ElementType
+from hiptrace.model.ops import Op, Operand
+from hiptrace.model.runs import ProcessInfo
+from hiptrace.model.selectors import bare_name
+
+_LISTED = 3
+# Kernels that A never launches are no sign of a lost place, until there are this many with nothing in common.
+_UNKNOWN_LAUNCHES = 64
+
+
+class Remarks:
+    def __init__(self, process: ProcessInfo, name: str, warn: Callable[[str], None]) -> None:
+        self._process, self._name, self._warn = process, name, warn
+        self._first_unplaced = self._unplaced = self._losses = 0
+        self._lost = False
+        self._untyped: set[str] = set()
+
+    def say(self, text: str) -> None:
+        self._process.note(text)
+        self._warn(text if self._process.rank is None else f"rank {self._process.rank}: {text}")
+
+    def note_placed(self, op: Op) -> None:
+        if self._lost and self._losses <= _LISTED:
+            self.say(
+                f"--against lost its place in {self._name} at launch {self._first_unplaced:,}, and replaced"
+                f" nothing until it found it again at launch {op.window_launch:,}"
+            )
+        self._unplaced, self._lost = 0, False
+
+    def note_unplaced(self, launch: Op, *, known: bool) -> None:
+        """`known` says that A has this very job nearby."""
+        self._first_unplaced = self._first_unplaced if self._unplaced else launch.launch
+        self._unplaced += 1
+        if not self._lost and (known or self._unplaced >= _UNKNOWN_LAUNCHES):
+            self._lost = True
+            self._losses += 1
+
+    def note_untyped(self, launch: Op, operand: Operand, guess: ElementType) -> None:
+        kernel = bare_name(launch.name)
+        if kernel not in self._untyped and len(self._untyped) < _LISTED:
+            self._untyped.add(kernel)
+            option = f"{kernel}:{operand.path.replace('[', '[[]')}={guess}"
+            self.say(f"--against replaces no output of unknown type; give it, as in --dtype '{option}'")
+
+    def note_failed_write(self, op: Op) -> None:
+        self.say(f"--against could not write to the memory of {bare_name(op.name)}")
+
+    def finish(self) -> None:
+        if self._lost:
+            self.say(
+                f"--against lost its place in {self._name} at launch {self._first_unplaced:,}, and replaced"
+                " nothing from there on"
+            )
+        if self._losses - self._lost > _LISTED:
+            self.say(f"--against lost its place {self._losses:,} times in all")

@@ -1,0 +1,65 @@
+"""`record --against`: what the recorder and its guide say to each other, and what a run keeps of that."""
+
+from collections.abc import Callable, Generator, Sequence
+from typing import NamedTuple, Protocol
+
+from hiptrace.model.ops import Op, detail_of
+from hiptrace.model.runs import ProcessInfo, Steering
+from hiptrace.model.selectors import LaunchRange
+
+# The keys of an op's `detail`, for what was replaced before the op ran, and afterwards.
+REPLACED_KEYS = ("replaced_before", "replaced_after")
+MAX_ORDER_BYTES = 15 << 16  # Whole chunks, and what goes with them still fits the agent's mailbox.
+
+
+class Replacement(NamedTuple):
+    """An operand that was given the other run's values."""
+
+    position: int
+    partner: int  # The number of the other run's op that they came from.
+    far: bool  # Whether its own were further off than rounding.
+    # Before an op, the digest of its own in hex. None after one, and for what no captured op had written.
+    own: str | None = None
+
+
+def replacements_of(op: Op, *, after: bool) -> list[Replacement]:
+    key = REPLACED_KEYS[after]
+    listed = detail_of(op).get(key, ()) if op.detail and key in op.detail else ()
+    return [Replacement(*entry[: len(Replacement._fields)]) for entry in listed]
+
+
+class Read(NamedTuple):
+    position: int  # Of the operand.
+    offset: int
+    size: int
+
+
+class Write(NamedTuple):
+    position: int
+    offset: int
+    content: bytes
+
+
+# It yields orders for the agent. Each is answered with the bytes that were read, or with None if it failed.
+Orders = Generator[Read | Write, bytes | None, list[Replacement]]
+# For each operand of more than one chunk that has just been captured, its chunks' digests end to end.
+ChunkLists = Sequence[bytes | None]
+
+
+class Guide(Protocol):
+    """Steers one process. Only the thread that first calls it may do so again."""
+
+    @property
+    def window(self) -> LaunchRange | None:
+        """The launches to capture, if that is for the guide to say."""
+
+    def consult(self, op: Op, chunk_lists: ChunkLists, *, after: bool) -> Orders: ...
+    def close(self) -> None: ...
+
+
+class Against(Protocol):
+    """The run that steers a recording."""
+
+    @property
+    def steering(self) -> Steering: ...
+    def guide_for(self, process: ProcessInfo, warn: Callable[[str], None]) -> Guide: ...

@@ -1,0 +1,33 @@
+"""Says that a run was recorded against another, and what that showed."""
+
+from collections.abc import Sequence
+
+from hiptrace.compare.results import Experiment, Repair
+from hiptrace.report.wording.layout import Rows, counted
+
+_REPAIRS = {
+    Repair.EXPLAINS: "the results agree: {} alone explains the difference",
+    Repair.LEAVES_ROUNDING: "the results differ only by rounding: {} alone explains the rest",
+    Repair.CARRIES: "the results agree: any difference passes through {}, but need not begin there",
+    Repair.NOT_ENOUGH: "the results still differ: {} does not explain that",
+    Repair.NOTHING_REPLACED: "nothing was replaced: {} matched no op whose floats differ",
+    Repair.UNKNOWN: "the runs do not hold all of the results, so they cannot show whether {} explains them",
+}
+
+
+def steering_text(run: str, repair: Sequence[str]) -> str:
+    whose = f"the float outputs of {', '.join(repair)}" if repair else "each step's float outputs"
+    return f"{whose} are replaced by those in {run}"
+
+
+def experiment_rows(experiment: Experiment) -> Rows:
+    steered, other = "BA" if experiment.side else "AB"
+    count, repaired = counted(experiment.replaced, "array"), ", ".join(experiment.steering.repair)
+    if experiment.repair is None:
+        yield (
+            "against",
+            f"{steered} got {other}'s values after each step ({count}), so each error is a step's own",
+        )
+        return
+    yield "against", f"{steered} got {other}'s values after {repaired} ({count})"
+    yield "repair", _REPAIRS[experiment.repair].format(repaired)
