@@ -9,6 +9,7 @@ from hiptrace.model.selectors import LaunchRange
 
 # The keys of an op's `detail`, for what was replaced before the op ran, and afterwards.
 REPLACED_KEYS = ("replaced_before", "replaced_after")
+PARTNER_KEY = "partner"
 MAX_ORDER_BYTES = 15 << 16  # Whole chunks, and what goes with them still fits the agent's mailbox.
 
 
@@ -28,6 +29,18 @@ def replacements_of(op: Op, *, after: bool) -> list[Replacement]:
     return [Replacement(*entry[: len(Replacement._fields)]) for entry in listed]
 
 
+def partner_of(op: Op) -> int | None:
+    """The number of the other run's op whose step it was seen to complete."""
+    return detail_of(op).get(PARTNER_KEY) if op.detail and PARTNER_KEY in op.detail else None
+
+
+class Outcome(NamedTuple):
+    """What was done at one moment of an op."""
+
+    replaced: Sequence[Replacement] = ()
+    partner: int | None = None
+
+
 class Read(NamedTuple):
     position: int  # Of the operand.
     offset: int
@@ -41,7 +54,7 @@ class Write(NamedTuple):
 
 
 # It yields orders for the agent. Each is answered with the bytes that were read, or with None if it failed.
-Orders = Generator[Read | Write, bytes | None, list[Replacement]]
+Orders = Generator[Read | Write, bytes | None, Outcome]
 # For each operand of more than one chunk that has just been captured, its chunks' digests end to end.
 ChunkLists = Sequence[bytes | None]
 

@@ -11,6 +11,7 @@ from functools import partial
 from itertools import product
 from typing import NamedTuple
 
+from hiptrace.compare.align.anchors import Anchors
 from hiptrace.compare.align.backlog import Backlog, Entry
 from hiptrace.compare.align.context import scalar_differences
 from hiptrace.compare.align.places import Place, Places
@@ -52,6 +53,7 @@ class Aligner:
     def __init__(self, sides: Sides, places: Places, operators: Operators) -> None:
         self._sides, self._places = sides, places
         self.backlogs = (Backlog(0, sides[0], operators), Backlog(1, sides[1], operators))
+        self._anchors = Anchors(sides, wanted=not operators.in_both)  # Operators pair by their names.
         self._streams: dict[int, int] = {}  # B's stream for each of A's, as last paired.
         # For each run, the other's kernel that one of its own was last paired with.
         self._other_names: tuple[dict[str, str], dict[str, str]] = {}, {}
@@ -64,6 +66,8 @@ class Aligner:
         a, b = self.backlogs[0].head(), self.backlogs[1].head()
         if a is None or b is None:
             return self._drop(0, a) if a else self._drop(1, b) if b else []
+        if self._anchors and (steps := self._by_anchors(a, b)):
+            return steps
         if self._obvious(a, b):
             return self._pair(a, b)
         if (run := self._lost_one(a, b)) is not None:
@@ -94,6 +98,14 @@ class Aligner:
         # With its next op gone, a run may show a nearer partner.
         replaced = (a, b)[best.run] in best.skipped and not self._fits(best.a, best.b)
         return skipped if replaced else [*skipped, *self._pair(best.a, best.b)]
+
+    def _by_anchors(self, a: Entry, b: Entry) -> list[Step]:
+        """Empty if neither op has a partner by those, or that is out of reach."""
+        for_a, for_b = self._anchors.partner(0, a), self._anchors.partner(1, b)
+        if (for_a is None) != (for_b is None):
+            return self._drop(0, a) if for_a is None else self._drop(1, b)
+        partner = self.backlogs[0].numbered(for_b, _FAR) if for_b else None
+        return self._pair(partner, b) if partner else []
 
     def _is_of_another_turn(self, match: _Match, a: Entry, b: Entry) -> bool:
         """Whether a partner further on has the buffers the other way round, as in a loop that swaps two."""
@@ -276,6 +288,8 @@ class Aligner:
         for entry in sorted(set(self._candidates(head, run)), key=lambda entry: entry.op.number):
             a, b = (head, entry) if run else (entry, head)
             if not (self._alike(a, b) or self._renamed(a, b)):
+                continue
+            if entry is not other_head and not self._anchors.is_free(run, other_head, entry):
                 continue
             if entry is not other_head and self._has_twin(1 - run, entry, head):
                 continue

@@ -51,8 +51,11 @@ class Replacements:
         for entry, pair in self._listed(step, evidence.pairs, after=True):
             outputs = [each for each in evidence.outputs if each.pair is pair]
             inputs = [each for each in evidence.inputs if each.pair is pair and each.access is Access.READ]
-            for each in outputs or inputs:
-                self._scene.ledger.lay(pair, each.spans, None)
+            for spans in [each.spans for each in outputs] or [each.spans for each in inputs]:
+                self._scene.ledger.lay(pair, spans, None)
+            # It may have written only some fields of a struct, and what differed in the others still does.
+            for each in inputs if outputs and pair.typed and len(pair.typed.element.fields) > 1 else ():
+                self._scene.ledger.lay(pair, each.spans, each.trace)
             if entry.far and outputs:
                 yield self._as_results(step, [Input(each.trace, each.trace.error) for each in outputs])
 
@@ -97,6 +100,7 @@ class Replacements:
 
     def _as_results(self, step: Step, inputs: list[Input]) -> Evidence:
         a, b = step.a[-1], step.b[-1]
+        may_be_trial = a.name == b.name and not step.sure
         return Evidence(
-            a, b, Cause.KERNEL, inputs=inputs, fact=Fact.REPLACED, in_turn=False, may_be_trial=not step.sure
+            a, b, Cause.KERNEL, inputs=inputs, fact=Fact.REPLACED, in_turn=False, may_be_trial=may_be_trial
         )

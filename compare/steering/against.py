@@ -7,13 +7,14 @@ from pathlib import Path
 from hiptrace.compare.align.processes import moves_data
 from hiptrace.compare.rules import Rules
 from hiptrace.compare.steering.guide import ProcessGuide
+from hiptrace.compare.steering.patcher import Patcher
 from hiptrace.compare.steering.remarks import Remarks
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.ops import Op
 from hiptrace.model.paths import PathLike, short_name
 from hiptrace.model.runs import Capture, ProcessInfo, Steering
 from hiptrace.model.selectors import LaunchRange
-from hiptrace.model.steering import ChunkLists, Guide, Orders
+from hiptrace.model.steering import ChunkLists, Guide, Orders, Outcome
 from hiptrace.store.reader import Process, Run
 
 _NEVER = 1 << 62
@@ -89,7 +90,7 @@ class _LazyGuide:
     def consult(self, op: Op, chunk_lists: ChunkLists, *, after: bool) -> Orders:
         guide = self._guide if self._run else self._open()
         if guide is None or (self._is_slice and op.window_launch < self._against.info.first_launch):
-            return []
+            return Outcome()
         done = yield from guide.consult(op, chunk_lists, after=after)
         if after and (theirs := self._against.window) and self.window:
             first, last = self.window
@@ -121,6 +122,6 @@ class _LazyGuide:
         if partner.first_op > 1 and self.window and against.window:  # A slice lacks the ops that lead to it.
             self.window, self._is_slice = LaunchRange(against.window.first), True
         ours, theirs = ({each.wave_size for each in info.devices} for info in (partner.info, self._process))
-        repair = against.steering.repair
-        self._guide = ProcessGuide(partner, against.rules, repair, self._remarks, other_waves=ours != theirs)
+        patcher = Patcher(partner, against.rules, against.steering.repair, self._remarks)
+        self._guide = ProcessGuide(patcher, other_waves=ours != theirs)
         return self._guide

@@ -13,10 +13,11 @@ from hiptrace.compare.steering.memory import Memory, UnfetchedError
 from hiptrace.compare.values.allowance import NO_ERROR, RELATED, Arithmetic, allowance_for
 from hiptrace.compare.values.comparer import BLOCK_BYTES, ValueComparer, any_in, unequal
 from hiptrace.compare.values.mismatch import Mismatch
-from hiptrace.compare.values.scalars import scale_of
+from hiptrace.compare.values.scalars import scale_of, unit_of
 from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.elements import Array, ElementType, float_info, is_float
 from hiptrace.model.layouts import layout_of
+from hiptrace.model.ops import Op
 from hiptrace.model.spans import Span, blocks, common, merged
 from hiptrace.store.snapshots import Snapshot
 
@@ -31,11 +32,28 @@ class Difference(NamedTuple):
     others: bool  # Whether anything but floats differs.
     patches: list[tuple[int, bytes]]  # Each with its offset from B's pointer.
     spans: list[Span]  # What was compared.
+    element: ElementType
 
-    def is_rounding(self, step: Arithmetic) -> bool:
-        return not self.others and (
-            self.floats.matches or allowance_for(self.floats, NO_ERROR, step).excess <= 1
-        )
+    @property
+    def is_empty(self) -> bool:
+        return not (self.others or self.patches)
+
+    @property
+    def is_related(self) -> bool:
+        """Whether the two are still the same array: near as a whole, or equal in most elements."""
+        floats = self.floats
+        near = floats.whole < RELATED and floats.error < np.inf
+        return not self.others and (near or not floats.is_widespread)
+
+    def is_rounding(self, op: Op, *, other_kernels: bool) -> bool:
+        """By the allowance that a diff gives a step of one launch, like `op`, on equal inputs."""
+        if self.others or self.floats.matches:
+            return not self.others
+        scalar = next(field.scalar for field in self.element.fields if is_float(field.scalar))
+        elements = max(each.size for each in op.operands) // scalar.itemsize
+        library = other_kernels and bool(op.site.scope.operators)
+        step = Arithmetic(1, elements, 0, other_kernels, narrowest=unit_of(scalar), library=library)
+        return allowance_for(self.floats, NO_ERROR, step).excess <= 1
 
 
 class Differences:
@@ -44,7 +62,7 @@ class Differences:
     def __init__(self, side: Side, memory: Memory) -> None:
         self._side, self._memory = side, memory
 
-    def written(self, pair: Pair, element: ElementType, *, by_b_alone: bool = False) -> Difference | None:
+    def written(self, pair: Pair, element: ElementType) -> Difference | None:
         """In what the two ops have changed."""
         a, b = pair.a, pair.b
         if not (after := self._both(pair, element, a.after, b.after)):
@@ -52,24 +70,33 @@ class Differences:
         before = self._both(pair, element, a.before, b.before)
         if before is None:  # As for a copy, which writes all of its destination.
             return self._compare(pair, element, after, [(0, _size_of(pair, element))])
-        changes = list(zip(before, after, strict=True))[by_b_alone:]
+        changes = list(zip(before, after, strict=True))
 
         def is_changed(start: int, *contents: Array) -> Array:
             changed = np.zeros(len(contents[0]), bool)
-            for (old, _), new in zip(changes, contents[by_b_alone:], strict=True):
+            for (old, _), new in zip(changes, contents, strict=True):
                 changed |= old.read(start, start + len(new)) != new
             return changed
 
         spans = merged(span for old, new in changes for span in old.unlike(new, 0, _size_of(pair, element)))
         return self._compare(pair, element, after, spans, is_changed)
 
-    def given(self, pair: Pair, element: ElementType, spans: list[Span]) -> Difference | None:
-        """In these bytes of what the two ops are given."""
+    def given(
+        self, pair: Pair, element: ElementType, spans: list[Span], *, written: bool = False
+    ) -> Difference | None:
+        """In these bytes of what the two ops are given. With `written`, only where A's ops have ever written."""
+
+        def is_counted(start: int, a: Array, _: Array) -> Array:
+            counted, own = mask_of(spans, start, len(a)), pair.a
+            if written and own.allocation:
+                counted &= self._side.history.written(
+                    own.allocation, own.offset + start, a, pair.ops[0].number
+                )
+            return counted
+
         both = self._both(pair, element, pair.a.before, pair.b.before)
         spans = common(spans, [(0, _size_of(pair, element))])
-        return both and self._compare(
-            pair, element, both, spans, lambda start, a, _: mask_of(spans, start, len(a))
-        )
+        return both and self._compare(pair, element, both, spans, is_counted)
 
     def drifted(self, pair: Pair, element: ElementType, spans: list[Span]) -> Difference | None:
         """For bytes of unknown history: in those elements that are ordinary numbers, and alike in both runs.
@@ -143,7 +170,7 @@ class Differences:
                     patches.append((low + first, wanted[first:last].tobytes()))
         except UnfetchedError:
             return None
-        return Difference(comparer.finish(), others, patches, spans)
+        return Difference(comparer.finish(), others, patches, spans, element)
 
     def _addresses(self, content: Array, phase: int) -> Array:
         """A program may keep pointers in memory that it declares as floats. A's would be wild in B."""

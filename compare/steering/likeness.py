@@ -8,10 +8,9 @@ from hiptrace.compare.align.context import scalar_differences
 from hiptrace.compare.align.operands import Pair, pairs_of_one_kernel, whole_pair
 from hiptrace.compare.align.places import PlaceMap, place_of
 from hiptrace.compare.align.regions import family_of, is_scratch, tensors_of
-from hiptrace.compare.align.sides import Side
 from hiptrace.compare.evidence.scanning import changed_spans
-from hiptrace.compare.steering.differences import Differences
-from hiptrace.compare.steering.marks import Mark, Marks, Why
+from hiptrace.compare.steering.marks import Mark, Why
+from hiptrace.compare.steering.patcher import Patcher
 from hiptrace.compare.values.allowance import GAIN, RELATED
 from hiptrace.compare.values.comparer import BLOCK_BYTES
 from hiptrace.model.ops import Op, Operand, Role
@@ -52,11 +51,9 @@ class Partners:
 
 
 class Likeness:
-    def __init__(
-        self, side: Side, differences: Differences, marks: tuple[Marks, Marks], *, noisy: bool
-    ) -> None:
-        """`noisy` says that B is left to drift, as under --repair."""
-        self._side, self._differences, self._marks, self._noisy = side, differences, marks, noisy
+    def __init__(self, patcher: Patcher) -> None:
+        self._side, self._differences, self._marks = patcher.side, patcher.differences, patcher.marks
+        self._noisy = bool(patcher.repair)  # Then B is left to drift.
         self.places = PlaceMap()
 
     def weigh(self, index: int, a: Op, b: Op) -> Partners | None:
@@ -121,7 +118,7 @@ class Likeness:
         spans = spans or [(0, pair.size if bounded else _LEADING_BYTES)]
         spans = common(spans, [(spans[0][0], spans[0][0] + BLOCK_BYTES)])
         element = self._side.types.type_of(pair.ops[0], a).element
-        found = self._differences.given(pair, element, spans)
+        found = self._differences.given(pair, element, spans, written=not a.view and a.role == Role.REACHED)
         if found is None:
             return None
         near = RELATED / 2 if self._noisy or unseen else GAIN * found.floats.unit ** (1 / 2)

@@ -1,0 +1,160 @@
+"""Replaces the inputs and outputs of an op that has a partner."""
+
+import math
+from collections.abc import Hashable
+
+from hiptrace.compare.align.context import scalar_differences
+from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.steering.differences import Difference
+from hiptrace.compare.steering.likeness import Likeness, Partners, Vote
+from hiptrace.compare.steering.marks import Why
+from hiptrace.compare.steering.patcher import Patcher
+from hiptrace.compare.steering.script import job_of
+from hiptrace.compare.values.allowance import RELATED
+from hiptrace.model.declarations import TypeSource
+from hiptrace.model.ops import Op, Role
+from hiptrace.model.spans import Span, merged
+from hiptrace.model.steering import Orders, Outcome, Replacement
+
+
+class Paired:
+    def __init__(self, patcher: Patcher, likeness: Likeness, *, other_waves: bool) -> None:
+        self._patcher, self._side, self._differences = patcher, patcher.side, patcher.differences
+        self._likeness, self._other_waves = likeness, other_waves
+        self._grid_free: set[Hashable] = set()  # Outputs that have agreed, though their blocks differ.
+
+    def replace_inputs(self, partners: Partners) -> Orders:
+        """What ops with no partner have left, now that both runs are seen to take it up."""
+        patcher, done = self._patcher, []
+        for pair in partners.pairs:
+            marks = self._likeness.marks_under(pair) if pair.a.before and pair.b.before else []
+            if not marks or pair.a.before == pair.b.before:
+                patcher.mark(pair, [(0, pair.size)] if marks else [], None)
+                continue
+            element = patcher.floats_in(pair)
+            if element is None or (pair.a.role == Role.SOURCE and self._side.on_host(pair.a)):
+                continue
+            entry = Replacement(pair.b.position, partners.ops[0].number, far=False)
+            unseen = merged(mark[:2] for mark in marks if mark.why is Why.UNSEEN and not patcher.repair)
+            drifted = self._differences.drifted(pair, element, unseen) if unseen else None
+            if drifted and (yield from patcher.write(pair, drifted)):
+                done.append(entry)
+                continue
+            marks = [mark for mark in marks if mark.chosen or not (patcher.repair or mark.why is Why.UNSEEN)]
+            spans = merged(mark[:2] for mark in marks)
+            found = self._differences.given(pair, element, spans) if spans else None
+            if found is None or found.others:
+                continue
+            far = not found.is_rounding(partners.ops[0], other_kernels=True)
+            if far and not self._is_result(partners, pair, spans, {mark.why for mark in marks}):
+                continue
+            if (yield from patcher.write(pair, found)) and pair.b.before:
+                done.append(entry._replace(far=far, own=pair.b.before.hex()))
+        return Outcome(done)
+
+    def _is_result(self, partners: Partners, pair: Pair, spans: list[Span], whys: set[Why]) -> bool:
+        """Whether an input that is far off is to be replaced all the same, before it can show its effect."""
+        a = partners.ops[0]
+        if not a.site.kernel:
+            to_host = any(map(self._side.on_host, a.operands))
+            return to_host and pair.a.size == pair.b.size and whys == {Why.ALONE}
+        is_read = self._likeness.is_read(pair, spans)
+        return bool(self._patcher.repair) and is_read and not _counts_differ(partners)
+
+    def replace_outputs(self, partners: Partners, op: Op) -> Orders:
+        patcher, a, done = self._patcher, partners.ops[0], []
+        pairs = [pair for pair in self._likeness.pairs_of(a, op) if pair.b.allocation is not None]
+        outputs = [pair for pair in pairs if any(pair.changed) and not pair.shadowed]
+        named = patcher.is_named(a) or patcher.is_named(op)
+        found = {pair: self._written(pair) for pair in outputs if named and pair.a.after != pair.b.after}
+        # Floats in A's order would not fit indices in B's.
+        same_job = self._is_same_job(partners) and all(each and not each.others for each in found.values())
+        left = False
+        for pair in outputs:
+            difference = found.get(pair)
+            if pair not in found or (difference and difference.is_empty):
+                self._note_agreement(pair, named=named)
+            elif difference and self._may_replace(pair, difference, same_job=same_job):
+                far = not difference.is_rounding(a, other_kernels=False)
+                self._note_agreement(pair, named=not far)
+                if (yield from patcher.write(pair, difference)):
+                    done.append(Replacement(pair.b.position, a.number, far))
+            else:
+                self._leave(pair, partners)
+                left = True
+        for pair in outputs if named and not a.site.kernel else ():  # One copy may be the longer.
+            for marks, own in zip(patcher.marks, (pair.a, pair.b), strict=True):
+                marks.put(own, merged([(pair.size, own.size)]), Why.ALONE, chosen=bool(patcher.repair))
+        if any(each.far for each in done) and not patcher.repair:
+            done += (
+                yield from self._replace_causes([pair for pair in pairs if pair not in outputs])
+            ).replaced
+        sure = partners.agree or (named and not left)
+        return Outcome(done, a.number if sure else None)
+
+    def _written(self, pair: Pair) -> Difference | None:
+        """Under a guessed type too, which can show that two outputs are equal."""
+        return self._differences.written(pair, self._side.types.type_of(pair.ops[0], pair.a).element)
+
+    def _is_same_job(self, partners: Partners) -> bool:
+        a, b = partners.ops
+        unexplained = partners.votes[Vote.APART] and not self._patcher.repair
+        return not a.site.kernel or (job_of(a) == job_of(b) and not (unexplained or _counts_differ(partners)))
+
+    def _may_replace(self, pair: Pair, difference: Difference, *, same_job: bool) -> bool:
+        a = pair.ops[0]
+        if difference.others or not self._patcher.floats_in(pair):
+            return False
+        if difference.is_rounding(a, other_kernels=False):
+            return True
+        if a.site.kernel:
+            return same_job and (not self._may_follow_grid(pair) or _grid_key(pair) in self._grid_free)
+        # An unrelated upload may be the same matrix, in the layout that B's own kernels want.
+        return not self._is_from_gpu(a) and difference.floats.whole < RELATED
+
+    def _may_follow_grid(self, pair: Pair) -> bool:
+        """Blocks or waves of another size may leave other parts of a sum, or another stage of a scan."""
+        a, b = (op.site for op in pair.ops)
+        threads = math.prod((*a.grid, *a.block))
+        return a.geometry != b.geometry or (self._other_waves and pair.a.size < threads)
+
+    def _note_agreement(self, pair: Pair, *, named: bool) -> None:
+        self._patcher.mark_written(pair, None)
+        is_news = named and self._may_follow_grid(pair) and _grid_key(pair) not in self._grid_free
+        if is_news and any(
+            own is pair.a and self._patcher.is_telling(own, spans[0][0])
+            for own, _, spans in self._patcher.outputs_of(0, pair.ops[0])
+        ):
+            self._grid_free.add(_grid_key(pair))
+
+    def _leave(self, pair: Pair, partners: Partners) -> None:
+        a, b = pair.ops
+        typed = self._side.types.type_of(a, pair.a)
+        if typed.source is TypeSource.GUESS and typed.element.has_floats and b.site.kernel:
+            self._patcher.remarks.note_untyped(b, pair.b, typed.element)
+        apart = a.site.kernel or (partners.votes[Vote.APART] and self._is_from_gpu(a))
+        self._patcher.mark_written(pair, Why.APART if apart else Why.ALONE)
+
+    def _replace_causes(self, inputs: list[Pair]) -> Orders:
+        """Inputs that were far off have now shown that they matter. Later readers get A's."""
+        done = []
+        for pair in inputs:
+            spans = merged(mark[:2] for mark in self._likeness.marks_under(pair) if mark.why is Why.ALONE)
+            element = self._patcher.floats_in(pair) if spans else None
+            found = self._differences.given(pair, element, spans) if element else None
+            if found and not found.others and (yield from self._patcher.write(pair, found)):
+                done.append(Replacement(pair.b.position, pair.ops[0].number, far=False))
+        return Outcome(done)
+
+    def _is_from_gpu(self, copy: Op) -> bool:
+        return any(each.role == Role.SOURCE and not self._side.on_host(each) for each in copy.operands)
+
+
+def _grid_key(pair: Pair) -> Hashable:
+    return pair.ops[0].name, pair.a.path, *(op.site.geometry for op in pair.ops)
+
+
+def _counts_differ(partners: Partners) -> bool:
+    """Whether a scalar differs that is no float. That may mean other work, or another layout."""
+    differences = scalar_differences(*partners.ops, padding=False)
+    return any(each.certain and each.error == math.inf for each in differences)
