@@ -18,6 +18,7 @@ class Replacement(NamedTuple):
 
     position: int
     partner: int  # The number of the other run's op that they came from.
+    source: int  # The position of that op's operand.
     far: bool  # Whether its own were further off than rounding.
     # Before an op, the digest of its own in hex. None after one, and for what no captured op had written.
     own: str | None = None

@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Any
 
 import rig
 
-import hiptrace
+from hiptrace.compare.config import load_rules
+from hiptrace.model.options import RecordOptions
+from hiptrace.model.runs import Capture
 from hiptrace.store.reader import Run
+from hiptrace.workflows.against import steered
+from hiptrace.workflows.record import record_command
 
 from .cases import Case, Planted, Recorder, level_of_a
 from .faults import Drawn, Size, changes_anything, draw, measure
@@ -38,6 +41,8 @@ APPLICATIONS = {
     "transformer": (True, "block fusion algorithm"),
     "waves": (True, "block fission direct"),
 }
+# What `record --against` asks for, since it replaces nothing of unknown type. The diff then gets it too.
+_TYPES = {"decoder": ["*:arg*=bf16", "look_up:arg1=int32"]}
 _WAVE32_GPU = "gfx1030"
 # These changes take another build. The applications read the others from their arguments.
 _FLAGS = {
@@ -84,12 +89,15 @@ class _Program:
         command = self._command(changes, plantable=in_kernel or any(map(_FLAGS.get, changes)))
         write_plan(self.plan_file, plan, journal=False)
         path, environment = self.folder / f"{label}.{level}.hiptrace", self._environment(changes)
-        how: dict[str, Any] = {"capture": level}
+        options = RecordOptions(Capture(level_of_a(level)))
         if level == "against":
-            how = {"against": self.folder / "good.values.hiptrace"}
-        with hiptrace.record(command, path, env=environment, stdout=subprocess.DEVNULL, **how) as run:
-            if not (has_fired(self.plan_file) if plan.fault else run.returncode == 0 and run.complete):
-                raise RuntimeError(f"{path} did not go as planned: status {run.returncode}, {run.problems}")
+            rules = load_rules(dtype=_TYPES.get(self.name))
+            options = steered(options, self.folder / "good.values", path, repair=(), rules=rules)
+        done = record_command(
+            command, path, options=options, env=environment, stdout=subprocess.DEVNULL, warn=lambda _: None
+        )
+        if not (has_fired(self.plan_file) if plan.fault else done.returncode == 0 and not done.problems):
+            raise RuntimeError(f"{path} did not go as planned: status {done.returncode}, {done.problems}")
         return path.name
 
     def _command(self, changes: Changes, *, plantable: bool) -> list[str]:
@@ -120,16 +128,17 @@ def _record_cases(name: str, folder: Path, seed: int, levels: Sequence[str]) -> 
     faults = list(_faults(program, noisy))
     goods = {level: program.record("good", level, (), Plan()) for level in set(map(level_of_a, levels))}
     for level in levels:
-        good = goods[level_of_a(level)]
+        good, types = goods[level_of_a(level)], _TYPES.get(name, ()) if level == "against" else ()
+        case = partial(Case, options=tuple(f"--dtype={each}" for each in types))
         for changes in [(), *noisy]:
             b = program.record(_label(changes), level, changes, Plan())
-            cases.append(Case(_label(changes), level, good, b, about=" + ".join(changes) or "the same again"))
+            cases.append(case(_label(changes), level, good, b, about=" + ".join(changes) or "the same again"))
         for number, (changes, drawn, size) in enumerate(faults):
             label = f"{number:02}-{drawn.kind}" + (f"+{_label(changes)}" if changes else "")
             b = program.record(label, level, changes, drawn.plan)
             planted = _planted(drawn, folder / (good if drawn.plan.fault is Fault.LOST else b))
             about = f"{' + '.join([str(drawn), *changes])}; {size}"
-            cases.append(Case(label, level, good, b, planted, faint=size.faint(level), about=about))
+            cases.append(case(label, level, good, b, planted, faint=size.faint(level), about=about))
     program.plan_file.unlink()
     return cases
 

@@ -23,6 +23,8 @@ class Mark:
     trace: Trace
     written: tuple[Operand | None, Operand | None]  # The operands through which each run wrote it.
     pair: Pair | None = None  # If both did.
+    # For what was compared only as a later op was given it, the operands of the ops that really wrote it.
+    writers: tuple[Operand | None, Operand | None] | None = None
 
     def joins(self, pair: Pair) -> bool:
         """Whether its two places lie to each other as the pair's do.
@@ -41,7 +43,7 @@ class Mark:
 
     def is_beside(self, run: int, operand: Operand) -> bool:
         """Whether it was written through a higher pointer, and so may be a neighbour in a pool."""
-        own = self.written[run]
+        own = (self.writers or self.written)[run]
         return own is not None and own.offset > operand.offset and not operand.view
 
 
@@ -121,8 +123,14 @@ class Ledger:
             ),
         ]
 
-    def lay(self, pair: Pair, spans: Sequence[Span], trace: Trace | None) -> None:
-        mark = Mark(trace, (pair.a, pair.b), pair) if trace else None
+    def lay(
+        self,
+        pair: Pair,
+        spans: Sequence[Span],
+        trace: Trace | None,
+        writers: tuple[Operand | None, Operand | None] | None = None,
+    ) -> None:
+        mark = Mark(trace, (pair.a, pair.b), pair, writers) if trace else None
         for marks, operand in zip(self.runs, (pair.a, pair.b), strict=True):
             whole = spans and pair.fit is not Fit.BYTES  # Spans count in A's layout.
             marks.put(operand.allocation, operand.offset, [(0, operand.size)] if whole else spans, mark)

@@ -170,7 +170,7 @@ def leave(scene: Scene, evidence: Evidence, output: Output, work: tuple[Work, Wo
     if trace is not MEANINGLESS and (beneath := _still_beneath(scene, evidence, output)):
         trace = replace(trace, beneath=beneath)
     output = output._replace(trace=trace, spans=spans)
-    scene.ledger.lay(pair, spans, trace)
+    scene.ledger.lay(pair, spans, trace, output.written)
     scene.doubts.note(evidence, output)
     if output.delivered and evidence.in_turn:
         deliver(scene, output, trace)

@@ -16,9 +16,11 @@ from hiptrace.compare.evidence.inputs import Inputs
 from hiptrace.compare.evidence.records import Access, Evidence, Fact, Input
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.evidence.tally import Tally
+from hiptrace.compare.facts.content import changed_operands
 from hiptrace.compare.results import Cause
 from hiptrace.model.ops import Op, Operand, Role
 from hiptrace.model.runs import steered_side
+from hiptrace.model.spans import merged
 from hiptrace.model.steering import Replacement, replacements_of
 
 
@@ -51,13 +53,33 @@ class Replacements:
         for entry, pair in self._listed(step, evidence.pairs, after=True):
             outputs = [each for each in evidence.outputs if each.pair is pair]
             inputs = [each for each in evidence.inputs if each.pair is pair and each.access is Access.READ]
-            for spans in [each.spans for each in outputs] or [each.spans for each in inputs]:
-                self._scene.ledger.lay(pair, spans, None)
+            left = [span for each in outputs for span in each.spans] or [
+                x for each in inputs for x in each.spans
+            ]
+            self._scene.ledger.lay(pair, [] if self._made_more_of_it(pair, evidence) else merged(left), None)
             # It may have written only some fields of a struct, and what differed in the others still does.
             for each in inputs if outputs and pair.typed and len(pair.typed.element.fields) > 1 else ():
                 self._scene.ledger.lay(pair, each.spans, each.trace)
             if entry.far and outputs:
                 yield self._as_results(step, [Input(each.trace, each.trace.error) for each in outputs])
+
+    def _made_more_of_it(self, pair: Pair, evidence: Evidence) -> bool:
+        """A fused kernel has computed its other outputs from this one, as it was before its replacement."""
+        op, paired = pair.ops[self.run or 0], {place_of(self._own(each)) for each in evidence.pairs}
+        others = (each for each in changed_operands(op) if each.allocation != self._own(pair).allocation)
+        return pair.ops[0].name != pair.ops[1].name and any(place_of(each) not in paired for each in others)
+
+    def teach_places(self, step: Step) -> None:
+        """The recording has seen which operands of two other kernels correspond."""
+        if self.run is None:
+            return
+        partners = {op.number: op for op in (step.a, step.b)[1 - self.run]}
+        for op in (step.a, step.b)[self.run]:
+            for entry in replacements_of(op, after=True):
+                if partner := partners.get(entry.partner):
+                    ends = place_of(partner.operands[entry.source]), place_of(op.operands[entry.position])
+                    if ends[0] and ends[1]:
+                        self._scene.places.learn(*((ends[0], ends[1]) if self.run else (ends[1], ends[0])))
 
     def lone(self, run: int, op: Op) -> None:
         if run != self.run:

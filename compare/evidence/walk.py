@@ -149,6 +149,7 @@ class Walk:
 
     def _paired(self, step: Step) -> Evidence:
         scene, tally, a, b = self.scene, self.tally, step.a[-1], step.b[-1]
+        self._replacements.teach_places(step)
         operands = pair_operands(step, scene.sides, scene.places)
         captured = not any(op.gaps & ~_COMPARABLE.value for op in (*step.a, *step.b))
         self._replacements.before(step, operands.pairs)

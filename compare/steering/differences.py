@@ -84,7 +84,7 @@ class Differences:
     def given(
         self, pair: Pair, element: ElementType, spans: list[Span], *, written: bool = False
     ) -> Difference | None:
-        """In these bytes of what the two ops are given. With `written`, only where A's ops have ever written."""
+        """In these bytes of what the two ops are given. With `written`, only where A has ever written."""
 
         def is_counted(start: int, a: Array, _: Array) -> Array:
             counted, own = mask_of(spans, start, len(a)), pair.a

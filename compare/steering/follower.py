@@ -34,7 +34,7 @@ class Follower:
         self.script, self._likeness, self._on_passed, self._adrift = script, likeness, on_passed, adrift
         self._jobs: set[Hashable] = set()  # Those that B has launched.
         self._streak: _Streak | None = None
-        self._unpaired = 0  # B's launches since the place last moved.
+        self._went_its_own_way = False  # Whether B has had a launch with no partner since its last pair.
 
     def pair(self, op: Op) -> Partners | None:
         found = self._find(op)
@@ -46,13 +46,14 @@ class Follower:
             for pair in found.pairs:
                 if (here := place_of(pair.a)) and (there := place_of(pair.b)):
                     self._likeness.places.learn(here, there)
-        self._unpaired += bool(op.site.kernel) and not (found and found.is_one_kernel)
+        self._went_its_own_way |= bool(op.site.kernel) and not (found and found.is_one_kernel)
         return found
 
-    def move_to(self, index: int, *, take: bool) -> None:
+    def move_to(self, index: int, *, take: bool = False) -> None:
         for op in self.script.move_to(index, take=take):
             self._on_passed(op)
-        self._streak, self._unpaired, self._adrift = None, 0, False
+        self._streak, self._adrift = None, False
+        self._went_its_own_way &= not take
 
     def _find(self, op: Op) -> Partners | None:
         """By the best evidence first: the data, then the order."""
@@ -106,7 +107,7 @@ class Follower:
         """Whether B has just launched kernels of its own, and A some that B never has."""
         skipped = self._skipped(found.index)
         foreign = not any(job_of(op) in self._jobs for op in skipped)
-        return bool(self._unpaired) and len(skipped) <= _LONGEST_STEP and foreign
+        return self._went_its_own_way and len(skipped) <= _LONGEST_STEP and foreign
 
     def _by_streak(self, ahead: list[Partners]) -> Partners | None:
         """It takes more fitting ops of B's than the launches of A's that are then taken for lost."""

@@ -25,10 +25,10 @@ class ProcessGuide:
         yield from self._patcher.memory.fetch(op, chunk_lists, after=after)
         if not after:
             # An upload or a memset is paired afterwards, by what it wrote.
-            if op.site.kernel or any(each.before and each.role == Role.SOURCE for each in op.operands):
-                if partners := self._under_way.setdefault(op.number, self._follower.pair(op)):
-                    return (yield from self._paired.replace_inputs(partners))
-            return Outcome()
+            if not (op.site.kernel or any(each.before and each.role == Role.SOURCE for each in op.operands)):
+                return Outcome()
+            partners = self._under_way[op.number] = self._follower.pair(op)
+            return (yield from self._paired.replace_inputs(partners)) if partners else Outcome()
         was_tried = op.number in self._under_way
         partners = self._under_way.pop(op.number) if was_tried else self._follower.pair(op)
         outcome = yield from self._replace_outputs(op, partners)

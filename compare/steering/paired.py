@@ -8,13 +8,13 @@ from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.steering.differences import Difference
 from hiptrace.compare.steering.likeness import Likeness, Partners, Vote
 from hiptrace.compare.steering.marks import Why
-from hiptrace.compare.steering.patcher import Patcher
+from hiptrace.compare.steering.patcher import Patcher, replacement_of
 from hiptrace.compare.steering.script import job_of
 from hiptrace.compare.values.allowance import RELATED
 from hiptrace.model.declarations import TypeSource
 from hiptrace.model.ops import Op, Role
 from hiptrace.model.spans import Span, merged
-from hiptrace.model.steering import Orders, Outcome, Replacement
+from hiptrace.model.steering import Orders, Outcome
 
 
 class Paired:
@@ -34,7 +34,7 @@ class Paired:
             element = patcher.floats_in(pair)
             if element is None or (pair.a.role == Role.SOURCE and self._side.on_host(pair.a)):
                 continue
-            entry = Replacement(pair.b.position, partners.ops[0].number, far=False)
+            entry = replacement_of(pair, far=False)
             unseen = merged(mark[:2] for mark in marks if mark.why is Why.UNSEEN and not patcher.repair)
             drifted = self._differences.drifted(pair, element, unseen) if unseen else None
             if drifted and (yield from patcher.write(pair, drifted)):
@@ -78,7 +78,7 @@ class Paired:
                 far = not difference.is_rounding(a, other_kernels=False)
                 self._note_agreement(pair, named=not far)
                 if (yield from patcher.write(pair, difference)):
-                    done.append(Replacement(pair.b.position, a.number, far))
+                    done.append(replacement_of(pair, far=far))
             else:
                 self._leave(pair, partners)
                 left = True
@@ -143,7 +143,7 @@ class Paired:
             element = self._patcher.floats_in(pair) if spans else None
             found = self._differences.given(pair, element, spans) if element else None
             if found and not found.others and (yield from self._patcher.write(pair, found)):
-                done.append(Replacement(pair.b.position, pair.ops[0].number, far=False))
+                done.append(replacement_of(pair, far=False))
         return Outcome(done)
 
     def _is_from_gpu(self, copy: Op) -> bool:

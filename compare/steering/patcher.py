@@ -18,11 +18,15 @@ from hiptrace.model.elements import ElementType
 from hiptrace.model.ops import Op, Operand
 from hiptrace.model.selectors import op_matches
 from hiptrace.model.spans import Span, merged
-from hiptrace.model.steering import Write
+from hiptrace.model.steering import Replacement, Write
 from hiptrace.store.reader import Process
 
 PROBED_BYTES = 1024
 _DISTINCT_BYTES = 16
+
+
+def replacement_of(pair: Pair, *, far: bool) -> Replacement:
+    return Replacement(pair.b.position, pair.ops[0].number, pair.a.position, far)
 
 
 class Patcher:
@@ -76,7 +80,7 @@ class Patcher:
                 yield operand, size, spans
 
     def is_telling(self, operand: Operand, start: int) -> bool:
-        """Whether A's output is so varied from there on that to agree with it means something. Zeros are not."""
+        """Whether A's output is so varied from there on that to agree with it means something."""
         content = self.side.after(operand)
         return (
             content is not None

@@ -16,12 +16,12 @@ from hiptrace.compare.facts.content import changed_operands, own_size
 from hiptrace.compare.steering.differences import Difference
 from hiptrace.compare.steering.follower import Follower
 from hiptrace.compare.steering.marks import Why
-from hiptrace.compare.steering.patcher import PROBED_BYTES, Patcher
+from hiptrace.compare.steering.patcher import PROBED_BYTES, Patcher, replacement_of
 from hiptrace.compare.values.allowance import RELATED
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.ops import Op, Operand
 from hiptrace.model.spans import Span
-from hiptrace.model.steering import Orders, Outcome, Replacement
+from hiptrace.model.steering import Orders, Outcome
 
 _AHEAD, _BEHIND = 48, 16  # How many of A's ops are searched.
 _REMEMBERED = 1 << 16
@@ -60,11 +60,11 @@ class Unpaired:
             if not (found and named):
                 patcher.marks[1].put(operand, spans, Why.ALONE, chosen=named and bool(patcher.repair))
             elif (yield from patcher.write(found.pair, found.difference)):
-                done.append(Replacement(operand.position, found.pair.ops[0].number, found.far))
+                done.append(replacement_of(found.pair, far=found.far))
         if not hits:
             return Outcome(done)
         partner = self._script.ops[max(hits)].number
-        self._follower.move_to(max(hits), take=False)
+        self._follower.move_to(max(hits))
         return Outcome(done, partner)
 
     def note_passed(self, op: Op) -> None:
