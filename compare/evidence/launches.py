@@ -46,6 +46,7 @@ from hiptrace.compare.results import Cause
 from hiptrace.compare.values.allowance import NO_ERROR, Error
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.ops import Role
+from hiptrace.model.selectors import bare_name
 
 _GARBLED = "it seems to have computed with memory that nothing had written"
 
@@ -77,8 +78,8 @@ class Launches:
             pair.reach = reach
         inputs += [Input(trace, trace.error) for trace in joined(earlier).inputs]
         inputs += [Input(blind, blind.error)] if blind else []
-        short_copy = _short_copy_text(earlier)
-        inputs += [ownerless(Error.unbounded())] if short_copy else []
+        lack = _lack_text(earlier)
+        inputs += [ownerless(Error.unbounded())] if lack else []
         outputs = [output for pair in pairs if (output := compare_output(scene, pair, inputs))]
         inputs += self._other_shapes(step, operands.pairs, uneven=bool(ends))
         ops = (
@@ -93,7 +94,7 @@ class Launches:
             inputs,
             pairs,
             ops,
-            notes=[short_copy] if short_copy else [],
+            notes=[lack] if lack else [],
             blind=blind,
             is_call=len(step.a) + len(step.b) > 2,
             may_be_trial=not step.sure,
@@ -282,11 +283,13 @@ class Launches:
         return [Input(scene.shapes, scene.shapes.error)] if scene.shapes and summed else []
 
 
-def _short_copy_text(earlier: list[Work]) -> str | None:
-    """Words for a copy that left a part of the step's inputs unfilled in one run."""
+def _lack_text(earlier: list[Work]) -> str | None:
+    """Words for a shorter copy or a lost launch, which left an input of the step unfilled in one run."""
     for other, work in zip("BA", earlier, strict=True):
         if short := next((each.partner for each in work.members if each.is_longer_copy), None):
             return f"{other} copied less into one of its inputs, by {short.name} (op {short.number})"
+        if lost := next((each.op for each in work.members if each.is_lost_launch), None):
+            return f"{other} lacks a launch of {bare_name(lost.name)}, which wrote one of its inputs"
     return None
 
 

@@ -45,6 +45,10 @@ class Member(NamedTuple):
     odd: bool = False
 
     @property
+    def is_lost_launch(self) -> bool:
+        return self.odd and self.partner is None and self.op.site.kernel is not None
+
+    @property
     def is_longer_copy(self) -> bool:
         """Whether it filled memory that its partner, a shorter copy, left as it was."""
         return self.odd and self.partner is not None

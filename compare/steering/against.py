@@ -89,7 +89,10 @@ class _LazyGuide:
 
     def consult(self, op: Op, chunk_lists: ChunkLists, *, after: bool) -> Orders:
         guide = self._guide if self._run else self._open()
-        if guide is None or (self._is_slice and op.window_launch < self._against.info.first_launch):
+        if guide is None:
+            return Outcome()
+        if self._is_slice and op.window_launch < self._against.info.first_launch:
+            guide.note_unseen(op)
             return Outcome()
         done = yield from guide.consult(op, chunk_lists, after=after)
         if after and (theirs := self._against.window) and self.window:
@@ -119,8 +122,9 @@ class _LazyGuide:
             self._remarks.say(f"{against.steering.run} has no process like this one, so it runs unsteered")
             self.window = self.window and against.window
             return None
-        if partner.first_op > 1 and self.window and against.window:  # A slice lacks the ops that lead to it.
-            self.window, self._is_slice = LaunchRange(against.window.first), True
+        self._is_slice = partner.first_op > 1  # It lacks the ops that lead to its window.
+        if self._is_slice and against.window:
+            self.window = LaunchRange(against.window.first)
         ours, theirs = ({each.wave_size for each in info.devices} for info in (partner.info, self._process))
         patcher = Patcher(partner, against.rules, against.steering.repair, self._remarks)
         self._guide = ProcessGuide(patcher, other_waves=ours != theirs)

@@ -66,9 +66,8 @@ class Follower:
         ahead = [each for each in weighed if each.index >= self.script.place and _are_alike(*each.ops)]
         if self._adrift or not ahead:
             return None
-        # A step counter that fits a later launch suggests that B has lost one.
-        if any(each.have_equal_scalars and len(self._skipped(each.index)) == 1 for each in ahead):
-            ahead = [each for each in ahead if each.have_equal_scalars]
+        # A step counter that fits a later launch suggests that B has lost some.
+        ahead = [each for each in ahead if each.have_equal_scalars] or ahead
         tests: tuple[Callable[[Partners], bool], ...] = (
             lambda each: not self._skipped(each.index) and not each.displaced,
             lambda each: each.agree and not each.displaced and self._may_go(each),

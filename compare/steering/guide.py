@@ -38,11 +38,15 @@ class ProcessGuide:
             self._patcher.remarks.note_unplaced(op, known=self.script.has(job_of(op)))
         return outcome
 
+    def note_unseen(self, op: Op) -> None:
+        """For an op of B's whose outputs cannot be compared."""
+        for operand in op.operands:
+            if operand.role != Role.SOURCE:
+                self._patcher.marks[1].put(operand, [(0, operand.size)], Why.UNSEEN)
+
     def _replace_outputs(self, op: Op, partners: Partners | None) -> Orders:
         if not all(map(_has_values, (op, *(partners.ops[:1] if partners else ())))):
-            for operand in op.operands:
-                if operand.role != Role.SOURCE:
-                    self._patcher.marks[1].put(operand, [(0, operand.size)], Why.UNSEEN)
+            self.note_unseen(op)
             return Outcome()
         if partners and partners.is_one_kernel:
             return (yield from self._paired.replace_outputs(partners, op))

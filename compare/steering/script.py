@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from itertools import islice
 
+from hiptrace.compare.align.backlog import masked_args
 from hiptrace.compare.align.regions import family_of
 from hiptrace.model.ops import Op, detail_of
 from hiptrace.model.tensors import Use
@@ -23,10 +24,11 @@ def job_of(op: Op) -> Hashable:
 
 
 def keys_of(op: Op) -> list[Hashable]:
-    """By which a partner is looked for, the surest first. The others are for compiled code and libraries."""
+    """By which a partner is looked for, the job first. The last are for compiled code and libraries."""
     scope = op.site.scope
     operator = [(scope.operator, scope.module, scope.phase)] if op.invocation else []
-    return [job_of(op), family_of(op.site), *operator]
+    job = job_of(op)
+    return [job, (job, masked_args(op)), family_of(op.site), *operator]
 
 
 class Script:

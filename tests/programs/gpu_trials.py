@@ -33,6 +33,15 @@ def attention_backend():
     logits(*llama(attention="eager" if CHANGED else "sdpa"))
 
 
+def slight_fault():
+    """The same, and one norm is 2% off, which is no more than the noise that reaches it."""
+    model, tokens = llama(layers=12, attention="eager" if CHANGED else "sdpa")
+    norm = model.model.layers[9].input_layernorm
+    plain, gain = norm.forward, 1.02 if CHANGED else 1.0
+    norm.forward = lambda x: plain(x) * gain
+    logits(model, tokens)
+
+
 def compiled():
     """Eager against torch.compile."""
     model, tokens = llama(layers=2)
