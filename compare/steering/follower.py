@@ -16,6 +16,7 @@ from hiptrace.model.ops import Op
 
 _CANDIDATES = 4  # For each key, ahead of the place. Half as many are tried behind it.
 _LONGEST_STEP = 32  # Of A's launches, how many may do the job of B's unpaired ones.
+_LONGEST_DETOUR = 8  # So many ops that fit further on may be no more than a look at a residual.
 _REMEMBERED_JOBS = 1 << 16
 
 
@@ -68,14 +69,18 @@ class Follower:
             return None
         # A step counter that fits a later launch suggests that B has lost some.
         ahead = [each for each in ahead if each.have_equal_scalars] or ahead
-        tests: tuple[Callable[[Partners], bool], ...] = (
-            lambda each: not self._skipped(each.index) and not each.displaced,
-            lambda each: each.agree and not each.displaced and self._may_go(each),
-            lambda each: each.agree and not self._skipped(each.index),  # A pool may hand out other blocks.
-            lambda each: not each.displaced and self._is_after_another_way(each),
+        in_turn = [each for each in ahead if not self._skipped(each.index)]
+        continuing = self._continuing(ahead)
+        # B has come round to the job that it seemed to lose, but not with the data that A had for that.
+        if continuing and op.site.kernel and in_turn and not any(each.agree for each in in_turn):
+            return continuing
+        likely = (
+            (each for each in in_turn if not each.displaced),
+            (each for each in ahead if each.agree and not each.displaced and self._may_go(each)),
+            (each for each in in_turn if each.agree),  # A pool may hand out other blocks.
+            (each for each in ahead if not each.displaced and self._is_after_another_way(each)),
         )
-        found = next((each for test in tests for each in ahead if test(each)), None)
-        return found or self._by_streak(ahead)
+        return next(chain(*likely), None) or self._by_streak(ahead, continuing)
 
     def _candidates(self, op: Op) -> Iterator[int]:
         script, seen = self.script, set()
@@ -108,17 +113,22 @@ class Follower:
         foreign = not any(job_of(op) in self._jobs for op in skipped)
         return self._went_its_own_way and len(skipped) <= _LONGEST_STEP and foreign
 
-    def _by_streak(self, ahead: list[Partners]) -> Partners | None:
-        """It takes more fitting ops of B's than the launches of A's that are then taken for lost."""
+    def _continuing(self, ahead: list[Partners]) -> Partners | None:
         streak = self._streak
-        ranked = sorted(ahead, key=lambda each: (each.displaced, each.index))
-        if streak and (
-            found := next((x for x in ranked if 0 < x.index - streak.last <= _LONGEST_STEP), None)
-        ):
-            self._streak = _Streak(found.index, streak.lacking - 1)
-            return found if streak.lacking == 1 else None
-        self._streak = _Streak(ranked[0].index, max(len(self._skipped(ranked[0].index)), 1))
+        fitting = (each for each in ahead if streak and 0 < each.index - streak.last <= _LONGEST_STEP)
+        return min(fitting, key=_rank, default=None)
+
+    def _by_streak(self, ahead: list[Partners], continuing: Partners | None) -> Partners | None:
+        if continuing and self._streak:
+            self._streak = _Streak(continuing.index, self._streak.lacking - 1)
+            return None if self._streak.lacking else continuing
+        first = min(ahead, key=_rank)
+        self._streak = _Streak(first.index, len(self._skipped(first.index)) + _LONGEST_DETOUR)
         return None
+
+
+def _rank(partners: Partners) -> tuple[bool, int]:
+    return partners.displaced, partners.index
 
 
 def _are_alike(a: Op, b: Op) -> bool:

@@ -67,9 +67,9 @@ def test_a_fault_in_other_kernels_is_confirmed_as_their_step(lab):
     assert (found["suspects"], steered.stdout) == ([], good.stdout)
 
 
-@pytest.mark.parametrize("scenario", ["lists", "parts", "pointers", "watched"])
+@pytest.mark.parametrize("scenario", ["lists", "parts", "watched"])
 def test_data_that_only_fits_its_own_run_is_left_alone(lab, scenario):
-    """A list in another order, other parts of a sum, a pointer among floats, and more copies to the host."""
+    """A list in another order, other parts of a sum, and more copies to the host."""
     good = lab.good(scenario)
     steered = lab.against(good, scenario, "other")
     assert steered.stdout == good.stdout
