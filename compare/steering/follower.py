@@ -10,7 +10,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from hiptrace.compare.align.places import place_of
-from hiptrace.compare.steering.likeness import Likeness, Partners
+from hiptrace.compare.steering.likeness import Likeness, Partners, Vote
 from hiptrace.compare.steering.script import Script, job_of, keys_of
 from hiptrace.model.ops import Op
 
@@ -72,7 +72,8 @@ class Follower:
         in_turn = [each for each in ahead if not self._skipped(each.index)]
         continuing = self._continuing(ahead)
         # B has come round to the job that it seemed to lose, but not with the data that A had for that.
-        if continuing and op.site.kernel and in_turn and not any(each.agree for each in in_turn):
+        is_due = any(not self._skipped(each.index) for each in weighed if each.index >= self.script.place)
+        if continuing and op.site.kernel and is_due and not any(each.agree for each in in_turn):
             return continuing
         likely = (
             (each for each in in_turn if not each.displaced),
@@ -102,16 +103,23 @@ class Follower:
         return list(islice((op for op in ops if op.site.kernel), _LONGEST_STEP + 1))
 
     def _may_go(self, found: Partners) -> bool:
-        """Constants and fills agree in every turn of a loop, so they are no reason to skip launches."""
-        a, _ = found.ops
-        has_inputs = a.site.kernel or any(pair.a.before and pair.a.allocation for pair in found.pairs)
-        return bool(has_inputs) or not self._skipped(found.index)
+        """Whether data that agrees is reason to skip the launches before it.
+
+        A fill agrees in every turn of a loop, and late in a solver all data nearly does.
+        """
+        skipped = self._skipped(found.index)
+        if found.ops[0].site.kernel:
+            return not found.votes[Vote.NEAR] or self._are_foreign(skipped)
+        has_input = any(pair.a.before and pair.a.allocation for pair in found.pairs)
+        return not skipped or (has_input and self._are_foreign(skipped))
 
     def _is_after_another_way(self, found: Partners) -> bool:
-        """Whether B has just launched kernels of its own, and A some that B never has."""
+        """Whether B has just launched kernels of its own, and A some of its own."""
         skipped = self._skipped(found.index)
-        foreign = not any(job_of(op) in self._jobs for op in skipped)
-        return self._went_its_own_way and len(skipped) <= _LONGEST_STEP and foreign
+        return self._went_its_own_way and len(skipped) <= _LONGEST_STEP and self._are_foreign(skipped)
+
+    def _are_foreign(self, launches: list[Op]) -> bool:
+        return not any(job_of(op) in self._jobs for op in launches)
 
     def _continuing(self, ahead: list[Partners]) -> Partners | None:
         streak = self._streak

@@ -23,7 +23,8 @@ _LEADING_BYTES = 256  # Of an array whose end is not known. Beyond them may lie 
 class Vote(Enum):
     """What one input says."""
 
-    AGREES = auto()
+    EQUAL = auto()  # As far as can be expected: bit for bit, unless B has been left to drift.
+    NEAR = auto()
     OPEN = auto()  # Its floats differ, and come from ops that had no partner.
     APART = auto()  # It differs otherwise.
 
@@ -38,7 +39,7 @@ class Partners:
 
     @property
     def agree(self) -> bool:
-        return set(self.votes) == {Vote.AGREES}
+        return bool(self.votes) and set(self.votes) <= {Vote.EQUAL, Vote.NEAR}
 
     @property
     def is_one_kernel(self) -> bool:
@@ -110,7 +111,7 @@ class Likeness:
         if a.role == Role.REACHED and a.view and a.view.use is Use.OUTPUT:
             return None
         if a.before == b.before:
-            return Vote.AGREES
+            return Vote.EQUAL
         marks = [] if a.role == Role.DESTINATION else self.marks_under(pair)
         unseen = any(mark.why is Why.UNSEEN for mark in marks)
         spans = merged(mark[:2] for mark in marks if mark.why is not Why.UNSEEN)
@@ -121,9 +122,10 @@ class Likeness:
         found = self._differences.given(pair, element, spans, written=not a.view and a.role == Role.REACHED)
         if found is None:
             return None
-        near = RELATED / 2 if self._noisy or unseen else GAIN * found.floats.unit ** (1 / 2)
+        drifts = self._noisy or unseen
+        near = RELATED / 2 if drifts else GAIN * found.floats.unit ** (1 / 2)
         if not found.others and found.floats.whole <= near and found.floats.error < float("inf"):
-            return Vote.AGREES
+            return Vote.EQUAL if drifts or found.is_empty else Vote.NEAR
         if not self.is_read(pair, spans):
             return None
         alone = marks and all(mark.why is Why.ALONE for mark in marks)

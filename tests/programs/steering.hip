@@ -197,7 +197,7 @@ void watched() {
   print_sum("x", x, N);
 }
 
-__global__ void shift(float *x, int turn, float gain) { x[I] = gain * (x[I] + 0.1f * turn); }
+__global__ void shift(float *x, int turn, float gain) { x[I] = gain * (x[I] + sqrtf(turn)); }
 __global__ void accumulate(float *total, const float *x, float gain) { total[I] += gain * x[I]; }
 
 // With `lose` it leaves out two turns.
