@@ -198,7 +198,8 @@ class Gaps:
         """What its own step went on to use is scratch, unless this op reads it by the same pointer."""
         own, operand = mark.written[run], (pair.a, pair.b)[run]
         members = mark.trace.work[run].members if mark.trace.work else ()
-        if own is None or own.view or (members and members[-1].is_lost_launch):
+        # A kernel that the other run launches too is no helper of another algorithm.
+        if own is None or own.view or (members and members[-1].is_lone_shared_launch):
             return False
         newer = any(_last_op(run, other) > _last_op(run, mark) and not start for start, _, other in waiting)
         overwritten = changed_spans(self._scene.sides[run], operand, 0, pair.reach[run])

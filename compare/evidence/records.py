@@ -45,8 +45,12 @@ class Member(NamedTuple):
     odd: bool = False
 
     @property
+    def is_lone_shared_launch(self) -> bool:
+        return self.partner is None and self.op.site.kernel is not None and not self.foreign
+
+    @property
     def is_lost_launch(self) -> bool:
-        return self.odd and self.partner is None and self.op.site.kernel is not None
+        return self.odd and self.is_lone_shared_launch
 
     @property
     def is_longer_copy(self) -> bool:
