@@ -1,18 +1,20 @@
 """`hiptrace export`."""
 
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from hiptrace.cli.compare_options import Config, Dtype
-from hiptrace.cli.select_options import Launch, Launches, OpNumber, ProcessNumber, RunPath, with_types
+from hiptrace.cli.compare_options import Comparison
+from hiptrace.cli.select_options import Inputs, Launch, Launches, OpNumber, ProcessNumber, RunPath, with_types
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.selectors import parse_launches
 
 
 def export(
+    *,
     path: RunPath,
     launch: Launch = None,
     output: Annotated[
@@ -21,18 +23,22 @@ def export(
     perfetto: Annotated[
         Path | None, Option("--perfetto", metavar="FILE", help="Write a timeline by process and stream.")
     ] = None,
+    reproducer: Annotated[
+        Path | None, Option("--reproducer", metavar="DIR", help="Write a C program that runs the launch again.")
+    ] = None,
+    inputs: Inputs = None,
     launches: Launches = None,
     op: OpNumber = None,
     process: ProcessNumber = None,
-    dtype: Dtype = None,
-    config: Config = None,
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+    comparison: Comparison,
 ) -> None:
-    """Write a launch as NumPy arrays, a timeline, or a slice.
+    """Write a launch as NumPy arrays or as a reproducer, a timeline, or a slice.
 
     \b
     Examples:
       hiptrace export runB 35 -o launch35.npz
+      hiptrace export runB 35 --inputs runA --reproducer bug
       hiptrace export runB --perfetto timeline.json
       hiptrace export runB --launches 30:40 -o small.hiptrace
     """
@@ -42,15 +48,27 @@ def export(
     from hiptrace.workflows.export import export_arrays, export_slice, export_timeline
 
     single = launch is not None or op is not None
-    if (single and (perfetto or launches)) or (perfetto and output):
+    if (single and (perfetto or launches)) or sum(map(bool, (perfetto, output, reproducer))) > 1:
         raise HiptraceError(
             "more than one export was asked for", "see the examples in `hiptrace export --help`"
         )
+    if reproducer and not single:
+        raise HiptraceError("a reproducer holds one launch", "give its number after RUN")
+    limits = [word for word in comparison.words(None) if not word.startswith(("--dtype", "--config"))]
+    if not reproducer and (inputs or limits):
+        option = "--inputs" if inputs else limits[0].partition("=")[0]
+        raise HiptraceError(f"{option} applies only to a reproducer", "add --reproducer DIR, or leave it out")
     window = parse_launches(launches or "1:")
-    with Run(path) as run:
-        if single:
+    with Run(path) as run, ExitStack() as stack:
+        if reproducer:
+            from hiptrace.workflows.replay.reproducer import export_reproducer
+
+            other = stack.enter_context(Run(inputs)) if inputs else None
+            chosen = find_op(run, process, launch, op)
+            lines = export_reproducer(run, chosen, other, comparison.rules(), reproducer, force=force)
+        elif single:
             _, owner, found = find_op(run, process, launch, op)
-            source = with_types(owner, found, dtype, config)
+            source = with_types(owner, found, comparison.dtype, comparison.config)
             lines = export_arrays(run, source, found, output, force=force)
         elif perfetto:
             lines = export_timeline(run, process, window, perfetto, force=force)

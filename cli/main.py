@@ -21,6 +21,7 @@ from hiptrace.cli.ls import ls
 from hiptrace.cli.messages import say
 from hiptrace.cli.option_groups import with_groups
 from hiptrace.cli.record import record
+from hiptrace.cli.replay import replay
 from hiptrace.cli.show import show
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.version import VERSION
@@ -38,7 +39,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 _ENDS_IN_A_COMMAND = {"allow_interspersed_args": False}  # Options after COMMAND are the program's, not ours.
-for verb in (record, attach, diff, hunt, check, show, ls, export, doctor, collect, keys):
+for verb in (record, attach, diff, hunt, replay, check, show, ls, export, doctor, collect, keys):
     app.command(context_settings=_ENDS_IN_A_COMMAND if verb in (record, hunt) else None)(with_groups(verb))
 
 

@@ -1,4 +1,4 @@
-"""How `show` and `export` pick from a run."""
+"""How `show`, `export` and `replay` pick from a run."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -21,6 +21,10 @@ OpNumber = Annotated[
 ProcessNumber = Annotated[
     int | None,
     Option("--process", metavar="N", help="One process: its rank, or else its place from 0."),
+]
+Inputs = Annotated[
+    Path | None,
+    Option("--inputs", metavar="OTHER", help="Take the inputs and the output from this run.", readable=False),
 ]
 Launches = Annotated[
     str | None, Option("--launches", metavar="A:B", help="Launches A to B. A: runs on; N is the first N.")

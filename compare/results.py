@@ -76,6 +76,7 @@ class Reason(Enum):
     )
     SAME_FUNCTION = "it ran the same instructions on the same scalars", Status.GROWTH
     STEERED = "the host had other data to decide by", Status.GROWTH
+    CLEARED_BY_REPLAY = "on A's inputs it gives A's output, but for rounding", Status.GROWTH
     HELD_INPUT = "it was given what an earlier step left different", Status.VICTIM
     AFTER_FAULT = "it was given data that an earlier fault had spoiled", Status.VICTIM
     AFTER_RACE = "a race may have given it other data", Status.VICTIM
@@ -98,6 +99,7 @@ class Reason(Enum):
     )
     FAR_BEYOND = "its error is far more than its inputs and rounding explain", Status.ORIGIN
     FROM_GARBAGE = "it computed a result from memory that nothing had written", Status.ORIGIN
+    REPLAYED = "replayed on A's inputs, it does not give A's output", Status.ORIGIN
     OTHER_SHAPES = "its arrays are the first to have other shapes", Status.ORIGIN
     OTHER_ACTION = "the runs did other things here, and the host can tell", Status.ORIGIN
     RACE = "nothing orders it and another op that uses the same memory", Status.ORIGIN
@@ -222,7 +224,8 @@ class OpResult:
     @property
     def certainty(self) -> Certainty | None:
         if self.status is Status.ORIGIN:
-            proven = self.repaired or (self.inputs_equal and self.reason is not Reason.FROM_GARBAGE)
+            by_experiment = self.repaired or self.reason is Reason.REPLAYED
+            proven = by_experiment or (self.inputs_equal and self.reason is not Reason.FROM_GARBAGE)
             return Certainty.CONFIRMED if proven else Certainty.LIKELY
         return Certainty.SUSPECT if self.status is Status.SUSPECT else None
 

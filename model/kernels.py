@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 #   {"pointer": ... or null, "const": true}
 #   {"array": ..., "count": 3}
 DebugType = dict[str, Any]
+MAX_IMAGE_BYTES = 256 << 20  # A larger one is a whole library, and would outweigh most runs.
 
 
 class ParameterKind(StrEnum):
@@ -58,6 +59,13 @@ class Code(NamedTuple):
     polls: bool | None = None  # Whether it can see what others write while it runs, and so wait for them.
 
 
+class Image(NamedTuple):
+    """The code object, cubin or PTX that holds a kernel. A run stores it as it does an operand's bytes."""
+
+    digest: str  # In hex.
+    size: int
+
+
 class Source(NamedTuple):
     file: str
     line: int
@@ -72,6 +80,7 @@ class Kernel:
     variables: tuple[Variable, ...] = ()
     code: Code = field(default_factory=Code)
     source: Source | None = None  # Where it is defined.
+    image: Image | None = None  # Kept only if the values of some launch were.
 
     @property
     def code_key(self) -> tuple[str, str] | None:

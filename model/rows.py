@@ -12,7 +12,7 @@ from inspect import signature
 from typing import Any, TypeVar
 
 from hiptrace.model.credentials import masked_command, masked_text
-from hiptrace.model.kernels import Access, Code, Kernel, Parameter, ParameterKind, Source, Variable
+from hiptrace.model.kernels import Access, Code, Image, Kernel, Parameter, ParameterKind, Source, Variable
 from hiptrace.model.ops import Edge, OpKind, Site
 from hiptrace.model.runs import Capture, Device, Ending, EndKind, ProcessInfo, Retake, RunInfo, Steering
 from hiptrace.model.scopes import Phase, Scope
@@ -39,7 +39,8 @@ def process_row(process: int, info: ProcessInfo) -> Row:
 def kernel_row(process: int, kernel_id: int, kernel: Kernel) -> Row:
     layout = None if kernel.parameters is None else json.dumps([p._asdict() for p in kernel.parameters])
     variables = json.dumps([each._asdict() for each in kernel.variables]) if kernel.variables else None
-    code = None if kernel.code == Code() else json.dumps(kernel.code._asdict())
+    image = {"image": kernel.image._asdict()} if kernel.image else {}
+    code = json.dumps(kernel.code._asdict() | image) if image or kernel.code != Code() else None
     file, line = kernel.source or (None, None)
     return (
         process,
@@ -76,14 +77,16 @@ def parse_process(text: str) -> ProcessInfo:
 def parse_kernel(row: Row) -> Kernel:
     _, _, symbol, name, code_hash, layout, variables, code, file, line = row
     parameters = None if layout is None else tuple(map(_parameter, json.loads(layout)))
+    facts = json.loads(code or "{}")
     return Kernel(
         symbol,
         name,
         code_hash,
         parameters,
         tuple(_from_object(Variable, item) for item in json.loads(variables or "[]")),
-        _from_object(Code, json.loads(code or "{}")),
+        _from_object(Code, facts),
         Source(file, line) if file and line else None,
+        _from_object(Image, facts["image"]) if "image" in facts else None,
     )
 
 

@@ -106,6 +106,7 @@ class ProcessInfo:
     notes: list[str] = field(default_factory=list)  # How recording changed it, and what it may have missed.
     ending: Ending = field(default_factory=Ending)
     from_format_1: bool = False  # Recorded in that format. A slice of it says so too, though it is newer.
+    runtime_path: str = ""  # Of libamdhip64 or libcuda.
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -122,3 +123,10 @@ def steered_side(a: RunInfo, b: RunInfo) -> int | None:
         if own.steering and other.started in own.steering.started:
             return side
     return None
+
+
+def runtime_version(platform: str, number: int) -> str:
+    """`number` is what hipRuntimeGetVersion or cuDriverGetVersion gives."""
+    if platform == "cuda":
+        return f"{number // 1000}.{number % 1000 // 10}"
+    return f"{number // 10**7}.{number // 10**5 % 100}.{number % 10**5}"

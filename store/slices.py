@@ -78,6 +78,9 @@ class _ProcessCopy:
         self._copy_by_id(Table.SCOPES, {row[_SCOPE] for row in site_rows} - {None})
         self._copy_by_id(Table.VIEWS, self._views)
         self._copy_by_id(Table.KERNELS, {i for i, k in self._process.kernels.items() if k in kernels})
+        for image in {kernel.image for kernel in kernels if kernel and kernel.image}:
+            with self._process.file.checked():
+                self._copy_content(bytes.fromhex(image.digest), image.size)
         stacks = self._copy_by_id(Table.STACKS, {site.stack for site in sites if site.stack is not None})
         with self._process.file.checked():
             self._copy_by_id(Table.FRAMES, {frame for row in stacks for frame in json.loads(row[2])})

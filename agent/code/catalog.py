@@ -18,6 +18,7 @@ from hiptrace.agent.code.modules import Module, module_from_file, module_from_me
 from hiptrace.agent.code.names import demangle, variable_name
 from hiptrace.agent.code.objects import CodeObject, code_object_in
 from hiptrace.agent.code.process import Mapping, Process
+from hiptrace.agent.code.regions import Region
 from hiptrace.agent.code.sources import Sources
 from hiptrace.agent.code.targets import fit
 from hiptrace.model import kernels
@@ -39,6 +40,7 @@ class KernelCode(NamedTuple):
     kernel: Kernel
     variables: list[Variable]
     launches_kernels: bool = False
+    image: Region | None = None  # What holds it, if that is known for sure.
 
 
 class _Found(NamedTuple):
@@ -95,9 +97,18 @@ class Catalog:
             return KernelCode(kernel, variables, uses.launches_kernels)
         return None
 
-    def _open_cubin(self, module: int, address: int, architecture: int) -> tuple[Cubin, Sources]:
+    def image_on_nvidia(self, module: int, address: int) -> Region | None:
+        """It may run on past its end."""
+        with suppress(Exception):
+            return self._loaded_on_nvidia(module, address) if address or self._modules.get(module) else None
+        return None
+
+    def _loaded_on_nvidia(self, module: int, address: int) -> Region:
         loaded = self._modules.get(module)
-        cubin = Cubin(loaded.image if loaded else unwrapped(self._process.memory, address), architecture)
+        return loaded.image if loaded else unwrapped(self._process.memory, address)
+
+    def _open_cubin(self, module: int, address: int, architecture: int) -> tuple[Cubin, Sources]:
+        cubin = Cubin(self._loaded_on_nvidia(module, address), architecture)
         return cubin, Sources(cubin.elf, self._process.home(""))
 
     def _candidates(
@@ -157,8 +168,9 @@ class Catalog:
             for each in distinct
             for variable in each.code.variables(symbol)
         }
+        kernel = _in_common([self._kernel(symbol, name, each) for each in distinct])
         return KernelCode(
-            _in_common([self._kernel(symbol, name, each) for each in distinct]), sorted(variables)
+            kernel, sorted(variables), image=distinct[0].code.elf.region if kernel.code_key else None
         )
 
     def _kernel(self, symbol: str, name: str, found: _Found) -> Kernel:

@@ -9,7 +9,7 @@ DEVICE, PINNED, REGISTERED, MANAGED, POOLED, IMPORTED = (
 )
 
 FUNCTION_LAUNCH = "function grid:xyz block:xyz shared:32 stream params"
-CONFIGURATION = "grid@0:dim3 block@12:dim3 shared@24:32 stream@32"
+CONFIGURATION = "grid@0:dim3 block@12:dim3 shared@24:32 stream@32 attributes@40 attribute_count@48:32"
 FUNCTION_LAUNCH_ITEM = "*(function@0 grid@8:dim3 block@20:dim3 shared@32:32 stream@40 params@48)"
 COPY_2D = (
     "*(src_x@0 src_y@8 src_type@16:32 src_host@24 src@32 src_pitch@48"

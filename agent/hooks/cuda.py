@@ -18,7 +18,7 @@ _MEMSET_NODE = "*(dst@0 dst_pitch@8 value@16:32 element@20:32 width@24 height@32
 LAUNCHES = [
     Line("cuLaunchKernel", "launch", f"{common.FUNCTION_LAUNCH} extra"),
     Line("cuLaunchKernelEx", "launch", f"*({common.CONFIGURATION}) function params extra"),
-    Line("cuLaunchCooperativeKernel", "launch", common.FUNCTION_LAUNCH),
+    Line("cuLaunchCooperativeKernel", "launch", f"{common.FUNCTION_LAUNCH} cooperative=1"),
     Line("function_item", "layout", common.FUNCTION_LAUNCH_ITEM),
     Line("cuLaunchCooperativeKernelMultiDevice", "launch_list", "list count:32 stride=56", "function_item"),
 ]

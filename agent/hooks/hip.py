@@ -8,6 +8,7 @@ from hiptrace.model.ops import Edge
 _FROM_6 = "hipGetDevicePropertiesR0600"
 _HANDLE_LAUNCH = "handle grid:dim3 block:dim3 params shared:32 stream"
 _WORK_ITEM_LAUNCH = f"{common.FUNCTION_LAUNCH} extra _ stop_event work_items=1"
+_COOPERATIVE = "cooperative=1 hides_state=1"
 _MANGLED = "ModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_"
 _COPY_3D = (
     "*(src_array@0 src_x@8 src_y@16 src_z@24 src@32 src_pitch@40 src_rows@56"
@@ -40,9 +41,9 @@ _COPY_NODES = {
 LAUNCHES = [
     Line("hipLaunchKernel", "launch", _HANDLE_LAUNCH),
     Line("hipExtLaunchKernel", "launch", f"{_HANDLE_LAUNCH} _ stop_event launch_flags:32"),
-    Line("hipLaunchCooperativeKernel", "launch", f"{_HANDLE_LAUNCH} hides_state=1"),
+    Line("hipLaunchCooperativeKernel", "launch", f"{_HANDLE_LAUNCH} {_COOPERATIVE}"),
     Line("hipModuleLaunchKernel", "launch", f"{common.FUNCTION_LAUNCH} extra"),
-    Line("hipModuleLaunchCooperativeKernel", "launch", f"{common.FUNCTION_LAUNCH} hides_state=1"),
+    Line("hipModuleLaunchCooperativeKernel", "launch", f"{common.FUNCTION_LAUNCH} {_COOPERATIVE}"),
     Line(f"hipExtModuleLaunchKernel _Z24hipExt{_MANGLED}j", "launch", f"{_WORK_ITEM_LAUNCH} launch_flags:32"),
     Line(f"hipHccModuleLaunchKernel _Z24hipHcc{_MANGLED}", "launch", _WORK_ITEM_LAUNCH),
     Line("hipLaunchKernelExC", "launch", f"*({common.CONFIGURATION} hides_state@48:32) handle params"),

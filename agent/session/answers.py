@@ -17,7 +17,7 @@ from hiptrace.agent.session.steering import SteeringAnswers
 from hiptrace.agent.session.words import counted, words
 from hiptrace.model.options import RecordOptions
 from hiptrace.model.rows import Row
-from hiptrace.model.runs import HOST_DIGESTS, Capture, Device, ProcessInfo
+from hiptrace.model.runs import HOST_DIGESTS, Capture, Device, ProcessInfo, runtime_version
 from hiptrace.model.schema import Table
 
 
@@ -79,11 +79,9 @@ class Answers:
         self._environment = procfs.parse_environment(environment)
         rank = rank_of(self._environment)
         self.info.platform, self.info.rank = platform, rank.rank if rank else None
+        self.info.runtime_path = os.path.realpath(self._runtime_path)
         self.info.environment = gpu_variables(self._environment)
-        if platform == "cuda":
-            self.info.runtime_version = f"{version // 1000}.{version % 1000 // 10}"
-        else:
-            self.info.runtime_version = f"{version // 10**7}.{version // 10**5 % 100}.{version % 10**5}"
+        self.info.runtime_version = runtime_version(platform, version)
 
     def on_device(self, ordinal: int, name: str, architecture: str, wave_size: int) -> None:
         self.info.devices = sorted({*self.info.devices, Device(ordinal, name, architecture, wave_size)})

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from hiptrace.agent.session.blind_spots import BlindSpot, leads_to_structs_with_pointers
+from hiptrace.agent.session.kept_code import KeptCode
 from hiptrace.agent.session.words import counted, words
 from hiptrace.model.declarations import declaration_at
 from hiptrace.model.gpu_libraries import is_collective
@@ -20,7 +21,8 @@ from hiptrace.model.signatures import signature_of
 from hiptrace.model.sketch import format_number, format_of
 
 if TYPE_CHECKING:
-    from hiptrace.agent.code.catalog import Catalog, Variable
+    from hiptrace.agent.code.catalog import Catalog, KernelCode
+    from hiptrace.agent.code.regions import Region
 
 
 def _described(kernel: Kernel, digested: bool) -> Iterator[bytes]:
@@ -44,9 +46,12 @@ class KernelAnswers:
         self._kernel_ids: dict[object, int] = {}
         self._kernels: dict[int, Kernel] = {}  # By id.
         self._name_indexes: dict[str, int] = {}
+        self.code = KeptCode()
+        self._images: dict[int, tuple[Region, int]] = {}  # By kernel id, with the module. Not yet kept.
 
     def forget(self) -> None:
         self._kernel_ids, self._kernels, self._name_indexes = {}, {}, {}
+        self.code, self._images = KeptCode(), {}
         self.__dict__.pop("_catalog", None)
 
     def on_module_file(self, module: int, path: str) -> None:
@@ -57,6 +62,8 @@ class KernelAnswers:
 
     def on_module_unloaded(self, module: int) -> None:
         self._catalog.drop_module(module)
+        self._images = {key: place for key, place in self._images.items() if place[1] != module}
+        self.code.forget_places()
 
     def on_kernel(
         self,
@@ -67,7 +74,7 @@ class KernelAnswers:
         handle: int,
         layout: list[int] | None,
     ) -> bytes:
-        kernel, used, spots = self._find(
+        (kernel, used, _, image), spots = self._find(
             symbol, self._info.device(device).architecture, module, wrapper, handle, layout
         )
         # Missing an optional variable leaves no gap. On NVIDIA the agent makes a note of it instead.
@@ -76,11 +83,14 @@ class KernelAnswers:
         patterns = self._options.kernels
         selected = not patterns or any(kernel_matches(pattern, kernel) for pattern in patterns)
         self.selected_any |= selected
+        kernel_id = self._kernel_id(kernel, image)
+        if image and selected and not self._kernels[kernel_id].image:
+            self._images[kernel_id] = image, module
         name_index = self._name_indexes.setdefault(kernel.name, len(self._name_indexes))
         return b"".join(
             [
                 # Collectives wait for work that is queued only after their launch returns.
-                words(self._kernel_id(kernel), name_index, selected, is_collective(kernel.name)),
+                words(kernel_id, name_index, selected, is_collective(kernel.name)),
                 words(sum(1 << list(BlindSpot).index(spot) for spot in spots)),
                 words(kernel.parameters is not None, len(kernel.parameters or ())),
                 *_described(kernel, selected and self._options.capture is Capture.DIGESTS),
@@ -88,6 +98,14 @@ class KernelAnswers:
                 *(counted(os.fsencode(name)) + words(*rest) for name, *rest in variables),
             ]
         )
+
+    def on_keep_code(self, kernel_id: int, device: int) -> None:
+        """The kernel's row is written again, with its image."""
+        if place := self._images.pop(kernel_id, None):
+            kernel, architecture = self._kernels[kernel_id], self._info.device(device).architecture
+            image = self.code.keep(place[0], kernel.code_hash, self._info.platform, architecture)
+            self._kernels[kernel_id] = kernel = replace(kernel, image=image)
+            self._send(Table.KERNELS, kernel_row(self._process, kernel_id, kernel))
 
     def on_floats(self, kernel_id: int, *routes: list[int | str]) -> bytes:
         """For each route, the FloatFormat that the kernel declares at its end, and IS_CONST."""
@@ -111,27 +129,32 @@ class KernelAnswers:
         wrapper: int,
         handle: int,
         layout: list[int] | None,
-    ) -> tuple[Kernel, list["Variable"], list[BlindSpot]]:
-        """A kernel, its variables and its blind spots. `layout` is the runtime's view of its parameters."""
+    ) -> tuple["KernelCode", list[BlindSpot]]:
+        """`layout` is the runtime's view of the kernel's parameters. Only `values` gets an image."""
+        from hiptrace.agent.code.catalog import KernelCode
         from hiptrace.agent.code.names import demangle
 
         pairs = None if layout is None else zip(layout[::2], layout[1::2], strict=True)
         parameters = None if pairs is None else tuple(Parameter(*pair, ParameterKind.VALUE) for pair in pairs)
+        has_values = self._options.capture is Capture.VALUES
         if symbol and self._info.platform == "hip":
-            kernel, used, _ = self._catalog.find(
+            kernel, used, _, image = self._catalog.find(
                 symbol, architecture, module=module, wrapper=wrapper, handle=handle
             )
-            return replace(kernel, parameters=parameters) if kernel.parameters is None else kernel, used, []
+            kernel = replace(kernel, parameters=parameters) if kernel.parameters is None else kernel
+            return KernelCode(kernel, used, image=image if has_values else None), []
         kernel = Kernel(symbol or "", demangle(symbol) if symbol else "(unknown kernel)", None, parameters)
         if not symbol or self._options.capture is Capture.CALLS:
-            return kernel, [], []
+            return KernelCode(kernel, []), []
+        image = self._catalog.image_on_nvidia(module, wrapper) if has_values else None
         found = self._catalog.find_on_nvidia(kernel, architecture, module, wrapper)
         if found is None:
-            return kernel, [], [BlindSpot.VARIABLES]
-        return found.kernel, found.variables, [BlindSpot.NESTED_LAUNCH] * found.launches_kernels
+            return KernelCode(kernel, [], image=image), [BlindSpot.VARIABLES]
+        return found._replace(image=image), [BlindSpot.NESTED_LAUNCH] * found.launches_kernels
 
-    def _kernel_id(self, kernel: Kernel) -> int:
-        identity = kernel_row(self._process, 0, kernel)
+    def _kernel_id(self, kernel: Kernel, image: "Region | None") -> int:
+        row = kernel_row(self._process, 0, kernel)
+        identity = row, None if kernel.code_key else image  # Two kernels in PTX may differ in nothing else.
         if identity not in self._kernel_ids:
             self._kernel_ids[identity] = len(self._kernel_ids) + 1
             self._kernels[len(self._kernel_ids)] = kernel

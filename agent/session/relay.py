@@ -179,6 +179,7 @@ class Relay(threading.Thread):
     def _send_batch(self, *, however_small: bool) -> bool:
         """Returns whether more is waiting."""
         link = self._link = self._link or self._destination.connect()
+        self._send_code(link)
         joined = self._channel.joined
         head = self.header.head if joined else 0
         start = max(self._sent, self.header.start) if joined else 0
@@ -194,6 +195,13 @@ class Relay(threading.Thread):
                 self._sent, self._sent_at = stop, time.monotonic()
         self._take_replies(_REQUESTS_IN_FLIGHT - 1)
         return stop is not None and stop < head
+
+    def _send_code(self, link: Link) -> None:
+        """In messages of its own, since a code object can be larger than one may be."""
+        while rows := self.answers.kernels.code.next_batch():
+            link.send(wire.Verb.ROWS, self._process, [wire.pack_rows(rows)])
+            self._unanswered.append(0)
+            self._take_replies(_REQUESTS_IN_FLIGHT - 1)
 
     def _take_replies(self, allowed_in_flight: int) -> None:
         while self._link and self._unanswered:

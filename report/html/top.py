@@ -1,12 +1,12 @@
 """The head of a page: the verdict, and the set-up of each run."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from hiptrace.model.paths import short_name
-from hiptrace.report.wording.layout import LabelledRow, clipped
+from hiptrace.report.wording.layout import LabelledRow
+from hiptrace.report.wording.setups import setup_rows
 from hiptrace.store.reader import Run
 
 _Fact = tuple[str, Sequence[str]]  # A label, and its value in each run.
@@ -28,8 +28,6 @@ def top_of(runs: Sequence[Run], lines: Sequence[str]) -> Top:
     """Parses the terminal's `lines` back into a verdict, a headline and labelled rows."""
     verdict, headline = re.split(r"^([A-Z]+(?: ONLY)?):? ?", lines[0])[1:]
     findings = [re.split(r"^ {3,}|(?<=\S) {2,}", line, maxsplit=1) for line in lines[1:] if line.strip()]
-    facts = [_context(run) for run in runs]
-    context = [(label, [each.get(label, "not set") for each in facts]) for label in {**facts[0], **facts[-1]}]
     names = [short_name(run.path) for run in runs]
     return Top(
         "diff" if len(runs) > 1 else "check",
@@ -38,24 +36,5 @@ def top_of(runs: Sequence[Run], lines: Sequence[str]) -> Top:
         headline,
         [(parts[0].strip(), parts[1]) if len(parts) > 1 else ("", parts[0]) for parts in findings],
         [f"{label}: {name}" for label, name in zip("AB", names, strict=True)] if len(runs) > 1 else names,
-        # Environment variables that agree would only bury those that differ.
-        [row for row in context if not row[0].startswith("$") or len(set(row[1])) == len(runs)],
+        setup_rows(runs),
     )
-
-
-def _context(run: Run) -> dict[str, str]:
-    infos = [process.info for process in run.processes]
-    lists = {
-        "command": [shlex.join(run.info.command)],
-        "ended": [str(file.info.ending) for file in run.files],
-        "capture": [file.info.capture.value for file in run.files],
-        "launches": [f"{run.launches:,}" + f" in {len(infos)} processes" * (len(infos) > 1)],
-        "runtime": [f"{info.platform.upper()} {info.runtime_version}" for info in infos],
-        "device": [
-            f"{d.name} ({d.architecture}, wave {d.wave_size})" for info in infos for d in info.devices
-        ],
-    }
-    for info in infos:
-        for name, value in info.environment.items():
-            lists.setdefault(f"${name}", []).append(value)
-    return {label: clipped(", ".join(dict.fromkeys(values)), 300) for label, values in lists.items()}

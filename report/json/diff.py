@@ -158,7 +158,7 @@ def _operand(result: OpResult, operand: OperandResult) -> Json:
         "changed_only_in_b": operand.only_b,
         "stale_bytes": 0 if operand.displaced else operand.stale_bytes,
         "last_writers": [_writer(writer) for writer in operand.writers],
-        "values": operand.values and _values(operand.values, layout),
+        "values": operand.values and describe_values(operand.values, layout),
         "estimate": operand.estimate and _estimate(operand.estimate),
     }
 
@@ -168,7 +168,7 @@ def _writer(writer: Writer) -> Json:
     return {"run": run, "name": op.name, "launch": op.launch, "op": op.number, "recycled": recycled}
 
 
-def _values(mismatch: Mismatch, layout: Layout | None) -> Json:
+def describe_values(mismatch: Mismatch, layout: Layout | None) -> Json:
     counts = ("count", "different", "nan_a", "nan_b", "inf_a", "inf_b", "max_ulp", "pattern")
     return {name: getattr(mismatch, name) for name in counts} | {
         "error": json_number(mismatch.error),

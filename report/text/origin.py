@@ -134,6 +134,8 @@ def _writers(operand: OperandResult) -> str:
 
 def _certainty(origin: OpResult) -> str:
     allowance, gains = origin.allowance, origin.other_gains
+    if origin.reason is Reason.REPLAYED:
+        return "confirmed by replay: equal inputs gave another output"
     if origin.certainty is Certainty.CONFIRMED:
         if origin.repaired and not origin.inputs_equal:
             return "confirmed: with its output replaced, the difference is gone"

@@ -22,8 +22,9 @@ _FAR_OFF = 0.1  # A relative error so large that the reader is told why the tole
 _BLIND = "digests do not show what it may have read or written through its table of pointers"
 
 
-def verdict_lines(result: DiffResult) -> list[str]:
-    return [printable(headline(result)), *labelled(_rows(result))]
+def verdict_lines(result: DiffResult, *, with_commands: bool = True) -> list[str]:
+    rows = (row for row in _rows(result) if with_commands or row[0] != "next")
+    return [printable(headline(result)), *labelled(rows)]
 
 
 def differing_lines(result: DiffResult) -> Iterator[str]:
@@ -152,7 +153,7 @@ def _other_origins(result: DiffResult) -> Rows:
         groups[origin.pairing, origin.name, origin.op.site.scope.operator].append(origin)
     texts = [
         f"{words.brief(origin, result.processes)}: {_outcome(origin)}"
-        + " (likely)" * (not origin.inputs_equal)
+        + " (likely)" * (not origin.inputs_equal and origin.reason is not Reason.REPLAYED)
         + f"; {len(more):,} more like it" * bool(more)
         for origin, *more in groups.values()
     ]

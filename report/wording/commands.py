@@ -21,6 +21,7 @@ from hiptrace.model.declarations import TypeSource
 from hiptrace.model.ops import OpKind
 from hiptrace.model.paths import SUFFIX
 from hiptrace.model.selectors import LaunchRange, bare_name
+from hiptrace.report.wording.steps import has_several_ops
 
 _LIMITS = {"--exact", "--atol", "--rtol", "--ulp", "--epsilon", "--tolerance"}
 _WIDEST_WINDOW = 64  # How many launches back a suggested window reaches to include a suspect.
@@ -80,7 +81,7 @@ def next_commands(result: DiffResult) -> list[str]:
         return _record_again(result, f"--launches {window}", str(window.first))
     # For growth, point at the op that passed the tolerance: a hunt may have dropped the values of the first.
     if first := (growth.first_integer or growth.exceeded) if growth else result.first:
-        return _examine(result, first)
+        return [*_examine(result, first), *_reproduce(result, first)]
     if result.guessed and (option := _dtype_option(result.guessed)):
         return [_diff_again(result, "--dtype", option)]
     if result.coverage.capture == "calls":
@@ -126,6 +127,20 @@ def _examine(result: DiffResult, op: OpResult) -> list[str]:
         f"hiptrace export {runs[side]} {own.launch}{processes[side]} -o launch{launch}{'ab'[side]}.npz"
         for side, own in enumerate((op.a, op.b))
     ]
+
+
+def _reproduce(result: DiffResult, origin: OpResult) -> list[str]:
+    """For a kernel that goes wrong on A's inputs too, if the runs hold what that takes."""
+    a, b = origin.a, origin.b
+    by_itself = origin.reason in (Reason.EQUAL_INPUTS, Reason.FAR_BEYOND, Reason.REPLAYED, Reason.CRASHED)
+    if not (by_itself and a and b and not a.gaps and not has_several_ops(origin)):
+        return []
+    if not all(op.site.kernel and op.site.kernel.image for op in (a, b)):
+        return []
+    words = [result.run_b, str(b.launch), *("--process", str(origin.process)) * (result.processes > 1)]
+    words += ["--inputs", result.run_a, *(each for each in result.options if not each.startswith("--baseline"))]
+    launch = shlex.join(words)
+    return [f"hiptrace replay {launch}", f"hiptrace export {launch} --reproducer launch{b.launch}"]
 
 
 def _diff_again(result: DiffResult, *options: str) -> str:

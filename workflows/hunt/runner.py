@@ -21,6 +21,7 @@ from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import counted
 from hiptrace.report.wording.names import shorten
 from hiptrace.store.reader import Run
+from hiptrace.workflows.hunt.replays import settle_by_replay
 from hiptrace.workflows.hunt.reruns import Comparer, Outcome, Program, Reruns
 from hiptrace.workflows.hunt.search import search
 from hiptrace.workflows.record import record_command
@@ -99,6 +100,7 @@ class Hunt:
         with Run(good.digests) as a, Run(bad.digests) as b:
             reruns = Reruns((good, bad), (a, b), self.comparer, self.record, self.reruns)
             outcome = search(reruns, budget, self.say)
+        settle_by_replay(outcome, self.comparer, self.options.wait, self.say)
         self.comparisons += 1
         if outcome.result.first:
             self.disagreements[outcome.result.first.name] += 1

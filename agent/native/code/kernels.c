@@ -115,6 +115,15 @@ u64 kernel_count_launch(const Kernel *kernel) {
   return ++ITEMS(launch_counts, u64)[kernel->name_index];
 }
 
+void kernel_keep_code(const Kernel *kernel, int device) {
+  if (kernel->code_is_kept || channel->capture != CAPTURE_VALUES || channel->size_limited) return;
+  ((Kernel *)kernel)->code_is_kept = true;
+  Buffer *question = channel_question("keep_code", 2);
+  pack_int(question, kernel->id);
+  pack_int(question, device);
+  channel_ask();
+}
+
 bool kernel_pack_arguments(const Kernel *kernel, const Fields *launch, const char *packed, Buffer *args) {
   if (!kernel->facts.has_layout) return false;
   const char *const *params = (const char *const *)launch->params;

@@ -11,6 +11,7 @@ typedef struct {
   size_t args_size;
   bool selected;    // By --kernel.
   bool never_wait;  // A collective: it waits for peers that are launched only after its call returns.
+  bool code_is_kept;
   u64 blind_spots;  // A bit for each BlindSpot that the recorder found in its code.
   u64 hip_module;   // If the program loaded it by hand.
   u64 wrapper;      // Otherwise, the fat binary that registered it. On CUDA, the image that was loaded.
@@ -22,6 +23,8 @@ typedef struct {
 // The kernel that a launch names. For a new one, this waits until the recorder has read its code object.
 Kernel *kernel_of(Runtime *runtime, const Fields *launch, int device);
 u64 kernel_count_launch(const Kernel *kernel);  // Returns how many launches its name has had.
+// Has the recorder store the kernel's code in the run, the first time that a launch's values are recorded.
+void kernel_keep_code(const Kernel *kernel, int device);
 
 // Copies the launch's arguments into `args`, each at its offset. False if they cannot be decoded. `packed` is
 // NULL, or holds `launch->size` bytes of arguments for a launch that has no `params`.

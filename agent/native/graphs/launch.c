@@ -24,6 +24,8 @@ static Call call_of(const Call *launch, const Executable *executable, const Node
   call.field.stream = launch->field.stream;
   call.field.blocking = false;
   call.field.edge = launch->field.edge ?: node->type == NODE_IS_HOST ? EDGE_HOST_FUNCTION : EDGE_NONE;
+  call.field.attributes = (u64)node->attributes.attributes;
+  call.field.attribute_count = node->attributes.attribute_count;
   call.kernel = node->kernel;
   call.packed_args = node->args.bytes;
   call.place.node = node - ITEMS(executable->nodes, Node) + 1;

@@ -12,6 +12,7 @@
 // Past this many, a pointer into memory that is already captured gets no operand of its own.
 enum { MAX_OVERLAPPING_OPERANDS = 256 };
 enum { MAX_STRIDE_POINTERS = 64 };  // In one entry of a pointer table.
+enum { MAX_ATTRIBUTES = 64 };       // Of one launch. There are about 20 kinds.
 
 #define OPERAND(op, index) (&ITEMS((op)->operands, Operand)[index])
 
@@ -137,13 +138,26 @@ static bool is_captured(const Op *op, u64 address, bool as_a_start) {
   return false;
 }
 
+// What a replay of the launch must be given too. The others are hints, or concern the order of launches.
+static void note_attributes(Op *op, const Fields *f) {
+  bool cooperative = f->cooperative;
+  const LaunchAttribute *attributes = (const LaunchAttribute *)f->attributes;
+  for (u64 i = 0; attributes && i < least(f->attribute_count, MAX_ATTRIBUTES); i++) {
+    unsigned id = attributes[i].id, value[3];
+    memcpy(value, attributes[i].value, sizeof value);
+    cooperative |= id == ATTRIBUTE_COOPERATIVE && value[0];
+    if (id == ATTRIBUTE_CLUSTER && value[0])
+      buffer_print(&op->detail, ",\"cluster\":[%u,%u,%u]", value[0], value[1], value[2]);
+  }
+  if (cooperative) op_add_detail(op, "cooperative", 1);
+  if (f->work_items)
+    buffer_print(&op->detail, ",\"work_items\":[%lu,%lu,%lu]", f->grid_x, f->grid_y, f->grid_z);
+}
+
 void operands_of_launch(Op *op, const Call *call) {
   Kernel *kernel = call->kernel ? call->kernel : kernel_of(call->runtime, &call->field, op->device);
   op->kernel = kernel;
-  if (call->field.work_items) {
-    const Fields *f = &call->field;
-    buffer_print(&op->detail, ",\"work_items\":[%lu,%lu,%lu]", f->grid_x, f->grid_y, f->grid_z);
-  }
+  note_attributes(op, &call->field);
   if (!(op->has_args = kernel_pack_arguments(kernel, &call->field, call->packed_args, &op->args))) {
     op->gaps |= GAP_UNDECODED;
     return;

@@ -175,6 +175,7 @@ Op *op_begin(const Call *call, OpKind kind) {
   loans_inspect(op);
   if (is_copy_before_digests(op)) operands_note_copied_pointers(op);
   if (op->observation == WAITED) {
+    if (op->kernel) kernel_keep_code(op->kernel, op->device);
     floats_assign(op, 0);
     global_unlock();
     if (waiting_admits(op)) snapshot_with_hidden_operands(op);

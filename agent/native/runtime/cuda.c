@@ -8,7 +8,7 @@
 // The driver's headers are not needed to build this, so its numbers and structures are spelt out here.
 enum { PINNED_PORTABLE = 1, PINNED_MAPPED = 2 };
 enum { WARP_SIZE = 10, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76, PAGEABLE_ACCESS = 88 };
-enum { ATTRIBUTE_COOPERATIVE = 2, ATTRIBUTE_CLUSTER = 4, ATTRIBUTE_DEVICE_UPDATABLE = 13 };
+enum { ATTRIBUTE_DEVICE_UPDATABLE = 13 };
 
 static const char *error_name(Runtime *runtime, int status) {
   int (*name_of)(int, const char **) = runtime->services[ERROR_NAME];

@@ -13,6 +13,7 @@
 #define FIELDS(X) \
   X(stream) X(edge) X(blocking) X(per_thread) X(event) X(stop_event) X(launch_flags) X(hides_state) X(context) \
   X(handle) X(function) X(params) X(extra) X(shared) X(work_items) \
+  X(cooperative) X(attributes) X(attribute_count) \
   X(grid_x) X(grid_y) X(grid_z) X(block_x) X(block_y) X(block_z) \
   ENDPOINT_FIELDS(X, dst) ENDPOINT_FIELDS(X, src) X(host_type) X(array_type) \
   X(width) X(height) X(depth) X(value) X(element) \

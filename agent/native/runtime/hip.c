@@ -8,7 +8,7 @@
 // The runtime's headers are not needed to build this, so its numbers and structures are spelt out here.
 enum { HIP_5_3 = 50300000, HIP_6 = 60000000 };
 enum { PINNED_PORTABLE = 1, PINNED_MAPPED = 2, PINNED_COHERENT = 0x40000000 };
-enum { COPY_BY_POINTERS = 4, PAGEABLE_ACCESS = 65, WARP_SIZE = 87, ATTRIBUTE_COOPERATIVE = 2 };
+enum { COPY_BY_POINTERS = 4, PAGEABLE_ACCESS = 65, WARP_SIZE = 87 };
 
 static const char *error_name(Runtime *runtime, int status) {
   const char *(*name_of)(int) = runtime->services[ERROR_NAME];  // Leaves the last error alone.

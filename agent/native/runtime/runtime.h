@@ -37,12 +37,16 @@ typedef struct {
   Buffer parameters;  // Of Parameter.
 } KernelFacts;
 
-// Those of a kernel node that its launch must be given. Each is laid out as a CUlaunchAttribute.
+// Laid out as a CUlaunchAttribute or a hipLaunchAttribute. The upper half of `id` is padding.
+typedef struct {
+  u64 id, value[8];
+} LaunchAttribute;
+enum { ATTRIBUTE_COOPERATIVE = 2, ATTRIBUTE_CLUSTER = 4 };
+
+// Those of a kernel node that its launch must be given.
 typedef struct {
   int attribute_count;
-  struct {
-    u64 id, value[8];
-  } attributes[2];
+  LaunchAttribute attributes[2];
 } NodeAttributes;
 
 // Up to NODE_IS_EMPTY these are the vendors' numbers. An inert node writes nothing.

@@ -1,0 +1,160 @@
+"""Writes a launch as a folder that builds and runs with only a C compiler and the GPU's runtime.
+
+A run may come from anyone. So its text reaches C only through `c` or `comment`, the README only as an indented
+line, and the Makefile and the files' names not at all.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, FunctionLoader, StrictUndefined
+
+from hiptrace.compare.replay.launch import Launch, Part
+from hiptrace.model.declarations import TypeSource, scalars_of
+from hiptrace.model.elements import Field, float_info, is_float
+from hiptrace.model.errors import HiptraceError
+from hiptrace.report.json.values import plain
+from hiptrace.report.wording.layout import clipped
+from hiptrace.report.wording.printable import printable
+from hiptrace.report.wording.replays import part_text
+
+OWN_FILE = re.compile(
+    r"(main|gpu|compare)\.c|reproducer\.h|Makefile|README\.md|reproduce|(input|expected)\d+\.bin"
+    r"|kernel\.(co|cubin|fatbin|ptx)"
+)
+_TEMPLATES = files(__package__) / "templates"
+_BYTES_IN_A_LINE = 16
+
+
+def write_reproducer(
+    folder: Path, launch: Launch, code: bytes, account: Sequence[str], setups: Sequence[str]
+) -> None:
+    """`account` and `setups` are lines for the README."""
+    is_cuda = launch.process.platform == "cuda"
+    outputs = [_output(part, field) for part in launch.parts for field in _compared_fields(part)]
+    recorded = Path(launch.process.runtime_path)
+    values = {
+        "launch": launch,
+        "site": launch.op.site,
+        "is_cuda": is_cuda,
+        "code_file": f"kernel.{_kind_of(code) if is_cuda else 'co'}",
+        "parameters": list(_parameters(launch)),
+        "pointers": list(_pointers(launch)),
+        "buffers": [_write_buffer(folder, launch, number) for number in range(len(launch.buffers))],
+        "outputs": outputs,
+        "types": {output["type"]: _type_fields(output["field"].scalar) for output in outputs},
+        "runtimes": [str(recorded)] * launch.has_runtime_here + launch.runtime_names,
+        "account": account,
+        "setups": setups,
+    }
+    (folder / str(values["code_file"])).write_bytes(code)
+    for name in ("reproducer.h", "gpu.c", "compare.c"):
+        (folder / name).write_bytes((_TEMPLATES / name).read_bytes())
+    environment = Environment(
+        loader=FunctionLoader(lambda name: (_TEMPLATES / f"{name}.jinja").read_text()),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"c": _literal, "c_bytes": _c_bytes, "comment": _comment, "text": printable}
+    for name in ("main.c", "Makefile", "README.md"):
+        (folder / name).write_text(environment.get_template(name).render(values), encoding="utf-8")
+
+
+def _kind_of(code: bytes) -> str:
+    return "cubin" if code.startswith(b"\x7fELF") else "fatbin" if code.startswith(b"\x50\xed") else "ptx"
+
+
+def _write_buffer(folder: Path, launch: Launch, number: int) -> dict[str, Any]:
+    address, before, after, variable = launch.buffers[number]
+    names = {"input": f"input{number}.bin", "expected": None if after is None else f"input{number}.bin"}
+    (folder / f"input{number}.bin").write_bytes(before.data)
+    if after is not None and not np.array_equal(before, after):
+        names["expected"] = f"expected{number}.bin"
+        (folder / f"expected{number}.bin").write_bytes(after.data)
+    text = ", ".join(part_text(part) for part in launch.parts if part.buffer == number)
+    return {**names, "text": text, "address": address, "size": len(before), "variable": variable}
+
+
+def _parameters(launch: Launch) -> Iterator[dict[str, Any]]:
+    args = bytearray(launch.args)
+    for pointer in launch.pointers:
+        args[pointer.at : pointer.at + 8] = bytes(8)
+    scalars = {each.offset: each for each in scalars_of(launch.op._replace(args=bytes(args)))}
+    for number, (offset, size, _, name, *_) in enumerate(launch.kernel.parameters or ()):
+        scalar = scalars.get(offset)
+        what = f"{size} bytes" if scalar or size != 8 else "a pointer"
+        if scalar and scalar.typed:
+            what = f"{scalar.typed.element} = {plain(scalar.value)}"
+        yield {"text": f"{name or f'arg{number}'}: {what}", "content": bytes(args[offset : offset + size])}
+
+
+def _pointers(launch: Launch) -> Iterator[tuple[int, int, int, int]]:
+    for at, buffer, offset in launch.pointers:
+        for number, parameter in enumerate(launch.kernel.parameters or ()):
+            if parameter.offset <= at <= parameter.offset + parameter.size - 8:
+                yield number, at - parameter.offset, buffer, offset
+
+
+def _compared_fields(part: Part) -> tuple[Field, ...]:
+    fields = part.typed.element.fields if part.tolerance else ()
+    if part.tolerance and part.tolerance.unordered and not part.const and sum(f.lanes for f in fields) > 1:
+        raise HiptraceError(
+            f"a reproducer cannot compare {part_text(part)} in any order",
+            "give it a scalar type with --dtype, or leave out --unordered",
+        )
+    return fields
+
+
+def _output(part: Part, field: Field) -> dict[str, Any]:
+    tolerance, scalar = part.tolerance, field.scalar.type.__name__
+    assert tolerance is not None
+    settings: dict[str, float] = {"exact": tolerance.exact, "unordered": tolerance.unordered and not part.const}
+    if is_float(field.scalar) and not tolerance.exact:
+        settings |= tolerance.limits[scalar]._asdict()
+        settings["type_is_guessed"] = part.typed.source is TypeSource.GUESS
+    written = [f".{name} = {min(value, 1 << 62) + 0!r}" for name, value in settings.items() if value]
+    return {
+        "name": (part.name or part.path) + f".{field.name}" * bool(field.name),
+        "part": part,
+        "field": field,
+        "elements": min(part.elements, tolerance.first or part.elements),
+        "type": field.scalar.name.upper(),
+        "tolerance": ", ".join(written) or ".exact = 1",
+    }
+
+
+def _type_fields(scalar: np.dtype[Any]) -> str:
+    if not is_float(scalar):
+        return f".bytes = {scalar.itemsize}, .is_signed = {int(scalar.kind == 'i')}"
+    info = float_info(scalar)
+    specials = {"fn": "NAN_IS_ALL_ONES", "uz": "NAN_IS_MINUS_ZERO"}.get(scalar.name[-2:], "HAS_INFINITY")
+    layout = f".exponent_bits = {info.nexp}, .bias = {1 - info.minexp}"
+    return f".bytes = {scalar.itemsize}, {layout}, .specials = {specials}"
+
+
+def _literal(value: str | int | tuple[int, ...] | None) -> str:
+    """`?` is escaped too, since it may start a trigraph."""
+    if isinstance(value, tuple):
+        return "{" + ", ".join(str(int(each)) for each in value) + "}"
+    if not isinstance(value, str):
+        return str(int(value or 0))
+    escaped = re.sub(rb'[^ -~]|["\\?]', lambda found: b"\\%03o" % found[0][0], value.encode(errors="replace"))
+    return f'"{escaped.decode()}"'
+
+
+def _comment(text: str) -> str:
+    """For after `//`. A backslash, or its trigraph, would pull the next line in."""
+    return re.sub(r"[^ -~]|[\\?]", "_", clipped(text, 400).replace("…", "..."))
+
+
+def _c_bytes(content: bytes) -> str:
+    if not any(content):
+        return "0"
+    rows = (content[at : at + _BYTES_IN_A_LINE] for at in range(0, len(content), _BYTES_IN_A_LINE))
+    lines = [", ".join(f"{byte:#04x}" for byte in row) for row in rows]
+    return lines[0] if len(lines) == 1 else "".join(f"\n    {line}," for line in lines) + "\n"

@@ -1,0 +1,11 @@
+"""The two ways in which a replay ends without an output."""
+
+from hiptrace.model.errors import HiptraceError
+
+
+class CannotReplayError(HiptraceError):
+    """The run or this machine lacks something. It says nothing about the kernel."""
+
+
+class KernelFailedError(Exception):
+    """The kernel was launched, and faulted or did not finish. The text follows "it"."""
