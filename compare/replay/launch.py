@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.declarations import Typed
-from hiptrace.model.elements import Array
+from hiptrace.model.elements import Array, is_float
 from hiptrace.model.kernels import Kernel
 from hiptrace.model.layouts import Layout
 from hiptrace.model.ops import Dimensions, Op, Operand
@@ -43,12 +43,16 @@ class Part(NamedTuple):
     tolerance: Tolerance | None  # None if it is not compared.
     operand: Operand  # In the run that supplied the bytes.
     const: bool = False
-    is_table: bool = False  # Whether pointers in it lead to other operands.
+    is_table: bool = False  # Whether it holds pointers.
     unpaired: bool = False  # Whether the run that was to supply it has nothing like it.
 
     @property
     def elements(self) -> int:
         return (self.stop - self.start) // self.typed.element.size
+
+    @property
+    def are_floats(self) -> bool:
+        return all(is_float(field.scalar) for field in self.typed.element.fields)
 
     def rows(self, buffers: list[Array]) -> Array:
         """Its whole elements, as a row of bytes each. It is a view."""

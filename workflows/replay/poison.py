@@ -48,8 +48,7 @@ class Subject:
 
     def may_poison(self, part: Part) -> bool:
         """Not pointers, nor integers that the kernel may wait on: a GPU that hangs can need a reset."""
-        are_floats = all(is_float(field.scalar) for field in part.typed.element.fields)
-        return not part.is_table and (are_floats or not self.launch.kernel.code.polls)
+        return not part.is_table and (part.are_floats or not self.launch.kernel.code.polls)
 
     def react(self, part: Part, chosen: Array | None = None) -> Reaction:
         """Runs it with all elements of the part poisoned, or with the `chosen` ones."""

@@ -17,6 +17,12 @@ class Relocation:
         self._new = np.array(addresses, np.uint64)
         self._sizes = np.array([len(buffer.before) for buffer in buffers], np.uint64)
 
+    def places(self, number: int) -> Array:
+        """The offsets of the pointers that a buffer holds before the launch."""
+        buffer = self._buffers[number]
+        found, _ = self._moved(self._words(number, buffer.before), self._old, self._new)
+        return 8 * found + -buffer.address % 8
+
     def apply(self, number: int, content: Array) -> None:
         words = self._words(number, content)
         places, moved = self._moved(words, self._old, self._new)

@@ -19,6 +19,7 @@ from hiptrace.model.names import name_of
 from hiptrace.model.ops import Dimensions, Gap, Op, Operand, detail_of
 from hiptrace.workflows.replay.code import holds_first_value
 from hiptrace.workflows.replay.errors import CannotReplayError
+from hiptrace.workflows.replay.relocation import Relocation
 from hiptrace.workflows.replay.sources import Source, variable_of
 
 _APART = 1 << 58  # Moves an address of one run to where the other can have none.
@@ -47,7 +48,13 @@ def stage_on(source: Source, inputs: Source, partners: dict[int, Operand], rules
     placed = sorted(_placed(source, inputs, partners), key=lambda each: each.address)
     groups = list(_in_one_piece(placed))
     buffers = [_buffer(group) for group in groups]
-    parts = [part for number, group in enumerate(groups) for part in _parts(number, group, rules)]
+    parts, relocation = [], Relocation(buffers, [buffer.address for buffer in buffers])
+    for number, group in enumerate(groups):
+        places = relocation.places(number)
+        for part in _parts(number, group, rules):
+            # In an array of floats, such a word is garbage.
+            is_table = not part.are_floats and ((part.start <= places) & (places < part.stop)).any()
+            parts.append(part._replace(is_table=part.is_table or bool(is_table)))
     work_items = _dimensions(detail.get("work_items"))
     is_partial = work_items and any(n % max(size, 1) for n, size in zip(work_items, op.site.block, strict=True))
     return Launch(

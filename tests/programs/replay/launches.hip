@@ -60,12 +60,13 @@ __global__ void copy_some(float *out, const float *in, const float *unused, int 
 __global__ void accumulate(float *sum, const float *in) { sum[global_id()] += in[global_id()]; }
 __global__ void overrun(float *out) { out[global_id() + 3] = 0; }
 __global__ void look_back(float *out, const float *in) { out[global_id()] = in[int(global_id()) - 1]; }
-__global__ void stamp(long *out) { *out = (long)&out[0] >> 12 ^ clock64(); }
+__global__ void stamp(long *out) { *out = clock64(); }
 __global__ void spin(int *flag, int limit) {
   while (FAULTY && limit && *(volatile int *)flag == 0) continue;
   flag[1] = 1;
 }
 __global__ void stray(float *out, long far) { out[FAULTY ? far : 0] = 1; }
+__global__ void lose_updates(volatile int *total) { *total = *total + 1; }
 
 float *data(unsigned seed = 0) { return upload(samples(N, seed)); }
 
@@ -116,11 +117,14 @@ void failures() {
   stray<<<1, 1>>>(data(), 1L << 44);
 }
 
+void race() { lose_updates<<<4096, N>>>(zeros<int>(1)); }
+
 int main(int, char **argv) {
   run_scenario(argv, {{"pointers", pointers},
                       {"variables", variables},
                       {"attributes", attributes},
                       {"memory", memory},
-                      {"failures", failures}});
+                      {"failures", failures},
+ {"race", race}});
   HIP(hipDeviceSynchronize());
 }

@@ -1,0 +1,34 @@
+"""Shared by the tests of replay on HIP and on CUDA."""
+
+import rig
+
+PROGRAM = "replay/launches"
+
+
+def replay(runtime, run, launch, *options, status=0):
+    """The JSON of `hiptrace replay`. `run` is a path."""
+    return rig.run_hiptrace("replay", run, launch, "--json", *options, env=runtime.env, status=status).json
+
+
+def reproduce(runtime, folder, *variables, succeeds):
+    """The output of `make run`, which must build without a warning."""
+    made = rig.run("make", "-s", "-C", folder, "run", *variables, env=runtime.env, status=0 if succeeds else 2)
+    assert "warning" not in made.stderr
+    return made.stdout
+
+
+def uses(document):
+    """For each operand: whether it is read, and how many elements are written."""
+    return {each["operand"]: (each["read"], each["written"]) for each in document["operands"]}
+
+
+def assert_repeats_itself(runtime, recording, folder, launches=None):
+    """Each launch gives its output bit for bit, in a replay and as a reproducer."""
+    assert recording.launches
+    for launch in launches or range(1, len(recording.launches) + 1):
+        document = replay(runtime, recording.path, launch)
+        assert document["identical"], document
+        assert not document["warnings"], document
+        place = folder / f"reproducer{launch}"
+        rig.run_hiptrace("export", recording.path, launch, "--reproducer", place, status=0)
+        assert "bit for bit" in reproduce(runtime, place, succeeds=True), document["name"]
