@@ -24,7 +24,8 @@ def export(
         Path | None, Option("--perfetto", metavar="FILE", help="Write a timeline by process and stream.")
     ] = None,
     reproducer: Annotated[
-        Path | None, Option("--reproducer", metavar="DIR", help="Write a C program that runs the launch again.")
+        Path | None,
+        Option("--reproducer", metavar="DIR", help="Write a C program that runs the launch again."),
     ] = None,
     inputs: Inputs = None,
     launches: Launches = None,

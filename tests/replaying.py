@@ -1,5 +1,8 @@
 """Shared by the tests of replay on HIP and on CUDA."""
 
+import os
+from unittest.mock import patch
+
 import rig
 
 PROGRAM = "replay/launches"
@@ -7,12 +10,15 @@ PROGRAM = "replay/launches"
 
 def replay(runtime, run, launch, *options, status=0):
     """The JSON of `hiptrace replay`. `run` is a path."""
-    return rig.run_hiptrace("replay", run, launch, "--json", *options, env=runtime.env, status=status).json
+    with patch.dict(os.environ, runtime.env):  # Only its child needs that, so the command can be forked.
+        return rig.run_hiptrace("replay", run, launch, "--json", *options, status=status).json
 
 
 def reproduce(runtime, folder, *variables, succeeds):
     """The output of `make run`, which must build without a warning."""
-    made = rig.run("make", "-s", "-C", folder, "run", *variables, env=runtime.env, status=0 if succeeds else 2)
+    made = rig.run(
+        "make", "-s", "-C", folder, "run", *variables, env=runtime.env, status=0 if succeeds else 2
+    )
     assert "warning" not in made.stderr
     return made.stdout
 
@@ -31,4 +37,4 @@ def assert_repeats_itself(runtime, recording, folder, launches=None):
         assert not document["warnings"], document
         place = folder / f"reproducer{launch}"
         rig.run_hiptrace("export", recording.path, launch, "--reproducer", place, status=0)
-        assert "bit for bit" in reproduce(runtime, place, succeeds=True), document["name"]
+        assert "bit for bit" in reproduce(runtime, place, "CFLAGS=-Wall", succeeds=True), document["name"]

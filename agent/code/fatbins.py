@@ -99,7 +99,9 @@ def build_for(image: Region, architecture: int) -> Build:
     ]
     if not fitting:
         raise UnreadableError("there is no build for this GPU")
-    entry, payload = max(fitting, key=lambda e: (e[0].runs_on(architecture), e[0].architecture, e[0].flags & _ONE_GPU))
+    entry, payload = max(
+        fitting, key=lambda e: (e[0].runs_on(architecture), e[0].architecture, e[0].flags & _ONE_GPU)
+    )
     if entry.flags & _LZ4 or entry.expanded_size > MAX_TABLE_BYTES:
         raise UnreadableError("the code cannot be decompressed")
     if entry.flags & _ZSTD:

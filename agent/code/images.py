@@ -50,7 +50,9 @@ def _on_amd(file: Region, symbol: str, architecture: str) -> Iterator[Candidate]
         if own := _same_kernel(symbol, kernel_symbols(region)):
             code = CodeObject(region)
             if not code.target or fit(code.target, architecture):
-                yield Candidate(region, own, _defined(code.elf, OBJECT), code.layout(own), code.code(own).hash)
+                yield Candidate(
+                    region, own, _defined(code.elf, OBJECT), code.layout(own), code.code(own).hash
+                )
 
 
 def _on_nvidia(file: Region, symbol: str, architecture: str) -> Iterator[Candidate]:

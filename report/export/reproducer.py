@@ -113,7 +113,10 @@ def _compared_fields(part: Part) -> tuple[Field, ...]:
 def _output(part: Part, field: Field) -> dict[str, Any]:
     tolerance, scalar = part.tolerance, field.scalar.type.__name__
     assert tolerance is not None
-    settings: dict[str, float] = {"exact": tolerance.exact, "unordered": tolerance.unordered and not part.const}
+    settings: dict[str, float] = {
+        "exact": tolerance.exact,
+        "unordered": tolerance.unordered and not part.const,
+    }
     if is_float(field.scalar) and not tolerance.exact:
         settings |= tolerance.limits[scalar]._asdict()
         settings["type_is_guessed"] = part.typed.source is TypeSource.GUESS

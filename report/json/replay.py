@@ -19,7 +19,8 @@ def replay_document(result: ReplayResult) -> Json:
         "process": result.process,
         "launch": result.op.launch,
         "name": result.op.name,
-        "inputs": result.inputs and {"run": result.inputs, "launch": result.partner and result.partner.launch},
+        "inputs": result.inputs
+        and {"run": result.inputs, "launch": result.partner and result.partner.launch},
         "code": result.code,
         "tries": result.tries,
         "matching": result.matching,

@@ -138,7 +138,11 @@ def _reproduce(result: DiffResult, origin: OpResult) -> list[str]:
     if not all(op.site.kernel and op.site.kernel.image for op in (a, b)):
         return []
     words = [result.run_b, str(b.launch), *("--process", str(origin.process)) * (result.processes > 1)]
-    words += ["--inputs", result.run_a, *(each for each in result.options if not each.startswith("--baseline"))]
+    words += [
+        "--inputs",
+        result.run_a,
+        *(each for each in result.options if not each.startswith("--baseline")),
+    ]
     launch = shlex.join(words)
     return [f"hiptrace replay {launch}", f"hiptrace export {launch} --reproducer launch{b.launch}"]
 

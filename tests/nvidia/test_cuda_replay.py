@@ -19,14 +19,17 @@ def test_clusters_large_tiles_and_cooperative_launches_in_and_out_of_a_graph(run
     assert_repeats_itself(runtime, recording, tmp_path)
 
 
-@pytest.mark.parametrize("flags", [["-code=compute_90", "-arch=compute_90"], ["--compress-mode=speed", "-Xfatbin=-compress-all"]])
+@pytest.mark.parametrize(
+    "flags", [["-code=compute_90", "-arch=compute_90"], ["--compress-mode=speed", "-Xfatbin=-compress-all"]]
+)
 def test_code_that_only_the_driver_can_read(runtime, trace, tmp_path, flags):
     assert_repeats_itself(runtime, trace(runtime.build(PROGRAM, *flags), "pointers"), tmp_path, [1])
 
 
 def test_poison_shows_what_is_read_and_written(runtime, record):
     run = record(runtime.build(PROGRAM), "memory", options=["--fill", "zero"])
-    assert uses(replay(runtime, run, 1)) == {"arg0": (False, 250), "arg1": (True, 0), "arg2": (False, 0)}
+    found = uses(replay(runtime, run, 1))
+    assert [found[f"arg{number}"] for number in range(3)] == [(False, 250), (True, 0), (False, 0)]
     assert [replay(runtime, run, launch)["operands"][0]["stale"] for launch in (3, 4)] == [0, 256]
     assert [(each["side"], each["bytes"]) for each in replay(runtime, run, 5)["overruns"]] == [("end", 12)]
 
@@ -49,11 +52,15 @@ def test_a_fault_on_the_gpu_is_a_result(runtime, record):
 
 
 def test_repeats_expose_a_race(runtime, record):
-    found = replay(runtime, record(runtime.build(PROGRAM), "race"), 1, "--repeat", 20, status=1)
-    assert found["distinct"] > 1
+    run = record(runtime.build(PROGRAM), "race")
+    assert replay(runtime, run, 1, "--repeat", 20, status=1)["distinct"] > 1
+    assert replay(runtime, run, 1, "--repeat", 20, "--unordered")["matching"] == 20
 
 
 @pytest.mark.skipif(bool(CUDA.missing_for_pytorch), reason=str(CUDA.missing_for_pytorch))
 @pytest.mark.parametrize("origin", ["triton", "aten", "cublas", "cudnn"])
 def test_kernels_under_pytorch(runtime, trace, tmp_path, origin):
-    assert_repeats_itself(runtime, trace(sys.executable, rig.PROGRAMS / "torch_replays.py", origin), tmp_path)
+    first, second = (trace(sys.executable, rig.PROGRAMS / "torch_replays.py", origin) for _ in range(2))
+    assert_repeats_itself(runtime, second, tmp_path)
+    for op in second.launches:
+        assert replay(runtime, second.path, op.launch, "--inputs", first.path)["identical"]

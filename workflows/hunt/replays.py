@@ -7,8 +7,9 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from hiptrace.compare.align.context import scalar_differences
+from hiptrace.compare.align.context import context_of, scalar_differences
 from hiptrace.compare.align.places import place_of
+from hiptrace.compare.align.sides import Side
 from hiptrace.compare.results import (
     Cause,
     DiffResult,
@@ -19,6 +20,7 @@ from hiptrace.compare.results import (
     Status,
     Stretch,
     Topic,
+    precedes,
 )
 from hiptrace.model.ops import Op, Role
 from hiptrace.report.wording.differences import brief
@@ -38,7 +40,9 @@ _TESTED = (*_BY_NOISE, Reason.MAYBE_INPUT, Reason.UNMEASURED_INPUT)
 _MOST_STEPS, _MOST_VICTIMS = 32, 512
 
 
-def settle_by_replay(outcome: Outcome, comparer: Comparer, seconds: float, say: Callable[[str], None]) -> None:
+def settle_by_replay(
+    outcome: Outcome, comparer: Comparer, seconds: float, say: Callable[[str], None]
+) -> None:
     """Changes `outcome.result`. `seconds` is the time limit of one kernel."""
     result = outcome.result
     doubted = [op for op in (*result.origins, *result.suspects) if op.reason in _TESTED and _has_code(op)]
@@ -91,11 +95,12 @@ class _Judge:
                 step.notes.append("replayed on A's inputs it gives A's output, so look at what it was given")
             return [step for step in cleared if step not in unexplained]
         victims, unseen = _victims(outcome, self.comparer)
-        changed = [step for step in victims if _may_differ(step)]
+        changed = [step for step in victims if step.op.site.kernel and _may_differ(step)]
         unseen += sum(not _has_code(step) for step in changed) + len(changed[_MOST_VICTIMS:])
         for step in filter(_has_code, changed[:_MOST_VICTIMS]):
             unseen += not self.clears(step, poison=False)
             if step.status is Status.ORIGIN:
+                step.victims = sum(each.pairing == step.pairing and precedes(step, each) for each in victims)
                 return cleared
         if unseen or (self.runs[1].info.last_launch or math.inf) < result.coverage.launches_b:
             text = f"not all ops after {self._name(cleared[0])} were judged once replay had cleared it"
@@ -126,7 +131,9 @@ class _Judge:
         if not wrong or any(each.mismatch.reordered for each in wrong):
             raise CannotReplayError("what it leaves otherwise on A's inputs may be only its own way to work")
         if crossed.finding is Finding.OTHER_LAUNCH and self._host_had_other_data(a, b):
-            raise CannotReplayError("its scalars may be why it differs, and the host had other data for those")
+            raise CannotReplayError(
+                "its scalars may be why it differs, and the host had other data for those"
+            )
         result = self.result
         result.suspects = [each for each in result.suspects if each is not step]
         if step.status is not Status.ORIGIN:
@@ -134,7 +141,10 @@ class _Judge:
             result.origins.insert(next(later, len(result.origins)), step)
             result.origin_count += 1
         step.status, step.reason, result.growth = Status.ORIGIN, Reason.REPLAYED, None
-        step.stack = step.stack or b.process.stack(b.op.site.stack)
+        if step.b and step.b.number == b.op.number:  # A diff does not describe a victim.
+            sides = Side("A", a.process, self.comparer.rules), Side("B", b.process, self.comparer.rules)
+            step.context = step.context or [each.text for each in context_of(sides, a.op, b.op, [])]
+            step.stack = b.process.stack(b.op.site.stack)
         step.notes.append(f"replayed on A's inputs, it gives {output_text(wrong[0])}")
 
     def _host_had_other_data(self, a: Source, b: Source) -> bool:
@@ -158,13 +168,13 @@ def _deliveries(process: Process, until: Op) -> Iterator[bytes | None]:
 
 
 def _victims(outcome: Outcome, comparer: Comparer) -> tuple[list[OpResult], int]:
-    """The launches that the diff excused because of an earlier one, and how many more it passed over."""
+    """The steps that the diff excused because of an earlier one, and how many more it passed over."""
     victims, skipped = [], []
 
     def observe(step: OpResult | Stretch) -> None:
         if isinstance(step, Stretch):
             skipped.extend(step.victims)
-        elif step.status is Status.VICTIM and step.op.site.kernel:
+        elif step.status is Status.VICTIM:
             victims.append(step)
 
     with Run(outcome.proof[0]) as a, Run(outcome.proof[1]) as b:

@@ -74,7 +74,9 @@ class Bench:
         if not (self._loaded and self._loaded[0] == code):
             fix = f"it ran on {recorded.architecture} and this GPU is {here}: pass a build for it with --code"
             self._loaded = self._layout = None
-            with self._setting_up("the code cannot be loaded", fix * (here != recorded.architecture)) as worker:
+            with self._setting_up(
+                "the code cannot be loaded", fix * (here != recorded.architecture)
+            ) as worker:
                 self._loaded = code, worker.call("load", code.content, code.symbol)
         return self._loaded[1]
 

@@ -15,7 +15,9 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 Dimensions = tuple[int, int, int]
-_EXT_LAUNCH = "_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j"
+_EXT_LAUNCH = (
+    "_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j"
+)
 _CAPABILITY = (75, 76)  # Attributes of a device.
 _MAX_DYNAMIC_SHARED, _LARGE_CLUSTERS = 8, 14  # Of a function.
 _COOPERATIVE, _CLUSTER = 2, 4  # Of a launch.
@@ -60,7 +62,9 @@ class Gpu:
         offset, size = c_size_t(), c_size_t()
         with suppress(CallError):
             while True:
-                self._call("FuncGetParamInfo", self._function, c_size_t(len(layout)), byref(offset), byref(size))
+                self._call(
+                    "FuncGetParamInfo", self._function, c_size_t(len(layout)), byref(offset), byref(size)
+                )
                 layout.append((offset.value, size.value))
         return layout
 
@@ -104,18 +108,26 @@ class Gpu:
             self._launch_clusters(params, shape, cluster, cooperative)
         elif work_items:
             rest = (c_size_t(shared), None, params, None, None, None, 0)
-            self._check("hipExtModuleLaunchKernel", self._library[_EXT_LAUNCH](function, *work_items, *block, *rest))
+            self._check(
+                "hipExtModuleLaunchKernel", self._library[_EXT_LAUNCH](function, *work_items, *block, *rest)
+            )
         elif cooperative and (not self._is_hip or hasattr(self._library, "hipModuleLaunchCooperativeKernel")):
             name = "Module" * self._is_hip + "LaunchCooperativeKernel"
             self._call(name, function, *grid, *block, shared, None, params)
         else:
-            self._call("Module" * self._is_hip + "LaunchKernel", function, *grid, *block, shared, None, params, None)
+            self._call(
+                "Module" * self._is_hip + "LaunchKernel", function, *grid, *block, shared, None, params, None
+            )
 
     def wait(self) -> None:
         self._call("DeviceSynchronize" if self._is_hip else "CtxSynchronize")
 
     def _launch_clusters(
-        self, params: object, shape: tuple[Dimensions, Dimensions, int], cluster: Dimensions, cooperative: bool
+        self,
+        params: object,
+        shape: tuple[Dimensions, Dimensions, int],
+        cluster: Dimensions,
+        cooperative: bool,
     ) -> None:
         if not self._is_hip and cluster[0] * cluster[1] * cluster[2] > _PORTABLE_CLUSTER:
             self._call("FuncSetAttribute", self._function, _LARGE_CLUSTERS, 1)

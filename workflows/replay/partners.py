@@ -26,7 +26,9 @@ from hiptrace.workflows.replay.staging import stage_on
 _AGAINST = "`hiptrace record --against` gives whole steps the other run's inputs"
 
 
-def diff_about(other: Run, run: Run, found: FoundOp, rules: Rules, progress: Progress | None = None) -> DiffResult:
+def diff_about(
+    other: Run, run: Run, found: FoundOp, rules: Rules, progress: Progress | None = None
+) -> DiffResult:
     """The runs are opened anew, since a diff may lay their memory out otherwise than it was."""
     with Run(other.path) as a, Run(run.path) as b:
         return diff_runs(a, b, rules, explain=found.op.launch, hurry=True, progress=progress)
@@ -92,11 +94,15 @@ def _form(op: Op, operand: Operand, other_op: Op, other: Operand) -> tuple[objec
     return scalars, [axis for axis in zip(view.shape, view.strides, strict=True) if axis[0] > 1]
 
 
-def _partners(source: Source, inputs: Source, known: Sequence[OperandResult], rules: Rules) -> dict[int, Operand]:
+def _partners(
+    source: Source, inputs: Source, known: Sequence[OperandResult], rules: Rules
+) -> dict[int, Operand]:
     a, b = inputs.op, source.op
     if a.name == b.name:
         by_route = {_route(inputs, each): each for each in a.operands}
-        return {own.position: by_route[route] for own in b.operands if (route := _route(source, own)) in by_route}
+        return {
+            own.position: by_route[route] for own in b.operands if (route := _route(source, own)) in by_route
+        }
     sides = (Side("A", inputs.process, rules), Side("B", source.process, rules))
     pairs = [(pair.a, pair.b) for pair in pair_operands(Step([a], [b]), sides, Places(sides)).pairs]
     pairs += [(each.a, each.b) for each in known if each.a and each.b]

@@ -52,11 +52,14 @@ def stage_on(source: Source, inputs: Source, partners: dict[int, Operand], rules
     for number, group in enumerate(groups):
         places = relocation.places(number)
         for part in _parts(number, group, rules):
-            # In an array of floats, such a word is garbage.
-            is_table = not part.are_floats and ((part.start <= places) & (places < part.stop)).any()
+            # In an array that is declared as floats, such a word is garbage.
+            may_point = not part.are_floats or part.typed.source is TypeSource.GUESS
+            is_table = may_point and ((part.start <= places) & (places < part.stop)).any()
             parts.append(part._replace(is_table=part.is_table or bool(is_table)))
     work_items = _dimensions(detail.get("work_items"))
-    is_partial = work_items and any(n % max(size, 1) for n, size in zip(work_items, op.site.block, strict=True))
+    is_partial = work_items and any(
+        n % max(size, 1) for n, size in zip(work_items, op.site.block, strict=True)
+    )
     return Launch(
         op,
         source.kernel,
@@ -76,7 +79,8 @@ def check_compares_something(launch: Launch) -> None:
     writable = [part for part in launch.parts if not (part.const or part.unpaired)]
     if writable and not any(part.tolerance for part in writable):
         raise HiptraceError(
-            "all that the launch can write is ignored", "narrow --ignore, or the rules that say `ignore = true`"
+            "all that the launch can write is ignored",
+            "narrow --ignore, or the rules that say `ignore = true`",
         )
 
 
@@ -98,7 +102,9 @@ def _check_is_whole(source: Source) -> None:
 
 
 def _placed(source: Source, inputs: Source, partners: dict[int, Operand]) -> Iterator[_Placed]:
-    ours = {partners[each.position].position: each for each in source.op.operands if each.position in partners}
+    ours = {
+        partners[each.position].position: each for each in source.op.operands if each.position in partners
+    }
     for operand in inputs.op.operands:
         own = ours.get(operand.position)
         # A table that keeps the values of its definition is code, so a rebuilt kernel brings its own.

@@ -50,7 +50,14 @@ class StaleReads:
         mask = ~written.any(axis=1)
         if not (mask.any() and subject.react(part, mask).reads):
             return None
-        earlier = uses(self._process, allocation, range(offset + rows.size), range(born, number), _MOST_USES, latest=False)
+        earlier = uses(
+            self._process,
+            allocation,
+            range(offset + rows.size),
+            range(born, number),
+            _MOST_USES,
+            latest=False,
+        )
         writers = self._possible_writers([(use.op, use.position) for use in earlier])
         sure = len(earlier) < _MOST_USES and len(writers) <= _MOST_REPLAYS
         sure &= not any(each.gaps & ~Gap.UNSELECTED & ~Gap.IN_FLIGHT for each in self._process.gaps)
@@ -77,7 +84,9 @@ class StaleReads:
 
     def _possible_writers(self, earlier: list[tuple[int, int]]) -> list[Op]:
         ops = ((self._process.op(number), position) for number, position in earlier)
-        writers = (op for op, at in ops if op and op.site.kernel and not declaration_of(op, op.operands[at]).const)
+        writers = (
+            op for op, at in ops if op and op.site.kernel and not declaration_of(op, op.operands[at]).const
+        )
         return list({op.number: op for op in writers}.values())
 
     def _written_by(self, subject: Subject, op: Op, address: int, size: int) -> Array:
@@ -92,5 +101,7 @@ class StaleReads:
                 reaction = earlier.react(part) if earlier.may_poison(part) else None
                 if reaction is None or reaction.failed:
                     raise KernelFailedError("takes no poison")
-                written[low:high] = reaction.written.repeat(part.typed.element.size)[low - start : high - start]
+                written[low:high] = reaction.written.repeat(part.typed.element.size)[
+                    low - start : high - start
+                ]
         return written

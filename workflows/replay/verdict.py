@@ -88,10 +88,14 @@ def _replay(bench: Bench, run: Run, found: FoundOp, request: Request, result: Re
         result.notes.append("it did not finish in the recording either")
     elif result.matching == result.tries:
         if not launch.parts:
-            raise CannotReplayError("it ran, but has no operand to compare", "pick a launch that writes memory")
+            raise CannotReplayError(
+                "it ran, but has no operand to compare", "pick a launch that writes memory"
+            )
         result.verdict = Verdict.SAME
         return
-    elif result.distinct <= 1 and (doubt := next(_doubts(bench, source, inputs, launch, request, result), None)):
+    elif result.distinct <= 1 and (
+        doubt := next(_doubts(bench, source, inputs, launch, request, result), None)
+    ):
         raise CannotReplayError(doubt, _AGAINST)
     result.verdict = Verdict.DIVERGED
 

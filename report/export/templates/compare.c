@@ -38,7 +38,8 @@ static double scale_of(const Pair *pairs, size_t count, size_t stride, Type type
   double sizes[2 * SCALE_SAMPLE];
   size_t sampled = 0, distinct = 0;
   for (size_t i = 0; i < count; i += count / SCALE_SAMPLE | 1) {
-    double a = fabs(value_of(pairs[i * stride].expected, type)), b = fabs(value_of(pairs[i * stride].found, type));
+    double a = fabs(value_of(pairs[i * stride].expected, type)),
+           b = fabs(value_of(pairs[i * stride].found, type));
     if (a > 0 && b > 0 && fmin(a, b) < INFINITY) sizes[sampled++] = fmin(a, b);
   }
   qsort(sizes, sampled, sizeof *sizes, by_size);
@@ -60,7 +61,8 @@ static int agree(Pair pair, Type type, Tolerance limit, double scale) {
 }
 
 // The scalars of the elements from `first` on that the kernel changed, or should have.
-static size_t gather(const Output *out, unsigned char *const bytes[3], size_t first, size_t stop, Pair *pairs) {
+static size_t gather(const Output *out, unsigned char *const bytes[3], size_t first, size_t stop,
+                     Pair *pairs) {
   size_t count = 0;
   for (size_t element = first; element < stop; element++) {
     size_t at = out->start + element * out->element_size;
@@ -102,7 +104,8 @@ static size_t check_output(const Output *out, unsigned char *const bytes[3], siz
   Pair *pairs = calloc(step * out->lanes + 1, sizeof *pairs);
   if (!pairs) exit(CANNOT_TELL);
   for (size_t first = 0; first < out->elements; first += step) {
-    size_t count = gather(out, bytes, first, first + step < out->elements ? first + step : out->elements, pairs);
+    size_t count =
+        gather(out, bytes, first, first + step < out->elements ? first + step : out->elements, pairs);
     for (size_t i = 0; i < count; i++) *inexact += pairs[i].expected != pairs[i].found;
     if (out->tolerance.unordered) sort_each_side(pairs, count, out->type);
     double scale = scale_of(pairs, count, 1, out->type), last = 0;
@@ -111,8 +114,8 @@ static size_t check_output(const Output *out, unsigned char *const bytes[3], siz
     for (size_t i = 0; i < count; i++)
       if (!agree(pairs[i], out->type, out->tolerance, last && i % 4 == 3 ? fmin(last, scale) : scale) &&
           wrong++ < SHOWN)
-        printf("%s[%zu] is %.9g, not %.9g\n", out->name, pairs[i].element, value_of(pairs[i].found, out->type),
-               value_of(pairs[i].expected, out->type));
+        printf("%s[%zu] is %.9g, not %.9g\n", out->name, pairs[i].element,
+               value_of(pairs[i].found, out->type), value_of(pairs[i].expected, out->type));
   }
   free(pairs);
   return wrong;
@@ -137,7 +140,8 @@ int check_outputs(const Launch *launch) {
     for (int i = 0; i < 3; i++) free(bytes[i]);
   }
   if (wrong)
-    printf("DIVERGED: %zu %s from the expected output\n", wrong, wrong > 1 ? "values differ" : "value differs");
+    printf("DIVERGED: %zu %s from the expected output\n", wrong,
+           wrong > 1 ? "values differ" : "value differs");
   else
     printf("SAME: the kernel gives the expected output, %s\n", inexact ? "within tolerance" : "bit for bit");
   return wrong ? DOES_NOT : GIVES_THE_OUTPUT;

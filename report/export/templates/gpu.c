@@ -21,7 +21,7 @@ static int is_cuda;
 // Every argument is an integer or a pointer, so each can be passed as a word.
 typedef int Function(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t,
                      uint64_t, uint64_t, uint64_t, uint64_t, uint64_t);
-#define AT(object) ((uintptr_t) & (object))
+#define AT(object) ((uintptr_t)&(object))
 #define TRY(hip, cuda, ...) call(is_cuda ? cuda : hip, (uint64_t[14]){__VA_ARGS__}, 0)
 #define CALL(hip, cuda, ...) call(is_cuda ? cuda : hip, (uint64_t[14]){__VA_ARGS__}, 1)
 
@@ -90,7 +90,8 @@ void load_kernel(const Launch *launch, const char *code_file) {
                              : !memcmp(image, "__CLANG_OFFLOAD_BUNDLE__", 24) || !memcmp(image, "CCOB", 4);
     if (starts_one && load_image(image, launch->kernel)) return;
   }
-  GIVE_UP("%s has no %s that this GPU can run; build it, and pass it as CODE=FILE", code_file, launch->kernel);
+  GIVE_UP("%s has no %s that this GPU can run; build it, and pass it as CODE=FILE", code_file,
+          launch->kernel);
 }
 
 unsigned char *read_moved(const Launch *launch, const Buffer *buffer, const char *file) {
@@ -119,7 +120,8 @@ static void place(const Launch *launch, Buffer *buffer) {
     if (size < buffer->size) buffer->size = size;
     return;
   }
-  if (buffer->variable) printf("The code does not export %s, which keeps its first value.\n", buffer->variable);
+  if (buffer->variable)
+    printf("The code does not export %s, which keeps its first value.\n", buffer->variable);
   uint64_t memory = 0;
   size = buffer->size + 2 * launch->guard_bytes + ALIGNMENT;
   CALL("hipMalloc", "cuMemAlloc_v2", AT(memory), size);
@@ -151,7 +153,8 @@ static void launch_clusters(const Launch *l) {
     unsigned grid[3], block[3], shared_bytes;
     void *stream, *attributes;
     unsigned attribute_count;
-  } config = {.shared_bytes = l->shared_bytes, .attributes = attributes, .attribute_count = 1 + l->cooperative};
+  } config = {
+      .shared_bytes = l->shared_bytes, .attributes = attributes, .attribute_count = 1 + l->cooperative};
   memcpy(config.grid, l->grid, sizeof l->grid);
   memcpy(config.block, l->block, sizeof l->block);
   if (is_cuda) TRY("", "cuFuncSetAttribute", (uintptr_t)function, LARGE_CLUSTERS, 1);

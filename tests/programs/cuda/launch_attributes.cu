@@ -11,7 +11,8 @@ __global__ void swap_in_cluster(float *data) {
   tile[threadIdx.x] = data[global_id()];
   cg::cluster_group cluster = cg::this_cluster();
   cluster.sync();
-  data[global_id()] = cluster.map_shared_rank(tile, cluster.num_blocks() - 1 - cluster.block_rank())[threadIdx.x];
+  data[global_id()] =
+      cluster.map_shared_rank(tile, cluster.num_blocks() - 1 - cluster.block_rank())[threadIdx.x];
   cluster.sync();
 }
 

@@ -66,7 +66,7 @@ __global__ void spin(int *flag, int limit) {
   flag[1] = 1;
 }
 __global__ void stray(float *out, long far) { out[FAULTY ? far : 0] = 1; }
-__global__ void lose_updates(volatile int *total) { *total = *total + 1; }
+__global__ void queue_up(int *order, int *length) { order[atomicAdd(length, 1)] = global_id(); }
 
 float *data(unsigned seed = 0) { return upload(samples(N, seed)); }
 
@@ -89,6 +89,7 @@ void variables() {
   HIP(hipMemcpyToSymbol(HIP_SYMBOL(target), &out, sizeof out));
   HIP(hipMemcpyToSymbol(HIP_SYMBOL(hidden_gain), &gain, sizeof gain));
   for (int i = 0; i < 2; i++) filter<<<1, N>>>(data(i));
+  HIP(hipDeviceSynchronize());
   managed_total = 10;
   tally<<<1, 1>>>();
   weigh<<<1, N>>>(out);
@@ -117,7 +118,7 @@ void failures() {
   stray<<<1, 1>>>(data(), 1L << 44);
 }
 
-void race() { lose_updates<<<4096, N>>>(zeros<int>(1)); }
+void race() { queue_up<<<N, N>>>(zeros<int>(N * N), zeros<int>(1)); }
 
 int main(int, char **argv) {
   run_scenario(argv, {{"pointers", pointers},
@@ -125,6 +126,6 @@ int main(int, char **argv) {
                       {"attributes", attributes},
                       {"memory", memory},
                       {"failures", failures},
- {"race", race}});
+                      {"race", race}});
   HIP(hipDeviceSynchronize());
 }

@@ -1,0 +1,102 @@
+"""`hiptrace export --reproducer`."""
+
+import shutil
+
+import pytest
+import rig
+from replaying import PROGRAM, replay, reproduce
+
+
+@pytest.fixture
+def export(runs, hiptrace, tmp_path):
+    """Exports the faulty `gather` with the good run's inputs, to tmp_path/bug."""
+
+    def exported(*options, status=0):
+        arguments = [runs("pointers", faulty=True), 3, "--inputs", runs("pointers"), "--reproducer", "bug"]
+        return hiptrace("export", *arguments, *options, status=status)
+
+    return exported
+
+
+def test_it_fails_and_passes_with_the_fixed_kernel(any_runtime, export, tmp_path):
+    export()
+    moved = shutil.move(tmp_path / "bug", tmp_path / "else where")
+    assert "256 values differ" in reproduce(any_runtime, moved, succeeds=False)
+    for fixed in (any_runtime.build(PROGRAM, "-g"), any_runtime.build_module(PROGRAM)):
+        assert "bit for bit" in reproduce(any_runtime, moved, f"CODE={fixed}", succeeds=True)
+    readme = (moved / "README.md").read_text()
+    assert "DIVERGED at launch 1" in readme
+    assert readme.count("cpu-hsa (gfx906") == 2
+    assert sum(path.stat().st_size for path in moved.glob("*.bin")) == 5 * 1024 + 24
+
+
+def test_a_fault_fails_it(any_runtime, runs, hiptrace, tmp_path):
+    hiptrace("export", runs("failures", faulty=True), 3, "--reproducer", "bug", status=0)
+    assert "the kernel faulted" in reproduce(any_runtime, tmp_path / "bug", succeeds=False)
+
+
+def test_it_keeps_what_a_folder_holds(export, tmp_path):
+    (tmp_path / "bug").mkdir()
+    (tmp_path / "bug/main.c").write_text("mine")
+    assert "is no reproducer" in export("--force", status=2).stderr
+    (tmp_path / "bug/main.c").rename(tmp_path / "notes")
+    export()
+    (tmp_path / "notes").rename(tmp_path / "bug/notes")
+    assert "pass --force" in export(status=2).stderr
+    export("--force")
+    assert (tmp_path / "bug/notes").read_text() == "mine"
+    assert not list(tmp_path.rglob(".hiptrace-*"))
+
+
+def test_text_from_a_run_stays_text(any_runtime, runs, hiptrace, tmp_path):
+    odd = shutil.copy(runs("pointers"), tmp_path / "odd.hiptrace")
+    text = 'a"b */ ??/\\\n#error code\n$(error make) `x` \x1b[2J é\\'
+    rig.edit(
+        odd, "UPDATE kernels SET name = ?, parameters = json_set(parameters, '$[0].name', ?)", text, text
+    )
+    rig.edit(odd, "UPDATE run SET info = json_set(info, '$.command[0]', ?)", text)
+    hiptrace("export", odd, 1, "--reproducer", "bug", status=0)
+    assert "bit for bit" in reproduce(any_runtime, tmp_path / "bug", "CFLAGS=-Wall -trigraphs", succeeds=True)
+    lines = (tmp_path / "bug/README.md").read_text().splitlines()
+    assert [line[:4] for line in lines if "#error" in line] == ["    "] * 2
+    assert not any("\x1b" in line for line in lines)
+
+
+@pytest.fixture(scope="module")
+def nudged(any_runtime, tmp_path_factory):
+    folder, program = tmp_path_factory.mktemp("nudged"), any_runtime.build("replay/nudge")
+    return [rig.record(any_runtime, folder, program, *words) for words in ([], ["nudged"])]
+
+
+@pytest.mark.parametrize(
+    ("launch", "options", "passes"),
+    [
+        (1, [], True),
+        (1, ["--exact"], False),
+        (1, ["--ulp", 3], True),
+        (1, ["--ulp", 2], False),
+        (2, [], True),  # Near zero, the array's scale forgives it.
+        (2, ["--rtol", 1e-6], False),
+        (3, [], False),
+        (3, ["--first", 7], True),
+        (3, ["--dtype", "nudge:arg0=bf16", "--atol", 1e30], False),
+        (4, [], False),
+        (4, ["--unordered"], True),
+    ],
+)
+def test_it_judges_as_replay_does(any_runtime, nudged, hiptrace, tmp_path, launch, options, passes):
+    options = ["--inputs", nudged[0], *options]
+    replay(any_runtime, nudged[1], launch, *options, status=int(not passes))
+    hiptrace("export", nudged[1], launch, *options, "--reproducer", "bug", status=0)
+    reproduce(any_runtime, tmp_path / "bug", "CFLAGS=-O0", succeeds=passes)
+
+
+def test_bad_usage(runs, hiptrace):
+    for options, message in [
+        (["--reproducer", "bug"], "holds one launch"),
+        ([1, "--reproducer", "bug", "-o", "x.npz"], "more than one export"),
+        ([1, "--inputs", runs("pointers")], "--inputs applies only to a reproducer"),
+        (["--op", 1, "--reproducer", "bug"], "is no launch"),
+        ([1, "--reproducer", "absent/bug"], "its folder does not exist"),
+    ]:
+        assert message in hiptrace("export", runs("pointers"), *options, status=2).stderr
