@@ -1,8 +1,5 @@
 """Shared by the tests of replay on HIP and on CUDA."""
 
-import os
-from unittest.mock import patch
-
 import rig
 
 PROGRAM = "replay/launches"
@@ -10,8 +7,7 @@ PROGRAM = "replay/launches"
 
 def replay(runtime, run, launch, *options, status=0):
     """The JSON of `hiptrace replay`. `run` is a path."""
-    with patch.dict(os.environ, runtime.env):  # Only its child needs that, so the command can be forked.
-        return rig.run_hiptrace("replay", run, launch, "--json", *options, status=status).json
+    return rig.run_hiptrace("replay", run, launch, "--json", *options, env=runtime.env, status=status).json
 
 
 def reproduce(runtime, folder, *variables, succeeds):

@@ -1,5 +1,6 @@
 """Stores the code of each kernel whose values are recorded, so that its launches can be replayed."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,7 +19,8 @@ _BATCH_ROWS = 64  # 4 MiB of chunks.
 
 
 class KeptCode:
-    def __init__(self) -> None:
+    def __init__(self, max_size: int | None) -> None:
+        self._room = math.inf if max_size is None else max_size // 2  # The rest is for values.
         self._images: dict[tuple[Region, str | None], Image] = {}
         self._digests: set[bytes] = set()
         self._unsent: deque[Iterator[tuple[Table, Row]]] = deque()
@@ -31,7 +33,7 @@ class KeptCode:
         with suppress(OSError, ValueError):
             if key not in self._images:
                 image = fatbins.reduced(loaded, architecture) if platform == "cuda" else loaded
-                if image.size > MAX_IMAGE_BYTES:
+                if image.size > min(MAX_IMAGE_BYTES, self._room):
                     return None
                 self._images[key] = self._queue(image)
             return self._images[key]
@@ -55,6 +57,7 @@ class KeptCode:
         digest = join_digests(b"".join(digests))
         if digest not in self._digests:
             self._digests.add(digest)
+            self._room -= copy.size
             self._unsent.append(_rows(copy, digests, digest))
         return Image(digest.hex(), copy.size)
 

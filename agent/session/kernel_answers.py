@@ -46,12 +46,12 @@ class KernelAnswers:
         self._kernel_ids: dict[object, int] = {}
         self._kernels: dict[int, Kernel] = {}  # By id.
         self._name_indexes: dict[str, int] = {}
-        self.code = KeptCode()
+        self.code = KeptCode(options.max_size)
         self._images: dict[int, tuple[Region, int]] = {}  # By kernel id, with the module. Not yet kept.
 
     def forget(self) -> None:
         self._kernel_ids, self._kernels, self._name_indexes = {}, {}, {}
-        self.code, self._images = KeptCode(), {}
+        self.code, self._images = KeptCode(0), {}
         self.__dict__.pop("_catalog", None)
 
     def on_module_file(self, module: int, path: str) -> None:

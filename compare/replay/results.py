@@ -36,6 +36,7 @@ class Overrun(NamedTuple):
 class Probes:
     usages: list[Usage] = field(default_factory=list)
     overruns: list[Overrun] = field(default_factory=list)
+    steady: bool = False  # Whether it gives the same output each time, within the default tolerance.
     reads_outside: bool = False  # Whether an output depends on the memory around the operands.
     notes: list[str] = field(default_factory=list)
 

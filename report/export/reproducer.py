@@ -1,7 +1,7 @@
 """Writes a launch as a folder that builds and runs with only a C compiler and the GPU's runtime.
 
-A run may come from anyone. So its text reaches C only through `c` or `comment`, the README only as an indented
-line, and the Makefile and the files' names not at all.
+A run may come from anyone. So its text reaches C only through `c` or `comment`, the README only as an
+indented line, and the Makefile and the files' names not at all.
 """
 
 import re

@@ -139,6 +139,11 @@ def test_a_run_without_code_takes_it_from_the_program(any_runtime, runs, tmp_pat
     assert replay(any_runtime, old, SCALE, "--code", any_runtime.build(PROGRAM, "-g"))["identical"]
 
 
+def test_a_run_of_format_1_says_what_it_lacks(hiptrace):
+    old = rig.ROOT / "tests/fixtures/format1_good.hiptrace"
+    assert "an earlier hiptrace recorded it" in hiptrace("replay", old, 1, status=3).stdout
+
+
 def test_without_a_gpu_it_cannot_tell(any_runtime, runs, hiptrace):
     env = any_runtime.env | {"CPU_HSA_GPUS": "0"}
     found = hiptrace("replay", runs("pointers"), SCALE, env=env, status=3)

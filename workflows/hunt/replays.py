@@ -169,7 +169,7 @@ def _deliveries(process: Process, until: Op) -> Iterator[bytes | None]:
 
 def _victims(outcome: Outcome, comparer: Comparer) -> tuple[list[OpResult], int]:
     """The steps that the diff excused because of an earlier one, and how many more it passed over."""
-    victims, skipped = [], []
+    victims, skipped = list[OpResult](), list[int]()
 
     def observe(step: OpResult | Stretch) -> None:
         if isinstance(step, Stretch):

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -41,15 +42,23 @@ class _Layout(NamedTuple):
     variables: dict[int, tuple[int, int]]  # By buffer: the address, and how much of it the variable holds.
 
 
+@dataclass
+class _Child:
+    """A process that has opened one runtime and GPU, and what it holds there."""
+
+    worker: Worker
+    machine: Machine
+    code: KernelImage | None = None
+    parameters: list[tuple[int, int]] | None = None
+    layout: _Layout | None = None
+
+
 class Bench:
-    """Keeps one child process for as long as nothing goes wrong in it. `seconds` is a kernel's time limit."""
+    """Keeps each child process for as long as nothing goes wrong in it. `seconds` limits a kernel's time."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
-        self._worker: Worker | None = None
-        self._opened: tuple[object, Machine] | None = None
-        self._loaded: tuple[KernelImage, list[tuple[int, int]] | None] | None = None
-        self._layout: _Layout | None = None
+        self._children: dict[tuple[tuple[str, ...], int], _Child] = {}  # By libraries and device.
 
     def __enter__(self) -> Self:
         return self
@@ -59,26 +68,21 @@ class Bench:
 
     def machine(self, launch: Launch) -> Machine:
         """The runtime and the GPU that the launch gets here."""
-        wanted = (_libraries(launch), launch.op.site.device)
-        if not (self._opened and self._opened[0] == wanted):
-            self._close()
-            self._worker = Worker()
-            with self._setting_up("the GPU cannot be used", "see `hiptrace doctor`") as worker:
-                version, architecture = worker.call("open", *wanted)
-            self._opened = wanted, Machine(runtime_version(launch.process.platform, version), architecture)
-        return self._opened[1]
+        return self._child(launch).machine
 
     def load(self, launch: Launch, code: KernelImage) -> list[tuple[int, int]] | None:
         """Returns the offset and size of each of the kernel's parameters, where the runtime tells them."""
-        here, recorded = self.machine(launch).architecture, launch.process.device(launch.op.site.device)
-        if not (self._loaded and self._loaded[0] == code):
-            fix = f"it ran on {recorded.architecture} and this GPU is {here}: pass a build for it with --code"
-            self._loaded = self._layout = None
-            with self._setting_up(
-                "the code cannot be loaded", fix * (here != recorded.architecture)
-            ) as worker:
-                self._loaded = code, worker.call("load", code.content, code.symbol)
-        return self._loaded[1]
+        child = self._child(launch)
+        if child.code != code:
+            here, there = (
+                child.machine.architecture,
+                launch.process.device(launch.op.site.device).architecture,
+            )
+            fix = f"it ran on {there} and this GPU is {here}, so pass a build for that with --code"
+            child.code = child.layout = None
+            with self._setting_up("the code cannot be loaded", fix * (here != there)):
+                child.code, child.parameters = code, child.worker.call("load", code.content, code.symbol)
+        return child.parameters
 
     def run(
         self,
@@ -92,8 +96,13 @@ class Bench:
         """`contents` replace what the buffers held before the launch. `guard` is the byte around them."""
         contents = contents or launch.before
         self.load(launch, code)
-        with self._setting_up("the launch's memory cannot be set up", "free some on the GPU") as worker:
-            layout = self._lay_out(worker, launch, code)
+        child = self._child(launch)
+        worker = child.worker
+        with self._setting_up("the launch's memory cannot be set up", "free some on the GPU"):
+            if not (child.layout and child.layout.launch is launch):
+                child.layout = None
+                child.layout = _lay_out(worker, launch, code)
+            layout = child.layout
             addresses = [
                 layout.variables[number][0] if number in layout.variables else layout.arena + offset
                 for number, offset in enumerate(layout.offsets)
@@ -119,19 +128,18 @@ class Bench:
         ]
         return Ran(buffers, list(_overruns(layout, arena, guard)), took, absent)
 
-    def _lay_out(self, worker: Worker, launch: Launch, code: KernelImage) -> _Layout:
-        if self._layout and self._layout.launch is launch:
-            return self._layout
-        offsets, variables, end = [], {}, 0
-        for number, (address, content, _, symbol) in enumerate(launch.buffers):
-            start = end + launch.guard_bytes
-            offsets.append(start + (address - start) % ALIGNMENT)
-            end = offsets[-1] + len(content) + launch.guard_bytes
-            if found := symbol and worker.call("variable", code.variables.get(symbol, symbol)):
-                variables[number] = found[0], min(found[1], len(content))
-        memory = worker.call("allocate", end + ALIGNMENT)
-        self._layout = _Layout(launch, memory + -memory % ALIGNMENT, end, offsets, variables)
-        return self._layout
+    def _child(self, launch: Launch) -> _Child:
+        wanted = (_libraries(launch), launch.op.site.device)
+        if wanted not in self._children:
+            worker = Worker()
+            try:
+                version, architecture = worker.call("open", *wanted)
+            except (RefusedError, LostError) as error:
+                worker.close()
+                raise CannotReplayError(f"the GPU cannot be used: {error}", "see `hiptrace doctor`") from None
+            machine = Machine(runtime_version(launch.process.platform, version), architecture)
+            self._children[wanted] = _Child(worker, machine)
+        return self._children[wanted]
 
     def _launch(self, worker: Worker, launch: Launch, addresses: list[int], seconds: float) -> float:
         args, site = bytearray(launch.args), launch.op.site
@@ -159,29 +167,39 @@ class Bench:
         return time.monotonic() - start
 
     @contextmanager
-    def _setting_up(self, failure: str, fix: str) -> Iterator[Worker]:
-        assert self._worker is not None
+    def _setting_up(self, failure: str, fix: str) -> Iterator[None]:
         try:
-            yield self._worker
+            yield
         except (RefusedError, LostError) as error:
-            if isinstance(error, LostError) or not self._opened:
+            if isinstance(error, LostError):
                 self._close()
             raise CannotReplayError(f"{failure}: {error}", fix) from None
 
     def _close(self) -> None:
-        if self._worker:
-            self._worker.close()
-        self._worker = self._opened = self._loaded = self._layout = None
+        while self._children:
+            self._children.popitem()[1].worker.close()
 
 
-def _libraries(launch: Launch) -> list[str]:
+def _lay_out(worker: Worker, launch: Launch, code: KernelImage) -> _Layout:
+    offsets, variables, end = [], {}, 0
+    for number, (address, content, _, symbol) in enumerate(launch.buffers):
+        start = end + launch.guard_bytes
+        offsets.append(start + (address - start) % ALIGNMENT)
+        end = offsets[-1] + len(content) + launch.guard_bytes
+        if found := symbol and worker.call("variable", code.variables.get(symbol, symbol)):
+            variables[number] = found[0], min(found[1], len(content))
+    memory = worker.call("allocate", end + ALIGNMENT)
+    return _Layout(launch, memory + -memory % ALIGNMENT, end, offsets, variables)
+
+
+def _libraries(launch: Launch) -> tuple[str, ...]:
     """Where to look for the runtime: as LD_LIBRARY_PATH says, where the program had it, then anywhere."""
     names = launch.runtime_names
     if not names:
         raise CannotReplayError(f"the platform {launch.process.platform} is unknown", "upgrade hiptrace")
     folders = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
     chosen = [os.path.join(folder, name) for folder in folders for name in names[:1]]
-    return [*chosen, *[launch.process.runtime_path] * launch.has_runtime_here, *names]
+    return (*chosen, *[launch.process.runtime_path] * launch.has_runtime_here, *names)
 
 
 def _pieces(layout: _Layout, arena: Array, buffers: list[Array]) -> Iterator[tuple[int, Array]]:

@@ -30,7 +30,7 @@ class CallError(Exception):
 
 
 class Gpu:
-    def open(self, libraries: list[str], ordinal: int) -> tuple[int, str]:
+    def open(self, libraries: tuple[str, ...], ordinal: int) -> tuple[int, str]:
         """Takes the first library that loads. Returns its version, and the GPU's architecture."""
         self._library = _first_of(libraries)
         self._is_hip = hasattr(self._library, "hipInit")
@@ -159,7 +159,7 @@ class Gpu:
         raise CallError(f"{name} returned {text.value.decode() if text.value else status}")
 
 
-def _first_of(libraries: list[str]) -> ctypes.CDLL:
+def _first_of(libraries: tuple[str, ...]) -> ctypes.CDLL:
     for library in libraries:
         with suppress(OSError):
             return ctypes.CDLL(library)

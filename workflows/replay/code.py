@@ -29,7 +29,7 @@ def recorded_code(source: Source) -> KernelImage:
     elif file.info.capture is not Capture.VALUES or source.op.gaps:
         cause, fix = "code is kept only with a launch's values", f"record those with {again}"
     else:
-        large = f"or is over {size_text(MAX_IMAGE_BYTES)}"
+        large = f"or is over {size_text(MAX_IMAGE_BYTES)} or half of --max-size"
         cause, fix = f"it was loaded before an attach, could not be read, {large}", _BUILD_IT
     raise CannotReplayError(f"the run lacks the code of {source}: {cause}", fix)
 
@@ -54,8 +54,8 @@ def rebuilt_code(path: Path, source: Source, architecture: str) -> list[KernelIm
             f"{path} has several kernels called {shorten(kernel.name)}, whose code differs",
             "give the object file of the one that you mean",
         )
-    for each in found:
-        check_parameters(path, kernel, each.parameters and [(p.offset, p.size) for p in each.parameters])
+    if (parameters := found[0].parameters) is not None:
+        check_parameters(path, kernel, [(each.offset, each.size) for each in parameters])
     return [_image(each, source) for each in found]
 
 
@@ -66,9 +66,9 @@ def no_such_kernel(path: Path, kernel: Kernel, architecture: str) -> HiptraceErr
     )
 
 
-def check_parameters(path: Path, kernel: Kernel, layout: list[tuple[int, int]] | tuple[()] | None) -> None:
+def check_parameters(path: Path, kernel: Kernel, layout: list[tuple[int, int]] | None) -> None:
     """`layout` has the offset and the size of each, if they are known."""
-    if layout is not None and list(layout) != [(each.offset, each.size) for each in kernel.parameters or ()]:
+    if layout is not None and layout != [(each.offset, each.size) for each in kernel.parameters or ()]:
         raise HiptraceError(
             f"{shorten(kernel.name)} takes other parameters in {path} than it did in the run",
             "keep its parameters as they were, or record the rebuilt program",

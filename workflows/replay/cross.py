@@ -32,7 +32,7 @@ class Crossed(NamedTuple):
 
 
 def cross(bench: Bench, a: Source, b: Source, step: OpResult, rules: Rules, *, poison: bool) -> Crossed:
-    """Raises CannotReplayError if the replays prove nothing. `poison` also rules out stray reads and writes."""
+    """Raises CannotReplayError if the replays prove nothing. `poison` also looks for stray accesses."""
     try:
         return _cross(bench, a, b, step, rules, poison)
     except KernelFailedError as error:

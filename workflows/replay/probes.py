@@ -1,6 +1,7 @@
 """Finds out what a launch really reads and writes."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -18,32 +19,11 @@ _MOST_PROBES, _MOST_BYTES, _MOST_FAILURES = 64, 4 << 30, 3
 _POISONED_GUARD = 0xFF  # A NaN in nearly every type of float.
 
 
-def probe_guards(subject: Subject) -> tuple[Probes, bool]:
-    """What it does outside its operands, and whether it gives the same output each time."""
-    probes, runs, is_steady = Probes(), [subject.plain], False
-    try:
-        runs.append(subject.run(guard=_POISONED_GUARD))
-        is_steady = subject.agrees(runs[-1].buffers)
-    except KernelFailedError:
-        pass
-    if not is_steady:
-        probes.reads_outside = is_steady = _repeats_itself(subject)
-    for number, reaches in enumerate(zip(*(run.overruns for run in runs), strict=True)):
-        parts = [part for part in subject.launch.parts if part.buffer == number]
-        below, above = map(max, zip(*reaches, strict=True))
-        probes.overruns += [Overrun(parts[0], False, below)] * bool(below)
-        probes.overruns += _into_neighbours(subject, parts)
-        if above:
-            last = [part for part in parts if part.operand.allocation == parts[-1].operand.allocation]
-            probes.overruns.append(Overrun(_likely_writer(last), True, above))
-    return probes, is_steady
-
-
 def probe(subject: Subject, stale: StaleReads) -> Probes:
-    probes, is_steady = probe_guards(subject)
+    probes = _probe_guards(subject)
     parts = subject.launch.parts
     size = sum(len(buffer.before) for buffer in subject.launch.buffers)
-    left, failures = min(_MOST_PROBES, _MOST_BYTES // max(size, 1)) * is_steady, 0
+    left, failures = min(_MOST_PROBES, _MOST_BYTES // max(size, 1)) * probes.steady, 0
     usages, spared = {}, 0
     for number in sorted(range(len(parts)), key=lambda at: not subject.changed(parts[at]).any()):
         part = parts[number]
@@ -57,14 +37,33 @@ def probe(subject: Subject, stale: StaleReads) -> Probes:
             usages[number] = usage._replace(stale=_elements(found.mask), surely_stale=found.sure)
         left, failures = left - 1, failures + failed
     probes.usages = sorted(usages.values(), key=lambda usage: usage.part.operand.position)
-    if not is_steady:
+    if not probes.steady:
         probes.notes.append("its output varies from try to try, so poison cannot show what it reads")
     elif spared:
         probes.notes.append(f"to save time, {counted(spared, 'operand')} got no poison")
     return probes
 
 
-def _repeats_itself(subject: Subject) -> bool:
+def _probe_guards(subject: Subject) -> Probes:
+    """What it does outside its operands, and whether it gives the same output each time."""
+    probes, runs = Probes(), [subject.plain]
+    with suppress(KernelFailedError):
+        runs.append(subject.run(guard=_POISONED_GUARD))
+        probes.steady = subject.agrees(runs[-1].buffers)
+    if not probes.steady:
+        probes.reads_outside = probes.steady = _depends_on_guards(subject)
+    for number, reaches in enumerate(zip(*(run.overruns for run in runs), strict=True)):
+        parts = [part for part in subject.launch.parts if part.buffer == number]
+        below, above = map(max, zip(*reaches, strict=True))
+        probes.overruns += [Overrun(parts[0], False, below)] * bool(below)
+        probes.overruns += _into_neighbours(subject, parts)
+        if above:
+            last = [part for part in parts if part.operand.allocation == parts[-1].operand.allocation]
+            probes.overruns.append(Overrun(_likely_writer(last), True, above))
+    return probes
+
+
+def _depends_on_guards(subject: Subject) -> bool:
     """Tried several times, so that a rare race does not pass for a read of the guards."""
     try:
         if not all(subject.agrees(subject.run().buffers) for _ in range(3)):

@@ -21,7 +21,7 @@ class Relocation:
         """The offsets of the pointers that a buffer holds before the launch."""
         buffer = self._buffers[number]
         found, _ = self._moved(self._words(number, buffer.before), self._old, self._new)
-        return 8 * found + -buffer.address % 8
+        return np.asarray(8 * found + -buffer.address % 8)
 
     def apply(self, number: int, content: Array) -> None:
         words = self._words(number, content)

@@ -219,9 +219,15 @@ def _pointers(
         return inputs.address(partner) if partner else source.address(operand) + _APART
 
     roots = [each for each in source.op.operands if each.parent is None]
-    ends = {source.address(each) + each.size: moved(each) + each.size for each in roots}
+    ends = {
+        source.address(each) + each.size: moved(each) + partners.get(each.position, each).size
+        for each in roots
+    }
     targets = {at: ends[word] for at in range(0, len(args) - 7, 8) if (word := _word(args, at)) in ends}
-    targets |= {each.held_at: moved(each) for each in roots if each.held_at is not None}
+    for each in roots:
+        # The end of a range has an operand only in a run where other memory happens to lie there.
+        if each.held_at is not None and (each.position in partners or each.held_at not in targets):
+            targets[each.held_at] = moved(each)
     for at, address in sorted(targets.items()):
         if (number := bisect_right(starts, address) - 1) >= 0:
             yield Pointer(at, number, address - starts[number])

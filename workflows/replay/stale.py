@@ -23,7 +23,7 @@ from hiptrace.workflows.replay.sources import Source
 from hiptrace.workflows.replay.staging import stage
 
 _MOST_USES, _MOST_REPLAYS = 256, 8
-# Only ops can write these. The host or another process can write the others, and a variable has a first value.
+# Only ops can write these. The host or another process can write others, and a variable has a first value.
 _WRITTEN_BY_OPS = (MemoryKind.DEVICE, MemoryKind.POOLED, MemoryKind.TENSOR)
 
 
@@ -47,7 +47,7 @@ class StaleReads:
         address = subject.launch.buffers[part.buffer].address + part.start
         offset = address - self._process.allocation(allocation).address
         written = self._history.written(allocation, offset, rows.ravel(), number).reshape(rows.shape)
-        mask = ~written.any(axis=1)
+        mask = _unwritten(written)
         if not (mask.any() and subject.react(part, mask).reads):
             return None
         earlier = uses(
@@ -66,7 +66,7 @@ class StaleReads:
                 written |= self._written_by(subject, op, address, rows.size).reshape(rows.shape)
             except (CannotReplayError, KernelFailedError):
                 sure = False
-            if not (mask := ~written.any(axis=1)).any():
+            if not (mask := _unwritten(written)).any():
                 return None
         return Stale(mask, sure) if not writers or subject.react(part, mask).reads else None
 
@@ -105,3 +105,8 @@ class StaleReads:
                     low - start : high - start
                 ]
         return written
+
+
+def _unwritten(written: Array) -> Array:
+    """From a row of flags for each element's bytes."""
+    return np.asarray(~written.any(axis=1))

@@ -41,8 +41,8 @@ class Request:
 def replay_launch(run: Run, found: FoundOp, request: Request) -> ReplayResult:
     verify(run)
     result = ReplayResult(short_name(run.path), found.process_number, found.op, str(request.rules))
-    result.inputs = request.inputs and short_name(request.inputs.path)
-    result.code = request.code and str(request.code)
+    result.inputs = short_name(request.inputs.path) if request.inputs else None
+    result.code = str(request.code) if request.code else None
     try:
         with Bench(request.seconds) as bench:
             _replay(bench, run, found, request, result)
@@ -93,9 +93,7 @@ def _replay(bench: Bench, run: Run, found: FoundOp, request: Request, result: Re
             )
         result.verdict = Verdict.SAME
         return
-    elif result.distinct <= 1 and (
-        doubt := next(_doubts(bench, source, inputs, launch, request, result), None)
-    ):
+    elif doubt := next(_doubts(bench, source, inputs, launch, request, result), None):
         raise CannotReplayError(doubt, _AGAINST)
     result.verdict = Verdict.DIVERGED
 
@@ -153,6 +151,8 @@ def _doubts(
     for part in launch.parts:
         if part.unpaired and part.path not in unread:
             yield f"{inputs.run} has nothing that stands for {part.path}"
+    if result.matching or (result.distinct > 1 and not result.probes.steady):
+        return  # It does not even agree with itself.
     is_controlled = False
     for control in dict.fromkeys((inputs, source)) if request.code or request.inputs else ():
         with suppress(CannotReplayError):  # As when it ran on another vendor's GPU.

@@ -35,7 +35,7 @@ static int by_size(const void *a, const void *b) {
 
 // A typical magnitude: the upper quartile of the distinct ones in a sample of every `stride`th pair.
 static double scale_of(const Pair *pairs, size_t count, size_t stride, Type type) {
-  double sizes[2 * SCALE_SAMPLE];
+  double sizes[2 * SCALE_SAMPLE] = {0};
   size_t sampled = 0, distinct = 0;
   for (size_t i = 0; i < count; i += count / SCALE_SAMPLE | 1) {
     double a = fabs(value_of(pairs[i * stride].expected, type)),
