@@ -135,7 +135,8 @@ def _reproduce(result: DiffResult, origin: OpResult) -> list[str]:
     by_itself = origin.reason in (Reason.EQUAL_INPUTS, Reason.FAR_BEYOND, Reason.REPLAYED, Reason.CRASHED)
     if not (by_itself and a and b and not a.gaps and not has_several_ops(origin)):
         return []
-    if not all(op.site.kernel and op.site.kernel.image for op in (a, b)):
+    by_garbage = any(each.stale_bytes and not each.exceeds for each in origin.operands)
+    if by_garbage or not all(op.site.kernel and op.site.kernel.image for op in (a, b)):
         return []
     words = [result.run_b, str(b.launch), *("--process", str(origin.process)) * (result.processes > 1)]
     words += [
