@@ -1,13 +1,22 @@
 """Shared by the tests of replay on HIP and on CUDA."""
 
+import os
+from unittest.mock import patch
+
 import rig
 
 PROGRAM = "replay/launches"
 
 
+def quickly(*arguments, status, env=None):
+    """Runs hiptrace in a fork, which spares its imports. Only a replay's child needs `env`."""
+    with patch.dict(os.environ, env or {}), patch.object(rig.commands, "fork_commands", True):
+        return rig.run_hiptrace(*arguments, status=status)
+
+
 def replay(runtime, run, launch, *options, status=0):
     """The JSON of `hiptrace replay`. `run` is a path."""
-    return rig.run_hiptrace("replay", run, launch, "--json", *options, env=runtime.env, status=status).json
+    return quickly("replay", run, launch, "--json", *options, env=runtime.env, status=status).json
 
 
 def reproduce(runtime, folder, *variables, succeeds):
@@ -32,5 +41,5 @@ def assert_repeats_itself(runtime, recording, folder, launches=None):
         assert document["identical"], document
         assert not document["warnings"], document
         place = folder / f"reproducer{launch}"
-        rig.run_hiptrace("export", recording.path, launch, "--reproducer", place, status=0)
+        quickly("export", recording.path, launch, "--reproducer", place, status=0)
         assert "bit for bit" in reproduce(runtime, place, "CFLAGS=-Wall", succeeds=True), document["name"]

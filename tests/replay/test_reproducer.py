@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 import rig
-from replaying import PROGRAM, replay, reproduce
+from replaying import PROGRAM, quickly, replay, reproduce
 
 
 @pytest.fixture
@@ -84,11 +84,19 @@ def nudged(any_runtime, tmp_path_factory):
         (4, ["--unordered"], True),
     ],
 )
-def test_it_judges_as_replay_does(any_runtime, nudged, hiptrace, tmp_path, launch, options, passes):
+def test_it_judges_as_replay_does(any_runtime, nudged, tmp_path, launch, options, passes):
     options = ["--inputs", nudged[0], *options]
     replay(any_runtime, nudged[1], launch, *options, status=int(not passes))
-    hiptrace("export", nudged[1], launch, *options, "--reproducer", "bug", status=0)
+    quickly("export", nudged[1], launch, *options, "--reproducer", tmp_path / "bug", status=0)
     reproduce(any_runtime, tmp_path / "bug", "CFLAGS=-O0", succeeds=passes)
+
+
+def test_a_replay_says_when_rounding_may_be_all(any_runtime, nudged):
+    slight, gross = (
+        replay(any_runtime, nudged[1], launch, "--inputs", nudged[0], "--ulp", 1, status=1)
+        for launch in (1, 3)
+    )
+    assert ["rounding" in "".join(each["notes"]) for each in (slight, gross)] == [True, False]
 
 
 def test_bad_usage(runs, hiptrace):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hiptrace.compare.diff import Progress
 from hiptrace.compare.replay.launch import KernelImage, Launch
-from hiptrace.compare.replay.outputs import all_match, differing_outputs
+from hiptrace.compare.replay.outputs import all_match, beyond_rounding, differing_outputs
 from hiptrace.compare.replay.results import ReplayResult
 from hiptrace.compare.results import Verdict
 from hiptrace.compare.rules import Rules
@@ -95,6 +95,11 @@ def _replay(bench: Bench, run: Run, found: FoundOp, request: Request, result: Re
         return
     elif doubt := next(_doubts(bench, source, inputs, launch, request, result), None):
         raise CannotReplayError(doubt, _AGAINST)
+    other_kernel = source.op.name != inputs.op.name
+    if not all_match(result.outputs) and not beyond_rounding(
+        launch, result.outputs, other_kernel=other_kernel
+    ):
+        result.notes.append("rounding can explain this much, so a diff would not blame the launch")
     result.verdict = Verdict.DIVERGED
 
 
