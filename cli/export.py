@@ -34,7 +34,7 @@ def export(
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
     comparison: Comparison,
 ) -> None:
-    """Write a launch as NumPy arrays or as a reproducer, a timeline, or a slice.
+    """Write NumPy arrays, a reproducer, a timeline, or a slice.
 
     \b
     Examples:
