@@ -46,7 +46,6 @@ from hiptrace.compare.results import Cause
 from hiptrace.compare.values.allowance import NO_ERROR, Error
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.ops import Role
-from hiptrace.model.selectors import bare_name
 
 _GARBLED = "it seems to have computed with memory that nothing had written"
 
@@ -78,8 +77,8 @@ class Launches:
             pair.reach = reach
         inputs += [Input(trace, trace.error) for trace in joined(earlier).inputs]
         inputs += [Input(blind, blind.error)] if blind else []
-        lack = _lack_text(earlier)
-        inputs += [ownerless(Error.unbounded())] if lack else []
+        short_copy = _short_copy_text(earlier)
+        inputs += [ownerless(Error.unbounded())] if short_copy else []
         outputs = [output for pair in pairs if (output := compare_output(scene, pair, inputs))]
         inputs += self._other_shapes(step, operands.pairs, uneven=bool(ends))
         ops = (
@@ -94,7 +93,7 @@ class Launches:
             inputs,
             pairs,
             ops,
-            notes=[lack] if lack else [],
+            notes=[short_copy] if short_copy else [],
             blind=blind,
             is_call=len(step.a) + len(step.b) > 2,
             may_be_trial=not step.sure,
@@ -116,6 +115,11 @@ class Launches:
         self._leave_alone(lone, works)
         for pair in pairs:
             self.mark_surplus(pair, works)
+        if not agree and sum(each.is_lost_launch for work in earlier for each in work.members) == 1:
+            # As for any step that holds the one launch that a run lacks, the step goes by that.
+            for output in evidence.outputs:
+                self._gaps.add_step(works, output, None)
+            return replace(evidence, outputs=[], ops=(step.a, step.b))
         left = [self._leave(evidence, output, step, works) for output in evidence.outputs]
         # A tensor that could not be compared is presumed to be as far off as the step's other outputs.
         if traces := tuple(each.trace for each in left if each.mismatch and not each.trace.work):
@@ -283,13 +287,11 @@ class Launches:
         return [Input(scene.shapes, scene.shapes.error)] if scene.shapes and summed else []
 
 
-def _lack_text(earlier: list[Work]) -> str | None:
-    """Words for a shorter copy or a lost launch, which left an input of the step unfilled in one run."""
+def _short_copy_text(earlier: list[Work]) -> str | None:
+    """Words for a copy that left a part of the step's inputs unfilled in one run."""
     for other, work in zip("BA", earlier, strict=True):
         if short := next((each.partner for each in work.members if each.is_longer_copy), None):
             return f"{other} copied less into one of its inputs, by {short.name} (op {short.number})"
-        if lost := next((each.op for each in work.members if each.is_lost_launch), None):
-            return f"{other} lacks a launch of {bare_name(lost.name)}, which wrote one of its inputs"
     return None
 
 

@@ -16,7 +16,7 @@ from hiptrace.model.ops import Op
 
 _CANDIDATES = 4  # For each key, ahead of the place. Half as many are tried behind it.
 _LONGEST_STEP = 32  # Of A's launches, how many may do the job of B's unpaired ones.
-_LONGEST_DETOUR = 8  # So many ops that fit further on may be no more than a look at a residual.
+_LONGEST_DETOUR = 8  # So many launches may be no more than a look at a residual.
 _REMEMBERED_JOBS = 1 << 16
 
 
@@ -34,6 +34,7 @@ class Follower:
         """`adrift` says that A's recording began somewhere in the program."""
         self.script, self._likeness, self._on_passed, self._adrift = script, likeness, on_passed, adrift
         self._jobs: set[Hashable] = set()  # Those that B has launched.
+        self._last_job: Hashable = None
         self._streak: _Streak | None = None
         self._went_its_own_way = False  # Whether B has had a launch with no partner since its last pair.
 
@@ -41,7 +42,9 @@ class Follower:
         found = self._find(op)
         if len(self._jobs) > _REMEMBERED_JOBS:
             self._jobs.clear()
-        self._jobs.add(job_of(op))
+        if op.site.kernel:
+            self._last_job = job_of(op)
+            self._jobs.add(self._last_job)
         if found:
             self.move_to(found.index, take=found.is_one_kernel)
             for pair in found.pairs:
@@ -81,15 +84,19 @@ class Follower:
             (each for each in in_turn if each.agree),  # A pool may hand out other blocks.
             (each for each in ahead if not each.displaced and self._is_after_another_way(each)),
         )
-        return next(chain(*likely), None) or self._by_streak(ahead, continuing)
+        return next(chain(*likely), None) or self._by_streak(op, ahead, continuing)
 
     def _candidates(self, op: Op) -> Iterator[int]:
         script, seen = self.script, set()
         job, *others = keys_of(op)
+        # An op that was passed over may still come, unless its lane has the same job next: then B lost it.
+        due = [x for x in islice(script.ahead(job, script.place), 1) if not self._skipped(x)]
+        lanes = [_lane_of(script.ops[each]) for each in due]
+        behind = (each for each in script.behind(job) if _lane_of(script.ops[each]) not in lanes)
         in_streak = script.ahead(job, self._streak.last + 1) if self._streak else ()
         for index in chain(
             islice(script.ahead(job, script.place), 16 * _CANDIDATES if self._adrift else _CANDIDATES),
-            islice(script.behind(job), _CANDIDATES // 2),
+            islice(behind, _CANDIDATES // 2),
             islice(in_streak, 1),
             *(islice(script.ahead(key, script.place), _CANDIDATES // 2) for key in others),
         ):
@@ -126,13 +133,23 @@ class Follower:
         fitting = (each for each in ahead if streak and 0 < each.index - streak.last <= _LONGEST_STEP)
         return min(fitting, key=_rank, default=None)
 
-    def _by_streak(self, ahead: list[Partners], continuing: Partners | None) -> Partners | None:
+    def _by_streak(self, op: Op, ahead: list[Partners], continuing: Partners | None) -> Partners | None:
+        """It takes more fitting launches of B's than those of A's that are then taken for lost."""
         if continuing and self._streak:
-            self._streak = _Streak(continuing.index, self._streak.lacking - 1)
+            self._streak = _Streak(continuing.index, self._streak.lacking - bool(op.site.kernel))
             return None if self._streak.lacking else continuing
         first = min(ahead, key=_rank)
-        self._streak = _Streak(first.index, len(self._skipped(first.index)) + _LONGEST_DETOUR)
+        skipped = self._skipped(first.index)
+        # If A comes to that op as B has, B may only do in every turn what A does in some.
+        same_way = skipped and job_of(skipped[-1]) == self._last_job
+        self._streak = _Streak(
+            first.index, len(skipped) + (_LONGEST_DETOUR if same_way else not op.site.kernel) or 1
+        )
         return None
+
+
+def _lane_of(op: Op) -> tuple[int, int]:
+    return op.site.thread, op.site.stream
 
 
 def _rank(partners: Partners) -> tuple[bool, int]:

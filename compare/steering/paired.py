@@ -89,8 +89,9 @@ class Paired:
             done += (
                 yield from self._replace_causes([pair for pair in pairs if pair not in outputs])
             ).replaced
-        sure = partners.agree or (named and not left)
-        return Outcome(done, a.number if sure else None)
+        # A fill or one number agrees at many places, so it must not hold the diff to this one.
+        telling = a.site.kernel or any(patcher.is_telling(pair.a, 0) for pair in outputs)
+        return Outcome(done, a.number if (named or partners.agree) and telling and not left else None)
 
     def _written(self, pair: Pair) -> Difference | None:
         """Under a guessed type too, which can show that two outputs are equal."""

@@ -82,7 +82,7 @@ class Unpaired:
         key, start = (op.site.id, operand.position), spans[0][0] - spans[0][0] % 16
         probe, known, far = (start, min(start + PROBED_BYTES, spans[0][1])), self._counterparts.get(key), None
         for at, pair, counterpart in self._nearby(op, operand, size):
-            element = self._patcher.floats_in(pair)
+            element = self._patcher.floats_in(pair) if pair.size >= spans[-1][1] else None
             if not element or not (pair.a.view or changed_spans(self._patcher.side, pair.a, *probe)):
                 continue
             if counterpart != known:  # Most are told apart by a sample.
