@@ -53,7 +53,7 @@ class Aligner:
     def __init__(self, sides: Sides, places: Places, operators: Operators) -> None:
         self._sides, self._places = sides, places
         self.backlogs = (Backlog(0, sides[0], operators), Backlog(1, sides[1], operators))
-        self._anchors = Anchors(sides, wanted=not operators.in_both)  # Operators pair by their names.
+        self._anchors = Anchors(sides, whole_calls=operators.in_both)
         self._streams: dict[int, int] = {}  # B's stream for each of A's, as last paired.
         # For each run, the other's kernel that one of its own was last paired with.
         self._other_names: tuple[dict[str, str], dict[str, str]] = {}, {}
@@ -104,7 +104,8 @@ class Aligner:
         for_a, for_b = self._anchors.partner(0, a), self._anchors.partner(1, b)
         if (for_a is None) != (for_b is None):
             return self._drop(0, a) if for_a is None else self._drop(1, b)
-        partner = self.backlogs[0].numbered(for_b, _FAR) if for_b else None
+        ahead = self.backlogs[0].up_to(for_b, _FAR) if for_b else ()
+        partner = next((each for each in ahead if self._anchors.number_of(each.op) == for_b), None)
         return self._pair(partner, b) if partner else []
 
     def _is_of_another_turn(self, match: _Match, a: Entry, b: Entry) -> bool:

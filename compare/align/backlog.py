@@ -198,11 +198,11 @@ class Backlog:
         """The first ops with this family, place or content."""
         return islice(self._index.get(key, {}).values(), limit)
 
-    def numbered(self, number: int, limit: int) -> Entry | None:
-        """That op, if it is among so many that are not yet paired."""
+    def up_to(self, number: int, limit: int) -> Iterator[Entry]:
+        """Those that are not yet paired, with that op among them unless it takes more than `limit`."""
         while self._next <= number and self.count < limit and self._read_page():
             pass
-        return next((each for each in self._queue if each.op.number == number and not each.taken), None)
+        return self.first(len(self._queue))
 
     def first(self, limit: int) -> Iterator[Entry]:
         return (entry for entry in islice(self._queue, limit) if not entry.taken)

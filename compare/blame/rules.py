@@ -11,7 +11,17 @@ from typing import NamedTuple
 
 from hiptrace.compare.blame.gains import Peers
 from hiptrace.compare.blame.lineage import Lineage
-from hiptrace.compare.evidence.records import HOST, Access, Evidence, Fact, Function, Input, Nature, Output
+from hiptrace.compare.evidence.records import (
+    HELD,
+    HOST,
+    Access,
+    Evidence,
+    Fact,
+    Function,
+    Input,
+    Nature,
+    Output,
+)
 from hiptrace.compare.results import Reason
 from hiptrace.compare.values.allowance import (
     FEW_ELEMENTS,
@@ -71,11 +81,13 @@ class Case:
         ruled_out = (
             (Access.OVERWRITTEN, Access.PADDING) if self.evidence.function.differs else (Access.OVERWRITTEN,)
         )
+        # The same function gives another output only on other inputs, even if it then overwrites them.
+        is_same = self.evidence.function is Function.SAME
         return [
             each
             for each in self.sources
             if each.lineage.waiting
-            and each.item.access not in ruled_out
+            and (each.item.access not in ruled_out or (is_same and each.item.trace.work is not HELD))
             and each.item.trace.nature is not Nature.GARBLED
         ]
 

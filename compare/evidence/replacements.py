@@ -8,7 +8,7 @@ was replaced can no longer come to matter, so one that is far off counts as a re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.align.operands import Pair, whole_pair
 from hiptrace.compare.align.places import place_of
 from hiptrace.compare.align.regions import Step
 from hiptrace.compare.evidence.gaps import Gaps
@@ -30,6 +30,17 @@ class Replacements:
         self.run = steered_side(*(side.process.file.info for side in scene.sides))
         # What lone ops had left where it was replaced, by place. The next paired reader compares that.
         self._left: dict[object, Operand] = {}
+
+    def expose(self, step: Step, pairs: list[Pair]) -> None:
+        """A call's later launches got A's values, so a far output of an earlier one must be compared itself."""
+        if self.run is None or len(step.a) + len(step.b) == 2:
+            return
+        for op, entry, partner in self._outputs(step):
+            if entry.far and op is not (step.a, step.b)[self.run][-1]:
+                own, other = op.operands[entry.position], partner.operands[entry.source]
+                pairs[:] = [each for each in pairs if place_of(self._own(each)) != place_of(own)]
+                ends = (other, own) if self.run else (own, other)
+                pairs.append(whole_pair((partner, op) if self.run else (op, partner), *ends))
 
     def before(self, step: Step, pairs: Sequence[Pair]) -> None:
         """Adds the steps that left the replaced inputs."""
@@ -60,7 +71,9 @@ class Replacements:
             # It may have written only some fields of a struct, and what differed in the others still does.
             for each in inputs if outputs and pair.typed and len(pair.typed.element.fields) > 1 else ():
                 self._scene.ledger.lay(pair, each.spans, each.trace)
-            if entry.far and outputs:
+            if entry.far and not outputs:  # The difference has vanished with no step to answer for it.
+                self._tally.misplaced = self._tally.misplaced or pair.ops[self.run or 0]
+            elif entry.far:
                 yield self._as_results(step, [Input(each.trace, each.trace.error) for each in outputs])
 
     def _made_more_of_it(self, pair: Pair, evidence: Evidence) -> bool:
@@ -73,13 +86,19 @@ class Replacements:
         """The recording has seen which operands of two other kernels correspond."""
         if self.run is None:
             return
-        partners = {op.number: op for op in (step.a, step.b)[1 - self.run]}
-        for op in (step.a, step.b)[self.run]:
+        for op, entry, partner in self._outputs(step):
+            other, own = place_of(partner.operands[entry.source]), place_of(op.operands[entry.position])
+            if other and own:
+                self._scene.places.learn(*((other, own) if self.run else (own, other)))
+
+    def _outputs(self, step: Step) -> Iterator[tuple[Op, Replacement, Op]]:
+        """Those that were replaced by the step's own in the other run, with the op that wrote them there."""
+        own, other = (step.b, step.a) if self.run else (step.a, step.b)
+        partners = {op.number: op for op in other}
+        for op in own:
             for entry in replacements_of(op, after=True):
-                if partner := partners.get(entry.partner):
-                    ends = place_of(partner.operands[entry.source]), place_of(op.operands[entry.position])
-                    if ends[0] and ends[1]:
-                        self._scene.places.learn(*((ends[0], ends[1]) if self.run else (ends[1], ends[0])))
+                if entry.partner in partners:
+                    yield op, entry, partners[entry.partner]
 
     def lone(self, run: int, op: Op) -> None:
         if run != self.run:

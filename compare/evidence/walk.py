@@ -89,6 +89,10 @@ class Walk:
                 yield from self._replacements.after(step, evidence) if step.a and step.b else ()
         yield from self._finish()
 
+    @property
+    def steered_run(self) -> int | None:
+        return self._replacements.run
+
     def has_agreed(self, a: Op | None, b: Op | None) -> bool:
         """Whether two partners have since been found to be part of a longer step, which agrees."""
         return bool(a and b and self._gaps.has_agreed(0, a) and self._gaps.has_agreed(1, b))
@@ -152,6 +156,7 @@ class Walk:
         self._replacements.teach_places(step)
         operands = pair_operands(step, scene.sides, scene.places)
         captured = not any(op.gaps & ~_COMPARABLE.value for op in (*step.a, *step.b))
+        self._replacements.expose(step, operands.pairs)
         self._replacements.before(step, operands.pairs)
         if a.site.kernel or b.site.kernel or len(step.a) + len(step.b) > 2:
             self._count_launches(step, captured=captured)

@@ -23,7 +23,8 @@ _REMEMBERED_JOBS = 1 << 16
 class _Streak(NamedTuple):
     """Unpaired ops of B's that fit A's one after another, somewhere ahead."""
 
-    last: int  # The index of the latest such op of A's.
+    start: int  # The index of the first such op of A's.
+    last: int
     lacking: int  # How many more it takes to go there.
 
 
@@ -35,8 +36,10 @@ class Follower:
         self.script, self._likeness, self._on_passed, self._adrift = script, likeness, on_passed, adrift
         self._jobs: set[Hashable] = set()  # Those that B has launched.
         self._last_job: Hashable = None
+        self.moves = 0  # Of the place.
+        self.is_in_step = True  # Whether the last output that could be compared now agrees.
         self._streak: _Streak | None = None
-        self._went_its_own_way = False  # Whether B has had a launch with no partner since its last pair.
+        self._went_its_own_way = False  # Whether B has had a launch with no partner since a sure pair.
 
     def pair(self, op: Op) -> Partners | None:
         found = self._find(op)
@@ -46,6 +49,11 @@ class Follower:
             self._last_job = job_of(op)
             self._jobs.add(self._last_job)
         if found:
+            by_streak = self._streak is not None and found.index > self._streak.start
+            # Among other kernels, one name may stand for many jobs. So do a framework's generic kernels.
+            by_order = (by_streak or not self._went_its_own_way) and not any(x.view for x in op.operands)
+            found.is_sure = found.agree or by_order
+            self._went_its_own_way &= not found.is_sure
             self.move_to(found.index, take=found.is_one_kernel)
             for pair in found.pairs:
                 if (here := place_of(pair.a)) and (there := place_of(pair.b)):
@@ -57,7 +65,7 @@ class Follower:
         for op in self.script.move_to(index, take=take):
             self._on_passed(op)
         self._streak, self._adrift = None, False
-        self._went_its_own_way &= not take
+        self.moves += 1
 
     def _find(self, op: Op) -> Partners | None:
         """By the best evidence first: the data, then the order."""
@@ -136,14 +144,18 @@ class Follower:
     def _by_streak(self, op: Op, ahead: list[Partners], continuing: Partners | None) -> Partners | None:
         """It takes more fitting launches of B's than those of A's that are then taken for lost."""
         if continuing and self._streak:
-            self._streak = _Streak(continuing.index, self._streak.lacking - bool(op.site.kernel))
+            self._streak = _Streak(
+                self._streak.start, continuing.index, self._streak.lacking - bool(op.site.kernel)
+            )
             return None if self._streak.lacking else continuing
         first = min(ahead, key=_rank)
         skipped = self._skipped(first.index)
         # If A comes to that op as B has, B may only do in every turn what A does in some.
         same_way = skipped and job_of(skipped[-1]) == self._last_job
         self._streak = _Streak(
-            first.index, len(skipped) + (_LONGEST_DETOUR if same_way else not op.site.kernel) or 1
+            first.index,
+            first.index,
+            len(skipped) + (_LONGEST_DETOUR if same_way else not op.site.kernel) or 1,
         )
         return None
 

@@ -31,8 +31,11 @@ class ProcessGuide:
             return (yield from self._paired.replace_inputs(partners)) if partners else Outcome()
         was_tried = op.number in self._under_way
         partners = self._under_way.pop(op.number) if was_tried else self._follower.pair(op)
+        moves = self._follower.moves
         outcome = yield from self._replace_outputs(op, partners)
-        if partners or outcome.partner:
+        if partners and partners.is_one_kernel and op.site.kernel:
+            self._follower.is_in_step = outcome.partner is not None
+        if partners or self._follower.moves > moves:
             self._patcher.remarks.note_placed(op)
         elif op.site.kernel:
             self._patcher.remarks.note_unplaced(op, known=self.script.has(job_of(op)))

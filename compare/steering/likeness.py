@@ -36,6 +36,7 @@ class Partners:
     pairs: list[Pair]
     votes: Counter[Vote]
     displaced: bool  # Whether some of their memory has had another partner.
+    is_sure: bool = False  # Whether they are known to do the same job.
 
     @property
     def agree(self) -> bool:
@@ -126,7 +127,7 @@ class Likeness:
         near = RELATED / 2 if drifts else GAIN * found.floats.unit ** (1 / 2)
         if not found.others and found.floats.whole <= near and found.floats.error < float("inf"):
             return Vote.EQUAL if drifts or found.is_empty else Vote.NEAR
-        if not self.is_read(pair, spans):
+        if not (self.is_read(pair, spans) or any(mark.why is Why.APART for mark in marks)):
             return None
         alone = marks and all(mark.why is Why.ALONE for mark in marks)
         return Vote.OPEN if alone and not found.others else Vote.APART

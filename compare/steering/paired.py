@@ -99,7 +99,7 @@ class Paired:
 
     def _is_same_job(self, partners: Partners) -> bool:
         a, b = partners.ops
-        unexplained = partners.votes[Vote.APART] and not self._patcher.repair
+        unexplained = (partners.votes[Vote.APART] or not partners.is_sure) and not self._patcher.repair
         return not a.site.kernel or (job_of(a) == job_of(b) and not (unexplained or _counts_differ(partners)))
 
     def _may_replace(self, pair: Pair, difference: Difference, *, same_job: bool) -> bool:

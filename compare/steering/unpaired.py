@@ -10,6 +10,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from hiptrace.compare.align.operands import Pair, whole_pair
+from hiptrace.compare.align.places import place_of
 from hiptrace.compare.align.regions import is_scratch
 from hiptrace.compare.evidence.scanning import changed_spans
 from hiptrace.compare.facts.content import changed_operands, own_size
@@ -24,6 +25,7 @@ from hiptrace.model.spans import Span
 from hiptrace.model.steering import Orders, Outcome
 
 _AHEAD, _BEHIND = 48, 16  # How many of A's ops are searched.
+_LAST_STAGES = 4  # How many ops after the first that fits may fit better.
 _REMEMBERED = 1 << 16
 
 
@@ -40,7 +42,7 @@ class _Found(NamedTuple):
     pair: Pair
     difference: Difference
     counterpart: _Counterpart
-    far: bool = False
+    far: bool
 
 
 class Unpaired:
@@ -48,24 +50,31 @@ class Unpaired:
         self._patcher, self._follower, self._script = patcher, follower, follower.script
         # By B's site and operand. None if that has also left something that A has no counterpart of.
         self._counterparts: dict[tuple[int, int], _Counterpart | None] = {}
+        self._matched: dict[int, set[int]] = {}  # For each of A's ops, the operands that B has had too.
 
     def replace_outputs(self, op: Op) -> Orders:
-        """The outcome has a partner if any output shows the place."""
         patcher, done, hits = self._patcher, [], []
         named = self._is_named(1, op)
         for operand, size, spans in patcher.outputs_of(1, op):
             found = self._find(op, operand, size, spans) if op.site.kernel else None
             if found and patcher.is_telling(found.pair.a, spans[0][0]):
                 hits.append(found.at)
+            if found:
+                self._matched.setdefault(found.at, set()).add(found.pair.a.position)
             if not (found and named):
                 patcher.marks[1].put(operand, spans, Why.ALONE, chosen=named and bool(patcher.repair))
             elif (yield from patcher.write(found.pair, found.difference)):
                 done.append(replacement_of(found.pair, far=found.far))
         if not hits:
             return Outcome(done)
-        partner = self._script.ops[max(hits)].number
+        last, matched = self._script.ops[max(hits)], self._matched[max(hits)]
         self._follower.move_to(max(hits))
-        return Outcome(done, partner)
+        self._follower.is_in_step = True
+        self._matched = {at: own for at, own in self._matched.items() if at in self._script.ops}
+        # Where several kernels do the job of one, the step is complete only with the last of its outputs.
+        outputs = (own for own, *_ in patcher.outputs_of(0, last) if not is_scratch(patcher.side, own))
+        found_at = {place_of(last.operands[position]) for position in matched}
+        return Outcome(done, last.number if all(place_of(own) in found_at for own in outputs) else None)
 
     def note_passed(self, op: Op) -> None:
         """Of an op of A's that the place has moved over."""
@@ -79,31 +88,54 @@ class Unpaired:
         return self._patcher.is_named(op) or any(mark.chosen and mark.pointer <= 0 for mark in marks)
 
     def _find(self, op: Op, operand: Operand, size: int, spans: list[Span]) -> _Found | None:
-        key, start = (op.site.id, operand.position), spans[0][0] - spans[0][0] % 16
-        probe, known, far = (start, min(start + PROBED_BYTES, spans[0][1])), self._counterparts.get(key), None
+        key = op.site.id, operand.position
+        known, best, far = self._counterparts.get(key), None, None
+        for found in self._resembling(op, operand, size, spans, known):
+            if best and (
+                found.at - best.at not in range(_LAST_STAGES) or found.counterpart[:2] == best.counterpart[:2]
+            ):
+                break
+            if not found.far:
+                # A's next kernel may change the data only slightly, and B's have done that too.
+                closer = best is None or 2 * found.difference.floats.whole < best.difference.floats.whole
+                best = found if closer else best
+            elif found.counterpart == known and found.difference.is_related:
+                far = found
+            if best and best.difference.is_empty:
+                break
+        if len(self._counterparts) > _REMEMBERED:
+            self._counterparts.clear()
+        if best is None and known is None:
+            self._counterparts[key] = None
+        elif (
+            best
+            and (known or key not in self._counterparts)
+            and self._patcher.is_telling(best.pair.a, spans[0][0])
+        ):
+            self._counterparts[key] = best.counterpart
+        if best is None and not (self._follower.is_in_step and self._writes_only_floats(op)):
+            far = None
+        self._follower.is_in_step &= bool(best or far or known is None)
+        return best or far
+
+    def _resembling(
+        self, op: Op, operand: Operand, size: int, spans: list[Span], known: _Counterpart | None
+    ) -> Iterator[_Found]:
+        start = spans[0][0] - spans[0][0] % 16
+        probe, differences = (start, min(start + PROBED_BYTES, spans[0][1])), self._patcher.differences
         for at, pair, counterpart in self._nearby(op, operand, size):
-            element = self._patcher.floats_in(pair) if pair.size >= spans[-1][1] else None
+            element = self._patcher.floats_in(pair) if pair.a.view or pair.size >= spans[-1][1] else None
             if not element or not (pair.a.view or changed_spans(self._patcher.side, pair.a, *probe)):
                 continue
             if counterpart != known:  # Most are told apart by a sample.
                 a, b = (each._replace(before=each.after) for each in (pair.a, pair.b))
-                sample = self._patcher.differences.given(replace(pair, a=a, b=b), element, [probe])
+                sample = differences.given(replace(pair, a=a, b=b), element, [probe])
                 if not sample or sample.others or sample.floats.whole > RELATED / 2:
                     continue
-            found = self._patcher.differences.written(pair, element)
-            if found and found.is_rounding(pair.ops[0], other_kernels=True):
-                self._learn(key, counterpart if self._patcher.is_telling(pair.a, start) else None)
-                return _Found(at, pair, found, counterpart)
-            if found and counterpart == known and found.is_related:
-                far = _Found(at, pair, found, counterpart, far=True)
-        if known is None:
-            self._learn(key, None)
-        return far if far and self._writes_only_floats(op) else None
-
-    def _learn(self, key: tuple[int, int], counterpart: _Counterpart | None) -> None:
-        if len(self._counterparts) > _REMEMBERED:
-            self._counterparts.clear()
-        self._counterparts[key] = counterpart if self._counterparts.get(key, counterpart) else None
+            if found := differences.written(pair, element):
+                yield _Found(
+                    at, pair, found, counterpart, not found.is_rounding(pair.ops[0], other_kernels=True)
+                )
 
     def _nearby(self, op: Op, operand: Operand, size: int) -> Iterator[tuple[int, Pair, _Counterpart]]:
         """The outputs of A's launches around the place, the nearest first."""
