@@ -10,7 +10,6 @@ from hiptrace.compare.align.sides import Sides
 from hiptrace.model.ops import Op
 from hiptrace.model.runs import steered_side
 from hiptrace.model.steering import partner_of
-from hiptrace.store.queries.ops import invocation_at
 
 
 class Anchors:
@@ -24,9 +23,8 @@ class Anchors:
             steered, other, last = sides[run], sides[1 - run], {}
             for op in steered.process.ops(steered.first_op, steered.last_op):
                 if (partner := partner_of(op)) and other.first_op <= partner <= other.last_op:
-                    last[self.number_of(op)] = (
-                        whole_calls and invocation_at(other.process, partner)
-                    ) or partner
+                    found = other.process.op(partner) if whole_calls else None
+                    last[self.number_of(op)] = self.number_of(found) if found else partner
             # Where several lead to what one of the other's wrote, the last completes the step.
             self._partners[1 - run].update((partner, own) for own, partner in last.items())
             self._partners[run].update((own, partner) for partner, own in self._partners[1 - run].items())

@@ -32,7 +32,7 @@ class Replacements:
         self._left: dict[object, Operand] = {}
 
     def expose(self, step: Step, pairs: list[Pair]) -> None:
-        """A call's later launches got A's values, so a far output of an earlier one must be compared itself."""
+        """A call's later launches got the other's values, so a far output before them is compared itself."""
         if self.run is None or len(step.a) + len(step.b) == 2:
             return
         for op, entry, partner in self._outputs(step):
