@@ -11,7 +11,7 @@ from functools import partial
 from weakref import WeakSet
 
 from hiptrace.compare.align.operands import Pair
-from hiptrace.compare.align.regions import Tensor
+from hiptrace.compare.align.regions import Tensor, is_scratch
 from hiptrace.compare.evidence.arithmetic import arithmetic_of, with_sizes
 from hiptrace.compare.evidence.estimating import estimate_left
 from hiptrace.compare.evidence.garbage import ever_written
@@ -100,8 +100,12 @@ class Gaps:
         for op, operand, written, _ in tensors:
             if operand.role == Role.DESTINATION or (written and _is_fresh(op, operand)):
                 continue
+            is_workspace = is_scratch(self._scene.sides[run], operand)
             for start, _, mark in self._scene.ledger.runs[run].over(operand, operand.size):
                 trace = mark.trace
+                writers = trace.work[run].members if trace.work else ()
+                if is_workspace and writers and writers[-1].op.invocation != op.invocation:
+                    continue  # What one operator leaves in a workspace means nothing to the next.
                 if start and trace.work and mark.is_beside(run, operand):
                     continue
                 if trace.work and not trace.same_stage:

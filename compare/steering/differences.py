@@ -22,6 +22,7 @@ from hiptrace.model.spans import Span, blocks, common, merged
 from hiptrace.store.snapshots import Snapshot
 
 _WORD = 8
+_NEARLY_ALL = 0.8
 _Both = tuple[Snapshot, Snapshot]  # A's bytes, laid out as B's, and B's.
 # Given a block's start and both runs' bytes, says which bytes count.
 _Selector = Callable[[int, Array, Array], Array]
@@ -76,7 +77,8 @@ class Differences:
             changed = np.zeros(len(contents[0]), bool)
             for (old, _), new in zip(changes, contents, strict=True):
                 changed |= old.read(start, start + len(new)) != new
-            return changed
+            # A tensor's block may have held some of its new values already, other ones in each run.
+            return changed | (b.view is not None and any_in(changed, element.size).mean() > _NEARLY_ALL)
 
         spans = merged(span for old, new in changes for span in old.unlike(new, 0, _size_of(pair, element)))
         return self._compare(pair, element, after, spans, is_changed)

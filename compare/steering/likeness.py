@@ -1,5 +1,6 @@
 """Weighs two ops as partners, by the data that they are given."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -11,7 +12,8 @@ from hiptrace.compare.align.regions import family_of, is_scratch, tensors_of
 from hiptrace.compare.evidence.scanning import changed_spans
 from hiptrace.compare.steering.marks import Mark, Why
 from hiptrace.compare.steering.patcher import Patcher
-from hiptrace.compare.values.allowance import GAIN, RELATED
+from hiptrace.compare.steering.script import shapes_of
+from hiptrace.compare.values.allowance import RELATED
 from hiptrace.compare.values.comparer import BLOCK_BYTES
 from hiptrace.model.ops import Op, Operand, Role
 from hiptrace.model.spans import Span, common, merged
@@ -44,8 +46,9 @@ class Partners:
 
     @property
     def is_one_kernel(self) -> bool:
-        """Or two copies, or two memsets. If not, they only belong to calls of the same operator."""
-        return family_of(self.ops[0].site) == family_of(self.ops[1].site)
+        """On tensors of the same shapes; or two copies, or two memsets. If not, they only mark the place."""
+        a, b = self.ops
+        return family_of(a.site) == family_of(b.site) and (not a.site.kernel or shapes_of(a) == shapes_of(b))
 
     @property
     def have_equal_scalars(self) -> bool:
@@ -124,8 +127,8 @@ class Likeness:
         if found is None:
             return None
         drifts = self._noisy or unseen
-        near = RELATED / 2 if drifts else GAIN * found.floats.unit ** (1 / 2)
-        if not found.others and found.floats.whole <= near and found.floats.error < float("inf"):
+        related = not found.others and found.floats.whole <= RELATED / 2 and found.floats.error < math.inf
+        if found.is_rounding(pair.ops[0], other_kernels=True) or (drifts and related):
             return Vote.EQUAL if drifts or found.is_empty else Vote.NEAR
         if not (self.is_read(pair, spans) or any(mark.why is Why.APART for mark in marks)):
             return None

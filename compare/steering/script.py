@@ -18,9 +18,14 @@ def job_of(op: Op) -> Hashable:
     """What two ops must share to stand in for each other: the kernel, its operator, and the shapes."""
     if not op.site.kernel:
         return op.site.kind, op.site.scope, detail_of(op).get("size")
+    return op.name, op.site.scope, shapes_of(op)
+
+
+def shapes_of(op: Op) -> Hashable:
+    """Of the tensors that it is known to work on."""
     views = (each.view for each in op.operands if each.view and each.view.use is not Use.SCRATCH)
     declared = frozenset(view.shape for view in views if view.use or not op.invocation)
-    return op.name, op.site.scope, declared - {None}
+    return declared - {None}
 
 
 def keys_of(op: Op) -> list[Hashable]:

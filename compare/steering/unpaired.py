@@ -4,10 +4,13 @@ Such an output is known by its values: they lie within rounding of something tha
 has been seen, the kernel is known to finish a step, and a later output is replaced even if it is far off.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from typing import NamedTuple
+
+import numpy as np
 
 from hiptrace.compare.align.operands import Pair, whole_pair
 from hiptrace.compare.align.places import place_of
@@ -17,15 +20,20 @@ from hiptrace.compare.facts.content import changed_operands, own_size
 from hiptrace.compare.steering.differences import Difference
 from hiptrace.compare.steering.follower import Follower
 from hiptrace.compare.steering.marks import Why
+from hiptrace.compare.steering.memory import UnfetchedError
 from hiptrace.compare.steering.patcher import PROBED_BYTES, Patcher, replacement_of
 from hiptrace.compare.values.allowance import RELATED
 from hiptrace.model.declarations import declaration_of
+from hiptrace.model.elements import Array, dtype_named, is_float
+from hiptrace.model.layouts import layout_of
 from hiptrace.model.ops import Op, Operand
 from hiptrace.model.spans import Span
 from hiptrace.model.steering import Orders, Outcome
+from hiptrace.store.snapshots import Snapshot
 
 _AHEAD, _BEHIND = 48, 16  # How many of A's ops are searched.
 _LAST_STAGES = 4  # How many ops after the first that fits may fit better.
+_FIRST_NUMBERS = 64
 _REMEMBERED = 1 << 16
 
 
@@ -35,6 +43,14 @@ class _Counterpart(NamedTuple):
     site: int
     position: int
     launches: int  # How many lie between the place and the op.
+
+
+class _Output(NamedTuple):
+    """Of one of A's ops."""
+
+    operand: Operand
+    size: int  # In a pool, up to the next.
+    start: Array | None  # A tensor's first numbers.
 
 
 class _Found(NamedTuple):
@@ -51,6 +67,8 @@ class Unpaired:
         # By B's site and operand. None if that has also left something that A has no counterpart of.
         self._counterparts: dict[tuple[int, int], _Counterpart | None] = {}
         self._matched: dict[int, set[int]] = {}  # For each of A's ops, the operands that B has had too.
+        self._outputs: dict[int, dict[int | None, list[_Output]]] = {}  # By the number of A's op.
+        self._start: tuple[Operand | None, Array | None] = None, None  # Of B's output that is looked for.
 
     def replace_outputs(self, op: Op) -> Orders:
         patcher, done, hits = self._patcher, [], []
@@ -123,7 +141,7 @@ class Unpaired:
     ) -> Iterator[_Found]:
         start = spans[0][0] - spans[0][0] % 16
         probe, differences = (start, min(start + PROBED_BYTES, spans[0][1])), self._patcher.differences
-        for at, pair, counterpart in self._nearby(op, operand, size):
+        for at, pair, counterpart in self._nearby(op, operand, size, known):
             element = self._patcher.floats_in(pair) if pair.a.view or pair.size >= spans[-1][1] else None
             if not element or not (pair.a.view or changed_spans(self._patcher.side, pair.a, *probe)):
                 continue
@@ -137,7 +155,9 @@ class Unpaired:
                     at, pair, found, counterpart, not found.is_rounding(pair.ops[0], other_kernels=True)
                 )
 
-    def _nearby(self, op: Op, operand: Operand, size: int) -> Iterator[tuple[int, Pair, _Counterpart]]:
+    def _nearby(
+        self, op: Op, operand: Operand, size: int, known: _Counterpart | None
+    ) -> Iterator[tuple[int, Pair, _Counterpart]]:
         """The outputs of A's launches around the place, the nearest first."""
         script, place = self._script, self._script.place
         ahead = (each for each in script.between(place, place + 4 * _AHEAD) if script.ops[each].site.kernel)
@@ -150,13 +170,52 @@ class Unpaired:
             enumerate(islice(ahead, _AHEAD)), ((-1, x) for x in islice(behind, _BEHIND))
         ):
             a = script.ops[at]
-            outputs = [each for each in changed_operands(a) if not declaration_of(a, each).const]
-            for own in (each for each in outputs if not is_scratch(self._patcher.side, each)):
-                pair = whole_pair((a, op), own, operand)
-                pair.reach = pair.reach if own.view else (own_size(own, outputs), size)
-                yield at, pair, _Counterpart(a.site.id, own.position, launches)
+            for own, own_bytes, start in self._outputs_of(a).get(_elements_in(operand), ()):
+                counterpart = _Counterpart(a.site.id, own.position, launches)
+                if counterpart == known or self._may_start_alike(own, start, operand):
+                    pair = whole_pair((a, op), own, operand)
+                    pair.reach = pair.reach if own.view else (own_bytes, size)
+                    yield at, pair, counterpart
+
+    def _outputs_of(self, a: Op) -> dict[int | None, list[_Output]]:
+        """By their number of elements. An optimizer's kernels have hundreds, and are searched many times."""
+        if a.number not in self._outputs:
+            if len(self._outputs) > 8 * (_AHEAD + _BEHIND):
+                self._outputs.clear()
+            side, found = self._patcher.side, self._outputs.setdefault(a.number, {})
+            changed = [each for each in changed_operands(a) if not declaration_of(a, each).const]
+            for own in (each for each in changed if not is_scratch(side, each)):
+                output = _Output(own, own_size(own, changed), _first_numbers(own, side.after(own)))
+                found.setdefault(_elements_in(own), []).append(output)
+        return self._outputs[a.number]
+
+    def _may_start_alike(self, own: Operand, start: Array | None, operand: Operand) -> bool:
+        """A quick test for two tensors of one layout."""
+        if start is None or not (own.view and operand.view) or own.view[2:] != operand.view[2:]:
+            return True
+        if self._start[0] is not operand:
+            content = self._patcher.memory.get(operand.after, operand.size)
+            self._start = operand, _first_numbers(operand, content)
+        theirs = self._start[1]
+        return theirs is None or not abs(start - theirs).sum() > RELATED * abs(start).sum()
 
     def _writes_only_floats(self, op: Op) -> bool:
         """Floats in A's order would not fit indices in B's."""
         declared = (declaration_of(op, each).typed for each in changed_operands(op))
         return all(typed is None or typed.element.has_floats for typed in declared)
+
+
+def _elements_in(operand: Operand) -> int | None:
+    """None unless it is a whole tensor."""
+    return math.prod(operand.view.shape) if operand.view and operand.view.shape is not None else None
+
+
+def _first_numbers(tensor: Operand, content: Snapshot | None) -> Array | None:
+    layout, dtype = layout_of(tensor), tensor.view and tensor.view.type and dtype_named(tensor.view.type)
+    if not (layout and layout.is_contiguous and content and isinstance(dtype, np.dtype) and is_float(dtype)):
+        return None
+    try:
+        numbers = content.read(0, min(layout.span, _FIRST_NUMBERS) * dtype.itemsize).view(dtype).astype(float)
+    except UnfetchedError:
+        return None
+    return numbers if abs(numbers).max(initial=0) < 1e300 else None
