@@ -22,6 +22,9 @@ Command = Annotated[list[str] | None, Argument(metavar="-- COMMAND", help="What 
 Repeat = Annotated[
     int | None, Option("--repeat", metavar="N", min=2, help="Run COMMAND up to N times, until two disagree.")
 ]
+Confirm = Annotated[
+    bool, Option("--confirm", help="Then rerun with `record --against`, and with `--repair` of the origin.")
+]
 Folder = Annotated[
     Path | None,
     Option("-o", "--output", metavar="DIR", help="Where to keep the runs. By default, a free name."),
@@ -66,6 +69,7 @@ def hunt(
     bad: Annotated[str | None, Option("--bad", metavar="CMD", help="The command in doubt.")] = None,
     repeat: Repeat = None,
     keep_going: Annotated[bool, Option("--keep-going", help="Make all N runs, and count.")] = False,
+    confirm: Confirm = False,
     output: Folder = None,
     force: Annotated[bool, Option("--force", help="Replace an earlier hunt's runs in that folder.")] = False,
     reruns: Reruns = 8,
@@ -87,10 +91,12 @@ def hunt(
     \b
     Examples:
       hiptrace hunt --good './app_good --steps 900' --bad './app_bad --steps 900'
+      hiptrace hunt --confirm --good ./app_good --bad ./app_bad
       hiptrace hunt --repeat 20 -- python train.py
     """
     from hiptrace.cli.outcome import print_result
     from hiptrace.report.export.junit import write_junit
+    from hiptrace.report.json.diff import describe_confirmation
     from hiptrace.store.reader import Run
     from hiptrace.workflows.hunt.reruns import Comparer
     from hiptrace.workflows.hunt.runner import Hunt, make_folder
@@ -113,7 +119,7 @@ def hunt(
         try:
             folder = make_folder(output, commands, force=force, needed=[run.path for run in others])
             comparer = Comparer(rules, others, every)
-            search = Hunt(folder, options, comparer, reruns, budget, say)
+            search = Hunt(folder, options, comparer, reruns, budget, say, confirm)
             outcome = (
                 search.repeat(commands[0], repeat, keep_going=keep_going)
                 if repeat
@@ -128,11 +134,13 @@ def hunt(
     if junit:
         write_junit(junit, outcome.result)
     say(f"kept the runs and their logs in {search.folder}")
+    confirmation = outcome.result.confirmation
     facts = {
         "runs": [str(path) for path in outcome.proof],
         "recordings": search.recordings,
         "comparisons": search.comparisons,
         "disagreements": search.disagreements,
+        "confirmation": describe_confirmation(confirmation) if confirmation else None,
     }
     raise Exit(print_result(outcome.result, as_json, hunt=facts))
 

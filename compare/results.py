@@ -379,6 +379,14 @@ class Experiment(NamedTuple):
     repair: Repair | None
 
 
+class Confirmation(NamedTuple):
+    """What came of `hunt --confirm`."""
+
+    summary: str  # What the run against A showed, or why none was made.
+    runs: Sequence[str] = ()  # A's values, the run against them, and the repaired run, as far as it got.
+    repair: Experiment | None = None
+
+
 @dataclass
 class DiffResult:
     run_a: str
@@ -410,6 +418,7 @@ class DiffResult:
     lists_all: bool = False  # Whether `differing` was asked for.
     identical: bool = False  # Whether every paired op wrote the same bits.
     experiment: Experiment | None = None
+    confirmation: Confirmation | None = None
     processes: int = 1  # In the run that has more.
 
     @property

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from hiptrace.compare.results import (
     Cause,
+    Confirmation,
     DiffResult,
     Experiment,
     OperandResult,
@@ -66,6 +67,14 @@ def _experiment(experiment: Experiment) -> Json:
         "replaced": experiment.replaced,
         "repair": experiment.steering.repair,
         "outcome": experiment.repair and experiment.repair.value,
+    }
+
+
+def describe_confirmation(confirmation: Confirmation) -> Json:
+    return {
+        "summary": confirmation.summary,
+        "runs": list(confirmation.runs),
+        "repair": _experiment(confirmation.repair) if confirmation.repair else None,
     }
 
 

@@ -15,7 +15,7 @@ from hiptrace.report.wording.layout import CAPTURES, Rows, counted, first_rows, 
 from hiptrace.report.wording.printable import printable
 from hiptrace.report.wording.results import results_text
 from hiptrace.report.wording.stacks import call_site
-from hiptrace.report.wording.steering import experiment_rows
+from hiptrace.report.wording.steering import confirmation_rows, experiment_rows
 from hiptrace.report.wording.steps import is_compound, step_text
 
 _FAR_OFF = 0.1  # A relative error so large that the reader is told why the tolerance forgave it.
@@ -106,6 +106,8 @@ def _rows(result: DiffResult) -> Rows:
     yield from first_rows("WARNING", possible, SHOWN)
     if result.experiment:
         yield from experiment_rows(result.experiment)
+    if result.confirmation:
+        yield from confirmation_rows(result.confirmation)
     if leading := result.leading_race:
         yield from races.race_rows(leading)
     if shapes and shapes is not result.first:

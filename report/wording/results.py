@@ -10,7 +10,8 @@ def results_text(result: DiffResult) -> str:
     results = result.results
     if result.coverage.capture == "calls":
         return "not captured"
-    if result.experiment and result.experiment.replaced and result.experiment.repair is None:
+    experiment = None if result.confirmation else result.experiment  # A hunt keeps the free runs' results.
+    if experiment and experiment.replaced and experiment.repair is None:
         return "say nothing, since they were replaced too"
     if results.differing:
         unsure = "some digests differ, size unknown; of the rest: " * results.unsure

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hiptrace.compare.results import Experiment, Repair
+from hiptrace.compare.results import Confirmation, Experiment, Repair
 from hiptrace.report.wording.layout import Rows, counted
 
 _REPAIRS = {
@@ -31,3 +31,11 @@ def experiment_rows(experiment: Experiment) -> Rows:
         return
     yield "against", f"{steered} got {other}'s values after {repaired} ({count})"
     yield "repair", _REPAIRS[experiment.repair].format(repaired)
+
+
+def confirmation_rows(confirmation: Confirmation) -> Rows:
+    yield "against", confirmation.summary
+    if (experiment := confirmation.repair) and experiment.repair:
+        repaired = ", ".join(experiment.steering.repair)
+        yield "repair", f"in one more run, B got A's values only after {repaired}"
+        yield "repair", _REPAIRS[experiment.repair].format(repaired)

@@ -12,5 +12,6 @@ only rounding or garbage, and adds an origin that was too small for a sketch. St
 A rerun is another execution, and may not repeat the first: it may launch other kernels, or the difference may
 stay away. `reruns` makes them and notices both. Values clear a difference only if they show it.
 
-Last, `replays` gives the steps that are still in doubt the other run's inputs, which clears or confirms them.
+Then `replays` gives the steps that are still in doubt the other run's inputs, which clears or confirms them.
+If asked to, `confirm` does the same for every step, by steering one more run of the program.
 """

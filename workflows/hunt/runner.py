@@ -21,13 +21,15 @@ from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import counted
 from hiptrace.report.wording.names import shorten
 from hiptrace.store.reader import Run
+from hiptrace.workflows.against import steered
+from hiptrace.workflows.hunt.confirm import Confirmer
 from hiptrace.workflows.hunt.replays import settle_by_replay
 from hiptrace.workflows.hunt.reruns import Comparer, Outcome, Program, Reruns
 from hiptrace.workflows.hunt.search import search
 from hiptrace.workflows.record import record_command
 
 _WINDOW_BYTES = 8 << 30
-_OWN_FILE = re.compile(r"(good|bad|run\d+)-(digests|values)(-\d+)?\.(hiptrace|log)")
+_OWN_FILE = re.compile(r"(good|bad|run\d+)-(digests|values|against|repair)(-\d+)?\.(hiptrace|log)")
 
 
 @dataclass
@@ -38,44 +40,58 @@ class Hunt:
     reruns: int  # The most value recordings of each command, for one pair of digest runs.
     max_size: int | None
     say: Callable[[str], None]
+    confirms: bool = False
     recordings: int = 0
     comparisons: int = 0
     disagreements: Counter[str] = field(default_factory=Counter)  # By the name of the op blamed.
 
     def between(self, good: Sequence[str], bad: Sequence[str]) -> Outcome:
-        return self._compare(self._survey("good", good), self._survey("bad", bad))
+        programs = self._survey("good", good), self._survey("bad", bad)
+        return self._confirm(self._compare(*programs), *programs)
 
     def repeat(self, command: Sequence[str], runs: int, *, keep_going: bool) -> Outcome:
         """Compares each run with the first. Only the earliest outcome of the gravest kind keeps its files."""
         first, outcomes = self._survey("run1", command), list[Outcome]()  # At most one: the gravest.
         for number in range(2, runs + 1):
             earlier = set(self.folder.iterdir())
-            outcome = self._compare(first, self._survey(f"run{number}", command))
+            outcome = self._compare(first, rerun := self._survey(f"run{number}", command))
             if blamed := outcome.result.first:
                 self.say(f"run {number} disagrees with run 1 at {title(blamed.op)}")
             if outcomes and _gravity(outcome) <= _gravity(outcomes[0]):
                 _remove(set(self.folder.iterdir()) - earlier)
             else:
                 _remove(earlier - {first.digests, first.digests.with_suffix(".log")} if outcomes else ())
-                outcomes = [outcome]
+                outcomes, gravest = [outcome], rerun
             if (blamed and not keep_going) or not outcome.result.coverage.compared:
                 break
         places = ", ".join(f"{n} at {shorten(name)}" for name, n in self.disagreements.most_common(5))
         tally = f"{self.disagreements.total()} of {counted(self.comparisons, 'rerun')} disagreed with run 1"
-        outcomes[0].result.coverage.notes.insert(0, Remark(tally + (places and f": {places}"), Topic.HUNT))
-        return outcomes[0]
+        outcome = self._confirm(outcomes[0], first, gravest)
+        outcome.result.coverage.notes.insert(0, Remark(tally + (places and f": {places}"), Topic.HUNT))
+        return outcome
 
     def record(
         self, name: str, command: Sequence[str], window: LaunchRange | None = None, fill: Fill | None = None
     ) -> Path:
-        """Records values in `window`, or else digests. The program's output goes to a log beside the run."""
+        """Records values in `window`, or else digests."""
         level, launches = (Capture.VALUES, window) if window else (Capture.DIGESTS, self.options.launches)
         what = level.value + f" of launches {launches}" * (launches != LaunchRange())
         self.say(f"recording {name}: {what}" + f", with --fill {fill}" * bool(fill))
-        stem = f"{name}-{level.value}"
+        options = replace(self.options, capture=level, launches=launches, fill=fill or self.options.fill)
+        return self._run(f"{name}-{level.value}", command, options)
+
+    def record_against(self, program: Program, run: Path, repair: Sequence[str]) -> Path:
+        """Follows the window of `run`, which lies within any that the user chose."""
+        repairing = f", repairing {', '.join(repair)}" * bool(repair)
+        self.say(f"recording {program.name}: against {run.stem}{repairing}")
+        options = replace(self.options, capture=Capture.VALUES, launches=LaunchRange())
+        options = steered(options, run, None, repair=repair, rules=self.comparer.rules)
+        return self._run(f"{program.name}-{'repair' if repair else 'against'}", program.command, options)
+
+    def _run(self, stem: str, command: Sequence[str], options: RecordOptions) -> Path:
+        """The program's output goes to a log beside the run."""
         stems = (stem + f"-{number}" * (number > 1) for number in count(1))
         path = next(p for s in stems if not (p := self.folder / f"{s}.hiptrace").exists())
-        options = replace(self.options, capture=level, launches=launches, fill=fill or self.options.fill)
         with open(path.with_suffix(".log"), "wb") as log, status_line() as progress:
             recorded = record_command(
                 command, path, options=options, stdout=log, stderr=log, progress=progress
@@ -95,11 +111,19 @@ class Hunt:
     def _survey(self, name: str, command: Sequence[str]) -> Program:
         return Program(name, command, self.record(name, command))
 
+    def _budget(self) -> int:
+        return self.max_size or min(shutil.disk_usage(self.folder).free // 5, _WINDOW_BYTES)
+
+    def _confirm(self, outcome: Outcome, good: Program, bad: Program) -> Outcome:
+        if not self.confirms:
+            return outcome
+        confirmer = Confirmer(good, bad, self.comparer, self._budget(), self.record, self.record_against)
+        return confirmer.confirm(outcome)
+
     def _compare(self, good: Program, bad: Program) -> Outcome:
-        budget = self.max_size or min(shutil.disk_usage(self.folder).free // 5, _WINDOW_BYTES)
         with Run(good.digests) as a, Run(bad.digests) as b:
             reruns = Reruns((good, bad), (a, b), self.comparer, self.record, self.reruns)
-            outcome = search(reruns, budget, self.say)
+            outcome = search(reruns, self._budget(), self.say)
         settle_by_replay(outcome, self.comparer, self.options.wait, self.say)
         self.comparisons += 1
         if outcome.result.first:
