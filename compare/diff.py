@@ -26,6 +26,7 @@ from hiptrace.compare.rules import Rules
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.ops import Gap, OpKind
 from hiptrace.model.paths import short_name
+from hiptrace.model.runs import Capture
 from hiptrace.store.reader import Run, verify
 
 Observer = Callable[[OpResult | Stretch], None]
@@ -89,6 +90,10 @@ def diff_runs(
         result.comparison += f", beyond the noise of {len(baselines)} baseline{'s' * (len(baselines) > 1)}"
     result.processes = max(len(a.processes), len(b.processes))
     result.lists_all = keep_all
+    result.ran_freely = not any(run.info.attached or run.info.steering for run in (a, b))
+    result.a_has_values = a.info.capture is Capture.VALUES and not any(
+        count.gaps & Gap.SIZE_LIMIT for process in a.processes for count in process.gaps
+    )
     follow_between_ranks(found)
     result.coverage = coverage_of((a, b), found, rules, unpaired, pitch_notes)
     conclude(result, found)

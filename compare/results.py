@@ -419,6 +419,8 @@ class DiffResult:
     identical: bool = False  # Whether every paired op wrote the same bits.
     experiment: Experiment | None = None
     confirmation: Confirmation | None = None
+    ran_freely: bool = False  # Whether hiptrace started both programs, and steered neither.
+    a_has_values: bool = False  # Of all that it captured.
     processes: int = 1  # In the run that has more.
 
     @property

@@ -15,6 +15,7 @@ from hiptrace.compare.results import (
     OpResult,
     Reason,
     Status,
+    Topic,
     Verdict,
 )
 from hiptrace.model.declarations import TypeSource
@@ -24,6 +25,9 @@ from hiptrace.model.selectors import LaunchRange, bare_name
 from hiptrace.report.wording.steps import has_several_ops
 
 _LIMITS = {"--exact", "--atol", "--rtol", "--ulp", "--epsilon", "--tolerance"}
+_OPTIONS_OF_RECORD = ("--dtype=", "--config=")
+# Equal inputs show nothing about these: recording values hides a race, and garbage is never replaced.
+_BEYOND_EXPERIMENT = (Reason.MAYBE_RACE, Reason.IN_FLIGHT, Reason.CRASHED, Reason.FROM_GARBAGE)
 _WIDEST_WINDOW = 64  # How many launches back a suggested window reaches to include a suspect.
 
 
@@ -67,6 +71,32 @@ def _spanning(steps: Iterable[OpResult]) -> LaunchRange:
 
 
 def next_commands(result: DiffResult) -> list[str]:
+    experiment = [_experiment(result)] if _experiment_could_settle(result) else []
+    return [*experiment, *_look_closer(result)]
+
+
+def _experiment_could_settle(result: DiffResult) -> bool:
+    if not result.ran_freely or result.confirmation or result.leading_race:
+        return False
+    if first := result.first:
+        unsure = first.certainty in (Certainty.SUSPECT, Certainty.LIKELY)
+        return unsure and first.reason not in _BEYOND_EXPERIMENT
+    topics = {gap.topic for gap in result.coverage.gaps}
+    lacks_values = Topic.NEEDS_VALUES in topics or result.coverage.capture == "calls"
+    return lacks_values and bool(result.coverage.launches_a and result.coverage.launches_b)
+
+
+def _experiment(result: DiffResult) -> str:
+    """The command that gives each of B's steps A's inputs."""
+    if result.a_has_values:
+        options = [each for each in result.options if each.startswith(_OPTIONS_OF_RECORD)]
+        words = ["--against", result.run_a, *options, "-o", _free_names("against")[1], "--", *result.command]
+        return shlex.join(["hiptrace", "record", *words])
+    good, bad = shlex.join(result.command_a), shlex.join(result.command)
+    return shlex.join(["hiptrace", "hunt", "--confirm", "--good", good, "--bad", bad, *result.options])
+
+
+def _look_closer(result: DiffResult) -> list[str]:
     if race := result.leading_race:
         return [f"hiptrace check {shlex.quote((result.run_a, result.run_b)[race.side])}"]
     growth = None if result.origins or result.suspects else result.growth

@@ -22,11 +22,12 @@ def test_a_fault_that_nothing_reads_is_not_same_and_the_next_commands_find_it(an
     outcome = diff_files(digests("unread"), digests("unread", "bad"))
     assert outcome["verdict"] == "inconclusive"
     assert "launch 2 (scale_rows) took a table of pointers" in outcome["coverage"]["gaps"][0]
-    *records, diff = (shlex.split(command)[1:] for command in outcome["next"])
+    hunt, *records, diff = (shlex.split(command)[1:] for command in outcome["next"])
     for record in records:
         hiptrace(*record, env=any_runtime.env, status=0)
     first = hiptrace(*diff, "--json", status=1).json["first"]
-    assert (first["launch_b"], first["operand"]) == (2, "arg0[2]")
+    hunted = hiptrace(*hunt, "--json", env=any_runtime.env, status=1).json["first"]
+    assert [(each["launch_b"], each["operand"]) for each in (first, hunted)] == [(2, "arg0[2]")] * 2
 
 
 def test_a_table_that_a_pitched_copy_uploads_is_not_followed_either(digests):

@@ -35,7 +35,9 @@ def test_a_launch_that_crashes_in_one_run_is_the_divergence(make_run, crashes_in
 def test_digests_only_suspect_the_launches_that_were_under_way(make_run):
     whole = make_run(crashing, [], capture="digests")
     crashed = make_run(crashing, [2, 3], capture="digests", ending=killed_by(signal.SIGABRT))
-    assert named(diff_files(whole, crashed)) == [([n], [n], "suspect", "in_flight") for n in (2, 3)]
+    outcome = diff_files(whole, crashed)
+    assert named(outcome) == [([n], [n], "suspect", "in_flight") for n in (2, 3)]
+    assert outcome["next"][0].startswith("hiptrace record --capture values")
 
 
 @pytest.mark.parametrize("how", ["both crash", "stopped from outside"])

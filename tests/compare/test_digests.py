@@ -72,7 +72,7 @@ def test_an_overrun_in_a_pool_is_not_blamed_on_the_reader(compare):
     outcome = compare(program, record=DIGESTS)
     assert (outcome["verdict"], outcome.blamed, outcome["first"]["launch_b"]) == ("diverged", [], 3)
     assert "digests cannot show the origin" in outcome.text
-    assert "--launches 2:74 " in outcome["next"][0]
+    assert "--launches 2:74 " in outcome["next"][1]
     assert compare(program, record={"first_launch": 2, "last_launch": 74}).blamed == [
         ("kernel", "prepare", 1)
     ]
@@ -189,7 +189,7 @@ def test_the_next_window_reaches_the_copy_that_differs(compare):
 
     outcome = compare(program, record=DIGESTS)
     assert outcome["verdict"] == "inconclusive"
-    assert "--launches 1:9 " in outcome["next"][0]
+    assert "--launches 1:9 " in outcome["next"][1]
 
 
 def test_a_shorter_view_of_a_region_is_no_sign_that_it_was_rewritten(compare):

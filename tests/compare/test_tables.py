@@ -39,7 +39,7 @@ def test_equal_addresses_in_a_long_run_do_not_hide_it(make_run):
         "inconclusive",
         ["launch 73 (solve) and 1 more took a table of pointers that only values can follow"],
     )
-    assert "--launches 73:174 " in outcome["next"][0]
+    assert "--launches 73:174 " in outcome["next"][1]
 
 
 @pytest.mark.parametrize("written", [False, True])
@@ -55,7 +55,7 @@ def test_the_next_reader_is_not_blamed(compare, written):
     outcome = compare(program, record=DIGESTS)
     assert (outcome["verdict"], outcome.blamed, outcome["first"]["launch_b"]) == ("diverged", [], 3)
     assert "the first suspect is launch 3 of 4: solve" in outcome.text
-    assert "--launches 2:4 " in outcome["next"][0]
+    assert "--launches 2:4 " in outcome["next"][1]
     assert compare(program, b=False, record=DIGESTS)["verdict"] == "inconclusive"
 
 

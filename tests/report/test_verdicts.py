@@ -124,7 +124,7 @@ def test_digests_that_differ_are_never_no_divergence(tmp_path):
     outcome = diff_files(tmp_path / "1.hiptrace", tmp_path / "2.hiptrace")
     assert "no divergence" not in outcome.text
     assert "differ; size unknown" in rows(outcome.text)["results"]
-    assert "--launches 1:" in outcome["next"][0]
+    assert "--launches 1:" in outcome["next"][1]
 
 
 def test_other_shapes_come_first(tmp_path):
@@ -145,7 +145,8 @@ def test_a_suspect_is_not_named_as_the_origin(layers, hiptrace, tmp_path):
     text = hiptrace("diff", *runs, "--junit", "out.xml", status=1).stdout
     assert text.startswith("DIVERGED, but no op can be named for sure; the first suspect is launch 9")
     assert "but noise can do that too" in text
-    commands = [shlex.split(line.removeprefix("  next"))[1:] for line in text.splitlines()[-3:]]
+    assert rows(text)["next"].startswith("hiptrace record --against ")
+    commands = [shlex.split(line)[1:] for line in text.splitlines()[-3:]]
     assert hiptrace(*commands[0], status=1).stdout.startswith("SUSPECT: launch 9")
     for command in commands[1:]:
         hiptrace(*command, status=0)

@@ -1,0 +1,54 @@
+"""An unsure verdict offers the experiment that settles it, and no other verdict does."""
+
+import shlex
+
+import pytest
+from diffing import diff_files
+from tiny_model import write_layers
+
+from hiptrace.model.runs import Steering
+
+
+def experiments(outcome):
+    return [each for each in outcome["next"] if "--against" in each or "--confirm" in each]
+
+
+@pytest.fixture
+def noisy(tmp_path):
+    """A fault under rounding, which free runs can only call likely. `of_b` are options for B alone."""
+
+    def write(of_b=(), **options):
+        a = write_layers(tmp_path / "a.hiptrace", **options)
+        return a, write_layers(tmp_path / "b.hiptrace", rebuilt=True, fault=1.1, **options, **dict(of_b))
+
+    return write
+
+
+def test_with_values_it_records_against_a_under_a_free_name_with_the_users_types(noisy, hiptrace, tmp_path):
+    noisy()
+    (tmp_path / "b-against.hiptrace").touch()
+    found = hiptrace("diff", "a", "b", "--dtype", "layer:arg0=f32", "--rtol", "1e-6", "--json", status=1).json
+    assert found["first"]["certainty"] == "likely"
+    assert found["next"][0] == "hiptrace record --against a --dtype=layer:arg0=f32 -o b-against-2 -- ./app"
+
+
+def test_with_digests_it_hunts_and_still_offers_the_window(noisy, hiptrace):
+    noisy(capture="digests")
+    first, *rest = hiptrace("diff", "a", "b", "--rtol", "1e-6", "--json", status=1).json["next"]
+    hunt = ["hiptrace", "hunt", "--confirm", "--good", "./app", "--bad", "./app", "--rtol=1e-06"]
+    assert shlex.split(first) == hunt
+    assert [each.split()[1] for each in rest] == ["record", "record", "diff"]
+
+
+@pytest.mark.parametrize("of_b", [{"attached": True}, {"steering": Steering("other", [1.0], [])}])
+def test_it_is_not_offered_for_an_attached_or_a_steered_run(noisy, of_b):
+    outcome = diff_files(*noisy(of_b))
+    assert (outcome["first"]["certainty"], experiments(outcome)) == ("likely", [])
+
+
+def test_it_is_not_offered_for_a_confirmed_origin_or_for_rounding(tmp_path):
+    plain = write_layers(tmp_path / "plain.hiptrace")
+    sure = diff_files(plain, write_layers(tmp_path / "faulty.hiptrace", fault=1.1))
+    rounded = diff_files(plain, write_layers(tmp_path / "rebuilt.hiptrace", rebuilt=True))
+    assert (sure["first"]["certainty"], bool(rounded["growth"])) == ("confirmed", True)
+    assert experiments(sure) == experiments(rounded) == []
