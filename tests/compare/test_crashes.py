@@ -7,8 +7,12 @@ import pytest
 from diffing import diff_files, named
 from kernels import apply, samples
 
+from hiptrace.compare.config import load_rules
 from hiptrace.model.ops import Gap
 from hiptrace.model.runs import Ending, EndKind
+from hiptrace.store.reader import Run
+from hiptrace.workflows.hunt.confirm import Confirmer
+from hiptrace.workflows.hunt.reruns import Comparer, Outcome, Program
 
 
 def crashing(run, under_way):
@@ -38,6 +42,16 @@ def test_digests_only_suspect_the_launches_that_were_under_way(make_run):
     outcome = diff_files(whole, crashed)
     assert named(outcome) == [([n], [n], "suspect", "in_flight") for n in (2, 3)]
     assert outcome["next"][0].startswith("hiptrace record --capture values")
+
+
+def test_a_hunt_makes_no_experiment_on_a_crash(make_run):
+    runs = make_run(crashing, []), make_run(crashing, [3], ending=killed_by(signal.SIGSEGV))
+    comparer, programs = Comparer(load_rules()), [Program("app", ["./app"], run) for run in runs]
+    with Run(runs[0]) as a, Run(runs[1]) as b:
+        found = Outcome(comparer.diff(a, b, lambda _: None), runs)
+    result = Confirmer(*programs, comparer, 1 << 30, pytest.fail, pytest.fail).confirm(found).result
+    assert (result.first.op.launch, result.confirmation.runs) == (3, ())
+    assert "crashes" in result.confirmation.summary
 
 
 @pytest.mark.parametrize("how", ["both crash", "stopped from outside"])

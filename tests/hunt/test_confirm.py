@@ -56,6 +56,13 @@ def test_the_verdict_and_the_reports_say_what_the_repair_showed_and_force_remove
     assert {path.stem for path in tmp_path.glob("kept/*")} == {"good-digests", "bad-digests"}
 
 
+def test_the_reports_of_a_diff_say_that_a_run_was_steered(lab, hiptrace, tmp_path):
+    good = lab.good("chaos")
+    reports = ["--html", "page.html", "--junit", "cases.xml"]
+    hiptrace("diff", good.path, lab.against(good, "chaos").path, *reports, status=0)
+    assert all("values after each step" in (tmp_path / name).read_text() for name in reports[1::2])
+
+
 def test_an_experiment_that_names_nothing_leaves_the_verdict(hunt):
     found = hunt("chaos").json
     assert (found["verdict"], found["against"]) == ("diverged", None)

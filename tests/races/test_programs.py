@@ -166,9 +166,10 @@ def test_digests_blame_the_race_and_not_its_reader(runtime, record, hiptrace):
 
 
 def test_so_does_a_hunt(any_runtime, unordered_copy, hiptrace):
-    words = "hunt", "--good", unordered_copy, "--bad", f"{unordered_copy} bad", "--json"
+    words = "hunt", "--confirm", "--good", unordered_copy, "--bad", f"{unordered_copy} bad", "--json"
     result = hiptrace(*words, env=any_runtime.env | any_runtime.digest_env, status=1).json
     assert_blames_the_race(result, "B")
+    assert result["hunt"]["confirmation"]["summary"].startswith("not tried")
 
 
 @pytest.mark.parametrize(("verb", "names"), [("check", ["bad"]), ("diff", ["good", "bad"])])
