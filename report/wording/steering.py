@@ -10,7 +10,7 @@ _REPAIRS = {
     Repair.LEAVES_ROUNDING: "the results differ only by rounding: {} alone explains the rest",
     Repair.CARRIES: "the results agree: any difference passes through {}, but need not begin there",
     Repair.NOT_ENOUGH: "the results still differ: {} does not explain that",
-    Repair.NOTHING_REPLACED: "nothing was replaced: {} matched no op whose floats differ and are safe to replace",
+    Repair.NOTHING_REPLACED: "nothing was replaced: {} matched no op whose floats could be replaced",
     Repair.UNKNOWN: "the runs do not hold all of the results, so they cannot show whether {} explains them",
 }
 

@@ -4,9 +4,13 @@ import shlex
 
 import pytest
 from diffing import diff_files
-from tiny_model import write_layers
+from tiny_model import write_attention, write_layers
 
+from hiptrace.compare.config import load_rules
 from hiptrace.model.runs import Steering
+from hiptrace.store.reader import Run
+from hiptrace.workflows.hunt.confirm import Confirmer
+from hiptrace.workflows.hunt.reruns import Comparer, Outcome, Program
 
 
 def experiments(outcome):
@@ -52,3 +56,17 @@ def test_it_is_not_offered_for_a_confirmed_origin_or_for_rounding(tmp_path):
     rounded = diff_files(plain, write_layers(tmp_path / "rebuilt.hiptrace", rebuilt=True))
     assert (sure["first"]["certainty"], bool(rounded["growth"])) == ("confirmed", True)
     assert experiments(sure) == experiments(rounded) == []
+
+
+def test_a_hunt_repairs_an_operator_by_its_module(tmp_path):
+    runs = [write_attention(tmp_path / f"{n}.hiptrace", fused=False, fault=n) for n in (1, 1.5)]
+    comparer, programs, repairs = Comparer(load_rules()), [Program("app", ["./app"], run) for run in runs], []
+    with Run(runs[0]) as a, Run(runs[1]) as b:
+        found = Outcome(comparer.diff(a, b, lambda _: None), tuple(runs))
+
+    def record_against(_program, _values, globs):
+        repairs.append(list(globs))
+        return runs[1]
+
+    Confirmer(*programs, comparer, 1 << 30, pytest.fail, record_against).confirm(found)
+    assert repairs == [[], ["model.attention"]]
