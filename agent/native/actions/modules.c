@@ -90,7 +90,8 @@ u64 on_get_variable(Call *call) {
   if ((int)call_real(&again) || !size) return result;
   int device = runtime_current_device(call->runtime);
   global_lock();
-  blocks_add_symbol(address, size, device, (const char *)call->field.name, call->field.module);
+  variable_in_module(call->runtime, address, size, device, (const char *)call->field.name,
+                     call->field.module);
   kernels_note_variable(call->field.module, address);
   global_unlock();
   return result;

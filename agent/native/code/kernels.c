@@ -155,7 +155,7 @@ static Block *resolve(const Kernel *kernel, Variable *variable, Runtime *runtime
   if (variable->host_address)
     symbol = variable_block(runtime, variable->host_address, device, variable->name);
   else if (home && !ASK(runtime, look_up, AT(address), AT(size), home, (u64)variable->name) && size)
-    symbol = blocks_add_symbol(address, size, device, variable->name, home);
+    symbol = variable_in_module(runtime, address, size, device, variable->name, home);
   else if (home != kernel->hip_module)  // Only on CUDA do they differ.
     blind_spot_report(BLIND_VARIABLES, kernel->facts.symbol);
   variable->address = symbol ? symbol->base.facts.address : 0;

@@ -22,3 +22,13 @@ Block *variable_block(Runtime *runtime, u64 host_address, int device, const char
     return NULL;
   return blocks_add_symbol(address, size, device, name ? name : registry_name_of(host_address), 0);
 }
+
+// CUDA gives a __managed__ variable out like any other. The host can write it at any time, with no call, so
+// its last digest must not be taken for its present one.
+Block *variable_in_module(Runtime *runtime, u64 address, u64 size, int device, const char *name, u64 module) {
+  MemoryFacts facts = {0};
+  bool managed = runtime->platform->describe_memory(runtime, address, &facts) && facts.kind == MEMORY_MANAGED;
+  Block *symbol = blocks_add_symbol(address, size, device, name, module);
+  symbol->shared |= managed;
+  return symbol;
+}

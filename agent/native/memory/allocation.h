@@ -41,7 +41,7 @@ typedef struct {
   Allocation base;
   char *name;  // Of a symbol or a __managed__ variable. Otherwise NULL.
   enum { HOLDS_NO_TENSORS, HOLDS_TENSORS, HOLDS_GRAPH_POOL } holds;
-  bool shared;  // Another process can write it.
+  bool shared;  // Another process can write it, or it is a symbol that the host can write.
   // Look-ups pass it over, as when it was freed. It keeps its place because the runtime would still vouch for
   // the address if asked, and it would then come back as a new block.
   bool buried;
