@@ -32,7 +32,7 @@ def test_values_are_recorded_only_around_the_fault(hunt, job, tmp_path):
     words = "-o", "kept", "--html", "kept/page.html", *WINDOWS
     verdict = hunt("--good", job, "--bad", f"{job} noise bug", *words, status=1)
     assert verdict["first_bit_difference"]["launch_b"] == 1
-    assert set(verdict["hunt"]) == {"runs", "recordings", "comparisons", "disagreements"}
+    assert set(verdict["hunt"]) == {"runs", "recordings", "comparisons", "disagreements", "confirmation"}
     assert blamed(verdict) == ("kernel", "smooth", 150, 7)
     assert len(list(tmp_path.glob("kept/*.hiptrace"))) == 4 < verdict["hunt"]["recordings"]
     with Run(tmp_path / verdict["hunt"]["runs"][1]) as kept:
