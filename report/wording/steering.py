@@ -24,10 +24,9 @@ def experiment_rows(experiment: Experiment) -> Rows:
     steered, other = "BA" if experiment.side else "AB"
     count, repaired = counted(experiment.replaced, "array"), ", ".join(experiment.steering.repair)
     if experiment.repair is None:
-        yield (
-            "against",
-            f"{steered} got {other}'s values after each step ({count}), so each error is a step's own",
-        )
+        done = f"got {other}'s values after each step ({count}), so each error is a step's own"
+        idle = f"was recorded against {other}, but nothing was replaced"
+        yield "against", f"{steered} {done if experiment.replaced else idle}"
         return
     yield "against", f"{steered} got {other}'s values after {repaired} ({count})"
     yield "repair", _REPAIRS[experiment.repair].format(repaired)

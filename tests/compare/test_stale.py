@@ -198,3 +198,17 @@ def test_probabilities_of_all_sizes_are_not_taken_for_garbage(compare):
         update(run, "other", run.upload(samples(1)))
 
     assert compare(program).blamed == [("kernel", "weigh", 1)]
+
+
+def test_a_lost_memset_is_blamed_though_its_reader_overwrites_the_buffer(compare):
+    def program(run, bad):
+        labels, moved = run.allocate(N, np.int32), run.upload(np.zeros(1, np.int32))
+        if not bad:
+            run.memset(labels, 0)
+        with run.launch("assign(int*, int*)", labels, moved, code_hash="one"):
+            new = np.arange(N, dtype=np.int32) % 3
+            moved.values[0] = np.count_nonzero(labels.values != new)
+            labels.values[:] = new
+        run.download(moved)
+
+    assert [kind for kind, *_ in compare(program).blamed] == ["missing"]

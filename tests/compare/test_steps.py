@@ -342,3 +342,22 @@ def test_a_residual_sum_does_not_clear_a_branch_that_is_far_off(compare):
     digests = {"capture": "digests"}
     assert_same(compare(program, record=digests))
     assert named(compare(program, b="fault", record=digests)) == [([2], [2], "suspect", "beyond")]
+
+
+def test_a_workspace_joins_no_two_operators_into_one_step(compare):
+    def program(run, bad):
+        torch = Framework(run)
+        x, workspace = torch.random(1, (ROWS, WIDTH)), torch.workspace((ROWS, WIDTH))
+        with torch.call("aten::convolution", "conv"):
+            y = torch.empty((ROWS, WIDTH))
+            sign = -1 if bad else 1
+            torch.kernel(f"pack{bad:d}", lambda x: sign * x, workspace, a=x)
+            torch.kernel(f"conv{bad:d}", lambda packed: sign * packed, y, packed=workspace)
+        with torch.call("aten::batch_norm", "norm"):
+            z = torch.empty((ROWS, WIDTH))
+            kernel = "norm_b" if bad else "norm_a"
+            torch.kernel(kernel, lambda y, _: y * (1.5 if bad else 1), z, input=y, stale=workspace)
+        torch.finish(z)
+
+    (origin,) = compare(program)["origins"]
+    assert (origin["module"], origin["launches"]) == ("norm", {"a": [3], "b": [3]})

@@ -27,5 +27,6 @@ static inline void rows_send(const void *payload, size_t size) {
   outbox.size = 0;
 }
 
-// For a row that an op's rows refer to. A recorder that steers the program needs it before it is shown the op.
+// For a row that an op's rows refer to. A recorder that steers the program needs it before it is shown the
+// op.
 void rows_show_and_send(void);
