@@ -152,7 +152,8 @@ def test_each_rank_follows_its_own(lab):
 
 
 def test_a_recording_from_cuda_steers_the_same_source_on_hip(lab):
-    cuda = rig.Recording(rig.ROOT / "tests/fixtures/h200_chaos.hiptrace")
+    """The run is `steering chaos`, built by nvcc and recorded on an H200."""
+    cuda = rig.Recording(rig.ROOT / "tests/steering/h200_chaos.hiptrace")
     assert cuda.process.info.platform == "cuda"
     assert named(lab.diff(cuda, lab.against(cuda, "chaos", "fault"))) == [FAULT]
     harmless = lab.diff(cuda, lab.against(cuda, "chaos"))
