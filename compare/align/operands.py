@@ -142,13 +142,12 @@ def _of_kernels(a: Op, b: Op, places: Places) -> Operands:
         [Tensor(op, each, is_written(each)) for each in op.operands if each.allocation not in seen]
         for op, seen in ((a, in_a), (b, in_b))
     ]
-    for run, (own, op, seen) in (
-        enumerate(zip(lone, (a, b), (in_a, in_b), strict=True)) if a.name != b.name else ()
-    ):
+    if a.name != b.name:
         # In a pool, other kernels have other inputs too. Those change only with their neighbours.
-        paired = {place_of(match[run]) for match in matched}
-        inputs = (each for each in op.operands if each.allocation in seen and place_of(each) not in paired)
-        own += [Tensor(op, each._replace(after=each.before), False) for each in inputs]
+        for run, (op, seen) in enumerate(((a, in_a), (b, in_b))):
+            paired = {place_of(match[run]) for match in matched}
+            inputs = (x for x in op.operands if x.allocation in seen and place_of(x) not in paired)
+            lone[run] += [Tensor(op, each._replace(after=each.before), False) for each in inputs]
     return Operands(_shared_out(pairs), lone)
 
 

@@ -22,7 +22,7 @@ from hiptrace.model.spans import Span, blocks, common, merged
 from hiptrace.store.snapshots import Snapshot
 
 _WORD = 8
-_NEARLY_ALL = 0.8
+_NEARLY_ALL = 0.8  # If more of a block's elements changed, the op is taken to have written them all.
 _Both = tuple[Snapshot, Snapshot]  # A's bytes, laid out as B's, and B's.
 # Given a block's start and both runs' bytes, says which bytes count.
 _Selector = Callable[[int, Array, Array], Array]

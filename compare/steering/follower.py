@@ -152,11 +152,8 @@ class Follower:
         skipped = self._skipped(first.index)
         # If A comes to that op as B has, B may only do in every turn what A does in some.
         same_way = skipped and job_of(skipped[-1]) == self._last_job
-        self._streak = _Streak(
-            first.index,
-            first.index,
-            len(skipped) + (_LONGEST_DETOUR if same_way else not op.site.kernel) or 1,
-        )
+        margin = _LONGEST_DETOUR if same_way else int(not op.site.kernel)  # Copies and fills prove nothing.
+        self._streak = _Streak(first.index, first.index, lacking=max(len(skipped) + margin, 1))
         return None
 
 

@@ -73,10 +73,10 @@ class Paired:
         for pair in outputs:
             difference = found.get(pair)
             if pair not in found or (difference and difference.is_empty):
-                self._note_agreement(pair, named=named)
+                self._note_agreement(pair, as_computed=named)
             elif difference and self._may_replace(pair, difference, same_job=same_job):
                 far = not difference.is_rounding(a, other_kernels=False)
-                self._note_agreement(pair, named=not far)
+                self._note_agreement(pair, as_computed=not far)
                 if (yield from patcher.write(pair, difference)):
                     done.append(replacement_of(pair, far=far))
             else:
@@ -119,9 +119,10 @@ class Paired:
         threads = math.prod((*a.grid, *a.block))
         return a.geometry != b.geometry or (self._other_waves and pair.a.size < threads)
 
-    def _note_agreement(self, pair: Pair, *, named: bool) -> None:
+    def _note_agreement(self, pair: Pair, *, as_computed: bool) -> None:
+        """`as_computed` says that the outputs were compared, and agreed before any replacement."""
         self._patcher.mark_written(pair, None)
-        is_news = named and self._may_follow_grid(pair) and _grid_key(pair) not in self._grid_free
+        is_news = as_computed and self._may_follow_grid(pair) and _grid_key(pair) not in self._grid_free
         if is_news and any(
             own is pair.a and self._patcher.is_telling(own, spans[0][0])
             for own, _, spans in self._patcher.outputs_of(0, pair.ops[0])

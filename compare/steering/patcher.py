@@ -22,7 +22,7 @@ from hiptrace.model.steering import Replacement, Write
 from hiptrace.store.reader import Process
 
 PROBED_BYTES = 1024
-_DISTINCT_BYTES = 16
+_DISTINCT_BYTES = 16  # Data with fewer byte values, such as a fill, agrees at too many places.
 
 
 def replacement_of(pair: Pair, *, far: bool) -> Replacement:

@@ -33,7 +33,7 @@ from hiptrace.store.snapshots import Snapshot
 
 _AHEAD, _BEHIND = 48, 16  # How many of A's ops are searched.
 _LAST_STAGES = 4  # How many ops after the first that fits may fit better.
-_FIRST_NUMBERS = 64
+_FIRST_NUMBERS = 64  # Compared first, to rule a tensor out without fetching all of it.
 _REMEMBERED = 1 << 16
 
 
