@@ -17,7 +17,7 @@ from hiptrace.model.ops import Op, Operand, Site
 from hiptrace.model.rows import Row, parse_kernel, parse_scope, parse_site, parse_view
 from hiptrace.model.schema import Table
 from hiptrace.model.scopes import Scope
-from hiptrace.model.steering import PARTNER_KEY, REPLACED_KEYS, ChunkLists, Guide, Orders, Read
+from hiptrace.model.steering import PARTNER_KEY, REPLACED_KEYS, Guide, Orders, Read
 from hiptrace.model.tensors import View
 
 # More than the agent remembers of either. It makes a new row for one that it has forgotten.
@@ -32,6 +32,7 @@ class SteeringAnswers:
         self._sites: OrderedDict[int, Site] = OrderedDict()
         self._views: OrderedDict[int, View] = OrderedDict()
         self._talks: dict[int, tuple[Orders, bool]] = {}  # By op, with whether that has run.
+        self._pieces: list[bytes] = []  # Of an op that does not fit the mailbox.
 
     def note_row(self, table: int, row: Row) -> None:
         """Keeps the rows that ops refer to."""
@@ -48,11 +49,17 @@ class SteeringAnswers:
                 known.popitem(last=False)
 
     def on_rows(self, packed: bytes) -> None:
-        for table, row in _rows(packed):
+        for table, row in _rows(_unpacked(packed)):
             self.note_row(table, row)
 
-    def on_steer(self, after: int, packed: bytes, chunk_lists: ChunkLists) -> bytes:
-        row, *operand_rows = (row for _, row in _rows(packed))
+    def on_steer_piece(self, piece: bytes) -> None:
+        self._pieces.append(piece)
+
+    def on_steer(self, after: int, last_piece: bytes) -> bytes:
+        """The pieces hold the op's row, its operands' rows, and their lists of chunks."""
+        *items, chunk_lists = _unpacked(b"".join([*self._pieces, last_piece]))
+        self._pieces.clear()
+        row, *operand_rows = (row for _, row in _rows(items))
         operands = [Operand._make((*each[2:-1], self._views.get(each[-1]))) for each in operand_rows]
         self._sites.move_to_end(row[2])
         op = Op._make((row[1], self._sites[row[2]], *row[3:], operands))
@@ -73,7 +80,11 @@ class SteeringAnswers:
         return words(OrderKind.WRITE, order.position, order.offset, 0) + counted(order.content)
 
 
-def _rows(packed: bytes) -> Iterator[tuple[int, Any]]:
-    unpacker = msgpack.Unpacker(use_list=False, unicode_errors="replace")
+def _unpacked(packed: bytes) -> list[Any]:
+    unpacker = msgpack.Unpacker(use_list=False, unicode_errors="replace", max_buffer_size=len(packed))
     unpacker.feed(packed)
-    return zip(unpacker, unpacker, strict=True)  # Table numbers and rows alternate.
+    return list(unpacker)
+
+
+def _rows(items: list[Any]) -> Iterator[tuple[int, Any]]:
+    return zip(items[::2], items[1::2], strict=True)  # Table numbers and rows alternate.

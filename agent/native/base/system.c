@@ -11,6 +11,13 @@ bool read_safely(void *into, u64 address, size_t size) {
   return read == (ssize_t)size;
 }
 
+bool write_safely(u64 address, const void *from, size_t size) {
+  struct iovec local = {(void *)from, size}, remote = {(void *)address, size};
+  ssize_t written = process_vm_writev(getpid(), &local, 1, &remote, 1, 0);
+  if (written < 0 && (errno == EPERM || errno == ENOSYS)) return memcpy((void *)address, from, size);
+  return written == (ssize_t)size;
+}
+
 bool gather_safely(void *into, size_t size, const struct iovec *ranges, size_t count) {
   return process_vm_readv(getpid(), &(struct iovec){into, size}, 1, ranges, count, 0) == (ssize_t)size;
 }

@@ -2,6 +2,7 @@
 
 #include "base/heap.h"
 #include "base/lock.h"
+#include "base/system.h"
 #include "capture/fetch.h"
 #include "capture/sightings.h"
 #include "capture/snapshots.h"
@@ -13,6 +14,8 @@
 #include "wire/session.h"
 
 _Static_assert((int)MAILBOX_BYTES <= (int)STAGING_BYTES, "an order must fit the staging buffer");
+// The lists of chunks of 4 GiB of operands fill the mailbox, so an op is shown in pieces.
+enum { PIECE_BYTES = MAILBOX_BYTES / 2 };
 
 // The recorder answers with orders, one at a time, until it is done. agent/session/steering.py gives them.
 typedef struct {
@@ -35,13 +38,18 @@ static Order ask(void) {
 
 static Order show(const Op *op, Moment moment) {
   op_pack(op);
-  Buffer *out = channel_question("steer", 3);
-  pack_int(out, moment);
-  pack_blob(out, outbox.bytes, outbox.size);
-  outbox.size = 0;
-  pack_array(out, COUNT(op->operands, Operand));
+  pack_array(&outbox, COUNT(op->operands, Operand));
   FOR_EACH (Operand, operand, op->operands)
-    pack_blob(out, operand->chunks, chunk_count(operand->size) * sizeof(Digest));
+    pack_blob(&outbox, operand->chunks, chunk_count(operand->size) * sizeof(Digest));
+  size_t shown = 0;
+  for (; outbox.size - shown > PIECE_BYTES; shown += PIECE_BYTES) {
+    pack_blob(channel_question("steer_piece", 1), outbox.bytes + shown, PIECE_BYTES);
+    channel_ask();
+  }
+  Buffer *out = channel_question("steer", 2);
+  pack_int(out, moment);
+  pack_blob(out, outbox.bytes + shown, outbox.size - shown);
+  outbox.size = 0;
   return ask();
 }
 
@@ -55,18 +63,27 @@ static Operand *operand_of(const Op *op, const Order *order) {
   return operand->block && inside ? operand : NULL;
 }
 
+// Registered memory is the program's own, which may have protected it. So Linux does the copying there.
+static bool transfer_on_host(const Operand *operand, const Order *order, char *staging) {
+  char *place = (char *)host_address_of(operand) + order->offset;
+  bool writes = order->kind == ORDER_WRITE;
+  if (operand->block->base.facts.kind == MEMORY_REGISTERED)
+    return writes ? write_safely((u64)place, staging, order->size)
+                  : read_safely(staging, (u64)place, order->size);
+  memcpy(writes ? place : staging, writes ? staging : place, order->size);
+  return true;
+}
+
 // Moves the order's bytes between the operand and the staging buffer.
 static bool transfer(Op *op, const Operand *operand, const Order *order, char *staging) {
   bool writes = order->kind == ORDER_WRITE;
   if (!waiting_until_idle(op)) return false;
   if (writes) memcpy(staging, order->bytes, order->size);
   if (operand->block->base.facts.host_address) {
-    char *place = (char *)host_address_of(operand) + order->offset;
     global_lock();  // So that no free can take it away.
-    bool usable = !operand->block->off_limits;
-    if (usable) memcpy(writes ? place : staging, writes ? staging : place, order->size);
+    bool moved = !operand->block->off_limits && transfer_on_host(operand, order, staging);
     global_unlock();
-    return usable;
+    return moved;
   }
   bool queued = fetch_queue_copy(op, operand, operand->address + order->offset, staging, order->size,
                                  op->stream, writes ? TO_DEVICE : TO_HOST);
