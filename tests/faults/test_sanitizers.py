@@ -23,16 +23,25 @@ QUICK = [
     ("calls/hidden_pointers", "values"),
     ("calls/graphs tangle", "values"),
 ]
+STEERED = [
+    *(f"steering {name}" for name in ("large", "graph", "pinned", "threads", "split")),
+    *(f"steering_orders {name}" for name in ("pool", "read_only")),
+]
+under_each = pytest.mark.parametrize(
+    "under", [under_address_sanitizer, under_thread_sanitizer], ids=["address", "thread"]
+)
 
 
 def pytest_generate_tests(metafunc):
-    everything = [(workload, level) for workload in WORKLOADS for level in ("values", "digests", "calls")]
-    metafunc.parametrize(("workload", "level"), everything if metafunc.config.option.thorough else QUICK)
+    thorough = metafunc.config.option.thorough
+    if "scenario" in metafunc.fixturenames:
+        metafunc.parametrize("scenario", STEERED if thorough else ["steering pinned"])
+    else:
+        everything = [(workload, level) for workload in WORKLOADS for level in ("values", "digests", "calls")]
+        metafunc.parametrize(("workload", "level"), everything if thorough else QUICK)
 
 
-@pytest.mark.parametrize(
-    "under", [under_address_sanitizer, under_thread_sanitizer], ids=["address", "thread"]
-)
+@under_each
 def test_no_report(any_runtime, tmp_path, under, workload, level):
     program, *arguments = workload.split()
     if program == "calls/launch_paths":
@@ -45,4 +54,17 @@ def test_no_report(any_runtime, tmp_path, under, workload, level):
     recording = rig.trace(any_runtime, tmp_path, *command, options=options, env=env)
     assert "Sanitizer" not in recording.stderr
     assert recording.run.launches > 0
+    assert recording.run.complete
+
+
+@under_each
+def test_no_report_when_steered(any_runtime, tmp_path, under, scenario):
+    name, word = scenario.split()
+    options = ["--kernel", "twice"] if word == "read_only" else []
+    good = rig.record(any_runtime, tmp_path, any_runtime.build(name), word, options=options)
+    launcher, env = under(any_runtime, tmp_path)
+    command = [*launcher, any_runtime.build(name, *["-DBACKWARDS"] * (name == "steering")), word, "other"]
+    recording = rig.trace(any_runtime, tmp_path, *command, options=["--against", good, *options], env=env)
+    assert "Sanitizer" not in recording.stderr
+    assert any("replaced" in (op.detail or "") for op in recording.ops)
     assert recording.run.complete
