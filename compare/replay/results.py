@@ -53,6 +53,7 @@ class ReplayResult:
     verdict: Verdict = Verdict.INCONCLUSIVE
     obstacle: str | None = None  # Why it cannot tell, and the fix.
     failure: str | None = None  # How the kernel crashed or hung.
+    hung: bool = False
     outputs: list[Output] = field(default_factory=list)  # Of the first try that fails, or else that differs.
     tries: int = 0
     matching: int = 0  # Of the tries.

@@ -1,12 +1,21 @@
 """`hiptrace replay` on the real HIP runtimes."""
 
+import os
 import shutil
+from unittest.mock import Mock, patch
 
 import pytest
 import rig
 from replaying import PROGRAM, assert_repeats_itself, replay, uses
 
+from hiptrace.compare.rules import Rules
 from hiptrace.model.ops import detail_of
+from hiptrace.workflows.replay.bench import Bench
+from hiptrace.workflows.replay.cross import Finding, cross
+from hiptrace.workflows.replay.errors import CannotReplayError
+from hiptrace.workflows.replay.poison import Subject
+from hiptrace.workflows.replay.sources import Source
+from hiptrace.workflows.replay.verdict import repeats_recording
 
 SCALE, GATHER, WEIGH, STAMP, SPIN, STRAY = 1, 3, 4, 1, 2, 3  # Launches of their scenarios.
 
@@ -44,6 +53,15 @@ def test_the_other_runs_inputs_clear_a_victim(any_runtime, runs, hiptrace):
     assert replay(any_runtime, bad, 2, "--inputs", good)["identical"]
 
 
+def test_a_run_with_no_output_to_compare_passes_nothing(any_runtime, runs, tmp_path):
+    bad, calls = runs("pointers", faulty=True), runs("pointers", "--capture", "calls")
+    assert "no values" in replay(any_runtime, bad, SCALE, "--inputs", calls, status=3)["obstacle"]
+    bare = shutil.copy(runs("pointers"), tmp_path / "bare.hiptrace")
+    rig.edit(bare, "DELETE FROM operands WHERE path = 'arg0+0'")
+    rig.edit(bare, "UPDATE operands SET position = 0 WHERE path = 'arg0+8'")
+    assert "stands for arg0+0" in replay(any_runtime, bad, SCALE, "--inputs", bare, status=3)["obstacle"]
+
+
 @pytest.mark.parametrize("form", ["build", "build_library", "build_module", "build_object"])
 def test_rebuilt_code_in_each_form(any_runtime, runs, form):
     fixed = getattr(any_runtime, form)(PROGRAM, *["-g"] * (form == "build"))
@@ -58,10 +76,23 @@ def test_a_rebuilt_kernel_brings_its_own_tables_and_gets_the_hosts_variables(any
         assert replay(any_runtime, bad, launch, "--inputs", good, "--code", fixed)["identical"]
 
 
+def test_a_launch_gets_no_variable_from_an_earlier_replay(any_runtime, runs):
+    process = rig.Recording(runs("variables")).process
+    with patch.dict(os.environ, any_runtime.env), Bench(10) as bench:
+        for launch in (WEIGH + 1, WEIGH):  # Only for the later one has the host set the weights.
+            assert repeats_recording(bench, Source(process, process.launch(launch)), Rules())
+
+
 def test_poison_shows_what_is_read_and_written(any_runtime, runs):
     found = replay(any_runtime, runs("memory", "--fill", "zero"), 1)
     assert uses(found) == {"arg0": (False, 250), "arg1": (True, 0), "arg2": (False, 0)}
     assert (found["operands"][0]["unwritten"], found["operands"][0]["first_unwritten"]) == (6, 250)
+
+
+def test_an_update_that_changes_one_byte_is_a_read(any_runtime, runs):
+    typed, untyped = (replay(any_runtime, runs("memory", "--fill", "zero"), launch) for launch in (7, 8))
+    assert uses(typed) == {"arg0": (True, 256), "arg1": (True, 1)}
+    assert uses(untyped)["arg0"][0] is not False
 
 
 def test_zeros_written_over_zeros_are_not_taken_for_unwritten_memory(any_runtime, runs):
@@ -80,6 +111,18 @@ def test_memory_outside_the_operands(any_runtime, runs):
     assert "outside its operands" in found["obstacle"]
 
 
+def test_a_kernel_that_was_seen_to_vary_is_not_cleared(any_runtime, runs):
+    process = rig.Recording(runs("pointers")).process
+    source, step = Source(process, process.launch(SCALE)), Mock(operands=())
+    with patch.dict(os.environ, any_runtime.env), Bench(10) as bench:
+        assert cross(bench, source, source, step, Rules(), poison=True).finding is Finding.ALIKE
+        with (
+            patch.object(Subject, "agrees", return_value=False),
+            pytest.raises(CannotReplayError, match="varies"),
+        ):
+            cross(bench, source, source, step, Rules(), poison=True)
+
+
 def test_repeats_count_distinct_outputs(any_runtime, runs):
     unsteady = replay(any_runtime, runs("failures"), STAMP, "--repeat", 4, status=1)
     steady = replay(any_runtime, runs("failures"), STRAY, "--repeat", 4)
@@ -96,6 +139,13 @@ def test_a_hang_and_a_fault_are_results(any_runtime, runs):
     hung, crashed = (replay(any_runtime, runs("failures"), n, *options, status=1) for n in (SPIN, STRAY))
     assert hung["failure"] == "did not finish in 1 s"
     assert crashed["failure"].startswith("faulted (segmentation fault")
+
+
+def test_with_no_recorded_code_to_time_a_hang_may_be_slowness(any_runtime, runs, tmp_path):
+    bare = shutil.copy(runs("failures"), tmp_path / "bare.hiptrace")
+    rig.edit(bare, "UPDATE kernels SET code = json_remove(code, '$.image')")
+    options = ["--code", any_runtime.build(PROGRAM, "-g", "-DFAULTY=1"), "--wait", 0.1]
+    assert "raise --wait" in replay(any_runtime, bare, SPIN, *options, status=3)["obstacle"]
 
 
 def test_a_launch_that_crashed_its_program(any_runtime, runs):

@@ -30,7 +30,7 @@ from hiptrace.report.wording.steps import ops_of
 from hiptrace.store.reader import Process, Run
 from hiptrace.workflows.hunt.reruns import Comparer, Outcome
 from hiptrace.workflows.replay.bench import Bench
-from hiptrace.workflows.replay.cross import Crossed, Finding, cross
+from hiptrace.workflows.replay.cross import Crossed, Finding, cross, is_same_call
 from hiptrace.workflows.replay.errors import CannotReplayError
 from hiptrace.workflows.replay.partners import partner_of
 from hiptrace.workflows.replay.sources import Source
@@ -121,7 +121,7 @@ class _Judge:
 
     def _confirm(self, step: OpResult, crossed: Crossed, a: Source, b: Source) -> None:
         # Another kernel, or another grid, may leave other things in its workspace.
-        same_call = a.op.name == b.op.name and a.op.site.geometry == b.op.site.geometry
+        same_call = is_same_call(a, b)
         blamed = {place_of(each.a) for each in step.operands if each.a and each.exceeds}
         wrong = [
             each

@@ -29,7 +29,7 @@ class Ran(NamedTuple):
     # For each buffer, how many bytes before its start and past its end the farthest write lay.
     overruns: list[tuple[int, int]]
     seconds: float
-    absent: list[str]  # Variables that the code does not export, and that so kept their first values.
+    doubts: list[str]  # One for each variable that could not be set, and so kept its first value.
 
 
 class _Layout(NamedTuple):
@@ -95,8 +95,10 @@ class Bench:
     ) -> Ran:
         """`contents` replace what the buffers held before the launch. `guard` is the byte around them."""
         contents = contents or launch.before
-        self.load(launch, code)
         child = self._child(launch)
+        if child.layout and child.layout.launch is not launch and child.layout.variables:
+            child.code = None  # Only loading it again gives the variables their first values back.
+        self.load(launch, code)
         worker = child.worker
         with self._setting_up("the launch's memory cannot be set up", "free some on the GPU"):
             if not (child.layout and child.layout.launch is launch):
@@ -121,12 +123,12 @@ class Bench:
                 piece[:] = np.frombuffer(worker.call("download", address, len(piece)), np.uint8)
         for number, buffer in enumerate(buffers):
             relocation.undo(number, buffer, contents[number])
-        absent = [
-            buffer.variable
+        doubts = [
+            f"the code does not export the variable {buffer.variable}"
             for number, buffer in enumerate(launch.buffers)
             if buffer.variable and number not in layout.variables
         ]
-        return Ran(buffers, list(_overruns(layout, arena, guard)), took, absent)
+        return Ran(buffers, list(_overruns(layout, arena, guard)), took, doubts)
 
     def _child(self, launch: Launch) -> _Child:
         wanted = (_libraries(launch), launch.op.site.device)
@@ -163,7 +165,7 @@ class Bench:
             self._close()
             hung = isinstance(error, LostError) and error.timed_out
             how = f"did not finish in {seconds:g} s" if hung else f"faulted ({error})"
-            raise KernelFailedError(how) from None
+            raise KernelFailedError(how, hung=hung) from None
         return time.monotonic() - start
 
     @contextmanager

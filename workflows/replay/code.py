@@ -1,6 +1,5 @@
 """The code for a replay: as it was recorded, or from a file."""
 
-import shlex
 from pathlib import Path
 
 from hiptrace.agent.code import images
@@ -9,24 +8,24 @@ from hiptrace.agent.code.regions import Region
 from hiptrace.compare.replay.launch import KernelImage
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.kernels import MAX_IMAGE_BYTES, Kernel
-from hiptrace.model.ops import Operand
+from hiptrace.model.ops import Gap, Operand
 from hiptrace.model.runs import Capture
 from hiptrace.report.wording.layout import size_text
 from hiptrace.report.wording.names import shorten
 from hiptrace.workflows.replay.errors import CannotReplayError
 from hiptrace.workflows.replay.sources import Source, variable_of
 
-_BUILD_IT = "pass the program or library that holds the kernel with --code"
+_BUILD_IT = "give `hiptrace replay --code` the program or library that holds the kernel"
+_WITHOUT_VALUES = Gap.UNSELECTED | Gap.CAPTURE_OPEN | Gap.NOT_WAITED | Gap.SIZE_LIMIT | Gap.WHOLE_GRAPH
 
 
 def recorded_code(source: Source) -> KernelImage:
     if source.image is not None:
         return KernelImage(source.image, source.kernel.symbol, {})
-    file, launch = source.process.file, source.op.launch
-    again = f"`hiptrace record --launches {launch}:{launch} -- {shlex.join(file.info.command)}`"
+    file, again = source.process.file, source.recording_command
     if file.format == 1 or not source.process.info.runtime_path:
         cause, fix = "an earlier hiptrace recorded it", f"record it again with {again}, or {_BUILD_IT}"
-    elif file.info.capture is not Capture.VALUES or source.op.gaps:
+    elif file.info.capture is not Capture.VALUES or source.op.gaps & _WITHOUT_VALUES:
         cause, fix = "code is kept only with a launch's values", f"record those with {again}"
     else:
         large = f"or is over {size_text(MAX_IMAGE_BYTES)} or half of --max-size"

@@ -39,6 +39,10 @@ def cross(bench: Bench, a: Source, b: Source, step: OpResult, rules: Rules, *, p
         raise CannotReplayError(f"on the other run's inputs it {error}") from None
 
 
+def is_same_call(a: Source, b: Source) -> bool:
+    return a.op.name == b.op.name and a.op.site.geometry == b.op.site.geometry
+
+
 def _cross(bench: Bench, a: Source, b: Source, step: OpResult, rules: Rules, poison: bool) -> Crossed:
     for source in (b, a):
         if source.crashed or not repeats_recording(bench, source, rules):
@@ -47,8 +51,7 @@ def _cross(bench: Bench, a: Source, b: Source, step: OpResult, rules: Rules, poi
     if wrong := _wrong_outputs(bench, launch, code, a):
         if doubts := [*launch.doubts, *(f"A has no {part.path}" for part in launch.parts if part.unpaired)]:
             raise CannotReplayError(doubts[0])
-        same_call = a.op.name == b.op.name and a.op.site.geometry == b.op.site.geometry
-        by_code = same_call and (
+        by_code = is_same_call(a, b) and (
             not scalar_differences(a.op, b.op) or _wrong_with_their_scalars(bench, a, b, code, rules)
         )
         return Crossed(Finding.OTHER_CODE if by_code else Finding.OTHER_LAUNCH, wrong)
@@ -64,7 +67,7 @@ def _wrong_outputs(bench: Bench, launch: Launch, code: KernelImage, inputs: Sour
     if (expected := launch.expected) is None:
         raise CannotReplayError(f"the run lacks the output of {inputs}")
     ran = bench.run(launch, code)
-    launch.doubts += [f"the code does not export {symbol}" for symbol in ran.absent]
+    launch.doubts += ran.doubts
     outputs = differing_outputs(launch, expected, ran.buffers)
     return beyond_rounding(launch, outputs, other_kernel=launch.op.name != inputs.op.name)
 
@@ -81,5 +84,7 @@ def _check_keeps_to_its_inputs(bench: Bench, source: Source, code: KernelImage, 
     found = probe(Subject(bench, launch, code, bench.run(launch, code)), StaleReads(source, rules))
     if found.overruns or found.reads_outside:
         raise CannotReplayError("it uses memory outside its operands")
+    if not found.steady:
+        raise CannotReplayError("its output varies from try to try")
     if any(usage.stale.total for usage in found.usages):
         raise CannotReplayError("it reads memory that nothing is seen to have written")

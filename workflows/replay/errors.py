@@ -9,3 +9,7 @@ class CannotReplayError(HiptraceError):
 
 class KernelFailedError(Exception):
     """The kernel was launched, and faulted or did not finish. The text follows "it"."""
+
+    def __init__(self, text: str, *, hung: bool = False) -> None:
+        super().__init__(text)
+        self.hung = hung

@@ -8,6 +8,7 @@ import numpy as np
 from hiptrace.compare.replay.launch import KernelImage, Launch, Part
 from hiptrace.compare.replay.outputs import all_match, differing_outputs
 from hiptrace.compare.values.tolerance import Tolerance
+from hiptrace.model.declarations import TypeSource
 from hiptrace.model.elements import Array, is_float
 from hiptrace.workflows.replay.bench import Bench, Ran
 from hiptrace.workflows.replay.errors import KernelFailedError
@@ -17,7 +18,7 @@ _PATIENCE, _LEAST_SECONDS = 50, 2.0
 
 
 class Reaction(NamedTuple):
-    reads: bool  # Whether any output changed, or the kernel failed.
+    reads: bool | None  # Whether any output changed, or the kernel failed. None if that cannot be told.
     written: Array  # For each element of the part.
     failed: bool = False
 
@@ -63,8 +64,26 @@ class Subject:
             return Reaction(True, self.changed(part), failed=True)
         after = part.rows(buffers)
         left_alone = (after == poison) & (part.rows(self.plain.buffers) == before)
-        np.copyto(after, before, where=left_alone)
-        return Reaction(not self.agrees(buffers), ~left_alone.all(axis=1))
+        written = ~left_alone.all(axis=1)
+        # Poison that is still there is no other output. But `count += 256` leaves most bytes of it too.
+        np.copyto(after, before, where=_in_whole_scalars(left_alone, part))
+        if self.agrees(buffers):
+            return Reaction(False, written)
+        if part.typed.source is TypeSource.GUESS:  # The kernel may have written a smaller scalar.
+            np.copyto(after, before, where=left_alone)
+            if self.agrees(buffers):
+                return Reaction(None, written)
+        return Reaction(True, written)
+
+
+def _in_whole_scalars(flags: Array, part: Part) -> Array:
+    """Of a row of flags for each element's bytes, those that are set for all bytes of their scalar."""
+    whole = flags.copy()
+    for field in part.typed.element.fields:
+        columns, width = slice(field.offset, field.offset + field.size), field.scalar.itemsize
+        scalars = flags[:, columns].reshape(len(flags), field.lanes, width).all(axis=2)
+        whole[:, columns] = scalars.repeat(width, axis=1)
+    return whole
 
 
 def _poisoned(rows: Array, part: Part) -> Array:

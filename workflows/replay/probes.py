@@ -23,8 +23,9 @@ def probe(subject: Subject, stale: StaleReads) -> Probes:
     probes = _probe_guards(subject)
     parts = subject.launch.parts
     size = sum(len(buffer.before) for buffer in subject.launch.buffers)
-    left, failures = min(_MOST_PROBES, _MOST_BYTES // max(size, 1)) * probes.steady, 0
-    usages, spared = {}, 0
+    left = min(_MOST_PROBES, _MOST_BYTES // max(size, 1)) if probes.steady else 0
+    usages, spared, failures = {}, 0, 0
+    # Outputs first, in case there are too many operands to try them all.
     for number in sorted(range(len(parts)), key=lambda at: not subject.changed(parts[at]).any()):
         part = parts[number]
         if not subject.may_poison(part) or left <= 0 or failures >= _MOST_FAILURES:
@@ -55,7 +56,8 @@ def _probe_guards(subject: Subject) -> Probes:
     for number, reaches in enumerate(zip(*(run.overruns for run in runs), strict=True)):
         parts = [part for part in subject.launch.parts if part.buffer == number]
         below, above = map(max, zip(*reaches, strict=True))
-        probes.overruns += [Overrun(parts[0], False, below)] * bool(below)
+        if below:
+            probes.overruns.append(Overrun(parts[0], False, below))
         probes.overruns += _into_neighbours(subject, parts)
         if above:
             last = [part for part in parts if part.operand.allocation == parts[-1].operand.allocation]

@@ -1,5 +1,6 @@
 """A launch where it stands in its run."""
 
+import shlex
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -30,6 +31,12 @@ class Source:
     @property
     def architecture(self) -> str:
         return self.process.info.device(self.op.site.device).architecture
+
+    @property
+    def recording_command(self) -> str:
+        """The one that records this launch with its values and its code."""
+        launch, command = self.op.launch, shlex.join(self.process.file.info.command)
+        return f"`hiptrace record --launches {launch}:{launch} -- {command}`"
 
     @property
     def crashed(self) -> bool:

@@ -1,6 +1,5 @@
 """Cuts a launch loose from its run."""
 
-import shlex
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import groupby
@@ -17,6 +16,7 @@ from hiptrace.model.errors import HiptraceError
 from hiptrace.model.layouts import layout_of
 from hiptrace.model.names import name_of
 from hiptrace.model.ops import Dimensions, Gap, Op, Operand, detail_of
+from hiptrace.model.runs import Capture
 from hiptrace.workflows.replay.code import holds_first_value
 from hiptrace.workflows.replay.errors import CannotReplayError
 from hiptrace.workflows.replay.relocation import Relocation
@@ -76,7 +76,12 @@ def stage_on(source: Source, inputs: Source, partners: dict[int, Operand], rules
 
 
 def check_compares_something(launch: Launch) -> None:
-    writable = [part for part in launch.parts if not (part.const or part.unpaired)]
+    writable = [part for part in launch.parts if not part.const]
+    if writable and all(part.unpaired for part in writable):
+        raise CannotReplayError(
+            f"the other run has nothing that stands for {writable[0].path}, so there is no output to compare",
+            "`hiptrace diff --explain` shows how the launches are paired",
+        )
     if writable and not any(part.tolerance for part in writable):
         raise HiptraceError(
             "all that the launch can write is ignored",
@@ -88,6 +93,8 @@ def _check_is_whole(source: Source) -> None:
     op, args = source.op, source.op.args
     if op.status:
         raise CannotReplayError(f"the runtime refused {source}", "pick a launch that ran")
+    if source.process.file.info.capture is not Capture.VALUES or op.gaps & Gap.UNSELECTED:
+        raise _no_values(source)  # Even if it has no operand: the pointers in a struct may have gone unseen.
     if args is None or source.kernel.parameters is None:
         raise CannotReplayError(f"the arguments of {source} were not decoded", "`hiptrace show` says why")
     handles = (
@@ -156,11 +163,10 @@ def _content(group: list[_Placed], *, after: bool) -> Array | None:
 
 
 def _no_values(source: Source) -> CannotReplayError:
-    info, launch = source.process.file.info, source.op.launch
-    cause = ", ".join(Gap(source.op.gaps).reasons) or f"it was recorded with --capture {info.capture}"
+    capture = source.process.file.info.capture
+    cause = ", ".join(Gap(source.op.gaps).reasons) or f"it was recorded with --capture {capture}"
     return CannotReplayError(
-        f"there are no values of {source}: {cause}",
-        f"record them with `hiptrace record --launches {launch}:{launch} -- {shlex.join(info.command)}`",
+        f"there are no values of {source}: {cause}", f"record them with {source.recording_command}"
     )
 
 

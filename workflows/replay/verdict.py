@@ -78,7 +78,7 @@ def _replay(bench: Bench, run: Run, found: FoundOp, request: Request, result: Re
     first = _try(bench, launch, code, request.repeat, result)
     if first:
         result.probes = probe(Subject(bench, launch, code, first), StaleReads(inputs, request.rules))
-        launch.doubts += [f"the code does not export the variable {symbol}" for symbol in first.absent]
+        launch.doubts += first.doubts
     if launch.expected is None or inputs.crashed:
         if not (result.failure and inputs.crashed):
             raise CannotReplayError(
@@ -94,7 +94,8 @@ def _replay(bench: Bench, run: Run, found: FoundOp, request: Request, result: Re
         result.verdict = Verdict.SAME
         return
     elif doubt := next(_doubts(bench, source, inputs, launch, request, result), None):
-        raise CannotReplayError(doubt, _AGAINST)
+        slow = "if it is only slow, raise --wait; or else " if result.hung else ""
+        raise CannotReplayError(doubt, slow + _AGAINST)
     other_kernel = source.op.name != inputs.op.name
     if not all_match(result.outputs) and not beyond_rounding(
         launch, result.outputs, other_kernel=other_kernel
@@ -133,7 +134,7 @@ def _try(bench: Bench, launch: Launch, code: KernelImage, repeat: int, result: R
         try:
             ran = bench.run(launch, code)
         except KernelFailedError as error:
-            result.failure = str(error)
+            result.failure, result.hung = str(error), error.hung
             return None
         first, digest = first or ran, hashlib.sha256()
         for part in compared:

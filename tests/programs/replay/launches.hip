@@ -58,6 +58,12 @@ __global__ void copy_some(float *out, const float *in, const float *unused, int 
   if (global_id() < count) out[global_id()] = in[global_id()];
 }
 __global__ void accumulate(float *sum, const float *in) { sum[global_id()] += in[global_id()]; }
+__global__ void bump(float *level, int *count) {
+  level[global_id()] += 0.5f;
+  atomicAdd(count, 1);
+}
+__global__ void bump_untyped(void *count) { atomicAdd(static_cast<int *>(count), 1); }
+__global__ void idle() {}
 __global__ void overrun(float *out) { out[global_id() + 3] = 0; }
 __global__ void look_back(float *out, const float *in) { out[global_id()] = in[int(global_id()) - 1]; }
 __global__ void stamp(long *out) { *out = clock64(); }
@@ -93,6 +99,8 @@ void variables() {
   managed_total = 10;
   tally<<<1, 1>>>();
   weigh<<<1, N>>>(out);
+  HIP(hipMemcpyToSymbol(HIP_SYMBOL(weights), values + 2, sizeof weights));
+  weigh<<<1, N>>>(out);
 }
 
 void attributes() {
@@ -110,6 +118,9 @@ void memory() {
   accumulate<<<1, N>>>(unwritten, in);
   overrun<<<1, N>>>(data());
   look_back<<<1, N - 1>>>(zeros<float>(N), in + 1);
+  bump<<<1, N>>>(upload(std::vector<float>(N, 1)), zeros<int>(1));
+  bump_untyped<<<1, N>>>(upload(std::vector<int>(N, 5)));
+  idle<<<1, 1>>>();
 }
 
 void failures() {
