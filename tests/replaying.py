@@ -25,7 +25,7 @@ def reproduce(runtime, folder, *variables, succeeds):
         "make", "-s", "-C", folder, "run", *variables, env=runtime.env, status=0 if succeeds else 2
     )
     assert "warning" not in made.stderr
-    return made.stdout
+    return made.stdout + made.stderr
 
 
 def uses(document):

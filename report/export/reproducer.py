@@ -28,6 +28,7 @@ OWN_FILE = re.compile(
 )
 _TEMPLATES = files(__package__) / "templates"
 _BYTES_IN_A_LINE = 16
+_MOST_ULP = (1 << 63) - 1  # The largest plain integer of C.
 
 
 def write_reproducer(
@@ -48,6 +49,8 @@ def write_reproducer(
         "outputs": outputs,
         "types": {output["type"]: _type_fields(output["field"].scalar) for output in outputs},
         "runtimes": [str(recorded)] * launch.has_runtime_here + launch.runtime_names,
+        # A launch that crashed its program is in doubt only for having no output.
+        "doubt": launch.doubts[0] if launch.doubts and launch.expected is not None else None,
         "account": account,
         "setups": setups,
     }
@@ -120,14 +123,15 @@ def _output(part: Part, field: Field) -> dict[str, Any]:
     if is_float(field.scalar) and not tolerance.exact:
         settings |= tolerance.limits[scalar]._asdict()
         settings["type_is_guessed"] = part.typed.source is TypeSource.GUESS
-    written = [f".{name} = {min(value, 1 << 62) + 0!r}" for name, value in settings.items() if value]
+        settings["ulp"] = min(settings["ulp"], _MOST_ULP)
+    written = [f".{name} = {value + 0!r}" for name, value in settings.items() if value]  # True becomes 1.
     return {
         "name": (part.name or part.path) + f".{field.name}" * bool(field.name),
         "part": part,
         "field": field,
         "elements": min(part.elements, tolerance.first or part.elements),
         "type": field.scalar.name.upper(),
-        "tolerance": ", ".join(written) or ".exact = 1",
+        "tolerance": ", ".join(written) or ".atol = 0",
     }
 
 
@@ -141,12 +145,12 @@ def _type_fields(scalar: np.dtype[Any]) -> str:
 
 
 def _literal(value: str | int | tuple[int, ...] | None) -> str:
-    """`?` is escaped too, since it may start a trigraph."""
+    """The program may print the text, so it is made printable. `?` is escaped, as it may start a trigraph."""
     if isinstance(value, tuple):
         return "{" + ", ".join(str(int(each)) for each in value) + "}"
     if not isinstance(value, str):
         return str(int(value or 0))
-    escaped = re.sub(rb'[^ -~]|["\\?]', lambda found: b"\\%03o" % found[0][0], value.encode(errors="replace"))
+    escaped = re.sub(rb'[^ -~]|["\\?]', lambda found: b"\\%03o" % found[0][0], printable(value).encode())
     return f'"{escaped.decode()}"'
 
 

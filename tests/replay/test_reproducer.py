@@ -6,6 +6,8 @@ import pytest
 import rig
 from replaying import PROGRAM, quickly, replay, reproduce
 
+from hiptrace.model.ops import Gap
+
 
 @pytest.fixture
 def export(runs, hiptrace, tmp_path):
@@ -24,10 +26,28 @@ def test_it_fails_and_passes_with_the_fixed_kernel(any_runtime, export, tmp_path
     assert "256 values differ" in reproduce(any_runtime, moved, succeeds=False)
     for fixed in (any_runtime.build(PROGRAM, "-g"), any_runtime.build_module(PROGRAM)):
         assert "bit for bit" in reproduce(any_runtime, moved, f"CODE={fixed}", succeeds=True)
+    assert "INCONCLUSIVE" in reproduce(any_runtime, moved, "CODE=/bin/ls", succeeds=False)
     readme = (moved / "README.md").read_text()
     assert "DIVERGED at launch 1" in readme
     assert readme.count("cpu-hsa (gfx906") == 2
     assert sum(path.stat().st_size for path in moved.glob("*.bin")) == 5 * 1024 + 24
+
+
+def test_with_nothing_to_compare_it_does_not_pass(any_runtime, runs, tmp_path):
+    run = runs("memory", "--fill", "zero")
+    assert "no operand" in replay(any_runtime, run, 9, status=3)["obstacle"]
+    quickly("export", run, 9, "--reproducer", tmp_path / "bug", status=0)
+    assert "INCONCLUSIVE" in reproduce(any_runtime, tmp_path / "bug", succeeds=False)
+
+
+def test_a_recording_that_may_lack_inputs_convicts_nothing(any_runtime, runs, tmp_path):
+    partial = shutil.copy(runs("failures"), tmp_path / "partial.hiptrace")
+    rig.edit(partial, "UPDATE ops SET gaps = ?", int(Gap.POINTER_LIMIT))
+    faulty = any_runtime.build(PROGRAM, "-g", "-DFAULTY=1")
+    for launch in (1, 3):  # One gives another output, and one faults.
+        replay(any_runtime, partial, launch, "--code", faulty, status=3)
+        quickly("export", partial, launch, "--reproducer", tmp_path / "bug", "--force", status=0)
+        assert "INCONCLUSIVE" in reproduce(any_runtime, tmp_path / "bug", f"CODE={faulty}", succeeds=False)
 
 
 def test_a_fault_fails_it(any_runtime, runs, hiptrace, tmp_path):
@@ -60,6 +80,14 @@ def test_text_from_a_run_stays_text(any_runtime, runs, hiptrace, tmp_path):
     lines = (tmp_path / "bug/README.md").read_text().splitlines()
     assert [line[:4] for line in lines if "#error" in line] == ["    "] * 2
     assert not any("\x1b" in line for line in lines)
+    printed = reproduce(
+        any_runtime,
+        tmp_path / "bug",
+        f"CODE={any_runtime.build(PROGRAM, '-g', '-DFAULTY=1')}",
+        succeeds=False,
+    )
+    assert "#error" in printed
+    assert "\x1b" not in printed
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +110,9 @@ def nudged(any_runtime, tmp_path_factory):
         (3, ["--dtype", "nudge:arg0=bf16", "--atol", 1e30], False),
         (4, [], False),
         (4, ["--unordered"], True),
+        (5, ["--atol", 0], True),
+        (6, ["--atol", 1e30], True),
+        (7, ["--atol", 0.1], True),
     ],
 )
 def test_it_judges_as_replay_does(any_runtime, nudged, tmp_path, launch, options, passes):

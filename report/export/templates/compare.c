@@ -57,7 +57,8 @@ static int agree(Pair pair, Type type, Tolerance limit, double scale) {
   uint64_t sign = sign_of(type), x = pair.expected & (sign - 1), y = pair.found & (sign - 1);
   uint64_t steps = (pair.expected ^ pair.found) & sign ? x + y : x > y ? x - y : y - x;
   if (limit.ulp && steps <= limit.ulp) return 1;
-  return gap <= limit.atol + limit.rtol * (limit.scaled ? fmax(size, fmax(scale, tiny)) : size);
+  double allowed = limit.atol + limit.rtol * (limit.scaled ? fmax(size, fmax(scale, tiny)) : size);
+  return type.bytes == 8 ? gap <= allowed : (float)gap <= (float)allowed;  // So that 0.1f is within 0.1.
 }
 
 // The scalars of the elements from `first` on that the kernel changed, or should have.
@@ -123,6 +124,10 @@ static size_t check_output(const Output *out, unsigned char *const bytes[3], siz
 
 int check_outputs(const Launch *launch) {
   size_t wrong = 0, inexact = 0;
+  if (!launch->buffers->input) {
+    puts("INCONCLUSIVE: the kernel finished, but has no operand to compare");
+    return CANNOT_TELL;
+  }
   for (const Buffer *buffer = launch->buffers; buffer->input; buffer++) {
     if (!buffer->expected) {
       puts("INCONCLUSIVE: the kernel finished, which it did not in the recording, so no output is expected");
@@ -138,6 +143,10 @@ int check_outputs(const Launch *launch) {
       wrong += check_output(&out, bytes, &inexact);
     }
     for (int i = 0; i < 3; i++) free(bytes[i]);
+  }
+  if (wrong && launch->doubt) {
+    printf("INCONCLUSIVE: the output is not the expected one, but %s\n", launch->doubt);
+    return CANNOT_TELL;
   }
   if (wrong)
     printf("DIVERGED: %zu %s from the expected output\n", wrong,

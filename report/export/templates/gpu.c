@@ -78,20 +78,40 @@ static const Elf64_Shdr *code_section(const unsigned char *file, size_t size) {
   return NULL;
 }
 
+static void on_fatal_signals(void (*handler)(int)) {
+  const int fatal[] = {SIGALRM, SIGABRT, SIGSEGV, SIGBUS, SIGILL, SIGFPE};
+  for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++) signal(fatal[i], handler);
+}
+
+// Unlike printf, this is safe in a signal handler.
+static void say(const char *text) {
+  if (write(STDOUT_FILENO, text, strlen(text)) < 0) return;
+}
+
+static void end_loading(int signal_number) {
+  (void)signal_number;
+  say("INCONCLUSIVE: the runtime crashed on loading the code; check that the file is whole and is GPU "
+      "code\n");
+  _exit(CANNOT_TELL);
+}
+
 void load_kernel(const Launch *launch, const char *code_file) {
   open_gpu(launch);
   size_t size;
   const unsigned char *file = read_file(code_file, &size);
+  on_fatal_signals(end_loading);
   const Elf64_Shdr *section = code_section(file, size);
-  if (!section && load_image(file, launch->kernel)) return;
-  for (size_t at = 0; section && at + 24 <= section->sh_size; at += 8) {
+  int loaded = !section && load_image(file, launch->kernel);
+  for (size_t at = 0; section && !loaded && at + 24 <= section->sh_size; at += 8) {
     const unsigned char *image = file + section->sh_offset + at;
     int starts_one = is_cuda ? !memcmp(image, "\x50\xed\x55\xba", 4)
                              : !memcmp(image, "__CLANG_OFFLOAD_BUNDLE__", 24) || !memcmp(image, "CCOB", 4);
-    if (starts_one && load_image(image, launch->kernel)) return;
+    loaded = starts_one && load_image(image, launch->kernel);
   }
-  GIVE_UP("%s has no %s that this GPU can run; build it, and pass it as CODE=FILE", code_file,
-          launch->kernel);
+  on_fatal_signals(SIG_DFL);
+  if (!loaded)
+    GIVE_UP("%s has no %s that this GPU can run; build it, and pass it as CODE=FILE", code_file,
+            launch->kernel);
 }
 
 unsigned char *read_moved(const Launch *launch, const Buffer *buffer, const char *file) {
@@ -113,15 +133,17 @@ unsigned char *read_moved(const Launch *launch, const Buffer *buffer, const char
 }
 
 // A buffer keeps its alignment, and has zeros on both sides.
-static void place(const Launch *launch, Buffer *buffer) {
+static void place(Launch *launch, Buffer *buffer) {
   size_t size = 0;
   if (buffer->variable && !TRY("hipModuleGetGlobal", "cuModuleGetGlobal_v2", AT(buffer->address), AT(size),
                                (uintptr_t)module, (uintptr_t)buffer->variable)) {
     if (size < buffer->size) buffer->size = size;
     return;
   }
-  if (buffer->variable)
+  if (buffer->variable) {
     printf("The code does not export %s, which keeps its first value.\n", buffer->variable);
+    launch->doubt = "a variable could not be set";
+  }
   uint64_t memory = 0;
   size = buffer->size + 2 * launch->guard_bytes + ALIGNMENT;
   CALL("hipMalloc", "cuMemAlloc_v2", AT(memory), size);
@@ -130,7 +152,7 @@ static void place(const Launch *launch, Buffer *buffer) {
   buffer->address = memory + (buffer->recorded_at - memory) % ALIGNMENT;
 }
 
-void upload_inputs(const Launch *launch) {
+void upload_inputs(Launch *launch) {
   for (Buffer *buffer = launch->buffers; buffer->input; buffer++) place(launch, buffer);
   CALL("hipDeviceSynchronize", "cuCtxSynchronize", 0);
   for (const Buffer *buffer = launch->buffers; buffer->input; buffer++) {
@@ -161,15 +183,19 @@ static void launch_clusters(const Launch *l) {
   CALL("hipDrvLaunchKernelEx", "cuLaunchKernelEx", AT(config), (uintptr_t)function, (uintptr_t)l->parameters);
 }
 
+static const char *doubt;  // The launch's, for the signal handler.
+
 static void end_with(int signal_number) {
-  const char *text = signal_number == SIGALRM ? "DIVERGED: the kernel did not finish in time\n"
-                                              : "DIVERGED: the kernel faulted\n";
-  _exit(write(STDOUT_FILENO, text, strlen(text)) < 0 ? CANNOT_TELL : DOES_NOT);
+  say(doubt ? "INCONCLUSIVE" : "DIVERGED");
+  say(signal_number == SIGALRM ? ": the kernel did not finish in time" : ": the kernel faulted");
+  if (doubt) say(", but "), say(doubt);
+  say("\n");
+  _exit(doubt ? CANNOT_TELL : DOES_NOT);
 }
 
 void run_kernel(const Launch *l, unsigned seconds) {
-  const int fatal[] = {SIGALRM, SIGABRT, SIGSEGV, SIGBUS, SIGILL, SIGFPE};
-  for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++) signal(fatal[i], end_with);
+  doubt = l->doubt;
+  on_fatal_signals(end_with);
   fflush(stdout);
   const char *hip = "hipModuleLaunchKernel", *cuda = "cuLaunchKernel";
   if (l->cooperative) cuda = "cuLaunchCooperativeKernel";
@@ -187,8 +213,8 @@ void run_kernel(const Launch *l, unsigned seconds) {
          l->shared_bytes, 0, (uintptr_t)l->parameters);
   alarm(seconds);
   if (TRY("hipDeviceSynchronize", "cuCtxSynchronize", 0)) end_with(SIGSEGV);
-  for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++) signal(fatal[i], SIG_DFL);
   alarm(0);
+  on_fatal_signals(SIG_DFL);
 }
 
 unsigned char *download(const Buffer *buffer) {

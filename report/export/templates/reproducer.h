@@ -56,11 +56,12 @@ typedef struct {
   size_t pointer_count, guard_bytes;
   Buffer *buffers;
   const Output *outputs;
+  const char *doubt;  // Why a failure might not be the kernel's doing, or NULL.
 } Launch;
 
 // gpu.c
 void load_kernel(const Launch *launch, const char *code_file);
-void upload_inputs(const Launch *launch);
+void upload_inputs(Launch *launch);
 void run_kernel(const Launch *launch, unsigned seconds);
 unsigned char *download(const Buffer *buffer);
 unsigned char *read_moved(const Launch *launch, const Buffer *buffer, const char *file);
