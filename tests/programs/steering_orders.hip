@@ -42,7 +42,19 @@ void read_only() {
   print_sum("out", out, N);
 }
 
+__global__ void idle(const float *unused) {}
+
+void unreadable() {
+  size_t size = N * sizeof(float);
+  void *host = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *in;
+  HIP(hipHostRegister(host, size, hipHostRegisterDefault));
+  HIP(hipHostGetDevicePointer(&in, host, 0));
+  EXPECT(!mprotect(host, size, PROT_NONE));
+  idle<<<1, 1>>>(static_cast<float *>(in));
+  HIP(hipDeviceSynchronize());
+}
+
 int main(int, char **argv) {
   other = given(argv, "other");
-  return run_scenario(argv, {{"pool", pool}, {"read_only", read_only}});
+  return run_scenario(argv, {{"pool", pool}, {"read_only", read_only}, {"unreadable", unreadable}});
 }

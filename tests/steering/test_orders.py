@@ -2,6 +2,7 @@
 
 import rig
 
+from hiptrace.model.ops import Gap
 from hiptrace.model.steering import replacements_of
 
 
@@ -19,3 +20,8 @@ def test_an_op_too_large_for_the_mailbox_is_steered(any_runtime, tmp_path):
 def test_memory_that_the_program_has_protected_is_left_alone(any_runtime, tmp_path):
     recording = steered(any_runtime, tmp_path, "read_only", "--kernel", "twice")
     assert "could not write to the memory of twice" in recording.stderr
+
+
+def test_memory_that_cannot_be_read_is_a_gap(any_runtime, tmp_path):
+    (launch,) = steered(any_runtime, tmp_path, "unreadable").launches
+    assert launch.gaps & Gap.UNREADABLE

@@ -159,7 +159,11 @@ bool fetch_from_host(const Fetch *fetch, const Operand *operand, u64 offset, siz
   Op *op = fetch->op;
   global_lock();
   bool read = block ? !block->off_limits : gather_rows(bytes, operand, offset, size);
-  if (read && block) memcpy(bytes, host_address_of(operand) + offset, size);
+  // Registered memory is the program's own, which may have protected it.
+  if (read && block && block->base.facts.kind == MEMORY_REGISTERED)
+    read = read_safely(bytes, (u64)host_address_of(operand) + offset, size);
+  else if (read && block)
+    memcpy(bytes, host_address_of(operand) + offset, size);
   if (read) *digest = contents_take(op, operand, operand->address + offset, bytes, size, NULL);
   if (read) add_to_sketch(fetch, operand, offset, bytes, size);
   // With queued digests, its upload is the only chance to see a pointer table.
