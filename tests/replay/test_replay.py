@@ -62,6 +62,14 @@ def test_a_run_with_no_output_to_compare_passes_nothing(any_runtime, runs, tmp_p
     assert "stands for arg0+0" in replay(any_runtime, bad, SCALE, "--inputs", bare, status=3)["obstacle"]
 
 
+def test_an_output_that_the_other_run_lacks_does_not_pass_unseen(any_runtime, runs, tmp_path):
+    bare, bump = shutil.copy(runs("memory"), tmp_path / "bare.hiptrace"), 7
+    number = rig.Recording(runs("memory")).launches[bump - 1].number
+    rig.edit(bare, "DELETE FROM operands WHERE op = ? AND position = 1", number)
+    found = replay(any_runtime, runs("memory"), bump, "--inputs", bare, status=3)
+    assert "it also writes arg1" in found["obstacle"]
+
+
 @pytest.mark.parametrize("form", ["build", "build_library", "build_module", "build_object"])
 def test_rebuilt_code_in_each_form(any_runtime, runs, form):
     fixed = getattr(any_runtime, form)(PROGRAM, *["-g"] * (form == "build"))

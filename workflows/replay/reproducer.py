@@ -52,7 +52,11 @@ def export_reproducer(
         launch = stage(source, rules)
         account = [f"The kernel, its inputs and the expected output are all those of {source}."]
     check_compares_something(launch)
-    doubts = [*launch.doubts, *(f"{part.path} is as in B" for part in launch.parts if part.unpaired)]
+    unpaired = (part.path for part in launch.parts if part.unpaired)
+    doubts = [
+        *launch.doubts,
+        *(f"A lacks {path}, so it holds B's data and is not compared" for path in unpaired),
+    ]
     account += [f"Caution: {doubt}" for doubt in doubts]
     runs = [other, run] if other else [run]
     heading = [("", "A", "B")] if other else []

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hiptrace.compare.diff import Progress
-from hiptrace.compare.replay.launch import KernelImage, Launch
+from hiptrace.compare.replay.launch import KernelImage, Launch, Part
 from hiptrace.compare.replay.outputs import all_match, beyond_rounding, differing_outputs
 from hiptrace.compare.replay.results import ReplayResult
 from hiptrace.compare.results import Verdict
 from hiptrace.compare.rules import Rules
 from hiptrace.model.paths import short_name
+from hiptrace.model.tensors import Use
 from hiptrace.report.selection import FoundOp
 from hiptrace.store.reader import Run, verify
 from hiptrace.workflows.replay.bench import Bench, Ran
@@ -91,6 +92,11 @@ def _replay(bench: Bench, run: Run, found: FoundOp, request: Request, result: Re
             raise CannotReplayError(
                 "it ran, but has no operand to compare", "pick a launch that writes memory"
             )
+        if first and (unchecked := next(_unchecked_outputs(launch, first), None)):
+            raise CannotReplayError(
+                f"it also writes {unchecked.path}, and {inputs.run} has nothing that stands for that",
+                _AGAINST,
+            )
         result.verdict = Verdict.SAME
         return
     elif doubt := next(_doubts(bench, source, inputs, launch, request, result), None):
@@ -102,6 +108,13 @@ def _replay(bench: Bench, run: Run, found: FoundOp, request: Request, result: Re
     ):
         result.notes.append("rounding can explain this much, so a diff would not blame the launch")
     result.verdict = Verdict.DIVERGED
+
+
+def _unchecked_outputs(launch: Launch, ran: Ran) -> Iterator[Part]:
+    for part in launch.parts:
+        is_scratch = part.operand.view is not None and part.operand.view.use is Use.SCRATCH
+        if part.unpaired and not is_scratch and (part.rows(ran.buffers) != part.rows(launch.before)).any():
+            yield part
 
 
 def _code_from(path: Path, bench: Bench, source: Source, launch: Launch) -> KernelImage:
