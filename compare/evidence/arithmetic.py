@@ -9,7 +9,7 @@ from hiptrace.compare.align.sides import Side, Sides
 from hiptrace.compare.evidence.records import Evidence, Function
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.facts.library_calls import library_call
-from hiptrace.compare.values.allowance import Arithmetic, Size
+from hiptrace.compare.values.allowance import WILD, Arithmetic, Size
 from hiptrace.compare.values.scalars import scale_of, unit_of
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.elements import ElementType, Field, is_float
@@ -19,7 +19,6 @@ from hiptrace.model.sketch import format_of
 Ops = tuple[Sequence[Op], Sequence[Op]]
 _OPERANDS = 16
 _SAMPLE_BYTES = 1 << 14
-_WILD = 1e30  # No input is typically this large, but a sketch of garbage is.
 
 
 def function_of(sides: Sides, ops: Ops, scalars: Sequence[Difference]) -> Function:
@@ -70,7 +69,7 @@ def _sizes(side: Side, op: Op) -> Iterator[Size]:
     for operand in op.operands[:_OPERANDS]:
         typed = side.types.declaration(op, operand).typed if operand.role != Role.DESTINATION else None
         field = typed and _float_in(typed.element)
-        if typed and field and (typical := _typical(side, op, operand, typed.element, field)) < _WILD:
+        if typed and field and (typical := _typical(side, op, operand, typed.element, field)) < WILD:
             yield Size(typical, operand.size // typed.element.size)
 
 

@@ -11,6 +11,7 @@ from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.evidence.garbage import depends_on_timing, may_keep_garbage
 from hiptrace.compare.evidence.records import Doubt
 from hiptrace.compare.evidence.scanning import Measured, Scanner
+from hiptrace.compare.values.allowance import WILD
 from hiptrace.compare.values.estimates import (
     OVERESTIMATE,
     Estimate,
@@ -28,7 +29,6 @@ from hiptrace.store.reader import Process
 Sketched = tuple[Sketch, Sketch]
 _LONGEST_OPERATOR = 64  # In ops. A longer one is not searched to its end.
 _NOTICEABLE = 0.01  # Of what an op changed. Any less may be the rounding of that change.
-_WILD = 1e30  # An estimated distance from which on an array most likely holds random bits.
 
 
 def estimate_output(scanner: Scanner, pair: Pair, *, was_measured: bool) -> Measured | Doubt | None:
@@ -64,7 +64,7 @@ def estimate_left(
     if not found or found.matches or pair.a.view:
         return found
     both = sketches_of(scanner, pair, pair.a.before, pair.b.before)
-    if not both or found.distance >= _WILD:
+    if not both or found.distance >= WILD:
         return None
     a, b = (
         own._replace(before=(writer or own).before, after=own.before)

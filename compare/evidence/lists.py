@@ -59,6 +59,9 @@ def regrouped(scanner: Scanner, pair: Pair) -> Regrouping | None:
         changed = [own[mask] for own, mask in zip(values, written, strict=True)]
         if not all(map(len, changed)) or 2 * close.sum() > close.size:
             return None
+        # Any flags that were cleared add up to zero. Blocks would have written theirs one after another.
+        if not any(each.any() for each in changed) and not all(mask[: mask.sum()].all() for mask in written):
+            return None
         tolerance = scanner.treatment(pair).tolerance
         # A loop that has converged stores some parts again as they were.
         totals = [(changed, _extreme_of(*sorted(changed, key=len)) or _sum), (values, _sum)]

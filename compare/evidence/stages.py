@@ -13,7 +13,7 @@ from hiptrace.compare.values.estimates import Estimate
 
 _PARTS = (Nature.REGROUPED, Nature.REARRANGED)
 _CLOSE = 0.001  # Other parts of a sum of like terms may be a few percent apart, but not this close.
-_PER_BLOCK = 16  # An output with no more elements than this for each block may hold one part of a sum.
+PER_BLOCK = 16  # An output with no more elements than this for each block may hold one part of a sum.
 
 
 def is_same_stage(evidence: Evidence, output: Output, step: Step) -> bool:
@@ -71,8 +71,14 @@ def _is_regridded(work: Work) -> bool:
 def is_rearranged(evidence: Evidence, output: Output) -> bool:
     """Whether it holds the same values in another order, or what a changed kernel made of such parts."""
     mismatch = output.mismatch
-    if not mismatch or mismatch.reordered:
+    if not mismatch or (mismatch.reordered and not mismatch.flags):
         return bool(mismatch)
+    if (
+        mismatch.flags
+    ):  # A flag means something by its place alone, so it moves only with the item it is about.
+        items = (each.mismatch for each in evidence.outputs if each.mismatch and each.pair is not output.pair)
+        moved = any(each.trace.nature is Nature.REARRANGED for each in evidence.inputs)
+        return moved or not all(each.matches for each in items)
     read = [
         item.trace
         for item in evidence.inputs
@@ -90,4 +96,4 @@ def is_per_block(output: Output) -> bool:
         return False
     blocks = max(each.grid[0] * each.grid[1] * each.grid[2] for each in (a, b))
     count = output.mismatch.compared if output.mismatch else output.pair.size // 4
-    return (not min(output.only) and 4 * max(output.only) >= count) or count <= _PER_BLOCK * blocks
+    return (not min(output.only) and 4 * max(output.only) >= count) or count <= PER_BLOCK * blocks

@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hiptrace.compare.replay.launch import Launch, Part
-from hiptrace.compare.values.allowance import NO_ERROR, Arithmetic, Size, allowance_for, may_be_cancellation
+from hiptrace.compare.values.allowance import (
+    NO_ERROR,
+    WILD,
+    Arithmetic,
+    Size,
+    allowance_for,
+    may_be_cancellation,
+)
 from hiptrace.compare.values.comparer import BLOCK_BYTES, ValueComparer, unequal
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.compare.values.scalars import scale_of, unit_of
@@ -13,7 +20,6 @@ from hiptrace.model.declarations import TypeSource
 from hiptrace.model.elements import Array, Field, is_float
 
 _SAMPLE = 4096  # Elements.
-_WILD = 1e30  # No input is typically this large, but garbage is.
 
 
 class Output(NamedTuple):
@@ -62,7 +68,7 @@ def _size_of_input(launch: Launch, part: Part, field: Field) -> Size | None:
         return None
     values = field.values_in(before[:_SAMPLE]).ravel()
     typical = scale_of(values, values)
-    return Size(typical, part.elements) if typical < _WILD else None
+    return Size(typical, part.elements) if typical < WILD else None
 
 
 def _mismatch(part: Part, before: list[Array], expected: list[Array], found: list[Array]) -> Mismatch | None:

@@ -23,6 +23,7 @@ _PEAK = 8
 _SATURATED = 0.2
 VISIBLE = 0.01  # An error from which on results are wrong in any float type.
 RELATED = 0.5  # Unrelated arrays are at least 100% apart.
+WILD = 1e30  # No real values are typically this large, but random bits are.
 _FLOAT32, _TF32 = 2.0**-24, 2.0**-11
 _EVEN, _IMPROBABLE = 0.9, 1e-9
 FEW_ELEMENTS = 8  # The error of so few is a ratio of a few random numbers, which has no typical size.
@@ -132,7 +133,8 @@ def allowance_for(output: Mismatch, inputs: Error, step: Arithmetic) -> Allowanc
     whole = depth * (GAIN * inherited + rounding)
     # Rounding is spread over the array. It excuses a worst element only as far as the whole shows it.
     lone_element = max(output.unit, step.unit) ** (2 / 3)
-    worst = depth * (GAIN * inherited_worst + max(lone_element, _PEAK * min(output.whole, rounding)))
+    peak = min(_PEAK, 2 * math.sqrt(output.spread))  # In a short array, a few wrong ones make the whole.
+    worst = depth * (GAIN * inherited_worst + max(lone_element, peak * min(output.whole, rounding)))
     if inherited == math.inf:
         return Allowance(whole, worst, inherited, rounding, 0, 0)
     if output.integers or output.error == math.inf or not whole:

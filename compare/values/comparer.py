@@ -233,6 +233,7 @@ class ValueComparer:
             moved = len(a) > 1 and (mismatch.integers or mismatch.error > _ROUNDINGS * mismatch.unit)
             closer = result.distance * _CLOSER_SORTED <= mismatch.distance or unordered
             mismatch.reordered = result.matches and moved and closer
+            mismatch.flags = mismatch.reordered and len(np.unique(row_hashes(a))) == 2 < len(a) // 2
             if unordered:
                 mismatch.count, mismatch.error = result.count, result.error
                 mismatch.integers, mismatch.max_abs = result.integers, result.max_abs

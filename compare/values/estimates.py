@@ -46,6 +46,10 @@ class Estimate(Mismatch):
         return not (self.matches or self.concentrated)
 
     @property
+    def spread(self) -> int:
+        return self.compared
+
+    @property
     def peak(self) -> float:
         """Sketches show a worst element only if it stands out."""
         return min(self.hidden, 1) if self.concentrated else self.error

@@ -42,6 +42,7 @@ class Mismatch:
     inf_b: int = 0
     pattern: str | None = None
     reordered: bool = False  # Whether the same values stand in another order.
+    flags: bool = False  # Whether those are only two values, each many times over.
     factor: float | None = None  # What B is A times throughout, but for noise.
 
     @property
@@ -52,6 +53,11 @@ class Mismatch:
     def is_widespread(self) -> bool:
         """Whether most elements are beyond the tolerance."""
         return 2 * self.count > self.compared
+
+    @property
+    def spread(self) -> int:
+        """Over how many elements the error may be spread."""
+        return self.different
 
     @property
     def peak(self) -> float:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from kernels import N, apply, double, nudged, samples, update
+from ml_dtypes import bfloat16
 
 from hiptrace.model.kernels import Code
 
@@ -158,3 +159,39 @@ def test_a_fault_in_a_kernel_with_other_blocks_is_not_lost_in_the_steps_after_it
         run.download(x)
 
     assert compare(program).blamed == [("kernel", "damp", 2)]
+
+
+def flagged(run, variant):
+    """Marks the large values. With `compacted`, it lists each with its flag, in B from the other end."""
+    x, flags = run.upload(samples()), run.upload(np.ones(N, np.uint8))
+    items, total = run.allocate(N), run.allocate(1)
+    order = slice(None, None, -1 if variant == "compacted" else 1)
+    launch = {"code": code_in(variant), "block": (32 if variant == "tail" else 64, 1, 1), "grid": (4, 1, 1)}
+    with run.launch("mark(float*, unsigned char*, float const*)", items, flags, x, **launch):
+        items.values[:], large = x.values[order], x.values[order] > 0.55
+        count = N // 2 if variant == "tail" else N
+        flags.values[:count] = np.roll(large, variant == "shifted")[:count]
+    with run.launch("add(float*, float const*, unsigned char const*)", total, items, flags, **launch):
+        total.values[:] = items.values[flags.values > 0].sum(dtype=float)
+    run.download(total)
+
+
+def test_flags_may_move_with_their_items_but_not_alone(compare):
+    assert named(compare(flagged, b="compacted")) == []
+    assert compare(flagged, b="shifted").blamed == [("kernel", "mark", 1)]
+
+
+def test_cleared_flags_are_no_parts_of_a_total(compare):
+    assert compare(flagged, b="tail").blamed == [("kernel", "mark", 1)]
+
+
+def test_a_few_wrong_elements_of_a_short_array_are_no_rounding(compare):
+    def program(run, variant):
+        x, out = run.upload(samples(count=64).astype(bfloat16)), run.allocate(64, bfloat16)
+        with run.launch("copy(__hip_bfloat16*, __hip_bfloat16 const*)", out, x, code=code_in(variant)):
+            out.values[:] = nudged(x.values) if variant == "rounding" else x.values
+            out.values[-2:] *= bfloat16(1.07 if variant == "fault" else 1)
+        run.download(out)
+
+    assert named(compare(program, b="rounding")) == []
+    assert compare(program, b="fault").blamed == [("kernel", "copy", 1)]
