@@ -196,6 +196,7 @@ class OpResult:
     rtol: float = 0  # The relative limit that `error` was held against.
     allowance: Allowance | None = None
     inputs_equal: bool = True  # Bit for bit, but for bytes that nothing had written.
+    other_scalars: bool = False  # Whether a number among its arguments differs.
     repaired: bool = False  # Whether the results agreed once its output was replaced.
     predates: bool = False  # Whether it only found a difference that is older than what was captured.
     other_gains: Sequence[float] = ()  # Of its kernel's other launches, for the ops that a result names.

@@ -20,8 +20,8 @@ class Replacement(NamedTuple):
     partner: int  # The number of the other run's op that they came from.
     source: int  # The position of that op's operand.
     far: bool  # Whether its own were further off than rounding.
-    # Before an op, the digest of its own in hex. None after one, and for what no captured op had written.
-    own: str | None = None
+    own: str | None = None  # Before an op, the digest of its own in hex. Afterwards the operand has that.
+    unseen: bool = False  # Whether its own came from ops that were not captured.
 
 
 def replacements_of(op: Op, *, after: bool) -> list[Replacement]:

@@ -123,8 +123,8 @@ class Aligner:
             return True
         if a.family != b.family or self._is_continued(0, a) or self._is_continued(1, b):
             return False
-        if self._surplus(0, a.family) == 0:
-            return True
+        if self._surplus(0, a.family) == 0:  # The count may have come even by chance, as extra calls went.
+            return not a.is_call or a.shapes == b.shapes or self._fits_by_place(a, b)
         if a.is_call:
             return a.shapes == b.shapes and self._agreement(a, b) > 0 and self._fits_by_place(a, b)
         x, y = a.op, b.op

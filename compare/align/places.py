@@ -86,10 +86,9 @@ class Places(PlaceMap):
         if stop <= skip:
             return y
         ours, theirs = x[skip:stop].view(np.int64), y[skip:stop].view(np.int64)
-        # A cheap test first: an address has its top byte clear, and lies above the first 64 KiB.
-        at = ((ours != theirs) & ((ours | theirs) >> 56 == 0) & (ours >> 16 > 0)).nonzero()[0]
+        at = (ours != theirs).nonzero()[0]
         for side, words in zip(self._sides, (ours, theirs), strict=True):
-            at = at[side.history.are_addresses(words[at])] if len(at) else at
+            at = at[side.history.are_addresses(words[at])]
         equal = []
         while len(at):
             here, there = ours[at], theirs[at]

@@ -14,7 +14,7 @@ from hiptrace.compare.align.sides import Side
 from hiptrace.compare.blame.coverage import locate
 from hiptrace.compare.blame.findings import Findings
 from hiptrace.compare.blame.rules import Case
-from hiptrace.compare.evidence.records import Access, Evidence, Input, Intruder, Output
+from hiptrace.compare.evidence.records import Access, Evidence, Function, Input, Intruder, Output
 from hiptrace.compare.evidence.scanning import mask_of, read
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.facts.footprints import footprints
@@ -56,6 +56,7 @@ class Describer:
         result.predates = evidence.intruder is not None and evidence.intruder.predates
         read = [item for item in evidence.inputs if item.access is not Access.OVERWRITTEN]
         result.inputs_equal = not (read or evidence.displaced)
+        result.other_scalars = evidence.function is Function.OTHER_SCALARS
         if evidence.outputs or evidence.fact or evidence.inputs:
             self._pairs[result] = evidence.pairs or self._pairs.get(result, ())
             by_pair: dict[Pair, OperandResult] = {}
@@ -74,7 +75,7 @@ class Describer:
     def add_outputs(self, result: OpResult, verdicts: Verdicts, worst: Case) -> None:
         for case, reason in verdicts:
             output, pair = case.output, case.output.pair
-            a, b = output.written or (pair.a, pair.b)
+            a, b = _written_through(output)
             operand = next(
                 (each for each in result.operands if each.a is a and each.b is b and not each.output_differs),
                 None,
@@ -303,12 +304,22 @@ def _likeliest_first(verdicts: Verdicts) -> Callable[[OperandResult], tuple[bool
     return rank
 
 
+def _written_through(output: Output) -> tuple[Operand | None, Operand | None]:
+    """The writers' operands, unless theirs begin beyond the difference, as the last of a batch does."""
+    pair, written = output.pair, output.written
+    start = output.spans[0][0] if output.spans else 0
+    both = zip((pair.a, pair.b), written or (), strict=False)
+    beyond = any(then and then.offset > now.offset + start for now, then in both)
+    return (pair.a, pair.b) if beyond or not written else written
+
+
 def _as_writer_counts(output: Output) -> Mismatch | None:
     """A mismatch that was found at a later op, with indices from the pointer through which it was written."""
     found, pair = output.mismatch, output.pair
-    if not (found and output.written and output.typed):
+    if not (found and output.typed):
         return found
-    now, then = (pair.b, output.written[1]) if output.written[1] else (pair.a, output.written[0])
+    ours, theirs = _written_through(output)
+    now, then = (pair.b, theirs) if theirs else (pair.a, ours)
     if then is None or then.allocation != now.allocation or then.offset == now.offset:
         return found
     shift = (now.offset - then.offset) // output.typed.element.size

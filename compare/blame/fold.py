@@ -64,10 +64,7 @@ class Fold:
         if item.fact in (Fact.UNFINISHED, Fact.CONTEXT) and (findings.origins or findings.suspects):
             return  # These count only where nothing else does.
         if item.fact is Fact.REPLACED:
-            held = merged([self._lineage(each.trace) for each in item.inputs]).waiting
-            self._promote(
-                each._replace(reason=Reason.MAYBE_READ) if item.may_be_trial else each for each in held
-            )
+            self._promote(merged([self._lineage(each.trace) for each in item.inputs]).waiting)
             return
         result, is_new = self._result_for(item)
         sources = [Source(each, self._lineage(each.trace)) for each in item.inputs]

@@ -88,7 +88,8 @@ class Case:
             for each in self.sources
             if each.lineage.waiting
             and (each.item.access not in ruled_out or (is_same and each.item.trace.work is not HELD))
-            and each.item.trace.nature is not Nature.GARBLED
+            # Work on padding is no cause, unless nothing else can be.
+            and (each.item.trace.nature is not Nature.GARBLED or (is_same and not self.is_noisy))
         ]
 
     @cached_property

@@ -8,9 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 from weakref import WeakSet
 
 from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.align.places import Place, place_of
 from hiptrace.compare.align.regions import Tensor, is_scratch
 from hiptrace.compare.evidence.arithmetic import arithmetic_of, with_sizes
 from hiptrace.compare.evidence.estimating import estimate_left
@@ -87,12 +89,34 @@ def is_open(mark: Mark, pair: Pair) -> bool:
     return mark.trace.work not in (None, HELD) and not mark.joins(pair)
 
 
+class LoneOutput(NamedTuple):
+    tensor: Tensor
+    spans: list[Span]
+    work: Work
+    trace: Trace
+
+
 class Gaps:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self._used_up: WeakSet[Trace] = WeakSet()
         self.launches = [0, 0]  # Of each run, those without a partner that are in a compared step.
         self._settled: tuple[set[int], set[int]] = set(), set()
+        self._recent: tuple[dict[Place, LoneOutput], dict[Place, LoneOutput]] = {}, {}
+
+    def take_unused(self) -> list[dict[Place, LoneOutput]]:
+        """For each run, what its kernels have left alone since the last call, and nothing has taken up."""
+        recent, self._recent = self._recent, ({}, {})
+        return [
+            {place: each for place, each in own.items() if self._is_unused(run, each)} if all(recent) else {}
+            for run, own in enumerate(recent)
+        ]
+
+    def _is_unused(self, run: int, output: LoneOutput) -> bool:
+        operand = output.tensor.operand
+        marked = self._scene.ledger.runs[run].over(operand, operand.size)
+        intact = [(start, stop) for start, stop, mark in marked if mark.trace is output.trace] == output.spans
+        return intact and output.trace not in self._used_up
 
     def read_by(self, run: int, tensors: Iterable[Tensor]) -> Work:
         """The work and the differences that one run's ops take up through these operands."""
@@ -173,6 +197,9 @@ class Gaps:
         ignored = scene.request.rules.treatment(tensor.op, tensor.operand).ignore
         trace = MEANINGLESS if ignored else Trace(nature, NO_ERROR, (Work(), work) if run else (work, Work()))
         scene.ledger.lay_alone(run, tensor.operand, spans, trace)
+        place, is_array = place_of(tensor.operand), tensor.op.site.kernel and not tensor.operand.view
+        if spans and place and is_array and trace.nature is Nature.LONE and len(self._recent[run]) < _MEMBERS:
+            self._recent[run][place] = LoneOutput(tensor, spans, work, trace)
         return [] if ignored else spans
 
     def close(self, pair: Pair, *, beside: bool, surplus: bool = True) -> None:
@@ -260,8 +287,10 @@ class Gaps:
                 return (works[0], Work()) if run else (Work(), works[1])
         return works
 
-    def add_step(self, works: tuple[Work, Work], output: Output, reader: Op | None) -> None:
-        """With a `reader`, it is provisional: that op may not read it after all."""
+    def add_step(
+        self, works: tuple[Work, Work], output: Output, reader: Op | None, *, held: bool = False
+    ) -> None:
+        """With a `reader`, it is held too: that op may not read it after all."""
         scene = self._scene
         a, b, cause, notes = _goes_by(works)
         ops = [member.op for member in works[0].members], [member.op for member in works[1].members]
@@ -284,7 +313,7 @@ class Gaps:
             self.settle(works, agree=is_explained(evidence, output))
         if not is_explained(evidence, output):
             evidence = with_unchecked(with_sizes(scene, evidence), works)
-        output = leave(scene, evidence, output, works if reader else None)
+        output = leave(scene, evidence, output, works if reader or held else None)
         scene.out_of_turn.append(replace(evidence, outputs=[output], met_by=reader))
 
     def _error_of(self, trace: Trace, works: tuple[Work, Work]) -> Error:

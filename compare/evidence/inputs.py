@@ -123,7 +123,7 @@ class Inputs:
     def examined(self, item: Input, output: Output | None) -> Input:
         """Looks closer at whether a step read an input. `output` is what it left in the same operand."""
         pair, trace = item.pair, item.trace
-        if pair is None or item.access is not Access.READ:
+        if pair is None or not item.spans or item.access not in (Access.READ, Access.MAYBE):
             return item
         # What two paired ops left is a stage of the job, which the next may well bring closer.
         staged = all(work.members and work.members[-1].partner for work in trace.work or (Work(),))
@@ -133,7 +133,11 @@ class Inputs:
             and self._is_overwritten(item, pair, output)
         ):
             return item._replace(access=Access.OVERWRITTEN)
-        if trace.work is HELD and like_padding(self._scanner, pair, list(item.spans)):
+        if (
+            item.access is Access.READ
+            and trace.work is HELD
+            and like_padding(self._scanner, pair, list(item.spans))
+        ):
             return item._replace(access=Access.PADDING)
         return item
 
@@ -200,7 +204,7 @@ class Inputs:
         # It lies at the same place in both runs, so it is not the reader that went astray.
         if not self._blame_writer(pair, measured):
             if measured:  # Nothing shows who did go astray.
-                return [ownerless(error_of(measured.mismatch), pair)], True
+                return [ownerless(error_of(measured.mismatch), pair)._replace(spans=measured.spans)], True
             self.arrivals.examine(pair, Intruder.OUTSIDE)
         return self.marked(pair), False
 

@@ -15,7 +15,7 @@ from hiptrace.compare.evidence.gaps import Gaps
 from hiptrace.compare.evidence.inputs import Inputs
 from hiptrace.compare.evidence.records import Access, Evidence, Fact, Input
 from hiptrace.compare.evidence.scene import Scene
-from hiptrace.compare.evidence.tally import Tally
+from hiptrace.compare.evidence.tally import Drift, Tally
 from hiptrace.compare.facts.content import changed_operands
 from hiptrace.compare.results import Cause
 from hiptrace.model.ops import Op, Operand, Role
@@ -51,13 +51,27 @@ class Replacements:
             if (left := self._left.pop(place_of(own), None)) and left.size == own.size:
                 self._inputs.of(self._as_it_was(pair, left.after))
         for entry, pair in self._listed(step, pairs, after=False):
-            if entry.own:
+            if entry.unseen:
+                self._note_drift(entry, pair)
+            elif entry.own:
                 earlier = self._as_it_was(pair, bytes.fromhex(entry.own))
                 if pair.a.role == Role.SOURCE:
                     self._gaps.close(earlier, beside=True)
                 found = [item for item in self._inputs.of(earlier) if item.pair]
                 read = [item for item in found if item.access is Access.READ or pair.a.role == Role.SOURCE]
                 self._scene.out_of_turn += [self._as_results(step, read)] * entry.far
+
+    def _note_drift(self, entry: Replacement, pair: Pair) -> None:
+        """A fault in ops that were not captured shows only in how much had to be replaced after them."""
+        side, own = self._scene.sides[self.run or 0], self._own(pair)
+        given, left = side.before(own), side.snapshots.get(bytes.fromhex(entry.own or ""), own.size)
+        if not (entry.far and given and left):
+            return
+        whole = replace(pair, reach=(own.size, own.size))
+        found = self._scene.scanner.measure(whole, (given, left), [(0, own.size)], detailed=False)
+        if found and not found.mismatch.matches:
+            drift = Drift(found.mismatch.error, pair.ops[self.run or 0])
+            self._tally.drift = max(self._tally.drift or drift, drift, key=lambda each: each.error)
 
     def after(self, step: Step, evidence: Evidence) -> Iterator[Evidence]:
         """Clears the traces that were replaced."""
@@ -140,8 +154,6 @@ class Replacements:
         return replace(pair, a=pair.a._replace(before=a, after=a), b=pair.b._replace(before=b, after=b))
 
     def _as_results(self, step: Step, inputs: list[Input]) -> Evidence:
-        a, b = step.a[-1], step.b[-1]
-        may_be_trial = a.name == b.name and not step.sure
         return Evidence(
-            a, b, Cause.KERNEL, inputs=inputs, fact=Fact.REPLACED, in_turn=False, may_be_trial=may_be_trial
+            step.a[-1], step.b[-1], Cause.KERNEL, inputs=inputs, fact=Fact.REPLACED, in_turn=False
         )

@@ -1,9 +1,17 @@
 """Counts what a walk has covered, and notes the first ops that differ in other things than values."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from hiptrace.compare.evidence.records import Unjudged
 from hiptrace.model.ops import Op
+
+
+class Drift(NamedTuple):
+    """An input that `record --against` replaced, after ops that were not captured had left it far off."""
+
+    error: float  # Of its worst element.
+    reader: Op
 
 
 @dataclass
@@ -22,5 +30,6 @@ class Tally:
     unjudged: dict[Unjudged, Op] = field(default_factory=dict)  # See Scene.
     replaced: int = 0  # Operands that `record --against` replaced.
     misplaced: Op | None = None  # The first op that it paired otherwise than the diff, to a large effect.
+    drift: Drift | None = None  # The largest.
     stops_early: bool = False  # Whether either program may have gone on, to results that were not recorded.
     gaps: list[str] = field(default_factory=list)

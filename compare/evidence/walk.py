@@ -1,6 +1,5 @@
 """Walks two processes side by side: in bulk while they agree, a step at a time where they do not."""
 
-import signal
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -16,7 +15,9 @@ from hiptrace.compare.align.places import Place, Places, place_of
 from hiptrace.compare.align.regions import Operators, Step, Tensor, family_of, is_written
 from hiptrace.compare.align.sides import Side, windows_of
 from hiptrace.compare.evidence.baseline import Baseline
+from hiptrace.compare.evidence.by_products import compare_by_products
 from hiptrace.compare.evidence.copies import Copies
+from hiptrace.compare.evidence.crashes import Crashes, are_captured
 from hiptrace.compare.evidence.deliveries import Deliveries, download_in
 from hiptrace.compare.evidence.doubts import Doubts
 from hiptrace.compare.evidence.gaps import Gaps, by_pointer, joined
@@ -29,15 +30,13 @@ from hiptrace.compare.evidence.scene import Request, Scene
 from hiptrace.compare.evidence.tally import Tally
 from hiptrace.compare.results import Cause, Pairing
 from hiptrace.compare.values.allowance import NO_ERROR, Error
-from hiptrace.model.ops import Gap, Op, OpKind, detail_of
+from hiptrace.model.ops import Op, OpKind, detail_of
 from hiptrace.model.runs import EndKind
 from hiptrace.store.reader import Process
 
 _WORTHWHILE_STRETCH = 32
 _LONGEST_PAUSE = 2048
 _SPOILED_PLACES = 4096
-_COMPARABLE = Gap.SIZE_LIMIT | Gap.POINTER_LIMIT
-_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE, signal.SIGTRAP)
 
 
 class Walk:
@@ -63,9 +62,9 @@ class Walk:
         self._copies = Copies(scene, self._gaps, inputs, self._launches)
         self._deliveries = Deliveries(scene, self._gaps)
         self._replacements = Replacements(scene, self._gaps, inputs, self.tally)
+        self._crashes = Crashes(scene, inputs)
         self._first_extra: Evidence | None = None
         self._trailing: list[Evidence | None] = [None, None]  # The first extra op since the last pair.
-        self._crashed = False
         # Places in A whose readers need not be measured, with what lies there. Blame fills it in.
         self.spoiled: dict[Place, tuple[Pair, Trace]] = {}
 
@@ -155,7 +154,7 @@ class Walk:
         scene, tally, a, b = self.scene, self.tally, step.a[-1], step.b[-1]
         self._replacements.teach_places(step)
         operands = pair_operands(step, scene.sides, scene.places)
-        captured = not any(op.gaps & ~_COMPARABLE.value for op in (*step.a, *step.b))
+        captured = are_captured([*step.a, *step.b])
         self._replacements.expose(step, operands.pairs)
         self._replacements.before(step, operands.pairs)
         if a.site.kernel or b.site.kernel or len(step.a) + len(step.b) > 2:
@@ -171,11 +170,13 @@ class Walk:
             self._learn(operands.pairs if a.site.kind is OpKind.COPY else [])
         if any(any(pair.changed) and scene.sides[0].on_host(pair.a) for pair in evidence.pairs):
             tally.deliveries, tally.last_delivery = tally.deliveries + 1, a.number
+        if family_of(a.site) == family_of(b.site):
+            compare_by_products(scene, self._gaps)
         self._note_paired(a.number, b.number)
         self._deliveries.paired(evidence)
         if tally.other_context is None:
             self._check_context(evidence)
-        return evidence if captured else self._uncaptured(replace(evidence, captured=False), step)
+        return evidence if captured else self._crashes.noted(replace(evidence, captured=False), step)
 
     def _count_launches(self, step: Step, *, captured: bool) -> None:
         tally, rules = self.tally, self.scene.request.rules
@@ -184,29 +185,6 @@ class Walk:
         ignored = rules.ignores(step.a[-1]) or rules.ignores(step.b[-1])
         tally.compared += max(counts) * (captured and not ignored)
         tally.ignored += max(counts) * (captured and ignored)
-
-    def _uncaptured(self, evidence: Evidence, step: Step) -> Evidence:
-        """A launch that one run completed, and in which the other died, is where they part."""
-        for run, (own, other) in enumerate(((step.a, step.b), (step.b, step.a))):
-            side = self.scene.sides[run]
-            ending = side.process.info.ending
-            died = ending.kind is EndKind.SIGNAL and ending.code in _CRASHES
-            op = next(
-                (
-                    op
-                    for op in own
-                    if op.site.kernel and ((died and op.gaps & Gap.IN_FLIGHT) or "fault" in detail_of(op))
-                ),
-                None,
-            )
-            if op and not self._crashed and not any(each.gaps & ~_COMPARABLE.value for each in other):
-                # Only a tracer that waits for each launch knows which of those under way it was.
-                self._crashed = side.process.info.waited
-                how = detail_of(op).get("fault") or str(ending).removeprefix("cut off: ")
-                verb = "crashed" if self._crashed else "was under way when the program crashed"
-                fact = Fact.CRASHED if self._crashed else Fact.IN_FLIGHT
-                return replace(evidence, fact=fact, notes=[f"it {verb} in {side.label} only: {how}"])
-        return evidence
 
     def _learn(self, pairs: list[Pair]) -> None:
         for pair in pairs:
@@ -273,6 +251,8 @@ class Walk:
         a, b = (None, op) if run else (op, None)
         inputs = [Input(trace, trace.error) for trace in work.inputs]
         evidence = Evidence(a, b, cause, inputs=inputs, notes=notes, blind=scene.doubts.blind_trace(a, b))
+        if (crashed := self._crashes.noted(evidence, step)).fact:
+            return crashed
         if not (beyond or before):
             scene.extra[run].add(op.number)
         if counts and not (
@@ -309,6 +289,12 @@ class Walk:
             )
         return True
 
+    def _is_out_of_reach(self, found: Evidence) -> bool:
+        """Whether it is an op that the other run might have come to, had it not been cut off."""
+        run = int(found.a is None)
+        is_last = not (found.a and found.b) and found.op.number > self.last_paired[run]
+        return is_last and self.scene.sides[1 - run].stops_early
+
     @cached_property
     def _windows_are_shifted(self) -> bool:
         (a, b), request = self.scene.sides, self.scene.request
@@ -329,7 +315,7 @@ class Walk:
                 yield replace(
                     first, inputs=inputs, notes=notes, fact=Fact.UNFINISHED, in_turn=False, blind=None
                 )
-        yield from self._deliveries.undelivered()
+        yield from (each for each in self._deliveries.undelivered() if not self._is_out_of_reach(each))
         if scene.request.rules.tolerance.exact:
             context = (
                 self._revisited((pair[0].number, pair[1].number)) if (pair := tally.other_context) else None

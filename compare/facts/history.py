@@ -81,7 +81,11 @@ class History:
 
     def are_addresses(self, words: Array) -> Array:
         """Which of these signed words point into, or just past, memory that was ever allocated."""
-        return np.searchsorted(self._address_edges, words, side="right") % 2 == 1  # type: ignore[no-any-return]
+        # A cheap test first: an address has its top byte clear, and lies above the first 64 KiB.
+        found: Array = (words >> 56 == 0) & (words >> 16 > 0)
+        if found.any():
+            found[found] = np.searchsorted(self._address_edges, words[found], side="right") % 2 == 1
+        return found
 
     def tenants(self, address: int, op: int) -> list[Allocation]:
         """The allocations that held an address before op number `op`, the latest first."""

@@ -140,7 +140,8 @@ def _certainty(origin: OpResult) -> str:
         if origin.repaired and not origin.inputs_equal:
             return "confirmed: with its output replaced, the difference is gone"
         by_values = origin.reason is Reason.EQUAL_INPUTS and origin.cause is Cause.KERNEL
-        return "confirmed" + ": equal inputs gave another output" * by_values
+        inputs = "equal arrays, with other scalars," if origin.other_scalars else "equal inputs"
+        return "confirmed" + f": {inputs} gave another output" * by_values
     if not (origin.reason is Reason.FAR_BEYOND and allowance and allowance.inherited):
         return f"likely: {origin.reason.text}"
     if gains and allowance.gain < math.inf:

@@ -24,7 +24,7 @@ def experiment_rows(experiment: Experiment) -> Rows:
     steered, other = "BA" if experiment.side else "AB"
     count, repaired = counted(experiment.replaced, "array"), ", ".join(experiment.steering.repair)
     if experiment.repair is None:
-        done = f"got {other}'s values after each step ({count}), so each error is a step's own"
+        done = f"got {other}'s values after each step, where that was safe ({count})"
         idle = f"was recorded against {other}, but nothing was replaced"
         yield "against", f"{steered} {done if experiment.replaced else idle}"
         return

@@ -5,7 +5,7 @@ import signal
 import numpy as np
 import pytest
 from diffing import diff_files, named
-from kernels import apply, samples
+from kernels import N, apply, samples
 
 from hiptrace.compare.config import load_rules
 from hiptrace.model.ops import Gap
@@ -62,3 +62,23 @@ def test_other_deaths_blame_no_launch(make_run, how):
         runs = [make_run(crashing, []), make_run(crashing, [3], ending=killed_by(signal.SIGKILL))]
     outcome = diff_files(*runs)
     assert (outcome["verdict"], named(outcome)) == ("inconclusive", [])
+
+
+def another_way(run, variant):
+    """B gathers with a kernel of its own, and dies in it."""
+    indices, x = run.allocate(N, np.int32), run.upload(samples())
+    run.upload(np.arange(N - 16 * (variant == "short upload"), dtype=np.int32), indices)
+    apply(run, "first", x, x, np.sqrt)
+    if variant:
+        with run.launch("gather(float*, int const*)", x, indices, gaps=Gap.IN_FLIGHT):
+            return
+    y = run.allocate(N)
+    apply(run, "second", y, y, np.ones_like)
+    run.download(y)
+
+
+@pytest.mark.parametrize(("variant", "blamed"), [("crash", "gather"), ("short upload", "hipMemcpy")])
+def test_a_crash_in_a_kernel_of_its_own_is_traced_and_what_never_ran_is_not_missed(make_run, variant, blamed):
+    runs = make_run(another_way, None), make_run(another_way, variant, ending=killed_by(signal.SIGSEGV))
+    for order in (runs, runs[::-1]):
+        assert [name for _, name, _ in diff_files(*order).blamed] == [blamed]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from diffing import assert_same
-from kernels import N, samples
+from kernels import N, apply, nudged, samples
 
 
 def test_a_fused_kernel_inherits_a_wrong_scalar_from_the_host(compare):
@@ -129,3 +129,26 @@ def test_a_short_upload_is_not_laid_on_the_split_kernels_that_read_it(compare, c
     assert (outcome["verdict"], outcome["growth"]) == ("diverged", None)
     assert all(name == "hipMemcpy" for _, name, _ in outcome.blamed)
     assert "hipMemcpy" in outcome.text
+
+
+def solver(run, variant):
+    """Each turn updates a solution and a residual, in B with one kernel. Only the residual is read."""
+    x, r, norm = run.upload(samples()), run.upload(samples(1)), run.allocate(N)
+    for turn in range(1, 21):
+        if variant:
+            with run.launch("advance(float*, float*)", x, r):
+                x.values[:] += np.float32(1.5 if variant in ("always", turn) else 1) * r.values
+                x.values[:] = nudged(x.values)
+                r.values[:] *= np.float32(0.9)
+        else:
+            apply(run, "add", x, r, lambda values: x.values + values)
+            with run.launch("shrink(float*)", r):
+                r.values[:] *= np.float32(0.9)
+        apply(run, "square", norm, r, np.square)
+    run.download(x)
+
+
+@pytest.mark.parametrize(("variant", "turns"), [("right", []), ("always", [1]), (7, [7])])
+def test_an_output_that_only_the_next_turn_reads_is_compared_in_every_turn(compare, variant, turns):
+    outcome = compare(solver, b=variant)
+    assert (outcome.blamed, outcome["suspects"]) == ([("kernel", "advance", turn) for turn in turns], [])
