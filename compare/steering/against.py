@@ -97,7 +97,7 @@ class _LazyGuide:
         done = yield from guide.consult(op, chunk_lists, after=after)
         if after and (theirs := self._against.window) and self.window:
             first, last = self.window
-            if first == _NEVER and guide.script.launch >= theirs.first - 1:
+            if first == _NEVER and guide.follower.is_past(theirs.first - 1):
                 first = op.launch + 1
             if last is None and theirs.last and guide.script.launch >= theirs.last:
                 last = max(op.launch, first)

@@ -178,10 +178,8 @@ class Differences:
         """A program may keep pointers in memory that it declares as floats. A's would be wild in B."""
         mask, skip = np.zeros(len(content), bool), -phase % _WORD
         stop = skip + max(len(content) - skip, 0) // _WORD * _WORD
-        words = content[skip:stop].view(np.int64)
-        # A cheap test first: an address has its top byte clear, and lies above the first 64 KiB.
-        if len(at := ((words >> 56 == 0) & (words >> 16 > 0)).nonzero()[0]):
-            mask[skip:stop].reshape(-1, _WORD)[at[self._side.history.are_addresses(words[at])]] = True
+        found = self._side.history.are_addresses(content[skip:stop].view(np.int64))
+        mask[skip:stop].reshape(-1, _WORD)[found] = True
         return mask
 
 

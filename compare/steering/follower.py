@@ -35,16 +35,19 @@ class Follower:
         """`adrift` says that A's recording began somewhere in the program."""
         self.script, self._likeness, self._on_passed, self._adrift = script, likeness, on_passed, adrift
         self._jobs: set[Hashable] = set()  # Those that B has launched.
+        self._passed_jobs: set[Hashable] = set()  # Those of A's that have gone by with no partner.
         self._last_job: Hashable = None
         self.moves = 0  # Of the place.
         self.is_in_step = True  # Whether the last output that could be compared now agrees.
         self._streak: _Streak | None = None
         self._went_its_own_way = False  # Whether B has had a launch with no partner since a sure pair.
+        self._last_was_own = False  # Whether its latest op is one.
 
     def pair(self, op: Op) -> Partners | None:
         found = self._find(op)
-        if len(self._jobs) > _REMEMBERED_JOBS:
-            self._jobs.clear()
+        for jobs in (self._jobs, self._passed_jobs):
+            if len(jobs) > _REMEMBERED_JOBS:
+                jobs.clear()
         if op.site.kernel:
             self._last_job = job_of(op)
             self._jobs.add(self._last_job)
@@ -54,15 +57,28 @@ class Follower:
             by_order = (by_streak or not self._went_its_own_way) and not any(x.view for x in op.operands)
             found.is_sure = found.agree or by_order
             self._went_its_own_way &= not found.is_sure
+            skips = found.index > self.script.place
             self.move_to(found.index, take=found.is_one_kernel)
+            if skips and found.votes[Vote.APART]:  # What those ops wrote may be why the inputs differ.
+                found.votes = self._likeness.votes_of(found.pairs)
             for pair in found.pairs:
                 if (here := place_of(pair.a)) and (there := place_of(pair.b)):
                     self._likeness.places.learn(here, there)
-        self._went_its_own_way |= bool(op.site.kernel) and not (found and found.is_one_kernel)
+        self._last_was_own = bool(op.site.kernel) and not (found and found.is_one_kernel)
+        self._went_its_own_way |= self._last_was_own
         return found
+
+    def is_past(self, launch: int) -> bool:
+        """Whether B has done the job of that launch of A's, or may have, with kernels of its own."""
+        script = self.script
+        if script.launch >= launch or not self._last_was_own or launch - script.launch > _LONGEST_STEP:
+            return script.launch >= launch
+        ahead = (op for op in self._skipped(script.place + 4 * _LONGEST_STEP) if op.launch <= launch)
+        return all(job in self._passed_jobs and job not in self._jobs for job in map(job_of, ahead))
 
     def move_to(self, index: int, *, take: bool = False) -> None:
         for op in self.script.move_to(index, take=take):
+            self._passed_jobs.add(job_of(op))
             self._on_passed(op)
         self._streak, self._adrift = None, False
         self.moves += 1

@@ -70,9 +70,11 @@ class Likeness:
             return None
         if any(pair.a.allocation is None and pair.b.before and not pair.a.before for pair in pairs):
             return None
-        votes = Counter(filter(None, map(self._vote, pairs)))
         displaced = any(self.places.agreement(place_of(pair.a), place_of(pair.b)) < 0 for pair in pairs)
-        return Partners(index, (a, b), pairs, votes, displaced)
+        return Partners(index, (a, b), pairs, self.votes_of(pairs), displaced)
+
+    def votes_of(self, pairs: list[Pair]) -> Counter[Vote]:
+        return Counter(filter(None, map(self._vote, pairs)))
 
     def pairs_of(self, a: Op, b: Op) -> list[Pair]:
         if family_of(a.site) != family_of(b.site):  # Of one operator, which gives its arguments their names.

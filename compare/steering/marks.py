@@ -24,6 +24,7 @@ class Mark(NamedTuple):
     why: Why
     pointer: int  # Through which they were written.
     chosen: bool = False  # Whether they come from an op that --repair names.
+    blocks: int = 0  # Of an op that was not captured, unless A's is known to have had the same grid.
 
 
 class Marks:
@@ -35,12 +36,20 @@ class Marks:
     def over(self, operand: Operand, size: int) -> list[Mark]:
         low, high = operand.offset, operand.offset + size
         return [
-            Mark(max(start, low) - low, min(stop, high) - low, why, pointer - low, chosen)
-            for start, stop, why, pointer, chosen in self._marks.get(operand.allocation or 0, ())
+            Mark(max(start, low) - low, min(stop, high) - low, why, pointer - low, chosen, blocks)
+            for start, stop, why, pointer, chosen, blocks in self._marks.get(operand.allocation or 0, ())
             if start < high and stop > low
         ]
 
-    def put(self, operand: Operand, spans: Sequence[Span], why: Why | None, *, chosen: bool = False) -> None:
+    def put(
+        self,
+        operand: Operand,
+        spans: Sequence[Span],
+        why: Why | None,
+        *,
+        chosen: bool = False,
+        blocks: int = 0,
+    ) -> None:
         """With no `why`, it clears the spans."""
         allocation, pointer = operand.allocation, operand.offset
         if allocation is None or not spans or not (why or allocation in self._marks):
@@ -51,7 +60,7 @@ class Marks:
             for old in self._marks.pop(allocation, ())
             for start, stop in without([(old.start, old.stop)], new)
         ]
-        marks += [Mark(*span, why, pointer, chosen) for span in new] if why else []
+        marks += [Mark(*span, why, pointer, chosen, blocks) for span in new] if why else []
         if marks:
             self._marks[allocation] = marks[-_MAX_MARKS:]
         if len(self._marks) > _MAX_ALLOCATIONS:

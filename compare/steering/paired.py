@@ -5,9 +5,10 @@ from collections.abc import Hashable
 
 from hiptrace.compare.align.context import scalar_differences
 from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.evidence.stages import PER_BLOCK
 from hiptrace.compare.steering.differences import Difference
 from hiptrace.compare.steering.likeness import Likeness, Partners, Vote
-from hiptrace.compare.steering.marks import Why
+from hiptrace.compare.steering.marks import Mark, Why
 from hiptrace.compare.steering.patcher import Patcher, replacement_of
 from hiptrace.compare.steering.script import job_of
 from hiptrace.compare.values.allowance import RELATED
@@ -34,12 +35,15 @@ class Paired:
             element = patcher.floats_in(pair)
             if element is None or (pair.a.role == Role.SOURCE and self._side.on_host(pair.a)):
                 continue
-            entry = replacement_of(pair, far=False)
-            unseen = merged(mark[:2] for mark in marks if mark.why is Why.UNSEEN and not patcher.repair)
-            drifted = self._differences.drifted(pair, element, unseen) if unseen else None
-            if drifted and (yield from patcher.write(pair, drifted)):
-                done.append(entry)
-                continue
+            entry = replacement_of(pair, far=False)._replace(own=(pair.b.before or b"").hex())
+            unseen = [mark for mark in marks if mark.why is Why.UNSEEN and not patcher.repair]
+            spans = merged(mark[:2] for mark in unseen)
+            if drifted := self._differences.drifted(pair, element, spans) if spans else None:
+                far = not drifted.is_rounding(partners.ops[0], other_kernels=False)
+                safe = not far or _is_same_array(partners, pair, drifted, unseen)
+                if safe and (yield from patcher.write(pair, drifted)):
+                    done.append(entry._replace(far=far, unseen=True))
+                    continue
             marks = [mark for mark in marks if mark.chosen or not (patcher.repair or mark.why is Why.UNSEEN)]
             spans = merged(mark[:2] for mark in marks)
             found = self._differences.given(pair, element, spans) if spans else None
@@ -48,8 +52,8 @@ class Paired:
             far = not found.is_rounding(partners.ops[0], other_kernels=True)
             if far and not self._is_result(partners, pair, spans, {mark.why for mark in marks}):
                 continue
-            if (yield from patcher.write(pair, found)) and pair.b.before:
-                done.append(entry._replace(far=far, own=pair.b.before.hex()))
+            if (yield from patcher.write(pair, found)):
+                done.append(entry._replace(far=far))
         return Outcome(done)
 
     def _is_result(self, partners: Partners, pair: Pair, spans: list[Span], whys: set[Why]) -> bool:
@@ -72,10 +76,10 @@ class Paired:
         left = False
         for pair in outputs:
             difference = found.get(pair)
+            far = difference is not None and not difference.is_rounding(a, other_kernels=False)
             if pair not in found or (difference and difference.is_empty):
                 self._note_agreement(pair, as_computed=named)
-            elif difference and self._may_replace(pair, difference, same_job=same_job):
-                far = not difference.is_rounding(a, other_kernels=False)
+            elif difference and self._may_replace(pair, difference, far=far, same_job=same_job):
                 self._note_agreement(pair, as_computed=not far)
                 if (yield from patcher.write(pair, difference)):
                     done.append(replacement_of(pair, far=far))
@@ -102,11 +106,11 @@ class Paired:
         unexplained = (partners.votes[Vote.APART] or not partners.is_sure) and not self._patcher.repair
         return not a.site.kernel or (job_of(a) == job_of(b) and not (unexplained or _counts_differ(partners)))
 
-    def _may_replace(self, pair: Pair, difference: Difference, *, same_job: bool) -> bool:
+    def _may_replace(self, pair: Pair, difference: Difference, *, far: bool, same_job: bool) -> bool:
         a = pair.ops[0]
         if difference.others or not self._patcher.floats_in(pair):
             return False
-        if difference.is_rounding(a, other_kernels=False):
+        if not far:
             return True
         if a.site.kernel:
             return same_job and (not self._may_follow_grid(pair) or _grid_key(pair) in self._grid_free)
@@ -117,7 +121,16 @@ class Paired:
         """Blocks or waves of another size may leave other parts of a sum, or another stage of a scan."""
         a, b = (op.site for op in pair.ops)
         threads = math.prod((*a.grid, *a.block))
-        return a.geometry != b.geometry or (self._other_waves and pair.a.size < threads)
+        regridded = a.geometry != b.geometry or (self._other_waves and pair.a.size < threads)
+        return regridded and not self._is_returned(pair)
+
+    def _is_returned(self, pair: Pair) -> bool:
+        """Whether it is a tensor as an operator's last launch leaves it, which no grid has a say in."""
+        op = pair.ops[0]
+        if not (op.invocation and pair.a.view):
+            return False
+        following = self._side.process.op(op.number + 1)
+        return following is None or following.invocation != op.invocation
 
     def _note_agreement(self, pair: Pair, *, as_computed: bool) -> None:
         """`as_computed` says that the outputs were compared, and agreed before any replacement."""
@@ -150,6 +163,13 @@ class Paired:
 
     def _is_from_gpu(self, copy: Op) -> bool:
         return any(each.role == Role.SOURCE and not self._side.on_host(each) for each in copy.operands)
+
+
+def _is_same_array(partners: Partners, pair: Pair, drifted: Difference, marks: list[Mark]) -> bool:
+    """Whether an input that uncaptured ops left far off has only drifted, and holds no other parts."""
+    if job_of(partners.ops[0]) != job_of(partners.ops[1]) or _counts_differ(partners):
+        return False
+    return pair.a.view is not None or drifted.floats.compared > PER_BLOCK * max(mark.blocks for mark in marks)
 
 
 def _grid_key(pair: Pair) -> Hashable:

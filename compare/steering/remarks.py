@@ -16,6 +16,7 @@ class Remarks:
     def __init__(self, process: ProcessInfo, name: str, warn: Callable[[str], None]) -> None:
         self._process, self._name, self._warn = process, name, warn
         self._first_unplaced = self._unplaced = self._losses = 0
+        self._call: int | None = None  # Of the first launch without a place.
         self._lost = False
         self._untyped: set[str] = set()
 
@@ -24,7 +25,9 @@ class Remarks:
         self._warn(text if self._process.rank is None else f"rank {self._process.rank}: {text}")
 
     def note_placed(self, op: Op) -> None:
-        if self._lost and self._losses <= _LISTED:
+        if self._lost and op.invocation and op.invocation == self._call:
+            self._losses -= 1  # The call found its place in the end, as after a tuner's trials.
+        elif self._lost and self._losses <= _LISTED:
             self.say(
                 f"--against lost its place in {self._name} at launch {self._first_unplaced:,}, and replaced"
                 f" nothing until it found it again at launch {op.window_launch:,}"
@@ -33,7 +36,8 @@ class Remarks:
 
     def note_unplaced(self, launch: Op, *, known: bool) -> None:
         """`known` says that A has this very job nearby."""
-        self._first_unplaced = self._first_unplaced if self._unplaced else launch.launch
+        if not self._unplaced:
+            self._first_unplaced, self._call = launch.launch, launch.invocation
         self._unplaced += 1
         if not self._lost and (known or self._unplaced >= _UNKNOWN_LAUNCHES):
             self._lost = True

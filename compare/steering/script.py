@@ -6,7 +6,9 @@ from collections.abc import Hashable, Iterator
 from itertools import islice
 
 from hiptrace.compare.align.backlog import masked_args
+from hiptrace.compare.align.places import Place, place_of
 from hiptrace.compare.align.regions import family_of
+from hiptrace.compare.facts.content import changed_operands
 from hiptrace.model.ops import Op, detail_of
 from hiptrace.model.tensors import Use
 from hiptrace.store.reader import Process
@@ -46,13 +48,14 @@ class Script:
         self.place = 0  # The index after that of the latest partner.
         self._furthest = self._read = self._oldest = 0
         self.launch = 0  # The last launch before the furthest place.
+        self._last_uses: dict[Place | None, int] = {}  # The latest op with a partner to be given each place.
         self._read_on()
 
     def move_to(self, index: int, *, take: bool) -> list[Op]:
         """Goes to just after that op. Returns the ops that this passes over for the first time."""
         self.launch = max(self.launch, self.ops[index].launch)
         if take:
-            del self.ops[index]
+            self._last_uses.update((place_of(each), index) for each in self.ops.pop(index).operands)
         passed = [self.ops[each] for each in range(self._furthest, index + 1) if each in self.ops]
         self.place, self._furthest = index + 1, max(self._furthest, index + 1)
         self._read_on()
@@ -66,8 +69,13 @@ class Script:
         return (each for each in islice(listed, bisect_left(listed, start), None) if each in self.ops)
 
     def behind(self, key: Hashable) -> Iterator[int]:
+        """Those that may still come. One cannot, once B has gone on to use what it would have written."""
         listed = self._indices.get(key, [])
-        return (each for each in reversed(listed[: bisect_left(listed, self.place)]) if each in self.ops)
+        for index in reversed(listed[: bisect_left(listed, self.place)]):
+            if op := self.ops.get(index):
+                uses = (self._last_uses.get(place_of(each), 0) for each in changed_operands(op))
+                if max(uses, default=0) <= index:
+                    yield index
 
     def between(self, start: int, stop: int, step: int = 1) -> Iterator[int]:
         return (each for each in range(start, stop, step) if each in self.ops)
@@ -81,5 +89,6 @@ class Script:
         if self.place - self._oldest > 2 * _BEHIND:
             self._oldest = self.place - _BEHIND
             self.ops = {index: op for index, op in self.ops.items() if index >= self._oldest}
+            self._last_uses = {place: at for place, at in self._last_uses.items() if at >= self._oldest}
             kept = {key: own[bisect_left(own, self._oldest) :] for key, own in self._indices.items()}
             self._indices = defaultdict(list, {key: own for key, own in kept.items() if own})

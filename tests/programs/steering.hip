@@ -165,6 +165,40 @@ void parts() {
   printf("%.4g\n", total);
 }
 
+__global__ void divide(float *x, const float *sums, int count) {
+  float total = 0;
+  for (int block = 0; block < count; ++block) total += sums[block];
+  x[I] *= N / total;
+}
+
+// The same in a loop, with the total on the device. B's parts are only a third larger than A's.
+void normed() {
+  int threads = has("other") ? 32 : 24, blocks = 192 / threads;
+  float *x = to_device(samples(N)), *sums = to_device(std::vector<float>(8));
+  for (int turn = 1; turn <= 3; ++turn) {
+    block_sums<<<blocks, threads>>>(sums, x);
+    divide EACH(x, sums, blocks);
+  }
+  printf("%.4g\n", download(x, N)[7]);
+}
+
+__global__ void smooth(float *out, const float *in) { out[I] = 0.2f * (in[I] + in[(I + 1) % N]); }
+__global__ void add_source(float *x, const float *source, float gain) { x[I] += gain * source[I]; }
+__global__ void tally(float *total, const float *x) { total[I] = x[I] * x[I]; }
+
+// It converges, so late turns have all but the same data. With `lose` it leaves out one launch.
+void settling() {
+  float *x = to_device(samples(N)), *y = fresh<float>(N), *source = to_device(samples(N, 1));
+  float *total = fresh<float>(N);
+  for (int turn = 1; turn <= 40; ++turn) {
+    smooth EACH(y, x);
+    if (!has("lose") || turn != 16) add_source EACH(y, source, has("fault") && turn == 19 ? 1.01f : 1);
+    tally EACH(total, y);
+    std::swap(x, y);
+  }
+  print_sum("x", x, N);
+}
+
 // The workspace is declared as floats, and starts with a pointer.
 __global__ void stash(float *workspace, float *target, float gain) {
   if (I == 0) *reinterpret_cast<float **>(workspace) = target;
@@ -229,6 +263,8 @@ int main(int, char **argv) {
                              {"split", split},
                              {"lists", lists},
                              {"parts", parts},
+                             {"normed", normed},
+                             {"settling", settling},
                              {"pointers", pointers},
                              {"watched", watched},
                              {"counted", counted},

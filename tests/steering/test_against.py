@@ -110,6 +110,16 @@ def test_it_says_where_it_lost_its_place_and_picks_up_again(lab):
     assert steered.stdout == good.stdout
 
 
+def test_it_picks_up_again_in_a_loop_that_converges(lab):
+    good = lab.good("settling")
+    steered = lab.against(good, "settling", "lose", "fault")
+    assert named(lab.diff(good, steered)) == [
+        ("add_source", 16, "confirmed"),
+        ("add_source", 18, "confirmed"),
+    ]
+    assert steered.stdout == good.stdout
+
+
 def test_another_program_is_left_alone(lab):
     good = lab.good("untyped")
     steered = lab.against(good, "chaos")
@@ -122,6 +132,22 @@ def test_a_window_gets_the_other_runs_data_as_it_opens(lab):
     steered = lab.against(good, "chaos", "fault")
     assert (steered.run.info.first_launch, steered.run.info.last_launch) == (9, 20)
     assert named(lab.diff(good, steered)) == [FAULT]
+
+
+@pytest.mark.parametrize("selection", [["--launches", "18:24"], ["--kernel", "squash"]])
+def test_a_fault_in_what_was_not_captured_is_replaced_but_not_forgotten(lab, selection):
+    good = lab.good("chaos", options=selection)
+    found = lab.diff(good, lab.against(good, "chaos", "fault", backwards=False))
+    assert (found["verdict"], named(found)) == ("inconclusive", [])
+    assert "ops that were not captured may be at fault" in found["coverage"]["gaps"][0]
+    assert lab.diff(good, lab.against(good, "chaos", backwards=False))["verdict"] == "same"
+
+
+@pytest.mark.parametrize("selection", [["--launches", "2:6"], ["--kernel", "divide"]])
+def test_other_parts_of_a_total_are_left_alone_as_a_selection_of_its_own_begins(lab, selection):
+    good = lab.good("normed")
+    steered = lab.against(good, "normed", "other", options=selection)
+    assert (steered.stdout, named(lab.diff(good, steered))) == (good.stdout, [])
 
 
 def test_a_window_follows_the_job_and_not_the_numbers(lab):
