@@ -64,7 +64,9 @@ class Fold:
         if item.fact in (Fact.UNFINISHED, Fact.CONTEXT) and (findings.origins or findings.suspects):
             return  # These count only where nothing else does.
         if item.fact is Fact.REPLACED:
-            self._promote(merged([self._lineage(each.trace) for each in item.inputs]).waiting)
+            # Once it is replaced, that later steps agree is no sign of a trial.
+            held = merged([self._lineage(each.trace) for each in item.inputs]).waiting
+            self._promote(each._replace(may_be_trial=False) for each in held)
             return
         result, is_new = self._result_for(item)
         sources = [Source(each, self._lineage(each.trace)) for each in item.inputs]

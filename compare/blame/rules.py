@@ -315,9 +315,10 @@ def equal_inputs(case: Case) -> Reason | None:
 
 def far_beyond(case: Case) -> Reason | None:
     mismatch, allowance = case.output.mismatch, case.allowance
+    held = [each.item for each in case.held if each.item.access is Access.READ]
     if not (mismatch and allowance and case.is_noisy):
-        return Reason.FAR_BEYOND
-    held = any(each.item.access is Access.READ for each in case.held)
+        may_amplify = mismatch and held and case.allowance_with(held).excess <= STEEPEST
+        return None if may_amplify else Reason.FAR_BEYOND
     # Inputs that have nothing in common any more may lead to anything, even a NaN.
     unrelated = allowance.inherited > RELATED
     if held or unrelated or any(each.lineage.blamed and not each.lineage.tolerated for each in case.settled):

@@ -10,10 +10,11 @@ from dataclasses import replace
 
 from hiptrace.compare.align.operands import Pair, whole_pair
 from hiptrace.compare.align.places import place_of
-from hiptrace.compare.align.regions import Step
-from hiptrace.compare.evidence.gaps import Gaps
+from hiptrace.compare.align.regions import Step, Tensor
+from hiptrace.compare.evidence.gaps import Gaps, joined, member_of
 from hiptrace.compare.evidence.inputs import Inputs
-from hiptrace.compare.evidence.records import Access, Evidence, Fact, Input
+from hiptrace.compare.evidence.outputs import compare_output
+from hiptrace.compare.evidence.records import Access, Evidence, Fact, Input, Work
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.evidence.tally import Drift, Tally
 from hiptrace.compare.facts.content import changed_operands
@@ -122,8 +123,9 @@ class Replacements:
                 self._left.pop(place_of(operand), None)
         for after in (False, True):
             for entry in replacements_of(op, after=after):
-                self._note(op, entry, paired=False)
-                if after:
+                compared = after and self._compare_with_source(op, entry)
+                self._note(op, entry, paired=compared)
+                if after and not compared:
                     self._left[place_of(op.operands[entry.position])] = op.operands[entry.position]
 
     def _listed(
@@ -137,9 +139,28 @@ class Replacements:
                 place = place_of(op.operands[entry.position])
                 pair = next((each for each in pairs if place_of(self._own(each)) == place), None)
                 agreed = pair is not None and entry.partner in partners
-                self._note(op, entry, paired=agreed)
+                compared = agreed or (after and pair is None and self._compare_with_source(op, entry))
+                self._note(op, entry, paired=compared)
                 if pair:
                     yield entry._replace(far=entry.far and agreed), pair
+
+    def _compare_with_source(self, op: Op, entry: Replacement) -> bool:
+        """Adds a step for a far output that has no pair here, as when one kernel does the job of two."""
+        run, own = self.run or 0, op.operands[entry.position]
+        partner = self._scene.sides[1 - run].process.op(entry.partner) if entry.far and not own.view else None
+        if partner is None or partner.name == op.name:
+            return False
+        ends = [(partner, partner.operands[entry.source]), (op, own)]
+        (a, x), (b, y) = ends = ends if run else ends[::-1]
+        ours, theirs = (
+            joined([self._gaps.read_by(side, [Tensor(*end, False)]), Work((member_of(end[0], other),))])
+            for side, (end, other) in enumerate(zip(ends, (b, a), strict=True))
+        )
+        pair = whole_pair((a, b), x, y)
+        if output := compare_output(self._scene, pair, []):
+            self._gaps.add_step((ours, theirs), output, None)
+            self._scene.ledger.lay(pair, output.spans, None)
+        return output is not None
 
     def _note(self, op: Op, entry: Replacement, *, paired: bool) -> None:
         self._tally.replaced += 1

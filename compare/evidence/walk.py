@@ -225,7 +225,6 @@ class Walk:
         op, other = (step.a or step.b)[0], scene.sides[1 - run]
         self.tally.launches[run] += op.site.kind is OpKind.LAUNCH
         self._bulk.forget_gaps()
-        self._replacements.lone(run, op)
         beyond = self._is_past_the_end(1 - run)
         before = not self.last_paired[run] and (other.starts_anywhere or self._windows_are_shifted)
         cause, notes = Cause.MISSING, self._why_lone(run, op)
@@ -248,6 +247,7 @@ class Walk:
         for tensor in by_pointer(tensors):
             if (spans := self._gaps.leave_alone(run, tensor, (0, tensor.operand.size), work)) and counts:
                 self._deliveries.lone_write(run, tensor, spans[0][0], work)
+        self._replacements.lone(run, op)
         a, b = (None, op) if run else (op, None)
         inputs = [Input(trace, trace.error) for trace in work.inputs]
         evidence = Evidence(a, b, cause, inputs=inputs, notes=notes, blind=scene.doubts.blind_trace(a, b))

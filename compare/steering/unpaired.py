@@ -5,7 +5,7 @@ has been seen, the kernel is known to finish a step, and a later output is repla
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from hiptrace.compare.steering.follower import Follower
 from hiptrace.compare.steering.marks import Why
 from hiptrace.compare.steering.memory import UnfetchedError
 from hiptrace.compare.steering.patcher import PROBED_BYTES, Patcher, replacement_of
+from hiptrace.compare.steering.script import job_of
 from hiptrace.compare.values.allowance import RELATED
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.elements import Array, dtype_named, is_float
@@ -40,7 +41,7 @@ _REMEMBERED = 1 << 16
 class _Counterpart(NamedTuple):
     """Where A has an output of B's."""
 
-    site: int
+    job: Hashable
     position: int
     launches: int  # How many lie between the place and the op.
 
@@ -61,11 +62,32 @@ class _Found(NamedTuple):
     far: bool
 
 
+class _Precedents:
+    """Where A has had the outputs of B's kernels. None for good, once there was one that A did not have."""
+
+    def __init__(self) -> None:
+        self._by_site: dict[Hashable, _Counterpart | None] = {}
+        # A compiler that unrolls a loop gives each turn a site of its own. None too if the sites disagree.
+        self._by_job: dict[Hashable, _Counterpart | None] = {}
+
+    def of(self, op: Op, operand: Operand) -> _Counterpart | None:
+        usual = self._by_job.get((job_of(op), operand.position))
+        return self._by_site.get((op.site.id, operand.position), usual)
+
+    def note(self, op: Op, operand: Operand, found: _Counterpart | None) -> None:
+        site, job = (op.site.id, operand.position), (job_of(op), operand.position)
+        if len(self._by_site) > _REMEMBERED:
+            self._by_site, self._by_job = {}, {}
+        if self._by_site.get(site, found):
+            self._by_site[site] = found
+        self._by_site.setdefault(site, None)
+        self._by_job[job] = found if self._by_job.get(job, found) == found else None
+
+
 class Unpaired:
     def __init__(self, patcher: Patcher, follower: Follower) -> None:
         self._patcher, self._follower, self._script = patcher, follower, follower.script
-        # By B's site and operand. None if that has also left something that A has no counterpart of.
-        self._counterparts: dict[tuple[int, int], _Counterpart | None] = {}
+        self._precedents = _Precedents()
         self._matched: dict[int, set[int]] = {}  # For each of A's ops, the operands that B has had too.
         self._outputs: dict[int, dict[int | None, list[_Output]]] = {}  # By the number of A's op.
         self._start: tuple[Operand | None, Array | None] = None, None  # Of B's output that is looked for.
@@ -106,8 +128,7 @@ class Unpaired:
         return self._patcher.is_named(op) or any(mark.chosen and mark.pointer <= 0 for mark in marks)
 
     def _find(self, op: Op, operand: Operand, size: int, spans: list[Span]) -> _Found | None:
-        key = op.site.id, operand.position
-        known, best, far = self._counterparts.get(key), None, None
+        known, best, far = self._precedents.of(op, operand), None, None
         for found in self._resembling(op, operand, size, spans, known):
             if best and (
                 found.at - best.at not in range(_LAST_STAGES) or found.counterpart[:2] == best.counterpart[:2]
@@ -121,16 +142,10 @@ class Unpaired:
                 far = found
             if best and best.difference.is_empty:
                 break
-        if len(self._counterparts) > _REMEMBERED:
-            self._counterparts.clear()
         if best is None and known is None:
-            self._counterparts[key] = None
-        elif (
-            best
-            and (known or key not in self._counterparts)
-            and self._patcher.is_telling(best.pair.a, spans[0][0])
-        ):
-            self._counterparts[key] = best.counterpart
+            self._precedents.note(op, operand, None)
+        elif best and self._patcher.is_telling(best.pair.a, spans[0][0]):
+            self._precedents.note(op, operand, best.counterpart)
         if best is None and not (self._follower.is_in_step and self._writes_only_floats(op)):
             far = None
         self._follower.is_in_step &= bool(best or far or known is None)
@@ -170,8 +185,10 @@ class Unpaired:
             enumerate(islice(ahead, _AHEAD)), ((-1, x) for x in islice(behind, _BEHIND))
         ):
             a = script.ops[at]
-            for own, own_bytes, start in self._outputs_of(a).get(_elements_in(operand), ()):
-                counterpart = _Counterpart(a.site.id, own.position, launches)
+            outputs = self._outputs_of(a).get(_elements_in(operand), ())
+            job = job_of(a) if outputs else None
+            for own, own_bytes, start in outputs:
+                counterpart = _Counterpart(job, own.position, launches)
                 if counterpart == known or self._may_start_alike(own, start, operand):
                     pair = whole_pair((a, op), own, operand)
                     pair.reach = pair.reach if own.view else (own_bytes, size)

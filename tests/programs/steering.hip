@@ -199,6 +199,26 @@ void settling() {
   print_sum("x", x, N);
 }
 
+__global__ void grow_both(float *x, float *y) { x[I] *= 1.1f, y[I] *= 1.2f; }
+__global__ void grow_x(float *x, float gain) { x[I] *= 1.1f * gain; }
+__global__ void grow_y(float *y) { y[I] *= 1.2f; }
+
+// One kernel or two, so the first of two completes no step. Unrolled, each turn has its own call site.
+void halved() {
+  float *x = to_device(samples(N)), *y = to_device(samples(N, 1)), *total = fresh<float>(N);
+#pragma unroll
+  for (int turn = 1; turn <= 4; ++turn) {
+    if (has("other")) {
+      grow_x EACH(x, has("fault") && turn == 3 ? 1.05f : 1);
+      grow_y EACH(y);
+    } else {
+      grow_both EACH(x, y);
+    }
+    tally EACH(total, y);
+  }
+  print_sum("x", x, N);
+}
+
 // The workspace is declared as floats, and starts with a pointer.
 __global__ void stash(float *workspace, float *target, float gain) {
   if (I == 0) *reinterpret_cast<float **>(workspace) = target;
@@ -265,6 +285,7 @@ int main(int, char **argv) {
                              {"parts", parts},
                              {"normed", normed},
                              {"settling", settling},
+                             {"halved", halved},
                              {"pointers", pointers},
                              {"watched", watched},
                              {"counted", counted},

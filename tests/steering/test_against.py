@@ -67,6 +67,14 @@ def test_a_fault_in_other_kernels_is_confirmed_as_their_step(lab):
     assert (found["suspects"], steered.stdout) == ([], good.stdout)
 
 
+def test_a_fault_in_the_first_of_two_kernels_that_do_the_job_of_one(lab):
+    good = lab.good("halved")
+    steered = lab.against(good, "halved", "other", "fault")
+    found = lab.diff(good, steered)
+    assert (named(found), found["coverage"]["gaps"]) == ([("grow_x", 3, "confirmed")], [])
+    assert steered.stdout == good.stdout
+
+
 @pytest.mark.parametrize("scenario", ["lists", "parts", "watched"])
 def test_data_that_only_fits_its_own_run_is_left_alone(lab, scenario):
     """A list in another order, other parts of a sum, and more copies to the host."""
