@@ -126,7 +126,9 @@ class Fold:
         """A step that left no difference, or that only one run has."""
         if evidence.a and evidence.b:
             _set(result, Reason.EQUAL if evidence.captured else Reason.NOT_CAPTURED)
-            self._note_harmless(result, sources)
+            # One that wrote nothing this time, as a swap of a row with itself, has shown no input harmless.
+            if any(any(pair.changed) for pair in evidence.pairs):
+                self._note_harmless(result, sources)
             return
         blamed = _merged(sources).blamed
         _set(result, Reason.AFTER_FAULT if blamed else Reason.ONE_RUN_ONLY)

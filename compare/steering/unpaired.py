@@ -43,7 +43,7 @@ class _Counterpart(NamedTuple):
 
     job: Hashable
     position: int
-    launches: int  # How many lie between the place and the op.
+    launches: int  # How many lie between the place and the op. Behind the place they count from -1.
 
 
 class _Output(NamedTuple):
@@ -182,7 +182,7 @@ class Unpaired:
             if script.ops[each].site.kernel
         )
         for launches, at in chain(
-            enumerate(islice(ahead, _AHEAD)), ((-1, x) for x in islice(behind, _BEHIND))
+            enumerate(islice(ahead, _AHEAD)), zip(range(-1, -_BEHIND - 1, -1), behind, strict=False)
         ):
             a = script.ops[at]
             outputs = self._outputs_of(a).get(_elements_in(operand), ())

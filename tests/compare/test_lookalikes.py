@@ -195,3 +195,16 @@ def test_a_few_wrong_elements_of_a_short_array_are_no_rounding(compare):
 
     assert named(compare(program, b="rounding")) == []
     assert compare(program, b="fault").blamed == [("kernel", "copy", 1)]
+
+
+def test_a_launch_that_wrote_nothing_does_not_show_that_its_kernel_ignores_an_input(compare):
+    def program(run, fault):
+        matrix, options = run.upload(samples()), {"code": code_in(fault)}
+        with run.launch("update(float*)", matrix + 128, block=(32 if fault else 64, 1, 1), **options):
+            matrix.values[128:] *= np.float32(3 if fault else 2)
+        for row in (0, 128):
+            with run.launch("swap(float*)", matrix, **options):
+                matrix.values[:16] = matrix.values[row : row + 16].copy()
+        run.download(matrix, 16)
+
+    assert compare(program)["origins"] == []
