@@ -71,7 +71,7 @@ class Aligner:
         if self._obvious(a, b):
             return self._pair(a, b)
         if (run := self._lost_one(a, b)) is not None:
-            return self._drop(run, (a, b)[run])
+            return [step._replace(lost=True) for step in self._drop(run, (a, b)[run])]
         for_a, for_b = self._search(a, b)
         if self._keep_step_in_a_pool(a, b, list(filter(None, (for_a, for_b)))):
             return self._pair(a, b)
@@ -217,6 +217,8 @@ class Aligner:
         for backlog in self.backlogs:
             backlog.look_ahead(_IN_STEP + 1)
         ours, theirs = (list(backlog.first(_IN_STEP + 1)) for backlog in self.backlogs)
+        if self._is_shared(a) and self._is_shared(b):  # A fused kernel and its parts fit nothing.
+            ours, theirs = (list(filter(self._is_shared, own)) for own in (ours, theirs))
         shifted = [list(zip(ours[1:], theirs, strict=False)), list(zip(ours, theirs[1:], strict=False))]
         fit = [len(pairs) > 1 and all(self._fits(*pair) for pair in pairs) for pairs in shifted]
         surplus = [self._surplus(run, head.family) for run, head in enumerate((a, b))]
@@ -229,6 +231,9 @@ class Aligner:
             if fit[run] and (surplus[run] or alone) and not self._fits(a, b):
                 return run
         return None
+
+    def _is_shared(self, entry: Entry) -> bool:
+        return all(backlog.total(entry.family) for backlog in self.backlogs)
 
     def _fits(self, a: Entry, b: Entry) -> bool:
         return self._alike(a, b) and (a.is_call or self._fits_by_place(a, b))

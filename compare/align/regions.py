@@ -20,6 +20,7 @@ class Step(NamedTuple):
     a: Sequence[Op]
     b: Sequence[Op]
     sure: bool = True  # False if they could as well be unrelated, as two trials of a tuner may be.
+    lost: bool = False  # Whether the runs go on in step without this op, which only one of them has.
 
 
 class Tensor(NamedTuple):

@@ -49,8 +49,11 @@ class Crashes:
             self._found = side.process.info.waited
             how = detail_of(op).get("fault") or str(side.process.info.ending).removeprefix("cut off: ")
             verb = "crashed" if self._found else "was under way when the program crashed"
-            unmet = () if other and other[-1].name == op.name else self._unmet(run, op)
+            is_own = not (other and other[-1].name == op.name)
+            unmet = self._unmet(run, op) if is_own else ()
             unfilled = [item for pair in unmet for item in self._inputs.of(pair)]
+            if is_own and not run:  # A step goes by B's op, which would name a kernel that did not crash.
+                evidence = replace(evidence, a=op, b=None)
             return replace(
                 evidence,
                 inputs=[*evidence.inputs, *unfilled],

@@ -70,8 +70,11 @@ class Launches:
         ends = self._uneven_ends(step, pairs)
         # What its other operands hold is not compared, so the step reaches back over the ops that wrote it.
         earlier = [self._gaps.read_by(run, own) for run, own in enumerate(lone)]
+        begun = []  # Operands that one run's earlier launches of this very step have worked on.
         for pair in data if a.name != b.name and not a.invocation else ():
-            earlier = [joined(both) for both in zip(earlier, self._gaps.absorbed_by(pair), strict=True)]
+            absorbed = self._gaps.absorbed_by(pair)
+            earlier = [joined(both) for both in zip(earlier, absorbed, strict=True)]
+            begun += [pair] * any(work.members for work in absorbed)
         inputs = [item for pair in data for item in self._inputs.of(pair, surplus=not ends)]
         for pair, reach in ends.items():
             pair.reach = reach
@@ -102,7 +105,8 @@ class Launches:
             evidence = self._with_context(evidence, step)
         agree = all(is_explained(evidence, output) for output in outputs)
         if not agree:
-            evidence = with_earlier_stages(with_unchecked(self._looked_closer(evidence, data), earlier))
+            evidence = self._looked_closer(evidence, data, begun)
+            evidence = with_earlier_stages(with_unchecked(evidence, earlier))
         if any(any(pair.changed) for pair in pairs):
             self._gaps.settle(earlier, agree=agree)
         if not (
@@ -160,13 +164,13 @@ class Launches:
             arithmetic=arithmetic_of(scene, ops, function),
         )
 
-    def _looked_closer(self, evidence: Evidence, pairs: list[Pair]) -> Evidence:
+    def _looked_closer(self, evidence: Evidence, pairs: list[Pair], begun: list[Pair]) -> Evidence:
         """Gathers what is too costly for every step: all that could excuse an output, or describe it."""
         scene, inputs, displaced, stale = self._scene, list(evidence.inputs), [], []
         for pair in pairs:
             if pair.a.before != pair.b.before and pair.a.before and pair.b.before:
                 self._gaps.close(pair, beside=True)
-                unmarked, elsewhere = self._inputs.unmarked(pair)
+                unmarked, elsewhere = ([], False) if pair in begun else self._inputs.unmarked(pair)
                 known = {item.trace for item in inputs}
                 fresh = [*self._inputs.marked(pair), *unmarked] if scene.out_of_turn else unmarked
                 inputs += {item.trace: item for item in fresh if item.trace not in known}.values()

@@ -65,6 +65,7 @@ class Walk:
         self._crashes = Crashes(scene, inputs)
         self._first_extra: Evidence | None = None
         self._trailing: list[Evidence | None] = [None, None]  # The first extra op since the last pair.
+        self._miscounted: set[str] = set()  # Kernels whose totals do not show which run lost a launch.
         # Places in A whose readers need not be measured, with what lies there. Blame fills it in.
         self.spoiled: dict[Place, tuple[Pair, Trace]] = {}
 
@@ -233,8 +234,7 @@ class Walk:
             notes.append(
                 f"{other.label}'s window opens later in the program, as their launches differ before it"
             )
-        ours, theirs = (self._aligner.backlogs[side].total(family_of(op.site)) for side in (run, 1 - run))
-        foreign, odd = op.site.kernel is not None and not theirs, 0 < theirs == ours - 1
+        foreign, odd = self._standing_of(run, op, lost=step.lost)
         tensors = [Tensor(op, operand, is_written(operand)) for operand in op.operands]
         read = self._gaps.read_by(run, tensors)
         steering = tuple(filter(None, (scene.host and HOST, scene.unsure_host)))
@@ -266,6 +266,16 @@ class Walk:
                     earlier if earlier and (earlier.op.site.kernel or not op.site.kernel) else evidence
                 )
         return evidence
+
+    def _standing_of(self, run: int, op: Op, *, lost: bool) -> tuple[bool, bool]:
+        """Whether a lone op is `foreign` and `odd`; see Member."""
+        family = family_of(op.site)
+        ours, theirs = (self._aligner.backlogs[side].total(family) for side in (run, 1 - run))
+        if lost and op.site.kernel and 0 < ours <= theirs:  # The loop that lost it then took more turns.
+            self._miscounted.add(family)
+            return False, True
+        foreign = op.site.kernel is not None and not theirs
+        return foreign, 0 < theirs == ours - 1 and family not in self._miscounted
 
     def _why_lone(self, run: int, op: Op) -> list[str]:
         backlogs, other = self._aligner.backlogs, self.scene.sides[1 - run].label

@@ -82,3 +82,20 @@ def test_a_crash_in_a_kernel_of_its_own_is_traced_and_what_never_ran_is_not_miss
     runs = make_run(another_way, None), make_run(another_way, variant, ending=killed_by(signal.SIGSEGV))
     for order in (runs, runs[::-1]):
         assert [name for _, name, _ in diff_files(*order).blamed] == [blamed]
+
+
+def renamed(run, crash):
+    x, y = run.upload(samples()), run.allocate(N)
+    apply(run, "first", x, x, np.sqrt)
+    if crash:
+        with run.launch("second_unrolled(float const*, float*)", x, y, gaps=Gap.IN_FLIGHT):
+            return
+    with run.launch("second(float const*, float*)", x, y):
+        y.values[:] = 2 * x.values
+    run.download(y)
+
+
+def test_the_kernel_that_crashed_is_named_and_not_its_partner(make_run):
+    runs = make_run(renamed, False), make_run(renamed, True, ending=killed_by(signal.SIGSEGV))
+    for order in (runs, runs[::-1]):
+        assert [name for _, name, _ in diff_files(*order).blamed] == ["second_unrolled"]

@@ -152,3 +152,33 @@ def solver(run, variant):
 def test_an_output_that_only_the_next_turn_reads_is_compared_in_every_turn(compare, variant, turns):
     outcome = compare(solver, b=variant)
     assert (outcome.blamed, outcome["suspects"]) == ([("kernel", "advance", turn) for turn in turns], [])
+
+
+def relaxation(run, variant):
+    """Any `variant` fuses two kernels. "lost" also loses the last `gather`, and so takes two more turns."""
+    x, following, shares, total = run.upload(samples()), *(run.allocate(n) for n in (N, N, 1))
+    for turn in range(6 if variant == "lost" else 4):
+        with run.launch("share(float const*, float*)", x, shares):
+            shares.values[:] = x.values / 2
+        if (turn, variant) != (3, "lost"):
+            with run.launch("gather(float const*, float*)", shares, following):
+                following.values[:] = shares.values + np.roll(shares.values, 1)
+        run.memset(total, 0)
+        if variant:
+            with run.launch("damp_and_measure(float*, float const*, float*)", following, x, total):
+                following.values[:] *= np.float32(0.85)
+                total.values[0] = abs(following.values - x.values).sum()
+        else:
+            with run.launch("damp(float*)", following):
+                following.values[:] *= np.float32(0.85)
+            with run.launch("measure(float const*, float const*, float*)", following, x, total):
+                total.values[0] = abs(following.values - x.values).sum()
+        run.download(total)
+        x, following = following, x
+    run.download(x)
+
+
+def test_a_launch_lost_beside_a_fused_kernel_is_not_found_in_the_extra_turns_that_it_causes(compare):
+    assert_same(compare(relaxation))
+    (origin,) = compare(relaxation, b="lost")["origins"]
+    assert (origin["kind"], origin["launch_a"], origin["launch_b"]) == ("missing", 14, None)
