@@ -1,14 +1,15 @@
-"""Records tests/programs/steering.hip by itself, and against a recording of it."""
+"""Records a program by itself, and against a recording of it."""
 
 import rig
 
 
 class Experiment:
-    def __init__(self, runtime, folder):
-        self.runtime, self.folder = runtime, folder
+    def __init__(self, runtime, folder, program="steering", *, has_backwards=True):
+        self.runtime, self.folder, self.program, self.has_backwards = runtime, folder, program, has_backwards
 
     def command(self, *words, backwards=True):
-        return [self.runtime.build("steering", *["-DBACKWARDS"] * backwards), *words]
+        flags = ["-DBACKWARDS"] * (backwards and self.has_backwards)
+        return [self.runtime.build(self.program, *flags), *words]
 
     def record(self, *words, options=(), backwards=True):
         return rig.trace(

@@ -21,6 +21,9 @@ def add_experiment(result: DiffResult, runs: tuple[Run, Run], found: Sequence[Fi
     if op := next(filter(None, (findings.tally.misplaced for findings in found)), None):
         text = f"{locate(op)} got the values of another op than its partner here, and may hide a difference"
         result.coverage.gaps.append(Remark(f"{'AB'[side]}: {text}", runs="AB"[side]))
+    if op := next(filter(None, (findings.tally.premature for findings in found)), None):
+        text = f"{locate(op)} got the result of a step that it may not have finished, to unknown effect"
+        result.coverage.gaps.append(Remark(f"{'AB'[side]}: {text}", runs="AB"[side]))
     for error, reader in filter(None, (findings.tally.drift for findings in found)):
         text = (
             f"ops that were not captured may be at fault: they left an input of {locate(reader)} off by up to"

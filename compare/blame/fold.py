@@ -244,10 +244,10 @@ class Fold:
                 self._blame(result, Reason.MAYBE_READ if left_over else reason)
 
     def _blame(self, result: OpResult, reason: Reason) -> None:
-        misplaced, run = self.findings.tally.misplaced, self._walk.steered_run
+        run = self._walk.steered_run
         own = (result.a, result.b)[run] if run is not None else None
-        if misplaced and reason.status is Status.ORIGIN and (own is None or own.number > misplaced.number):
-            reason = Reason.MAYBE_INPUT  # The recording may itself have spoiled its data.
+        if reason.status is Status.ORIGIN and self.findings.tally.may_be_spoiled(own):
+            reason = Reason.MAYBE_INPUT
         _set(result, reason)
         if reason.status is Status.ORIGIN:
             self.findings.add_origin(result)

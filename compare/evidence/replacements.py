@@ -22,7 +22,9 @@ from hiptrace.compare.results import Cause
 from hiptrace.model.ops import Op, Operand, Role
 from hiptrace.model.runs import steered_side
 from hiptrace.model.spans import merged
-from hiptrace.model.steering import Replacement, replacements_of
+from hiptrace.model.steering import Replacement, partner_of, replacements_of
+
+_LATER_STAGES = 8
 
 
 class Replacements:
@@ -47,6 +49,8 @@ class Replacements:
         """Adds the steps that left the replaced inputs."""
         if self.run is None:
             return
+        for op in (step.a, step.b)[self.run]:
+            self._note_if_premature(op)
         for pair in pairs if self._left else ():
             own = self._own(pair)
             if (left := self._left.pop(place_of(own), None)) and left.size == own.size:
@@ -61,6 +65,22 @@ class Replacements:
                 found = [item for item in self._inputs.of(earlier) if item.pair]
                 read = [item for item in found if item.access is Access.READ or pair.a.role == Role.SOURCE]
                 self._scene.out_of_turn += [self._as_results(step, read)] * entry.far
+
+    def _note_if_premature(self, op: Op) -> None:
+        """Other kernels may be far off as they are not done. Then the next goes on from a finished result."""
+        own, other = (self._scene.sides[run].process for run in (self.run or 0, 1 - (self.run or 0)))
+        for entry in replacements_of(op, after=True):
+            partner = other.op(entry.partner) if entry.far else None
+            if partner is None or partner.name == op.name:
+                continue
+            for later in own.ops(op.number + 1, op.number + _LATER_STAGES):
+                sources = {partner_of(later), *(each.partner for each in replacements_of(later, after=True))}
+                if sources - {None, entry.partner}:
+                    break
+                is_of_the_call = later.invocation and later.invocation == op.invocation
+                changed = map(place_of, changed_operands(later) if later.site.kernel else ())
+                if not is_of_the_call and place_of(op.operands[entry.position]) in changed:
+                    self._tally.premature = self._tally.premature or op
 
     def _note_drift(self, entry: Replacement, pair: Pair) -> None:
         """A fault in ops that were not captured shows only in how much had to be replaced after them."""
@@ -118,6 +138,7 @@ class Replacements:
     def lone(self, run: int, op: Op) -> None:
         if run != self.run:
             return
+        self._note_if_premature(op)
         for operand in op.operands:
             if operand.after not in (None, operand.before):
                 self._left.pop(place_of(operand), None)
@@ -152,9 +173,11 @@ class Replacements:
             return False
         ends = [(partner, partner.operands[entry.source]), (op, own)]
         (a, x), (b, y) = ends = ends if run else ends[::-1]
+        # If both began with the same array, whatever led up to that is no part of the step.
+        earlier = [[Tensor(*end, False)] * (x.before != y.before) for end in ends]
         ours, theirs = (
-            joined([self._gaps.read_by(side, [Tensor(*end, False)]), Work((member_of(end[0], other),))])
-            for side, (end, other) in enumerate(zip(ends, (b, a), strict=True))
+            joined([self._gaps.read_by(side, earlier[side]), Work((member_of(*ops),))])
+            for side, ops in enumerate(((a, b), (b, a)))
         )
         pair = whole_pair((a, b), x, y)
         if output := compare_output(self._scene, pair, []):

@@ -1,5 +1,6 @@
 """Counts what a walk has covered, and notes the first ops that differ in other things than values."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -30,6 +31,13 @@ class Tally:
     unjudged: dict[Unjudged, Op] = field(default_factory=dict)  # See Scene.
     replaced: int = 0  # Operands that `record --against` replaced.
     misplaced: Op | None = None  # The first op that it paired otherwise than the diff, to a large effect.
+    premature: Op | None = None  # The first op whose far output was replaced, and then changed further.
     drift: Drift | None = None  # The largest.
     stops_early: bool = False  # Whether either program may have gone on, to results that were not recorded.
     gaps: list[str] = field(default_factory=list)
+
+    def may_be_spoiled(self, op: Op | None) -> bool:
+        """Whether the recording may itself have caused a difference in this op of the steered run."""
+        number = op.number if op else math.inf
+        after_misplaced = self.misplaced is not None and number > self.misplaced.number
+        return after_misplaced or (self.premature is not None and number >= self.premature.number)

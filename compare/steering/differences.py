@@ -23,6 +23,8 @@ from hiptrace.store.snapshots import Snapshot
 
 _WORD = 8
 _NEARLY_ALL = 0.8  # If more of a block's elements changed, the op is taken to have written them all.
+_SAMPLED = 256  # Of each block's elements that differ.
+_FEWEST_SCRAMBLED = 8
 _Both = tuple[Snapshot, Snapshot]  # A's bytes, laid out as B's, and B's.
 # Given a block's start and both runs' bytes, says which bytes count.
 _Selector = Callable[[int, Array, Array], Array]
@@ -34,6 +36,7 @@ class Difference(NamedTuple):
     patches: list[tuple[int, bytes]]  # Each with its offset from B's pointer.
     spans: list[Span]  # What was compared.
     element: ElementType
+    samples: list[Array]  # For each patch, some elements that differ: the bytes of A's, and of B's.
 
     @property
     def is_empty(self) -> bool:
@@ -44,7 +47,21 @@ class Difference(NamedTuple):
         """Whether the two are still the same array: near as a whole, or equal in most elements."""
         floats = self.floats
         near = floats.whole < RELATED and floats.error < np.inf
-        return not self.others and (near or not floats.is_widespread)
+        return not self.others and (near or not floats.is_widespread) and not self.is_scrambled
+
+    @property
+    def is_scrambled(self) -> bool:
+        """Whether B seems to have A's values in another order: they vary as much, but not in the same places.
+
+        The size of the error cannot tell, since values around a large mean are near each other in any order.
+        """
+        if sum(each.shape[1] for each in self.samples) < _FEWEST_SCRAMBLED:
+            return False
+        field = next(field for field in self.element.fields if is_float(field.scalar))
+        with np.errstate(all="ignore"):
+            x, y = (field.values_in(rows).astype(float) for rows in np.concatenate(self.samples, axis=1))
+            least, most = sorted(each.var(axis=0).sum() for each in (x, y))
+            return bool(most < 4 * least and (x - y).var(axis=0).sum() > least)
 
     def is_rounding(self, op: Op, *, other_kernels: bool) -> bool:
         """By the allowance that a diff gives a step of one launch, like `op`, on equal inputs."""
@@ -156,7 +173,7 @@ class Differences:
         select: _Selector | None = None,
     ) -> Difference | None:
         comparer, size = ValueComparer(element, Tolerance(), detailed=False), element.size
-        others, patches, stop = False, [], _size_of(pair, element)
+        others, patches, samples, stop = False, [], [], _size_of(pair, element)
         try:
             for low, high in blocks(common(spans, both[0].unlike(both[1], 0, stop)), size, BLOCK_BYTES, stop):
                 a, b = both[0].read(low, high), both[1].read(low, high)
@@ -170,9 +187,11 @@ class Differences:
                 if len(at := unequal(wanted, b, size).nonzero()[0]):
                     first, last = int(at[0]) * size, (int(at[-1]) + 1) * size
                     patches.append((low + first, wanted[first:last].tobytes()))
+                    picked = at[:: len(at) // _SAMPLED | 1]
+                    samples.append(np.stack([each.reshape(-1, size)[picked] for each in (wanted, b)]))
         except UnfetchedError:
             return None
-        return Difference(comparer.finish(), others, patches, spans, element)
+        return Difference(comparer.finish(), others, patches, spans, element, samples)
 
     def _addresses(self, content: Array, phase: int) -> Array:
         """A program may keep pointers in memory that it declares as floats. A's would be wild in B."""

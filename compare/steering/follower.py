@@ -10,7 +10,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from hiptrace.compare.align.places import place_of
-from hiptrace.compare.steering.likeness import Likeness, Partners, Vote
+from hiptrace.compare.steering.likeness import Likeness, Partners
 from hiptrace.compare.steering.script import Script, job_of, keys_of
 from hiptrace.model.ops import Op
 
@@ -59,7 +59,7 @@ class Follower:
             self._went_its_own_way &= not found.is_sure
             skips = found.index > self.script.place
             self.move_to(found.index, take=found.is_one_kernel)
-            if skips and found.votes[Vote.APART]:  # What those ops wrote may be why the inputs differ.
+            if skips and found.are_apart:  # What those ops wrote may be why the inputs differ.
                 found.votes = self._likeness.votes_of(found.pairs)
             for pair in found.pairs:
                 if (here := place_of(pair.a)) and (there := place_of(pair.b)):
@@ -91,6 +91,8 @@ class Follower:
                 if found.agree and not found.displaced and found.have_equal_scalars and self._may_go(found):
                     return found
                 weighed.append(found)
+        if overtaken := self._overtaken(op):
+            return overtaken
         ahead = [each for each in weighed if each.index >= self.script.place and _are_alike(*each.ops)]
         if self._adrift or not ahead:
             return None
@@ -100,7 +102,9 @@ class Follower:
         continuing = self._continuing(ahead)
         # B has come round to the job that it seemed to lose, but not with the data that A had for that.
         is_due = any(not self._skipped(each.index) for each in weighed if each.index >= self.script.place)
-        if continuing and op.site.kernel and is_due and not any(each.agree for each in in_turn):
+        # An extra launch looks like the loss of a whole turn. Only a step counter tells them apart.
+        has_lost = not in_turn or (self._streak and len(self._skipped(self._streak.start)) <= 1)
+        if continuing and op.site.kernel and is_due and has_lost and not any(each.agree for each in in_turn):
             return continuing
         likely = (
             (each for each in in_turn if not each.displaced),
@@ -128,6 +132,14 @@ class Follower:
                 seen.add(index)
                 yield index
 
+    def _overtaken(self, op: Op) -> Partners | None:
+        """An op that was passed over, and had these very inputs. Independent jobs may come in any order."""
+        for index in islice(self.script.behind(job_of(op)), _CANDIDATES) if op.site.kernel else ():
+            found = self._likeness.weigh(index, self.script.ops[index], op)
+            if found and found.are_equal and found.have_equal_scalars and not found.displaced:
+                return found
+        return None
+
     def _skipped(self, index: int) -> list[Op]:
         """The launches between the place and that op; one more than the longest step, at most."""
         ops = (self.script.ops[each] for each in self.script.between(self.script.place, index))
@@ -136,11 +148,12 @@ class Follower:
     def _may_go(self, found: Partners) -> bool:
         """Whether data that agrees is reason to skip the launches before it.
 
-        A fill agrees in every turn of a loop, and late in a solver all data nearly does.
+        A fill agrees in every turn of a loop, and late in a solver all data nearly does. So do the
+        coefficients of a kernel that works in place.
         """
         skipped = self._skipped(found.index)
         if found.ops[0].site.kernel:
-            return not found.votes[Vote.NEAR] or self._are_foreign(skipped)
+            return found.are_equal or self._are_foreign(skipped)
         has_input = any(pair.a.before and pair.a.allocation for pair in found.pairs)
         return not skipped or (has_input and self._are_foreign(skipped))
 

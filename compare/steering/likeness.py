@@ -28,7 +28,9 @@ class Vote(Enum):
     EQUAL = auto()  # As far as can be expected: bit for bit, unless B has been left to drift.
     NEAR = auto()
     OPEN = auto()  # Its floats differ, and come from ops that had no partner.
+    SCRAMBLED = auto()  # Its floats seem to be A's in another order.
     APART = auto()  # It differs otherwise.
+    OVERWRITTEN = auto()  # It differs, which may mean nothing, as the op writes there.
 
 
 @dataclass
@@ -42,7 +44,16 @@ class Partners:
 
     @property
     def agree(self) -> bool:
-        return bool(self.votes) and set(self.votes) <= {Vote.EQUAL, Vote.NEAR}
+        cast = set(self.votes) - {Vote.OVERWRITTEN}
+        return bool(cast) and cast <= {Vote.EQUAL, Vote.NEAR}
+
+    @property
+    def are_equal(self) -> bool:
+        return set(self.votes) == {Vote.EQUAL}
+
+    @property
+    def are_apart(self) -> bool:
+        return bool(self.votes[Vote.APART] or self.votes[Vote.SCRAMBLED])
 
     @property
     def is_one_kernel(self) -> bool:
@@ -129,13 +140,15 @@ class Likeness:
         if found is None:
             return None
         drifts = self._noisy or unseen
-        related = not found.others and found.floats.whole <= RELATED / 2 and found.floats.error < math.inf
-        if found.is_rounding(pair.ops[0], other_kernels=True) or (drifts and related):
+        near = not found.others and found.floats.whole <= RELATED / 2 and found.floats.error < math.inf
+        if found.is_rounding(pair.ops[0], other_kernels=True) or (drifts and near and not found.is_scrambled):
             return Vote.EQUAL if drifts or found.is_empty else Vote.NEAR
         if not (self.is_read(pair, spans) or any(mark.why is Why.APART for mark in marks)):
-            return None
+            return Vote.OVERWRITTEN
         alone = marks and all(mark.why is Why.ALONE for mark in marks)
-        return Vote.OPEN if alone and not found.others else Vote.APART
+        if alone and not found.others:
+            return Vote.OPEN
+        return Vote.SCRAMBLED if found.is_scrambled else Vote.APART
 
 
 def _argument(operand: Operand) -> str | None:

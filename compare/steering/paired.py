@@ -13,8 +13,9 @@ from hiptrace.compare.steering.patcher import Patcher, replacement_of
 from hiptrace.compare.steering.script import job_of
 from hiptrace.compare.values.allowance import RELATED
 from hiptrace.model.declarations import TypeSource
+from hiptrace.model.elements import ElementType
 from hiptrace.model.ops import Op, Role
-from hiptrace.model.spans import Span, merged
+from hiptrace.model.spans import merged
 from hiptrace.model.steering import Orders, Outcome
 
 
@@ -22,7 +23,8 @@ class Paired:
     def __init__(self, patcher: Patcher, likeness: Likeness, *, other_waves: bool) -> None:
         self._patcher, self._side, self._differences = patcher, patcher.side, patcher.differences
         self._likeness, self._other_waves = likeness, other_waves
-        self._grid_free: set[Hashable] = set()  # Outputs that have agreed, though their blocks differ.
+        # Outputs that have agreed though their blocks differ, and how far those were written.
+        self._grid_free: dict[Hashable, int] = {}
 
     def replace_inputs(self, partners: Partners) -> Orders:
         """What ops with no partner have left, now that both runs are seen to take it up."""
@@ -50,20 +52,29 @@ class Paired:
             if found is None or found.others:
                 continue
             far = not found.is_rounding(partners.ops[0], other_kernels=True)
-            if far and not self._is_result(partners, pair, spans, {mark.why for mark in marks}):
+            if far and not self._is_result(partners, pair, found, {mark.why for mark in marks}):
                 continue
             if (yield from patcher.write(pair, found)):
                 done.append(entry._replace(far=far))
         return Outcome(done)
 
-    def _is_result(self, partners: Partners, pair: Pair, spans: list[Span], whys: set[Why]) -> bool:
+    def _is_result(self, partners: Partners, pair: Pair, found: Difference, whys: set[Why]) -> bool:
         """Whether an input that is far off is to be replaced all the same, before it can show its effect."""
         a = partners.ops[0]
         if not a.site.kernel:
             to_host = any(map(self._side.on_host, a.operands))
-            return to_host and pair.a.size == pair.b.size and whys == {Why.ALONE}
-        is_read = self._likeness.is_read(pair, spans)
-        return bool(self._patcher.repair) and is_read and not _counts_differ(partners)
+            is_whole = pair.a.size == pair.b.size and not self._has_other_parts(pair, found.element)
+            return to_host and is_whole and whys == {Why.ALONE} and not found.is_scrambled
+        is_read = self._likeness.is_read(pair, found.spans)
+        return bool(self._patcher.repair) and is_read and not (_counts_differ(partners) or found.is_scrambled)
+
+    def _has_other_parts(self, pair: Pair, element: ElementType) -> bool:
+        """Whether both runs' own kernels have written it, but not equally far."""
+        ends = (
+            max((mark.stop for mark in marks.over(own, pair.size)), default=0)
+            for marks, own in zip(self._patcher.marks, (pair.a, pair.b), strict=True)
+        )
+        return not pair.a.view and len({-(-end // element.size) for end in ends} - {0}) > 1
 
     def replace_outputs(self, partners: Partners, op: Op) -> Orders:
         patcher, a, done = self._patcher, partners.ops[0], []
@@ -103,7 +114,10 @@ class Paired:
 
     def _is_same_job(self, partners: Partners) -> bool:
         a, b = partners.ops
-        unexplained = (partners.votes[Vote.APART] or not partners.is_sure) and not self._patcher.repair
+        # Under --repair, B's inputs are expected to differ. But its outputs must still fit its own order.
+        unexplained = partners.votes[Vote.SCRAMBLED] or (
+            (partners.are_apart or not partners.is_sure) and not self._patcher.repair
+        )
         return not a.site.kernel or (job_of(a) == job_of(b) and not (unexplained or _counts_differ(partners)))
 
     def _may_replace(self, pair: Pair, difference: Difference, *, far: bool, same_job: bool) -> bool:
@@ -113,9 +127,17 @@ class Paired:
         if not far:
             return True
         if a.site.kernel:
-            return same_job and (not self._may_follow_grid(pair) or _grid_key(pair) in self._grid_free)
+            return same_job and (not self._may_follow_grid(pair) or self._is_grid_free(pair, difference))
         # An unrelated upload may be the same matrix, in the layout that B's own kernels want.
-        return not self._is_from_gpu(a) and difference.floats.whole < RELATED
+        return not self._is_from_gpu(a) and difference.floats.whole < RELATED and not difference.is_scrambled
+
+    def _is_grid_free(self, pair: Pair, difference: Difference) -> bool:
+        """Agreement holds for as many items as it was seen with. Of few, even each thread's sum agrees."""
+        agreed = self._grid_free.get(_grid_key(pair))
+        if agreed is None:
+            return False
+        ends = [end // difference.element.size for end in self._patcher.ends_of(pair)]
+        return max(ends) <= agreed // difference.element.size or ends[0] == ends[1]
 
     def _may_follow_grid(self, pair: Pair) -> bool:
         """Blocks or waves of another size may leave other parts of a sum, or another stage of a scan."""
@@ -135,19 +157,19 @@ class Paired:
     def _note_agreement(self, pair: Pair, *, as_computed: bool) -> None:
         """`as_computed` says that the outputs were compared, and agreed before any replacement."""
         self._patcher.mark_written(pair, None)
-        is_news = as_computed and self._may_follow_grid(pair) and _grid_key(pair) not in self._grid_free
-        if is_news and any(
-            own is pair.a and self._patcher.is_telling(own, spans[0][0])
-            for own, _, spans in self._patcher.outputs_of(0, pair.ops[0])
-        ):
-            self._grid_free.add(_grid_key(pair))
+        if not (as_computed and self._may_follow_grid(pair)):
+            return
+        for own, _, spans in self._patcher.outputs_of(0, pair.ops[0]):
+            if own is pair.a and self._patcher.is_telling(own, spans[0][0]):
+                key = _grid_key(pair)
+                self._grid_free[key] = max(self._grid_free.get(key, 0), spans[-1][1] - 1)
 
     def _leave(self, pair: Pair, partners: Partners) -> None:
         a, b = pair.ops
         typed = self._side.types.type_of(a, pair.a)
         if typed.source is TypeSource.GUESS and typed.element.has_floats and b.site.kernel:
             self._patcher.remarks.note_untyped(b, pair.b, typed.element)
-        apart = a.site.kernel or (partners.votes[Vote.APART] and self._is_from_gpu(a))
+        apart = a.site.kernel or (partners.are_apart and self._is_from_gpu(a))
         self._patcher.mark_written(pair, Why.APART if apart else Why.ALONE)
 
     def _replace_causes(self, inputs: list[Pair]) -> Orders:
@@ -167,7 +189,8 @@ class Paired:
 
 def _is_same_array(partners: Partners, pair: Pair, drifted: Difference, marks: list[Mark]) -> bool:
     """Whether an input that uncaptured ops left far off has only drifted, and holds no other parts."""
-    if job_of(partners.ops[0]) != job_of(partners.ops[1]) or _counts_differ(partners):
+    # Where one input cannot be replaced, the others have to go on fitting it.
+    if job_of(partners.ops[0]) != job_of(partners.ops[1]) or _counts_differ(partners) or partners.are_apart:
         return False
     return pair.a.view is not None or drifted.floats.compared > PER_BLOCK * max(mark.blocks for mark in marks)
 

@@ -79,6 +79,11 @@ class Patcher:
             if spans := self._changed(run, operand, size):
                 yield operand, size, spans
 
+    def ends_of(self, pair: Pair) -> list[int]:
+        """The last byte that each run's op has changed."""
+        changes = (self._changed(run, own, pair.size) for run, own in enumerate((pair.a, pair.b)))
+        return [spans[-1][1] - 1 if spans else 0 for spans in changes]
+
     def is_telling(self, operand: Operand, start: int) -> bool:
         """Whether A's output is so varied from there on that to agree with it means something."""
         content = self.side.after(operand)

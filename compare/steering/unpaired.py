@@ -5,7 +5,7 @@ has been seen, the kernel is known to finish a step, and a later output is repla
 """
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from hiptrace.compare.steering.follower import Follower
 from hiptrace.compare.steering.marks import Why
 from hiptrace.compare.steering.memory import UnfetchedError
 from hiptrace.compare.steering.patcher import PROBED_BYTES, Patcher, replacement_of
+from hiptrace.compare.steering.precedents import Counterpart, Precedents
 from hiptrace.compare.steering.script import job_of
 from hiptrace.compare.values.allowance import RELATED
 from hiptrace.model.declarations import declaration_of
@@ -35,15 +36,6 @@ from hiptrace.store.snapshots import Snapshot
 _AHEAD, _BEHIND = 48, 16  # How many of A's ops are searched.
 _LAST_STAGES = 4  # How many ops after the first that fits may fit better.
 _FIRST_NUMBERS = 64  # Compared first, to rule a tensor out without fetching all of it.
-_REMEMBERED = 1 << 16
-
-
-class _Counterpart(NamedTuple):
-    """Where A has an output of B's."""
-
-    job: Hashable
-    position: int
-    launches: int  # How many lie between the place and the op. Behind the place they count from -1.
 
 
 class _Output(NamedTuple):
@@ -58,49 +50,30 @@ class _Found(NamedTuple):
     at: int  # The index of A's op.
     pair: Pair
     difference: Difference
-    counterpart: _Counterpart
+    counterpart: Counterpart
     far: bool
-
-
-class _Precedents:
-    """Where A has had the outputs of B's kernels. None for good, once there was one that A did not have."""
-
-    def __init__(self) -> None:
-        self._by_site: dict[Hashable, _Counterpart | None] = {}
-        # A compiler that unrolls a loop gives each turn a site of its own. None too if the sites disagree.
-        self._by_job: dict[Hashable, _Counterpart | None] = {}
-
-    def of(self, op: Op, operand: Operand) -> _Counterpart | None:
-        usual = self._by_job.get((job_of(op), operand.position))
-        return self._by_site.get((op.site.id, operand.position), usual)
-
-    def note(self, op: Op, operand: Operand, found: _Counterpart | None) -> None:
-        site, job = (op.site.id, operand.position), (job_of(op), operand.position)
-        if len(self._by_site) > _REMEMBERED:
-            self._by_site, self._by_job = {}, {}
-        if self._by_site.get(site, found):
-            self._by_site[site] = found
-        self._by_site.setdefault(site, None)
-        self._by_job[job] = found if self._by_job.get(job, found) == found else None
 
 
 class Unpaired:
     def __init__(self, patcher: Patcher, follower: Follower) -> None:
         self._patcher, self._follower, self._script = patcher, follower, follower.script
-        self._precedents = _Precedents()
-        self._matched: dict[int, set[int]] = {}  # For each of A's ops, the operands that B has had too.
+        self._precedents = Precedents()
+        # For each of A's ops and the positions of its operands, the op and the output of B's that agreed.
+        self._matched: dict[int, dict[int, tuple[Op, Operand]]] = {}
         self._outputs: dict[int, dict[int | None, list[_Output]]] = {}  # By the number of A's op.
         self._start: tuple[Operand | None, Array | None] = None, None  # Of B's output that is looked for.
 
     def replace_outputs(self, op: Op) -> Orders:
         patcher, done, hits = self._patcher, [], []
         named = self._is_named(1, op)
+        if op.site.kernel and not changed_operands(op):
+            self._note_idle(op)
         for operand, size, spans in patcher.outputs_of(1, op):
             found = self._find(op, operand, size, spans) if op.site.kernel else None
             if found and patcher.is_telling(found.pair.a, spans[0][0]):
                 hits.append(found.at)
             if found:
-                self._matched.setdefault(found.at, set()).add(found.pair.a.position)
+                self._note_match(found, op, operand)
             if not (found and named):
                 patcher.marks[1].put(operand, spans, Why.ALONE, chosen=named and bool(patcher.repair))
             elif (yield from patcher.write(found.pair, found.difference)):
@@ -121,6 +94,21 @@ class Unpaired:
         chosen = bool(self._patcher.repair) and self._is_named(0, op)
         for operand, _, spans in self._patcher.outputs_of(0, op):
             self._patcher.marks[0].put(operand, spans, Why.ALONE, chosen=chosen)
+
+    def _note_match(self, found: _Found, op: Op, operand: Operand) -> None:
+        """If an earlier kernel had that output too, this one may have had nothing to add, as a zero bias."""
+        matched = self._matched.setdefault(found.at, {})
+        earlier = matched.get(found.pair.a.position)
+        if earlier and earlier[0].site != op.site:
+            self._precedents.note(*earlier, None)
+        matched[found.pair.a.position] = op, operand
+
+    def _note_idle(self, op: Op) -> None:
+        """A kernel that changed nothing this time may go on with an earlier one's output the next."""
+        writable = {place_of(each) for each in op.operands if not declaration_of(op, each).const}
+        for earlier, operand in self._matched.get(self._script.place - 1, {}).values():
+            if place_of(operand) in writable:
+                self._precedents.note(earlier, operand, None)
 
     def _is_named(self, run: int, op: Op) -> bool:
         """Under --repair, an op also counts if it goes on with the output of one that is named."""
@@ -152,7 +140,7 @@ class Unpaired:
         return best or far
 
     def _resembling(
-        self, op: Op, operand: Operand, size: int, spans: list[Span], known: _Counterpart | None
+        self, op: Op, operand: Operand, size: int, spans: list[Span], known: Counterpart | None
     ) -> Iterator[_Found]:
         start = spans[0][0] - spans[0][0] % 16
         probe, differences = (start, min(start + PROBED_BYTES, spans[0][1])), self._patcher.differences
@@ -171,8 +159,8 @@ class Unpaired:
                 )
 
     def _nearby(
-        self, op: Op, operand: Operand, size: int, known: _Counterpart | None
-    ) -> Iterator[tuple[int, Pair, _Counterpart]]:
+        self, op: Op, operand: Operand, size: int, known: Counterpart | None
+    ) -> Iterator[tuple[int, Pair, Counterpart]]:
         """The outputs of A's launches around the place, the nearest first."""
         script, place = self._script, self._script.place
         ahead = (each for each in script.between(place, place + 4 * _AHEAD) if script.ops[each].site.kernel)
@@ -188,7 +176,7 @@ class Unpaired:
             outputs = self._outputs_of(a).get(_elements_in(operand), ())
             job = job_of(a) if outputs else None
             for own, own_bytes, start in outputs:
-                counterpart = _Counterpart(job, own.position, launches)
+                counterpart = Counterpart(job, own.position, launches)
                 if counterpart == known or self._may_start_alike(own, start, operand):
                     pair = whole_pair((a, op), own, operand)
                     pair.reach = pair.reach if own.view else (own_bytes, size)

@@ -1,0 +1,60 @@
+"""`record --against` plants no fault in a harmless rewrite, and so makes no innocent op an origin."""
+
+import pytest
+from experiments import Experiment, named
+
+
+@pytest.fixture
+def lab(runtime, tmp_path):
+    return Experiment(runtime, tmp_path, "steering_rewrites", has_backwards=False)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "first_turn",
+        "idle_decay",
+        "zero_bias",
+        "growing",
+        "swapped",
+        "scan --kernel add_offsets",
+        "list --kernel deposit",
+        "list --launches 2:3",
+    ],
+)
+def test_what_is_unfinished_or_in_its_own_order_is_left_alone(lab, case):
+    scenario, *selection = case.split()
+    good = lab.good(scenario, options=selection)
+    steered = lab.against(good, scenario, "other")
+    assert (steered.stdout, named(lab.diff(good, steered))) == (good.stdout, [])
+
+
+@pytest.mark.parametrize("kernel", ["collect", "react"])
+def test_a_repair_keeps_a_list_in_its_own_order(lab, kernel):
+    good = lab.good("list")
+    steered = lab.against(good, "list", "other", options=["--repair", kernel])
+    assert (steered.stdout, named(lab.diff(good, steered))) == (good.stdout, [])
+
+
+@pytest.mark.parametrize("scenario", ["host_sum", "transposed"])
+def test_a_copy_keeps_the_layout_that_the_program_expects(lab, scenario):
+    good = lab.good(scenario)
+    assert lab.against(good, scenario, "other").stdout == good.stdout
+
+
+def test_nothing_is_named_where_a_step_went_on_after_its_output_was_replaced(lab):
+    good = lab.good("late_decay")
+    found = lab.diff(good, lab.against(good, "late_decay", "other"))
+    assert found["origins"] == []
+    assert any("may not have finished" in gap for gap in found["coverage"]["gaps"])
+
+
+def test_an_extra_launch_in_place_is_not_taken_for_a_later_turn(lab):
+    good = lab.good("twice")
+    assert named(lab.diff(good, lab.against(good, "twice", "fault"))) == [("axpy", 5, "confirmed")]
+
+
+def test_turns_that_agreed_bit_for_bit_do_not_widen_a_later_ones_allowance(lab):
+    good = lab.good("deferred")
+    found = lab.diff(good, lab.against(good, "deferred", "other", "fault"))
+    assert named(found) == [("dose_and_damp", 90, "confirmed")]
