@@ -9,7 +9,8 @@ A wrong write would plant a fault, which the diff would then blame on an innocen
 
 - Values that differ only by rounding are replaced wherever they are found. Even if B's step is not finished,
   or they are some other step's, that does no more harm than the rounding did.
-- Values that are further off are replaced only where both runs are known to have done the same job: behind
-  the same kernel on the same inputs, or as they are copied to the host. Otherwise they may be other parts of
-  one total, or the same list in another order.
+- Values that are further off are replaced only where both runs are known to have done the same job.
+  Otherwise they may be unfinished, other parts of one total, or the same list in another order. `paired`
+  decides this for an op that has a partner, and `unpaired` for a kernel of B's own, by its `precedents`.
+  docs/experiments.md lists the cases.
 """
