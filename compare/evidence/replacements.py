@@ -15,6 +15,7 @@ from hiptrace.compare.evidence.gaps import Gaps, joined, member_of
 from hiptrace.compare.evidence.inputs import Inputs
 from hiptrace.compare.evidence.outputs import compare_output
 from hiptrace.compare.evidence.records import Access, Evidence, Fact, Input, Work
+from hiptrace.compare.evidence.scanning import changed_spans
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.evidence.tally import Drift, Tally
 from hiptrace.compare.facts.content import changed_operands
@@ -78,9 +79,18 @@ class Replacements:
                 if sources - {None, entry.partner}:
                     break
                 is_of_the_call = later.invocation and later.invocation == op.invocation
-                changed = map(place_of, changed_operands(later) if later.site.kernel else ())
-                if not is_of_the_call and place_of(op.operands[entry.position]) in changed:
+                if later.site.kernel and not is_of_the_call and self._goes_on_with(later, op, entry):
                     self._tally.premature = self._tally.premature or op
+
+    def _goes_on_with(self, later: Op, op: Op, entry: Replacement) -> bool:
+        """In a pool, an operand also changes when its neighbour is written."""
+        side, own = self._scene.sides[self.run or 0], op.operands[entry.position]
+        return any(
+            changed_spans(side, operand, start, min(stop, operand.size))
+            for operand in later.operands
+            if place_of(operand) == place_of(own)
+            for start, stop in changed_spans(side, own, 0, own.size)
+        )
 
     def _note_drift(self, entry: Replacement, pair: Pair) -> None:
         """A fault in ops that were not captured shows only in how much had to be replaced after them."""

@@ -91,7 +91,7 @@ class Follower:
                 if found.agree and not found.displaced and found.have_equal_scalars and self._may_go(found):
                     return found
                 weighed.append(found)
-        if overtaken := self._overtaken(op):
+        if overtaken := self._overtaken(op, weighed):
             return overtaken
         ahead = [each for each in weighed if each.index >= self.script.place and _are_alike(*each.ops)]
         if self._adrift or not ahead:
@@ -132,8 +132,14 @@ class Follower:
                 seen.add(index)
                 yield index
 
-    def _overtaken(self, op: Op) -> Partners | None:
-        """An op that was passed over, and had these very inputs. Independent jobs may come in any order."""
+    def _overtaken(self, op: Op, weighed: list[Partners]) -> Partners | None:
+        """An op that was passed over, and had these very inputs. Independent jobs may come in any order.
+
+        So has a lost launch that would have advanced its own state. Then the next turn is due on that memory.
+        """
+        due = (each for each in weighed if each.index >= self.script.place and not self._skipped(each.index))
+        if any(each.is_one_kernel and each.have_equal_scalars and not each.displaced for each in due):
+            return None
         for index in islice(self.script.behind(job_of(op)), _CANDIDATES) if op.site.kernel else ():
             found = self._likeness.weigh(index, self.script.ops[index], op)
             if found and found.are_equal and found.have_equal_scalars and not found.displaced:

@@ -220,6 +220,44 @@ void deferred() {
   print_rounded(dose, N);
 }
 
+__global__ void draw(unsigned *state, float *noise) {
+  state[I] = state[I] * 1664525 + 1013904223;
+  noise[I] = state[I] * 0x1p-32f;
+}
+__global__ void count_large(int *counts, const float *x) { counts[I] += x[I] > 0.5f; }
+
+// With `fault` it loses a draw, so the next one has the very inputs that the lost one would have had.
+void generator() {
+  float *x = sampled(), *noise = zeros<float>(N);
+  unsigned *state = reinterpret_cast<unsigned *>(sampled(1));
+  int *counts = zeros<int>(N);
+  for (int turn = 1; turn <= 8; ++turn) {
+    if (!fault || turn != 4) draw EACH(state, noise);
+    axpy EACH(x, 0.1f, noise);
+    count_large EACH(counts, x);
+  }
+  print_rounded(x, N);
+}
+
+__global__ void add_and_damp(float *x, const float *p, float factor) { x[I] = (x[I] + p[I]) * factor; }
+__global__ void keep_copy(float *x, float *copy) { copy[I] = 3 * x[I] + 5; }
+
+// `other` fuses two kernels, and then writes to the array that lies behind their output.
+void pooled() {
+  float *x = upload(samples(2 * N)), *source = sampled(1), *seen = zeros<float>(1);
+  for (int turn = 1; turn <= 6; ++turn) {
+    if (other) {
+      add_and_damp EACH(x, source, fault && turn == 4 ? 0.8f : 0.9f);
+      keep_copy EACH(x, x + N);
+    } else {
+      axpy EACH(x, 1, source);
+      damp EACH(x, 0.9f);
+    }
+    peek<<<1, 1>>>(seen, x);
+  }
+  print_rounded(x, N);
+}
+
 int main(int, char **argv) {
   other = given(argv, "other"), fault = given(argv, "fault");
   return run_scenario(argv, {{"first_turn", first_turn},
@@ -233,5 +271,7 @@ int main(int, char **argv) {
                              {"transposed", transposed},
                              {"swapped", swapped},
                              {"twice", twice},
+                             {"generator", generator},
+                             {"pooled", pooled},
                              {"deferred", deferred}});
 }

@@ -58,3 +58,14 @@ def test_turns_that_agreed_bit_for_bit_do_not_widen_a_later_ones_allowance(lab):
     good = lab.good("deferred")
     found = lab.diff(good, lab.against(good, "deferred", "other", "fault"))
     assert named(found) == [("dose_and_damp", 90, "confirmed")]
+
+
+def test_a_lost_launch_does_not_come_later_though_the_next_has_its_inputs(lab):
+    good = lab.good("generator")
+    assert named(lab.diff(good, lab.against(good, "generator", "fault"))) == [("draw", 4, "confirmed")]
+
+
+def test_a_write_to_its_neighbour_does_not_make_a_step_unfinished(lab):
+    good = lab.good("pooled")
+    found = lab.diff(good, lab.against(good, "pooled", "other", "fault"))
+    assert ([each[:2] for each in named(found)], found["coverage"]["gaps"]) == ([("add_and_damp", 4)], [])
