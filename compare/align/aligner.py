@@ -68,6 +68,8 @@ class Aligner:
             return self._drop(0, a) if a else self._drop(1, b) if b else []
         if self._anchors and (steps := self._by_anchors(a, b)):
             return steps
+        if (run := self._with_extra_memset(a, b)) is not None:
+            return self._drop(run, (a, b)[run])
         if self._obvious(a, b):
             return self._pair(a, b)
         if (run := self._lost_one(a, b)) is not None:
@@ -231,6 +233,22 @@ class Aligner:
             if fit[run] and (surplus[run] or alone) and not self._fits(a, b):
                 return run
         return None
+
+    def _with_extra_memset(self, a: Entry, b: Entry) -> int | None:
+        """The run that sets one more fresh array first. Their data cannot tell such arrays apart.
+
+        But runs that have made as many calls so far have numbered their allocations alike.
+        """
+        if not (a.family == b.family == OpKind.MEMSET.value and a.op.number == b.op.number):
+            return None
+        surplus = self._surplus(0, a.family)
+        if not surplus or a.places == b.places or self._agreement(a, b):
+            return None
+        run = int(surplus < 0)
+        self.backlogs[run].look_ahead(2)
+        _, *following = self.backlogs[run].first(2)
+        other = (b, a)[run]
+        return run if any((x.family, x.places) == (other.family, other.places) for x in following) else None
 
     def _is_shared(self, entry: Entry) -> bool:
         return all(backlog.total(entry.family) for backlog in self.backlogs)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from struct import Struct
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from hiptrace.compare.align.sides import Side, Sides
 from hiptrace.compare.align.tensors import Fit, fit_of, match_tensors
 from hiptrace.model.declarations import Typed, declaration_of, route_of
 from hiptrace.model.ops import Op, Operand, Role
+from hiptrace.model.spans import Span
 
 _LANES = Struct("<QQ")  # The two halves of a digest.
 
@@ -30,6 +31,8 @@ class Pair:
     fit: Fit = Fit.BYTES
     sure: bool = True  # False if the two may not stand for each other, or are scratch.
     typed: Typed | None = None  # Filled in when its values are first compared.
+    # What earlier launches of the step wrote in one run, where the other run's kernel does their job too.
+    written_earlier: list[Span] = field(default_factory=list)
     _const: bool | None = None
 
     @property

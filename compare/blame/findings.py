@@ -87,9 +87,9 @@ class Findings:
             self.sent[pair.a.after, pair.b.after] = lineage.blamed[0]
 
     def add_origin(self, result: OpResult) -> None:
-        # A launch that one run lacks may show in several outputs, each as a step of its own.
-        is_lone = not (result.a and result.b)
-        if is_lone and any(each.a is result.a and each.b is result.b for each in self.origins):
+        # A lost launch or a short copy may show in several outputs, each as a step of its own.
+        may_recur = not (result.a and result.b and result.b.site.kernel)
+        if may_recur and any(each.a is result.a and each.b is result.b for each in self.origins):
             return
         self.origin_count += 1
         _insert(self.origins, result)

@@ -32,11 +32,13 @@ from hiptrace.compare.evidence.records import (
     Output,
     Trace,
     Work,
+    error_of,
+    ownerless,
 )
 from hiptrace.compare.evidence.scanning import Measured, changed_spans
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.results import Cause
-from hiptrace.compare.values.allowance import NO_ERROR, Error
+from hiptrace.compare.values.allowance import NO_ERROR, RELATED, Error
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.ops import Op, Operand, OpKind, Role
 from hiptrace.model.scopes import COPY_OPERATOR
@@ -184,6 +186,8 @@ class Gaps:
                     works[run] = joined([works[run], self._unsettled(run, work)])
                     self._used_up.add(mark.trace)
                     ledger.lay_alone(run, operand, [(start, stop)], MEANINGLESS)
+                if writes[1 - run] > writes[run] and last.op.site.kernel and start < pair.size:
+                    pair.written_earlier = merged([*pair.written_earlier, (start, min(stop, pair.size))])
         return works
 
     def leave_alone(
@@ -229,8 +233,9 @@ class Gaps:
         """What its own step went on to use is scratch, unless this op reads it by the same pointer."""
         own, operand = mark.written[run], (pair.a, pair.b)[run]
         members = mark.trace.work[run].members if mark.trace.work else ()
-        # A kernel that the other run launches too is no helper of another algorithm.
-        if own is None or own.view or (members and members[-1].is_lone_shared_launch):
+        # A kernel or a copy that the other run has too is no helper of another algorithm.
+        is_shared = members and (members[-1].is_lone_shared_launch or members[-1].is_longer_copy)
+        if own is None or own.view or is_shared:
             return False
         newer = any(_last_op(run, other) > _last_op(run, mark) and not start for start, _, other in waiting)
         overwritten = changed_spans(self._scene.sides[run], operand, 0, pair.reach[run])
@@ -296,6 +301,8 @@ class Gaps:
         ops = [member.op for member in works[0].members], [member.op for member in works[1].members]
         inputs = [Input(trace, self._error_of(trace, works)) for trace in joined(works).inputs]
         function = Function.OTHER_KERNELS if all(ops) else Function.UNKNOWN
+        if all(ops) and error_of(output.mismatch).whole >= RELATED and (text := _lost_memset_text(works)):
+            inputs, notes = [*inputs, ownerless(Error.unbounded())], [*notes, text]
         evidence = Evidence(
             a,
             b,
@@ -366,6 +373,15 @@ def _goes_by(works: tuple[Work, Work]) -> tuple[Op | None, Op | None, Cause, lis
         odd[0] if len(odd) == 1 else (run, first if first.partner else lone)
     )
     return (partner, op, cause, list(notes)) if run else (op, partner, cause, list(notes))
+
+
+def _lost_memset_text(works: tuple[Work, Work]) -> str | None:
+    """Words for the one memset that a run lacks. Its own kernels may need none, or may have read garbage."""
+    memsets = [[each for each in work.members if each.op.site.kind is OpKind.MEMSET] for work in works]
+    for label, own, other in zip("AB", memsets, memsets[::-1], strict=True):
+        if not other and (lost := next((each.op for each in own if each.odd), None)):
+            return f"only {label} first sets memory that the step is given, by {lost.name} (op {lost.number})"
+    return None
 
 
 def _main(members: Sequence[Member]) -> Member:

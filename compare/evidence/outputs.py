@@ -107,7 +107,7 @@ def _compare_values(scene: Scene, pair: Pair, own: list[Input], detailed: bool) 
     tolerance = scanner.treatment(pair).tolerance
     usual = scene.baseline and scene.baseline.noise(pair.ops[0], pair.a.path)
     if not (tolerance.unordered or (usual and usual.reordered)):
-        found = scanner.output(pair, tolerance, [], detailed=detailed)
+        found = scanner.output(pair, tolerance, pair.written_earlier, detailed=detailed)
         if not (found and math.isclose(found.mismatch.whole, 1, rel_tol=1e-5)):
             return found
         # An error of just 100% means that each element it changed is zero in one run, as after a ReLU in

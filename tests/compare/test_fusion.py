@@ -182,3 +182,81 @@ def test_a_launch_lost_beside_a_fused_kernel_is_not_found_in_the_extra_turns_tha
     assert_same(compare(relaxation))
     (origin,) = compare(relaxation, b="lost")["origins"]
     assert (origin["kind"], origin["launch_a"], origin["launch_b"]) == ("missing", 14, None)
+
+
+def pricing(run, variant):
+    """Any `variant` fuses two kernels. The first of them works in place, and the second only reads that."""
+    prices, alive = run.allocate(N), run.upload(np.ones(N, np.int32))
+    with run.launch("begin(float*)", prices):
+        prices.values[:] = samples() + 100
+        prices.values[34] = np.nan if variant == "nan" else 100
+    for date in range(4):
+        steps = run.upload(1 + samples(date) / 10)
+        if variant:
+            with run.launch("both(float*, float const*, int*)", prices, steps, alive):
+                count = N - 8 * ((variant, date) == ("tail", 1))
+                prices.values[:count] = nudged(prices.values * steps.values)[:count]
+                alive.values[date] = 0
+        else:
+            with run.launch("move(float*, float const*)", prices, steps):
+                prices.values[:] *= steps.values
+            with run.launch("knock_out(float const*, int*)", prices, alive):
+                alive.values[date] = 0
+    run.download(prices)
+
+
+@pytest.mark.parametrize(("variant", "launch"), [("nan", 1), ("tail", 3)])
+def test_what_a_fused_kernel_leaves_unchanged_is_compared_with_its_first_part(compare, variant, launch):
+    assert_same(compare(pricing))
+    (origin,) = compare(pricing, b=variant)["origins"]
+    assert launch in origin["launches"]["b"]
+
+
+def fields(run, variant):
+    """Any `variant` splits the kernel. "lost" also loses the first of two memsets that are alike."""
+    e, hx, hy = run.upload(samples()), run.allocate(N), run.allocate(N)
+    for field in (hx, hy)[variant == "lost" :]:
+        run.memset(field, 0)
+    if variant:
+        for name, field, shift in (("update_hx", hx, 0), ("update_hy", hy, 1)):
+            with run.launch(f"{name}(float*, float const*)", field, e):
+                field.values[:] += nudged(np.roll(e.values, shift))
+    else:
+        with run.launch("update_h(float*, float*, float const*)", hx, hy, e):
+            hx.values[:] += e.values
+            hy.values[:] += np.roll(e.values, 1)
+    with run.launch("update_e(float*, float const*, float const*)", e, hx, hy):
+        e.values[:] += hx.values * hy.values
+    run.download(e)
+
+
+@np.errstate(all="ignore")
+def test_a_lost_memset_is_not_laid_on_the_split_kernels_that_needed_it(compare):
+    assert_same(compare(fields))
+    outcome = compare(fields, b="lost")
+    assert outcome["verdict"] == "diverged"
+    assert all(name == "hipMemset" for _, name, _ in outcome.blamed)
+    assert "hipMemset" in outcome.text
+
+
+def residual(run, variant):
+    """Any `variant` sums in two stages. "short" also leaves the end of the residual unfilled."""
+    r, q = run.upload(samples()[: N - 20 * (variant == "short")], to=run.allocate(N)), run.upload(samples(1))
+    parts, total = run.allocate(4), run.allocate(1)
+    if variant:
+        with run.launch("dot_partial(float const*, float*)", r, parts):
+            parts.values[:] = np.square(r.values).reshape(4, -1).sum(axis=1)
+        with run.launch("dot_finish(float const*, float*)", parts, total):
+            total.values[0] = parts.values.sum()
+    else:
+        run.memset(total, 0)
+        with run.launch("dot_atomic(float const*, float*)", r, total):
+            total.values[0] = np.square(r.values).sum()
+    with run.launch("subtract(float const*, float*)", q, r):
+        r.values[:] -= q.values
+    run.download(r)
+
+
+@np.errstate(all="ignore")
+def test_a_short_upload_that_other_kernels_have_read_is_no_scratch_of_theirs(compare):
+    assert [name for _, name, _ in compare(residual, None, "short").blamed] == ["hipMemcpy"]
