@@ -19,6 +19,7 @@ from hiptrace.compare.evidence.outputs import (
     compare_output,
     is_comparable,
     is_explained,
+    is_replaced,
     leave,
 )
 from hiptrace.compare.evidence.records import (
@@ -200,7 +201,9 @@ class Launches:
         mismatch, terms = output.mismatch, evidence.arithmetic.input_elements
         reduces = mismatch and not mismatch.reordered and 2 * mismatch.compared <= terms
         spoiled = any(item.trace.work and item.pair is not pair for item in evidence.inputs)
-        found = regrouped(scene.scanner, pair) if reduces and not spoiled and is_per_block(output) else None
+        # `record --against` replaces only what it knows not to follow the grid, and no later op can tell.
+        may_be_parts = reduces and not spoiled and is_per_block(output) and not is_replaced(pair)
+        found = regrouped(scene.scanner, pair) if may_be_parts else None
         if found and is_explained(evidence, output._replace(mismatch=found.total)):
             trace = Trace(Nature.REGROUPED, error_of(found.total), regrouping=found)
             return [output._replace(mismatch=found.total, trace=trace)]

@@ -92,11 +92,11 @@ def output_of(scene: Scene, pair: Pair, measured: Measured | None) -> Output:
         only=only,
         ignored=scene.scanner.treatment(pair).ignore,
         usual=scene.baseline.noise(pair.ops[0], pair.a.path) if scene.baseline else None,
-        delivered=scene.sides[0].on_host(pair.a) and not _is_replaced(pair),
+        delivered=scene.sides[0].on_host(pair.a) and not is_replaced(pair),
     )
 
 
-def _is_replaced(pair: Pair) -> bool:
+def is_replaced(pair: Pair) -> bool:
     """Whether `record --against` did so before the host could read it."""
     both = zip(pair.ops, (pair.a, pair.b), strict=True)
     return any(each.position == own.position for op, own in both for each in replacements_of(op, after=True))

@@ -54,3 +54,15 @@ def test_a_replaced_output_in_the_middle_of_a_call_is_compared_itself(steer):
 
     outcome = steer(program, True)
     assert (outcome.blamed, outcome["coverage"]["gaps"]) == ([("kernel", "scores", 1)], [])
+
+
+def test_a_replaced_output_is_not_taken_for_other_parts_of_the_same_total(steer):
+    def program(run, fault):
+        x, out = run.upload(samples()), run.allocate(32)
+        options = {"grid": (8, 1, 1), "detail": replaced_by(run.ops + 1)} if fault else {"grid": (4, 1, 1)}
+        with run.launch("pick(float*, float const*)", out, x, **options):
+            out.values[:] = np.roll(x.values[:32], 1 if fault else 0) + 1e-7 * bool(fault)
+        out.values[:] = x.values[:32]
+        run.download(out)
+
+    assert steer(program, True).blamed == [("kernel", "pick", 1)]
