@@ -54,6 +54,7 @@ class Aligner:
         self._sides, self._places = sides, places
         self.backlogs = (Backlog(0, sides[0], operators), Backlog(1, sides[1], operators))
         self._anchors = Anchors(sides, whole_calls=operators.in_both)
+        self._overruled = False  # Whether the anchors are a turn off, and have not come back into step.
         self._streams: dict[int, int] = {}  # B's stream for each of A's, as last paired.
         # For each run, the other's kernel that one of its own was last paired with.
         self._other_names: tuple[dict[str, str], dict[str, str]] = {}, {}
@@ -104,8 +105,15 @@ class Aligner:
     def _by_anchors(self, a: Entry, b: Entry) -> list[Step]:
         """Empty if neither op has a partner by those, or that is out of reach."""
         for_a, for_b = self._anchors.partner(0, a), self._anchors.partner(1, b)
+        self._overruled &= for_b != self._anchors.number_of(a.op)
+        if self._overruled:
+            return []
         if (for_a is None) != (for_b is None):
-            return self._drop(0, a) if for_a is None else self._drop(1, b)
+            run, head = (0, a) if for_a is None else (1, b)
+            # Of two launches that alternate, one lost looks like the other repeated until the totals are in.
+            is_short = a.family == b.family and self._surplus(run, head.family) < 0
+            self._overruled = is_short and self._lost_one(a, b) == 1 - run
+            return [] if self._overruled else self._drop(run, head)
         ahead = self.backlogs[0].up_to(for_b, _FAR) if for_b else ()
         partner = next((each for each in ahead if self._anchors.number_of(each.op) == for_b), None)
         return self._pair(partner, b) if partner else []

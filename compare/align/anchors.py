@@ -21,8 +21,12 @@ class Anchors:
         run = steered_side(*(side.process.file.info for side in sides))
         if run is not None:
             steered, other, last = sides[run], sides[1 - run], {}
+            latest = None
             for op in steered.process.ops(steered.first_op, steered.last_op):
                 if (partner := partner_of(op)) and other.first_op <= partner <= other.last_op:
+                    if latest == (op.site.id, partner):
+                        continue  # The next turn of a loop gave that output again, as on stale inputs.
+                    latest = op.site.id, partner
                     found = other.process.op(partner) if whole_calls else None
                     last[self.number_of(op)] = self.number_of(found) if found else partner
             # Where several lead to what one of the other's wrote, the last completes the step.

@@ -258,6 +258,49 @@ void pooled() {
   print_rounded(x, N);
 }
 
+__global__ void relax(float *u, const float *f, int colour) {
+  if (I % 2 != colour) return;
+  u[I] += 1.15f * (0.45f * (u[(I + 1) % N] + u[(I + N - 1) % N]) + f[I] - u[I]);
+}
+
+// With `fault` it loses a black sweep, which looks just like one red sweep too many.
+void red_black() {
+  float *u = sampled(), *f = sampled(1), *seen = zeros<float>(1);
+  for (int cycle = 0; cycle < 3; ++cycle) {
+    for (int half = 0; half < 6; ++half) {
+      if (!fault || cycle != 1 || half != 1) relax EACH(u, f, half % 2);
+    }
+    peek<<<1, 1>>>(seen, u);
+  }
+  print_rounded(u, N);
+}
+
+__global__ void add_and_measure(float *next, const float *x, float *change) {
+  next[I] = (next[I] + 1) * 0.5f;
+  if (!I) *change = fabsf(next[0] - x[0]);
+}
+__global__ void add_and_halve(float *next) { next[I] = (next[I] + 1) * 0.5f; }
+__global__ void measure(const float *next, const float *x, float *change) { *change = fabsf(next[0] - x[0]); }
+
+// With `fault` it loses a launch, so that a turn repeats the last one's output. `other` fuses two kernels.
+void stale() {
+  float *x = sampled(), *next = zeros<float>(N), *shares = zeros<float>(N), *change = zeros<float>(1);
+  for (int turn = 1; turn <= 8; ++turn) {
+    if (!fault || turn != 4) slope EACH(shares, x);
+    diffuse EACH(next, shares);
+    HIP(hipMemset(change, 0, sizeof(float)));
+    if (other) {
+      add_and_measure EACH(next, x, change);
+    } else {
+      add_and_halve EACH(next);
+      measure<<<1, 1>>>(next, x, change);
+    }
+    std::swap(x, next);
+    if (download(change, 1)[0] == 0) break;
+  }
+  print_rounded(x, N);
+}
+
 int main(int, char **argv) {
   other = given(argv, "other"), fault = given(argv, "fault");
   return run_scenario(argv, {{"first_turn", first_turn},
@@ -273,5 +316,7 @@ int main(int, char **argv) {
                              {"twice", twice},
                              {"generator", generator},
                              {"pooled", pooled},
+                             {"red_black", red_black},
+                             {"stale", stale},
                              {"deferred", deferred}});
 }

@@ -69,3 +69,15 @@ def test_a_write_to_its_neighbour_does_not_make_a_step_unfinished(lab):
     good = lab.good("pooled")
     found = lab.diff(good, lab.against(good, "pooled", "other", "fault"))
     assert ([each[:2] for each in named(found)], found["coverage"]["gaps"]) == ([("add_and_damp", 4)], [])
+
+
+def test_a_lost_sweep_is_not_taken_for_an_extra_one_of_the_other_colour(lab):
+    good = lab.good("red_black")
+    found = lab.diff(good, lab.against(good, "red_black", "fault"))
+    first, *_ = (*found["origins"], *found["suspects"])
+    assert (first["launch_a"], first["launch_b"], found["origins"][1:]) == (9, None, [])
+
+
+def test_a_turn_that_repeats_the_last_ones_output_does_not_take_its_partner(lab):
+    good = lab.good("stale")
+    assert named(lab.diff(good, lab.against(good, "stale", "other", "fault"))) == [("slope", 4, "confirmed")]
