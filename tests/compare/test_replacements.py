@@ -61,7 +61,7 @@ def test_a_replaced_output_is_not_taken_for_other_parts_of_the_same_total(steer)
         x, out = run.upload(samples()), run.allocate(32)
         options = {"grid": (8, 1, 1), "detail": replaced_by(run.ops + 1)} if fault else {"grid": (4, 1, 1)}
         with run.launch("pick(float*, float const*)", out, x, **options):
-            out.values[:] = np.roll(x.values[:32], 1 if fault else 0) + 1e-7 * bool(fault)
+            out.values[:] = x.values[:32] + np.tile([0.25, -0.25], 16) * bool(fault)
         out.values[:] = x.values[:32]
         run.download(out)
 
