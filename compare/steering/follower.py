@@ -42,6 +42,7 @@ class Follower:
         self._streak: _Streak | None = None
         self._went_its_own_way = False  # Whether B has had a launch with no partner since a sure pair.
         self._last_was_own = False  # Whether its latest op is one.
+        self._skip_mattered = False  # Whether the inputs differed behind the launches that were last skipped.
 
     def pair(self, op: Op) -> Partners | None:
         found = self._find(op)
@@ -58,6 +59,8 @@ class Follower:
             found.is_sure = found.agree or by_order
             self._went_its_own_way &= not found.is_sure
             skips = found.index > self.script.place
+            if skips and self._skipped(found.index):
+                self._skip_mattered = not found.are_equal
             self.move_to(found.index, take=found.is_one_kernel)
             if skips and found.are_apart:  # What those ops wrote may be why the inputs differ.
                 found.votes = self._likeness.votes_of(found.pairs)
@@ -135,10 +138,12 @@ class Follower:
     def _overtaken(self, op: Op, weighed: list[Partners]) -> Partners | None:
         """An op that was passed over, and had these very inputs. Independent jobs may come in any order.
 
-        So has a lost launch that would have advanced its own state. Then the next turn is due on that memory.
+        So has a lost launch that would have advanced its own state. But its loss has shown in the data, and
+        its next turn is due.
         """
         due = (each for each in weighed if each.index >= self.script.place and not self._skipped(each.index))
-        if any(each.is_one_kernel and each.have_equal_scalars and not each.displaced for each in due):
+        fits = (each.is_one_kernel and each.have_equal_scalars and not each.displaced for each in due)
+        if self._skip_mattered and any(fits):
             return None
         for index in islice(self.script.behind(job_of(op)), _CANDIDATES) if op.site.kernel else ():
             found = self._likeness.weigh(index, self.script.ops[index], op)
