@@ -89,7 +89,6 @@ class Runtime:
             "LD_PRELOAD": str(STAND_IN),
             "XDG_CACHE_HOME": str(BUILD / "cache"),
             "CPU_HSA_GARBAGE": "1",
-            "CPU_HSA_PROTECT": "1" if "ospke" in CPU_FLAGS else "2",
         }
 
     @property

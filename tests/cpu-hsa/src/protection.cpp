@@ -1,6 +1,7 @@
 // Keeps the host out of device memory.
 #include "protection.h"
 
+#include <cpuid.h>
 #include <sys/mman.h>
 
 #include <map>
@@ -14,8 +15,13 @@ constexpr int kOpen = PROT_READ | PROT_WRITE;
 // A key closes pages thread by thread. Without one, they can only be closed while no device is at work.
 enum Mode { kOff, kByKey, kWhileIdle };
 
+bool has_keys() {
+  unsigned eax, ebx, ecx, edx;
+  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (ecx & bit_OSPKE);
+}
+
 Mode mode() {
-  static const auto number = env_number("CPU_HSA_PROTECT", kByKey);
+  static const auto number = env_number("CPU_HSA_PROTECT", has_keys() ? kByKey : kWhileIdle);
   if (number > kWhileIdle) fatal("CPU_HSA_PROTECT must be 0, 1 or 2");
   return Mode(number);
 }
