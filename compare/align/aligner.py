@@ -243,9 +243,10 @@ class Aligner:
         return None
 
     def _with_extra_memset(self, a: Entry, b: Entry) -> int | None:
-        """The run that sets one more fresh array first. Their data cannot tell such arrays apart.
+        """The run whose next memset the other lacks, in a series that clears new arrays.
 
-        But runs that have made as many calls so far have numbered their allocations alike.
+        Cleared arrays all look alike. So it goes by the allocations' numbers, which correspond as long as
+        both runs have made equally many calls.
         """
         if not (a.family == b.family == OpKind.MEMSET.value and a.op.number == b.op.number):
             return None

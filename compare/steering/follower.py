@@ -94,7 +94,8 @@ class Follower:
                 if found.agree and not found.displaced and found.have_equal_scalars and self._may_go(found):
                     return found
                 weighed.append(found)
-        if overtaken := self._overtaken(op, weighed):
+        due = [each for each in weighed if each.index >= self.script.place and not self._skipped(each.index)]
+        if overtaken := self._overtaken(op, due):
             return overtaken
         ahead = [each for each in weighed if each.index >= self.script.place and _are_alike(*each.ops)]
         if self._adrift or not ahead:
@@ -103,11 +104,10 @@ class Follower:
         ahead = [each for each in ahead if each.have_equal_scalars] or ahead
         in_turn = [each for each in ahead if not self._skipped(each.index)]
         continuing = self._continuing(ahead)
-        # B has come round to the job that it seemed to lose, but not with the data that A had for that.
-        is_due = any(not self._skipped(each.index) for each in weighed if each.index >= self.script.place)
         # An extra launch looks like the loss of a whole turn. Only a step counter tells them apart.
         has_lost = not in_turn or (self._streak and len(self._skipped(self._streak.start)) <= 1)
-        if continuing and op.site.kernel and is_due and has_lost and not any(each.agree for each in in_turn):
+        # B has come round to the job that it seemed to lose, but not with the data that A had for that.
+        if continuing and op.site.kernel and due and has_lost and not any(each.agree for each in in_turn):
             return continuing
         likely = (
             (each for each in in_turn if not each.displaced),
@@ -135,13 +135,12 @@ class Follower:
                 seen.add(index)
                 yield index
 
-    def _overtaken(self, op: Op, weighed: list[Partners]) -> Partners | None:
+    def _overtaken(self, op: Op, due: list[Partners]) -> Partners | None:
         """An op that was passed over, and had these very inputs. Independent jobs may come in any order.
 
-        So has a lost launch that would have advanced its own state. But its loss has shown in the data, and
-        its next turn is due.
+        A launch that B lost can fit too: a generator that misses a draw keeps its state for the next one.
+        Then the loss has shown in the data, and the next draw is among `due`, the ops whose turn it is.
         """
-        due = (each for each in weighed if each.index >= self.script.place and not self._skipped(each.index))
         fits = (each.is_one_kernel and each.have_equal_scalars and not each.displaced for each in due)
         if self._skip_mattered and any(fits):
             return None

@@ -132,7 +132,10 @@ class Paired:
         return not self._is_from_gpu(a) and difference.floats.whole < RELATED and not difference.is_scrambled
 
     def _is_grid_free(self, pair: Pair, difference: Difference) -> bool:
-        """Agreement holds for as many items as it was seen with. Of few, even each thread's sum agrees."""
+        """Whether this output has agreed under these two grids before, and that still holds at this length.
+
+        With fewer items than threads, even partial sums agree. That says nothing of a longer input.
+        """
         agreed = self._grid_free.get(_grid_key(pair))
         if agreed is None:
             return False
@@ -160,9 +163,10 @@ class Paired:
         if not (as_computed and self._may_follow_grid(pair)):
             return
         for own, _, spans in self._patcher.outputs_of(0, pair.ops[0]):
-            if own is pair.a and self._patcher.is_telling(own, spans[0][0]):
-                key = _grid_key(pair)
-                self._grid_free[key] = max(self._grid_free.get(key, 0), spans[-1][1] - 1)
+            key, end = _grid_key(pair), spans[-1][1] - 1
+            is_further = own is pair.a and end > self._grid_free.get(key, -1)
+            if is_further and self._patcher.is_telling(own, spans[0][0]):
+                self._grid_free[key] = end
 
     def _leave(self, pair: Pair, partners: Partners) -> None:
         a, b = pair.ops
