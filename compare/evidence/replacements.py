@@ -68,7 +68,10 @@ class Replacements:
                 self._scene.out_of_turn += [self._as_results(step, read)] * entry.far
 
     def _note_if_premature(self, op: Op) -> None:
-        """Other kernels may be far off as they are not done. Then the next goes on from a finished result."""
+        """Notes an output that may have been far off only because its step was not finished.
+
+        It got the other run's finished result, and a later kernel of the step then changed that further.
+        """
         own, other = (self._scene.sides[run].process for run in (self.run or 0, 1 - (self.run or 0)))
         for entry in replacements_of(op, after=True):
             partner = other.op(entry.partner) if entry.far else None
@@ -83,7 +86,7 @@ class Replacements:
                     self._tally.premature = self._tally.premature or op
 
     def _goes_on_with(self, later: Op, op: Op, entry: Replacement) -> bool:
-        """In a pool, an operand also changes when its neighbour is written."""
+        """Whether `later` changed the bytes that `op` wrote, and not just their neighbours in a pool."""
         side, own = self._scene.sides[self.run or 0], op.operands[entry.position]
         return any(
             changed_spans(side, operand, start, min(stop, operand.size))

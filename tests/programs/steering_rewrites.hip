@@ -301,6 +301,25 @@ void stale() {
   print_rounded(x, N);
 }
 
+__global__ void axpy_twice(float *x, float *y, const float *p) { x[I] += p[I], y[I] += 2 * p[I]; }
+
+// `other` splits a kernel. With `fault` it loses the first of two memsets that look alike.
+void two_memsets() {
+  float *source = sampled(), *x, *y;
+  HIP(hipMalloc(&x, N * sizeof(float)));
+  HIP(hipMalloc(&y, N * sizeof(float)));
+  if (!fault) HIP(hipMemset(x, 0, N * sizeof(float)));
+  HIP(hipMemset(y, 0, N * sizeof(float)));
+  if (other) {
+    axpy EACH(x, 1, source);
+    axpy EACH(y, 2, source);
+  } else {
+    axpy_twice EACH(x, y, source);
+  }
+  add_both EACH(source, 1, x, 1, y);
+  print_rounded(source, N);
+}
+
 int main(int, char **argv) {
   other = given(argv, "other"), fault = given(argv, "fault");
   return run_scenario(argv, {{"first_turn", first_turn},
@@ -318,5 +337,6 @@ int main(int, char **argv) {
                              {"pooled", pooled},
                              {"red_black", red_black},
                              {"stale", stale},
+                             {"two_memsets", two_memsets},
                              {"deferred", deferred}});
 }

@@ -81,3 +81,10 @@ def test_a_lost_sweep_is_not_taken_for_an_extra_one_of_the_other_colour(lab):
 def test_a_turn_that_repeats_the_last_ones_output_does_not_take_its_partner(lab):
     good = lab.good("stale")
     assert named(lab.diff(good, lab.against(good, "stale", "other", "fault"))) == [("slope", 4, "confirmed")]
+
+
+def test_the_lost_one_of_two_memsets_is_told_from_the_other(lab):
+    good = lab.good("two_memsets")
+    found = lab.diff(good, lab.against(good, "two_memsets", "other", "fault"))
+    assert found["origins"] == []
+    assert "hipMemset (op 5)" in str(found["suspects"])
