@@ -20,7 +20,7 @@ HSA = [
     Line("hsa_queue_create", "create_queue"),
     Line("hsa_executable_freeze", "freeze_executable", "handle"),
     Line("hsa_system_get_major_extension_table hsa_executable_get_{info,symbol_by_name}", "service"),
-    Line("hsa_amd_pointer_info", "service"),
+    Line("hsa_amd_pointer_info hsa_amd_async_function", "service"),
 ]
 
 # The start of a library's file name, its platform if it is a runtime, and its lines.

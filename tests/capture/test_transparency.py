@@ -22,6 +22,18 @@ def test_errors_are_the_same_as_alone(runtime, tmp_path, level):
     assert failures >= {"hipLaunchKernel", "hipMalloc", "hipMemcpy", "hipFree"}
 
 
+@pytest.mark.parametrize("start", ["main", "constructor", "no kernels"])
+def test_a_late_completion_handler_does_not_crash_the_exit(runtime, tmp_path, start):
+    if start == "main":
+        command = [runtime.build("processes/lifecycle"), "finish"]
+    elif start == "constructor":
+        command = [runtime.build_c("processes/plugin_host", "-Wl,--no-as-needed", runtime.plugin)]
+    else:
+        command = [runtime.build_c("processes/no_kernels", *runtime.link_flags)]
+    recording = rig.trace(runtime, tmp_path, *command, env={"CPU_HSA_HANDLER_DELAY_US": "20000"})
+    assert recording.run.info.ending == Ending(EndKind.EXIT, 0)
+
+
 def test_a_program_under_a_debugger_runs_unrecorded(runtime, tmp_path):
     command = runtime.build_c("processes/no_tracing"), "debugger", runtime.build("calls/graphs")
     recording = rig.trace(runtime, tmp_path, *command, "captured", status=125)

@@ -32,6 +32,7 @@
 #include "ops/floats.h"
 #include "ops/held.h"
 #include "ops/sites.h"
+#include "runtime/handlers.h"
 #include "runtime/loaded.h"
 #include "wire/channel.h"
 #include "wire/pack.h"
@@ -143,6 +144,7 @@ static void in_forked_child(void) {
   introduced = false;
   session_forget();
   held_forget();
+  handlers_forget();
   turn_forget();
   workspaces_forget();
   branches_forget();

@@ -2,6 +2,7 @@
 #include "actions/actions.h"
 #include "code/loader.h"
 #include "code/registry.h"
+#include "runtime/handlers.h"
 
 // The wrapper around the bundle need not outlive this call.
 u64 on_register_binary(Call *call) {
@@ -45,7 +46,9 @@ u64 on_register_managed(Call *call) {
   return result;
 }
 
+// An exit handler that dates from a library's constructor runs only after HIP's destructors. This is in time.
 u64 on_unregister_binary(Call *call) {
+  handlers_outwait();
   registry_remove_binary(call->field.module);
   return call_real(call);
 }

@@ -1,6 +1,7 @@
 #include "runtime/guard.h"
 
 #include "base/system.h"
+#include "runtime/handlers.h"
 #include "wire/channel.h"
 
 enum { CAPTURE_MODE_RELAXED = 2 };
@@ -36,6 +37,7 @@ static void close_guard(void) {
 static void open_guard(Runtime *runtime) {
   if (guard.entered == runtime || guard.for_program) return;
   close_guard();
+  if (runtime->platform->on_hsa) handlers_expect();
   guard.entered = runtime;
   guard.failed = false;
   guard.error_unread = INVOKE(runtime, PEEK_ERROR, 0) > 0;

@@ -37,7 +37,6 @@ hsa_status_t answer_text(void *out, const std::string &text, size_t capacity) {
 }  // namespace
 
 hsa_status_t hsa_init() { return HSA_STATUS_SUCCESS; }
-hsa_status_t hsa_shut_down() { return HSA_STATUS_SUCCESS; }
 
 hsa_status_t hsa_status_string(hsa_status_t status, const char **text) {
   static thread_local char buffer[32];

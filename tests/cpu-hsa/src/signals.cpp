@@ -30,7 +30,9 @@ std::mutex mutex;
 // Signals are reused, never freed: a waiter may destroy one while its writer is still notifying.
 auto &spare_signals = *new std::vector<Signal *>;
 auto &new_handlers = *new std::list<Handler>;
+auto &new_functions = *new std::list<std::function<void()>>;
 Event handler_event;
+std::atomic<bool> is_shut_down;
 std::atomic<uint64_t> handler_rounds;
 pid_t handler_process;
 
@@ -42,18 +44,21 @@ void announce(hsa_signal_t handle) {
   if (signal.handlers) handler_event.notify();
 }
 
-// Runs user callbacks, so it has no access to device memory.
+unsigned long handler_delay_us() {
+  static const unsigned long delay_us = env_number("CPU_HSA_HANDLER_DELAY_US", 0);
+  return delay_us;
+}
+
+// Runs user callbacks, so it has no access to device memory. A round has the same order as in AMD's HSA.
 void serve_handlers() {
   std::list<Handler> handlers;
   handler_event.wait_until([&] {
-    {
-      std::lock_guard lock(mutex);
-      handlers.splice(handlers.end(), new_handlers);
-    }
+    if (is_shut_down) return true;
     handlers.remove_if([](const Handler &h) {
       for (;;) {
         hsa_signal_value_t value = hsa_signal_load_relaxed(h.signal);
         if (!satisfies(value, h.condition, h.operand)) return false;
+        if (handler_delay_us()) usleep(handler_delay_us());
         if (!h.call(value, h.data)) break;
       }
       Signal &signal = object<Signal>(h.signal);
@@ -61,18 +66,36 @@ void serve_handlers() {
       if (--signal.handlers == 0 && signal.destroyed) spare_signals.push_back(&signal);
       return true;
     });
+    std::list<std::function<void()>> functions;
+    {
+      std::lock_guard lock(mutex);
+      if (!new_handlers.empty()) handler_event.notify();
+      handlers.splice(handlers.end(), new_handlers);
+      functions.swap(new_functions);
+    }
+    for (const auto &function : functions) function();
     ++handler_rounds;
     return false;
   });
 }
 
-// HIP 6 tears itself down at exit, though a handler may still be releasing finished commands.
 void finish_due_handlers() {
   constexpr uint64_t kPatienceNs = 1'000'000'000;  // A user's callback may never return.
-  if (getpid() != handler_process) return;
-  for (uint64_t goal = handler_rounds + 2, start = now_ns();
+  if (getpid() != handler_process || is_shut_down) return;
+  for (uint64_t goal = handler_rounds + 3, start = now_ns();
        handler_rounds < goal && now_ns() - start < kPatienceNs; usleep(100))
     handler_event.notify();
+}
+
+void start_handler_thread() {
+  static std::once_flag started;
+  std::call_once(started, [] {
+    handler_process = getpid();
+    std::thread(serve_handlers).detach();
+    // HIP tears itself down at exit without waiting for handlers. That race is only for tests that ask for
+    // it.
+    if (!handler_delay_us()) atexit(finish_due_handlers);
+  });
 }
 
 }  // namespace
@@ -187,18 +210,30 @@ hsa_status_t hsa_amd_signal_value_pointer(hsa_signal_t signal, volatile hsa_sign
 hsa_status_t hsa_amd_signal_async_handler(hsa_signal_t signal, hsa_signal_condition_t condition,
                                           hsa_signal_value_t operand, hsa_amd_signal_handler call,
                                           void *data) {
-  static std::once_flag started;
-  std::call_once(started, [] {
-    handler_process = getpid();
-    std::thread(serve_handlers).detach();
-    atexit(finish_due_handlers);
-  });
+  start_handler_thread();
   ++object<Signal>(signal).handlers;
   {
     std::lock_guard lock(mutex);
     new_handlers.push_back({signal, condition, operand, call, data});
   }
   handler_event.notify();
+  return HSA_STATUS_SUCCESS;
+}
+
+hsa_status_t hsa_amd_async_function(void (*call)(void *), void *data) {
+  start_handler_thread();
+  {
+    std::lock_guard lock(mutex);
+    new_functions.emplace_back([=] { call(data); });
+  }
+  handler_event.notify();
+  return HSA_STATUS_SUCCESS;
+}
+
+// Handlers can run until this returns. Delayed ones are made to, which is the worst that AMD's HSA allows.
+hsa_status_t hsa_shut_down() {
+  if (handler_delay_us()) finish_due_handlers();
+  is_shut_down = true;
   return HSA_STATUS_SUCCESS;
 }
 
