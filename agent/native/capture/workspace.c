@@ -35,16 +35,11 @@ static Workspace *workspace_of(Op *op) {
   return op->workspace = workspace;
 }
 
-void *allocate_pinned(Runtime *runtime, size_t size) {
-  void *memory = NULL;
-  return ASK(runtime, ALLOCATE_PINNED, AT(memory), size, runtime->platform->pinned_flags) ? NULL : memory;
-}
-
 char *workspace_staging(Op *op) {
   global_lock();
   Workspace *workspace = workspace_of(op);
   if (!workspace->staging && workspace->stagings_made < MAX_STAGINGS) {
-    workspace->staging = allocate_pinned(op->runtime, STAGING_BYTES);
+    workspace->staging = runtime_allocate_pinned(op->runtime, STAGING_BYTES);
     workspace->stagings_made += workspace->staging != NULL;
     blocks_exclude_own(workspace->staging, STAGING_BYTES);
   }
@@ -86,13 +81,13 @@ bool workspace_stream_is_moving(Op *op) {
 // Each session tries again after a failure, so what an earlier try made is used. Takes over the image.
 static bool install(Workspace *workspace, char *image, u64 *kernels) {
   Runtime *runtime = workspace->runtime;
-  u64 module = workspace->module, stream = workspace->results ? workspace->stream : 0;
+  u64 module = workspace->module, stream = workspace->stream;
   // The runtime may keep using an image that it has loaded.
   if (module || !stream || ASK(runtime, LOAD_MODULE, AT(module), (u64)image))
     free(image);
   else
     workspace->module = module;
-  if (!stream || !workspace->module ||
+  if (!stream || !workspace->results || !workspace->module ||
       ASK(runtime, GET_FUNCTION, AT(kernels[0]), module, (u64) "hiptrace_digest_few") ||
       ASK(runtime, GET_FUNCTION, AT(kernels[1]), module, (u64) "hiptrace_digest_many") ||
       (!workspace->sums && ASK(runtime, ALLOCATE, AT(workspace->sums), SUMS_BYTES)) ||
@@ -120,12 +115,11 @@ static void load_kernel(Op *op, Workspace *workspace) {
   u64 kernels[2] = {0};
   bool had_sums = workspace->sums;
   workspace->loading = true;
-  // Pinned memory comes first: HIP 7.2 crashes if there is none left for a new stream.
   if (!workspace->results) {
-    workspace->results = allocate_pinned(op->runtime, RESULTS_BYTES);
+    workspace->results = runtime_allocate_pinned(op->runtime, RESULTS_BYTES);
     blocks_exclude_own(workspace->results, RESULTS_BYTES);
   }
-  if (workspace->results) stream_of(workspace);
+  stream_of(workspace);
   global_unlock();
   bool installed = install(workspace, image, kernels);
   global_lock();

@@ -21,7 +21,6 @@ bool workspace_can_read(const Op *op, const Operand *operand);  // With that ker
 
 // Whether a trial memset in the agent's stream ends by the deadline. The program's kernels can hold it up.
 bool workspace_stream_is_moving(Op *op);
-void *allocate_pinned(Runtime *runtime, size_t size);  // NULL if there is none. The lock does not matter.
 
 // Queues the digests of the regions in the op's stream, one for each region or else for each chunk. Returns
 // how many regions were queued.

@@ -3,9 +3,9 @@
 #include "base/heap.h"
 #include "base/lock.h"
 #include "capture/waiting.h"
-#include "capture/workspace.h"
 #include "memory/blocks.h"
 #include "runtime/guard.h"
+#include "runtime/helpers.h"
 #include "wire/channel.h"
 
 typedef struct {
@@ -31,7 +31,7 @@ static bool read_in_stream(const Call *call, Node *node, Transfer *transfer) {
   const Shape *shape = &transfer->src_shape;
   u64 size = (shape->depth - 1) * shape->slice + (shape->height - 1) * shape->pitch + shape->width;
   if (node->pinned_size < size) {
-    char *pinned = allocate_pinned(call->runtime, size);
+    char *pinned = runtime_allocate_pinned(call->runtime, size);
     if (!pinned) return false;
     node->pinned_source = pinned;
     node->pinned_size = size;

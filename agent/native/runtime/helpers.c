@@ -2,7 +2,7 @@
 
 #include "runtime/guard.h"
 
-enum { INVALID_VALUE = 1, MAX_PARAMETERS = 8192 };
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, MAX_PARAMETERS = 8192 };
 
 int runtime_current_device(Runtime *runtime) {
   int device = 0;
@@ -10,10 +10,22 @@ int runtime_current_device(Runtime *runtime) {
   return device;
 }
 
+void *runtime_allocate_pinned(Runtime *runtime, size_t size) {
+  void *memory = NULL;
+  return ASK(runtime, ALLOCATE_PINNED, AT(memory), size, runtime->platform->pinned_flags) ? NULL : memory;
+}
+
+// HIP 7.2 crashes if a new stream finds no pinned memory. The sample stays: a free would wait for the device.
+static bool has_room_for_stream(Runtime *runtime) {
+  enum { SAMPLE_BYTES = 2 << 20 };
+  return !runtime->platform->on_hsa || runtime_allocate_pinned(runtime, SAMPLE_BYTES);
+}
+
 // HIP's streams share a few hardware queues for each priority, and kernels in one queue cannot wait for each
 // other. Ours take the priority that programs use least. CUDA's function ignores the last argument.
 int runtime_create_stream(Runtime *runtime, u64 *stream) {
   enum { LOW_PRIORITY = 1 };
+  if (!has_room_for_stream(runtime)) return OUT_OF_MEMORY;
   return ASK(runtime, STREAM_CREATE, (u64)stream, STREAM_NON_BLOCKING, LOW_PRIORITY);
 }
 
