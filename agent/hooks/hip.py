@@ -178,7 +178,7 @@ CODE = [
     Line("hipModuleLoad{Data,DataEx,FatBinary} hipLibraryLoadData", "load_module_image", "out address"),
     Line("hipModuleGetFunction", "get_function", "out module name"),
     # A library's kernel is a function too: hipKernelGetFunction gives back what it is given.
-    Line("hipLibraryGetKernel", "get_function", "out module name kind=1"),
+    Line("hipLibraryGetKernel", "get_function", "out module name in_library=1"),
     Line("hipLibraryEnumerateKernels", "list_functions", "list count:32 module"),
     Line("hipLibraryGetModule", "register_part", "out module"),
     Line("hipModuleGetGlobal hipLibraryGet{Global,Managed}", "get_variable", "out _ module name"),

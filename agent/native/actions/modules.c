@@ -63,7 +63,7 @@ u64 on_get_function(Call *call) {
   if ((int)result) return result;
   loader_end_call(call->field.module);
   global_lock();
-  kernels_note_function(result_of(call), call->field.module, call->field.kind);
+  kernels_note_function(result_of(call), call->field.module, call->field.in_library);
   global_unlock();
   return result;
 }

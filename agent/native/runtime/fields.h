@@ -18,7 +18,7 @@
   ENDPOINT_FIELDS(X, dst) ENDPOINT_FIELDS(X, src) X(host_type) X(array_type) \
   X(width) X(height) X(depth) X(value) X(element) \
   X(out) X(out_size) X(address) X(size) X(offset) X(kind) X(list) X(count) X(stride) \
-  X(module) X(name) X(graph) X(exec) X(node) \
+  X(module) X(in_library) X(name) X(graph) X(exec) X(node) \
   X(src_count) X(src_datatype) X(src_peer) X(dst_count) X(dst_datatype) X(dst_peer) X(open_mpi) \
   X(rooted) X(root) X(communicator) X(root_reads) X(root_writes)
 // clang-format on
