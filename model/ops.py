@@ -96,6 +96,8 @@ class Gap(IntFlag):
         return [*known, _UNKNOWN_REASON] if self.value & ~sum(gap.value for gap in Gap) else known
 
 
+# With one of these, an op may have used memory that the run does not hold.
+UNREAD_MEMORY = Gap.UNREADABLE | Gap.POINTER_LIMIT | Gap.SURFACE | Gap.NO_CODE
 GAP_REASONS = {
     Gap.UNSELECTED: "outside the selection",
     Gap.UNDECODED: "arguments not decoded",

@@ -10,7 +10,7 @@ from hiptrace.compare.facts.pointer_tables import find_blind_launches
 from hiptrace.compare.facts.types import TypeResolver
 from hiptrace.compare.rules import Rules
 from hiptrace.model.elements import Array
-from hiptrace.model.ops import MemoryKind, Op, Operand
+from hiptrace.model.ops import UNREAD_MEMORY, MemoryKind, Op, Operand
 from hiptrace.model.runs import EndKind, steered_side
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.store.reader import Process
@@ -50,6 +50,15 @@ class Side:
     def last_op(self) -> int:
         last = self.process.last_op if self._end is None else self._end
         return last if self.window.last is None else min(self.process.op_of_launch(self.window.last), last)
+
+    @cached_property
+    def kernels_with_unread_memory(self) -> set[tuple[str, tuple[str, str] | None]]:
+        """The name and code of each that was given memory which the recording could not read."""
+        return {
+            (site.kernel.name, site.kernel.code_key)
+            for site, gaps, _ in self.process.gaps
+            if site.kernel and gaps & UNREAD_MEMORY
+        }
 
     @cached_property
     def _contested(self) -> Contested:

@@ -79,11 +79,25 @@ def through_a_hidden_variable(run, rebuilt, gap):
     run.download(out)
 
 
-@pytest.mark.parametrize("gap", [Gap.UNREADABLE, Gap.NO_CODE, Gap.SURFACE])
+@pytest.mark.parametrize("gap", [Gap.UNREADABLE, Gap.POINTER_LIMIT, Gap.NO_CODE, Gap.SURFACE])
 def test_the_reader_of_memory_that_was_not_recorded_is_only_a_suspect(compare, gap):
     outcome = compare(partial(through_a_hidden_variable, gap=gap), None, "put")
     assert named(outcome) == [([2], [2], "suspect", "maybe_input")]
     assert "so was put, whose code differs" in outcome.text
+
+
+def test_the_writer_of_such_memory_may_be_in_one_run_only(compare):
+    def program(run, has_writer):
+        x, out = run.upload(samples()), run.allocate(N)
+        if has_writer:
+            with run.launch("put(float const*)", x, gaps=Gap.UNREADABLE):
+                pass
+        apply(run, "get", out, x, double, wrong=None if has_writer else 5, gaps=Gap.UNREADABLE)
+        run.download(out)
+
+    outcome = compare(program, True, False)
+    assert "so was put, in one run only" in outcome.text
+    assert "confirmed" not in [certainty for _, _, certainty, _ in named(outcome)]
 
 
 def test_a_rebuilt_kernel_with_such_memory_is_named_but_not_confirmed(compare):
