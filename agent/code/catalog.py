@@ -108,7 +108,7 @@ class Catalog:
                 found = self._candidates(symbol, architecture, clues, loads)
                 if len({tuple(p[:3] for p in each.code.layout(symbol)) for each in found}) == 1:
                     return self._describe(symbol, name, found)
-                layout = None if found else self._loaded.layout(symbol, loads)
+                layout = None if found else self._loaded.layout(symbol, loads, architecture)
         return KernelCode(
             Kernel(symbol[:MAX_NAME_BYTES], name[:MAX_NAME_BYTES], None, layout), [], lacks_code=True
         )
@@ -133,8 +133,8 @@ class Catalog:
             code = self._code(self._process.memory.part(clues.bundle), architecture, clues.registration)
             if not code or symbol not in code:
                 return []
-            is_loaded = not loads or any(self._loaded.may_be(load, code) for load in loads)
-            return [_Found(code, binary)] if is_loaded else []
+            is_loaded = any(self._loaded.may_be(load, code) for load in loads)
+            return [_Found(code, binary)] if is_loaded or not loaded() else []
 
         # Unpacking a bundle can take seconds, but it settles which of several loads is the kernel's.
         for look in (loaded, bundled) if len(loads) == 1 else (bundled, loaded):

@@ -13,7 +13,7 @@ from hiptrace.agent.code.limits import MAX_OBJECT_BYTES, UnreadableError
 from hiptrace.agent.code.objects import METADATA_NOTE, CodeObject, Metadata
 from hiptrace.agent.code.process import Mapping, Process
 from hiptrace.agent.code.regions import Region
-from hiptrace.agent.code.targets import fit
+from hiptrace.agent.code.targets import may_run
 from hiptrace.model.kernels import Parameter
 
 
@@ -60,17 +60,18 @@ class Loaded:
         """Those for this kind of GPU. Raises if one is gone."""
         for load in loads:
             code = self._code(load)
-            if len(loads) == 1 or not code.target or fit(code.target, architecture):
+            if may_run(code.target, architecture):
                 yield load, code
 
-    def layout(self, symbol: str, loads: list[Load]) -> tuple[Parameter, ...] | None:
+    def layout(self, symbol: str, loads: list[Load], architecture: str) -> tuple[Parameter, ...] | None:
         """From the segments alone, if all agree. They have no table of the code's functions and variables."""
         layouts = set()
         for load in loads:
             image = self._process.memory.part(load.segments)
             parts = (image.part(s.address, s.size) for s in segments_of(image) if s.type == NOTE_SEGMENT)
             metadata = Metadata(note for part in parts for note in notes_in(part, *METADATA_NOTE))
-            layouts.add(metadata.layout(symbol, compiled=False))
+            if may_run(metadata.target, architecture):
+                layouts.add(metadata.layout(symbol, compiled=False))
         return layouts.pop() if len(layouts) == 1 else None
 
     def _may_be(self, load: Load, code: CodeObject) -> bool:

@@ -30,3 +30,10 @@ def fit(target: str, architecture: str) -> int:
     if built == processor:
         return 100 + len(wanted)
     return 1 + len(wanted) if built in _GENERIC and re.fullmatch(_GENERIC[built], processor) else 0
+
+
+def may_run(target: str, architecture: str) -> bool:
+    """For code that HSA has loaded for some GPU. It is ruled out only if both names are understood."""
+    built = split_target(target)[0]
+    understood = built in _GENERIC if built.endswith("generic") else built
+    return not (understood and split_target(architecture)[0]) or fit(target, architecture) > 0

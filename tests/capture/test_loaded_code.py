@@ -125,6 +125,18 @@ def test_a_program_goes_on_after_its_code_did_not_fit_on_the_gpu(tmp_path):
     assert sizes(op) == [8, 4]
 
 
+@pytest.mark.every_runtime
+def test_each_kind_of_gpu_gets_its_own_code_and_variables(runtime, trace):
+    program = runtime.build("loading/two_kinds", "--offload-arch=gfx906", "--offload-arch=gfx908")
+    recording = trace(program, env={"CPU_HSA_GPUS": "3", "CPU_HSA_OTHER_ISA": "gfx908"})
+    first, second, third, last = (op.site.kernel.code_hash for op in recording.launches)
+    assert first == last != second == third
+    assert None not in (first, second)
+    plain, extra = ["arg0"], ["arg0", "symbol extra"]
+    assert [recording.changed(op) for op in recording.launches] == [plain, extra, extra, plain]
+    assert recording.gaps == []
+
+
 @pytest.mark.parametrize("step", ["launch", "instantiate", "set_node", "update"])
 def test_other_threads_go_on_while_a_large_object_is_read(step, runtime, tmp_path):
     cache = {"XDG_CACHE_HOME": str(tmp_path)}

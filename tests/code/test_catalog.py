@@ -106,6 +106,16 @@ def test_loaded_code_is_told_apart_by_its_gpu():
 
 
 @pytest.mark.toolchain
+def test_the_only_loaded_code_is_not_taken_if_it_is_another_gpu_s():
+    loader = Loader()
+    loader.load(build(BARE, "-DWIDE", targets=["gfx1030"]))
+    found = loader.find("plain")
+    assert (layout(found), found.lacks_code, found.kernel.code_key) == (None, True, None)
+    bundle = ctypes.create_string_buffer(build().read_bytes())
+    assert layout(loader.find("plain", registration=1, bundle=ctypes.addressof(bundle))) == NARROW
+
+
+@pytest.mark.toolchain
 def test_loaded_code_that_cannot_be_told_apart_must_agree():
     loader = Loader()
     loader.load(build(BARE))

@@ -29,8 +29,7 @@ typedef struct {
   u64 module, address;
 } LookedUpVariable;
 
-// The key of the first is the handle plus 1, since a program may launch a null handle.
-static Map kernel_by_handle, module_of_function, is_in_library;
+static Map kernel_by_key, module_of_function, is_in_library, architecture_of_device;
 static Buffer launch_counts, looked_up;
 static Buffer all_kernels;  // Of pointers.
 static u64 unloads_seen;
@@ -136,6 +135,17 @@ static u64 ask_to_read(const Kernel *kernel, u64 registered, int device, const B
   return answer_word(&answer);
 }
 
+// One handle runs other code on each kind of GPU. The key is not 0 for a null handle, which may be launched.
+static u64 key_of(Runtime *runtime, u64 handle, int device) {
+  u64 architecture = map_get(&architecture_of_device, (u64)runtime + device);
+  if (!architecture) {
+    char name[256] = "";
+    runtime->platform->architecture(runtime, device, name, sizeof name);
+    map_put(&architecture_of_device, (u64)runtime + device, architecture = hash_text(0, name) | 1ULL << 63);
+  }
+  return handle ^ architecture;
+}
+
 // With `unlock`, this lets go of the lock for all that can take long, and gives NULL if the session changed.
 static Kernel *learn(Runtime *runtime, u64 handle, bool is_function, int device, bool unlock) {
   Kernel *kernel = allocate_zeroed(sizeof *kernel);
@@ -169,28 +179,29 @@ static Kernel *learn(Runtime *runtime, u64 handle, bool is_function, int device,
   read_answer(kernel, &answer);
   *APPEND(all_kernels, Kernel *) = kernel;
   // A handle that has no name may get one, as when CUDA has no context yet.
-  if (kernel->facts.symbol || !handle) map_put(&kernel_by_handle, handle + 1, (u64)kernel);
+  if (kernel->facts.symbol || !handle) map_put(&kernel_by_key, key_of(runtime, handle, device), (u64)kernel);
   return kernel;
 }
 
 static u64 handle_in(const Fields *launch) { return launch->function ?: launch->handle; }
 
-static Kernel *known_kernel(const Fields *launch) {
+static Kernel *known_kernel(Runtime *runtime, const Fields *launch, int device) {
   if (unloads_seen != registry_unloads()) {  // Another library's handles may lie at those addresses now.
     unloads_seen = registry_unloads();
-    map_clear(&kernel_by_handle, NULL);
+    map_clear(&kernel_by_key, NULL);
   }
-  return (Kernel *)map_get(&kernel_by_handle, handle_in(launch) + 1);
+  return (Kernel *)map_get(&kernel_by_key, key_of(runtime, handle_in(launch), device));
 }
 
 Kernel *kernel_of(Runtime *runtime, const Fields *launch, int device) {
-  return known_kernel(launch) ?: learn(runtime, handle_in(launch), launch->function, device, false);
+  return known_kernel(runtime, launch, device)
+             ?: learn(runtime, handle_in(launch), launch->function, device, false);
 }
 
 void kernel_prepare(Runtime *runtime, const Fields *launch, int device) {
   if (!runtime->platform->on_hsa) return;
   global_lock();
-  if (!known_kernel(launch)) {
+  if (!known_kernel(runtime, launch, device)) {
     runtime_describe_device(runtime, device);
     learn(runtime, handle_in(launch), launch->function, device, true);
   }
@@ -289,12 +300,12 @@ void kernels_note_variable(u64 module, u64 address) {
 }
 
 void kernels_forget_module(u64 module) {
-  for (size_t i = 0; i < kernel_by_handle.capacity; i++) {
-    const Kernel *kernel = (const Kernel *)kernel_by_handle.entries[i].value;
+  for (size_t i = 0; i < kernel_by_key.capacity; i++) {
+    const Kernel *kernel = (const Kernel *)kernel_by_key.entries[i].value;
     bool home_unknown = kernel && !kernel->hip_module && !kernel->facts.module && !kernel->image;
     if (kernel && (home_unknown || module == kernel->hip_module || module == kernel->facts.module ||
                    module == kernel->facts.alias))
-      kernel_by_handle.entries[i].value = 0;
+      kernel_by_key.entries[i].value = 0;
   }
   for (size_t i = 0; i < module_of_function.capacity; i++)
     if (module_of_function.entries[i].value == module) module_of_function.entries[i].value = 0;
@@ -305,13 +316,14 @@ void kernels_forget_module(u64 module) {
 }
 
 void kernels_forget_handles(void) {
-  map_clear(&kernel_by_handle, NULL);
+  map_clear(&kernel_by_key, NULL);
   map_clear(&module_of_function, NULL);
   map_clear(&is_in_library, NULL);
 }
 
 void kernels_reset(void) {
   kernels_forget_handles();
+  map_clear(&architecture_of_device, NULL);
   looked_up.size = 0;
   buffer_free(&launch_counts);
 }

@@ -25,7 +25,8 @@ typedef struct {
 
 // The kernel that a launch names. For a new one, this waits until the recorder has read its code object.
 Kernel *kernel_of(Runtime *runtime, const Fields *launch, int device);
-// Not with the lock. Does that waiting for a HIP kernel beforehand, while other threads go on.
+// Not with the lock. Waits for a new HIP kernel's code while other threads go on, so that `kernel_of` need
+// not.
 void kernel_prepare(Runtime *runtime, const Fields *launch, int device);
 u64 kernel_count_launch(const Kernel *kernel);  // Returns how many launches its name has had.
 // Has the recorder store the kernel's code in the run, the first time that a launch's values are recorded.

@@ -132,11 +132,12 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
 }
 
 hsa_status_t hsa_agent_iterate_isas(hsa_agent_t agent, hsa_status_t (*visit)(hsa_isa_t, void *), void *data) {
-  return is_gpu(agent) ? visit({1}, data) : HSA_STATUS_SUCCESS;
+  return is_gpu(agent) ? visit({agent.handle}, data) : HSA_STATUS_SUCCESS;
 }
 
-hsa_status_t hsa_isa_get_info_alt(hsa_isa_t, hsa_isa_info_t attribute, void *out) {
-  std::string name = "amdgcn-amd-amdhsa--" + target_id();
+hsa_status_t hsa_isa_get_info_alt(hsa_isa_t isa, hsa_isa_info_t attribute, void *out) {
+  const char *other = isa.handle == kFirstGpuAgent ? nullptr : getenv("CPU_HSA_OTHER_ISA");
+  std::string name = "amdgcn-amd-amdhsa--" + (other ? other : target_id());
   switch (attribute) {
     case HSA_ISA_INFO_NAME_LENGTH: return answer<uint32_t>(out, name.size() + 1);
     case HSA_ISA_INFO_NAME: return answer_text(out, name, name.size() + 1);
