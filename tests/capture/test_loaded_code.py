@@ -137,6 +137,37 @@ def test_each_kind_of_gpu_gets_its_own_code_and_variables(runtime, trace):
     assert recording.gaps == []
 
 
+def unloading(runtime):
+    return runtime.build("loading/unloading"), runtime.build_library("loading/with_variables")
+
+
+def assert_only_live_memory_is_read(recording, runtime):
+    _, before, after = recording.launches
+    kept = {"arg0+16", "symbol own"}
+    leaked = {"arg0+8"} if runtime.major == 5 else set()  # It never frees a __managed__ variable.
+    assert {operand.path for operand in before.operands} == kept | {"arg0+0", "arg0+8"}
+    assert {operand.path for operand in after.operands} == kept | leaked
+    assert len({recording.operand(op, "symbol own").allocation for op in (before, after)}) == 1
+
+
+@pytest.mark.every_runtime
+def test_variables_go_with_their_library(runtime, trace):
+    recording = trace(*unloading(runtime))
+    assert_only_live_memory_is_read(recording, runtime)
+    assert recording.gaps == []
+
+
+@needs_ptrace
+@pytest.mark.every_runtime
+def test_variables_go_with_a_library_that_is_older_than_the_attach(runtime, tmp_path):
+    with rig.started(*unloading(runtime), env=runtime.env) as process:
+        assert process.stdout.readline() == "ready\n"
+        with attached(process, tmp_path / "run"):
+            tell(process, "", answer="2")
+        assert process.wait() == 0
+    assert_only_live_memory_is_read(rig.Recording(tmp_path / "run"), runtime)
+
+
 @pytest.mark.parametrize("step", ["launch", "instantiate", "set_node", "update"])
 def test_other_threads_go_on_while_a_large_object_is_read(step, runtime, tmp_path):
     cache = {"XDG_CACHE_HOME": str(tmp_path)}

@@ -23,7 +23,7 @@ static void forget_device_state(void) {
 // Other contexts keep their memory, and pointer tables may still point to it.
 static void forget_destroyed_memory(Runtime *runtime) {
   global_lock();
-  blocks_forget_unconfirmed(runtime);
+  blocks_remove_if(runtime, block_is_unconfirmed);
   global_unlock();
 }
 

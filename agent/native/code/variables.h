@@ -12,6 +12,7 @@ u64 variable_registered(Runtime *runtime, u64 registration, const char *name);
 // For a variable that was looked up by name in a module or a library.
 Block *variable_in_module(Runtime *runtime, u64 address, u64 size, int device, const char *name, u64 module);
 
-// Makes blocks of the __managed__ variables that have got their memory. A pointer table may point to one, and
-// only words that point into known blocks count as pointers.
-void variables_note_managed(Runtime *runtime);
+// Removes the blocks of unloaded binaries' variables, and makes those of the __managed__ variables that have
+// got their memory. A pointer table may point to one, and only words that point into known blocks count as
+// pointers.
+void variables_update(Runtime *runtime);

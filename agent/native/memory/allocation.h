@@ -39,7 +39,8 @@ typedef struct {
 
 typedef struct {
   Allocation base;
-  char *name;  // Of a symbol or a __managed__ variable. Otherwise NULL.
+  char *name;        // Of a symbol or a __managed__ variable. Otherwise NULL.
+  u64 registration;  // Of the fat binary that has that variable. 0 if that is not known.
   enum { HOLDS_NO_TENSORS, HOLDS_TENSORS, HOLDS_GRAPH_POOL } holds;
   bool shared;  // Another process can write it, or it is a symbol that the host can write.
   // Look-ups pass it over, as when it was freed. It keeps its place because the runtime would still vouch for

@@ -113,12 +113,13 @@ Block *block_at(Runtime *runtime, u64 address) {
   return blocks_add(&facts, true);
 }
 
-void blocks_forget_unconfirmed(Runtime *runtime) {
-  for (size_t i = COUNT(blocks, Allocation *); i--;) {
-    MemoryFacts facts = {0};
-    if (!runtime->platform->describe_memory(runtime, ENTRY(blocks, i)->facts.address, &facts))
-      block_remove(as_block(ENTRY(blocks, i)));
-  }
+void blocks_remove_if(Runtime *runtime, bool (*is_gone)(Runtime *, Block *)) {
+  for (size_t i = COUNT(blocks, Allocation *); i--;)
+    if (is_gone(runtime, as_block(ENTRY(blocks, i)))) block_remove(as_block(ENTRY(blocks, i)));
+}
+
+bool block_is_unconfirmed(Runtime *runtime, Block *block) {
+  return !runtime->platform->describe_memory(runtime, block->base.facts.address, &(MemoryFacts){0});
 }
 
 void blocks_reset(void) {

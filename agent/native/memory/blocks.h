@@ -23,5 +23,6 @@ void block_remove(Block *block);
 void blocks_exclude_own(const void *start, u64 size);
 void blocks_forget_own(void);
 
-void blocks_forget_unconfirmed(Runtime *runtime);  // Those that it no longer knows.
-void blocks_reset(void);                           // For a new session: ids start again too.
+void blocks_remove_if(Runtime *runtime, bool (*is_gone)(Runtime *, Block *));
+bool block_is_unconfirmed(Runtime *runtime, Block *block);  // The runtime no longer knows it.
+void blocks_reset(void);                                    // For a new session: ids start again too.

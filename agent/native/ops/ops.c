@@ -59,7 +59,7 @@ static void describe(Op *op, const Call *call) {
   op->generation = session_generation;
   if (!op->runtime) return;
   runtime_describe_device(op->runtime, op->device);
-  variables_note_managed(op->runtime);
+  variables_update(op->runtime);
   if (!moves_data(op->kind)) return;
   op->scope = call->kept_scope ? *call->kept_scope : scopes_find();
   op->kept_views = call->kept_views;
