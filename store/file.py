@@ -37,6 +37,10 @@ _DIGEST = given("digest")
 _FIRST_READ = compiled(sql.select(sql.func.count()).select_from(schema.catalogue))
 
 
+class EmptyRunError(HiptraceError):
+    """A file is so until its writer's first commit, and stays so if the writer is killed before that."""
+
+
 class Chunk(NamedTuple):
     start: int
     stop: int
@@ -290,7 +294,14 @@ class RunFile:
         entry = schema.catalogue.c
         real = sql.select(entry.name).where(entry.type == "table", entry.rootpage > 0)
         needed = set(schema.metadata.tables) - {table.name for table in NEW_TABLES if version == 1}
-        if missing := needed - {name for (name,) in self.select(real)}:
+        present = {name for (name,) in self.select(real)}
+        if not present and self.size <= schema.PAGE_BYTES:
+            self.close()
+            raise EmptyRunError(
+                f"{self.path} is empty",
+                f"its recording has not begun or was killed at once, or it was copied without its {LOG} file",
+            )
+        if missing := needed - present:
             raise DamagedRunError(self.path, f"it has no table {min(missing)}")
         return version
 
@@ -307,9 +318,11 @@ def _check_header(path: Path) -> bool:
         raise HiptraceError(
             f"cannot read {path}: {error.strerror}", "check the path and its permissions"
         ) from None
+    fix = "make a run with `hiptrace record`"
+    if size == 0:
+        raise EmptyRunError(f"{path} is empty", fix)
     if not header.startswith(b"SQLite format 3\0"):
-        what = "is empty" if size == 0 else "is not a hiptrace run"
-        raise HiptraceError(f"{path} {what}", "make a run with `hiptrace record`")
+        raise HiptraceError(f"{path} is not a hiptrace run", fix)
     page_size, pages = int.from_bytes(header[16:18]), int.from_bytes(header[28:32])
     expected = pages * (65536 if page_size == 1 else page_size)
     if size < max(expected, 100) and not beside(path, LOG).exists():

@@ -137,8 +137,14 @@ def _contents(path: Path) -> _Contents | None:
 
 def _is_worth_keeping(path: Path) -> bool:
     """One that cannot be read may be of a later format."""
-    old = _contents(path)
-    return old.launches > 0 if old else is_run(path)
+    from hiptrace.store.file import EmptyRunError
+    from hiptrace.store.reader import Run
+
+    try:
+        with Run(path) as old:
+            return old.launches > 0
+    except HiptraceError as error:
+        return is_run(path) and not isinstance(error, EmptyRunError)
 
 
 def _file_named(name: Path) -> Path:

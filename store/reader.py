@@ -4,7 +4,6 @@ import json
 from bisect import bisect_left
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -20,7 +19,7 @@ from hiptrace.model.runs import HOST_DIGESTS, ProcessInfo
 from hiptrace.model.scopes import Scope
 from hiptrace.model.tensors import View
 from hiptrace.store import schema
-from hiptrace.store.file import RunFile
+from hiptrace.store.file import EmptyRunError, RunFile
 from hiptrace.store.jobs import are_taken_on_trust, in_latest_job
 from hiptrace.store.schema import operands, ops
 from hiptrace.store.statements import FIRST, LAST, PROCESS, compiled, given
@@ -176,11 +175,7 @@ class Run:
         self.path = locate(name)
         self.files: list[RunFile] = []
         self.leftovers: list[str] = []  # The names of files that earlier jobs left. They are never read.
-        paths = _files_of(self.path)
-        # A rank's file is empty until its recording begins, and stays so if the rank is killed before that.
-        written = [path for path in paths if not _is_empty(path)] or paths
-        self._empty_ranks = {rank_of_file(path) for path in set(paths) - set(written)}
-        found = [RunFile(path) for path in written]
+        found, self._empty_ranks = _open_files(self.path)
         for file, belongs in zip(found, in_latest_job([file.info for file in found]), strict=True):
             if belongs:
                 self.files.append(file)
@@ -274,13 +269,17 @@ def _listed(names: list[str]) -> str:
     return ", ".join(names[:8]) + "..." * (len(names) > 8)
 
 
-def _is_empty(path: Path) -> bool:
-    """Opens it, since NFS may answer a plain `stat` from its cache."""
-    with suppress(OSError):  # Opening it as a run gives the cause.
-        if path.is_file():
-            with open(path, "rb") as file:
-                return not file.read(1)
-    return False
+def _open_files(path: Path) -> tuple[list[RunFile], set[int]]:
+    """Also gives the ranks whose files are empty. It raises if all are."""
+    files, empty = [], {}
+    for each in _files_of(path):
+        try:
+            files.append(RunFile(each))
+        except EmptyRunError as error:
+            empty[each] = error
+    if not files:
+        raise next(iter(empty.values()))
+    return files, set(map(rank_of_file, empty))
 
 
 def _files_of(path: Path) -> list[Path]:

@@ -58,6 +58,13 @@ class SharedDrain:
         with suppress(OSError):  # SQLite meets the same error when it syncs the log.
             self._log.close()
 
+    def finish(self) -> None:
+        """After the last commit. Raises unless everything has reached the file."""
+        for sync in self._syncs:
+            sync.result()
+        self._turns.begin()
+        self._driver.execute("PRAGMA wal_checkpoint").fetchall()
+
     def _rewrite(self, size: int) -> None:
         started = time.monotonic()
         self._driver.execute("PRAGMA wal_checkpoint").fetchall()

@@ -116,8 +116,8 @@ class RunWriter:
             for table in schema.CONTENT_TABLES:
                 self._index(table)
             write_seal(self._connection)
-            if self._turns:
-                self._turns.begin()
+            if isinstance(self._drain, SharedDrain):
+                self._drain.finish()
             # A reader that holds a lock on the file keeps it in WAL mode, which does no harm.
             self._driver.execute("PRAGMA busy_timeout = 200")
             with contextlib.suppress(sqlite3.OperationalError):
