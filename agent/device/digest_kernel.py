@@ -50,7 +50,8 @@ def obtain(target: Target, environment: Mapping[str, str]) -> bytes:
         raise UnavailableError(str(error)) from None
     if image is None and target.platform == "cuda":
         image = (files(__package__) / "digest.ptx").read_bytes()
-    identity = (target[:3], target.device[1:], image or source_text())
+    # The source counts even beside an image, which may have been built for another release of hiptrace.
+    identity = (target[:3], target.device[1:], image, source_text())
     return cached(identity, lambda: _prove(target, environment, image))
 
 

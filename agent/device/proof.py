@@ -61,9 +61,8 @@ def _arrays() -> Iterator[tuple[str, bytes]]:
         tops, moderate, smallest = slice(width - 1, None, width), bytearray(bits), bytearray(len(bits))
         moderate[tops] = bytes(byte & 0x83 | 0x40 for byte in bits[tops])
         smallest[::width] = bytes(byte & 0x87 for byte in bits[tops])
-        if (
-            width >= 4
-        ):  # Their bits are hardly ever Inf by chance, and those of float64 would overflow the sums.
+        # Wide floats are hardly ever Inf by chance, and random float64 would overflow the sums.
+        if width >= 4:
             special = struct.pack("<3" + {4: "f", 8: "d"}[width], math.inf, -math.inf, math.nan)
             bits = (special + (moderate if width == 8 else bits)[: 4096 - len(special)]) * (len(bits) // 4096)
         yield from ((name, bytes(each)) for each in (bits, moderate, smallest))

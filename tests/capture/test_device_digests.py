@@ -11,6 +11,7 @@ from rig.cache import compiled
 
 from hiptrace.agent.code.objects import CodeObject
 from hiptrace.agent.code.regions import Region
+from hiptrace.agent.device import digest_kernel
 from hiptrace.model.ops import OpKind
 
 DIGESTS = ["--capture", "digests"]
@@ -82,6 +83,16 @@ def test_results_are_stored_at_system_scope(clang, architecture):
 def test_the_ptx_stores_at_system_scope():
     text = (rig.ROOT / "agent/device/digest.ptx").read_text()
     assert [word in text for word in ("st.volatile.global", "membar.sys", "st.global")] == [True, True, False]
+
+
+def test_a_prebuilt_kernel_is_proved_again_after_an_upgrade(runtime, tmp_path, monkeypatch):
+    """It was built from the old source, so it may not be what the new agent expects."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    target = digest_kernel.Target("hip", "", str(runtime.library), (0, "", "gfx906", 64))
+    for source in ("old", "old", "new"):
+        monkeypatch.setattr(digest_kernel, "source_text", lambda text=source: text)
+        digest_kernel.obtain(target, runtime.env | runtime.digest_env)
+    assert len(list(tmp_path.glob("hiptrace/*.entry"))) == 2
 
 
 def test_the_proof_polls_and_fails_if_nothing_lands(runtime):
