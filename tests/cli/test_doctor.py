@@ -136,6 +136,23 @@ def test_a_program_that_fails_only_when_recorded_is_our_fault(trial, monkeypatch
     assert "report" in found.fix
 
 
+def wrap_the_program(monkeypatch, script):
+    command = selftest.command
+    monkeypatch.setattr(selftest, "command", lambda *task: ["sh", "-c", script, "sh", *command(*task)])
+
+
+def test_what_a_runtime_prints_at_its_exit_is_no_wrong_result(trial, monkeypatch):
+    wrap_the_program(monkeypatch, '"$@"; echo leaked signals:; echo 3')
+    assert "the stored bytes are right" in trial()._copies()
+
+
+def test_a_run_that_is_cut_off_is_a_failure(trial, monkeypatch):
+    """The result and the stored bytes are right, and the command succeeds."""
+    die = "import os, runpy, sys; del sys.argv[:3]; runpy.run_path(sys.argv[0], None, '__main__'); os.abort()"
+    wrap_the_program(monkeypatch, f'"$1" -c "{die}" "$@"; true')
+    assert "is incomplete: process" in str(failure(trial()._copies))
+
+
 @pytest.mark.parametrize("folder", ["torch/lib", "_rocm_sdk_core/lib"])
 def test_it_finds_the_runtime_of_the_python_on_the_path(tmp_path, monkeypatch, folder):
     rig.run(sys.executable, "-m", "venv", "--without-pip", tmp_path, status=0)

@@ -1,12 +1,13 @@
 """Runs a command that may crash or hang."""
 
+import json
 import os
 import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 SECONDS = 60.0
 _SECONDS_TO_END = 5
@@ -29,8 +30,14 @@ class Ran(NamedTuple):
         return f"{self.ending}: {said}" if said else self.ending
 
     @property
-    def last_line(self) -> str:
-        return self.stdout.strip().rpartition("\n")[2]
+    def told(self) -> dict[str, Any]:
+        """The JSON objects that it printed, one to a line, merged. A runtime may print other lines."""
+        told: dict[str, Any] = {}
+        for line in self.stdout.splitlines():
+            with suppress(ValueError):
+                if isinstance(facts := json.loads(line), dict):
+                    told |= facts
+        return told
 
 
 def run(

@@ -75,9 +75,7 @@ def _expected(task: Task, build: Build) -> str:
 
 
 def _trouble_with_program(ran: children.Ran, expected: str) -> str | None:
-    told = {}
-    with suppress(ValueError):
-        told = json.loads(ran.last_line)
+    told = ran.told
     if "error" in told:
         return f"failed: {told['error']}"
     return ran.trouble or (None if told.get("result") == expected else "gave a wrong result")
@@ -119,6 +117,8 @@ class _Proof:
                 for operand in op.operands
                 if operand.role == Role.DESTINATION
             ]
+            if run.problems:
+                raise _StepError(f"the run is incomplete: {run.problems[0]}")
         if written != [selftest.UPLOADED, selftest.DOWNLOADED[: selftest.FILL_SIZE], selftest.DOWNLOADED]:
             raise _StepError(f"the run holds {len(written)} of 3 writes, and not the bytes that were written")
         return f"on {self._runtime.name}, recorded two copies and a memset; the stored bytes are right"
@@ -143,8 +143,8 @@ class _Proof:
 
     def _digests(self) -> str:
         with Run(self._record("stream", "healthy", Capture.DIGESTS)) as run:
-            (info,) = (process.info for process in run.processes)
-        if info.waited:
+            info = next((process.info for process in run.processes if process.info.waited), None)
+        if info:
             cause = next((note for note in info.notes if HOST_DIGESTS in note), "tracing waited for the GPU")
             raise _StepError(cause, "report this output; meanwhile `--capture digests` is slower")
         self._require_same_at_both_levels("stream")

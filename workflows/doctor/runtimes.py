@@ -1,6 +1,5 @@
 """Finds the GPU runtimes that this machine's programs would load, and asks each for its GPUs."""
 
-import json
 import os
 import shutil
 import sys
@@ -8,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hiptrace.model.runs import runtime_version
 from hiptrace.workflows.doctor import children, selftest
@@ -81,10 +80,7 @@ def _hip_in(folders: list[Path]) -> list[str]:
 def _described(candidate: str) -> Runtime | None:
     """None for a name that the loader does not know."""
     ran = children.run(selftest.command(candidate, "describe"))
-    told: dict[str, Any] = {"path": candidate}
-    for line in ran.stdout.splitlines():
-        with suppress(ValueError, TypeError):  # The runtime may print too.
-            told |= json.loads(line)
+    told = ran.told
     if told.get("error", "").startswith(f"{candidate}: cannot open shared object file"):
         return None
     error = told.get("error") or (ran.trouble and f"the runtime {ran.trouble}")
@@ -92,7 +88,7 @@ def _described(candidate: str) -> Runtime | None:
     version = (
         runtime_version("cuda" if candidate == _CUDA else "hip", told["version"]) if "version" in told else ""
     )
-    return Runtime(told["path"], version, devices, error)
+    return Runtime(told.get("path", candidate), version, devices, error)
 
 
 def findings(runtimes: list[Runtime]) -> Iterator[Finding]:
