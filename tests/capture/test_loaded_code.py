@@ -125,16 +125,27 @@ def test_a_program_goes_on_after_its_code_did_not_fit_on_the_gpu(tmp_path):
     assert sizes(op) == [8, 4]
 
 
+def two_kinds(runtime):
+    return runtime.build("loading/two_kinds", "--offload-arch=gfx906", "--offload-arch=gfx908")
+
+
 @pytest.mark.every_runtime
 def test_each_kind_of_gpu_gets_its_own_code_and_variables(runtime, trace):
-    program = runtime.build("loading/two_kinds", "--offload-arch=gfx906", "--offload-arch=gfx908")
-    recording = trace(program, env={"CPU_HSA_GPUS": "3", "CPU_HSA_OTHER_ISA": "gfx908"})
+    recording = trace(two_kinds(runtime), env={"CPU_HSA_GPUS": "3", "CPU_HSA_OTHER_ISA": "gfx908"})
     first, second, third, last = (op.site.kernel.code_hash for op in recording.launches)
     assert first == last != second == third
     assert None not in (first, second)
     plain, extra = ["arg0"], ["arg0", "symbol extra"]
     assert [recording.changed(op) for op in recording.launches] == [plain, extra, extra, plain]
     assert recording.gaps == []
+
+
+@pytest.mark.parametrize("release", ["hip5", "hip6"])
+def test_a_launch_in_another_gpu_s_stream_does_not_get_this_gpu_s_variable(release, tmp_path):
+    runtime = rig.usable(RELEASES[release])
+    env = {"CPU_HSA_GPUS": "2", "CPU_HSA_ISA": "gfx908"}
+    (op,) = rig.trace(runtime, tmp_path, two_kinds(runtime), "foreign_stream", env=env).launches
+    assert ([operand.path for operand in op.operands], op.gaps) == (["arg0"], Gap.UNREADABLE)
 
 
 def unloading(runtime):

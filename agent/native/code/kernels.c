@@ -9,6 +9,7 @@
 #include "memory/blind_spots.h"
 #include "memory/blocks.h"
 #include "runtime/guard.h"
+#include "runtime/helpers.h"
 #include "runtime/loaded.h"
 #include "wire/channel.h"
 #include "wire/pack.h"
@@ -252,6 +253,10 @@ static Block *resolve(const Kernel *kernel, Variable *variable, Runtime *runtime
   Service look_up = kernel->facts.alias || kernel->in_library ? LIBRARY_VARIABLE : GET_VARIABLE;
   if (!variable->host_address && !variable->optional && kernel->registration)
     variable->host_address = variable_registered(runtime, kernel->registration, variable->name);
+  // Up to HIP 6 a kernel may run in another GPU's stream. HIP would give us the current GPU's variable.
+  if (variable->host_address && device != runtime_current_device(runtime) &&
+      !registry_managed_size(variable->host_address))
+    return NULL;
   if (variable->host_address)
     symbol = variable_block(runtime, variable->host_address, device, variable->name);
   else if (home && !ASK(runtime, look_up, AT(address), AT(size), home, (u64)variable->name) && size)

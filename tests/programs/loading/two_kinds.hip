@@ -10,7 +10,15 @@ __global__ void mark(int *value) {
 #endif
 }
 
-int main() {
+int main(int, char **argv) {
+  if (given(argv, "foreign_stream")) {  // Up to HIP 6 the stream decides where a kernel runs.
+    HIP(hipSetDevice(1));
+    hipStream_t stream = new_stream();
+    int *value = zeros<int>(1);
+    HIP(hipSetDevice(0));
+    mark<<<1, 1, 0, stream>>>(value);
+    return hipStreamSynchronize(stream);
+  }
   for (int device : {0, 1, 2, 0}) {
     HIP(hipSetDevice(device));
     mark<<<1, 1>>>(zeros<int>(1));
