@@ -10,9 +10,10 @@ import sys
 
 def prefer_own_packages() -> None:
     """In a virtual environment that holds hiptrace, PYTHONPATH comes last. Elsewhere we may depend on it."""
-    given = {os.path.abspath(folder) for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep)}
-    own = os.path.abspath(f"{__file__}/../../..")
-    if "PYTHONPATH" in os.environ and sys.prefix != sys.base_prefix and own not in given:
+    if not (folders := os.environ.get("PYTHONPATH")) or sys.prefix == sys.base_prefix:
+        return
+    given = {os.path.abspath(folder) for folder in folders.split(os.pathsep)}
+    if os.path.abspath(f"{__file__}/../../..") not in given:
         sys.path.sort(key=given.__contains__)
 
 

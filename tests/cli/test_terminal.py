@@ -86,3 +86,8 @@ def test_colour_only_on_a_terminal_and_not_under_no_color(tmp_path):
     assert colour.search(on_terminal("check", "run"))
     assert not colour.search(on_terminal("check", "run", NO_COLOR="1"))
     assert "\x1b" not in rig.run_hiptrace("diff", "run", "run", cwd=tmp_path, status=0).stdout
+
+
+def test_a_working_folder_that_was_deleted(tmp_path):
+    script = 'mkdir gone && cd gone && rmdir ../gone && env -u PYTHONPATH "$0" --version'
+    assert rig.run("sh", "-c", script, rig.HIPTRACE, cwd=tmp_path, status=0).stdout.startswith("hiptrace ")
