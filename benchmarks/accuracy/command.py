@@ -50,6 +50,8 @@ def main(options: argparse.Namespace) -> Iterator[Result]:
             if scores:
                 print(*shortfall_lines(scores), "", *table_lines(level, scores), "", sep="\n")
                 yield from _results(level, scores)
+            elif folders and options.level:
+                yield f"accuracy with {level}", "the corpus was recorded at another level", "a case", False
 
 
 def _levels(options: argparse.Namespace) -> Sequence[str]:
