@@ -34,6 +34,7 @@ static bool await_round(const Hook *hook) {
 void handlers_outwait(void) {
   if (!__atomic_exchange_n(&expected, false, __ATOMIC_ACQ_REL)) return;
   const Hook *hook = layout_named(NULL, "hsa_amd_async_function");
+  // The first round may only take in the newest handlers. The second runs them.
   if (hook && await_round(hook)) await_round(hook);
 }
 

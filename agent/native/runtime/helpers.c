@@ -15,10 +15,14 @@ void *runtime_allocate_pinned(Runtime *runtime, size_t size) {
   return ASK(runtime, ALLOCATE_PINNED, AT(memory), size, runtime->platform->pinned_flags) ? NULL : memory;
 }
 
-// HIP 7.2 crashes if a new stream finds no pinned memory. The sample stays: a free would wait for the device.
+static unsigned failed_streams;
+
+// HIP 7.2 crashes if a new stream finds no pinned memory, so a sample is taken first. It is never freed,
+// which would wait for the device. Callers try again after a failure, so the limit on those bounds the leak.
 static bool has_room_for_stream(Runtime *runtime) {
-  enum { SAMPLE_BYTES = 2 << 20 };
-  return !runtime->platform->on_hsa || runtime_allocate_pinned(runtime, SAMPLE_BYTES);
+  enum { SAMPLE_BYTES = 2 << 20, MAX_FAILED_STREAMS = 8 };
+  return !runtime->platform->on_hsa ||
+         (LOAD(failed_streams) < MAX_FAILED_STREAMS && runtime_allocate_pinned(runtime, SAMPLE_BYTES));
 }
 
 // HIP's streams share a few hardware queues for each priority, and kernels in one queue cannot wait for each
@@ -26,7 +30,9 @@ static bool has_room_for_stream(Runtime *runtime) {
 int runtime_create_stream(Runtime *runtime, u64 *stream) {
   enum { LOW_PRIORITY = 1 };
   if (!has_room_for_stream(runtime)) return OUT_OF_MEMORY;
-  return ASK(runtime, STREAM_CREATE, (u64)stream, STREAM_NON_BLOCKING, LOW_PRIORITY);
+  int status = ASK(runtime, STREAM_CREATE, (u64)stream, STREAM_NON_BLOCKING, LOW_PRIORITY);
+  if (status) __atomic_add_fetch(&failed_streams, 1, __ATOMIC_RELAXED);
+  return status;
 }
 
 bool stream_is_non_blocking(Runtime *runtime, u64 stream) {
