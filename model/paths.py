@@ -1,6 +1,8 @@
 """How a run's name maps to a path."""
 
+import glob
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 SUFFIX = ".hiptrace"
@@ -11,6 +13,15 @@ PathLike = str | os.PathLike[str]
 def with_suffix(name: PathLike) -> Path:
     path = Path(name)
     return path if path.name.endswith(SUFFIX) else Path(f"{path}{SUFFIX}")
+
+
+def stand_in_prefix(path: Path) -> str:
+    """A run that is to replace `path` is recorded under this name, and eight characters from `mkstemp`."""
+    return f"partial-{path.stem[:100]}-"
+
+
+def stand_ins(path: Path) -> Iterator[Path]:
+    return path.parent.glob(f"{glob.escape(stand_in_prefix(path))}{'?' * 8}{SUFFIX}")
 
 
 def short_name(path: PathLike) -> str:

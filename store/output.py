@@ -1,6 +1,5 @@
 """Claims the place for a new run, without ever losing an old one or any other file."""
 
-import glob
 import itertools
 import os
 import re
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hiptrace.model.errors import HiptraceError
-from hiptrace.model.paths import SUFFIX, PathLike, is_run, with_suffix
+from hiptrace.model.paths import SUFFIX, PathLike, is_run, stand_in_prefix, stand_ins, with_suffix
 from hiptrace.model.runs import EndKind, Retake, RunInfo
 from hiptrace.store.claims import Claim
 from hiptrace.store.filesystems import SIDE_FILES
@@ -44,8 +43,7 @@ class Output:
             if not self.path.is_file():
                 what = "a run of several ranks" if is_run(self.path) else "not a file"
                 raise HiptraceError(f"{self.path} exists and is {what}", _RENAME)
-            stand_ins = self.path.parent.glob(f"{glob.escape(self._working_prefix)}{'?' * 8}{SUFFIX}")
-            self._claim = Claim(self.path, () if is_new else stand_ins)
+            self._claim = Claim(self.path, () if is_new else stand_ins(self.path))
             if not is_new:
                 self._prepare_to_replace(force)
         except OSError as error:
@@ -88,18 +86,13 @@ class Output:
         finally:
             self._claim.release()
 
-    @property
-    def _working_prefix(self) -> str:
-        """`mkstemp` adds eight characters to it."""
-        return f"partial-{self.path.stem[:100]}-"
-
     def _prepare_to_replace(self, force: bool) -> None:
         try:
             if self.path.stat().st_size and not is_run(self.path):
                 raise HiptraceError(f"{self.path} exists and is not a hiptrace run", _RENAME)
             if not force:
                 raise HiptraceError(f"{self.path} exists already", f"{_RENAME}, or replace it with --force")
-            descriptor, working = tempfile.mkstemp(SUFFIX, self._working_prefix, self.path.parent)
+            descriptor, working = tempfile.mkstemp(SUFFIX, stand_in_prefix(self.path), self.path.parent)
         except BaseException:
             self._claim.release()
             raise

@@ -13,7 +13,7 @@ import sqlalchemy as sql
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import Allocation, Frame, Gap, MemoryKind, Op, Operand, OpKind, Site
-from hiptrace.model.paths import PathLike, is_run, rank_files, rank_of_file, with_suffix
+from hiptrace.model.paths import PathLike, is_run, rank_files, rank_of_file, stand_ins, with_suffix
 from hiptrace.model.rows import Row, parse_kernel, parse_process, parse_scope, parse_site, parse_view
 from hiptrace.model.runs import HOST_DIGESTS, ProcessInfo
 from hiptrace.model.scopes import Scope
@@ -175,13 +175,15 @@ class Run:
         self.path = locate(name)
         self.files: list[RunFile] = []
         self.leftovers: list[str] = []  # The names of files that earlier jobs left. They are never read.
-        found, self._empty_ranks = _open_files(self.path)
+        found, self._lost_ranks = _open_files(self.path)
         for file, belongs in zip(found, in_latest_job([file.info for file in found]), strict=True):
             if belongs:
                 self.files.append(file)
             else:
                 self.leftovers.append(file.path.name)
                 file.close()
+                if any(stand_ins(file.path)):  # The rank ran again, and ended before it replaced this file.
+                    self._lost_ranks.add(rank_of_file(file.path))
         self.info = self.files[0].info
         self.processes: list[Process] = []
         for file in self.files:
@@ -245,7 +247,7 @@ class Run:
 
     def _absent_ranks(self) -> list[int]:
         expected = min(max((file.info.world_size or 0 for file in self.files), default=0), 1 << 20)
-        return sorted((set(range(expected)) or self._empty_ranks) - {file.info.rank for file in self.files})
+        return sorted((set(range(expected)) or self._lost_ranks) - {file.info.rank for file in self.files})
 
 
 def verify(*runs: Run) -> None:

@@ -123,3 +123,12 @@ def test_an_empty_file_of_a_larger_job_is_no_absent_rank(tmp_path):
     job = write_job(tmp_path / "job", range(2), world_size=2)
     (job / "rank2.hiptrace").touch()
     assert diff_files(job, job)["verdict"] == "same"
+
+
+def test_a_rank_that_was_killed_before_it_replaced_its_file_is_absent(tmp_path):
+    job = write_job(tmp_path / "job", range(3), world_size=None, job="old")
+    write_job(job, range(2), world_size=None, started=3.0, job="new")
+    assert diff_files(job, job)["verdict"] == "same"
+    (job / "partial-rank2-12345678.hiptrace").touch()
+    outcome = diff_files(job, job)
+    assert (outcome["verdict"], "no recording of rank 2" in outcome.text) == ("inconclusive", True)
