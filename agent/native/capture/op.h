@@ -56,6 +56,7 @@ typedef struct Workspace {
   struct Workspace *next;
   Runtime *runtime;
   u64 context, stream;
+  int device;
   u64 module;
   u64 kernels[2];  // The digest kernel for few regions, and for many.
   u64 asked_in;    // The generation in which the recorder was asked for them.
@@ -100,6 +101,9 @@ typedef struct Op {
   bool lost_chunks;      // Bytes that were on their way to the host did not come.
   Workspace *workspace;  // NULL until it is needed.
   struct Op *next;       // While it is held.
+  // For a node of a graph that has yet to be launched: the regions that its next digest node will read.
+  // Nothing is queued in the stream for it.
+  Buffer *gathered;
 } Op;
 
 Op *op_allocate(void);  // All zeros, but for the room in its buffers.

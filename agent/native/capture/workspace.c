@@ -29,7 +29,8 @@ static Workspace *workspace_of(Op *op) {
     workspace = workspace->next;
   if (!workspace) {
     workspace = allocate_zeroed(sizeof *workspace);
-    *workspace = (Workspace){.next = workspaces, .runtime = op->runtime, .context = op->context};
+    *workspace =
+        (Workspace){.next = workspaces, .runtime = op->runtime, .context = op->context, .device = op->device};
     workspaces = workspace;
   }
   return op->workspace = workspace;
@@ -154,6 +155,10 @@ bool workspace_can_read(const Op *op, const Operand *operand) {
 }
 
 size_t workspace_digest(const Op *op, const JobRegion *regions, size_t count, bool by_chunk) {
+  if (op->gathered) {
+    buffer_add(op->gathered, regions, count * sizeof *regions);
+    return count;
+  }
   const Workspace *workspace = op->workspace;
   struct {
     JobHead head;

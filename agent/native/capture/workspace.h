@@ -23,6 +23,6 @@ bool workspace_can_read(const Op *op, const Operand *operand);  // With that ker
 bool workspace_stream_is_moving(Op *op);
 
 // Queues the digests of the regions in the op's stream, one for each region or else for each chunk. Returns
-// how many regions were queued.
+// how many regions were queued. An op with `gathered` only adds them to that.
 size_t workspace_digest(const Op *op, const JobRegion *regions, size_t count, bool by_chunk);
 void workspaces_forget(void);  // Needs the lock.

@@ -29,6 +29,9 @@ typedef struct {
   Kernel *kernel;
   const char *packed_args;
   GraphPlace place;
+  // For a node whose graph makes the digests: where they are made, and the regions to digest before it.
+  Workspace *workspace;
+  Buffer *gathered;
   u64 kept_stack;  // For a captured node: that of the call that made it. Otherwise 0.
   // For a node that was captured from a framework's call: what that said then. Otherwise NULL.
   const Scope *kept_scope;

@@ -49,9 +49,10 @@ static bool has_room(const Op *op, bool for_sketches) {
   return held_count < MAX_HELD_OPS && slots_suffice(op, for_sketches);
 }
 
-// Waits until earlier ops have run. Behind a kernel that is stuck, the op goes on without sketches.
+// Waits until earlier ops have run. Behind a kernel that is stuck, the op goes on without sketches. So it
+// does if the slots are taken by its own graph, which has yet to be launched.
 bool held_wait_for_room(const Op *op) {
-  for (Pacer pacer = {0}; !has_room(op, true) && !stalled;)
+  for (Pacer pacer = {0}; !has_room(op, true) && !stalled && (first_held || !op->gathered);)
     if (pace_unlocked(&pacer) > channel->wait_ns) STORE(stalled, true);
   return has_room(op, false);
 }

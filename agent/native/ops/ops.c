@@ -4,6 +4,7 @@
 #include "base/lock.h"
 #include "capture/loans.h"
 #include "capture/sightings.h"
+#include "capture/slots.h"
 #include "capture/snapshots.h"
 #include "capture/turn.h"
 #include "capture/waiting.h"
@@ -51,7 +52,13 @@ static Op *create(const Call *call, OpKind kind) {
   op->stop_event = call->field.stop_event;
   bool may_wait = kind == OP_CALL && !call->orders_nothing;
   op->edge = call->field.edge ?: may_wait ? EDGE_UNKNOWN : op->blocking ? EDGE_BLOCKING : EDGE_NONE;
-  if (op->runtime) op->context = op->runtime->platform->context(op->runtime, op->stream, &op->device);
+  op->gathered = call->gathered;
+  if ((op->workspace = call->workspace)) {
+    op->context = op->workspace->context;
+    op->device = op->workspace->device;
+  } else if (op->runtime) {
+    op->context = op->runtime->platform->context(op->runtime, op->stream, &op->device);
+  }
   return op;
 }
 
@@ -161,7 +168,7 @@ Op *op_begin(const Call *call, OpKind kind) {
   if (kind == OP_LAUNCH && !call->kernel) kernel_prepare(op->runtime, &call->field, op->device);
   bool can_queue = false;
   if (moves_data(kind) && channel->capture != CAPTURE_CALLS) {
-    can_queue = channel->capture == CAPTURE_DIGESTS && workspace_can_digest(op);
+    can_queue = channel->capture == CAPTURE_DIGESTS && (op->gathered || workspace_can_digest(op));
     op->has_turn = !can_queue && turn_take();
   }
   global_lock();
@@ -221,8 +228,8 @@ static void count_copied_pointers(Op *op) {
   if (count) op_add_detail(op, "pointers", count);
 }
 
-void op_end(Op *op, int status) {
-  if (!op) return;
+// Takes the lock, and keeps it.
+static void conclude(Op *op, int status) {
   op->status = status;
   if (status) {
     record_failure(op);
@@ -244,9 +251,27 @@ void op_end(Op *op, int status) {
   floats_remember(op);
   views_note_use(op);  // It has gained the operands that lie behind pointers.
   turn_end(op);
+}
+
+void op_end(Op *op, int status) {
+  if (!op) return;
+  conclude(op, status);
   bool synchronised = op_synchronises(op);
   if (!held_add(op)) op_finish(op);
   if (synchronised)
     held_send_landed();  // The program may abort on seeing the results, and held ops would be lost.
   global_unlock();
+}
+
+void op_end_ahead(Op *op, Buffer *gathered) {
+  op->gathered = gathered;
+  conclude(op, 0);
+  op->gathered = NULL;
+  global_unlock();
+}
+
+void op_confirm(Op *op, int status, bool digested) {
+  if (!digested) slots_read(op);  // A launch that failed may have run in part, so its slots stay taken.
+  if ((op->status = status)) record_failure(op);
+  if (!digested || !held_add(op)) op_finish(op);
 }

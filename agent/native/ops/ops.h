@@ -10,6 +10,12 @@
 Op *op_begin(const Call *call, OpKind kind);
 void op_end(Op *op, int status);
 
+// A graph that makes its own digests must know them all before it is launched. So its ops have these two in
+// place of `op_end`. The first is given the regions to digest after the node. The second follows the launch
+// and needs the lock. It takes the launch's status, and whether the digests are on their way.
+void op_end_ahead(Op *op, Buffer *gathered);
+void op_confirm(Op *op, int status, bool digested);
+
 // Only finds the operands, for a call that does not run now. The caller frees it. Needs the lock.
 Op *op_describe(const Call *call, OpKind kind);
 
