@@ -3,6 +3,7 @@
 A request is a MessagePack header `[VERSION, verb, token, sequence, argument]`, then for ROWS some frames
 that join into a stream of `table number, row` pairs. The token names the recording, and the sequence counts a
 connection's requests, so that a lost one is noticed. Each gets one reply: `[sequence, error or nil, value]`.
+The capacity is the bytes that would be free on the collector's disk without this run.
 """
 
 import os
@@ -22,8 +23,8 @@ IN_FLIGHT_TYPES = (int, bytes)
 
 
 class Verb(StrEnum):
-    OPEN = "open"  # Takes {name, program, force, info}. Gives [path, free bytes].
-    ROWS = "rows"  # Takes the process number. Gives the file's size.
+    OPEN = "open"  # Takes {name, program, force, info}. Gives [path, capacity].
+    ROWS = "rows"  # Takes the process number. Gives [the run's size, capacity].
     PING = "ping"
     CLOSE = "close"  # Takes the run's final info. Gives [path, why an old run was not replaced or nil].
 

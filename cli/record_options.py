@@ -99,7 +99,10 @@ class Capturing(Tracing):
     capture: Annotated[Capture, Option(help="How much to keep of each operand.")] = Capture.VALUES
     max_size: Annotated[
         str | None,
-        Option(metavar="SIZE", help="Past this, keep only digests (default: half the free disk)."),
+        Option(
+            metavar="SIZE",
+            help="Past this, keep only digests (default: 16G, or half the free disk).",
+        ),
     ] = None
 
     def options(self) -> RecordOptions:

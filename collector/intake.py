@@ -34,22 +34,19 @@ class Intake:
         # finished op supersedes them; what is left at `close` is written, to show what ran at a crash.
         self._in_flight: dict[int, dict[int, bytes]] = defaultdict(dict)
         self._sequences: dict[int, int] = defaultdict(int)  # Messages so far, by process.
-        self._uncommitted = self._room = 0  # Bytes.
+        self._uncommitted = 0  # Bytes.
+        self._measure_disk()
         self._torn = False  # Set around each write, so that it stays set if one fails half way.
         self._committed_at = self.heard_at = time.monotonic()
 
-    @property
-    def free_bytes(self) -> int:
-        return shutil.disk_usage(self._writer.path).free
-
-    def take(self, process: int, sequence: int, frames: Sequence[memoryview]) -> int:
-        """Checks and writes the rows of one message. Returns the size of the run so far, in bytes."""
+    def take(self, process: int, sequence: int, frames: Sequence[memoryview]) -> tuple[int, int]:
+        """Checks and writes the rows of one message. Returns the run's size so far, and `capacity`."""
         self._sequences[process] += 1
         if sequence != self._sequences[process]:
             raise BadMessageError("an earlier message was lost")
         size = sum(map(len, frames))
         if not self._uncommitted:  # Only once for each commit, since a file server may have to be asked.
-            self._room = self.free_bytes - _DISK_RESERVE - self._writer.log_bytes
+            self._measure_disk()
         # Twice the size, since each byte goes to SQLite's log and then to the file.
         if self._room < 2 * (size + self._uncommitted):
             raise DiskFullError
@@ -60,7 +57,7 @@ class Intake:
         self._torn = False
         self._uncommitted += size
         self.commit_if_due()
-        return self._writer.size
+        return self._writer.size, self.capacity
 
     def commit_if_due(self) -> None:
         overdue = time.monotonic() - self._committed_at >= COMMIT_SECONDS
@@ -90,6 +87,11 @@ class Intake:
 
     def abandon(self) -> None:
         self._writer.abandon()
+
+    def _measure_disk(self) -> None:
+        free, log = shutil.disk_usage(self._writer.path).free, self._writer.log_bytes
+        self._room = free - _DISK_RESERVE - log
+        self.capacity = free + log + self._writer.file_bytes  # What would be free without this run.
 
     def _track_in_flight(self, process: int, tables: dict[int, list[Row]]) -> None:
         ops = self._in_flight[process]

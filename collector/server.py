@@ -161,7 +161,7 @@ class Server:
             raise
         self._recordings[token] = _Open(intake, place)
         self._log(f"recording {place.path}")
-        return [str(place.path), intake.free_bytes]
+        return [str(place.path), intake.capacity]
 
     def _tend(self) -> None:
         """The work between requests: replies for files now closed, overdue commits, and silent recorders."""

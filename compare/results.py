@@ -12,7 +12,7 @@ from hiptrace.compare.values.allowance import Allowance
 from hiptrace.compare.values.estimates import Estimate
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.model.declarations import Typed
-from hiptrace.model.ops import Frame, MemoryKind, Op, Operand
+from hiptrace.model.ops import Frame, Gap, MemoryKind, Op, Operand
 from hiptrace.model.runs import Steering
 
 
@@ -229,6 +229,10 @@ class OpResult:
             proven = by_experiment or (self.inputs_equal and self.reason is not Reason.FROM_GARBAGE)
             return Certainty.CONFIRMED if proven else Certainty.LIKELY
         return Certainty.SUSPECT if self.status is Status.SUSPECT else None
+
+    @property
+    def is_past_size_limit(self) -> bool:
+        return any(op.gaps & Gap.SIZE_LIMIT for op in (self.a, self.b) if op)
 
     @property
     def matches(self) -> bool:

@@ -9,6 +9,8 @@ from hiptrace.model.runs import Capture
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.model.steering import Against
 
+DEFAULT_MAX_SIZE = 16 << 30
+
 
 class Fill(StrEnum):
     ZERO = "zero"
@@ -20,7 +22,7 @@ class RecordOptions:
     capture: Capture = Capture.VALUES
     kernels: tuple[str, ...] = ()
     launches: LaunchRange = field(default_factory=LaunchRange)
-    max_size: int | None = None  # In bytes. By default, half of the free disk.
+    max_size: int | None = None  # In bytes. agent/session/size_limit.py has the default.
     fill: Fill | None = None
     wait: float = 10.0  # Seconds to wait for one op.
     modules: tuple[str, ...] = ()  # Given `kernels` too, a launch must match both.

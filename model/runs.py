@@ -107,6 +107,7 @@ class ProcessInfo:
     ending: Ending = field(default_factory=Ending)
     from_format_1: bool = False  # Recorded in that format. A slice of it says so too, though it is newer.
     runtime_path: str = ""  # Of libamdhip64 or libcuda.
+    limited_at: int | None = None  # The op at which it reached --max-size, and went on as under `digests`.
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -115,6 +116,17 @@ class ProcessInfo:
     def device(self, ordinal: int) -> Device:
         """A nameless one if the agent has not described it."""
         return next((each for each in self.devices if each.ordinal == ordinal), Device(ordinal, "", "", 0))
+
+
+class Progress(NamedTuple):
+    """Of a recording that is under way."""
+
+    launches: int
+    processes: int
+    rank: int | None
+    size: int
+    limit: int | None  # The size at which values end, if any are kept.
+    is_limited: bool
 
 
 def steered_side(a: RunInfo, b: RunInfo) -> int | None:

@@ -23,6 +23,10 @@ class Drain:
         self._log = beside(path, LOG)
 
     @property
+    def file_bytes(self) -> int:
+        return os.fstat(self._descriptor).st_size
+
+    @property
     def log_bytes(self) -> int:
         return self._log.stat().st_size
 
@@ -36,7 +40,7 @@ class Drain:
         elif self._checkpoint is None or self._checkpoint.done():
             self._settle()
             self._checkpoint = self._threads.submit(self._copy_log)
-        size = os.fstat(self._descriptor).st_size
+        size = self.file_bytes
         if size - self._flushed_size > _FLUSH_BYTES and (self._flush is None or self._flush.done()):
             # Starts the disk on what is new, and gives what it has finished back to the program.
             self._flush = self._threads.submit(

@@ -15,7 +15,7 @@ from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import Allocation, Frame, Gap, MemoryKind, Op, Operand, OpKind, Site
 from hiptrace.model.paths import PathLike, is_run, rank_files, rank_of_file, stand_ins, with_suffix
 from hiptrace.model.rows import Row, parse_kernel, parse_process, parse_scope, parse_site, parse_view
-from hiptrace.model.runs import HOST_DIGESTS, ProcessInfo
+from hiptrace.model.runs import HOST_DIGESTS, Capture, ProcessInfo
 from hiptrace.model.scopes import Scope
 from hiptrace.model.tensors import View
 from hiptrace.store import schema
@@ -89,6 +89,22 @@ class Process:
     def digests_on_host(self) -> bool:
         """Whether the agent did without the digest kernel, and so waited for each op."""
         return any(note.startswith(HOST_DIGESTS) for note in self.info.notes)
+
+    @property
+    def digests_from(self) -> int | None:
+        """The first op that has digests in place of values: by the user's choice, or past --max-size."""
+        if self.file.info.capture is Capture.DIGESTS:
+            return 1
+        limited_at = self.info.limited_at
+        return limited_at if limited_at and limited_at <= self.last_op else None  # A slice may end before it.
+
+    @cached_property
+    def queued_from(self) -> int | None:
+        """The first op whose digests may have been made without waiting for it."""
+        return None if self.digests_on_host else self.digests_from
+
+    def was_queued(self, op: Op) -> bool:
+        return self.queued_from is not None and op.number >= self.queued_from
 
     def site_counts(self) -> Iterator[tuple[Site, int]]:
         query = sql.select(ops.c.site, sql.func.count()).where(self._own).group_by(ops.c.site)

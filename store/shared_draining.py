@@ -34,14 +34,14 @@ class SharedDrain:
         self._thread, self._closing = ThreadPoolExecutor(1), threading.Event()
         self._syncs: list[Future[None]] = []
         self.log_bytes = 0  # An estimate, since asking NFS would make it write the file out.
-        self._copied_size, self._bytes_a_second = 0, 0.0
+        self.file_bytes, self._bytes_a_second = 0, 0.0
 
     def after_commit(self, commit_bytes: int) -> None:
         self.log_bytes += commit_bytes
-        is_first = not self._copied_size  # From then on the file is a run even without its log.
+        is_first = not self.file_bytes  # From then on the file is a run even without its log.
         if is_first or self.log_bytes > _MAX_LOG_BYTES:
             size = self._driver.execute("PRAGMA page_count").fetchone()[0] * schema.PAGE_BYTES
-            growth = size - self._copied_size
+            growth = size - self.file_bytes
             if self.log_bytes > _MAX_HELD_BYTES or growth > self._bytes_a_second * _MAX_COPY_SECONDS:
                 self._turns.begin()
                 self._rewrite(size)
@@ -68,13 +68,13 @@ class SharedDrain:
     def _rewrite(self, size: int) -> None:
         started = time.monotonic()
         self._driver.execute("PRAGMA wal_checkpoint").fetchall()
-        self._bytes_a_second = max(size - self._copied_size, 1 << 20) / (time.monotonic() - started)
+        self._bytes_a_second = max(size - self.file_bytes, 1 << 20) / (time.monotonic() - started)
         self._turns.begin()  # For a reader that took the writer for dead, and relies on the whole log.
         self._driver.execute(f"PRAGMA user_version = {schema.FORMAT_VERSION}")  # A write starts the log over.
         os.fdatasync(self._log.fileno())
         self._turns.finish()
         os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
-        self.log_bytes, self._copied_size = 0, size
+        self.log_bytes, self.file_bytes = 0, size
 
     def _sync(self, commit_bytes: int) -> None:
         os.fdatasync(self._log.fileno())

@@ -92,6 +92,11 @@ class RunWriter:
         return int(self._driver.execute("PRAGMA page_count").fetchone()[0]) * PAGE_BYTES
 
     @property
+    def file_bytes(self) -> int:
+        """Without what is only in the log."""
+        return self._drain.file_bytes
+
+    @property
     def log_bytes(self) -> int:
         return self._drain.log_bytes
 

@@ -9,9 +9,9 @@ from hiptrace.agent import procfs
 from hiptrace.agent.frameworks.pytorch import prepare_for
 from hiptrace.agent.inject import limits
 from hiptrace.agent.inject.attaching import reserved
-from hiptrace.agent.session.recording import Progress
 from hiptrace.model.options import RecordOptions
 from hiptrace.model.paths import PathLike
+from hiptrace.model.runs import Progress
 from hiptrace.workflows.delivery import Daemon, Recorded, delivering, describe_run, warn_on_stderr
 
 

@@ -17,12 +17,12 @@ from hiptrace.agent.session.signals import SignalRelay, relayed_signals
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.options import RecordOptions
 from hiptrace.model.paths import PathLike
-from hiptrace.model.runs import Ending, EndKind
+from hiptrace.model.runs import Ending, EndKind, Progress
 from hiptrace.report.wording.steering import steering_text
 from hiptrace.workflows.delivery import Daemon, Recorded, delivering, describe_run, warn_on_stderr
 
 if TYPE_CHECKING:
-    from hiptrace.agent.session.recording import Progress, Recording
+    from hiptrace.agent.session.recording import Recording
 
 _POLL_SECONDS, _BACKGROUND_POLL_SECONDS = 0.1, 0.02
 _BACKGROUND_SECONDS = 5  # How long to wait, once the program has ended, for children that may use a GPU.
@@ -42,7 +42,7 @@ def record_command(
     stdout: Stream = None,
     stderr: Stream = None,
     collector: Daemon | None = None,
-    progress: "Callable[[Progress], None] | None" = None,
+    progress: Callable[[Progress], None] | None = None,
     warn: Callable[[str], None] = warn_on_stderr,
     in_its_place: bool = False,
 ) -> Recorded:

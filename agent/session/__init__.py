@@ -15,5 +15,6 @@ Threads:
   recorder from a dead one.
 
 `Recording._lock` guards the relays and the problems, and `_control_lock` the control link. The channel has no
-lock: apart from `state`, each field of its header is written by one end only.
+lock: apart from `state`, and the settings that the agent lowers at `--max-size`, each field of its header is
+written by one end only.
 """

@@ -36,7 +36,7 @@ class Answers:
         self.info = ProcessInfo(pid, procfs.command_of(pid), socket.gethostname())
         self.problems: list[str] = []
         self._options = options
-        self._runtime_path = ""
+        self._runtime_path = self._why_host_digests = ""
         self._environment: dict[str, str] = {}
         self._stacks = CallStacks(pid, process, send)
         self._send = send
@@ -104,5 +104,11 @@ class Answers:
             return b""
 
     def on_host_digests(self, reason: str) -> None:
-        if self._options.capture is Capture.DIGESTS:
+        self._why_host_digests = reason
+        if self._options.capture is Capture.DIGESTS or self.info.limited_at:
             self.info.note(f"{HOST_DIGESTS}: {reason}")
+
+    def note_size_limit(self, op: int) -> None:
+        self.info.limited_at = op
+        if self._why_host_digests:
+            self.on_host_digests(self._why_host_digests)

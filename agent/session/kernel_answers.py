@@ -126,7 +126,7 @@ class KernelAnswers:
                 words(kernel_id, name_index, selected, is_collective(kernel.name)),
                 words(sum(1 << list(BlindSpot).index(spot) for spot in spots), found.lacks_code),
                 words(kernel.parameters is not None, len(kernel.parameters or ())),
-                *_described(kernel, selected and self._options.capture is Capture.DIGESTS),
+                *_described(kernel, selected and self._options.capture is not Capture.CALLS),
                 words(len(variables)),
                 *(counted(os.fsencode(name)) + words(*rest) for name, *rest in variables),
             ]

@@ -5,27 +5,21 @@ import threading
 import time
 from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
-from typing import NamedTuple
 
 from hiptrace.agent import wire
 from hiptrace.agent.session.channel import Channel
 from hiptrace.agent.session.dismissal import dismissed_workers
 from hiptrace.agent.session.link import Endpoint, Link, LinkError
 from hiptrace.agent.session.relay import Relay
+from hiptrace.agent.session.size_limit import SizeLimit
 from hiptrace.model.options import RecordOptions
 from hiptrace.model.rows import run_row
-from hiptrace.model.runs import Ending, EndKind, RunInfo
+from hiptrace.model.runs import Capture, Ending, EndKind, Progress, RunInfo
 from hiptrace.model.selectors import no_module_matched
 
 _HEARTBEAT_SECONDS = 0.05
 _PING_SECONDS = 30
 _CLOSE_SECONDS = 600  # Closing builds an index and waits for the disk.
-
-
-class Progress(NamedTuple):
-    launches: int
-    size: int
-    processes: int
 
 
 class Recording:
@@ -43,7 +37,8 @@ class Recording:
         self.not_replaced: str | None = None  # Why a daemon kept the old run of this name.
         self.relays: list[Relay] = []
         self._endpoint, self._options, self._print_warning = endpoint, options, warn
-        self._max_size = options.max_size
+        self.size_limit = SizeLimit(options.max_size, info.world_size or 1)
+        self._is_limited = False
         self._token = secrets.token_hex(16)
         self._warned: set[str] = set()
         self._lock, self._control_lock = threading.RLock(), threading.Lock()
@@ -69,8 +64,9 @@ class Recording:
 
     def progress(self) -> Progress:
         relays = list(self.relays)
-        size = max((relay.file_size for relay in relays), default=0)
-        return Progress(sum(relay.launches for relay in relays), size, len(relays))
+        launches = sum(relay.launches for relay in relays)
+        limit = self.size_limit.limit if self._options.capture is Capture.VALUES else None
+        return Progress(launches, len(relays), self.info.rank, self.size_limit.size, limit, self._is_limited)
 
     def finish(self, ending: Ending, *, terminated: Container[int] = ()) -> None:
         """`terminated` has the processes that the program itself has ended."""
@@ -147,16 +143,18 @@ class Recording:
     def connect(self) -> Link:
         return Link(self._endpoint, self._token)
 
-    def room_left(self, file_size: int) -> int:
-        """The bytes of values that still fit. Until the collector has told the free disk space, a guess."""
-        return 1 << 30 if self._max_size is None else max(self._max_size - file_size, 0)
+    def note_size_limit(self, launch: int) -> None:
+        """A process has stopped keeping values. Only the first is told of, since the others soon follow."""
+        with self._lock:
+            if not self._is_limited:
+                self._is_limited = True
+                rank = "" if self.info.rank is None else f"rank {self.info.rank}: "
+                self.warn(rank + self.size_limit.warning(launch))
 
     def _keep_in_touch(self) -> None:
         try:
-            self.path, free_bytes = self._control.receive(self._endpoint.greeting_seconds)
-            if self._max_size is None:
-                # On a disk that is nearly full, SQLite's log needs most of the room.
-                self._max_size = free_bytes // (2 if free_bytes > 1 << 30 else 8)
+            self.path, capacity = self._control.receive(self._endpoint.greeting_seconds)
+            self.size_limit.note(0, capacity)
             self._opened.set()
             while not self._closed.wait(_PING_SECONDS):
                 with self._control_lock:

@@ -13,6 +13,7 @@ from hiptrace.agent.procfs import Watch, stat_of
 from hiptrace.agent.session.answers import Answers
 from hiptrace.agent.session.channel import CAPTURES, FILLS, Channel, SeenEnding, State
 from hiptrace.agent.session.link import Link, LinkError
+from hiptrace.agent.session.size_limit import SizeLimit
 from hiptrace.model.options import RecordOptions
 from hiptrace.model.rows import Row, process_row
 from hiptrace.model.runs import Ending, EndKind
@@ -29,9 +30,11 @@ class Destination(Protocol):
 
     @property
     def failed(self) -> bool: ...
+    @property
+    def size_limit(self) -> SizeLimit: ...
     def is_open(self, wait: bool) -> bool: ...
     def connect(self) -> Link: ...
-    def room_left(self, file_size: int) -> int: ...
+    def note_size_limit(self, launch: int) -> None: ...
     def fail(self, cause: str) -> None: ...
     def warn(self, text: str) -> None: ...
 
@@ -62,7 +65,7 @@ class Relay(threading.Thread):
         self._last_info = ""
         self._stop_by: float | None = None  # When to stop waiting for the ops that have begun.
         self._due: float | None = None  # When to block for the oldest outstanding reply.
-        self.launches = self.file_size = 0
+        self.launches = 0
         self.gave_up = False  # The agent stopped recording by itself, and has said why.
 
     def begin(self, *, attached: bool) -> None:
@@ -76,7 +79,7 @@ class Relay(threading.Thread):
         header.wait_ns, header.stall_ns = int(options.wait * 1e9), int(wire.stall_seconds() * 1e9)
         same_pids = os.readlink(f"/proc/{self.pid}/ns/pid") == os.readlink("/proc/self/ns/pid")
         header.recorder_pid = os.getpid() if same_pids else 0
-        header.stored, header.value_limit = header.head, header.head + self._destination.room_left(0)
+        header.stored, header.value_limit = header.head, header.head + self._destination.size_limit.room
         header.answered, header.kernels_read = header.asked, 0
         header.session += 1
         header.state = State.RECORDING
@@ -212,9 +215,9 @@ class Relay(threading.Thread):
         while self._link and self._unanswered:
             if len(self._unanswered) <= allowed_in_flight and not self._is_due(self._link):
                 return
-            self.file_size = self._link.receive()
+            self._destination.size_limit.note(*self._link.receive())
             if stored := self._unanswered.popleft():
-                self.header.value_limit = stored + self._destination.room_left(self.file_size)
+                self.header.value_limit = stored + self._destination.size_limit.room
                 self.header.tail = self.header.stored = stored
             self._due = None
 
@@ -230,10 +233,9 @@ class Relay(threading.Thread):
             answers.info.waited = bool(self.header.waited)
             if self.header.split_graphs:
                 answers.info.note("graphs ran node by node")
-            if self.header.size_limited:
-                self._destination.warn(
-                    "the run has reached --max-size, so from here on it keeps only digests"
-                )
+            if self.header.size_limited and not answers.info.limited_at:
+                answers.note_size_limit(self.header.size_limited)
+                self._destination.note_size_limit(self.header.limited_launch)
         state = repr(answers.info)
         if state != self._last_info:
             self._last_info = state

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from hiptrace.compare.blame.findings import Findings
 from hiptrace.compare.evidence.records import Unjudged
+from hiptrace.compare.facts.size_limit import size_limit_notes
 from hiptrace.compare.results import Coverage, OpResult, Remark, Topic
 from hiptrace.compare.rules import ALL_IGNORED, Rules, ignored_note
 from hiptrace.model.names import names_of
@@ -124,9 +125,8 @@ def _op_gaps(run: Run) -> Iterator[str]:
 
 
 def _notes(run: Run) -> Iterator[str]:
+    yield from size_limit_notes(run)
     for process in run.processes:
-        if limited := sum(count.ops for count in process.gaps if count.gaps & Gap.SIZE_LIMIT):
-            yield f"{limited:,} ops have digests only, past --max-size"
         if process.info.ending.whole and process.info.ending.code:
             yield f"{_who(process)} {process.info.ending}"
     if run.info.attached:

@@ -18,6 +18,10 @@ def add_experiment(result: DiffResult, runs: tuple[Run, Run], found: Sequence[Fi
             result.coverage.gaps.insert(0, Remark(text, runs=label))
     if side is None or not (steering := runs[side].info.steering):
         return
+    for label, run in zip("AB", runs, strict=True):
+        if any(process.digests_from for process in run.processes):
+            text = f"{label} reached --max-size, and --against replaced nothing from there on"
+            result.coverage.gaps.append(Remark(text, runs=label))
     if op := next(filter(None, (findings.tally.misplaced for findings in found)), None):
         text = f"{locate(op)} got the values of another op than its partner here, and may hide a difference"
         result.coverage.gaps.append(Remark(f"{'AB'[side]}: {text}", runs="AB"[side]))

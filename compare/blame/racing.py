@@ -41,8 +41,9 @@ def blame_races(
             doubtful.append(origin)
     _acquit(result, doubtful, Reason.MAYBE_RACE)
     result.suspects[:0] = doubtful
-    if result.coverage.capture != Capture.VALUES and not result.origins:
-        result.needs_values += doubtful
+    if not result.origins:
+        has_values = result.coverage.capture == Capture.VALUES
+        result.needs_values += [each for each in doubtful if not has_values or each.is_past_size_limit]
     if not result.races:
         return
     differs = result.suspects or result.growth or not result.results.within_tolerance

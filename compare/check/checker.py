@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from hiptrace.compare.check.calls import CallCheck, CrashCheck
 from hiptrace.compare.check.const import check_const
 from hiptrace.compare.check.findings import Check, CheckResult, Finding, Severity
-from hiptrace.compare.check.ledger import Ledger
+from hiptrace.compare.check.ledger import Ledger, is_unseen
 from hiptrace.compare.check.numbers import NumberCheck
 from hiptrace.compare.check.references import Reference
 from hiptrace.compare.check.transfers import check_copy, check_memset
@@ -19,6 +19,7 @@ from hiptrace.compare.check.trial import Trial
 from hiptrace.compare.check.unchecked import Unchecked
 from hiptrace.compare.facts.concurrency import Contested, find_contested
 from hiptrace.compare.facts.pointer_tables import find_blind_launches
+from hiptrace.compare.facts.size_limit import size_limit_notes
 from hiptrace.compare.facts.typed_process import TypedProcess, rule_applies
 from hiptrace.compare.races.finder import race_finder
 from hiptrace.compare.races.records import Race, signalled_note
@@ -76,6 +77,7 @@ def check_run(
     result.gaps = [*run.problems, *tally.gaps(run)]
     statuses = {file.info.ending.code for file in run.files if file.info.ending.kind is EndKind.EXIT}
     result.notes += tally.unchecked.notes()
+    result.notes += size_limit_notes(run)
     result.notes += [_DIGESTS_NOTE] if tally.sketched else []
     result.notes += [f"it ran on data from {run.info.steering.run}"] if run.info.steering else []
     result.notes += run.notes
@@ -183,7 +185,7 @@ class _Judge:
         self._calls, self._crash = CallCheck(), CrashCheck(process)
         self._values = process.file.info.capture is Capture.VALUES
         # Format 1 had no sketches.
-        self._sketches = process.file.info.capture is Capture.DIGESTS and not process.info.from_format_1
+        self._sketches = process.digests_from is not None and not process.info.from_format_1
         tally.sketched |= self._sketches
         tally.blind |= not (self._values or self._sketches)
         self._references = lru_cache(maxsize=4096)(self._references_of)
@@ -217,7 +219,7 @@ class _Judge:
         self._tally.result.notes += [label + note for note in self._numbers.verdicts.notes]
 
     def _follow_numbers(self, op: Op) -> None:
-        if op.gaps and op.site.kind not in (OpKind.ALLOCATE, OpKind.FREE, OpKind.SYNC):
+        if is_unseen(op) or (op.gaps == Gap.SIZE_LIMIT.value and not self._sketches):
             self._numbers.skip(op)
         elif op.site.kind.moves_data and not op.status and (self._values or self._sketches):
             self._report(map(self._with_doubt, self._numbers.add(op)))
@@ -257,7 +259,7 @@ class _Judge:
         if not (op.gaps and op.gaps & ~Gap.SIZE_LIMIT):
             yield from check_const(self._source, op)
         values = self._has_values(op)
-        if values or (self._sketches and not op.gaps):
+        if values or self._has_sketches(op):
             ignored = self._tally.rules.ignores(op)
             self._tally.ignored += ignored
             self._tally.result.checked += not ignored
@@ -267,6 +269,8 @@ class _Judge:
             self._last |= {reference: op for reference in matching if reference.last_only}
             each_time = [r for r in matching if not r.last_only and r.launch in (None, op.launch)]
             yield from self._try(each_time, op) if values else ()
+            if each_time and self._values and not values and self._has_sketches(op):
+                self._tally.lacking["past --max-size, so not tried against a reference"] += 1
 
     def _try(self, references: list[Reference], op: Op) -> Iterator[Finding]:
         self._tally.tried.update(references)
@@ -279,13 +283,16 @@ class _Judge:
     def _has_values(self, op: Op) -> bool:
         return self._values and not op.gaps and all(map(self._source.change, op.operands))
 
+    def _has_sketches(self, op: Op) -> bool:
+        return self._sketches and op.gaps == (Gap.SIZE_LIMIT.value if self._values else 0)
+
     def _ignored(self, op: Op) -> bool:
         return any(self._tally.rules.treatment(op, operand).ignore for operand in op.operands)
 
     def _count(self, op: Op) -> None:
         tally = self._tally
         tally.result.launches += op.site.kind is OpKind.LAUNCH
-        if op.gaps and not op.gaps & Gap.UNSELECTED:
+        if op.gaps and not op.gaps & Gap.UNSELECTED and not self._has_sketches(op):
             named = f"{op.site.call}, " if op.site.kind is OpKind.CALL else ""
             tally.lacking.update(named + reason for reason in Gap(op.gaps).reasons)
         if tally.unused_rules and op.site.id not in self._sites:

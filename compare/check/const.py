@@ -37,7 +37,7 @@ def check_const(source: TypedProcess, op: Op) -> Iterator[Finding]:
             message += f": {count:,} element{'s' * (count > 1)}, first at {place}"
         finding = Finding(Check.CONST, Severity.FAILURE, op, message, operand.path, typed, first, count)
         # At `digests` nothing waits, so another stream may be at work in the same allocation.
-        if not source.process.info.waited:
+        if not source.process.info.waited or source.process.was_queued(op):
             finding.severity = Severity.WARNING
             finding.notes.append(
                 "the recording did not wait, so the host or another stream may have written it"

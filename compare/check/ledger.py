@@ -9,7 +9,7 @@ import numpy as np
 
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.model.elements import Array
-from hiptrace.model.ops import MPI_RECEIVE, MemoryKind, Op, Operand, OpKind, Role
+from hiptrace.model.ops import MPI_RECEIVE, Gap, MemoryKind, Op, Operand, OpKind, Role
 from hiptrace.model.spans import Span
 from hiptrace.model.tensors import Use
 
@@ -61,7 +61,7 @@ class Ledger:
 
     def leave(self, op: Op) -> None:
         """Notes what `op` wrote. Call it after the questions, which are about memory before the op."""
-        if op.gaps and op.site.kind not in (OpKind.ALLOCATE, OpKind.FREE, OpKind.SYNC):
+        if is_unseen(op):
             self._last_gap = op.number
         for operand in op.operands:
             history = self._history(operand)
@@ -119,6 +119,13 @@ class Ledger:
                 self._forgotten = max(self._forgotten, self._histories.popitem(last=False)[0])
         history = self._histories.get(key)
         return history if history and history.born >= self._last_gap else None
+
+
+def is_unseen(op: Op) -> bool:
+    """Whether it may have written what its digests do not show."""
+    if not op.gaps or op.site.kind in (OpKind.ALLOCATE, OpKind.FREE, OpKind.SYNC):
+        return False
+    return op.gaps != Gap.SIZE_LIMIT
 
 
 def _is_written(operand: Operand) -> bool:

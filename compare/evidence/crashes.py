@@ -46,7 +46,7 @@ class Crashes:
             if not other and self._scene.sides[1 - run].stops_early:  # It may have been about to.
                 continue
             # Only a tracer that waits for each launch knows which of those under way it was.
-            self._found = side.process.info.waited
+            self._found = side.process.info.waited and not side.process.was_queued(op)
             how = detail_of(op).get("fault") or str(side.process.info.ending).removeprefix("cut off: ")
             verb = "crashed" if self._found else "was under way when the program crashed"
             is_own = not (other and other[-1].name == op.name)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from hiptrace.compare.facts.clocks import Clock, Clocks, Placement
 from hiptrace.model.ops import Edge, Op, Role
-from hiptrace.model.runs import Capture
 from hiptrace.store.queries.streams import may_overlap, shared_allocations
 from hiptrace.store.reader import Process
 
@@ -23,11 +22,7 @@ class Contested(NamedTuple):
 
 
 def find_contested(process: Process, host_visible: set[int]) -> Contested:
-    if (
-        process.digests_on_host
-        or process.file.info.capture is not Capture.DIGESTS
-        or not may_overlap(process)
-    ):
+    if process.queued_from is None or not may_overlap(process):
         return Contested({}, set())
     users, mapped = {number: _Users() for number in shared_allocations(process)}, _Users()
     clocks = Clocks(process)
@@ -35,7 +30,7 @@ def find_contested(process: Process, host_visible: set[int]) -> Contested:
         for op in process.ops() if users or host_visible else ():
             place, calls_host = clocks.advance(op), op.site.edge is Edge.HOST_FUNCTION
             clocks.opened.clear()
-            if place is None or not (op.site.kind.moves_data or calls_host):
+            if place is None or not (calls_host or (op.site.kind.moves_data and process.was_queued(op))):
                 continue
             allocations = [operand.allocation for operand in op.operands]
             if calls_host or not host_visible.isdisjoint(allocations):

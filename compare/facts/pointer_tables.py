@@ -1,7 +1,7 @@
 """Finds the launches that were given a table of pointers which digests could not follow.
 
-Under `--capture digests` the agent never reads device memory. It learns what a table holds only as the host
-uploads it, so one that a kernel builds or changes hides its targets.
+Under `--capture digests`, and past `--max-size`, the agent never reads device memory. It learns what a table
+holds only as the host uploads it, so one that a kernel builds or changes hides its targets.
 """
 
 from bisect import bisect_left
@@ -15,7 +15,6 @@ import numpy as np
 from hiptrace.model.declarations import table_offsets
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Allocation, MemoryKind, Role
-from hiptrace.model.runs import Capture
 from hiptrace.store.queries.pointer_tables import TableParameter, TableUse, table_places, table_uses
 from hiptrace.store.reader import Process
 
@@ -43,7 +42,7 @@ class _PointerTables:
         building = state == _State.FRESH and use.changed
         return self._managed or not (state == _State.SEEN or building)
 
-    def take_in(self, uses: list[TableUse]) -> None:
+    def take_in(self, uses: list[TableUse], *, has_values: bool) -> None:
         """Takes in the uses of one op.
 
         An operand runs to the end of its allocation, so a change is put down to the highest pointer that
@@ -53,7 +52,9 @@ class _PointerTables:
         for use in uses:
             low, high = (bisect_left(self._offsets, at) for at in (use.offset, use.offset + use.size))
             states = self._states[low:high]
-            if use.role == Role.DESTINATION:
+            if has_values and use.changed:  # The agent has read what the op left.
+                states[:] = _State.SEEN
+            elif use.role == Role.DESTINATION:
                 states[:] = _State.DOUBTFUL if use.copied_unseen else _State.SEEN
             elif use.role == Role.REACHED and use.changed != 0 and low < high:
                 states.clip(_State.DOUBTFUL, out=states)
@@ -68,7 +69,8 @@ def find_blind_launches(process: Process) -> Array:
 
 
 def _blind_launches(process: Process) -> Iterator[int]:
-    kernels = process.kernels.items() if process.file.info.capture is Capture.DIGESTS else ()
+    first = process.digests_from or 0
+    kernels = process.kernels.items() if first else ()
     declared = [TableParameter(key, at) for key, kernel in kernels for at in table_offsets(kernel)]
     if not declared:
         return
@@ -79,7 +81,10 @@ def _blind_launches(process: Process) -> Iterator[int]:
     waited = process.digests_on_host
     for op, group in groupby(table_uses(process, declared, tables), lambda use: use.op):
         uses = sorted(group, key=lambda use: use.allocation)
-        if any(use.is_table and tables[use.allocation].hides_from(use, waited=waited) for use in uses):
+        has_values = op < first
+        if not has_values and any(
+            use.is_table and tables[use.allocation].hides_from(use, waited=waited) for use in uses
+        ):
             yield op
         for allocation, own in groupby(uses, lambda use: use.allocation):
-            tables[allocation].take_in(list(own))
+            tables[allocation].take_in(list(own), has_values=has_values)

@@ -54,13 +54,11 @@ class RaceFinder:
         self._accesses = Accesses(process, rules, snapshots, watched.shared | watched.lent)
         self._signals = Signals(process, clocks, watched.launched_apart)
         self._reads, self._writes, self._frees = (Pending(clocks.ended) for _ in range(3))
-        waits_for_each = process.file.info.capture is Capture.VALUES or process.digests_on_host
-        self._loans = Loans(watched.lent, clocks.ended, waits_for_each=waits_for_each)
+        self._waits_for_each = process.file.info.capture is Capture.VALUES or process.digests_on_host
+        self._loans = Loans(watched.lent, clocks.ended, self._waits_for)
         is_old = process.info.from_format_1
         self._refills = Refills(watched.lent, self._loans, snapshots) if is_old and watched.lent else None
-        # A faint overlap matters only where the two could really run side by side.
-        self._least = Overlap.POSSIBLE if waits_for_each else Overlap.FAINT
-        self._tally = Tally(process, waits_for_each=waits_for_each)
+        self._tally = Tally(process, waits_for_each=self._waits_for_each)
         self._overlaps: dict[object, tuple[Overlap, int]] = {}  # With how often each was measured.
         # Pairs that would race, but that a stream's write of a value may yet put in order.
         self._undecided: list[tuple[Access, Access]] = []
@@ -101,6 +99,13 @@ class RaceFinder:
             if self._refills:
                 self._refills.add(op, place.lane)
 
+    def _waits_for(self, op: Op) -> bool:
+        return self._waits_for_each and not self._process.was_queued(op)
+
+    def _least(self, earlier: Access) -> Overlap:
+        """A faint overlap matters only where the two could really run side by side."""
+        return Overlap.POSSIBLE if self._waits_for(earlier.op) else Overlap.FAINT
+
     def _earlier_frees(self, op: Op) -> Iterator[Clock]:
         """A pool hands a block to a stream only in order after the block's free."""
         for operand in op.operands:
@@ -123,7 +128,7 @@ class RaceFinder:
         self._accesses.tighten(later)
         if max(earlier.start, later.start) >= min(earlier.stop, later.stop):
             return False
-        return self._overlap(earlier, later) >= self._least
+        return self._overlap(earlier, later) >= self._least(earlier)
 
     def _report_or_defer(self, earlier: Access, later: Access) -> bool:
         """Whether the race is proven."""
@@ -204,7 +209,7 @@ class RaceFinder:
 
     def _judge_host_write(self, op: Op, access: Access, pieces: int) -> None:
         self._accesses.tighten(access)
-        if (overlap := overlap_with_host(self._accesses, access, pieces)) >= self._least:
+        if (overlap := overlap_with_host(self._accesses, access, pieces)) >= self._least(access):
             operand = access.operand
             spans = changed_pieces(self._accesses.address_of(operand), operand.size, pieces)
             span = max(spans[0][0], access.start), min(spans[-1][1], access.stop)

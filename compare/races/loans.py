@@ -5,7 +5,7 @@ other op may have done that. So may a host function that comes before or after t
 """
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 
 from hiptrace.compare.facts.clocks import Clock, Placement
 from hiptrace.compare.races.accesses import Access, Extent
@@ -17,8 +17,8 @@ REMEMBERED = 4096  # Many times what the agent watches at once.
 class Loans:
     """`on_host` are the allocations that the host can write. `ended` is the host's clock."""
 
-    def __init__(self, on_host: Set[int], ended: Clock, *, waits_for_each: bool) -> None:
-        self._on_host, self._ended, self._waits_for_each = on_host, ended, waits_for_each
+    def __init__(self, on_host: Set[int], ended: Clock, waits_for: Callable[[Op], bool]) -> None:
+        self._on_host, self._ended, self._waits_for = on_host, ended, waits_for
         self._loans: OrderedDict[tuple[int, int], list[Access]] = OrderedDict()  # By op and position.
         # By allocation and lane, the last op that may still write it after its call.
         self._writers: defaultdict[int | None, dict[int, int]] = defaultdict(dict)
@@ -28,7 +28,7 @@ class Loans:
         if op.site.edge is Edge.HOST_FUNCTION:
             self._host_functions[place.lane] = op.number, place
         only_read = {a.operand.position for a in accesses if not a.writes and a.extent is not Extent.ASSUMED}
-        for operand in op.operands if op.gaps or not self._waits_for_each else ():
+        for operand in op.operands if op.gaps or not self._waits_for(op) else ():
             if operand.allocation in self._on_host and operand.position not in only_read:
                 self._writers[operand.allocation][place.lane] = op.number
         for access in (each for each in accesses if each.operand.allocation in self._on_host):
@@ -50,7 +50,7 @@ class Loans:
 
     def _may_be_written_first(self, access: Access) -> bool:
         pending = dict(self._writers[access.operand.allocation])
-        for lane, (number, _) in () if self._waits_for_each else self._host_functions.items():
+        for lane, (number, _) in () if self._waits_for(access.op) else self._host_functions.items():
             if lane == access.place.lane or lane in access.place.after:
                 pending[lane] = max(number, pending.get(lane, 0))
         return any(number > self._ended[lane] for lane, number in pending.items())

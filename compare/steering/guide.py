@@ -55,6 +55,8 @@ class ProcessGuide:
     def _replace_outputs(self, op: Op, partners: Partners | None) -> Orders:
         if not all(map(_has_values, (op, *(partners.ops[:1] if partners else ())))):
             self.note_unseen(op, partners.ops[0] if partners else None)
+            if partners and partners.ops and partners.ops[0].gaps & Gap.SIZE_LIMIT:
+                self._patcher.remarks.note_size_limit(op)
             return Outcome()
         if partners and partners.is_one_kernel:
             return (yield from self._paired.replace_outputs(partners, op))

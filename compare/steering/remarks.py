@@ -17,7 +17,7 @@ class Remarks:
         self._process, self._name, self._warn = process, name, warn
         self._first_unplaced = self._unplaced = self._losses = 0
         self._call: int | None = None  # Of the first launch without a place.
-        self._lost = False
+        self._lost = self._limited = False
         self._untyped: set[str] = set()
 
     def say(self, text: str) -> None:
@@ -49,6 +49,14 @@ class Remarks:
             self._untyped.add(kernel)
             option = f"{kernel}:{operand.path.replace('[', '[[]')}={guess}"
             self.say(f"--against replaces no output of unknown type; give it, as in --dtype '{option}'")
+
+    def note_size_limit(self, op: Op) -> None:
+        if not self._limited:
+            self._limited = True
+            self.say(
+                f"--against replaces nothing from launch {op.window_launch:,} on, as {self._name} reached"
+                " --max-size there; record that again with --launches or a larger --max-size"
+            )
 
     def note_failed_write(self, op: Op) -> None:
         self.say(f"--against could not write to the memory of {bare_name(op.name)}")

@@ -107,6 +107,9 @@ def _look_closer(result: DiffResult) -> list[str]:
         return [_diff_again(result, *limits), *closer]
     if result.first and result.first.reason is Reason.IN_FLIGHT and result.coverage.capture != "values":
         return _record_again(result, "--capture values", "values")  # That waits for each launch.
+    if result.first and result.first.reason is Reason.IN_FLIGHT and result.first.is_past_size_limit:
+        launch = result.first.op.window_launch
+        return _record_again(result, f"--launches {launch}:", str(launch))
     if window := capture_window(result):
         return _record_again(result, f"--launches {window}", str(window.first))
     # For growth, point at the op that passed the tolerance: a hunt may have dropped the values of the first.

@@ -41,7 +41,7 @@ def with_values(runtime, tmp_path_factory):
 def test_a_run_without_values_has_their_sketches(runtime, tmp_path, with_values, options, kernel):
     env = NO_GARBAGE | (runtime.digest_env if kernel else {})
     recording = rig.trace(runtime, tmp_path, *with_values.run.info.command, options=options, env=env)
-    assert recording.process.digests_on_host == (options == DIGESTS and not kernel)
+    assert recording.process.digests_on_host == (not kernel)
     assert recording.after(recording.launches[0]) is None
     assert {op.gaps for op in recording.ops} <= {0, Gap.SIZE_LIMIT}
     assert rig.execute(with_values.path, "SELECT * FROM sketches") == []

@@ -12,7 +12,7 @@ from pathlib import Path
 from hiptrace.agent.inject.commands import check_command
 from hiptrace.compare.results import Remark, Topic, Verdict
 from hiptrace.model.errors import HiptraceError
-from hiptrace.model.options import Fill, RecordOptions
+from hiptrace.model.options import DEFAULT_MAX_SIZE, Fill, RecordOptions
 from hiptrace.model.runs import Capture
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.report.html.diff import DiffReport
@@ -28,7 +28,7 @@ from hiptrace.workflows.hunt.reruns import Comparer, Outcome, Program, Reruns
 from hiptrace.workflows.hunt.search import search
 from hiptrace.workflows.record import record_command
 
-_WINDOW_BYTES = 8 << 30
+_WINDOW_BYTES = DEFAULT_MAX_SIZE // 2
 _OWN_FILE = re.compile(r"(good|bad|run\d+)-(digests|values|against|repair)(-\d+)?\.(hiptrace|log)")
 
 
@@ -92,6 +92,10 @@ class Hunt:
         """The program's output goes to a log beside the run."""
         stems = (stem + f"-{number}" * (number > 1) for number in count(1))
         path = next(p for s in stems if not (p := self.folder / f"{s}.hiptrace").exists())
+        if self.max_size and self.max_size > _WINDOW_BYTES:  # An aim may be missed, so the limit is above it.
+            options = replace(
+                options, max_size=max(min(2 * self.max_size, self._free_bytes() // 2), self.max_size)
+            )
         with open(path.with_suffix(".log"), "wb") as log, status_line() as progress:
             recorded = record_command(
                 command, path, options=options, stdout=log, stderr=log, progress=progress
@@ -112,7 +116,10 @@ class Hunt:
         return Program(name, command, self.record(name, command))
 
     def _budget(self) -> int:
-        return self.max_size or min(shutil.disk_usage(self.folder).free // 5, _WINDOW_BYTES)
+        return self.max_size or min(self._free_bytes() // 5, _WINDOW_BYTES)
+
+    def _free_bytes(self) -> int:
+        return shutil.disk_usage(self.folder).free
 
     def _confirm(self, outcome: Outcome, good: Program, bad: Program) -> Outcome:
         if not self.confirms:

@@ -196,7 +196,7 @@ typedef enum {
 
 // The layout of the shared memory
 enum {
-  CHANNEL_LAYOUT = 3,
+  CHANNEL_LAYOUT = 4,
   HEADER_BYTES = 4096,
   MAILBOX_BYTES = 1048576,
   RING_BYTES = 33554432,
@@ -237,6 +237,7 @@ enum {
   X(waited) \
   X(split_graphs) \
   X(size_limited) \
+  X(limited_launch) \
   X(ending) \
   X(exit_status) \
   X(batch_ends)

@@ -54,10 +54,10 @@ static void send_chunk_list(Digest digest, const Digest *chunks, size_t count) {
 }
 
 static bool keeps_values(Op *op, size_t size) {
-  if (channel->capture != CAPTURE_VALUES || op->generation != session_generation) return false;
-  if (channel_has_room_for_values(size)) return true;
-  op->gaps |= GAP_SIZE_LIMIT;
-  return false;
+  if (op->generation != session_generation) return false;
+  if (channel->capture == CAPTURE_VALUES) channel_reserve_values(size, session_op_count);
+  if (channel->size_limited && op->observation == WAITED) op->gaps |= GAP_SIZE_LIMIT;
+  return channel->capture == CAPTURE_VALUES;
 }
 
 bool contents_wanted(Op *op, Digest digest) {

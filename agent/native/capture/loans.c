@@ -17,6 +17,7 @@ typedef struct {
   int device, waits;
   u64 address, size;
   u64 born;  // Of its block, to tell that from a later one at the same address.
+  u64 read;  // Of each piece. The level may change while the loan lasts.
   u64 prints[PIECES];
 } Loan;
 
@@ -40,7 +41,7 @@ static bool fingerprint(const Loan *loan, u64 prints[PIECES]) {
     return false;
   const char *bytes = (const char *)block->facts.host_address + (loan->address - block->facts.address);
   u64 piece = (loan->size + 8 * PIECES - 1) / (8 * PIECES) * 8, total = 0;
-  u64 read = least(piece, channel->capture == CAPTURE_VALUES ? READ_WITH_VALUES : READ_WITH_DIGESTS);
+  u64 read = least(piece, loan->read);
   struct iovec ranges[PIECES];
   size_t count = 0;
   for (u64 at = 0; at < loan->size; at += piece, total += ranges[count++].iov_len)
@@ -110,7 +111,8 @@ static void begin_loan(const Op *op, const Operand *operand) {
                .device = op->device,
                .address = operand->address,
                .size = operand->size,
-               .born = operand->block->base.born};
+               .born = operand->block->base.born,
+               .read = channel->capture == CAPTURE_VALUES ? READ_WITH_VALUES : READ_WITH_DIGESTS};
   if (!fingerprint(&loan, loan.prints)) return;
   for (size_t i = COUNT(loans, Loan); i--;) {
     const Loan *older = &ITEMS(loans, Loan)[i];

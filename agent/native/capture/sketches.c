@@ -21,7 +21,7 @@ static bool comes_from_other_side(const Op *op, const Operand *operand) {
 }
 
 bool sketch_is_missing(const Op *op, const Operand *operand, Digest digest) {
-  if (channel->capture == CAPTURE_VALUES && !channel->size_limited) return false;  // A reader makes its own.
+  if (channel->capture == CAPTURE_VALUES) return false;  // A reader makes its own.
   Floats floats = floats_of(operand);
   return floats.format && !contents_has_sketch(digest, floats) && !comes_from_other_side(op, operand);
 }

@@ -215,7 +215,7 @@ u64 kernel_count_launch(const Kernel *kernel) {
 }
 
 void kernel_keep_code(const Kernel *kernel, int device) {
-  if (kernel->code_is_kept || channel->capture != CAPTURE_VALUES || channel->size_limited) return;
+  if (kernel->code_is_kept || channel->capture != CAPTURE_VALUES) return;
   ((Kernel *)kernel)->code_is_kept = true;
   Buffer *question = channel_question("keep_code", 2);
   pack_int(question, kernel->id);

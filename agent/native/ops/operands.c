@@ -74,7 +74,8 @@ static void add_argument(Op *op, size_t index, const Parameter *parameter, u64 a
     extend_path(op, operand, "arg", index, "");
     if (!whole) extend_path(op, operand, "+", at, "");
     // A tensor holds numbers, whatever type its kernel wraps them in.
-    if (parameter->to_structs && reach.allocation && reach.allocation->facts.kind != MEMORY_TENSOR)
+    if (parameter->to_structs && channel->capture == CAPTURE_DIGESTS && reach.allocation &&
+        reach.allocation->facts.kind != MEMORY_TENSOR)
       blind_spot_report(BLIND_STRUCTS, op->kernel->facts.symbol);
   }
 }

@@ -36,14 +36,16 @@ static void pack_detail(const Buffer *detail) {
 }
 
 static void pack_op(const Op *op, bool in_flight) {
-  PACK_ROW(OPS, pack_int(&outbox, channel->process), pack_int(&outbox, op->number),
-           pack_int(&outbox, op->site), pack_int(&outbox, op->launch), pack_int(&outbox, op->occurrence),
-           pack_int_if(&outbox, !in_flight, op->status),
-           pack_int(&outbox, op->gaps | (in_flight ? GAP_IN_FLIGHT : 0)),
-           pack_int(&outbox, op->start - session_started), pack_int(&outbox, op->duration),
-           pack_blob(&outbox, op->has_args ? op->args.bytes : NULL, op->args.size), pack_detail(&op->detail),
-           pack_chars(&outbox, op->marker.size ? op->marker.bytes : NULL, op->marker.size),
-           pack_int_if(&outbox, op->invocation, op->invocation));
+  bool lacks_values = channel->size_limited && op->observation == QUEUED && (in_flight || !op->status);
+  PACK_ROW(
+      OPS, pack_int(&outbox, channel->process), pack_int(&outbox, op->number), pack_int(&outbox, op->site),
+      pack_int(&outbox, op->launch), pack_int(&outbox, op->occurrence),
+      pack_int_if(&outbox, !in_flight, op->status),
+      pack_int(&outbox, op->gaps | (in_flight ? GAP_IN_FLIGHT : 0) | (lacks_values ? GAP_SIZE_LIMIT : 0)),
+      pack_int(&outbox, op->start - session_started), pack_int(&outbox, op->duration),
+      pack_blob(&outbox, op->has_args ? op->args.bytes : NULL, op->args.size), pack_detail(&op->detail),
+      pack_chars(&outbox, op->marker.size ? op->marker.bytes : NULL, op->marker.size),
+      pack_int_if(&outbox, op->invocation, op->invocation));
   FOR_EACH (Operand, operand, op->operands) pack_operand(op, operand);
 }
 

@@ -145,12 +145,16 @@ void channel_write(const Buffer *rows, const void *payload, size_t payload_size)
   ring_doorbell();
 }
 
-bool channel_has_room_for_values(size_t size) {
-  if (channel->size_limited) return false;
+void channel_reserve_values(size_t size, u64 op_count) {
   // Compression moves the limit. So before giving up, let the recorder catch up and move it.
   if (channel->head + size > LOAD(channel->value_limit)) wait_until_reached(&channel->stored, channel->head);
-  channel->size_limited = channel->head + size > LOAD(channel->value_limit);
-  return !channel->size_limited;
+  // The settings of a closed session may be the next one's already.
+  if (channel->head + size <= LOAD(channel->value_limit) || !is_open()) return;
+  channel->limited_launch = channel->launches;
+  STORE(channel->size_limited, op_count);
+  STORE(channel->capture, CAPTURE_DIGESTS);
+  STORE(channel->steered, false);  // Without its own values, a run could not show what was replaced.
+  ring_doorbell();
 }
 
 Buffer *channel_question(const char *topic, size_t argument_count) {

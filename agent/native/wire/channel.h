@@ -16,12 +16,12 @@ typedef struct {
   // The recorder's settings.
   u64 session;                    // Raised to ask for a new session.
   u64 process;                    // This process's number in the run.
-  u64 capture;                    // CAPTURE_*.
+  u64 capture;                    // CAPTURE_*. At --max-size the agent lowers it to digests.
   u64 first_launch, last_launch;  // The window. 0 for no last one.
   u64 stop_after_window;
   u64 fill;  // FILL_*.
   u64 attached;
-  u64 steered;       // For `record --against`. The recorder may then move the window.
+  u64 steered;       // For `record --against`. The recorder may then move the window. Ends at --max-size.
   u64 wait_ns;       // The deadline of a wait for the GPU.
   u64 stall_ns;      // The deadline of a wait for a recorder whose heartbeat stands still.
   u64 recorder_pid;  // 0 if it is in another PID namespace.
@@ -40,9 +40,10 @@ typedef struct {
   u64 asked, question_size;
   u64 unfinished_ops;  // A recorder that is stopping waits for these.
   u64 launches;
-  u64 waited, split_graphs, size_limited;  // Flags that the recorder turns into notes.
-  u64 ending, exit_status;                 // ENDING_*.
-  u64 batch_ends[BATCH_ENDS];              // Recent positions at which the ring may be cut between two ops.
+  u64 waited, split_graphs;          // Flags that the recorder turns into notes.
+  u64 size_limited, limited_launch;  // The counts of ops and launches when --max-size was reached. 0 before.
+  u64 ending, exit_status;           // ENDING_*.
+  u64 batch_ends[BATCH_ENDS];        // Recent positions at which the ring may be cut between two ops.
 } Channel;
 
 extern Channel *channel;  // NULL until it is created, and again in a forked child.
@@ -59,7 +60,8 @@ void channel_accept_session(void);
 bool channel_session_is_new(void);
 // Waits while the ring is full.
 void channel_write(const Buffer *rows, const void *payload, size_t payload_size);
-bool channel_has_room_for_values(size_t size);
+// If they would outgrow --max-size, the session goes on as one of digests. `op_count` is noted for that.
+void channel_reserve_values(size_t size, u64 op_count);
 
 // To ask the recorder something, pack the arguments into the buffer that `channel_question` gives, then call
 // `channel_ask`, which waits. The answer is 8-byte words, and strings that each follow a word with their
