@@ -41,7 +41,7 @@ int main(int, char **argv) {
     if (now("table")) point_at<<<1, 1>>>(table, rows[1]);
     scale_row<<<1, kSome>>>(table, now("behind") ? 3.f : 2.f);
     if (now("race")) {
-      for (int each = 0; each < 2; each++) fill<<<1, kSome, 0, streams[each]>>>(some, each);
+      for (int each = 0; each < 2; each++) fill<<<1, kSome, 0, streams[each]>>>(some, round + each);
       HIP(hipDeviceSynchronize());
     }
     std::swap(in, out);
