@@ -4,9 +4,11 @@ import json
 import tempfile
 import time
 import timeit
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
+import differing_runs
 import numpy as np
 import record
 import sqlalchemy as sql
@@ -14,13 +16,18 @@ from diffing import compare_arrays
 from measuring import Cost, Result, hiptrace_cost
 from synthetic import add_content
 
+from hiptrace.compare.diff import diff_runs
+from hiptrace.compare.values.comparer import BLOCK_BYTES
 from hiptrace.model.digest import CHUNK_BYTES, digest_of, join_digests
+from hiptrace.model.elements import parse_type
 from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
 from hiptrace.model.rows import kernel_row, process_row, run_row
 from hiptrace.model.runs import Ending, EndKind, ProcessInfo, RunInfo
 from hiptrace.model.schema import Table
 from hiptrace.store import schema
 from hiptrace.store.engine import connect, driver_of
+from hiptrace.store.reader import Run
+from hiptrace.store.snapshots import Snapshots
 from hiptrace.store.statements import compiled, given
 from hiptrace.store.writer import RunWriter
 
@@ -138,6 +145,87 @@ def large_operands(folder: Path, quick: bool) -> Result:
     return what, measured, f"under {MEMORY_MIB} MiB", cost.mib < MEMORY_MIB
 
 
+def subtract_stored(paths: list[Path], dtype: np.dtype) -> None:
+    """The least that NumPy can do: reads each stored array once, a block at a time, as the diff does."""
+    with Run(paths[0]) as a, Run(paths[1]) as b, np.errstate(all="ignore"):
+        stores, regions = [Snapshots(run.files[0]) for run in (a, b)], {}
+        for x, y in zip(a.processes[0].ops(), b.processes[0].ops(), strict=True):
+            if x.site.kernel:
+                (ours,), (theirs,) = x.operands, y.operands
+                regions |= dict.fromkeys(
+                    [(ours.before, theirs.before), (ours.after, theirs.after)], ours.size
+                )
+        for digests, size in regions.items():
+            both = [store.get(digest, size) for store, digest in zip(stores, digests, strict=True)]
+            for start in range(0, size, BLOCK_BYTES):
+                blocks = (each.read(start, start + BLOCK_BYTES).view(dtype) for each in both if each)
+                np.linalg.norm(np.subtract(*blocks, dtype=np.float32))
+
+
+def diff_noise(paths: list[Path]) -> None:
+    with Run(paths[0]) as a, Run(paths[1]) as b:
+        result = diff_runs(a, b)
+    if result.verdict != "same" or result.identical:
+        raise RuntimeError(f"the diff of noisy arrays gave {result.verdict}, or saw no noise")
+
+
+def noisy_arrays(folder: Path, name: str, *, in_place: bool) -> Result:
+    """Both sides read, decompress and check the bytes through the store. Times are the processor's."""
+    dtype = parse_type(name).dtype
+    paths = [
+        differing_runs.write_arrays(
+            folder / f"array{side}.hiptrace", 8, 32 << 20, dtype, side, in_place=in_place
+        )
+        for side in (0, 1)
+    ]
+    ways = partial(diff_noise, paths), partial(subtract_stored, paths, dtype)
+    rounds = [[timeit.timeit(way, number=1, timer=time.process_time) for way in ways] for _ in range(5)]
+    ours, theirs = map(min, zip(*rounds, strict=True))
+    for path in paths:
+        path.unlink()
+    measured = f"{ours / theirs:.2f}x a subtraction and a norm ({ours:.2f} against {theirs:.2f} s)"
+    what = f"diff of 8 launches that fill {'one array' if in_place else '8 arrays'} with noisy {name}"
+    return what, measured, "at most 2x", ours <= 2 * theirs
+
+
+def all_differing(
+    folder: Path, name: str, write: Callable[..., Path], status: int, quick: bool
+) -> Iterator[Result]:
+    """Whole commands. The equal runs are A and A. A tenth of the launches shows if the time is linear."""
+    most = 20_000 if quick else 100_000
+    seconds = {}
+    for launches in (most // 10, most):
+        a, b = (write(folder / f"differing{side}.hiptrace", launches, side=side) for side in (0, 1))
+        equal = diff(a, a, None).seconds
+        seconds[launches] = hiptrace_cost("diff", "--json", a, b, status=status, cwd=folder)[0], equal
+        a.unlink()
+        b.unlink()
+    (few, start_up), (many, equal) = seconds.values()
+    what, ratio = f"diff of {most:,} launches, {name}", many.seconds / equal
+    yield (
+        what,
+        f"{ratio:.1f}x equal runs ({many.seconds:.1f} against {equal:.2f} s)",
+        "at most 6x",
+        ratio <= 6,
+    )
+    growth = (many.seconds - equal) / (few.seconds - start_up) / 10
+    yield what, f"{growth:.2f}x the added time per launch of {most // 10:,}", "at most 1.3x", growth <= 1.3
+    yield f"{what}: memory", f"{many.mib:.0f} MiB", f"under {MEMORY_MIB} MiB", many.mib < MEMORY_MIB
+
+
+def everything_differs(folder: Path, quick: bool) -> Iterator[Result]:
+    for name in ("float32", "bfloat16"):
+        yield noisy_arrays(folder, name, in_place=False)
+        yield noisy_arrays(folder, name, in_place=True)
+    for name, write, status in (
+        ("noisy values", partial(differing_runs.write_noisy, capture="values"), 1),
+        ("noisy sketches", partial(differing_runs.write_noisy, capture="digests"), 1),
+        ("independent jobs in unrelated orders", differing_runs.write_shuffled, 0),
+        ("unrelated kernels on one buffer", differing_runs.write_scrambled, 1),
+    ):
+        yield from all_differing(folder, name, write, status, quick)
+
+
 def against_isclose() -> Result:
     a = np.random.default_rng(0).normal(size=1 << 24).astype(np.float32)
     b = a * np.float32(1.001)
@@ -180,6 +268,7 @@ def main(quick: bool) -> list[Result]:
         return [
             *many_launches(folder, floor_seconds, quick),
             large_operands(folder, quick),
+            *everything_differs(folder, quick),
             against_isclose(),
             against_core_execute(folder),
         ]
