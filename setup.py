@@ -15,9 +15,10 @@ AGENT = [*sorted(set(glob("agent/native/*/*.c")) - set(GATE)), *MODEL]
 HEADERS = sorted(glob("model/*.h") + glob("agent/native/*/*.h") + glob("agent/*/*.h"))
 
 
-def library(name: str, sources: list[str], *link_flags: str) -> Extension:
+def library(name: str, sources: list[str], *link_flags: str, flags: tuple[str, ...] = ()) -> Extension:
+    compile_flags = [*FLAGS, *INCLUDES, *flags]
     return Extension(
-        name, sources, depends=HEADERS, extra_compile_args=FLAGS + INCLUDES, extra_link_args=list(link_flags)
+        name, sources, depends=HEADERS, extra_compile_args=compile_flags, extra_link_args=list(link_flags)
     )
 
 
@@ -35,6 +36,8 @@ setup(
     cmdclass={"build_ext": PlainLibraries, "bdist_wheel": WheelForEveryPython},
     ext_modules=[
         library("hiptrace.model._digest", MODEL),
+        # A fused multiply-add would make a verdict depend on the processor that reaches it.
+        library("hiptrace.model._distance", ["model/distance.c"], flags=("-ffp-contract=off",)),
         library("hiptrace.agent._gate", GATE, "-Wl,-z,initfirst", "-ldl", "-pthread"),
         # libgcc is static so that the agent loads no library of the system's ahead of the program's own.
         library(

@@ -67,7 +67,12 @@ def test_it_is_for_every_python_and_its_libraries_search_no_folder(wheel):
     assert wheel.name.endswith("-py3-none-manylinux_2_28_x86_64.whl")
     with zipfile.ZipFile(wheel) as archive:
         libraries = {name: archive.read(name) for name in archive.namelist() if name.endswith(".so")}
-    assert sorted(map(os.path.basename, libraries)) == ["_digest.so", "_gate.so", "_native.so"]
+    assert sorted(map(os.path.basename, libraries)) == [
+        "_digest.so",
+        "_distance.so",
+        "_gate.so",
+        "_native.so",
+    ]
     for content in libraries.values():
         tags = ELFFile(BytesIO(content)).get_section_by_name(".dynamic").iter_tags()
         assert not {tag["d_tag"] for tag in tags} & {"DT_RPATH", "DT_RUNPATH"}

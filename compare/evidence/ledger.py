@@ -4,6 +4,7 @@ Only bytes that differ are ever looked up, so ops that agree need next to no boo
 and have no mark were left by no step: they are garbage, or came from outside.
 """
 
+from bisect import bisect
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -79,7 +80,8 @@ class MarkMap:
             if stop <= low or start >= high:
                 marked.append((start, stop, old))
             elif len(new) > 1 or start < low or stop > high:
-                marked += [(*span, old) for span in without([(start, stop)], new)]
+                near = new[max(bisect(new, (start,)) - 1, 0) : bisect(new, (stop,))]
+                marked += [(*span, old) for span in without([(start, stop)], near)]
         if marked:
             marked.sort(key=lambda entry: entry[0])
             self._marked[allocation] = _coarser(marked) if len(marked) > _MAX_SPANS else marked

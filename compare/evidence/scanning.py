@@ -288,16 +288,17 @@ def _spans_of(hit: Array, different: Array, start: int, size: int) -> list[Span]
     first, last = flags.find(1), flags.rfind(1)
     if first < 0:
         return []
-    others = None if hit is different else different[first:last] > hit[first:last]
-    if others is not None and np.count_nonzero(others):
-        hits = hit[first : last + 1].nonzero()[0]
-        breaks = np.diff(np.searchsorted(others.nonzero()[0], hits)).nonzero()[0]
-        if len(breaks) < _SPANS_PER_BLOCK:
-            lows, highs = (first + hits[[0, *breaks + 1]]).tolist(), (first + hits[[*breaks, -1]]).tolist()
-            return [
-                (start + low * size, start + (high + 1) * size) for low, high in zip(lows, highs, strict=True)
-            ]
-    return [(start + first * size, start + (last + 1) * size)]
+    whole = [(start + first * size, start + (last + 1) * size)]
+    if hit is different:
+        return whole
+    spans: list[Span] = []
+    others, low = (different > hit).tobytes(), first
+    while (other := others.find(1, low, last)) >= 0:
+        if len(spans) + 1 == _SPANS_PER_BLOCK:
+            return whole
+        spans.append((start + low * size, start + (flags.rfind(1, low, other) + 1) * size))
+        low = flags.find(1, other)
+    return [*spans, (start + low * size, start + (last + 1) * size)]
 
 
 def _sample(both: Both, span: Span, earlier: Both | None) -> Array:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from hiptrace.compare.values.scalars import (
     unit_of,
 )
 from hiptrace.compare.values.tolerance import Tolerance
+from hiptrace.model.distance import pick
 from hiptrace.model.elements import Array, ElementType, Field, element_type, is_float, total_order
 from hiptrace.model.errors import HiptraceError
 
@@ -33,14 +34,32 @@ _SORTED_BYTES = 1 << 25
 _CLOSER_SORTED = 1e4
 # In a symmetric array, or one with few distinct values, rounding alone trades values that are this close.
 _ROUNDINGS = 16
+_WORDS = {width: np.dtype(f"u{width}") for width in (1, 2, 4, 8)}
+
+
+class _Block:
+    """Which elements of one block are compared."""
+
+    def __init__(self, start: int, chosen: Array | None) -> None:
+        self.start, self._chosen = start, chosen  # The index of its first element, and a mask unless all are.
+
+    @cached_property
+    def _places(self) -> Array | None:
+        return None if self._chosen is None else self._chosen.nonzero()[0]
+
+    def index(self, row: int) -> int:
+        """In the whole array, of one of the compared elements."""
+        return self.start + (row if self._places is None else int(self._places[row]))
+
+    def indices(self, mask: Array) -> Array:
+        return self.start + (mask.nonzero()[0] if self._places is None else self._places[mask])
 
 
 class _Exceeding(NamedTuple):
     """The elements of one block that lie beyond tolerance."""
 
+    block: _Block
     mask: Array  # Over the elements that were compared.
-    places: Array | None  # Where those stand in the block, if some were left out.
-    start: int  # The index of the block's first element.
 
 
 class _FieldMasks(NamedTuple):
@@ -90,6 +109,7 @@ class ValueComparer:
         self._examples: tuple[Array, Array] | None = None  # A's and B's first values beyond tolerance.
         self._spread: list[tuple[Array, Array]] = []  # Values from all over both arrays, differing or not.
         self._first_bit: Sample | None = None
+        self._last: _Exceeding | None = None  # The last block with an element beyond tolerance.
         # The elements that differ, kept to see whether they were only moved.
         self._kept: list[_Kept] | None = [] if detailed or tolerance.unordered else None
         self._checksum = 0
@@ -102,7 +122,7 @@ class ValueComparer:
     def locate(self, a: Array, b: Array, first_index: int, chosen: Array | None = None) -> Array:
         """As `add`, and returns the indices beyond tolerance."""
         found = self._add(a, b, first_index, chosen)
-        return np.empty(0, np.intp) if found is None else _indices(*found)
+        return np.empty(0, np.intp) if found is None else found.block.indices(found.mask)
 
     def extend(self, first: int, last: int) -> None:
         """Widens the extent to elements that were skipped as equal, so no pattern takes it for the whole."""
@@ -112,6 +132,8 @@ class ValueComparer:
     def finish(self) -> Mismatch:
         mismatch = self._mismatch
         mismatch.first = mismatch.first or self._first_bit
+        if self._last:
+            mismatch.last_index = self._last.block.index(self._last.mask.tobytes().rfind(1))
         for field, (apart, size, along) in self._norms.items():
             whole = apart / size if 0 < size < math.inf else 0
             if whole >= mismatch.whole:
@@ -128,55 +150,63 @@ class ValueComparer:
         if self._tolerance.first is not None:
             count = max(min(count, self._tolerance.first - start), 0)
         x, y = a[: count * size].reshape(count, size), b[: count * size].reshape(count, size)
-        places = None
-        if chosen is not None and np.count_nonzero(chosen[:count]) < count:
-            places = chosen[:count].nonzero()[0]
-            x, y, count = x.take(places, axis=0), y.take(places, axis=0), len(places)
+        flags = b"" if chosen is None else chosen[:count].tobytes()
+        block, low, high = _Block(start, None), 0, count - 1
+        if chosen is not None and 0 in flags:
+            block, low, high = _Block(start, chosen[:count]), flags.find(1), flags.rfind(1)
+            x, y = pick(x, chosen[:count]), pick(y, chosen[:count])
+            count = len(x)
         if count == 0:
             return None
         mismatch.compared += count
-        low, high = (0, count - 1) if places is None else (int(places[0]), int(places[-1]))
         self._extent = (self._extent[0] if self._extent else start + low, start + high)
-        with np.errstate(all="ignore"):
-            fields = [self._add_field(field, x, y, places, start) for field in self._element.fields]
+        fields = self._element.fields
+        found = [masks for field in fields if (masks := self._add_field(field, x, y, block))]
         if self._detailed and len(fields) == 1 and len(self._spread) * _SPREAD_ELEMENTS < _PATTERN_BYTES:
-            field, step = self._element.fields[0], count // _SPREAD_ELEMENTS | 1
-            self._spread.append((field.values_in(x)[::step].flatten(), field.values_in(y)[::step].flatten()))
-        found = [masks for masks in fields if masks]
+            field, step = fields[0], count // _SPREAD_ELEMENTS | 1
+            self._spread.append((field.values_in(x[::step]).flatten(), field.values_in(y[::step]).flatten()))
         if not found:
             return None
-        different, beyond = (reduce(np.logical_or, masks) for masks in zip(*found, strict=True))
+        different, beyond = found[0]
+        for masks in found[1:]:
+            different, beyond = different | masks.different, beyond | masks.beyond
         mismatch.different += int(np.count_nonzero(different))
-        exceeding = int(np.count_nonzero(beyond))
-        if exceeding and self._detailed:
+        exceeding = _Exceeding(block, beyond)
+        if (count := int(np.count_nonzero(beyond))) and self._detailed:
             if mismatch.count < _PATTERN_ELEMENTS:
-                self._beyond.append(_indices(beyond, places, start)[:_PATTERN_ELEMENTS])
-            last = beyond.tobytes().rfind(1)
-            mismatch.last_index = start + (last if places is None else int(places[last]))
-        mismatch.count += exceeding
+                self._beyond.append(block.indices(beyond)[:_PATTERN_ELEMENTS])
+            self._last = exceeding
+        mismatch.count += count
         if self._kept is not None or self._tolerance.unordered:
-            self._keep(x, y, different, places, start)
-        return _Exceeding(beyond, places, start)
+            self._keep(x, y, different, block)
+        return exceeding
 
-    def _add_field(
-        self, field: Field, x: Array, y: Array, places: Array | None, start: int
-    ) -> _FieldMasks | None:
+    def _add_field(self, field: Field, x: Array, y: Array, block: _Block) -> _FieldMasks | None:
         """None if the field is equal throughout. `x` and `y` have a row of bytes for each element."""
-        width, mismatch = field.scalar.itemsize, self._mismatch
+        bits, mismatch = _WORDS[field.scalar.itemsize], self._mismatch
         a, b = field.values_in(x).ravel(), field.values_in(y).ravel()
-        different = a.view(f"u{width}") != b.view(f"u{width}")
-        if not np.count_nonzero(different):
+        different = a.view(bits) != b.view(bits)
+        first = int(different.argmax())
+        if not different[first]:
             return None
 
         def sample(at: int) -> Sample:
             row, lane = divmod(at, field.lanes)
             number = float if is_float(field.scalar) else int
-            index = start + (row if places is None else int(places[row]))
-            return Sample(index, self._element.lane_name(field, lane), number(a[at]), number(b[at]))
+            with np.errstate(all="ignore"):
+                return Sample(
+                    block.index(row), self._element.lane_name(field, lane), number(a[at]), number(b[at])
+                )
+
+        def earlier(known: Sample | None, at: int) -> Sample:
+            if known and known.index <= block.start:
+                return known
+            found = sample(at)
+            return known if known and known.index <= found.index else found
 
         (beyond, worst, error, max_abs, norms), rtol = self._measure(a, b, field.lanes)
         if is_float(field.scalar):
-            self._norms[field] = self._norms[field].joined(norms) if field in self._norms else norms
+            self._norms[field] = known.joined(norms) if (known := self._norms.get(field)) else norms
         if self._tolerance.exact:
             beyond = different
         if error > mismatch.error or (error == mismatch.error and max_abs > mismatch.max_abs):
@@ -184,11 +214,12 @@ class ValueComparer:
             mismatch.worst = sample(worst) if self._detailed else None
         mismatch.max_abs = max(mismatch.max_abs, max_abs)
         if self._detailed:
-            self._first_bit = _earlier(self._first_bit, sample(int(different.argmax())))
+            self._first_bit = earlier(self._first_bit, first)
             if beyond[at := int(beyond.argmax())]:
-                mismatch.first = _earlier(mismatch.first, sample(at))
+                mismatch.first = earlier(mismatch.first, at)
                 if self._examples is None:
-                    self._examples = a[beyond][:_PATTERN_ELEMENTS], b[beyond][:_PATTERN_ELEMENTS]
+                    chosen = beyond.nonzero()[0][:_PATTERN_ELEMENTS]
+                    self._examples = a[chosen], b[chosen]
         if field.lanes == 1:
             return _FieldMasks(different, beyond)
         return _FieldMasks(any_in(different, field.lanes), any_in(beyond, field.lanes))
@@ -202,13 +233,14 @@ class ValueComparer:
         limit = self._tolerance.limits[a.dtype.type.__name__]
         distance = float_distance(a, b, limit, scales_of(a, b, lanes), self._unsure, details)
         if details and distance.error == np.inf:
-            details.nan_a += int(np.count_nonzero(np.isnan(a)))
-            details.nan_b += int(np.count_nonzero(np.isnan(b)))
-            details.inf_a += int(np.count_nonzero(np.isinf(a)))
-            details.inf_b += int(np.count_nonzero(np.isinf(b)))
+            with np.errstate(all="ignore"):
+                details.nan_a += int(np.count_nonzero(np.isnan(a)))
+                details.nan_b += int(np.count_nonzero(np.isnan(b)))
+                details.inf_a += int(np.count_nonzero(np.isinf(a)))
+                details.inf_b += int(np.count_nonzero(np.isinf(b)))
         return distance, 0 if self._tolerance.exact else limit.rtol
 
-    def _keep(self, x: Array, y: Array, different: Array, places: Array | None, start: int) -> None:
+    def _keep(self, x: Array, y: Array, different: Array, block: _Block) -> None:
         count, unordered = self._mismatch.different, self._tolerance.unordered
         room = _SORTED_BYTES if unordered else _PATTERN_BYTES
         if count > _SORTED_ELEMENTS or count * x.shape[1] > room:
@@ -218,9 +250,7 @@ class ValueComparer:
             self._kept = None
         elif self._kept is not None:
             rows = different.nonzero()[0]
-            self._kept.append(
-                _Kept(x.take(rows, axis=0), y.take(rows, axis=0), _indices(different, places, start))
-            )
+            self._kept.append(_Kept(x.take(rows, axis=0), y.take(rows, axis=0), block.indices(different)))
 
     def _describe(self, mismatch: Mismatch) -> None:
         unordered, missing = self._tolerance.unordered, None
@@ -238,10 +268,9 @@ class ValueComparer:
                 mismatch.count, mismatch.error = result.count, result.error
                 mismatch.integers, mismatch.max_abs = result.integers, result.max_abs
                 mismatch.whole, mismatch.distance = result.whole, result.distance
-            if not result.matches:
+            if not result.matches and (unordered or (moved and patterns.are_mostly_shared(a, b))):
                 only_a, only_b = patterns.unmatched_rows(a, b)
-                if unordered or (moved and 4 * len(only_a) <= len(a) <= 2 * len(np.unique(row_hashes(a)))):
-                    missing = patterns.describe_missing(self._element, a[only_a], b[only_b])
+                missing = patterns.describe_missing(self._element, a[only_a], b[only_b])
                 if unordered and len(only_a) <= result.count and len(only_a):
                     mismatch.count = len(only_a)
                     row = only_a[0]
@@ -265,6 +294,12 @@ class ValueComparer:
                 mismatch.pattern = "; ".join(filter(None, (where, what))) or None
 
     def _sorted(self, rows: Array) -> Array:
+        first = self._element.fields[0]
+        if (
+            first.scalar.itemsize == self._element.size
+        ):  # Values sort several times faster than their indices.
+            ordered = np.sort(total_order(first.values_in(rows).ravel()))
+            return total_order(ordered.view(first.scalar)).view(np.uint8)  # Done twice, that undoes itself.
         keys: list[Array] = []
         for field in sorted(self._element.fields, key=lambda field: is_float(field.scalar)):
             keys.extend(total_order(field.values_in(rows)).T)
@@ -275,23 +310,15 @@ class ValueComparer:
 def unequal(a: Array, b: Array, size: int) -> Array:
     """Which elements of `size` bytes differ in any bit."""
     width = min(size & -size, 8)
-    different: Array = a.view(f"u{width}") != b.view(f"u{width}")
+    different: Array = a.view(_WORDS[width]) != b.view(_WORDS[width])
     return different if size == width else any_in(different, size // width)
 
 
 def any_in(mask: Array, size: int) -> Array:
     """For each group of `size` flags, whether any is set."""
-    if size in (1, 2, 4, 8):
-        return np.asarray(mask.view(f"u{size}") != 0)
+    if size in _WORDS:
+        return np.asarray(mask.view(_WORDS[size]) != 0)
     return np.asarray(mask.reshape(-1, size).any(axis=1))
-
-
-def _indices(mask: Array, places: Array | None, start: int) -> Array:
-    return start + (mask.nonzero()[0] if places is None else places[mask])
-
-
-def _earlier(known: Sample | None, found: Sample) -> Sample:
-    return known if known and known.index <= found.index else found
 
 
 def row_hashes(rows: Array) -> Array:

@@ -78,12 +78,26 @@ def describe_evenness(factor: float) -> str:
     return f"evenly: {describe_factor(factor)}"
 
 
+def are_mostly_shared(a: Array, b: Array) -> bool:
+    """Whether most rows of bytes in `a` are distinct, and three quarters of them are in `b` too."""
+    ours, counts = np.unique(_keys(a), return_counts=True)
+    if len(a) > 2 * len(ours):
+        return False
+    theirs, other_counts = np.unique(_keys(b), return_counts=True)
+    at = np.minimum(theirs.searchsorted(ours), len(theirs) - 1)
+    shared = int(np.minimum(counts, other_counts[at])[theirs[at] == ours].sum())
+    return 4 * (len(a) - shared) <= len(a)
+
+
 def unmatched_rows(a: Array, b: Array) -> tuple[Array, Array]:
     """The rows of bytes that each array has more of than the other, as positions in that array."""
-    width = a.shape[1]
-    keys = np.concatenate([a, b]).view(f"u{width}" if width in (1, 2, 4, 8) else f"V{width}").ravel()
-    _, codes = np.unique(keys, return_inverse=True)
+    _, codes = np.unique(_keys(np.concatenate([a, b])), return_inverse=True)
     return _surplus(codes[: len(a)], codes[len(a) :]), _surplus(codes[len(a) :], codes[: len(a)])
+
+
+def _keys(rows: Array) -> Array:
+    width = rows.shape[1]
+    return rows.view(f"u{width}" if width in (1, 2, 4, 8) else f"V{width}").ravel()
 
 
 def _surplus(codes: Array, others: Array) -> Array:

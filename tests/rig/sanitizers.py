@@ -27,11 +27,12 @@ def preloading(runtime, libraries):
 
 def native_library(sanitizers):
     sources = [path for path in sorted(ROOT.glob("agent/native/*/*.c")) if path.parent.name != "gate"]
+    model = [ROOT / "model" / name for name in ("digest.c", "sketch.c")]
     command = [
         *("cc", "-std=gnu11", "-O1", "-g", "-fno-omit-frame-pointer", "-fvisibility=hidden", "-D_GNU_SOURCE"),
         *(f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"),
         *(f"-I{ROOT / folder}" for folder in ("model", "agent/native")),
-        *("-shared", "-fPIC", "-Wl,-z,nodelete,-z,now", *sources, *sorted(ROOT.glob("model/*.c"))),
+        *("-shared", "-fPIC", "-Wl,-z,nodelete,-z,now", *sources, *model),
     ]
     return compiled("_native.so", command)
 

@@ -1,0 +1,145 @@
+#include "distance.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+enum { TILE = 512, LANES = 16 };  // Elements. All that is kept of a tile stays in the nearest cache.
+
+typedef struct {
+  const char *a, *b;
+  unsigned char *beyond;
+  size_t first, count;  // The count is a multiple of LANES.
+} Tile;
+
+// Each is kept in several parts, so that the order of the additions is the same on any processor.
+typedef struct {
+  double apart[LANES], total[LANES], unmasked[LANES], along[LANES];
+} Sums;
+
+DIGEST_INLINE Word load(FloatFormat format, const char *elements, size_t index) {
+  uint64_t wide;
+  uint32_t word;
+  uint16_t half;
+  switch (float_bytes(format)) {
+    case 8: return memcpy(&wide, elements + 8 * index, 8), wide;
+    case 4: return memcpy(&word, elements + 4 * index, 4), word;
+    case 2: return memcpy(&half, elements + 2 * index, 2), half;
+    default: return (unsigned char)elements[index];
+  }
+}
+
+DIGEST_INLINE void raise_to(double *largest, double value) {
+  if (value > *largest) *largest = value;
+}
+
+#define Real float
+#define Bits int32_t
+#define Steps uint32_t
+#define REAL_MAX FLT_MAX
+#define NAMED(name) name##_in_float
+#include "distance_tile.h"
+
+#define Real double
+#define Bits int64_t
+#define Steps uint64_t
+#define REAL_MAX DBL_MAX
+#define NAMED(name) name##_in_double
+#include "distance_tile.h"
+
+DIGEST_INLINE void measure(const DistanceLimit *limit, Tile tile, Sums *sums, Distance *distance) {
+  switch (limit->format) {  // So that each format gets a loop of its own.
+#define CASE(FORMAT) \
+  case FORMAT: return measure_in_float(FORMAT, limit, tile, sums, distance)
+    case FLOAT_64:
+      return measure_in_double(FLOAT_64, limit, tile, sums, distance);
+      CASE(FLOAT_32);
+      CASE(FLOAT_16);
+      CASE(FLOAT_BF16);
+      CASE(FLOAT_E4M3FN);
+      CASE(FLOAT_E4M3FNUZ);
+      CASE(FLOAT_E5M2);
+      CASE(FLOAT_E5M2FNUZ);
+  }
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx512f,avx512dq,avx512vl,avx512bw"))) static void measure_avx512(
+    const DistanceLimit *limit, Tile tile, Sums *sums, Distance *distance) {
+  measure(limit, tile, sums, distance);
+}
+
+__attribute__((target("avx2"))) static void measure_avx2(const DistanceLimit *limit, Tile tile, Sums *sums,
+                                                         Distance *distance) {
+  measure(limit, tile, sums, distance);
+}
+#endif
+
+static void measure_vectorised(const DistanceLimit *limit, Tile tile, Sums *sums, Distance *distance) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw"))
+    return measure_avx512(limit, tile, sums, distance);
+  if (__builtin_cpu_supports("avx2")) return measure_avx2(limit, tile, sums, distance);
+#endif
+  measure(limit, tile, sums, distance);
+}
+
+void hiptrace_distance(const DistanceLimit *limit, const char *a, const char *b, size_t count,
+                       unsigned char *beyond, Distance *distance) {
+  size_t width = float_bytes(limit->format), rest = count % LANES, whole = count - rest;
+  Sums sums = {0};
+  *distance = (Distance){0};
+  for (size_t at = 0; at < whole; at += TILE) {
+    Tile tile = {a + at * width, b + at * width, beyond + at, at, whole - at < TILE ? whole - at : TILE};
+    measure_vectorised(limit, tile, &sums, distance);
+  }
+  if (rest) {  // Filled up with zeros, which change nothing.
+    char x[LANES * sizeof(double)] = {0}, y[LANES * sizeof(double)] = {0};
+    unsigned char flags[LANES] = {0};
+    memcpy(x, a + whole * width, rest * width);
+    memcpy(y, b + whole * width, rest * width);
+    measure_vectorised(limit, (Tile){x, y, flags, whole, LANES}, &sums, distance);
+    memcpy(beyond + whole, flags, rest);
+  }
+  for (size_t lane = 0; lane < LANES; lane++) {
+    distance->apart += sums.apart[lane];
+    distance->total += sums.total[lane];
+    distance->unmasked += sums.unmasked[lane];
+    distance->along += sums.along[lane];
+  }
+}
+
+DIGEST_INLINE int are_all_set(const unsigned char *flags) {
+  Word words[LANES / sizeof(Word)], all = ~0ULL;
+  memcpy(words, flags, LANES);
+  for (size_t i = 0; i < LANES / sizeof(Word); i++) all &= words[i];
+  return all == 0x0101010101010101;
+}
+
+DIGEST_INLINE size_t pick(const char *elements, const unsigned char *chosen, size_t count, size_t size,
+                          char *picked) {
+  size_t kept = 0;
+  for (size_t at = 0; at < count;) {
+    size_t stop = count - at < LANES ? count : at + LANES;
+    if (stop - at == LANES && are_all_set(chosen + at)) {
+      memcpy(picked + kept * size, elements + at * size, LANES * size);
+      kept += LANES, at = stop;
+    }
+    for (; at < stop; at++) {  // The next overwrites one that is not chosen. A branch would be mispredicted.
+      memcpy(picked + kept * size, elements + at * size, size);
+      kept += chosen[at] != 0;
+    }
+  }
+  return kept;
+}
+
+size_t hiptrace_pick(const char *elements, const unsigned char *chosen, size_t count, size_t size,
+                     char *picked) {
+  switch (size) {  // So that the usual sizes are copied without a call.
+    case 1: return pick(elements, chosen, count, 1, picked);
+    case 2: return pick(elements, chosen, count, 2, picked);
+    case 4: return pick(elements, chosen, count, 4, picked);
+    case 8: return pick(elements, chosen, count, 8, picked);
+    default: return pick(elements, chosen, count, size, picked);
+  }
+}

@@ -1,0 +1,68 @@
+"""The loops over large arrays for which NumPy needs many passes. See distance.h."""
+
+import ctypes
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hiptrace.model.elements import Array
+from hiptrace.model.libraries import library_path
+from hiptrace.model.sketch import format_number
+
+FLOOR_PERIOD = 4
+_LIMIT, _MEASURES = struct.Struct(f"{FLOOR_PERIOD + 6}d3Q"), struct.Struct("8d3Q")
+_Buffer = ctypes.c_char * _MEASURES.size
+_COPIED_BYTES = 8192  # To copy so few takes less time than to ask NumPy for their address.
+
+_library = ctypes.CDLL(library_path("hiptrace.model._distance"))
+_pointer, _size = ctypes.c_void_p, ctypes.c_size_t
+_library.hiptrace_distance.argtypes = (_pointer, _pointer, _pointer, _size, _pointer, _pointer)
+_library.hiptrace_pick.restype = _size
+_library.hiptrace_pick.argtypes = (_pointer, _pointer, _size, _size, _pointer)
+
+
+class Measures(NamedTuple):
+    """As `Distance` in distance.h."""
+
+    error: float
+    widest: float
+    relative: float
+    apart: float
+    total: float
+    unmasked: float
+    along: float
+    largest: float
+    worst: int
+    ulps: int
+    special: int
+
+
+def measure(
+    a: Array, b: Array, floors: Sequence[float], limits: Sequence[float], ulp: int, *, scaled: bool
+) -> tuple[Array, Measures]:
+    """Which values lie beyond the limit, and how far. `limits` are those after `floors` in DistanceLimit."""
+    if a.dtype != b.dtype or a.shape != b.shape:
+        raise ValueError("only arrays of one type and shape have a distance")
+    limit = _LIMIT.pack(*floors, *limits, min(ulp, 2**64 - 1), scaled, format_number(a.dtype.type.__name__))
+    a, b, beyond, found = np.ascontiguousarray(a), np.ascontiguousarray(b), np.empty(a.size, bool), _Buffer()
+    _library.hiptrace_distance(limit, _source(a), _source(b), a.size, beyond.ctypes.data, found)
+    return beyond, Measures._make(_MEASURES.unpack(found))
+
+
+def pick(rows: Array, chosen: Array) -> Array:
+    """As `rows[chosen]`, for rows of bytes and a mask."""
+    if rows.dtype != np.uint8 or chosen.dtype != bool or chosen.shape != rows.shape[:1]:
+        raise ValueError("the mask must have one flag for each row of bytes")
+    rows, chosen, picked = (
+        np.ascontiguousarray(rows),
+        np.ascontiguousarray(chosen),
+        np.empty_like(rows, order="C"),
+    )
+    count = _library.hiptrace_pick(_source(rows), _source(chosen), *rows.shape, picked.ctypes.data)
+    return picked[:count]
+
+
+def _source(values: Array) -> bytes | int:
+    return values.tobytes() if values.nbytes <= _COPIED_BYTES else values.ctypes.data

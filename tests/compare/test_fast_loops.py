@@ -1,0 +1,145 @@
+"""The loops that are written for speed give what their plain definitions do, on seeded random input."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from hiptrace.compare.evidence.ledger import MarkMap
+from hiptrace.compare.evidence.scanning import _spans_of
+from hiptrace.compare.values import patterns
+from hiptrace.compare.values.mismatch import Mismatch
+from hiptrace.compare.values.scalars import float_distance, scales_of
+from hiptrace.compare.values.tolerance import Limit
+from hiptrace.model.distance import pick
+from hiptrace.model.elements import FLOAT_NAMES, float_info, parse_type
+from hiptrace.model.ops import Operand
+
+LIMITS = [Limit(rtol=0.01, scaled=True), Limit(1e-3, 1e-2), Limit(ulp=2), Limit(), Limit(0, 1e300, 2**70)]
+
+
+def random_floats(random, scalar):
+    """Two arrays of any length and magnitude, with noise, zeros, masks and random bits."""
+    count, info = int(random.choice([1, 3, 16, 17, 100, 512, 1300])), float_info(scalar)
+    size = random.choice([1, 1, float(info.tiny), float(info.max) / 8, float(info.max) ** -0.5])
+    a = (size * random.normal(size=count)).astype(scalar)
+    noise = random.choice([float(info.eps), 0.01, 2]) * random.normal(size=count)
+    b = (a.astype(float) * (1 + noise * (random.random(count) < random.random()))).astype(scalar)
+    for value in (0, -float(info.max), math.inf, math.nan):
+        for changed in ([a], [b], [a, b]):
+            places = random.random(count) < 0.1 * (random.random() < 0.15)
+            for each in changed:
+                each[places] = np.array(value, float).astype(scalar)
+    if random.random() < 0.1:
+        a, b = (np.frombuffer(random.bytes(a.nbytes), scalar) for _ in "ab")
+    return a, b
+
+
+def steps_apart(a, b):
+    sign = 1 << 8 * a.itemsize - 1
+    ranks = ([sign - n if n >= sign else n for n in each.view(f"u{a.itemsize}").tolist()] for each in (a, b))
+    return np.array([abs(x - y) for x, y in zip(*ranks, strict=True)], object)
+
+
+def plain_errors(a, b, limit, scales, unsure):
+    """For each pair: whether it is beyond the limit, its error, its gap, its relative gap and its steps."""
+    work, tiny = np.float64 if a.itemsize == 8 else np.float32, float(float_info(a.dtype).tiny)
+    x, y = a.astype(work), b.astype(work)
+    finite = np.isfinite(x) & np.isfinite(y)
+    gap = np.where(finite, np.minimum(np.abs(x - y), np.finfo(work).max), 0)
+    size, steps = np.where(finite, np.maximum(np.abs(x), np.abs(y)), 1), steps_apart(a, b) * finite
+    error = gap / np.maximum(size, np.resize(np.maximum(scales, tiny), len(a)).astype(work))
+    beyond = error > limit.rtol if limit.scaled else gap > limit.atol + limit.rtol * size
+    if limit.ulp:
+        beyond &= steps > limit.ulp
+    integers = (size < tiny) & (gap > 0) & (unsure and a.itemsize >= 4)
+    broken = ~finite & (x != y) & ~(np.isnan(x) & np.isnan(y))
+    error[integers], error[broken] = 1, math.inf
+    return beyond | integers | broken, error, gap, np.nan_to_num(gap / size), steps
+
+
+def plain_norms(a, b, scale):
+    work = np.float64 if a.itemsize == 8 else np.float32
+    x, y = a.astype(work), b.astype(work)
+    kept = np.isfinite(x - y)
+    x, gap, size = (each[kept].astype(float) for each in (x, x - y, np.maximum(np.abs(x), np.abs(y))))
+    if not (kept.all() and gap @ gap > 1e-25 and size @ size < min(len(a) * 1000 * scale * scale, 1e30)):
+        size[(gap == 0) & (size > 1000 * scale)] = scale
+    if not (unit := size.max(initial=0)):
+        return 0, 0, 0
+    x, gap = np.where(gap == 0, 0, x) / unit, gap / unit
+    apart, total = math.sqrt(gap @ gap), math.hypot(*size / unit)
+    cosine = (2 * gap @ x - apart**2) / apart / max(2 * total - apart, apart) if apart else 0
+    return unit * apart, unit * total, cosine
+
+
+@pytest.mark.parametrize("name", FLOAT_NAMES)
+@np.errstate(all="ignore")
+def test_the_distance_of_floats(name):
+    random, scalar = np.random.default_rng(0), parse_type(name).dtype
+    for trial in range(400):
+        (a, b), limit, unsure = random_floats(random, scalar), LIMITS[trial % len(LIMITS)], trial % 3 == 0
+        scales, details = scales_of(a, b, 4 if trial % 2 and len(a) % 4 == 0 else 1), Mismatch(name)
+        found = float_distance(a, b, limit, scales, unsure, details)
+        beyond, error, gap, relative, steps = plain_errors(a, b, limit, scales, unsure)
+        assert found.beyond.tolist() == beyond.tolist(), trial
+        assert (found.worst, found.error, found.max_abs) == (error.argmax(), error.max(), gap.max()), trial
+        assert (details.max_rel, details.max_ulp) == (relative.max(), steps.max()), trial
+        apart, size, cosine = plain_norms(a, b, scales[0])
+        assert math.isclose(found.norms.size, size, rel_tol=1e-9, abs_tol=1e-320), trial
+        if apart > 1e-50 * size:  # Any less may vanish in the squares.
+            assert math.isclose(found.norms.apart, apart, rel_tol=1e-9, abs_tol=1e-320), trial
+            assert found.norms.along == pytest.approx(cosine, abs=1e-9), trial
+
+
+@pytest.mark.parametrize("size", [1, 2, 4, 8, 12])
+@pytest.mark.parametrize("share", [0, 0.5, 0.98, 1])
+def test_picking_rows(size, share):
+    random = np.random.default_rng(0)
+    for count in (0, 1, 16, 33, 10_000):
+        rows, chosen = random.integers(256, size=(count, size), dtype=np.uint8), random.random(count) < share
+        assert np.array_equal(pick(rows, chosen), rows[chosen])
+
+
+def test_the_spans_of_hits_leave_out_other_differences_unless_that_takes_too_many():
+    random, counts = np.random.default_rng(0), set()
+    for _ in range(1500):
+        kinds = random.choice(3, random.integers(1, 700), p=random.dirichlet([1, 1, 1]))
+        expected, is_open = [], False
+        for at, kind in enumerate(kinds.tolist()):
+            if kind == 2:
+                expected.append((expected.pop()[0] if is_open else 8 + 4 * at, 12 + 4 * at))
+            is_open = kind == 2 or (is_open and kind == 0)
+        counts.add(len(expected))
+        expected = [(expected[0][0], expected[-1][1])] if len(expected) > 64 else expected
+        assert _spans_of(kinds == 2, kinds > 0, 8, 4) == expected
+    assert {0, 1, 64, 65} <= counts
+
+
+@pytest.mark.parametrize("size", [4, 12])
+def test_whether_rows_are_mostly_shared(size):
+    random, answers = np.random.default_rng(0), set()
+    for _ in range(300):
+        a = random.integers(random.integers(1, 80), size=(40, 1), dtype=np.uint8).repeat(size, axis=1)
+        b = random.permutation(a)
+        b[: random.integers(20)] += 7
+        ours, theirs = (Counter(map(bytes, rows)) for rows in (a, b))
+        expected = 4 * (ours - theirs).total() <= len(a) <= 2 * len(ours)
+        assert patterns.are_mostly_shared(a, b) == expected
+        answers.add(expected)
+    assert answers == {False, True}
+
+
+def test_the_last_mark_on_each_byte_stays():
+    random, marks, expected = np.random.default_rng(0), MarkMap(), np.zeros(200, int)
+    whole = Operand(0, "arg0", 0, 1, 0, 200, None, None, None, None, None)
+    for number in range(300):
+        spans = np.sort(random.choice(200, 2 * random.integers(1, 12), replace=False)).reshape(-1, 2).tolist()
+        marks.put(1, 0, [(start, stop) for start, stop in spans], number % 5 or None)
+        for start, stop in spans:
+            expected[start:stop] = number % 5
+        found = np.zeros(200, int)
+        for start, stop, mark in marks.over(whole, 200):
+            found[start:stop] += mark
+        assert found.tolist() == expected.tolist()
