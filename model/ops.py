@@ -196,6 +196,18 @@ class Op(NamedTuple):
         return self.launch + (self.site.kind is not OpKind.LAUNCH)
 
 
+class Sweep(NamedTuple):
+    """A digest of memory that the ops after `since`, up to `until`, did not measure."""
+
+    allocation: int
+    offset: int
+    size: int
+    since: int
+    until: int
+    expected: bytes | None  # What they took it to hold. None if they were known to write it.
+    found: bytes
+
+
 def detail_of(op: Op) -> dict[str, Any]:
     """What else the call said, under the keys that docs/format.md lists. Empty if there is nothing usable."""
     try:

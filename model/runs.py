@@ -108,6 +108,7 @@ class ProcessInfo:
     from_format_1: bool = False  # Recorded in that format. A slice of it says so too, though it is newer.
     runtime_path: str = ""  # Of libamdhip64 or libcuda.
     limited_at: int | None = None  # The op at which it reached --max-size, and went on as under `digests`.
+    unverified: bool = False  # Whether memory that ops took on trust, or wrote undigested, was never swept.
 
     def note(self, text: str) -> None:
         if text not in self.notes:

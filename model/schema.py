@@ -25,6 +25,7 @@ class Table(IntEnum):
     SCOPES = 11
     VIEWS = 12
     SKETCHES = 13
+    SWEEPS = 14
 
 
 class Column(NamedTuple):
@@ -75,6 +76,7 @@ COLUMNS = {
     Table.SKETCHES: _columns(
         "", "digest:blob type:text size nans positive_infinities negative_infinities measures:blob"
     ),
+    Table.SWEEPS: _columns("process number", "allocation offset size since until expected:blob? found:blob"),
 }
 
 # A chunk is sent as it is. The store decides whether to compress it, and adds that column.

@@ -13,7 +13,7 @@ from hiptrace.store.statements import compiled
 from hiptrace.store.validation import well_typed
 
 # What format 2 added.
-NEW_TABLES = (schema.seals, schema.scopes, schema.views, schema.sketches)
+NEW_TABLES = (schema.seals, schema.scopes, schema.views, schema.sketches, schema.sweeps)
 _NEW_COLUMNS = {
     schema.kernels: ["variables", "code", "file", "line"],
     schema.frames: ["callee"],

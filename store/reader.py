@@ -12,7 +12,7 @@ import sqlalchemy as sql
 
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.kernels import Kernel
-from hiptrace.model.ops import Allocation, Frame, Gap, MemoryKind, Op, Operand, OpKind, Site
+from hiptrace.model.ops import Allocation, Frame, Gap, MemoryKind, Op, Operand, OpKind, Site, Sweep
 from hiptrace.model.paths import PathLike, is_run, rank_files, rank_of_file, stand_ins, with_suffix
 from hiptrace.model.rows import Row, parse_kernel, parse_process, parse_scope, parse_site, parse_view
 from hiptrace.model.runs import HOST_DIGESTS, Capture, ProcessInfo
@@ -84,6 +84,13 @@ class Process:
         rows = self.file.select(query.group_by(ops.c.site, ops.c.gaps))
         with self.file.checked():
             return [GapCount(self.site(site), Gap(gaps), count) for site, gaps, count in rows]
+
+    @cached_property
+    def sweeps(self) -> list[Sweep]:
+        query = sql.select(schema.sweeps).where(schema.sweeps.c.process == self.id)
+        rows = self.file.select(query.order_by(schema.sweeps.c.number))
+        with self.file.checked():
+            return [well_typed(Sweep(*row[2:])) for row in rows]
 
     @property
     def digests_on_host(self) -> bool:

@@ -34,7 +34,7 @@ frames, stacks, sites = TABLES[Table.FRAMES], TABLES[Table.STACKS], TABLES[Table
 allocations, ops, operands = TABLES[Table.ALLOCATIONS], TABLES[Table.OPS], TABLES[Table.OPERANDS]
 scopes, views = TABLES[Table.SCOPES], TABLES[Table.VIEWS]
 chunks, chunk_lists = CONTENT_TABLES = TABLES[Table.CHUNKS], TABLES[Table.CHUNK_LISTS]
-sketches = TABLES[Table.SKETCHES]
+sketches, sweeps = TABLES[Table.SKETCHES], TABLES[Table.SWEEPS]
 
 # The store makes this one itself; see seal.py. `numbers` and `others` name the columns that `digest` covers.
 seals = sql.Table(

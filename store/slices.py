@@ -71,6 +71,7 @@ class _ProcessCopy:
     def copy(self, numbers: range) -> None:
         for first in numbers[::_BATCH_OPS]:
             self._copy_ops(first, min(first + _BATCH_OPS, numbers.stop) - 1)
+        self._copy_sweeps(numbers)
         self._copy_allocations(numbers.start)
         sites = [self._process.site(site) for site in self._sites]
         kernels = {site.kernel for site in sites}
@@ -99,6 +100,14 @@ class _ProcessCopy:
             for digest in set(filter(None, digests)) - self._digests:
                 self._copy_content(digest, size)
         self._writer.commit()
+
+    def _copy_sweeps(self, numbers: range) -> None:
+        for number, sweep in enumerate(self._process.sweeps, 1):
+            if sweep.since < numbers.stop and sweep.until >= numbers.start:
+                self._writer.add(Table.SWEEPS, [(self._new_id, number, *sweep)])
+                self._allocations.add(sweep.allocation)
+                if sweep.found not in self._digests:
+                    self._copy_content(sweep.found, sweep.size)
 
     def _mark_stream(self, op: Row) -> None:
         """Only a stream's first op says that it is non-blocking, and that may lie before the slice."""

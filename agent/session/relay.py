@@ -75,6 +75,9 @@ class Relay(threading.Thread):
         header.process, header.attached, header.stop_after_window = self._process, attached, attached
         header.capture, header.fill = CAPTURES.index(options.capture), FILLS.index(options.fill)
         header.steered = options.against is not None
+        # What is spared must be verified before any op runs unobserved.
+        selects = options.kernels or options.modules or options.launches.last
+        header.thorough = bool(attached or selects or options.against)
         self._set_window()
         header.wait_ns, header.stall_ns = int(options.wait * 1e9), int(wire.stall_seconds() * 1e9)
         same_pids = os.readlink(f"/proc/{self.pid}/ns/pid") == os.readlink("/proc/self/ns/pid")
@@ -231,6 +234,7 @@ class Relay(threading.Thread):
         if joined:
             self.launches = self.header.launches
             answers.info.waited = bool(self.header.waited)
+            answers.info.unverified = bool(self.header.unverified)
             if self.header.split_graphs:
                 answers.info.note("graphs ran node by node")
             if self.header.size_limited and not answers.info.limited_at:

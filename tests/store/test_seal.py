@@ -31,6 +31,7 @@ def write_run(path, wrong=0):
     rig.edit(path, "INSERT INTO scopes VALUES (1, 1, '[]', 'mlp', 'forward')")
     rig.edit(path, "INSERT INTO views VALUES (1, 1, 'self', 'input', 'float32', '[2]', '[1]')")
     rig.edit(path, "INSERT INTO sketches VALUES (zeroblob(16), 'float32', 4, 0, 0, 0, zeroblob(528))")
+    rig.edit(path, "INSERT INTO sweeps VALUES (1, 1, 1, 0, 64, 2, 3, zeroblob(16), zeroblob(16))")
     return path
 
 

@@ -18,6 +18,7 @@ enum {
   TABLE_SCOPES = 11,
   TABLE_VIEWS = 12,
   TABLE_SKETCHES = 13,
+  TABLE_SWEEPS = 14,
 };
 
 // SENT_COLUMNS in model/schema.py
@@ -36,6 +37,7 @@ enum {
   COLUMNS_OF_SCOPES = 5,
   COLUMNS_OF_VIEWS = 7,
   COLUMNS_OF_SKETCHES = 7,
+  COLUMNS_OF_SWEEPS = 9,
 };
 
 // IN_FLIGHT in agent/wire.py
@@ -196,7 +198,7 @@ typedef enum {
 
 // The layout of the shared memory
 enum {
-  CHANNEL_LAYOUT = 4,
+  CHANNEL_LAYOUT = 5,
   HEADER_BYTES = 4096,
   MAILBOX_BYTES = 1048576,
   RING_BYTES = 33554432,
@@ -216,6 +218,7 @@ enum {
   X(fill) \
   X(attached) \
   X(steered) \
+  X(thorough) \
   X(wait_ns) \
   X(stall_ns) \
   X(recorder_pid) \
@@ -236,6 +239,7 @@ enum {
   X(launches) \
   X(waited) \
   X(split_graphs) \
+  X(unverified) \
   X(size_limited) \
   X(limited_launch) \
   X(ending) \

@@ -22,6 +22,7 @@ typedef struct {
   u64 fill;  // FILL_*.
   u64 attached;
   u64 steered;       // For `record --against`. The recorder may then move the window. Ends at --max-size.
+  u64 thorough;      // Nothing may be taken on trust.
   u64 wait_ns;       // The deadline of a wait for the GPU.
   u64 stall_ns;      // The deadline of a wait for a recorder whose heartbeat stands still.
   u64 recorder_pid;  // 0 if it is in another PID namespace.
@@ -41,6 +42,7 @@ typedef struct {
   u64 unfinished_ops;  // A recorder that is stopping waits for these.
   u64 launches;
   u64 waited, split_graphs;          // Flags that the recorder turns into notes.
+  u64 unverified;                    // How many regions are still owed a sweep.
   u64 size_limited, limited_launch;  // The counts of ops and launches when --max-size was reached. 0 before.
   u64 ending, exit_status;           // ENDING_*.
   u64 batch_ends[BATCH_ENDS];        // Recent positions at which the ring may be cut between two ops.
