@@ -99,4 +99,4 @@ def fresh_floats(program: Path, environment: Mapping[str, str], rounds: int, lab
     size, share = rounds * block.nbytes, plain / (large - small)
     speeds = f"{size / (large - small) / 1e9:.2f} against {size / plain / 1e9:.2f} GB/s"
     what = f"{label}values, {size / 2**30:g} GiB of fresh floats"
-    return what, f"{share:.0%} of a plain file ({speeds})", "at least 70%", share >= 0.7
+    return what, f"{share:.0%} of a plain file ({speeds})", "at least 80%", share >= 0.8

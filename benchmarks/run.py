@@ -10,6 +10,7 @@ import races
 import record
 import scale
 import shared
+import writer
 from accuracy import command as accuracy
 
 PARTS = {
@@ -18,6 +19,7 @@ PARTS = {
     "record": record.main,
     "diff": diff.main,
     "scale": scale.main,
+    "writer": writer.main,
     "shared": shared.main,
     "nvidia": nvidia.main,
     "accuracy": accuracy.main,

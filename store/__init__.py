@@ -1,8 +1,8 @@
 """The run on disk: one SQLite file, or a folder with one for each rank. All SQL lives here, and no analysis.
 
 Writing: `output` claims a path without losing an old run. `writer` takes rows and commits them to SQLite's
-log, while `draining` moves the log into the file on threads of its own. At the end it adds the `seal`.
-`slices` copies part of a run.
+log, while `draining` moves the log into the file on threads of its own. At the end it adds the indexes and
+the `seal`. `slices` copies part of a run.
 
 That relies on SQLite's locks and shared memory. On a disk that `filesystems` does not know to be local,
 nothing does: the writer uses `shared_draining`, and takes `turns` with its readers.

@@ -35,6 +35,7 @@ _DAMAGE = (sqlite3.Error, sql.exc.SQLAlchemyError, json.JSONDecodeError, KeyErro
 _DIGEST = given("digest")
 # A transaction fixes what it sees at its first read, not at BEGIN.
 _FIRST_READ = compiled(sql.select(sql.func.count()).select_from(schema.catalogue))
+_BODY = compiled(sql.select(schema.bodies.c.data).where(schema.bodies.c.id == given("id")))
 
 
 class EmptyRunError(HiptraceError):
@@ -222,11 +223,14 @@ class RunFile:
 
     def _decode(self, digest: bytes, encoding: int, data: bytes) -> bytes:
         try:
+            body, encoding = divmod(encoding, len(schema.ENCODINGS))
+            if body and self._has_bodies:
+                data = self.fetch(_BODY, {"id": body})[0][0] + data
             if encoding == schema.ZSTD and 0 <= zstandard.frame_content_size(data) <= CHUNK_BYTES:
                 data = self._decompressor.decompress(data)
             if type(data) is bytes and digest_of(data) == digest:
                 return data
-        except (zstandard.ZstdError, TypeError):
+        except (zstandard.ZstdError, TypeError, IndexError):
             pass
         raise DamagedRunError(self.path, f"chunk {digest.hex()} does not match its digest")
 
@@ -301,7 +305,8 @@ class RunFile:
                 f"{self.path} is empty",
                 f"its recording has not begun or was killed at once, or it was copied without its {LOG} file",
             )
-        if missing := needed - present:
+        self._has_bodies = schema.bodies.name in present  # Format 1 has none.
+        if missing := needed - present - {schema.bodies.name}:
             raise DamagedRunError(self.path, f"it has no table {min(missing)}")
         return version
 

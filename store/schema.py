@@ -8,7 +8,7 @@ from hiptrace.model.schema import COLUMNS, Table
 
 FORMAT_VERSION = 2
 PAGE_BYTES = 65536
-RAW, ZSTD = 0, 1  # Encodings of a chunk.
+RAW, ZSTD = ENCODINGS = range(2)  # Of a chunk. Its `encoding` is one of these, plus twice the id of its body.
 
 metadata = sql.MetaData()
 _TYPES: dict[type, type[sql.types.TypeEngine[object]]] = {
@@ -36,6 +36,16 @@ scopes, views = TABLES[Table.SCOPES], TABLES[Table.VIEWS]
 chunks, chunk_lists = CONTENT_TABLES = TABLES[Table.CHUNKS], TABLES[Table.CHUNK_LISTS]
 sketches, sweeps = TABLES[Table.SKETCHES], TABLES[Table.SWEEPS]
 
+# A chunk is slightly more than a page can hold, and as one value it would take a page and a seventh. So a
+# large one's first bytes are a row here, which fills one page, and its row in `chunks` has only the rest.
+bodies = sql.Table(
+    "bodies",
+    metadata,
+    sql.Column("id", sql.Integer, primary_key=True),
+    sql.Column("data", sql.LargeBinary, nullable=False),
+)
+BODY_BYTES = PAGE_BYTES - 64  # SQLite lets a row overflow unless it is 35 bytes less than a page.
+
 # The store makes this one itself; see seal.py. `numbers` and `others` name the columns that `digest` covers.
 seals = sql.Table(
     "seals",
@@ -49,11 +59,14 @@ seals = sql.Table(
 
 # The 0 is spelt out, since SQLite picks a partial index by the text of its condition.
 HAS_GAPS = ops.c.gaps != sql.literal_column("0")
-sql.Index("ops_with_gaps", ops.c.process, ops.c.site, ops.c.gaps, sqlite_where=HAS_GAPS)
 
-# Digests are random, so an index on them would dirty a page for every chunk that is written. These are
-# kept out of `metadata`, and the writer builds them when that is cheapest, mostly on closing. Sketches get
-# none: it would add an eighth to their size, and a reader makes its own in a fraction of a diff's time.
+# Each commit would dirty pages all over these indexes. So they stay out of `metadata` until the end.
+_op = ops.to_metadata(sql.MetaData()).c
+GAPS_INDEX = sql.Index(
+    "ops_with_gaps", _op.process, _op.site, _op.gaps, sqlite_where=_op.gaps != sql.literal_column("0")
+)
+# Sketches get none: it would add an eighth to their size, and a reader makes its own in a fraction of a
+# diff's time.
 DIGEST_INDEXES = {
     table: sql.Index(f"{table.name}_by_digest", table.to_metadata(sql.MetaData()).c.digest, unique=True)
     for table in CONTENT_TABLES

@@ -33,9 +33,10 @@ def compiled(statement: sql.ClauseElement) -> str:
     return str(statement.compile(dialect=_DIALECT, compile_kwargs={"literal_binds": True}))
 
 
-def compiled_insert(table: sql.Table, conflict: Literal["REPLACE", "IGNORE"]) -> str:
-    """It takes a row as a tuple, in the order of the table's columns."""
-    return str(table.insert().prefix_with(f"OR {conflict}").compile(dialect=_DIALECT))
+def compiled_insert(table: sql.Table, conflict: Literal["REPLACE", "IGNORE", "FAIL"], rows: int = 1) -> str:
+    """It takes that many rows end to end in one tuple, each in the order of the table's columns."""
+    statement = str(table.insert().prefix_with(f"OR {conflict}").compile(dialect=_DIALECT))
+    return statement + f", {statement.rpartition(' VALUES ')[2]}" * (rows - 1)
 
 
 def joined_bytes(column: sql.ColumnElement[Any], separator: str = "") -> sql.ColumnElement[bytes]:

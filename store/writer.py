@@ -4,14 +4,14 @@ import contextlib
 import os
 import sqlite3
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from types import NoneType
 
 import sqlalchemy as sql
-from sqlalchemy.schema import CreateIndex, DropIndex
+from sqlalchemy.schema import CreateIndex
 
-from hiptrace.model.digest import CHUNK_BYTES
 from hiptrace.model.paths import APPLICATION_ID
 from hiptrace.model.rows import Row
 from hiptrace.model.schema import Table
@@ -27,11 +27,21 @@ from hiptrace.store.shared_draining import SharedDrain
 from hiptrace.store.statements import compiled_insert
 from hiptrace.store.turns import Turns
 
-_CACHE_KIB = 14 << 10  # Holds a commit and the index. Pages spilled before a commit are checksummed twice.
+# SQLite's cache mostly holds a whole commit: if a page that has spilled from it is changed again, the log is
+# read back and checksummed anew. But bodies are written only once. So until a commit has anything else, the
+# cache is tiny, and each goes to the log while the processor still has it at hand.
+_CACHE_KIB, _BODIES_CACHE_KIB = 12 << 10, 512
 _REMEMBERED_DIGESTS = 100_000
-_MAX_LIVE_INDEX_ROWS = 100_000
+_SMALL_CHUNK_BYTES = 16 << 10  # These get no body. Indexing `chunks` reads them all back.
 _BYTES_AS_SLOW_AS_A_ROW = 2048  # To read from a disk, as against hashing a row.
 _INSERTS = {table: compiled_insert(stored, "REPLACE") for table, stored in schema.TABLES.items()}
+_INSERT_BODY = compiled_insert(schema.bodies, "FAIL")
+# These rows are most of a run, and cost a third less in batches. An old SQLite takes 999 values at once.
+_BATCH_ROWS = {
+    table: 999 // len(schema.TABLES[table].c) for table in (Table.OPS, Table.OPERANDS, Table.SKETCHES)
+}
+# To be able to undo one that replaces, SQLite would first copy each page to a temporary file.
+_BATCH_INSERTS = {table: compiled_insert(schema.TABLES[table], "FAIL", n) for table, n in _BATCH_ROWS.items()}
 
 # These change nothing, but sqlite3's fruitless search for them would take much of an insert's time.
 sqlite3.register_adapter(bytes, bytes)
@@ -46,7 +56,8 @@ class RunWriter:
         self.path = path
         # Held to the end, since closing any descriptor of the file would drop SQLite's locks on it.
         self._file = open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "wb", buffering=0)  # noqa: SIM115
-        self._committed_size = self._committed_changes = self._chunk_count = 0
+        self._committed_size = self._committed_changes = self._last_body = self._cache_kib = 0
+        self._tails: list[Row] = []  # The rows of `chunks` for the bodies since the last commit.
         self._turns = None if is_local(path) else Turns(path)
         if self._turns:
             weakref.finalize(self, self._turns.stop)
@@ -61,7 +72,6 @@ class RunWriter:
             "synchronous = OFF",
             f"application_id = {APPLICATION_ID}",  # Before there is a log, so that the file itself has it.
             "journal_mode = WAL",
-            f"cache_size = -{_CACHE_KIB}",
         ):
             self._driver.execute(f"PRAGMA {pragma}")
         self._driver.execute("PRAGMA wal_autocheckpoint = 0")
@@ -71,21 +81,18 @@ class RunWriter:
             if self._turns
             else Drain(path, descriptor)
         )
-        self._driver.execute("BEGIN")
+        self._begin(_CACHE_KIB)
         self._driver.execute(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
         schema.metadata.create_all(self._connection, checkfirst=False)
         self._connection.execute(sql.text(schema.OP_LIST_VIEW))
 
     def add(self, table: Table, rows: Sequence[Row]) -> None:
         """Rows have the columns of `SENT_COLUMNS`."""
-        stored: Iterable[Row] = rows
         if table is Table.CHUNKS:
-            stored = [self._encoder.row(digest, data) for digest, data in self._unseen(rows)]
+            rows = self._add_bodies([self._encoder.row(digest, data) for digest, data in self._unseen(rows)])
         elif table is Table.CHUNK_LISTS:
-            stored = self._unseen(rows)
-        if not self._driver.in_transaction:
-            self._driver.execute("BEGIN")
-        self._driver.executemany(_INSERTS[table], stored)
+            rows = self._unseen(rows)
+        self._insert(table, rows)
 
     @property
     def size(self) -> int:
@@ -101,7 +108,7 @@ class RunWriter:
         return self._drain.log_bytes
 
     def commit(self) -> None:
-        self._driver.commit()
+        self._commit()
         # SQLite can lose pages if a checkpoint of an empty log meets a write that restarts it.
         if self._driver.total_changes == self._committed_changes:
             return
@@ -109,15 +116,17 @@ class RunWriter:
         growth, self._committed_size = self.size - self._committed_size, self.size
         # The last page of each table is written again.
         self._drain.after_commit(growth + len(Table) * PAGE_BYTES)
-        self._keep_index_if_cheap()
 
     def roll_back(self) -> None:
+        self._tails = []
         self._driver.rollback()
 
     def close(self) -> None:
         try:
-            self._driver.commit()
+            self._commit()
             self._drain.close()
+            self._set_cache(_CACHE_KIB)
+            self._connection.execute(CreateIndex(schema.GAPS_INDEX))
             for table in schema.CONTENT_TABLES:
                 self._index(table)
             write_seal(self._connection)
@@ -146,26 +155,67 @@ class RunWriter:
             turns.remove()
         self._file.close()
 
-    def _keep_index_if_cheap(self) -> None:
-        """Keeping an index of a few large chunks costs less than reading them back to build it at the end."""
-        if self._chunk_count > _MAX_LIVE_INDEX_ROWS:
-            self._connection.execute(DropIndex(schema.DIGEST_INDEXES[schema.chunks], if_exists=True))
-        elif self._committed_size > max(16 << 20, self._chunk_count * CHUNK_BYTES // 4):
-            self._index(schema.chunks)
+    def _begin(self, cache_kib: int) -> None:
+        """Makes sure of a transaction. Within one, the cache only grows."""
+        if not self._driver.in_transaction:
+            self._set_cache(cache_kib)
+            self._driver.execute("BEGIN")
+        elif cache_kib > self._cache_kib:
+            self._set_cache(cache_kib)
+
+    def _set_cache(self, kib: int) -> None:
+        if kib != self._cache_kib:
+            self._cache_kib = kib
+            self._driver.execute(f"PRAGMA cache_size = -{kib}")
+
+    def _commit(self) -> None:
+        tails, self._tails = self._tails, []
+        self._insert(Table.CHUNKS, tails)
+        self._driver.commit()
+
+    def _insert(self, table: Table, rows: Sequence[Row]) -> None:
+        if not rows:
+            return
+        self._begin(_CACHE_KIB)
+        count = _BATCH_ROWS.get(table, 0)
+        if count and len(rows) >= count:
+            starts = range(0, len(rows) - count + 1, count)
+            batches = (tuple(chain.from_iterable(rows[start : start + count])) for start in starts)
+            with contextlib.suppress(sqlite3.IntegrityError):  # A row is there already, so all go one by one.
+                self._driver.executemany(_BATCH_INSERTS[table], batches)
+                rows = rows[len(starts) * count :]
+        self._driver.executemany(_INSERTS[table], rows)
+
+    def _add_bodies(self, chunks: list[Row]) -> list[Row]:
+        """Returns the chunks that are too small to have one."""
+        bodies = []
+        for digest, encoding, data in chunks:
+            if len(data) > _SMALL_CHUNK_BYTES:
+                self._last_body += 1
+                bodies.append((self._last_body, memoryview(data)[: schema.BODY_BYTES]))
+                encoding_and_body = encoding + len(schema.ENCODINGS) * self._last_body
+                self._tails.append((digest, encoding_and_body, bytes(data[schema.BODY_BYTES :])))
+        if bodies:
+            self._begin(_BODIES_CACHE_KIB)
+            self._driver.executemany(_INSERT_BODY, bodies)
+        return [chunk for chunk in chunks if len(chunk[-1]) <= _SMALL_CHUNK_BYTES]
 
     def _unseen(self, rows: Sequence[Row]) -> list[Row]:
         if len(self._recent) > _REMEMBERED_DIGESTS:
             self._recent.clear()  # `_index` removes any repeats that this lets through.
         fresh = {row[0]: row for row in rows if row[0] not in self._recent}
         self._recent.update(fresh)
-        self._chunk_count += len(fresh)
         return list(fresh.values())
 
     def _index(self, table: sql.Table) -> None:
-        create = CreateIndex(schema.DIGEST_INDEXES[table], if_not_exists=True)
+        create = CreateIndex(schema.DIGEST_INDEXES[table])
         try:
             self._connection.execute(create)
         except sql.exc.IntegrityError:
             firsts = sql.select(sql.func.min(schema.ROWID)).select_from(table).group_by(table.c.digest)
-            self._connection.execute(table.delete().where(schema.ROWID.not_in(firsts.correlate(None))))
+            is_repeat = schema.ROWID.not_in(firsts.correlate(None))
+            if table is schema.chunks:
+                repeats = sql.select(table.c.encoding // len(schema.ENCODINGS)).where(is_repeat)
+                self._connection.execute(schema.bodies.delete().where(schema.bodies.c.id.in_(repeats)))
+            self._connection.execute(table.delete().where(is_repeat))
             self._connection.execute(create)
