@@ -362,6 +362,7 @@ class Coverage:
     gaps: list[Remark] = field(default_factory=list)  # Missing evidence. Any of it prevents `same`.
     notes: list[Remark] = field(default_factory=list)
     warnings: list[Remark] = field(default_factory=list)  # To be shown prominently.
+    limited: bool = False  # Whether either run reached --max-size.
 
 
 class Repair(StrEnum):

@@ -47,6 +47,7 @@ def coverage_of(
         sum(_set_aside(findings, 0) for findings in found),
         sum(_set_aside(findings, 1) for findings in found),
     )
+    coverage.limited = any(map(size_limit_notes, runs))
     coverage.gaps += _of_runs(runs, lambda run: [*run.problems, *_op_gaps(run)])
     coverage.gaps += map(Remark, unpaired)
     parted = [(findings.pairing, findings.pairing.ends) for findings in found if findings.pairing.ends]

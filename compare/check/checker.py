@@ -77,7 +77,8 @@ def check_run(
     result.gaps = [*run.problems, *tally.gaps(run)]
     statuses = {file.info.ending.code for file in run.files if file.info.ending.kind is EndKind.EXIT}
     result.notes += tally.unchecked.notes()
-    result.notes += size_limit_notes(run)
+    result.notes += (limit_notes := size_limit_notes(run))
+    result.limited = bool(limit_notes)
     result.notes += [_DIGESTS_NOTE] if tally.sketched else []
     result.notes += [f"it ran on data from {run.info.steering.run}"] if run.info.steering else []
     result.notes += run.notes

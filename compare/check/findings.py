@@ -66,6 +66,7 @@ class CheckResult:
     findings: list[Finding] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)  # Missing evidence. Any of it prevents `passed`.
     notes: list[str] = field(default_factory=list)
+    limited: bool = False  # Whether the run reached --max-size.
 
     def of(self, severity: Severity) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity is severity]

@@ -49,6 +49,7 @@ def _rows(result: CheckResult) -> Rows:
     yield from first_rows("note", result.notes, _SHOWN)
     referenced = f", {result.referenced:,} against references" * bool(result.referenced)
     waited = "waited after each launch" if result.waited else "did not wait"
+    waited = "waited while it kept values" if result.limited else waited
     yield "covered", f"{result.checked:,}/{result.launches:,} launches{referenced}; tracing {waited}"
     yield "next", _next_command(result)
 

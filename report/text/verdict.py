@@ -141,6 +141,8 @@ def _rows(result: DiffResult) -> Rows:
     yield "compared", "" if plain else result.comparison
     level = CAPTURES[coverage.capture]
     waited = "waited after each launch" if coverage.waited else "did not wait"
+    if coverage.limited and coverage.capture == "values":
+        level, waited = "values and then digests", "waited while it kept values"
     launches = max(coverage.launches_a, coverage.launches_b)
     yield "covered", f"{coverage.compared:,}/{launches:,} launches, {level}; tracing {waited}"
     yield from (("next", command) for command in next_commands(result))

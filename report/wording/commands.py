@@ -28,6 +28,7 @@ _LIMITS = {"--exact", "--atol", "--rtol", "--ulp", "--epsilon", "--tolerance"}
 _OPTIONS_OF_RECORD = ("--dtype=", "--config=")
 # Equal inputs show nothing about these: recording values hides a race, and garbage is never replaced.
 _BEYOND_EXPERIMENT = (Reason.MAYBE_RACE, Reason.IN_FLIGHT, Reason.CRASHED, Reason.FROM_GARBAGE)
+_BEFORE_CRASH = 10
 _WIDEST_WINDOW = 64  # How many launches back a suggested window reaches to include a suspect.
 
 
@@ -108,7 +109,8 @@ def _look_closer(result: DiffResult) -> list[str]:
     if result.first and result.first.reason is Reason.IN_FLIGHT and result.coverage.capture != "values":
         return _record_again(result, "--capture values", "values")  # That waits for each launch.
     if result.first and result.first.reason is Reason.IN_FLIGHT and result.first.is_past_size_limit:
-        launch = result.first.op.window_launch
+        # An earlier launch may be the one, if it had no memory to digest and so never seemed in flight.
+        launch = max(result.first.op.window_launch - _BEFORE_CRASH, 1)
         return _record_again(result, f"--launches {launch}:", str(launch))
     if window := capture_window(result):
         return _record_again(result, f"--launches {window}", str(window.first))

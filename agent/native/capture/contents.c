@@ -56,7 +56,7 @@ static void send_chunk_list(Digest digest, const Digest *chunks, size_t count) {
 static bool keeps_values(Op *op, size_t size) {
   if (op->generation != session_generation) return false;
   if (channel->capture == CAPTURE_VALUES) channel_reserve_values(size, session_op_count);
-  if (channel->size_limited && op->observation == WAITED) op->gaps |= GAP_SIZE_LIMIT;
+  if (op->number <= channel->size_limited) op->gaps |= GAP_SIZE_LIMIT;  // Later ops get it as they are sent.
   return channel->capture == CAPTURE_VALUES;
 }
 

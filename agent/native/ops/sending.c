@@ -36,7 +36,8 @@ static void pack_detail(const Buffer *detail) {
 }
 
 static void pack_op(const Op *op, bool in_flight) {
-  bool lacks_values = channel->size_limited && op->observation == QUEUED && (in_flight || !op->status);
+  bool lacks_values = channel->size_limited && op->number > channel->size_limited &&
+                      op->observation != UNOBSERVED && !op->status;
   PACK_ROW(
       OPS, pack_int(&outbox, channel->process), pack_int(&outbox, op->number), pack_int(&outbox, op->site),
       pack_int(&outbox, op->launch), pack_int(&outbox, op->occurrence),
