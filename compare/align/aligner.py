@@ -311,8 +311,9 @@ class Aligner:
         spare = self._surplus(1 - run, head.family) > 0
         if spare and match.a.scalars != match.b.scalars:
             return False
-        in_step = len(self.backlogs[1 - run].lanes) == 1 and not spare
         agreement = self._agreement(match.a, match.b)
+        # If all of its memory has other partners, the op that works on those may still come.
+        in_step = len(self.backlogs[1 - run].lanes) == 1 and not spare and agreement > -1
         return in_step or (agreement > 0 and not spare) or (agreement > 0.5 and match.score >= _CONVINCING)
 
     def _best(self, head: Entry, run: int, other_head: Entry) -> _Match | None:

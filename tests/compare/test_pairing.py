@@ -361,3 +361,21 @@ def test_a_wrong_upload_is_not_paired_with_a_later_one_of_the_same_data(compare)
 
     first = compare(program)["first"]
     assert (first["kind"], first["op_a"]) == ("input", first["op_b"])
+
+
+@pytest.mark.parametrize("faulty", [None, 77])
+def test_independent_launches_pair_however_far_they_have_moved_in_one_stream(compare, faulty):
+    def program(run, bad):
+        buffers = [run.upload(samples(seed)) for seed in range(300)]
+        for at in np.random.default_rng(int(bad)).permutation(len(buffers)).tolist():
+            update(
+                run,
+                "odd_one" if at == faulty else "scale",
+                buffers[at],
+                wrong=3 if bad and at == faulty else None,
+            )
+        run.download(buffers[77])
+
+    outcome = compare(program)
+    assert outcome.blamed == [("kernel", "odd_one", 1)] * bool(faulty)
+    assert outcome["verdict"] == ("diverged" if faulty else "same")
