@@ -25,6 +25,7 @@ WIDTHS = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2} | {
 FORMATS = tuple(WIDTHS)
 _MEASURES = struct.Struct(f"<{BUCKETS + 2}d")  # The sums, the sum of squares and the largest magnitude.
 _COUNTS = struct.Struct("<3Q")
+_UNITS = struct.Struct(f"<{BUCKETS}i")
 _AFTER_UNITS = struct.Struct("<dfh")  # After whole numbers: those two, and the unit's exponent.
 MEASURES_BYTES = {_MEASURES.size, *(width * BUCKETS + _AFTER_UNITS.size for width in (3, 4))}  # In a row.
 SKETCH_BYTES = _MEASURES.size + _COUNTS.size
@@ -140,10 +141,11 @@ def sketch_row(digest: bytes, sketch: Sketch) -> Row:
 def parse_sketch(name: str, size: int, nans: int, positive: int, negative: int, measures: bytes) -> Sketch:
     """From a row without its digest. Raises ValueError if no recorder could have written it."""
     if name in WIDTHS and len(measures) in MEASURES_BYTES:
-        floats, (*sums, squares, largest) = Floats(name, size), _unpacked(measures)
+        floats, numbers = Floats(name, size), _unpacked(measures)
+        sums, (squares, largest) = numbers[:BUCKETS], numbers[BUCKETS:]
         counts_fit = min(nans, positive, negative) >= 0 and nans + positive + negative <= floats.elements
         if counts_fit and squares >= 0 and 0 <= largest < math.inf:
-            return Sketch(floats, tuple(sums), squares, largest, nans, positive, negative)
+            return Sketch(floats, sums, squares, largest, nans, positive, negative)
     raise ValueError("it holds an impossible sketch")
 
 
@@ -151,8 +153,10 @@ def _unpacked(measures: bytes) -> tuple[float, ...]:
     if len(measures) == _MEASURES.size:
         return _MEASURES.unpack(measures)
     squares, largest, power = _AFTER_UNITS.unpack(measures[-_AFTER_UNITS.size :])
-    width, words = len(measures) // BUCKETS, bytearray(4 * BUCKETS)
-    for byte in range(width):  # Into the top of each word, which keeps the sign.
-        words[4 - width + byte :: 4] = measures[byte : width * BUCKETS : width]
+    width, words = len(measures) // BUCKETS, bytearray(measures)
+    if width == 3:  # Into the top of each word, which keeps the sign.
+        words = bytearray(4 * BUCKETS)
+        for byte in range(width):
+            words[1 + byte :: 4] = measures[byte : width * BUCKETS : width]
     unit = 2.0 ** min(power - 8 * (4 - width), 512)
-    return (*(units * unit for units in struct.unpack(f"<{BUCKETS}i", words)), squares, largest)
+    return (*[unit * units for units in _UNITS.unpack_from(words)], squares, largest)

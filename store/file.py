@@ -165,7 +165,7 @@ class RunFile:
         """Those that were stored for a region: one for each way in which it was read as floats."""
         rows = self.fetch(self._sketch_lookup.content, {"digest": digest})
         with self.checked():
-            return [parse_sketch(*row) for row in rows]
+            return [parse_sketch(*row) for row in dict.fromkeys(rows)]
 
     def verify(self, *, complete: bool) -> None:
         """Raises if rows were lost or changed. Only a `complete` run can be expected to be consistent."""

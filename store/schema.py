@@ -102,6 +102,14 @@ ADDED_CONTENT = {
     )
     for table in CONTENT_TABLES
 }
+# And a stand-in for an index of operands by their allocation, which few diffs need.
+ALLOCATION_USES = sql.Table(
+    "allocation_uses",
+    sql.MetaData(),
+    *(sql.Column(name, sql.Integer, primary_key=True) for name in ("process", "allocation", "op")),
+    schema="temp",
+    sqlite_with_rowid=False,
+)
 
 
 def shadow_of(table: sql.Table) -> sql.Table:

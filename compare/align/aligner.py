@@ -6,9 +6,10 @@ Otherwise those become extra ops, which is cheap only where their run has more o
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import product
+from operator import attrgetter
 from typing import NamedTuple
 
 from hiptrace.compare.align.anchors import Anchors
@@ -47,6 +48,17 @@ class _Match(NamedTuple):
     b: Entry
     skipped: list[Entry]
     run: int  # The run whose ops are skipped.
+
+
+class _Memo(dict[str, int]):
+    """Asks once for each family."""
+
+    def __init__(self, ask: Callable[[str], int]) -> None:
+        self._ask = ask
+
+    def __missing__(self, family: str) -> int:
+        self[family] = answer = self._ask(family)
+        return answer
 
 
 class Aligner:
@@ -144,16 +156,16 @@ class Aligner:
     def _is_continued(self, run: int, entry: Entry) -> bool:
         """Whether a kernel that the other run lacks goes on with its output, which is then only half done."""
         following = self.backlogs[run].head()
-        if not (following and following.op.site.kernel) or following.written.keys().isdisjoint(entry.targets):
+        if not (following and following.op.site.kernel) or self.backlogs[1 - run].total(following.family):
             return False
-        return self.backlogs[1 - run].total(following.family) == 0
+        return not following.written.keys().isdisjoint(entry.targets)
 
     def _pair(self, a: Entry, b: Entry) -> list[Step]:
         self.backlogs[0].take(a)
         self.backlogs[1].take(b)
         if a.family != b.family:
-            self.backlogs[0].unpaired[a.family] += 1
-            self.backlogs[1].unpaired[b.family] += 1
+            self.backlogs[0].unmatched[a.family] -= 1
+            self.backlogs[1].unmatched[b.family] -= 1
             self._other_names[0][a.family], self._other_names[1][b.family] = b.family, a.family
         self._streams[a.op.site.stream] = b.op.site.stream
         for latest, op in zip(self._latest, (a.op, b.op), strict=True):
@@ -168,18 +180,19 @@ class Aligner:
 
     def _drop(self, run: int, entry: Entry) -> list[Step]:
         self.backlogs[run].take(entry)
-        self.backlogs[run].unpaired[entry.family] += 1
+        self.backlogs[run].unmatched[entry.family] -= 1
         return lone_steps(run, entry.ops)
 
     def _surplus(self, run: int, family: str) -> int:
         """How many more ops of a family this run has than the other, apart from those found extra."""
-        return self.backlogs[run].unmatched(family) - self.backlogs[1 - run].unmatched(family)
+        return self.backlogs[run].unmatched[family] - self.backlogs[1 - run].unmatched[family]
 
     def _spare(self, run: int, family: str) -> int:
         """The surplus of a family, less what the other run has instead under another name."""
+        if (surplus := self._surplus(run, family)) <= 0:
+            return 0
         other_name = self._other_names[run].get(family)
-        matched = max(self._surplus(1 - run, other_name), 0) if other_name else 0
-        return max(self._surplus(run, family) - matched, 0)
+        return max(surplus - max(self._surplus(1 - run, other_name), 0), 0) if other_name else surplus
 
     def _alike(self, a: Entry, b: Entry) -> bool:
         """Whether they are the same kind of op, whatever their data."""
@@ -305,7 +318,7 @@ class Aligner:
     def _settled(self, run: int, head: Entry, match: _Match | None) -> bool:
         """Whether looking further ahead is unlikely to find `head` a better partner."""
         if match is None:
-            return self.backlogs[1 - run].unmatched(head.family) <= 0
+            return self.backlogs[1 - run].unmatched[head.family] <= 0
         if match.a.end_state == match.b.end_state or match.skipped:
             return True
         spare = self._surplus(1 - run, head.family) > 0
@@ -318,12 +331,16 @@ class Aligner:
 
     def _best(self, head: Entry, run: int, other_head: Entry) -> _Match | None:
         """The best partner for `head` among the backlog of `run`."""
-        best = None
-        for entry in sorted(set(self._candidates(head, run)), key=lambda entry: entry.op.number):
+        best, spare = None, _Memo(partial(self._spare, run))
+        for entry in sorted(self._candidates(head, run), key=attrgetter("number")):
             a, b = (head, entry) if run else (entry, head)
             if not (self._alike(a, b) or self._renamed(a, b)):
                 continue
-            if entry is not other_head and not self._anchors.is_free(run, other_head, entry):
+            if (
+                entry is not other_head
+                and self._anchors
+                and not self._anchors.is_free(run, other_head, entry)
+            ):
                 continue
             if entry is not other_head and self._has_twin(1 - run, entry, head):
                 continue
@@ -333,17 +350,23 @@ class Aligner:
             else:
                 score -= _EXPLAINED_SKIP
             if best is None or score > best.score:
-                skipped = self.backlogs[run].blockers(entry, _FAR, partial(self._spare, run))
+                skipped = self.backlogs[run].blockers(entry, _FAR, spare.__getitem__)
                 if not (self._adrift and (a.end_state == b.end_state or a.inputs == b.inputs)):
-                    score -= _UNEXPLAINED_SKIP * self._unexplained(run, skipped, a, b)
+                    score -= _UNEXPLAINED_SKIP * self._unexplained(run, skipped, a, b, spare)
                 if best is None or score > best.score:
                     best = _Match(score, a, b, skipped, run)
         return best
 
-    def _unexplained(self, run: int, skipped: list[Entry], a: Entry, b: Entry) -> int:
+    def _unexplained(
+        self, run: int, skipped: list[Entry], a: Entry, b: Entry, spare: Mapping[str, int]
+    ) -> int:
         """How many of the ops that a pair skips the other run should have had too."""
-        counts = Counter(each.family for each in skipped)
-        unexplained = sum(max(count - self._spare(run, family), 0) for family, count in counts.items())
+        if not skipped:
+            return 0
+        counts = Counter(map(attrgetter("family"), skipped))
+        unexplained = sum(
+            [count - spare[family] for family, count in counts.items() if count > spare[family]]
+        )
         if a.family == b.family:
             return unexplained
         # A mere likeness is no reason to give up a copy, or a kernel that both runs have,
@@ -362,18 +385,15 @@ class Aligner:
         # The rival has the same data too, as when one array is uploaded twice. Then the place decides.
         return any(twin.places == entry.places != rival.places for twin in twins)
 
-    def _candidates(self, head: Entry, run: int) -> Iterator[Entry]:
-        backlog = self.backlogs[run]
-        yield from backlog.first(_CANDIDATES)
-        for key in (head.family, head.request, head.end_state, head.inputs):
-            yield from backlog.find(key, _CANDIDATES)
-        if 1 < len(backlog.lanes) <= _NEAR:
-            for lane in backlog.lanes:
-                yield from backlog.find((head.family, *lane), 1)
-        partners = self._places.in_b if run else self._places.in_a
-        for place in head.places[:_NEAR]:
-            if place in partners:
-                yield from backlog.find(partners[place], _CANDIDATES)
+    def _candidates(self, head: Entry, run: int) -> set[Entry]:
+        backlog, partners = self.backlogs[run], self._places.in_b if run else self._places.in_a
+        places = [partners[place] for place in head.places[:_NEAR] if place in partners]
+        found = set(backlog.first(_CANDIDATES))
+        for key in (head.family, head.request, head.end_state, head.inputs, *places):
+            found.update(backlog.find(key, _CANDIDATES))
+        for lane in backlog.lanes if 1 < len(backlog.lanes) <= _NEAR else ():
+            found.update(backlog.find((head.family, *lane), 1))
+        return found
 
     def _similarity(self, a: Entry, b: Entry) -> float:
         x, y = a.op.site, b.op.site
@@ -386,16 +406,16 @@ class Aligner:
 
     def _is_kept(self, a: Entry, b: Entry) -> bool:
         """Whether either of two kernels is still to come in the other run under its own name."""
-        return self.backlogs[1].unmatched(a.family) > 0 or self.backlogs[0].unmatched(b.family) > 0
+        return self.backlogs[1].unmatched[a.family] > 0 or self.backlogs[0].unmatched[b.family] > 0
 
     def _agreement(self, a: Entry, b: Entry) -> float:
         """From -1, where all their places have other partners, to 1, where all correspond."""
         if a.family == b.family and len(a.places) == len(b.places):
-            votes = list(map(self._places.agreement, a.places, b.places))
+            votes = sum(map(self._places.agreement, a.places, b.places))
         else:
             in_b, theirs = self._places.in_b, set(b.places)
-            votes = [(1 if in_b[p] in theirs else -1) if p in in_b else 0 for p in filter(None, a.places)]
-        return sum(votes) / max(1, *(len(entry.places) - entry.places.count(None) for entry in (a, b)))
+            votes = sum([1 if in_b[p] in theirs else -1 for p in a.places if p and p in in_b])
+        return votes / max(1, a.place_count, b.place_count)
 
     def _in_step_afterwards(self, a: Entry, b: Entry) -> bool:
         """Whether two launches with other scalars are followed by two of that kernel with equal ones.
@@ -453,7 +473,7 @@ class Aligner:
 
     def _is_overtaken(self, run: int, entry: Entry) -> bool:
         """Whether a later op of its stream is paired already."""
-        return entry.op.number < self._latest[run][entry.op.site.stream]
+        return entry.number < self._latest[run][entry.op.site.stream]
 
     def _write_as_much(self, entries: tuple[Entry, Entry], places: tuple[Place, Place]) -> bool:
         """One that writes twice as much leaves partial results. Digests cannot tell."""
@@ -471,11 +491,11 @@ class Aligner:
         """
         length = 0
         for other in self.backlogs[run].find(place, _NEAR):
-            if other.op.number > entry.op.number:
+            if other.number > entry.number:
                 if (
                     length == _CANDIDATES
                     or place not in other.targets
-                    or self.backlogs[1 - run].unmatched(other.family) > 0
+                    or self.backlogs[1 - run].unmatched[other.family] > 0
                 ):
                     break
                 length += 1
@@ -483,11 +503,12 @@ class Aligner:
 
 
 def _shared_data(a: Entry, b: Entry) -> float:
-    inputs = len(a.inputs & b.inputs) / max(len(a.inputs), len(b.inputs), 1)
-    outputs = len(a.outputs & b.outputs) / max(len(a.outputs), len(b.outputs), 1)
-    if a.end_state == b.end_state and any(a.end_state):
-        outputs = 1
-    return _INPUTS * inputs + _OUTPUTS * outputs
+    outputs = 1 if a.end_state == b.end_state and any(a.end_state) else _share(a.outputs, b.outputs)
+    return _INPUTS * _share(a.inputs, b.inputs) + _OUTPUTS * outputs
+
+
+def _share(ours: frozenset[bytes], theirs: frozenset[bytes]) -> float:
+    return 0 if ours.isdisjoint(theirs) else len(ours & theirs) / max(len(ours), len(theirs))
 
 
 def _in_lockstep(a: Entry, b: Entry) -> bool:

@@ -1,6 +1,6 @@
 """The ops of one run that have been read but not yet paired."""
 
-from collections import Counter, OrderedDict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from itertools import groupby, islice
@@ -61,8 +61,10 @@ class Entry:
 
     def __init__(self, ops: list[Op], family: str, operands: list[Operand], *, is_call: bool = False) -> None:
         self.ops, self.op, self.family, self.operands, self.is_call = ops, ops[-1], family, operands, is_call
+        self.number = self.op.number
         self.places = [place_of(operand) for operand in operands]
         self.end_state = tuple([operand.after or operand.before for operand in operands])
+        self.place_count = len(self.places) - self.places.count(None)
         self.taken = False
         self.passed_over = 0  # How often a search ran while it was next.
 
@@ -100,6 +102,11 @@ class Entry:
         }
 
     @cached_property
+    def highest_write(self) -> int:
+        """The offset of the last place that it wrote."""
+        return max(self.written)[1]
+
+    @cached_property
     def targets(self) -> dict[Place, int]:
         """The highest place that it wrote in each allocation.
 
@@ -132,12 +139,11 @@ class Backlog:
         self._next = side.first_op  # The first op not yet read.
         self._queue: deque[Entry] = deque()
         self._unindexed: deque[Entry] = deque()
-        self._index: dict[Hashable, OrderedDict[int, Entry]] = {}
+        self._index: defaultdict[Hashable, OrderedDict[int, Entry]] = defaultdict(OrderedDict)
         self._peeked: dict[int, Entry] = {}  # Read out of turn.
         self._last_taken = 0
         self.count = 0
         self.failed: dict[str, Op] = {}  # The first call of each family to fail. Those are never paired.
-        self.unpaired: Counter[str] = Counter()  # Ops that left without a partner of their family.
 
     def head(self) -> Entry | None:
         while True:
@@ -149,11 +155,11 @@ class Backlog:
     def take(self, entry: Entry) -> None:
         entry.taken = True
         self.count -= 1
-        self._last_taken = max(self._last_taken, entry.op.number)
+        self._last_taken = max(self._last_taken, entry.number)
         while self._unindexed and self._unindexed[0].taken:
             self._unindexed.popleft()
         for key in entry.keys if self._index else ():
-            if (found := self._index.get(key)) and found.pop(entry.op.number, None) and not found:
+            if (found := self._index.get(key)) and found.pop(entry.number, None) and not found:
                 del self._index[key]
 
     def resume_point(self) -> int | None:
@@ -164,7 +170,7 @@ class Backlog:
 
     def skip_to(self, number: int) -> None:
         """Forgets the ops before `number`, which were paired in bulk."""
-        while (head := self.head() if self.count else None) and head.op.number < number:
+        while (head := self.head() if self.count else None) and head.number < number:
             self.take(head)
         self._next = max(self._next, number)
 
@@ -174,7 +180,7 @@ class Backlog:
         while self._unindexed:
             if not (entry := self._unindexed.popleft()).taken:
                 for key in entry.keys:
-                    self._index.setdefault(key, OrderedDict())[entry.op.number] = entry
+                    self._index[key][entry.number] = entry
 
     @property
     def exhausted(self) -> bool:
@@ -196,7 +202,7 @@ class Backlog:
 
     def find(self, key: Hashable, limit: int) -> Iterator[Entry]:
         """The first ops with this family, place or content."""
-        return islice(self._index.get(key, {}).values(), limit)
+        return islice(found.values(), limit) if (found := self._index.get(key)) else iter(())
 
     def up_to(self, number: int, limit: int) -> Iterator[Entry]:
         """Those that are not yet paired, with that op among them unless it takes more than `limit`."""
@@ -214,45 +220,47 @@ class Backlog:
 
         In a pool any launch may seem to. So one that writes a slice counts only if its family `is_spare`.
         """
-        found = {}
+        found, site, last = {}, entry.op.site, entry.number
         for place in filter(None, entry.places):
+            is_written = place in entry.written
             for other in self.find(place, limit):
-                if other.op.number >= entry.op.number:
+                if other.number >= last:
                     break
-                if place in entry.written or place in other.written or other.places == entry.places:
-                    found[other.op.number] = other
-        site = entry.op.site
+                if is_written or place in other.written or other.places == entry.places:
+                    found[other.number] = other
         # A launch may read any slice above its pointer.
         for allocation, offset in filter(None, entry.places) if site.kernel else ():
             for other in self.find(_Filling(allocation, site.thread, site.stream), limit):
-                if other.op.number >= entry.op.number:
+                if other.number >= last:
                     break
-                counts = not other.op.site.kernel or (is_spare and is_spare(other.family))
-                if counts and max(other.written)[1] > offset:
-                    found[other.op.number] = other
+                if other.number in found or other.highest_write <= offset:
+                    continue
+                if not other.op.site.kernel or (is_spare and is_spare(other.family)):
+                    found[other.number] = other
         return [found[number] for number in sorted(found)]
 
     def with_blockers(self, entries: list[Entry]) -> list[Entry]:
         """Those, and the launches that each of them cannot overtake in turn, in order."""
-        found, unexamined = {entry.op.number: entry for entry in entries}, entries[-_PEEKED_OPS:]
+        found, unexamined = {entry.number: entry for entry in entries}, entries[-_PEEKED_OPS:]
         while unexamined and len(found) < len(entries) + _PEEKED_OPS:
             earlier = [
                 each
                 for each in self.blockers(unexamined.pop(), _PEEKED_OPS)
-                if each.op.number not in found and each.op.site.kernel
+                if each.number not in found and each.op.site.kernel
             ]
-            found.update((each.op.number, each) for each in earlier)
+            found.update((each.number, each) for each in earlier)
             unexamined += earlier
         return [found[number] for number in sorted(found)]
 
     def total(self, family: str) -> int:
-        return self._totals.families[family]
+        return self._totals.families.get(family, 0)
 
-    def unmatched(self, family: str) -> int:
-        """How many ops of a family this run has, but for those that left without a partner."""
-        return self.total(family) - self.unpaired[family]
+    @cached_property
+    def unmatched(self) -> defaultdict[str, int]:
+        """How many ops of each family this run has, but for those that left without a partner of it."""
+        return defaultdict(int, self._totals.families)
 
-    @property
+    @cached_property
     def lanes(self) -> dict[Lane, int]:
         """For each thread and stream, the first op not yet peeked at."""
         return self._totals.lanes

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -87,9 +88,10 @@ def _code_differences(a: Kernel, b: Kernel) -> list[Difference]:
 
 
 def scalar_differences(a: Op, b: Op, *, padding: bool = True) -> list[Difference]:
-    if a.name != b.name or masked_args(a) == masked_args(b):
+    if a.name != b.name or (x_args := masked_args(a)) == (y_args := masked_args(b)):
         return []
-    ours, theirs = ({s.path: s for s in scalars_of(op._replace(args=masked_args(op)))} for op in (a, b))
+    masked = a._replace(args=x_args), b._replace(args=y_args)
+    ours, theirs = ({scalar.path: scalar for scalar in scalars_of(op)} for op in masked)
     # If the name lists the parameters' types, an argument that still has none is a struct or an enum.
     has_signature = parameter_types(a.name) is not None
     shared = [(x, theirs[path]) for path, x in ours.items() if path in theirs]
@@ -128,8 +130,8 @@ def _in_scalar(x: Scalar, y: Scalar, has_signature: bool, padding: bool) -> list
     certain = len(x.content) <= (4 if has_signature else 8)
     if not (certain or padding):
         return []
-    words = list(differing_words(x.content, y.content))
-    shown = [word for word in words if word.plausible][:_WORDS_SHOWN] or words[:1]
+    plausible = (word for word in differing_words(x.content, y.content) if word.plausible)
+    shown = [*islice(plausible, _WORDS_SHOWN)] or [*islice(differing_words(x.content, y.content), 1)]
     return [_in_word(label, word, alone=certain) for word in shown]
 
 

@@ -37,7 +37,8 @@ class Pair:
 
     @property
     def size(self) -> int:
-        return min(self.reach)
+        ours, theirs = self.reach
+        return ours if ours < theirs else theirs
 
     @property
     def const(self) -> bool:
@@ -160,7 +161,7 @@ def _without_strays(matched: list[Match]) -> list[Match]:
     Such a word leads to other places in the two runs, and seems to be written where it lands in a real
     output. It is known by another pair that covers the same bytes, and agrees or lies alike in both runs.
     """
-    if all(x.after == y.after for x, y in matched):
+    if _are_apart(matched) or all(x.after == y.after for x, y in matched):
         return matched
 
     def changed(operand: Operand) -> bool:
@@ -188,6 +189,11 @@ def _without_strays(matched: list[Match]) -> list[Match]:
         return is_covered(x, 0, covers) and is_covered(y, 1, covers)
 
     return [(x, y) for x, y in matched if not is_stray(x, y)]
+
+
+def _are_apart(matched: list[Match]) -> bool:
+    """Whether each has an allocation of its own, in both runs."""
+    return len({x.allocation for x, _ in matched}) == len({y.allocation for _, y in matched}) == len(matched)
 
 
 def _by_route(a: Op, b: Op) -> list[Match]:

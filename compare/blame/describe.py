@@ -289,6 +289,8 @@ def _likeliest_first(verdicts: Verdicts) -> Callable[[OperandResult], tuple[bool
     """Where only digests show a write into a pool, the operand that lies highest is nearest to it."""
     outputs = [case.output for case, _ in verdicts]
     by_digests = len(outputs) > 1 and not any(each.mismatch and each.mismatch.first for each in outputs)
+    if not by_digests:
+        return lambda operand: (False, False, own.position if (own := operand.a or operand.b) else 0)
     const = {id(each.pair.a) for each in outputs if each.pair.const}
     highest = {
         a.allocation: a.offset
@@ -298,8 +300,7 @@ def _likeliest_first(verdicts: Verdicts) -> Callable[[OperandResult], tuple[bool
     def rank(operand: OperandResult) -> tuple[bool, bool, int]:
         own = operand.a or operand.b
         assert own is not None
-        lower = by_digests and own.offset < highest.get(own.allocation, 0)
-        return by_digests and id(own) in const, lower, own.position
+        return id(own) in const, own.offset < highest.get(own.allocation, 0), own.position
 
     return rank
 

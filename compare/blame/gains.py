@@ -3,23 +3,40 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 from hiptrace.compare.evidence.outputs import settled_error
 from hiptrace.compare.evidence.records import Evidence, Output
-from hiptrace.compare.values.allowance import GAIN, STEEPEST, allowance_for
+from hiptrace.compare.values.allowance import GAIN, STEEPEST, Allowance, Error, allowance_for
+from hiptrace.compare.values.mismatch import Mismatch
 
 _NEIGHBOURS = 24  # Launches on either side. A solver's gains drift as it converges.
 
 
-class _Launch(NamedTuple):
-    gain: float
-    inherited: float  # The error of its inputs.
-    # Whether the output's own old error was by far the largest going in. If that is simply overwritten,
-    # the gain comes out near 1, however much the kernel amplifies its other inputs.
-    masked: bool
-    step: Evidence | None  # Until it is retired.
+class _Launch:
+    """Few steps ask for their peers, so its gain is worked out only then."""
+
+    def __init__(self, step: Evidence, mismatch: Mismatch, inputs: Error, *, masked: bool) -> None:
+        self.step: Evidence | None = step  # Until it is retired.
+        self._measures = mismatch, inputs, step.arithmetic
+        # Whether the output's own old error was by far the largest going in. If that is simply overwritten,
+        # the gain comes out near 1, however much the kernel amplifies its other inputs.
+        self.masked = masked
+
+    @cached_property
+    def _allowance(self) -> Allowance:
+        return allowance_for(*self._measures)
+
+    @property
+    def gain(self) -> float:
+        return self._allowance.gain
+
+    @property
+    def inherited(self) -> float:
+        """The error of its inputs."""
+        return self._allowance.inherited
 
 
 class Peers(NamedTuple):
@@ -52,7 +69,8 @@ class Gains:
         for key, _ in _keyed(evidence):
             coming = self._coming.get(key)
             if coming and coming[0].step is evidence:
-                self._past[key].append(coming.popleft()._replace(step=None))
+                coming[0].step = None
+                self._past[key].append(coming.popleft())
 
     def peers(self, evidence: Evidence, output: Output) -> Peers:
         key, own = _key(evidence, output), _measure(evidence, output)
@@ -74,12 +92,11 @@ def _measure(evidence: Evidence, output: Output) -> _Launch | None:
     inputs = settled_error(evidence)
     if output.mismatch is None or inputs.whole == math.inf:
         return None
-    found = allowance_for(output.mismatch, inputs, evidence.arithmetic)
     others = (
         item.error.whole for item in evidence.inputs if item.pair is not output.pair and not item.trace.work
     )
     masked = inputs.whole > GAIN * max(others, default=0)
-    return _Launch(found.gain, found.inherited, masked, evidence)
+    return _Launch(evidence, output.mismatch, inputs, masked=masked)
 
 
 def _keyed(evidence: Evidence) -> Iterator[tuple[Hashable, Output]]:

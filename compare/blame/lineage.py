@@ -31,11 +31,15 @@ class Lineage(NamedTuple):
 
     @property
     def blamed(self) -> tuple[OpResult, ...]:
-        return (*self.sources, *(each.result for each in self.held if each.is_blamed))
+        return (
+            (*self.sources, *(each.result for each in self.held if each.is_blamed))
+            if self.held
+            else self.sources
+        )
 
     @property
     def waiting(self) -> tuple[Held, ...]:
-        return tuple(each for each in self.held if not each.is_blamed)
+        return self.held and tuple(each for each in self.held if not each.is_blamed)
 
 
 NO_LINEAGE = Lineage()
@@ -44,6 +48,9 @@ NO_LINEAGE = Lineage()
 def merged(lineages: Sequence[Lineage]) -> Lineage:
     if len(lineages) < 2:
         return lineages[0] if lineages else NO_LINEAGE
+    first = lineages[0]
+    if not (first.held or first.sources) and lineages.count(first) == len(lineages):
+        return first  # As when all have grown from one rounding.
     sources = sorted({source: None for each in lineages for source in each.blamed}, key=_position)
     return Lineage(
         min((each.began for each in lineages if each.began), key=_position, default=None),

@@ -394,7 +394,10 @@ RULES: Sequence[Callable[[Case], Reason | None]] = (
 
 
 def reason_for(case: Case) -> Reason:
-    return next(filter(None, (rule(case) for rule in RULES)), Reason.BEYOND)
+    for rule in RULES:
+        if (reason := rule(case)) is not None:
+            return reason
+    return Reason.BEYOND
 
 
 def reason_for_fact(fact: Fact, sources: Sequence[Source]) -> Reason:

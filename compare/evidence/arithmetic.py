@@ -18,6 +18,7 @@ from hiptrace.model.sketch import format_of
 
 Ops = tuple[Sequence[Op], Sequence[Op]]
 _OPERANDS = 16
+_REMEMBERED_OPS = 4096
 _SAMPLE_BYTES = 1 << 14
 
 
@@ -41,13 +42,9 @@ def function_of(sides: Sides, ops: Ops, scalars: Sequence[Difference]) -> Functi
 
 def arithmetic_of(scene: Scene, ops: Ops, function: Function) -> Arithmetic:
     other = function is Function.OTHER_KERNELS
-    elements, unit = 0, 0.0
-    for op in (*ops[0], *ops[1]) if other else (*ops[0], *ops[1])[:1]:
-        for operand in op.operands[:_OPERANDS]:
-            typed = declaration_of(op, operand).typed
-            field = typed and _float_in(typed.element)
-            elements = max(elements, operand.size // (field.scalar.itemsize if field else 4))
-            unit = max(unit, unit_of(field.scalar) if field else 0)
+    counted = [(run, op) for run, own in enumerate(ops) for op in own][: None if other else 1]
+    extents = [_extent_of(scene, run, op) for run, op in counted]
+    elements, unit = max(extents, default=(0, 0))[0], max((unit for _, unit in extents), default=0)
     launches = max(sum(op.site.kernel is not None for op in own) for own in ops)
     library = other and any(
         own[-1].site.scope.operators or library_call(side.process.stack(own[-1].site.stack))
@@ -55,6 +52,22 @@ def arithmetic_of(scene: Scene, ops: Ops, function: Function) -> Arithmetic:
     )
     count = launches if all(ops) and launches else 1
     return Arithmetic(count, elements, unit * other, other, narrowest=unit, library=library)
+
+
+def _extent_of(scene: Scene, run: int, op: Op) -> tuple[int, float]:
+    """The elements of its largest operand, and the rounding of its narrowest float."""
+    if known := scene.extents.get((run, op.number)):
+        return known
+    elements, unit = 0, 0.0
+    for operand in op.operands[:_OPERANDS]:
+        typed = declaration_of(op, operand).typed
+        field = typed and _float_in(typed.element)
+        elements = max(elements, operand.size // (field.scalar.itemsize if field else 4))
+        unit = max(unit, unit_of(field.scalar) if field else 0)
+    if len(scene.extents) > _REMEMBERED_OPS:
+        scene.extents.clear()
+    scene.extents[run, op.number] = elements, unit
+    return elements, unit
 
 
 def with_sizes(scene: Scene, evidence: Evidence) -> Evidence:

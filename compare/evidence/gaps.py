@@ -47,10 +47,13 @@ from hiptrace.model.tensors import Use
 
 _MEMBERS = 256  # Of longer work, the first and the last half of this many ops are kept.
 _INPUTS = 16
+NO_WORK = Work()
 
 
 def joined(works: Iterable[Work]) -> Work:
-    listed = list(works)
+    listed = [work for work in works if any(work)]
+    if not listed:
+        return NO_WORK
     numbered = {member.op.number: member for work in listed for member in work.members}
     members = [numbered[number] for number in sorted(numbered)]
     del members[_MEMBERS // 2 : -_MEMBERS // 2]
@@ -109,8 +112,10 @@ class Gaps:
     def take_unused(self) -> list[dict[Place, LoneOutput]]:
         """For each run, what its kernels have left alone since the last call, and nothing has taken up."""
         recent, self._recent = self._recent, ({}, {})
+        if not all(recent):
+            return [{}, {}]
         return [
-            {place: each for place, each in own.items() if self._is_unused(run, each)} if all(recent) else {}
+            {place: each for place, each in own.items() if self._is_unused(run, each)}
             for run, own in enumerate(recent)
         ]
 
@@ -153,9 +158,10 @@ class Gaps:
 
     def settle(self, works: Sequence[Work], *, agree: bool) -> None:
         """Notes that the work of both runs has been compared."""
-        for run, (extra, settled, work) in enumerate(
-            zip(self._scene.extra, self._settled, works, strict=True)
-        ):
+        for run, work in enumerate(works):
+            if not work.members:
+                continue
+            extra, settled = self._scene.extra[run], self._settled[run]
             numbers = [member.op.number for member in work.members]
             self.launches[run] += sum(bool(op.site.kernel) and op.number in extra for op, *_ in work.members)
             extra.difference_update(numbers)
@@ -212,6 +218,8 @@ class Gaps:
         `beside` picks those that the op less likely read: a neighbour's, or what a step seemed to use up.
         """
         marked = self._scene.ledger.over(pair)
+        if not any(mark.trace.work for own in marked for _, _, mark in own):
+            return
         groups: defaultdict[int, list[Span]] = defaultdict(list)
         for run, operand in enumerate((pair.a, pair.b)):
             waiting = [each for each in marked[run] if is_open(each[2], pair)]

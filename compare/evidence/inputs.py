@@ -72,7 +72,7 @@ class Inputs:
         ours, theirs = self._scene.ledger.over(pair)
         groups: defaultdict[Mark, list[Span]] = defaultdict(list)
         astray = (each for each in (*ours, *theirs) if not each[2].joins(pair))
-        for start, stop, mark in (*self._scene.ledger.shared(pair), *astray):
+        for start, stop, mark in (*self._scene.ledger.shared(pair, (ours, theirs)), *astray):
             if mark.trace is not MEANINGLESS and not is_open(mark, pair):
                 groups[mark].append((start, stop))
         found = [item for mark, spans in groups.items() if (item := self._input(pair, mark, merged(spans)))]

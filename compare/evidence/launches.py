@@ -47,7 +47,7 @@ from hiptrace.compare.evidence.unread import with_unread_input
 from hiptrace.compare.results import Cause
 from hiptrace.compare.values.allowance import NO_ERROR, Error
 from hiptrace.model.declarations import declaration_of
-from hiptrace.model.ops import Role
+from hiptrace.model.ops import Op, Role
 
 _GARBLED = "it seems to have computed with memory that nothing had written"
 
@@ -86,10 +86,7 @@ class Launches:
         inputs += [ownerless(Error.unbounded())] if short_copy else []
         outputs = [output for pair in pairs if (output := compare_output(scene, pair, inputs))]
         inputs += self._other_shapes(step, operands.pairs, uneven=bool(ends))
-        ops = (
-            sorted([*(each.op for each in earlier[0].members), *step.a], key=lambda op: op.number),
-            sorted([*(each.op for each in earlier[1].members), *step.b], key=lambda op: op.number),
-        )
+        ops = _after(earlier[0], step.a), _after(earlier[1], step.b)
         writer = next((each.pair.ops for each in outputs if not each.is_tolerated), (a, b))
         evidence = Evidence(
             *writer,
@@ -111,12 +108,11 @@ class Launches:
             evidence = with_earlier_stages(with_unchecked(evidence, earlier))
         if any(any(pair.changed) for pair in pairs):
             self._gaps.settle(earlier, agree=agree)
-        if not (
-            outputs
-            or any(each.written for own in lone for each in own)
-            or any(len({*p.reach}) > 1 for p in pairs)
-        ):
+        uneven = any(pair.reach[0] != pair.reach[1] for pair in pairs)
+        if not (outputs or uneven or any(each.written for own in lone for each in own)):
             return evidence
+        if agree and not (uneven or any(lone)):  # Nothing is provisional, so nothing needs the step's work.
+            return replace(evidence, outputs=[self._leave(evidence, each, step, None) for each in outputs])
         works = self._works(step, evidence.inputs, earlier)
         self._leave_alone(lone, works)
         for pair in pairs:
@@ -222,7 +218,9 @@ class Launches:
             return [output._replace(trace=garbled)]
         return [output._replace(echoes=echoes(scene.scanner, output, evidence.inputs))]
 
-    def _leave(self, evidence: Evidence, output: Output, step: Step, works: tuple[Work, Work]) -> Output:
+    def _leave(
+        self, evidence: Evidence, output: Output, step: Step, works: tuple[Work, Work] | None
+    ) -> Output:
         """It is provisional if it may be no result by itself, unless the host can read it."""
         scene = self._scene
         if scene.request.rules.tolerance.exact:
@@ -231,7 +229,7 @@ class Launches:
         unsized = floats and not (output.mismatch or output.doubt)
         if unsized and evidence.function.differs and scene.is_recompiled:
             output = output._replace(doubt=Doubt.ROUNDING)
-        if output.delivered:
+        if output.delivered or works is None:
             return leave(scene, evidence, output, None)
         plain = output.trace is MEANINGLESS
         if plain and is_rearranged(evidence, output) and not is_explained(evidence, output):
@@ -275,6 +273,8 @@ class Launches:
     def _other_shapes(self, step: Step, pairs: list[Pair], *, uneven: bool) -> list[Input]:
         """Notes where shapes first differ. Rows that one run lacks explain an output that sums over them."""
         scene, reshaped = self._scene, [pair for pair in pairs if pair.fit.reshaped]
+        if not (reshaped or uneven):
+            return []
         written = [pair for pair in pairs if is_written(pair.a)]
         longer = [pair for pair in written if pair.fit.reshaped and pair.sure and step.sure]
         if (longer or uneven) and scene.shapes is None:
@@ -293,6 +293,12 @@ class Launches:
             pair.sure = False
         summed = reshaped and not any(pair.fit.reshaped for pair in written)
         return [Input(scene.shapes, scene.shapes.error)] if scene.shapes and summed else []
+
+
+def _after(earlier: Work, ops: Sequence[Op]) -> list[Op]:
+    if not earlier.members:
+        return list(ops)
+    return sorted([*(each.op for each in earlier.members), *ops], key=lambda op: op.number)
 
 
 def _short_copy_text(earlier: list[Work]) -> str | None:

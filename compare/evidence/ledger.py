@@ -64,7 +64,7 @@ class MarkMap:
     def over(self, operand: Operand, size: int) -> list[Marked]:
         low, high = operand.offset, operand.offset + size
         return [
-            (max(start, low) - low, min(stop, high) - low, mark)
+            (start - low if start > low else 0, stop - low if stop < high else size, mark)
             for start, stop, mark in self._marked.get(operand.allocation or 0, ())
             if start < high and stop > low
         ]
@@ -94,14 +94,18 @@ class Ledger:
         self.runs = MarkMap(), MarkMap()
 
     def over(self, pair: Pair) -> tuple[list[Marked], list[Marked]]:
-        ours = self.runs[0].over(pair.a, pair.size)
+        size = pair.size
+        ours = self.runs[0].over(pair.a, size)
         if pair.fit is Fit.BYTES:
-            return ours, self.runs[1].over(pair.b, pair.size)
-        return ours, [(0, pair.size, mark) for *_, mark in self.runs[1].over(pair.b, pair.b.size)]
+            return ours, self.runs[1].over(pair.b, size)
+        return ours, [(0, size, mark) for *_, mark in self.runs[1].over(pair.b, pair.b.size)]
 
-    def shared(self, pair: Pair) -> list[Marked]:
-        """The marks that compare the pair's bytes with each other, where both runs still have them."""
-        ours, theirs = self.over(pair)
+    def shared(self, pair: Pair, marked: tuple[list[Marked], list[Marked]] | None = None) -> list[Marked]:
+        """The marks that compare the pair's bytes with each other, where both runs still have them.
+
+        `marked` spares a caller who has just asked `over` a second search.
+        """
+        ours, theirs = marked or self.over(pair)
         if ours == theirs or pair.fit is not Fit.BYTES:
             return [each for each in ours if each[2].joins(pair)]
         return [
@@ -159,7 +163,7 @@ def _coarser(marked: list[Marked]) -> list[Marked]:
             result.append((start, stop, mark))
         else:
             first, _, other = result[-1]
-            stronger = max(mark, other, key=weight)
+            stronger = mark if mark is other else max(mark, other, key=weight)
             # No one pair of operands wrote all of it.
             result[-1] = (first, stop, stronger if mark is other else Mark(stronger.trace, stronger.written))
     return result

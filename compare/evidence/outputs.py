@@ -126,7 +126,7 @@ def _compare_values(scene: Scene, pair: Pair, own: list[Input], detailed: bool) 
 def settled_error(evidence: Evidence) -> Error:
     """The largest error among the inputs that are known to be results, and to have been read."""
     return largest(
-        item.error for item in evidence.inputs if item.access is Access.READ and item.trace.work is None
+        [item.error for item in evidence.inputs if item.access is Access.READ and item.trace.work is None]
     )
 
 
@@ -164,7 +164,7 @@ def leave(scene: Scene, evidence: Evidence, output: Output, work: tuple[Work, Wo
             trace = Trace(
                 Nature.COMPARED,
                 error_of(mismatch),
-                None if is_explained(evidence, output) else work,
+                None if work is None or is_explained(evidence, output) else work,
                 same_stage,
             )
     if trace is not MEANINGLESS and (beneath := _still_beneath(scene, evidence, output)):

@@ -42,6 +42,8 @@ class Scene:
     extra: tuple[set[int], set[int]] = field(default_factory=lambda: (set(), set()))
     last_lone_download: list[int] = field(default_factory=lambda: [0, 0])
     out_of_turn: list[Evidence] = field(default_factory=list)  # Found while the current step is measured.
+    # What `arithmetic` found of recent ops, by run and number. One op may be part of hundreds of steps.
+    extents: dict[tuple[int, int], tuple[int, float]] = field(default_factory=dict)
 
     @cached_property
     def is_recompiled(self) -> bool:

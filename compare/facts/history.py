@@ -49,6 +49,7 @@ class History:
     def __init__(self, process: Process, snapshots: Snapshots) -> None:
         self._process, self._snapshots = process, snapshots
         self._beginnings: defaultdict[int, _Beginnings] = defaultdict(_Beginnings)
+        self._first_views = operands.FirstViews(process)
 
     @cached_property
     def unseen_writes(self) -> dict[int, Span]:
@@ -141,7 +142,7 @@ class History:
         first = known.unread or self._process.allocation(allocation).born or 0
         known.unread = max(first, op)
         covered = []
-        for _, role, offset, size, digest in operands.first_views(self._process, allocation, first, op - 1):
+        for _, role, offset, size, digest in self._first_views.of(allocation, first, op - 1):
             if digest is None and role in (Role.DESTINATION, Role.REACHED):  # Copied to, or not captured.
                 covered.append((offset, offset + size))
             elif digest is not None and (new := without([(offset, offset + size)], known.seen)):

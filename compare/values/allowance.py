@@ -82,17 +82,23 @@ def largest(errors: Iterable[Error]) -> Error:
     listed = list(errors)
     if len(listed) < 2:
         return listed[0] if listed else NO_ERROR
-    farthest = max(listed, key=lambda each: each.distance)
-    whole, worst, _, widest, _ = map(max, zip(*listed, strict=True))
-    return Error(whole, worst, farthest.distance, widest, farthest.elements)
+    whole, worst, distance, widest, elements = listed[0]
+    for each in listed[1:]:  # It runs several times for each step, and `max` is slow for a few numbers.
+        whole = each.whole if each.whole > whole else whole
+        worst = each.worst if each.worst > worst else worst
+        widest = each.widest if each.widest > widest else widest
+        if each.distance > distance:
+            distance, elements = each.distance, each.elements
+    return Error(whole, worst, distance, widest, elements)
 
 
 def is_even(output: Mismatch) -> bool:
     """Whether B is about A times a number. Rounding to nearest does not scale an array."""
-    across = 1 - output.evenness**2
+    if not (output.evenness > _EVEN and output.compared >= FEW_ELEMENTS):
+        return False
     # Noise in n elements comes this close to one direction with about that probability.
-    by_chance = across ** ((output.compared - 1) / 2)
-    return bool(output.evenness > _EVEN and output.compared >= FEW_ELEMENTS and by_chance < _IMPROBABLE)
+    by_chance = (1 - output.evenness**2) ** ((output.compared - 1) / 2)
+    return bool(by_chance < _IMPROBABLE)
 
 
 def is_sparse(output: Mismatch) -> bool:
@@ -109,17 +115,17 @@ def own_rounding(output: Mismatch, step: Arithmetic) -> float:
     grows with the root of their length. Other float32 kernels may lose half to a transform like Winograd's,
     and a library's may use TF32.
     """
-    unit = max(output.unit, step.unit)
+    unit, even, widespread = max(output.unit, step.unit), is_even(output), output.is_widespread
     wide = min(unit, _FLOAT32)
     terms = max(step.input_elements / max(output.compared, 1), math.sqrt(step.input_elements))
     in_sums = max(wide ** (2 / 3), 4 * wide * math.sqrt(terms))
-    in_type = 2 * unit if is_even(output) else unit ** (2 / 3)
+    in_type = 2 * unit if even else unit ** (2 / 3)
     # Some kernels cut their factors short in place of rounding them, which shrinks every product alike.
-    tf32 = (2 if is_even(output) else 4) * _TF32
+    tf32 = (2 if even else 4) * _TF32
     another_way = tf32 if step.library else math.sqrt(_FLOAT32)
-    reduced = another_way if step.other_kernels and unit >= _FLOAT32 and output.is_widespread else 0
+    reduced = another_way if step.other_kernels and unit >= _FLOAT32 and widespread else 0
     # A kernel may keep its sums in its inputs' type, though it stores a wider one.
-    narrow = 4 * step.narrowest if output.is_widespread and not is_even(output) else 0
+    narrow = 4 * step.narrowest if widespread and not even else 0
     return max(in_sums, in_type, reduced, narrow)
 
 

@@ -1,6 +1,7 @@
 """How two arrays differ, as far as their sketches show. docs/tolerances.md explains it for users."""
 
 import math
+import operator
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,7 +11,7 @@ from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.compare.values.patterns import common_factor
 from hiptrace.compare.values.scalars import float_distance, scale_of
 from hiptrace.compare.values.tolerance import Limit, Tolerance
-from hiptrace.model.elements import Array, float_info, parse_type
+from hiptrace.model.elements import float_info, parse_type
 from hiptrace.model.sketch import BUCKETS, WIDTHS, Sketch
 
 # A distance squared is the true one's times a chi-square with 64 degrees of freedom, over 64. So it is more
@@ -112,7 +113,8 @@ def estimate_mismatch(a: Sketch, b: Sketch, tolerance: Tolerance) -> Estimate | 
         beyond = _judge_long_arrays(found, a, b, limit)
     found.count = int(beyond or tolerance.exact)
     if found.count and found.evenness > _MAYBE_EVEN:  # The sums are linear, so they share the arrays' factor.
-        found.factor = common_factor(np.array(a.sums), np.array(b.sums), found.unit) or None
+        with np.errstate(all="ignore"):
+            found.factor = common_factor(np.array(a.sums), np.array(b.sums), found.unit) or None
     if found.count:  # Another order looks like any error.
         return None if faint or tolerance.unordered else found
     # A narrow float's tolerance, taken of a mask, would forgive anything in the values beside it.
@@ -133,20 +135,18 @@ def _judge_long_arrays(found: Estimate, a: Sketch, b: Sketch, limit: Limit) -> b
     apart, norm, root = found.max_abs, max(a.norm, b.norm), math.sqrt(found.compared)
     rtol = max(limit.rtol, limit.ulp * _step(found.dtype))
     most = limit.atol + rtol * max(a.largest, b.largest)
-    # In units of `apart`, so that their squares stay in range.
-    gaps = np.sort(np.abs(np.subtract(a.sums, b.sums)) / (apart or 1))
-    rest = math.sqrt(np.mean(gaps[:-1] ** 2))
-    found.hidden = (float(gaps[-1] + 2 * rest) or 1) * found.error * root
-    standing_out = apart * _standing_out(gaps, rest)
+    gaps = sorted(map(abs, map(operator.sub, a.sums, b.sums)))
+    widest, median, rest = gaps[-1], gaps[BUCKETS // 2], math.hypot(*gaps[:-1]) / math.sqrt(BUCKETS - 1)
+    found.hidden = ((widest + 2 * rest) / (apart or 1) or 1) * found.error * root
+    standing_out = _standing_out(widest, median, rest)
     found.concentrated, found.widest = standing_out > most, max(standing_out, abs(a.largest - b.largest))
     return apart > OVERESTIMATE * (limit.atol * root + rtol * norm) or found.widest > most
 
 
-def _standing_out(gaps: Array, rest: float) -> float:
-    """The error in single elements that the last of the buckets' sorted gaps shows, beyond the noise."""
-    beside_the_rest = gaps[-1] - _DEVIATIONS * rest
-    beside_the_median = gaps[-1] - _DEVIATIONS * gaps[BUCKETS // 2] / _MEDIAN_DEVIATION
-    return float(max(beside_the_rest, beside_the_median / _CROWD))
+def _standing_out(widest: float, median: float, rest: float) -> float:
+    """The error in single elements that the widest of the buckets' gaps shows, beyond the others' noise."""
+    beside_the_median = widest - _DEVIATIONS * median / _MEDIAN_DEVIATION
+    return max(widest - _DEVIATIONS * rest, beside_the_median / _CROWD)
 
 
 def _any_element_beyond(a: Sketch, b: Sketch, name: str, limit: Limit) -> bool:

@@ -58,15 +58,25 @@ def common_factor(a: Array, b: Array, unit: float, misfit: float = _EVEN_MISFIT)
         return None
     x, gap = a / size, (b - a) / size
     change = float(gap @ x / (x @ x))
-    left = float(np.linalg.norm(gap - change * x))
-    if abs(change) <= 2 * unit or not left <= misfit * min(np.linalg.norm(gap), np.linalg.norm(x + gap)):
+    left = _norm(gap - change * x)
+    if abs(change) <= 2 * unit or not left <= misfit * min(_norm(gap), _norm(x + gap)):
         return None
     # Values that are all alike are as well shifted as scaled.
-    if left >= np.linalg.norm(gap - gap.mean()) or not np.ptp(x):
+    if left >= _norm(gap - gap.sum() / len(gap)) or x.min() == x.max():
         return None
     # A few large elements may rule the fit. Most of the others must follow it too.
-    large = np.abs(x) >= np.median(np.abs(x[x != 0]))
-    return 1 + change if abs(np.median(gap[large] / x[large]) / change - 1) <= misfit else None
+    large = np.abs(x) >= _median(np.abs(x[x != 0]))
+    return 1 + change if abs(_median(gap[large] / x[large]) / change - 1) <= misfit else None
+
+
+# NumPy's own take ten times as long for a short array, and every noisy launch may have one.
+def _norm(values: Array) -> float:
+    return math.sqrt(values @ values)
+
+
+def _median(values: Array) -> float:
+    ordered = np.sort(values)
+    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
 
 
 def describe_factor(factor: float) -> str:

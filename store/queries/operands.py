@@ -5,12 +5,13 @@ from functools import cache
 from typing import NamedTuple
 
 import sqlalchemy as sql
+from sqlalchemy.schema import CreateTable
 
 from hiptrace.model.ops import Op, Operand, Role
 from hiptrace.model.spans import Span
 from hiptrace.store.queries.terms import WRITABLE, op_of, pages_by_op
 from hiptrace.store.reader import Process
-from hiptrace.store.schema import operands, ops
+from hiptrace.store.schema import ALLOCATION_USES, operands, ops
 from hiptrace.store.statements import FIRST, LAST, PROCESS, Condition, compiled, given
 
 _c = operands.c
@@ -25,14 +26,22 @@ def _any(*conditions: Condition) -> str:
 
 _first_op = sql.func.min(_c.op).label("first_op")
 # In SQLite, a column beside a lone min() comes from the row that has the minimum.
-_FIRST_VIEWS = compiled(
+_FIRST_VIEWS = (
     sql.select(
         _first_op, _c.role, _c.offset, _c.size, sql.case((_c.role == Role.SUBJECT, _c.after), else_=_c.before)
     )
-    .where(_IN_ALLOCATION, _IN_RANGE)
+    .where(_IN_ALLOCATION)
     .group_by(_c.role, _c.offset, _c.size)
     .order_by(_first_op)
 )
+_use = ALLOCATION_USES.c
+_USERS = sql.select(_use.op).where(
+    _use.process == PROCESS, _use.allocation == given("allocation"), _use.op.between(FIRST, LAST)
+)
+_SCANNED_VIEWS, _INDEXED_VIEWS = (
+    compiled(_FIRST_VIEWS.where(each)) for each in (_IN_RANGE, _c.op.in_(_USERS))
+)
+_SCANS_PER_INDEX = 16  # Making the index costs about as much as so many passes over the operands.
 _REACHED_BELOW = _any(_IN_ALLOCATION, _c.op <= LAST, _c.offset < given("offset"), _c.role == Role.REACHED)
 _HAS_UNCAPTURED_WRITE = _any(_IN_ALLOCATION, _IN_RANGE, _UNCAPTURED_WRITE)
 _LAST_TO_COVER = compiled(
@@ -80,10 +89,29 @@ class Use(NamedTuple):
     position: int
 
 
-def first_views(process: Process, allocation: int, first: int, last: int) -> list[FirstView]:
-    """Among the ops numbered `first` to `last`, earliest first."""
-    values = {"process": process.id, "allocation": allocation, "first": first, "last": last}
-    return list(map(FirstView._make, process.file.fetch(_FIRST_VIEWS, values)))
+class FirstViews:
+    """Scans the ops until that has cost as much as an index, so many allocations take no quadratic time."""
+
+    def __init__(self, process: Process) -> None:
+        self._process, self._statement = process, _SCANNED_VIEWS
+        self._scans_left = _SCANS_PER_INDEX * (process.last_op - process.first_op + 1)  # In ops.
+
+    def of(self, allocation: int, first: int, last: int) -> list[FirstView]:
+        """Among the ops numbered `first` to `last`, earliest first."""
+        process = self._process
+        self._scans_left -= max(last - first + 1, 0)
+        if self._scans_left < 0 and self._statement is _SCANNED_VIEWS:
+            rows = sql.select(_c.process, _c.allocation, _c.op)
+            rows = rows.where(_c.process == process.id, _c.allocation.is_not(None)).order_by(
+                _c.allocation, _c.op
+            )
+            process.file.execute(CreateTable(ALLOCATION_USES, if_not_exists=True))
+            process.file.execute(
+                ALLOCATION_USES.insert().prefix_with("OR IGNORE").from_select(list(_use), rows)
+            )
+            self._statement = _INDEXED_VIEWS
+        values = {"process": process.id, "allocation": allocation, "first": first, "last": last}
+        return list(map(FirstView._make, process.file.fetch(self._statement, values)))
 
 
 def is_reached_below(process: Process, allocation: int | None, offset: int, last: int) -> bool:

@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from kernels import samples, update
 
 from hiptrace.compare.evidence.ledger import MarkMap
 from hiptrace.compare.evidence.scanning import _spans_of
@@ -15,6 +16,8 @@ from hiptrace.compare.values.tolerance import Limit
 from hiptrace.model.distance import pick
 from hiptrace.model.elements import FLOAT_NAMES, float_info, parse_type
 from hiptrace.model.ops import Operand
+from hiptrace.store.queries.operands import FirstViews
+from hiptrace.store.reader import Run
 
 LIMITS = [Limit(rtol=0.01, scaled=True), Limit(1e-3, 1e-2), Limit(ulp=2), Limit(), Limit(0, 1e300, 2**70)]
 
@@ -143,3 +146,20 @@ def test_the_last_mark_on_each_byte_stays():
         for start, stop, mark in marks.over(whole, 200):
             found[start:stop] += mark
         assert found.tolist() == expected.tolist()
+
+
+def test_first_views_are_the_same_once_they_come_from_an_index(make_run):
+    def program(run, _):
+        random = np.random.default_rng(0)
+        buffers = [run.upload(samples(seed)) for seed in range(8)]
+        for _ in range(60):
+            update(run, "step", buffers[random.integers(8)] + 4 * int(random.integers(3)))
+
+    with Run(make_run(program, False)) as run:
+        (process,) = run.processes
+        questions = [(each, first, process.last_op - first) for each in range(1, 9) for first in (1, 12, 30)]
+        scanned = [FirstViews(process).of(*question) for question in questions]
+        assert all(scanned[::3])
+        for views in (FirstViews(process), FirstViews(process)):
+            assert [views.of(*question) for question in 2 * questions] == 2 * scanned
+        assert process.file.fetch("SELECT count(*) FROM temp.allocation_uses")[0][0] > 60

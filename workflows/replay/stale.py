@@ -14,7 +14,7 @@ from hiptrace.compare.rules import Rules
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Gap, MemoryKind, Op, Role, detail_of
-from hiptrace.store.queries.operands import first_views, uses
+from hiptrace.store.queries.operands import FirstViews, uses
 from hiptrace.store.snapshots import Snapshots
 from hiptrace.workflows.replay.code import recorded_code
 from hiptrace.workflows.replay.errors import CannotReplayError, KernelFailedError
@@ -79,7 +79,7 @@ class StaleReads:
         revived = allocation.kind is MemoryKind.TENSOR and "graph" in detail_of(self._inputs.op)
         if allocation.born is None or allocation.kind not in _WRITTEN_BY_OPS or revived:
             return None
-        views = first_views(self._process, allocation.id, allocation.born + 2, self._inputs.op.number)
+        views = FirstViews(self._process).of(allocation.id, allocation.born + 2, self._inputs.op.number)
         return None if any(view.role == Role.SUBJECT for view in views) else allocation.born  # MPI had it.
 
     def _possible_writers(self, earlier: list[tuple[int, int]]) -> list[Op]:
