@@ -85,6 +85,7 @@ class Gap(IntFlag):
     OTHER_PITCH = 512  # Never stored: a diff sets it.
     SURFACE = 1024
     NO_CODE = 2048
+    DEFERRED = 4096  # An operand has no digests. A sweep answers for it.
 
     def __invert__(self) -> "Gap":
         """With the flags of later versions too, which `gaps & ~Gap.UNSELECTED` would otherwise drop."""
@@ -111,6 +112,7 @@ GAP_REASONS = {
     Gap.OTHER_PITCH: "on rows of another pitch, which only --capture values can compare",
     Gap.SURFACE: "given a surface, whose memory cannot be read",
     Gap.NO_CODE: "its code was not found, so its device variables are unknown",
+    Gap.DEFERRED: "given a huge tensor that is digested only now and then",
 }
 _UNKNOWN_REASON = "marked for a reason that only a later hiptrace knows"
 

@@ -4,6 +4,7 @@
 #include "actions/actions.h"
 #include "base/clock.h"
 #include "base/lock.h"
+#include "capture/checks.h"
 #include "capture/turn.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
@@ -124,6 +125,13 @@ static Block *bury(Op *op, const Call *call, Belongings *taken) {
   // HIP's blocking calls free a block by any pointer into it.
   if (!block || (block->base.facts.address != call->field.address && !call->field.blocking)) return NULL;
   add_subject(op, block, block->base.facts.address, block->base.facts.size);
+  // Digests queued in the stream that frees it run first anyway.
+  bool in_order =
+      !call->field.blocking && op->stream == block->last_stream && channel->capture == CAPTURE_DIGESTS;
+  if (in_order)
+    checks_queue(op, block->base.facts.address, block->base.facts.size);
+  else
+    checks_make(block->base.facts.address, block->base.facts.size);
   Block *alias = block_at(NULL, block->base.facts.device_address);
   const Tensor *tensor;
   for (u64 next = block->base.facts.address, end = end_of(&block->base);
@@ -134,9 +142,7 @@ static Block *bury(Op *op, const Call *call, Belongings *taken) {
     taken->alias = alias->base.facts;
     retire_block(alias, 0);
   }
-  // Digests queued in the stream that frees it run first anyway.
-  if (call->field.blocking || op->stream != block->last_stream || channel->capture != CAPTURE_DIGESTS)
-    wait_for_readers(block, USERS_PER_OPERAND);
+  if (!in_order) wait_for_readers(block, USERS_PER_OPERAND);
   return block;
 }
 

@@ -14,6 +14,7 @@
 #include "capture/contents.h"
 #include "capture/loans.h"
 #include "capture/sightings.h"
+#include "capture/trust.h"
 #include "capture/turn.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
@@ -74,6 +75,7 @@ static void join_session(void) {
   virtual_reset();
   waiting_reset();
   loans_reset();
+  trust_reset();
   send_problems();
   session_mark_joined();
 }

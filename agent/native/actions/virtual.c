@@ -4,6 +4,7 @@
 #include "actions/allocating.h"
 #include "base/lock.h"
 #include "base/map.h"
+#include "capture/checks.h"
 #include "memory/blind_spots.h"
 #include "memory/blocks.h"
 #include "memory/seams.h"
@@ -43,6 +44,7 @@ static void add_part(const Part *part) {
 
 // The range may cover several blocks, or only part of one. What lies past it becomes a block of its own.
 static void release_range(Op *op, u64 address, u64 size, Buffer *released) {
+  checks_make(address, size);
   for (Block *block; (block = blocks_first_in(address, size));) {
     MemoryFacts facts = block->base.facts;
     u64 end = end_of(&block->base), stop = least(end, address + size);

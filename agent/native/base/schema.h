@@ -133,6 +133,7 @@ enum {
   GAP_OTHER_PITCH = 512,
   GAP_SURFACE = 1024,
   GAP_NO_CODE = 2048,
+  GAP_DEFERRED = 4096,
 };
 
 // FieldOrigin in agent/hooks/lines.py

@@ -30,10 +30,12 @@ void op_free(Op *op) {
              .detail = op->detail,
              .marker = op->marker,
              .operands = op->operands,
-             .paths = op->paths};
-  op->args.size = op->detail.size = op->marker.size = op->operands.size = op->paths.size = 0;
+             .paths = op->paths,
+             .checks = op->checks};
+  op->args.size = op->detail.size = op->marker.size = op->operands.size = op->paths.size = op->checks.size =
+      0;
   if (!(op = __atomic_exchange_n(&spare, op, __ATOMIC_ACQ_REL))) return;
-  Buffer *buffers[] = {&op->args, &op->detail, &op->marker, &op->operands, &op->paths};
+  Buffer *buffers[] = {&op->args, &op->detail, &op->marker, &op->operands, &op->paths, &op->checks};
   for (size_t i = 0; i < LENGTH(buffers); i++) buffer_free(buffers[i]);
   free(op);
 }

@@ -27,6 +27,26 @@ typedef struct {
   u64 compiled;    // In torch.compile's code, the number of the module that was compiled. Otherwise 0.
 } Scope;
 
+// A smaller operand is always digested and sketched. That costs little, and operators change some of their
+// inputs, such as a running mean.
+enum { SPARED_BYTES = 256 << 10 };
+
+// See trust.h.
+typedef struct Trust Trust;
+typedef enum { SAVING_NONE, SAVING_TRUSTED, SAVING_DEFERRED } Saving;
+
+// A digest that is queued with an op's, of a region that need not be its operand.
+typedef struct {
+  Trust *trust;
+  Block *block;
+  u64 address, size;
+  Floats floats;
+  Moment moment;
+  unsigned slot;
+  bool known;
+  Digest found;
+} Check;
+
 // A region that an op can reach. Each array of two is indexed by Moment.
 typedef struct {
   Role role;
@@ -47,6 +67,8 @@ typedef struct {
   Shape shape;               // Of ordinary host memory, which is stored without its padding.
   unsigned slot[2];          // Where the device will put a queued digest. 0 for nowhere.
   Digest digest[2], outside;
+  Saving saving;
+  Trust *trust;    // That spares it, or else that its last digest begins. NULL for neither.
   Digest *chunks;  // Under `record --against`, the digest of each chunk as last captured. Else NULL.
   bool replaced;   // The recorder has written to it since.
 } Operand;
@@ -85,11 +107,13 @@ typedef struct Op {
   Scope scope;
   const Buffer *kept_views;  // Of the captured node that it is. Only until its operands are found.
   u64 stream, context;
+  u64 lane;        // Ops of one lane run in turn. It is a stream, or a branch of the graphs in one.
+  u64 threads;     // Of a launch, in all.
   u64 event;       // That a sync records or waits for, or 0.
   u64 stop_event;  // One that the call itself records once the op is done, or 0.
   int device, status;
   unsigned gaps;
-  Buffer args, detail, marker, operands, paths;
+  Buffer args, detail, marker, operands, paths, checks;
   enum {
     UNOBSERVED,
     WAITED,  // The host waits for it, and takes snapshots.

@@ -79,7 +79,7 @@ void sightings_note_replacement(Op *op, Operand *operand) {
 
 void sightings_end(Op *op) {
   if (op->status || op->observation == UNOBSERVED) return;
-  if (op->gaps & ~GAP_SIZE_LIMIT) last_unseen_write = most(last_unseen_write, op->epoch);
+  if (op->gaps & ~(GAP_SIZE_LIMIT | GAP_DEFERRED)) last_unseen_write = most(last_unseen_write, op->epoch);
   find_outside_writes(op);
   FOR_EACH (Operand, operand, op->operands) {
     bool unchanged = operand->known[BEFORE] && (operand->role == ROLE_SOURCE ||

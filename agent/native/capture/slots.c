@@ -6,8 +6,6 @@
 
 // An op holds slots for two moments while the last op's are kept, so it must not need them all.
 enum { MAX_SKETCHES_AT_ONCE = SKETCH_SLOTS / 4 };
-// A smaller input is always sketched. That costs little, and operators change some, such as a running mean.
-enum { SPARED_BYTES = 256 << 10 };
 
 // The AFTER digests of the latest op. If the next op follows it directly, they serve as that one's BEFORE.
 static struct {
@@ -50,7 +48,17 @@ bool slots_have_landed(const Op *op) {
   FOR_EACH (Operand, operand, op->operands)
     for (Moment moment = BEFORE; moment <= AFTER; moment++)
       if (operand->slot[moment] && !has_landed(op->workspace, operand->slot[moment])) return false;
+  FOR_EACH (Check, check, op->checks)
+    if (check->slot && !has_landed(op->workspace, check->slot)) return false;
   return true;
+}
+
+bool slots_are_held_by(const Op *op) {
+  FOR_EACH (Operand, operand, op->operands)
+    if (operand->slot[BEFORE] || operand->slot[AFTER]) return true;
+  FOR_EACH (Check, check, op->checks)
+    if (check->slot) return true;
+  return false;
 }
 
 static unsigned slot_among(const Buffer *regions, const JobRegion *wanted) {
@@ -84,6 +92,22 @@ static bool needs_sketch(const Op *op, const Operand *operand, Moment moment) {
   return floats.format;
 }
 
+// A check is often of the very bytes that an operand has, since allocators reuse their places.
+static void assign_checks(Op *op, Moment moment, Buffer *regions) {
+  Workspace *workspace = op->workspace;
+  FOR_EACH (Check, check, op->checks) {
+    if (check->moment != moment) continue;
+    if (!workspace->free_sketch_slots.size) check->floats = (Floats){0};
+    JobRegion region = {check->address, check->size, check->floats.size, check->floats.format, 0, 0};
+    check->slot = slot_among(regions, &region);
+    if (!check->slot && (region.format || workspace->free_slots.size)) {
+      region.slot = check->slot = take_slot(workspace, region.format);
+      *APPEND(*regions, JobRegion) = region;
+    }
+    if (check->slot) workspace->slot_users[check->slot]++;
+  }
+}
+
 void slots_assign(Op *op, Moment moment, Buffer *regions) {
   Workspace *workspace = op->workspace;
   bool follows_latest = moment == BEFORE && latest.workspace == workspace && latest.stream == op->stream &&
@@ -108,6 +132,7 @@ void slots_assign(Op *op, Moment moment, Buffer *regions) {
     }
     workspace->slot_users[operand->slot[moment] = slot]++;
   }
+  assign_checks(op, moment, regions);
 }
 
 void slots_withdraw(Op *op, Moment moment, unsigned slot) {
@@ -116,6 +141,11 @@ void slots_withdraw(Op *op, Moment moment, unsigned slot) {
     release_slot(op->workspace, slot);
     operand->slot[moment] = 0;
     op->gaps |= GAP_UNREADABLE;
+  }
+  FOR_EACH (Check, check, op->checks) {
+    if (check->slot != slot) continue;
+    release_slot(op->workspace, slot);
+    check->slot = 0;
   }
 }
 
@@ -142,6 +172,13 @@ void slots_read(Op *op) {
         op->gaps |= GAP_NOT_WAITED;  // The slot stays taken, since the device may yet write it.
       }
     }
+  FOR_EACH (Check, check, op->checks) {
+    if (!(check->known = check->slot && has_landed(op->workspace, check->slot))) continue;
+    check->found = op->workspace->results[check->slot];
+    if (check->floats.format)
+      contents_send_sketch(op, check->found, check->floats, &op->workspace->sketches[check->slot]);
+    release_slot(op->workspace, check->slot);
+  }
 }
 
 void slots_end_sharing(void) { latest.epoch = 0; }

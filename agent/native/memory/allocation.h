@@ -30,8 +30,9 @@ typedef struct {
   bool older_than_recording;  // Or at least, its allocation was not seen.
   u64 serial;                 // See storages.h.
   Buffer storages;
-  FloatFormat format;  // With which an op last used it.
-  u64 sketched;        // Names a part that was sketched, and not written since. See slots.c.
+  FloatFormat format;              // With which an op last used it.
+  u64 sketched;                    // Names a part that was sketched, and not written since. See slots.c.
+  u64 sparse_writes, sparse_lane;  // How many launches in a row wrote a small part of it. See trust.c.
   Sighting sightings[4];
 } Allocation;
 
@@ -46,7 +47,8 @@ typedef struct {
   // Look-ups pass it over, as when it was freed. It keeps its place because the runtime would still vouch for
   // the address if asked, and it would then come back as a new block.
   bool buried;
-  bool off_limits;  // A free stopped waiting for its users, so they must not read it any more.
+  bool off_limits;   // A free stopped waiting for its users, so they must not read it any more.
+  bool used_by_mpi;  // A network card may write it at any time.
   // For pointers.c.
   Buffer pointers;        // Of Pointer, sorted by place.
   bool pointers_dropped;  // It holds more than were kept.

@@ -5,16 +5,20 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/system.h"
+#include "capture/checks.h"
 #include "capture/slots.h"
+#include "capture/trust.h"
 #include "ops/sending.h"
+#include "runtime/guard.h"
 #include "wire/channel.h"
 
 enum { MAX_HELD_OPS = 32768 };
 enum { IDLE_ROUNDS = 1000 };  // Of a millisecond each. The thread then ends, until it is needed again.
+enum { IDLE_PAUSE = 10 * MILLISECOND };  // Between its rounds after those, while checks are owed.
 
 static Op *first_held, *last_held;
 static u64 held_count;
-static bool has_thread, registered_exit;
+static bool has_thread, registered_exit, checks_wanted;
 static bool stalled;  // A wait has run out. Nobody waits again until an op has finished.
 
 static void finish_first(void) {
@@ -26,21 +30,27 @@ static void finish_first(void) {
   STORE(stalled, false);
 }
 
-// It only reads pinned memory and never calls the runtime, so the program cannot notice it there.
+// Until the end it only reads pinned memory and never calls the runtime, so the program cannot notice it. The
+// last checks are made here because the program may end in a signal handler, where no such call is safe.
 static void *send_in_background(void *unused) {
+  inside_agent = true;
   for (int idle = 0;;) {
     global_lock();
     bool finished = first_held && slots_have_landed(first_held);
     if (finished) finish_first();
-    idle = first_held || finished ? 0 : idle + 1;
-    if (idle == IDLE_ROUNDS) break;
+    if (!first_held && LOAD(checks_wanted)) {
+      checks_make_all();
+      STORE(checks_wanted, false);
+    }
+    idle = first_held || finished ? 0 : least(idle + 1, IDLE_ROUNDS);
+    if (idle == IDLE_ROUNDS && !trust_owed_by(0, UINT64_MAX)) break;
     global_unlock();
     if (finished)
       sched_yield();  // Lets a launching thread take the lock.
     else
-      sleep_for(MILLISECOND);
+      sleep_for(idle < IDLE_ROUNDS ? MILLISECOND : IDLE_PAUSE);
   }
-  has_thread = false;
+  STORE(has_thread, false);
   global_unlock();
   return unused;
 }
@@ -58,10 +68,8 @@ bool held_wait_for_room(const Op *op) {
 }
 
 bool held_add(Op *op) {
-  bool has_slots = false;
-  FOR_EACH (Operand, operand, op->operands) has_slots |= operand->slot[BEFORE] || operand->slot[AFTER];
   // An op without digests is held behind the others, so that rows stay in order, unless there is no room.
-  if (!has_slots && (!first_held || held_count >= MAX_HELD_OPS)) return false;
+  if (!slots_are_held_by(op) && (!first_held || held_count >= MAX_HELD_OPS)) return false;
   *(first_held ? &last_held->next : &first_held) = op;
   last_held = op;
   STORE(held_count, held_count + 1);
@@ -82,6 +90,11 @@ void held_drain(void) {
     if (left < before) pacer.waited = 0;  // The deadline is for each op.
     if (pace(&pacer) > channel->wait_ns) STORE(stalled, true);
   }
+  if (LOAD(stalled) || !LOAD(has_thread) || !LOAD(channel) || !LOAD(channel->unverified)) return;
+  STORE(checks_wanted, true);
+  for (pacer = (Pacer){0}; LOAD(checks_wanted) && LOAD(has_thread) && pace(&pacer) <= channel->wait_ns;)
+    continue;
+  STORE(checks_wanted, false);
 }
 
 void held_flush(void) {
@@ -89,12 +102,14 @@ void held_flush(void) {
   global_lock();
   while (first_held) finish_first();
   slots_end_sharing();
+  trust_drop(NULL, 0, UINT64_MAX);
   global_unlock();
 }
 
 void held_forget(void) {
   first_held = NULL;
   held_count = 0;
-  has_thread = stalled = false;
+  has_thread = stalled = checks_wanted = false;
   slots_forget();
+  trust_reset();
 }

@@ -6,6 +6,7 @@
 #include "capture/sightings.h"
 #include "capture/slots.h"
 #include "capture/snapshots.h"
+#include "capture/trust.h"
 #include "capture/turn.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
@@ -247,6 +248,7 @@ static void conclude(Op *op, int status) {
   if (!status && (op->gaps & GAP_UNSELECTED) && channel->capture != CAPTURE_CALLS)
     waiting_note_unselected(op);
   if (!status && op->kind == OP_COPY && op->observation != UNOBSERVED) count_copied_pointers(op);
+  if (op->observation != QUEUED || (op->gaps & GAP_NOT_WAITED)) trust_give_up(op);
   if (!status) loans_update(op);
   floats_remember(op);
   views_note_use(op);  // It has gained the operands that lie behind pointers.

@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "capture/slots.h"
+#include "capture/trust.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
 #include "memory/pointers.h"
@@ -13,10 +14,12 @@ void queued_digests(Op *op, Moment moment) {
   if (op->gaps & GAP_NOT_WAITED) return;
   Buffer regions = {0};
   global_lock();
-  if (held_wait_for_room(op))
+  if (held_wait_for_room(op)) {
+    if (moment == BEFORE) trust_plan(op);
     slots_assign(op, moment, &regions);
-  else
+  } else {
     op->gaps |= GAP_NOT_WAITED;
+  }
   global_unlock();
   size_t count = COUNT(regions, JobRegion),
          queued = workspace_digest(op, ITEMS(regions, JobRegion), count, false);
@@ -24,6 +27,7 @@ void queued_digests(Op *op, Moment moment) {
     global_lock();
     for (size_t i = queued; i < count; i++) slots_withdraw(op, moment, ITEMS(regions, JobRegion)[i].slot);
     if (queued == count) slots_keep_as_latest(op, &regions);
+    if (moment == AFTER) trust_remember(op);
     global_unlock();
   }
   buffer_free(&regions);

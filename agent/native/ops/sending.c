@@ -1,6 +1,7 @@
 #include "ops/sending.h"
 
 #include "capture/sightings.h"
+#include "capture/trust.h"
 #include "wire/channel.h"
 #include "wire/pack.h"
 #include "wire/rows.h"
@@ -74,6 +75,7 @@ void op_pack(const Op *op) {
 }
 
 void op_finish(Op *op) {
+  trust_conclude(op);
   if (op->generation == session_generation) {
     sightings_end(op);
     op_pack(op);

@@ -71,6 +71,7 @@ u64 site_of(Op *op, const Call *call) {
   Site site = {.kind = op->kind, .call = call->hook->name, .device = op->device, .thread = thread_id()};
   u64 known_streams = streams.last, stream = call->place.awaited ? call->place.launched_in : op->stream;
   site.stream = stream_id(stream, op->device);
+  op->lane = hash_step(site.stream, call->place.branch);
   if (site.stream > known_streams && op->context && stream_is_non_blocking(op->runtime, stream))
     op_add_detail(op, "non_blocking", 1);
   if (op->kind != OP_ALLOCATE && op->kind != OP_SYNC && !(op->kind == OP_FREE && op->blocking))
@@ -84,6 +85,7 @@ u64 site_of(Op *op, const Call *call) {
     memcpy(site.block, &call->field.block_x, sizeof site.block);
     for (int i = 0; i < 3 && call->field.work_items; i++)
       site.grid[i] = (site.grid[i] + site.block[i] - 1) / most(site.block[i], 1);
+    op->threads = site.grid[0] * site.grid[1] * site.grid[2] * site.block[0] * site.block[1] * site.block[2];
   }
   u64 last = sites.last, id = number_of(&sites, hiptrace_digest_chunk(&site, sizeof site).high | 1);
   if (id > last) send_site(id, &site);

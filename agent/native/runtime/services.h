@@ -12,6 +12,7 @@
   X(GET_DEVICE, "hipGetDevice", "cuCtxGetDevice") \
   X(SET_DEVICE, "hipSetDevice", "") \
   X(GET_CONTEXT, "", "cuCtxGetCurrent") \
+  X(SET_CONTEXT, "", "cuCtxSetCurrent") \
   X(CONTEXT_STATE, "", "cuDevicePrimaryCtxGetState") \
   X(DEVICE_NAME, "hipDeviceGetName", "cuDeviceGetName") \
   X(DEVICE_ATTRIBUTE, "hipDeviceGetAttribute", "cuDeviceGetAttribute") \

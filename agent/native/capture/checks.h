@@ -1,0 +1,12 @@
+// Makes the checks that no later op will: before memory goes, and at the end. These need the lock, and let go
+// of it meanwhile. A check that cannot be made in time leaves the process marked as unverified.
+#pragma once
+
+#include "capture/op.h"
+
+// Waits for the ops that used the range, and then for its checks.
+void checks_make(u64 address, u64 size);
+// For a free in the stream of all those ops. It waits for nothing: the op is held until its checks land.
+void checks_queue(Op *op, u64 address, u64 size);
+// Only on a thread of the agent's own, since it makes each device current in turn.
+void checks_make_all(void);
