@@ -110,7 +110,7 @@ def each_op(a: Run, b: Run, step: OpResult | Stretch) -> Iterator[OpResult]:
     ours = a.processes[step.pairing.a].ops(step.first_a, step.last_a)
     theirs = b.processes[step.pairing.b].ops(step.first_b, step.last_b)
     for x, y in zip(*((op for op in ops if op.site.kind.moves_data) for ops in (ours, theirs)), strict=False):
-        status = Status.UNKNOWN if (x.gaps | y.gaps) & ~Gap.SIZE_LIMIT.value else Status.SAME
+        status = Status.UNKNOWN if (x.gaps | y.gaps) & ~(Gap.SIZE_LIMIT | Gap.DEFERRED).value else Status.SAME
         yield OpResult(
             step.pairing, x, y, status, Cause.KERNEL if x.site.kind is OpKind.LAUNCH else Cause.COPY
         )

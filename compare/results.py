@@ -196,6 +196,7 @@ class OpResult:
     rtol: float = 0  # The relative limit that `error` was held against.
     allowance: Allowance | None = None
     inputs_equal: bool = True  # Bit for bit, but for bytes that nothing had written.
+    on_trust: bool = False  # See Evidence.
     other_scalars: bool = False  # Whether a number among its arguments differs.
     repaired: bool = False  # Whether the results agreed once its output was replaced.
     predates: bool = False  # Whether it only found a difference that is older than what was captured.
@@ -226,7 +227,8 @@ class OpResult:
     def certainty(self) -> Certainty | None:
         if self.status is Status.ORIGIN:
             by_experiment = self.repaired or self.reason is Reason.REPLAYED
-            proven = by_experiment or (self.inputs_equal and self.reason is not Reason.FROM_GARBAGE)
+            by_inputs = self.inputs_equal and not self.on_trust and self.reason is not Reason.FROM_GARBAGE
+            proven = by_experiment or by_inputs
             return Certainty.CONFIRMED if proven else Certainty.LIKELY
         return Certainty.SUSPECT if self.status is Status.SUSPECT else None
 
@@ -416,6 +418,7 @@ class DiffResult:
     shapes: OpResult | None = None  # The first op whose arrays have other shapes in the two runs.
     # Where digests leave the verdict open: values from the first of these ops to the last would settle it.
     needs_values: list[OpResult] = field(default_factory=list)
+    unswept_launches: list[int] = field(default_factory=list)  # The same, where digests were spared.
     presumed: bool = False  # Whether some digests differ, in what may be only stale bytes.
     # Of the ops that only sketches put within tolerance, the one that could hide the largest wrong element.
     estimated: OpResult | None = None

@@ -99,6 +99,8 @@ class Gap(IntFlag):
 
 # With one of these, an op may have used memory that the run does not hold.
 UNREAD_MEMORY = Gap.UNREADABLE | Gap.POINTER_LIMIT | Gap.SURFACE | Gap.NO_CODE
+# With only these, the digests that an op has can be compared.
+COMPARABLE = Gap.SIZE_LIMIT | Gap.POINTER_LIMIT | Gap.DEFERRED
 GAP_REASONS = {
     Gap.UNSELECTED: "outside the selection",
     Gap.UNDECODED: "arguments not decoded",

@@ -19,7 +19,7 @@ from hiptrace.compare.align.places import Place, Places
 from hiptrace.compare.align.sides import Side, Sides
 from hiptrace.compare.rules import Rules
 from hiptrace.model.elements import Array
-from hiptrace.model.ops import Gap
+from hiptrace.model.ops import COMPARABLE
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.store.queries.columns import NONE, OperandColumns
 from hiptrace.store.queries.ops import invocation_at
@@ -110,7 +110,7 @@ class BulkPairer:
         x, y = (OperandColumns(*(column[:rows] for column in side)) for side in (x, y))
         self._learn(x, y, a.kind[x.op] != MEMSET)
         launches = a.kind[:good] == LAUNCH
-        captured = (a.gaps[:good] & ~int(Gap.SIZE_LIMIT | Gap.POINTER_LIMIT)) == 0
+        captured = (a.gaps[:good] & ~int(COMPARABLE)) == 0
         on_host = (x.allocation == NONE) | np.isin(x.allocation, self._sides[0].history.host_visible)
         to_host = on_host & x.after.any(axis=1) & (x.before != x.after).any(axis=1)
         equal = ~after[:rows] & (x.after == y.after).all(axis=1) & x.after.any(axis=1)

@@ -7,6 +7,7 @@ import numpy as np
 from hiptrace.compare.facts.concurrency import Contested, find_contested
 from hiptrace.compare.facts.history import History
 from hiptrace.compare.facts.pointer_tables import find_blind_launches
+from hiptrace.compare.facts.spared import Spared
 from hiptrace.compare.facts.types import TypeResolver
 from hiptrace.compare.rules import Rules
 from hiptrace.model.elements import Array
@@ -37,6 +38,7 @@ class Side:
         self.snapshots = Snapshots(process.file)
         self.sketches = Sketches(process.file, self.snapshots)
         self.history = History(process, self.snapshots)
+        self.spared = Spared(process)
         self.types = TypeResolver(process, rules)
 
     @cached_property

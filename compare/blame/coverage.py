@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from hiptrace.compare.blame.findings import Findings
 from hiptrace.compare.evidence.records import Unjudged
 from hiptrace.compare.facts.size_limit import size_limit_notes
-from hiptrace.compare.results import Coverage, OpResult, Remark, Topic
+from hiptrace.compare.results import Coverage, OpResult, Pairing, Remark, Topic
 from hiptrace.compare.rules import ALL_IGNORED, Rules, ignored_note
 from hiptrace.model.names import names_of
 from hiptrace.model.ops import Gap, Op, OpKind
@@ -15,7 +15,7 @@ from hiptrace.model.selectors import bare_name
 from hiptrace.store.queries.operands import example_operands
 from hiptrace.store.reader import Process, Run
 
-_HARMLESS = Gap.UNSELECTED | Gap.SIZE_LIMIT
+_HARMLESS = Gap.UNSELECTED | Gap.SIZE_LIMIT | Gap.DEFERRED
 _NAMED = 3
 _INNOCENT = "stale bytes, addresses, other streams' work"
 _UNJUDGED = {
@@ -168,6 +168,7 @@ def _doubts_of_digests(findings: Findings) -> Iterator[str]:
             f" and {findings.blind_count - 1:,} more" * (findings.blind_count > 1),
         )
         yield f"{locate(blind.op)}{_rank(blind)}{more} took a table of pointers that only values can follow"
+    yield from (each.text + _rank_of(findings.pairing) for each in findings.tally.unswept)
     yield from _unjudged(findings, Unjudged.OTHER_LENGTH)
     result, delivery = findings.unsettled or findings.unsure, findings.unsure_result
     if result and (findings.unsettled or delivery) and not (findings.origins or findings.suspects):
@@ -213,7 +214,11 @@ def _at(result: OpResult) -> str:
 
 
 def _rank(result: OpResult) -> str:
-    return "" if result.pairing.rank is None else f" on rank {result.pairing.rank}"
+    return _rank_of(result.pairing)
+
+
+def _rank_of(pairing: Pairing) -> str:
+    return "" if pairing.rank is None else f" on rank {pairing.rank}"
 
 
 def _idle_rules(runs: tuple[Run, Run], rules: Rules) -> Iterator[str]:

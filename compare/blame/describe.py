@@ -56,6 +56,7 @@ class Describer:
         result.predates = evidence.intruder is not None and evidence.intruder.predates
         read = [item for item in evidence.inputs if item.access is not Access.OVERWRITTEN]
         result.inputs_equal = not (read or evidence.displaced)
+        result.on_trust = evidence.on_trust
         result.other_scalars = evidence.function is Function.OTHER_SCALARS
         if evidence.outputs or evidence.fact or evidence.inputs:
             self._pairs[result] = evidence.pairs or self._pairs.get(result, ())

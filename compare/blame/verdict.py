@@ -27,13 +27,14 @@ def conclude(result: DiffResult, found: Sequence[Findings]) -> None:
         key=lambda bit: (bit.status is Status.VICTIM, bit.op.launch, bit.cause is Cause.INPUT),
         default=None,
     )
-    result.identical = all(findings.identical for findings in found)
+    result.identical = all(findings.identical and not findings.tally.unswept for findings in found)
     result.shapes = next((findings.shapes for findings in found if findings.shapes), None)
     result.guessed = next((findings.guessed for findings in found if findings.guessed), None)
     estimated = [findings.estimated for findings in found if findings.estimated]
     result.estimated = max(estimated, key=lambda each: each.hidden, default=None)
     result.presumed = any(findings.unsure for findings in found)
     result.needs_values = [each for findings in found for each in _needing_values(findings)]
+    result.unswept_launches = [n for f in found for each in f.tally.unswept for n in each.launches]
     result.results = Results.of(
         [findings.results for findings in found], sum(f.tally.deliveries for f in found)
     )

@@ -137,6 +137,12 @@ class Case:
     def origin(self, census: Census, check: Check) -> Origin:
         """For those that were not passed on."""
         origin = self._nan(census) if check is Check.NAN else self._inf(census)
+        spared = self._investigator.source.spared
+        inputs = (each.operand for each in read_regions(self._regions) if each.may_hold_floats)
+        hiding = next((each for each in inputs if spared.may_hide_specials(self._op, each)), None)
+        if origin.is_computed and hiding:
+            cause = f"which it made, or read from {hiding.path}, whose digests were spared"
+            return Origin(self._op, census, check, Kind.UNKNOWN, cause)
         if origin.is_computed:
             origin.notes += self._doubts(census)
         narrow = any(limit < _NARROW for limit in float_limits(self._regions))

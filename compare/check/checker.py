@@ -20,6 +20,7 @@ from hiptrace.compare.check.unchecked import Unchecked
 from hiptrace.compare.facts.concurrency import Contested, find_contested
 from hiptrace.compare.facts.pointer_tables import find_blind_launches
 from hiptrace.compare.facts.size_limit import size_limit_notes
+from hiptrace.compare.facts.spared import ON_TRUST, trusted_in
 from hiptrace.compare.facts.typed_process import TypedProcess, rule_applies
 from hiptrace.compare.races.finder import race_finder
 from hiptrace.compare.races.records import Race, signalled_note
@@ -217,7 +218,17 @@ class _Judge:
         self._report(self._crash.findings())
         label = f"process {self._number}: " * (self._tally.result.processes > 1)
         self._tally.doubts += [label + gap for gap in self._numbers.verdicts.gaps.values()]
+        self._tally.doubts += [label + gap for gap in self._unswept()]
         self._tally.result.notes += [label + note for note in self._numbers.verdicts.notes]
+
+    def _unswept(self) -> Iterator[str]:
+        spared, fix = self._source.spared, "record those launches with --launches"
+        if sweep := next(filter(spared.may_hold_specials, spared.changes), None):
+            first, last = spared.launches_of(sweep)
+            what = "changed" if sweep.expected else "came to hold NaN or Inf"
+            yield f"memory whose digests were spared {what} in launches {first}:{last}; {fix}"
+        if spared.has_unswept_writes:
+            yield "the recording ended before what it wrote to a huge tensor was digested"
 
     def _follow_numbers(self, op: Op) -> None:
         if is_unseen(op) or (op.gaps == Gap.SIZE_LIMIT.value and not self._sketches):
@@ -231,6 +242,8 @@ class _Judge:
         allocation = next((each.allocation for each in op.operands if each.path == finding.operand), None)
         if self._sketches and op.number in self._contested.by_allocation.get(allocation or 0, ()):
             finding.notes.append("the recording did not wait, so another stream may have written it")
+        if self._source.spared.is_unverified and trusted_in(op):
+            finding.notes.append(ON_TRUST)
         return finding
 
     @cached_property
@@ -257,7 +270,7 @@ class _Judge:
         # Operations on a Gap are slow, and most ops have none.
         selected = not (op.gaps and op.gaps & Gap.UNSELECTED)
         matching = self._references(op.site.kernel) if op.site.kernel and selected else []
-        if not (op.gaps and op.gaps & ~Gap.SIZE_LIMIT):
+        if not (op.gaps and op.gaps & ~(Gap.SIZE_LIMIT | Gap.DEFERRED)):
             yield from check_const(self._source, op)
         values = self._has_values(op)
         if values or self._has_sketches(op):
@@ -285,7 +298,7 @@ class _Judge:
         return self._values and not op.gaps and all(map(self._source.change, op.operands))
 
     def _has_sketches(self, op: Op) -> bool:
-        return self._sketches and op.gaps == (Gap.SIZE_LIMIT.value if self._values else 0)
+        return self._sketches and op.gaps & ~Gap.DEFERRED.value == Gap.SIZE_LIMIT.value * self._values
 
     def _ignored(self, op: Op) -> bool:
         return any(self._tally.rules.treatment(op, operand).ignore for operand in op.operands)

@@ -125,7 +125,7 @@ def is_unseen(op: Op) -> bool:
     """Whether it may have written what its digests do not show."""
     if not op.gaps or op.site.kind in (OpKind.ALLOCATE, OpKind.FREE, OpKind.SYNC):
         return False
-    return op.gaps != Gap.SIZE_LIMIT
+    return bool(op.gaps & ~(Gap.SIZE_LIMIT | Gap.DEFERRED))
 
 
 def _is_written(operand: Operand) -> bool:

@@ -11,15 +11,14 @@ from hiptrace.compare.align.sides import Side
 from hiptrace.compare.evidence.inputs import Inputs
 from hiptrace.compare.evidence.records import Evidence, Fact
 from hiptrace.compare.evidence.scene import Scene
-from hiptrace.model.ops import Gap, Op, detail_of
+from hiptrace.model.ops import COMPARABLE, Gap, Op, detail_of
 from hiptrace.model.runs import EndKind
 
-_COMPARABLE = Gap.SIZE_LIMIT | Gap.POINTER_LIMIT
 _SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE, signal.SIGTRAP)
 
 
 def are_captured(ops: Sequence[Op]) -> bool:
-    return not any(op.gaps & ~_COMPARABLE.value for op in ops)
+    return not any(op.gaps & ~COMPARABLE.value for op in ops)
 
 
 def _has_died(side: Side) -> bool:

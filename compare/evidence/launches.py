@@ -43,6 +43,7 @@ from hiptrace.compare.evidence.records import (
 from hiptrace.compare.evidence.scanning import changed_spans
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.evidence.stages import is_per_block, is_rearranged, is_same_stage, with_earlier_stages
+from hiptrace.compare.evidence.sweeps import Sweeps, deferred_among
 from hiptrace.compare.evidence.unread import with_unread_input
 from hiptrace.compare.results import Cause
 from hiptrace.compare.values.allowance import NO_ERROR, Error
@@ -55,6 +56,7 @@ _GARBLED = "it seems to have computed with memory that nothing had written"
 class Launches:
     def __init__(self, scene: Scene, gaps: Gaps, inputs: Inputs) -> None:
         self._scene, self._gaps, self._inputs = scene, gaps, inputs
+        self.sweeps = Sweeps(scene)
 
     def measure(self, step: Step, operands: Operands) -> Evidence:
         scene, a, b = self._scene, step.a[-1], step.b[-1]
@@ -85,6 +87,9 @@ class Launches:
         short_copy = _short_copy_text(earlier)
         inputs += [ownerless(Error.unbounded())] if short_copy else []
         outputs = [output for pair in pairs if (output := compare_output(scene, pair, inputs))]
+        if any(op.gaps for op in (*step.a, *step.b)) and (deferred := deferred_among(pairs)):
+            inputs += [item for pair in deferred for item in self._inputs.marked(pair)]
+            outputs += self.sweeps.outputs(deferred, inputs)
         inputs += self._other_shapes(step, operands.pairs, uneven=bool(ends))
         ops = _after(earlier[0], step.a), _after(earlier[1], step.b)
         writer = next((each.pair.ops for each in outputs if not each.is_tolerated), (a, b))
@@ -105,7 +110,7 @@ class Launches:
         agree = all(is_explained(evidence, output) for output in outputs)
         if not agree:
             evidence = with_unread_input(scene, self._looked_closer(evidence, data, begun))
-            evidence = with_earlier_stages(with_unchecked(evidence, earlier))
+            evidence = self.sweeps.with_doubts(with_earlier_stages(with_unchecked(evidence, earlier)))
         if any(any(pair.changed) for pair in pairs):
             self._gaps.settle(earlier, agree=agree)
         uneven = any(pair.reach[0] != pair.reach[1] for pair in pairs)

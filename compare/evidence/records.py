@@ -137,6 +137,7 @@ class Doubt(Enum):
     ROUNDING = auto()  # Much was rebuilt, and no sketch shows the size of the error.
     # The error is rounding if the op wrote all of the array, and a fault if it wrote a small part.
     DILUTION = auto()
+    DEFERRED = auto()  # It has no digests at all.
 
 
 class Output(NamedTuple):
@@ -236,6 +237,7 @@ class Evidence:
     met_by: Op | None = None  # That later op.
     is_call: bool = False  # Whether it is two whole calls of an operator, which launch other kernels.
     may_be_trial: bool = False  # Whether its ops could as well be unrelated.
+    on_trust: bool = False  # Whether some of its inputs' digests were carried over, and never verified.
     intruder: Intruder | None = None  # What made the difference, if no op did.
     shapes: Trace | None = None  # At the first op whose arrays have other shapes, all that follows from that.
 

@@ -15,6 +15,13 @@ class Drift(NamedTuple):
     reader: Op
 
 
+class Unswept(NamedTuple):
+    """Writes that digests spared, and that may have differed."""
+
+    text: str
+    launches: list[int]  # Those whose values would settle it.
+
+
 @dataclass
 class Tally:
     launches: list[int] = field(default_factory=lambda: [0, 0])
@@ -34,6 +41,7 @@ class Tally:
     premature: Op | None = None  # The first op whose far output was replaced, and then changed further.
     drift: Drift | None = None  # The largest.
     stops_early: bool = False  # Whether either program may have gone on, to results that were not recorded.
+    unswept: list[Unswept] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
 
     def may_be_spoiled(self, op: Op | None) -> bool:

@@ -339,7 +339,7 @@ class Walk:
             self._copies.stale_download,
             self._deliveries.debugging_copy,
         )
-        tally.unjudged = scene.unjudged
+        tally.unjudged, tally.unswept = scene.unjudged, list(self._launches.sweeps.unswept())
         # Nor are results of its own recorded, if every step of a run got the other's data.
         steerings = (side.process.file.info.steering for side in scene.sides)
         steered = any(each and not each.repair for each in steerings)

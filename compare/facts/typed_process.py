@@ -1,6 +1,7 @@
 """A process of a run, read under the user's rules."""
 
 from hiptrace.compare.facts.content import Change
+from hiptrace.compare.facts.spared import Spared
 from hiptrace.compare.facts.types import TypeResolver
 from hiptrace.compare.rules import Rule, Rules
 from hiptrace.model.declarations import Scalar, Typed, TypeSource, scalars_of
@@ -16,7 +17,7 @@ class TypedProcess:
     def __init__(self, process: Process, rules: Rules) -> None:
         self.process, self.rules = process, rules
         self.types, self.snapshots = TypeResolver(process, rules), Snapshots(process.file)
-        self.sketches = Sketches(process.file, self.snapshots)
+        self.sketches, self.spared = Sketches(process.file, self.snapshots), Spared(process)
 
     def change(self, operand: Operand) -> Change | None:
         """None unless the values were kept both before the op and after it."""

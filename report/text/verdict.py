@@ -4,7 +4,17 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from hiptrace.compare.results import Cause, DiffResult, Growth, OpResult, Reason, Status, Topic, Verdict
+from hiptrace.compare.results import (
+    Cause,
+    Certainty,
+    DiffResult,
+    Growth,
+    OpResult,
+    Reason,
+    Status,
+    Topic,
+    Verdict,
+)
 from hiptrace.model.ops import OpKind
 from hiptrace.report.text.origin import SHOWN, context_text, origin_rows
 from hiptrace.report.wording import differences as words
@@ -157,7 +167,7 @@ def _other_origins(result: DiffResult) -> Rows:
         groups[origin.pairing, origin.name, origin.op.site.scope.operator].append(origin)
     texts = [
         f"{words.brief(origin, result.processes)}: {_outcome(origin)}"
-        + " (likely)" * (not origin.inputs_equal and origin.reason is not Reason.REPLAYED)
+        + " (likely)" * (origin.certainty is Certainty.LIKELY)
         + f"; {len(more):,} more like it" * bool(more)
         for origin, *more in groups.values()
     ]

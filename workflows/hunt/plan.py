@@ -80,6 +80,7 @@ class Plan:
                 ends = op.a, op.b
                 self._observed.extend(min(o.window_launch for o in (ends[r], *op.ops[r])) for r in (_A, _B))
                 self._observed.extend(end.window_launch for end in ends)
+        self._observed.extend(launch for launch in survey.unswept_launches for _ in range(4))
         steps = np.array(self._observed, np.int64).reshape(-1, 2, 2).clip(self.scope.first, self.scope.last)
         self._steps = self._open = steps[np.argsort(steps[:, _FIRST, _B], kind="stable")]
 

@@ -14,7 +14,7 @@ kernels = ctypes.CDLL(sys.argv[1])
 
 import torch  # noqa: E402
 
-ARENA_BYTES = 8 << 20
+ARENA_BYTES = (72 if "cached" in sys.argv else 8) << 20
 
 allocator = ctypes.CDLL(sys.argv[2])
 kernels.start.restype = allocator.allocate_raw.restype = c_void_p

@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import os
 import sys
 import threading
 from collections import OrderedDict
@@ -255,6 +256,21 @@ def serve():
         for _ in sys.stdin:
             model(x)
             print("done", flush=True)
+
+
+def cached():
+    """Writes rows of a huge tensor and reads them back, as a server does with its cache."""
+    cache, row = torch.zeros(65 << 18), torch.linspace(1, 2, 256)
+    noise = 1 + 2e-7 * ("noisy" in sys.argv)
+    for step in range(8):
+        wrong, place = step == 5, cache[step * 256 :][:256]
+        new = combine(torch.empty(256), row, scale=2 if wrong and "bad_input" in sys.argv else noise)
+        scale = 2 if wrong and "bad_write" in sys.argv else float("nan") if wrong and "nan" in sys.argv else 1
+        place.add_(new, alpha=scale)
+        if "unread" not in sys.argv:
+            download(place * row)
+    if "abort" in sys.argv:
+        os.abort()
 
 
 globals()[sys.argv[3]]()

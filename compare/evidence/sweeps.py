@@ -1,0 +1,167 @@
+"""Memory whose digests were spared: what that leaves unknown about a step, and what the sweeps found."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import zip_longest
+from typing import NamedTuple
+
+from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.align.sides import Side
+from hiptrace.compare.evidence.outputs import output_of
+from hiptrace.compare.evidence.records import Access, Doubt, Evidence, Input, Output, ownerless
+from hiptrace.compare.evidence.scene import Scene
+from hiptrace.compare.evidence.tally import Unswept
+from hiptrace.compare.facts.spared import ON_TRUST, is_deferred, trusted_in
+from hiptrace.compare.values.allowance import GAIN, Error, largest
+from hiptrace.compare.values.estimates import estimate_mismatch
+from hiptrace.model.ops import Gap, Op, Operand, Sweep
+from hiptrace.model.tensors import Use
+from hiptrace.store.queries.operands import uses
+
+_ANYWHERE = range(1 << 62)
+_EARLIER_USES = 64  # Searched for a deferred tensor's last writer.
+_LISTED_USES = 1024
+
+
+class _Doubt(NamedTuple):
+    text: str
+    writer: Op | None  # The last of that input, if it is known. It joins the step.
+
+
+def deferred_among(pairs: Sequence[Pair]) -> list[Pair]:
+    return [pair for pair in pairs if any(map(is_deferred, pair.ops, (pair.a, pair.b)))]
+
+
+class Sweeps:
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        # By A's allocation, the largest error that its deferred writers were given.
+        self._presumed: dict[int | None, float] = {}
+
+    def outputs(self, deferred: Sequence[Pair], inputs: Sequence[Input]) -> list[Output]:
+        """What a step writes without digests is presumed to differ if its other inputs do."""
+        given = [item.error for item in inputs if item.access is Access.READ and item.pair not in deferred]
+        written = [pair for pair in deferred if given and _is_updated(pair.a)]
+        for pair in written:
+            known = self._presumed.get(pair.a.allocation, 0)
+            self._presumed[pair.a.allocation] = max(known, largest(given).whole)
+        return [output_of(self._scene, pair, None)._replace(doubt=Doubt.DEFERRED) for pair in written]
+
+    def with_doubts(self, evidence: Evidence) -> Evidence:
+        """For a step that went wrong. An input that was not measured may explain that."""
+        assert evidence.ops is not None
+        doubts = [[*self._doubts(run, ops)] if self._spares else [] for run, ops in enumerate(evidence.ops)]
+        if not any(doubts):
+            sides = zip(self._scene.sides, evidence.ops, strict=True)
+            if any(side.spared.is_unverified and any(map(trusted_in, ops)) for side, ops in sides):
+                return replace(evidence, on_trust=True, notes=[*evidence.notes, ON_TRUST])
+            return evidence
+        ours, theirs = (
+            {op.number: op for op in (*(each.writer for each in own), *ops) if op}
+            for own, ops in zip(doubts, evidence.ops, strict=True)
+        )
+        return replace(
+            evidence,
+            ops=([ours[number] for number in sorted(ours)], [theirs[number] for number in sorted(theirs)]),
+            inputs=[*evidence.inputs, ownerless(Error.unbounded())],
+            notes=[*evidence.notes, *dict.fromkeys(each.text for own in doubts for each in own)],
+        )
+
+    def _doubts(self, run: int, ops: Sequence[Op]) -> Iterator[_Doubt]:
+        side = self._scene.sides[run]
+        for op in ops:
+            for operand in op.operands:
+                sweep = side.spared.change_around(op, operand)
+                if is_deferred(op, operand) and not _is_updated(operand):
+                    text = (
+                        f"{operand.path} is too large to digest each time, so a writer of it may be at fault"
+                    )
+                    yield _Doubt(text, _last_writer(side, op, operand))
+                elif sweep and sweep.expected and sweep in self._unlike[run]:
+                    yield _Doubt(_text(side, sweep), None)
+
+    def unswept(self) -> Iterator[Unswept]:
+        """The evidence that is missing. Call it after the walk."""
+        for run, (side, unlike) in enumerate(zip(self._scene.sides, self._unlike, strict=True)):
+            # A stray write is the graver, and a pair of deferred tensors is told of once.
+            strays = [each for each in unlike if each.expected]
+            rest = (each for each in unlike if not self._is_noise(run, each) and (run or not unlike[each]))
+            if sweep := next(iter(strays), None) or next(rest, None):
+                yield Unswept(_text(side, sweep), _launches(side, sweep))
+            if side.spared.has_unswept_writes:
+                text = f"{side.label}: the recording ended before what it wrote to a huge tensor was digested"
+                yield Unswept(text, [])
+
+    @cached_property
+    def _spares(self) -> bool:
+        return any(
+            side.spared.changes or any(each.gaps & Gap.DEFERRED for each in side.process.gaps)
+            for side in self._scene.sides
+        )
+
+    @cached_property
+    def _unlike(self) -> tuple[dict[Sweep, Sweep | None], dict[Sweep, Sweep | None]]:
+        """For each run, the changes that the other did not make just so, each with its counterpart.
+
+        Both runs sweep at the same points, as long as they do the same work.
+        """
+        ours: dict[Sweep, Sweep | None] = {}
+        theirs: dict[Sweep, Sweep | None] = {}
+        for deferred in (False, True):
+            own = (
+                [each for each in side.spared.changes if (each.expected is None) == deferred]
+                for side in self._scene.sides
+            )
+            for a, b in zip_longest(*own):
+                if not (a and b and (a.size, a.found) == (b.size, b.found)):
+                    ours |= {a: b} if a else {}
+                    theirs |= {b: a} if b else {}
+        return ours, theirs
+
+    def _is_noise(self, run: int, sweep: Sweep) -> bool:
+        """Whether a deferred tensor is within tolerance, or no further off than its writers' inputs."""
+        if not (partner := self._unlike[run][sweep]):
+            return False
+        a, b = (partner, sweep) if run else (sweep, partner)
+        ours, theirs = (
+            {each.floats: each for each in side.sketches.stored(own.found)}
+            for side, own in zip(self._scene.sides, (a, b), strict=True)
+        )
+        floats = max(ours.keys() & theirs.keys(), default=None)
+        tolerance = self._scene.request.rules.tolerance
+        found = floats and estimate_mismatch(ours[floats], theirs[floats], tolerance)
+        presumed = 0 if tolerance.exact else self._presumed.get(a.allocation, 0)
+        return bool(found and (found.matches or found.whole <= GAIN * presumed < math.inf))
+
+
+def _is_updated(operand: Operand) -> bool:
+    return operand.view is not None and operand.view.use is Use.IN_PLACE
+
+
+def _users(
+    side: Side, allocation: int | None, numbers: range, most: int, *, latest: bool
+) -> Iterator[tuple[Op, Operand]]:
+    for use in uses(side.process, allocation, _ANYWHERE, numbers, most, latest=latest):
+        if op := side.process.op(use.op):
+            yield from ((op, each) for each in op.operands if each.position == use.position)
+
+
+def _last_writer(side: Side, op: Op, operand: Operand) -> Op | None:
+    earlier = _users(side, operand.allocation, range(1, op.number), _EARLIER_USES, latest=True)
+    return next((user for user, own in earlier if _is_updated(own)), None)
+
+
+def _launches(side: Side, sweep: Sweep) -> list[int]:
+    """Those whose values would show the change as it comes."""
+    users = _users(side, sweep.allocation, range(sweep.since, sweep.until + 2), _LISTED_USES, latest=False)
+    return sorted({op.window_launch for op, _ in users} | set(side.spared.launches_of(sweep)))
+
+
+def _text(side: Side, sweep: Sweep) -> str:
+    first, last = side.spared.launches_of(sweep)
+    when = f"in launch {last:,}" if first == last else f"somewhere in launches {first:,} to {last:,}"
+    if sweep.expected:
+        return f"{side.label}: memory that was taken on trust changed {when}, by a write that no digest shows"
+    return f"{side.label}: a huge tensor that is digested only now and then got other data {when}"

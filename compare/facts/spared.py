@@ -1,0 +1,68 @@
+"""What the digests of one process spared, and what its sweeps then found."""
+
+from collections import defaultdict
+from functools import cached_property
+
+from hiptrace.model.ops import Gap, Op, Operand, Sweep, detail_of
+from hiptrace.store.reader import Process
+
+ON_TRUST = "its large inputs were taken on trust, and the recording ended before they were verified"
+
+
+def is_deferred(op: Op, operand: Operand) -> bool:
+    return bool(op.gaps & Gap.DEFERRED.value) and operand.before is None and operand.after is None
+
+
+def trusted_in(op: Op) -> list[Operand]:
+    """The inputs whose digests were carried over from an earlier op."""
+    positions = detail_of(op).get("trusted")
+    return [each for each in op.operands if isinstance(positions, list) and each.position in positions]
+
+
+class Spared:
+    def __init__(self, process: Process) -> None:
+        self._process = process
+
+    @cached_property
+    def changes(self) -> list[Sweep]:
+        """The sweeps that found writes which no op's digests show."""
+        return [each for each in self._process.sweeps if each.expected != each.found]
+
+    @cached_property
+    def _by_allocation(self) -> dict[int | None, list[Sweep]]:
+        found: defaultdict[int | None, list[Sweep]] = defaultdict(list)
+        for sweep in self.changes:
+            found[sweep.allocation].append(sweep)
+        return dict(found)
+
+    def change_around(self, op: Op, operand: Operand) -> Sweep | None:
+        """One in the operand's allocation, that may have come before the op or from it."""
+        sweeps = self._by_allocation.get(operand.allocation, ())
+        return next((each for each in sweeps if each.since < op.number <= each.until), None)
+
+    @property
+    def is_unverified(self) -> bool:
+        """Whether it ended with sweeps still owed."""
+        return self._process.info.unverified or not self._process.info.ending.whole
+
+    @cached_property
+    def has_unswept_writes(self) -> bool:
+        return self.is_unverified and any(each.gaps & Gap.DEFERRED for each in self._process.gaps)
+
+    def may_hold_specials(self, sweep: Sweep) -> bool:
+        """Whether the memory may have held a NaN or an Inf that no op's sketch shows."""
+        sketches = self._process.file.sketches(sweep.found)
+        return sweep.expected is not None or any(each.nans or each.infinities for each in sketches)
+
+    def may_hide_specials(self, op: Op, operand: Operand) -> bool:
+        """The same, for what an op was given."""
+        sweep = self.change_around(op, operand)
+        return self.may_hold_specials(sweep) if sweep else is_deferred(op, operand)
+
+    def launches_of(self, sweep: Sweep) -> tuple[int, int]:
+        """The first and the last that may have made its change."""
+        first, last = (
+            self._process.launches_by(min(number, self._process.last_op))
+            for number in (sweep.since, sweep.until)
+        )
+        return min(first + 1, last), last

@@ -1,0 +1,96 @@
+"""Large inputs are taken on trust under digests, and checked before they go."""
+
+import signal
+
+import pytest
+import rig
+from diffing import assert_same, diff_files, named
+
+from hiptrace.compare.facts.spared import trusted_in
+
+DIGESTS = ["--capture", "digests"]
+FIFTH = 12  # The launch of `apply` at step 5.
+ABORTED = -signal.SIGABRT
+
+
+@pytest.fixture
+def traced(runtime, tmp_path):
+    def trace(*words, options=(), **more):
+        command = runtime.build("sparing", "-g"), *words
+        return rig.trace(
+            runtime, tmp_path, *command, options=[*DIGESTS, *options], env=runtime.digest_env, **more
+        )
+
+    return trace
+
+
+def trusting(recording):
+    return [op.launch for op in recording.launches if trusted_in(op)]
+
+
+def digests(recording):
+    return [[(o.path, o.after) for o in op.operands] for op in recording.launches]
+
+
+def test_carried_digests_are_those_that_would_have_been_measured(traced):
+    spared, thorough = traced("long"), traced("long", options=["--launches", "1:160"])
+    assert digests(spared) == digests(thorough)
+    assert trusting(thorough) == []
+    assert sorted(set(range(2, 161, 2)) - set(trusting(spared))) == [2, 132]
+    assert (spared.process.sweeps, spared.process.info.unverified, spared.gaps) == ([], False, [])
+
+
+@pytest.mark.parametrize("end", ["return", "_exit", "free", "free_async", "reset", "overwrite", "long"])
+@pytest.mark.every_runtime
+def test_a_stray_write_is_found_however_the_memory_ends(traced, end):
+    recording = traced("stray_unread", end)
+    (sweep,) = recording.process.sweeps
+    stray = recording.launches[FIFTH - 2]
+    assert sweep.since < stray.number <= sweep.until
+    assert sweep.expected == recording.launches[1].operands[1].before != sweep.found
+    assert not recording.process.info.unverified
+    assert max(trusting(recording)) == (130 if end == "long" else 16)
+
+
+def test_a_kernel_that_writes_its_const_argument_is_never_trusted(traced):
+    recording = traced("cheat")
+    assert {recording.process.launch(launch).name[:5] for launch in trusting(recording)} == {"apply"}
+    assert recording.process.sweeps == []
+
+
+def test_nothing_is_carried_from_one_stream_to_another(traced):
+    assert trusting(traced("two_streams")) == []
+
+
+def test_an_origin_is_confirmed_only_once_its_inputs_are_verified(traced):
+    good = traced().path
+    assert_same(diff_files(good, traced().path))
+    assert named(diff_files(good, traced("fault").path)) == [([FIFTH], [FIFTH], "confirmed", "equal_inputs")]
+    outcome = diff_files(good, traced("fault", "abort", status=ABORTED).path)
+    assert named(outcome) == [([FIFTH], [FIFTH], "likely", "equal_inputs")]
+    assert "taken on trust" in outcome.text
+
+
+def test_the_reader_of_a_stray_write_is_not_named(traced):
+    outcome = diff_files(traced().path, traced("stray").path)
+    assert (outcome["verdict"], outcome["origins"]) == ("diverged", [])
+    assert "B: memory that was taken on trust changed somewhere in launches 3 to 16" in outcome.text
+
+
+def test_a_stray_write_that_nothing_read_prevents_same_unless_both_runs_make_it(traced):
+    bad = traced("stray_unread").path
+    assert diff_files(traced().path, bad)["verdict"] == "inconclusive"
+    assert_same(diff_files(bad, traced("stray_unread").path))
+
+
+def test_check_does_not_blame_the_reader_of_a_stray_nan(traced, hiptrace):
+    found = hiptrace("check", traced("stray", "nan").path, "--json", status=3).json
+    assert any("launches 3:16" in gap for gap in found["coverage"]["gaps"])
+
+
+@pytest.mark.parametrize("word", ["stray", "stray_unread"])
+def test_a_hunt_looks_where_the_digests_were_spared(runtime, hiptrace, word):
+    program = runtime.build("sparing", "-g")
+    commands = "--good", f"{program} long", "--bad", f"{program} long {word}"
+    found = hiptrace("hunt", "--json", *commands, env=runtime.env | runtime.digest_env, status=1).json
+    assert (found["first"]["kind"], found["first"]["launches"]["b"]) == ("input", [FIFTH])
