@@ -25,7 +25,7 @@ def cached(runtime, script, torch_env, tmp_path_factory):
 def test_it_is_swept_once_at_the_end(cached, hiptrace):
     recording = cached()
     deferred = [op.launch for op in recording.launches if op.gaps == Gap.DEFERRED]
-    assert deferred == [launch + 3 * step for step in range(2, 8) for launch in (2, 3)]
+    assert deferred == [launch + 3 * step for step in range(3, 8) for launch in (2, 3)]
     (sweep,) = recording.process.sweeps
     assert (sweep.size, sweep.expected, sweep.until) == (65 << 20, None, recording.process.last_op)
     assert_same(diff_files(recording.path, cached("again").path))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../device/job.h"
+#include "capture/sweeps.h"
 #include "code/kernels.h"
 
 typedef enum { BEFORE, AFTER } Moment;
@@ -31,9 +32,22 @@ typedef struct {
 // inputs, such as a running mean.
 enum { SPARED_BYTES = 256 << 10 };
 
-// See trust.h.
-typedef struct Trust Trust;
 typedef enum { SAVING_NONE, SAVING_TRUSTED, SAVING_DEFERRED } Saving;
+
+// A region whose digest ops may take over, or do without. See trust.h.
+typedef struct {
+  u64 address, size;
+  u64 block;  // Its serial. The block is not retained, since a free waits for a block's users.
+  SweptPart part;
+  struct Workspace *workspace;
+  u64 lane;
+  Floats floats;  // Of its sketch.
+  Saving saving;  // The most that an op has taken. Any but SAVING_NONE is owed a check.
+  unsigned uses;
+  int users;  // The table, operands and checks.
+  bool known;
+  Digest digest;
+} Trust;
 
 // A digest that is queued with an op's, of a region that need not be its operand.
 typedef struct {

@@ -1,7 +1,8 @@
 // Sends the rows of sweeps: digests of memory that the ops of some stretch did not measure. Needs the lock.
 #pragma once
 
-#include "capture/op.h"
+#include "../../device/job.h"
+#include "base/base.h"
 
 typedef struct {
   u64 allocation, offset, size;  // The allocation's id, and the part of it.

@@ -20,20 +20,6 @@ enum {
   MAX_ROUTES = 1 << 17
 };
 
-struct Trust {
-  u64 address, size;
-  u64 block;  // Its serial. The block is not retained, since a free waits for a block's users.
-  SweptPart part;
-  Workspace *workspace;
-  u64 lane;
-  Floats floats;  // Of its sketch.
-  Saving saving;  // The most that an op has taken. Any but SAVING_NONE is owed a check.
-  unsigned uses;
-  int users;  // The table, operands and checks.
-  bool known;
-  Digest digest;
-};
-
 typedef struct {
   u64 address;
   Trust *trust;

@@ -264,7 +264,9 @@ def cached():
     noise = 1 + 2e-7 * ("noisy" in sys.argv)
     for step in range(8):
         wrong, place = step == 5, cache[step * 256 :][:256]
-        new = combine(torch.empty(256), row, scale=2 if wrong and "bad_input" in sys.argv else noise)
+        new = combine(
+            torch.empty(256), row, scale=2 if wrong and "bad_input" in sys.argv else noise * (step + 3)
+        )
         scale = 2 if wrong and "bad_write" in sys.argv else float("nan") if wrong and "nan" in sys.argv else 1
         place.add_(new, alpha=scale)
         if "unread" not in sys.argv:
