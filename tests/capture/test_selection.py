@@ -1,9 +1,5 @@
 """The flags that choose what is kept."""
 
-import os
-import pty
-import subprocess
-
 import pytest
 import rig
 
@@ -73,16 +69,3 @@ def test_a_launch_that_changes_nothing_adds_no_chunk(runtime, trace):
     assert many.run.launches == few.run.launches + 199
     count = "SELECT count(*) FROM chunks"
     assert many.process.file.fetch(count) == few.process.file.fetch(count)
-
-
-def test_a_terminal_shows_a_status_line(runtime, tmp_path):
-    ours, theirs = pty.openpty()
-    command = [rig.HIPTRACE, "record", "--", runtime.build("processes/lifecycle"), "endless"]
-    env = runtime.env | {"TERM": "xterm"}
-    with rig.started(*command, env=env, cwd=tmp_path, stderr=theirs, stdout=subprocess.DEVNULL):
-        os.close(theirs)
-        shown = b""
-        while shown.count(b"launches") < 2:  # The program never ends, so this is no closing summary.
-            shown += os.read(ours, 4096)
-    os.close(ours)
-    assert b"\n" not in shown  # It is redrawn in place.

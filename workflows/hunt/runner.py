@@ -92,10 +92,9 @@ class Hunt:
         """The program's output goes to a log beside the run."""
         stems = (stem + f"-{number}" * (number > 1) for number in count(1))
         path = next(p for s in stems if not (p := self.folder / f"{s}.hiptrace").exists())
-        if self.max_size and self.max_size > _WINDOW_BYTES:  # An aim may be missed, so the limit is above it.
-            options = replace(
-                options, max_size=max(min(2 * self.max_size, self._free_bytes() // 2), self.max_size)
-            )
+        if self.max_size:  # An aim may be missed, so the limit lies above it where the disk allows.
+            roomy = min(max(2 * self.max_size, DEFAULT_MAX_SIZE), self._free_bytes() // 2)
+            options = replace(options, max_size=max(self.max_size, roomy))
         with open(path.with_suffix(".log"), "wb") as log, status_line() as progress:
             recorded = record_command(
                 command, path, options=options, stdout=log, stderr=log, progress=progress
