@@ -343,22 +343,23 @@ DIGEST_INLINE T copy_of(const T &part) {
 }
 
 template <int kRegions>
-DIGEST_INLINE Span span_of_block(const Job<kRegions> &job) {
-  unsigned low = 0, high = job.head.region_count;
+DIGEST_INLINE Span span_of(unsigned job_block, const JobRegion (&regions)[kRegions], unsigned region_count,
+                           unsigned block_shift) {
+  unsigned low = 0, high = region_count;
   while (high - low > 1) {
     unsigned middle = (low + high) / 2;
-    if (job.regions[middle].first_block <= block_index())
+    if (regions[middle].first_block <= job_block)
       low = middle;
     else
       high = middle;
   }
   // Spans are counted from the region's end, as chunks are, so that a short one lies within one chunk.
-  Word size = job.regions[low].size, block = block_index() - job.regions[low].first_block;
-  Word blocks = block_count(size, job.head.block_shift), bytes = 1ULL << job.head.block_shift;
+  Word size = regions[low].size, block = job_block - regions[low].first_block;
+  Word blocks = block_count(size, block_shift), bytes = 1ULL << block_shift;
   Word padded = (size + 15) & ~15ULL, shortfall = -padded % CHUNK_BYTES;
   Word stop = padded - (blocks - 1 - block) * bytes, start = block ? stop - bytes : 0;
   unsigned first_chunk = (start + shortfall) / CHUNK_BYTES, last_chunk = (stop - 1 + shortfall) / CHUNK_BYTES;
-  return {copy_of(job.regions[low]),
+  return {copy_of(regions[low]),
           start,
           stop,
           first_chunk,
@@ -369,10 +370,52 @@ DIGEST_INLINE Span span_of_block(const Job<kRegions> &job) {
 
 template <int kRegions>
 DIGEST_INLINE void run(const Job<kRegions> &job) {
-  if (thread_index() == 0) scratch.head = copy_of(job.head), scratch.span = span_of_block(job);
+  if (thread_index() == 0) {
+    scratch.head = copy_of(job.head);
+    scratch.span = span_of(block_index(), job.regions, job.head.region_count, job.head.block_shift);
+  }
   wait_for_block();
   do_task();
 }
 
 KERNEL hiptrace_digest_few(Job<FEW_REGIONS> job) { run(job); }
 KERNEL hiptrace_digest_many(Job<MANY_REGIONS> job) { run(job); }
+
+static __attribute__((shared)) union {
+  JobPart part;
+  Word words[PART_WORDS];
+} stored;
+
+KERNEL hiptrace_digest_stored(StoredJob job) {
+  const JobPart &part = stored.part;
+  unsigned block = block_index();
+  if (thread_index() == 0) scratch.head = copy_of(job.head);
+#pragma nounroll
+  for (Word place = job.first_part;;) {
+    if (thread_index() < PART_WORDS) stored.words[thread_index()] = ((Global<Word>)place)[thread_index()];
+    wait_for_block();
+#pragma nounroll
+    for (; block < part.stop_block; block += job.grid) {
+      if (thread_index() == 0)
+        scratch.span = span_of(block, part.regions, part.region_count, part.block_shift);
+      wait_for_block();
+      do_task();
+      wait_for_block();
+    }
+    if (block >= part.job_blocks) return;
+    place = part.next;
+    wait_for_block();
+  }
+}
+
+// A copy engine would do, but behind a kernel that waits it would hold up the program's own copies.
+KERNEL hiptrace_fetch_parts(PartFetch fetch) {
+  JobPart *part = &fetch.ring[(fetch.first + block_index()) % RING_PARTS];
+  unsigned thread = thread_index();
+  stored.words[thread] = load_from_host((Word *)part + thread);
+  wait_for_block();
+  exchange((Word *)stored.part.place + thread, stored.words[thread]);
+  if (thread != 0) return;
+  store_for_host(&part->place, 0);
+  flush_to_host();
+}

@@ -3,7 +3,7 @@
 import ctypes
 import struct
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from ctypes import byref, c_size_t, c_void_p
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from hiptrace.model.digest import CHUNK_BYTES
 from hiptrace.model.sketch import Floats, format_number
 
 THREADS, FEW_REGIONS, MANY_REGIONS, CHUNK_SHIFT = 256, 8, 126, 16
+PART_REGIONS, PART_BYTES = 16, 544
 RUNNING_SUM_BYTES, RUNNING_SKETCH_BYTES = 32, 1088
 _ARGUMENT_BYTES = 4096
 _NON_BLOCKING = 1
@@ -47,6 +48,16 @@ def check_call(library: ctypes.CDLL, name: str, *arguments: object) -> None:
         sys.exit(f"{name} returned {status}")
 
 
+def _packed(regions: Sequence[Region], block_shift: int, *, by_chunk: bool) -> Iterator[tuple[bytes, int]]:
+    """Each JobRegion, and how many blocks the job has up to its end."""
+    blocks = 0
+    for number, (address, size, floats) in enumerate(regions):
+        sketch = floats.size | format_number(floats.format) << 56 if floats else 0
+        packed = struct.pack("3Q2I", address, size, sketch, blocks, blocks if by_chunk else number)
+        blocks += 1 if size <= CHUNK_BYTES else -(-size >> block_shift)
+        yield packed, blocks
+
+
 class Gpu:
     def __init__(self, platform: str, runtime_path: str, ordinal: int, image: bytes) -> None:
         self._library, self._is_cuda, self._image = ctypes.CDLL(runtime_path), platform == "cuda", image
@@ -80,17 +91,38 @@ class Gpu:
 
     def launcher(self, regions: Sequence[Region], places: Places, block_shift: int) -> Callable[[], None]:
         """Each call of the result queues that job."""
-        job, blocks = struct.pack("4Q2I", *places, len(regions), block_shift), 0
-        for number, (address, size, floats) in enumerate(regions):
-            sketch = floats.size | format_number(floats.format) << 56 if floats else 0
-            job += struct.pack("3Q2I", address, size, sketch, blocks, number if places.sums else blocks)
-            blocks += 1 if size <= CHUNK_BYTES else -(-size >> block_shift)
-        return self.packed_launcher(job, blocks, many=len(regions) > FEW_REGIONS)
+        packed, stops = zip(*_packed(regions, block_shift, by_chunk=not places.sums), strict=True)
+        job = struct.pack("4Q2I", *places, len(regions), block_shift) + b"".join(packed)
+        return self.packed_launcher(job, stops[-1], many=len(regions) > FEW_REGIONS)
+
+    def stored_launcher(
+        self, regions: Sequence[Region], places: Places, block_shift: int, grid: int
+    ) -> Callable[[], None]:
+        """The same, as a graph's digest node does it. This queues the fetch of the job's parts."""
+        packed, stops = zip(*_packed(regions, block_shift, by_chunk=False), strict=True)
+        starts = range(0, len(regions), PART_REGIONS)
+        ring, table = self.pinned(len(starts) * PART_BYTES), self.upload(bytes(len(starts) * PART_BYTES))
+        self.call("wait")
+        for number, start in enumerate(starts):
+            stop, place = min(start + PART_REGIONS, len(regions)), table + number * PART_BYTES
+            following = place + PART_BYTES if stop < len(regions) else 0
+            part = struct.pack(
+                "2Q4I", place, following, stop - start, block_shift, stops[stop - 1], stops[-1]
+            )
+            part += b"".join(packed[start:stop])
+            ctypes.memmove(ring + number * PART_BYTES, part, len(part))
+        self._launcher(b"hiptrace_fetch_parts", struct.pack("2Q", ring, 0), len(starts), PART_BYTES // 8)()
+        job = struct.pack("4Q2I2Q", *places, 0, 0, table, grid)
+        return self._launcher(b"hiptrace_digest_stored", job, grid, THREADS)
 
     def packed_launcher(self, job: bytes, blocks: int, *, many: bool) -> Callable[[], None]:
-        argument, function = ctypes.create_string_buffer(job, _ARGUMENT_BYTES), c_void_p()
-        name = b"hiptrace_digest_many" if many else b"hiptrace_digest_few"
+        return self._launcher(
+            b"hiptrace_digest_many" if many else b"hiptrace_digest_few", job, blocks, THREADS
+        )
+
+    def _launcher(self, name: bytes, packed: bytes, blocks: int, threads: int) -> Callable[[], None]:
+        argument, function = ctypes.create_string_buffer(packed, _ARGUMENT_BYTES), c_void_p()
         self.call("function", byref(function), self._module, name)
         parameters = ctypes.pointer(ctypes.pointer(argument))
-        shape = (blocks, 1, 1, THREADS, 1, 1, 0)
+        shape = (blocks, 1, 1, threads, 1, 1, 0)
         return lambda: self.call("launch", function, *shape, self._stream, parameters, None)

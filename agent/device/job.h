@@ -38,6 +38,31 @@ typedef struct {
   unsigned block_shift;  // A thread block reads 2 to this power bytes. That is a chunk, if `sums` is NULL.
 } JobHead;
 
+// The arguments of a graph's node are fixed, so a digest node reads its job from device memory, in parts. Its
+// grid is fixed too, and takes the blocks in turn.
+enum { PART_REGIONS = 16 };
+
+typedef struct {
+  Word place;  // Of this part on the device. In pinned memory, it becomes 0 once the part has been fetched.
+  Word next;   // The place of the next part, or 0.
+  unsigned region_count, block_shift;
+  unsigned stop_block, job_blocks;  // How many blocks the job has up to the end of this part, and in all.
+  JobRegion regions[PART_REGIONS];
+} JobPart;
+
+typedef struct {
+  JobHead head;  // With neither count nor shift.
+  Word first_part, grid;
+} StoredJob;
+
+// The argument of the kernel that puts parts in their places, one for each thread block.
+enum { RING_PARTS = 1 << 13, PART_WORDS = sizeof(JobPart) / sizeof(Word) };
+
+typedef struct {
+  JobPart *ring;  // In pinned memory.
+  Word first;
+} PartFetch;
+
 enum { LEAST_BLOCK_SHIFT = 14, CHUNK_SHIFT = 16, MOST_BLOCK_SHIFT = 19 };
 
 // One chunk is read sooner by one block than several could add up their shares.

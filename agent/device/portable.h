@@ -64,6 +64,10 @@ DIGEST_INLINE void store_for_host(void *place, Word word) {
   __atomic_store_n((Global<Word>)(Word)place, word, __ATOMIC_RELAXED);
 }
 
+DIGEST_INLINE Word load_from_host(const void *place) {
+  return __atomic_load_n((Global<Word>)(Word)place, __ATOMIC_RELAXED);
+}
+
 // These are for device memory. `place` holds 8 bytes.
 DIGEST_INLINE Word exchange(void *place, Word word) {
   return __atomic_exchange_n((Global<Word>)(Word)place, word, __ATOMIC_RELAXED);

@@ -99,14 +99,18 @@ class Trial:
         gpu.call("wait")
         gpu.leave_default_stream()
 
-    def check(self, regions: Sequence[Region], block_shift: int, *, by_chunk: bool = False) -> None:
+    def check(
+        self, regions: Sequence[Region], block_shift: int, *, by_chunk: bool = False, grid: int = 0
+    ) -> None:
+        """With `grid`, the job is a stored one, which so many thread blocks take in turn."""
         gpu, parts = self._gpu, [self._content[offset : offset + size] for offset, size, _ in regions]
         if by_chunk:
             parts = [part[a:b] for part in parts for a, b in itertools.pairwise(chunk_bounds(len(part)))]
         ctypes.memset(self._digests, _UNLANDED_DIGEST[0], len(parts) * DIGEST_BYTES)
         ctypes.memset(self._sketches, _UNLANDED_SKETCH[0], len(regions) * SKETCH_BYTES)
         places = Places(self._digests, 0 if by_chunk else self._sums, self._sketches, self._running)
-        gpu.launcher([r._replace(address=self._base + r.address) for r in regions], places, block_shift)()
+        job = [r._replace(address=self._base + r.address) for r in regions], places, block_shift
+        (gpu.stored_launcher(*job, grid) if grid else gpu.launcher(*job))()
         if by_chunk:  # As the agent does for these.
             gpu.call("wait")
         digests = _landed(self._digests, len(parts) * DIGEST_BYTES, _UNLANDED_DIGEST)
@@ -136,6 +140,7 @@ def prove(gpu: Gpu) -> None:
     trial.check(_UNTYPED, CHUNK_SHIFT, by_chunk=True)
     for block_shift in _BLOCK_SHIFTS:
         trial.check(typed + _UNTYPED, block_shift)
+    trial.check(typed + _UNTYPED, CHUNK_SHIFT, grid=7)
 
 
 def main(target: str, file: str) -> None:

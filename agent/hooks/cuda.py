@@ -106,6 +106,7 @@ GRAPHS = [
     Line("cuGraphExecMemcpyNodeSetParams", "set_exec_node", f"exec node {_COPY_3D}"),
     Line("cuGraphExecMemsetNodeSetParams", "set_exec_node", f"exec node {_MEMSET_NODE}"),
     Line("cuGraphNodeSetEnabled", "enable_node", "exec node value:32"),
+    Line("cuGraphExecDestroy", "destroy_exec", "exec"),
     Line("cuGraphClone", "clone_graph", "out graph"),
     Line("cuGraphAddChildGraphNode", "add_child_graph", "out _ _ _ graph"),
     Line("cuGraphDestroy", "forget_graph", "graph"),
@@ -113,7 +114,7 @@ GRAPHS = [
 ]
 
 THE_REST = [
-    Line("/^cuGraphExec(Destroy|.*Set|Update)/", "forget_exec", "exec"),
+    Line("/^cuGraphExec(.*Set|Update)/", "forget_exec", "exec"),
     Line("/^cu(Memcpy|Memset|Launch|StreamBatchMemOp|MemBatchDecompress|MemDiscard)/", "undecoded"),
 ]
 

@@ -206,6 +206,7 @@ GRAPHS = [
             Line(f"hipGraphExecMemcpyNodeSetParams{form}", "set_exec_node", f"exec node {copy}"),
         )
     ),
+    Line("hipGraphExecDestroy", "destroy_exec", "exec"),
     Line("hipGraphClone", "clone_graph", "out graph"),
     Line("hipGraphAddChildGraphNode", "add_child_graph", "out _ _ _ graph"),
     Line("hipGraphDestroy", "forget_graph", "graph"),
@@ -216,7 +217,7 @@ GRAPHS = [
 _WORK = "Launch|Memcpy|Memset|Copy|Fill|MemOp|Discard|Write|Synchronize|Wait|Query|Record|Signal"
 # These catch what a later release adds, too. A run names each undecoded call that it met.
 THE_REST = [
-    Line("/^hip(Drv)?GraphExec(Destroy|.*Set|Update)/", "forget_exec", "exec"),
+    Line("/^hip(Drv)?GraphExec(.*Set|Update)/", "forget_exec", "exec"),
     Line(f"/^hip(?!.*(Node|Occupancy|CopyAttributes)).*({_WORK})/", "undecoded"),
 ]
 

@@ -72,8 +72,8 @@ def test_results_are_stored_at_system_scope(clang, architecture):
     kinds = (
         rf"(?P<store>{store})|(?P<plain>(global|flat)_store.*)|(?P<release>{release})|(?P<reset>.*_swap.*)"
     )
-    _, few, many = built.read_text().split("; @hiptrace_digest_")
-    for kernel in (few, many):
+    _, few, many, stored, _fetch = built.read_text().split("; @hiptrace_")
+    for kernel in (few, many, stored):
         order = " ".join(found.lastgroup for found in re.finditer(rf"^\t(?:{kinds})$", kernel, re.MULTILINE))
         assert "plain" not in order
         assert "reset store" not in order  # The running sums are released first.

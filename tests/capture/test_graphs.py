@@ -1,9 +1,11 @@
-"""Graphs are recorded node by node, on every replay."""
+"""Each node of a graph is recorded, on every replay."""
 
 import json
+import signal
 import struct
 
 import pytest
+import rig
 
 from hiptrace.model.ops import Gap, OpKind
 
@@ -65,7 +67,61 @@ def test_branches_that_wait_for_each_other_do_not_deadlock(scenario, queued):
     assert not_waited.gaps == []
 
 
-def test_the_tracers_streams_stay_out_of_the_programs_hardware_queues(queued):
+def rows(recording):
+    return [
+        (op.site.kind, op.gaps, op.detail, [(o.path, o.size, o.before, o.after) for o in op.operands])
+        for op in recording.ops
+        if op.site.call == "hipGraphLaunch"
+    ]
+
+
+CHAINS = "by_hand node_disabled child host_node many_operands short_lived updated_before_launch"
+
+
+@pytest.mark.parametrize("name", CHAINS.split())
+def test_under_digests_a_graph_stays_a_graph_and_gives_the_same_rows(runtime, scenario, queued, name):
+    if runtime.major < 6:
+        pytest.skip("HIP 5.2.3 cannot add edges to a clone")
+    whole, alone = queued(name, AMD_LOG_LEVEL="3"), scenario(name, env={"CPU_HSA_GARBAGE": "0"})
+    assert (whole.stdout, whole.gaps, whole.process.info.notes) == (alone.stdout, [], [])
+    assert rows(whole) == rows(alone)
+    # The runtime's own log shows that no node ran as a plain launch.
+    untraced = rig.run(runtime.build("calls/graphs"), name, env=runtime.env | {"AMD_LOG_LEVEL": "3"})
+    for call in ("hipGraphLaunch: Returned", "hipLaunchKernel: Returned"):
+        assert whole.stderr.count(call) == untraced.stderr.count(call)
+    assert "hipGraphLaunch: Returned" in untraced.stderr
+
+
+@pytest.mark.parametrize(("name", "launches"), [("narrow_tangle", 3 * 18), ("forked", 3)])
+def test_graphs_with_branches_stay_graphs_where_the_runtime_allows(runtime, queued, name, launches):
+    recording = queued(name)  # The program checks its own results.
+    assert (len(recording.launches), recording.gaps) == (launches, [])
+    assert all(o.before and o.after for op in recording.launches for o in op.operands)
+    least_release = 6 if name == "forked" else 7  # That one's fork is a chain in the end.
+    assert bool(recording.process.info.notes) == (runtime.major < least_release)
+
+
+def test_a_graph_lets_go_of_its_user_objects_after_the_recording_has_ended(runtime, tmp_path):
+    if runtime.major < 6:
+        pytest.skip("HIP 5.2.3 has no user objects")
+    env, recording = runtime.env | runtime.digest_env, rig.Recording(tmp_path / "run.hiptrace")
+    with rig.started(runtime.build("calls/graphs"), "user_object", env=env) as process:
+        assert process.stdout.readline() == "paused\n"
+        command = [rig.HIPTRACE, "attach", process.pid, "-o", recording.path, "--capture", "digests"]
+        with rig.started(*command, env=env) as tracer:
+            assert "attached" in tracer.stderr.readline()
+            print(file=process.stdin, flush=True)
+            assert process.stdout.readline() == "paused\n"
+            tracer.send_signal(signal.SIGINT)
+            assert tracer.wait(60) == 0
+        assert (process.communicate("\n", timeout=60)[0], process.returncode) == ("1\n", 0)
+    assert (len(recording.launches), recording.gaps) == (1, [])
+    assert "graphs ran node by node" not in recording.process.info.notes
+
+
+def test_the_tracers_streams_stay_out_of_the_programs_hardware_queues(runtime, queued):
+    if runtime.major >= 7:
+        pytest.skip("the graph runs in the runtime's own streams, and would hang there untraced too")
     assert queued("branches_that_meet", GPU_MAX_HW_QUEUES="1").stdout == "2\n"
 
 

@@ -1,5 +1,6 @@
 """CUDA programs, with cudart linked in statically."""
 
+import itertools
 import signal
 
 import numpy as np
@@ -11,6 +12,7 @@ from hiptrace.model.ops import Gap, OpKind
 
 ELEVENS = digest_of(np.full(64, 11, "i4").tobytes())
 DIGESTS = ["--capture", "digests"]
+SPLIT = "graphs ran node by node"
 FEATURES = """virtual pooled managed registered pitched symbol managed_variable cooperative per_thread
     after_reset graph graph_by_hand graph_updated graph_with_clusters graph_with_branches"""
 SYMBOLS = {"symbol": ["symbol stored"], "managed_variable": ["symbol shared_with_host"]}
@@ -38,6 +40,29 @@ def test_everything_is_captured(runtime, trace, scenario, level):
     assert recording.changed(launch) == ["arg0", *SYMBOLS.get(scenario, [])]
     if level == "values":
         assert recording.after(launch)[:64] == [11] * 64
+
+
+def graph_rows(recording):
+    return [
+        (op.name, op.gaps, op.detail, [(o.path, o.size, o.after) for o in op.operands])
+        for op in recording.ops
+        if op.site.call.startswith("cuGraphLaunch")
+    ]
+
+
+@pytest.mark.parametrize("scenario", [name for name in FEATURES.split() if "graph" in name])
+def test_under_digests_a_graph_stays_a_graph_and_gives_the_same_rows(runtime, trace, scenario):
+    whole, alone = (trace(runtime.build("cuda/features"), scenario, options=each) for each in (DIGESTS, []))
+    assert [SPLIT in each.process.info.notes for each in (whole, alone)] == [False, True]
+    assert graph_rows(whole) == graph_rows(alone) != []
+
+
+def test_each_of_many_queued_launches_of_a_graph_has_its_own_digests(runtime, trace):
+    recording = trace(runtime.build("cuda/features"), "graph_launched_often", options=DIGESTS)
+    assert (recording.gaps, SPLIT in recording.process.info.notes) == ([], False)
+    found = [(op.operands[0].before, op.operands[0].after) for op in recording.launches[:-1]]
+    expected = [digest_of(np.full(64, count, "i4").tobytes()) for count in range(20001)]
+    assert found == list(itertools.pairwise(expected))
 
 
 @pytest.mark.parametrize("scenario", ["graph_that_allocates", "graph_past_a_lowered_limit"])

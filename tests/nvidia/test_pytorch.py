@@ -80,6 +80,7 @@ def test_compiled_code_and_graphs(runtime, trace, hiptrace, scenario, kernel, op
         trace(*OPS, scenario, variant, options=options) for variant in ("good", "good", "bad")
     )
     assert (good.stdout, good.gaps) == (alone, [])
+    assert ("graphs ran node by node" in good.process.info.notes) == (scenario == "graph" and not options)
     assert verdict(hiptrace, good, again, 0)["verdict"] == "same"
     assert kernel in verdict(hiptrace, good, bad, 1)["first"]["name"]
 

@@ -19,7 +19,7 @@
 // These keep facts that must hold between recordings too.
 #define RESIDENT_ACTIONS(X) \
   X(configure_call) X(setup_argument) X(launch_by_pointer) X(tensor) \
-  X(destroy_context) X(release_device) \
+  X(destroy_context) X(release_device) X(destroy_exec) \
   X(register_binary) X(register_function) X(register_variable) X(register_managed) X(unregister_binary) \
   X(register_image) X(register_part) X(name_kernel) \
   X(create_texture) X(destroy_texture) X(create_surface) X(destroy_surface) X(create_queue) \

@@ -6,6 +6,8 @@
 #include "graphs/launch.h"
 #include "graphs/nodes.h"
 #include "graphs/reading.h"
+#include "graphs/twins.h"
+#include "wire/channel.h"
 
 enum { FOR_DEVICE_LAUNCH = 4 };  // A flag of CUDA's, with which kernels may launch the graph.
 
@@ -17,9 +19,12 @@ u64 on_instantiate(Call *call) {
   if ((int)result) return result;
   u64 handle = word_at((const void *)call->field.out);
   prepare_graph(call->runtime, call->field.graph);
+  bool queues_digests = channel->capture == CAPTURE_DIGESTS && !channel->steered;
+  Twin *twin = queues_digests ? twin_create(call, handle) : NULL;
   global_lock();
   kernels_launch_graphs |= (call->field.launch_flags & FOR_DEVICE_LAUNCH) != 0;
-  executable_add(call->runtime, handle, call->field.graph);
+  Executable *executable = executable_add(call->runtime, handle, call->field.graph);
+  if (executable) executable->twin = twin;
   global_unlock();
   return result;
 }
@@ -28,6 +33,14 @@ u64 on_forget_exec(Call *call) {
   global_lock();
   executable_forget(call->field.exec);
   global_unlock();
+  return call_real(call);
+}
+
+u64 on_destroy_exec(Call *call) {
+  global_lock();
+  executable_forget(call->field.exec);
+  global_unlock();
+  twin_destroy(call->field.exec);
   return call_real(call);
 }
 
@@ -53,6 +66,15 @@ static u64 update(Call *call, Update *apply) {
   if ((int)result == 0 && call->field.handle) prepare_kernel_node(call->runtime, &call->field);
   global_lock();
   executable_update(call, (int)result, apply);
+  Executable *executable = executable_retain(call->field.exec);
+  // No launch is under way, or the copy would have been dropped. None may begin until the twin matches it.
+  if (executable) pthread_mutex_trylock(&executable->launching);
+  global_unlock();
+  if (!executable) return result;
+  if (executable->twin) twin_update(executable->twin, call);
+  pthread_mutex_unlock(&executable->launching);
+  global_lock();
+  executable_release(executable);
   global_unlock();
   return result;
 }

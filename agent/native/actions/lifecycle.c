@@ -28,6 +28,7 @@
 #include "graphs/capturing.h"
 #include "graphs/executables.h"
 #include "graphs/notes.h"
+#include "graphs/twins.h"
 #include "memory/blocks.h"
 #include "memory/tensors.h"
 #include "ops/floats.h"
@@ -150,6 +151,7 @@ static void in_forked_child(void) {
   turn_forget();
   workspaces_forget();
   branches_forget();
+  twins_forget();
 }
 
 EXPORTED void hiptrace_start(const char *socket_path, int restore_sigpipe) {

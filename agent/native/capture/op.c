@@ -2,15 +2,24 @@
 
 #include "base/heap.h"
 
-static Op *spare;  // With its buffers, to save allocating them for the next op.
+// Freed ops keep their buffers, to save allocating them again. Held ops are freed many at a time.
+enum { MAX_SPARES = 1024, MAX_SPARE_BYTES = 16 << 10 };
+
+static Op *spares[MAX_SPARES];
+static u64 spares_put, spares_taken;  // They are put with the lock, and taken without.
 static u64 existing;
 
 bool any_op_exists(void) { return LOAD(existing); }
 
 Op *op_allocate(void) {
   __atomic_add_fetch(&existing, 1, __ATOMIC_RELAXED);
-  Op *op = __atomic_exchange_n(&spare, NULL, __ATOMIC_ACQUIRE);
-  return op ? op : allocate_zeroed(sizeof *op);
+  for (u64 next = LOAD(spares_taken); next < LOAD(spares_put);) {
+    Op *op = LOAD(spares[next % MAX_SPARES]);
+    if (__atomic_compare_exchange_n(&spares_taken, &next, next + 1, false, __ATOMIC_ACQ_REL,
+                                    __ATOMIC_ACQUIRE))
+      return op;
+  }
+  return allocate_zeroed(sizeof(Op));
 }
 
 void op_drop_chunks(Operand *operand) {
@@ -34,7 +43,12 @@ void op_free(Op *op) {
              .checks = op->checks};
   op->args.size = op->detail.size = op->marker.size = op->operands.size = op->paths.size = op->checks.size =
       0;
-  if (!(op = __atomic_exchange_n(&spare, op, __ATOMIC_ACQ_REL))) return;
+  if (spares_put - LOAD(spares_taken) < MAX_SPARES &&
+      op->operands.capacity + op->args.capacity <= MAX_SPARE_BYTES) {
+    STORE(spares[spares_put % MAX_SPARES], op);
+    STORE(spares_put, spares_put + 1);
+    return;
+  }
   Buffer *buffers[] = {&op->args, &op->detail, &op->marker, &op->operands, &op->paths, &op->checks};
   for (size_t i = 0; i < LENGTH(buffers); i++) buffer_free(buffers[i]);
   free(op);

@@ -87,6 +87,8 @@ typedef struct {
   bool replaced;   // The recorder has written to it since.
 } Operand;
 
+enum { DIGEST_FEW, DIGEST_MANY, DIGEST_STORED, FETCH_PARTS, OWN_KERNELS };
+
 // What the agent owns in one context. workspace.c makes each part when it is first needed.
 typedef struct Workspace {
   struct Workspace *next;
@@ -94,8 +96,8 @@ typedef struct Workspace {
   u64 context, stream;
   int device;
   u64 module;
-  u64 kernels[2];  // The digest kernel for few regions, and for many.
-  u64 asked_in;    // The generation in which the recorder was asked for them.
+  u64 kernels[OWN_KERNELS];
+  u64 asked_in;  // The generation in which the recorder was asked for them.
   bool loading;
   void *scratch;         // A word of device memory, for trying the stream.
   bool stream_was_late;  // The last time that it was tried.

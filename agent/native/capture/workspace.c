@@ -79,6 +79,14 @@ bool workspace_stream_is_moving(Op *op) {
   return moving;
 }
 
+static bool find_kernels(Runtime *runtime, u64 module, u64 *kernels) {
+  static const char *const names[OWN_KERNELS] = {"hiptrace_digest_few", "hiptrace_digest_many",
+                                                 "hiptrace_digest_stored", "hiptrace_fetch_parts"};
+  for (int i = 0; i < OWN_KERNELS; i++)
+    if (ASK(runtime, GET_FUNCTION, AT(kernels[i]), module, (u64)names[i])) return false;
+  return true;
+}
+
 // Each session tries again after a failure, so what an earlier try made is used. Takes over the image.
 static bool install(Workspace *workspace, char *image, u64 *kernels) {
   Runtime *runtime = workspace->runtime;
@@ -88,9 +96,7 @@ static bool install(Workspace *workspace, char *image, u64 *kernels) {
     free(image);
   else
     workspace->module = module;
-  if (!stream || !workspace->results || !workspace->module ||
-      ASK(runtime, GET_FUNCTION, AT(kernels[0]), module, (u64) "hiptrace_digest_few") ||
-      ASK(runtime, GET_FUNCTION, AT(kernels[1]), module, (u64) "hiptrace_digest_many") ||
+  if (!stream || !workspace->results || !workspace->module || !find_kernels(runtime, module, kernels) ||
       (!workspace->sums && ASK(runtime, ALLOCATE, AT(workspace->sums), SUMS_BYTES)) ||
       runtime_set(runtime, (u64)workspace->sums, 0, 1, SUMS_BYTES, stream) ||
       waiting_for_stream(runtime, stream, channel->wait_ns))
@@ -113,7 +119,7 @@ static void load_kernel(Op *op, Workspace *workspace) {
   size_t size;
   char *image = answer_copy(&answer, &size);
   if (!size) return free(image);
-  u64 kernels[2] = {0};
+  u64 kernels[OWN_KERNELS] = {0};
   bool had_sums = workspace->sums;
   workspace->loading = true;
   if (!workspace->results) {
@@ -169,19 +175,17 @@ size_t workspace_digest(const Op *op, const JobRegion *regions, size_t count, bo
     size_t batch = least(count - done, MANY_REGIONS);
     u64 bytes = 0, blocks = 0;
     for (size_t i = 0; i < batch; i++) bytes += regions[done + i].size;
-    job.head = (JobHead){.results = workspace->results,
-                         .sums = by_chunk ? NULL : workspace->sums,
-                         .sketches = workspace->sketches,
-                         .running_sketches = workspace->running_sketches,
-                         .region_count = batch,
-                         .block_shift = by_chunk ? CHUNK_SHIFT : block_shift_for(bytes)};
+    job.head = workspace_job_head(workspace);
+    if (by_chunk) job.head.sums = NULL;
+    job.head.region_count = batch;
+    job.head.block_shift = by_chunk ? CHUNK_SHIFT : block_shift_for(bytes);
     for (size_t i = 0; i < batch; i++) {
       job.regions[i] = regions[done + i];
       job.regions[i].first_block = blocks;
       blocks += block_count(job.regions[i].size, job.head.block_shift);
     }
     void *params[] = {&job};
-    u64 kernel = workspace->kernels[batch > FEW_REGIONS];
+    u64 kernel = workspace->kernels[batch > FEW_REGIONS ? DIGEST_MANY : DIGEST_FEW];
     if (RUN(op->runtime, LAUNCH_FUNCTION, kernel, blocks, 1, 1, DIGEST_THREADS, 1, 1, 0, op->stream,
             (u64)params, 0))
       break;

@@ -6,11 +6,16 @@
 
 enum { STAGING_BYTES = 4 << 20 };
 enum { QUEUED_SLOTS = 1 << 16 };  // Each takes the digest of a queued operand. Slot 0 stands for none.
-enum { SKETCH_SLOTS = 1 << 12 };  // The first so many of them take a sketch too.
+enum { SKETCH_SLOTS = 1 << 14 };  // The first so many of them take a sketch too.
 enum { CHUNK_SLOTS = 1 << 16 };   // Each takes the digest of one chunk, for a snapshot.
 
 static inline Buffer *free_slots_like(Workspace *workspace, unsigned slot) {
   return slot < SKETCH_SLOTS ? &workspace->free_sketch_slots : &workspace->free_slots;
+}
+
+static inline JobHead workspace_job_head(const Workspace *workspace) {
+  return (JobHead){
+      workspace->results, workspace->sums, workspace->sketches, workspace->running_sketches, 0, 0};
 }
 
 char *workspace_staging(Op *op);                                // NULL if there is none to be had.

@@ -27,14 +27,15 @@ void executables_reset(void) {
   last_id = 0;
 }
 
-void executable_add(Runtime *runtime, u64 handle, u64 graph) {
+Executable *executable_add(Runtime *runtime, u64 handle, u64 graph) {
   Executable *executable = allocate_zeroed(sizeof *executable);
-  *executable = (Executable){.id = ++last_id, .users = 1, .splitting = PTHREAD_MUTEX_INITIALIZER};
+  *executable = (Executable){.id = ++last_id, .users = 1, .launching = PTHREAD_MUTEX_INITIALIZER};
   existing++;
   executable_release((void *)map_put(&executables, handle, (u64)executable));
   bool read = read_graph(runtime, graph, &executable->nodes);
   FOR_EACH (Node, node, executable->nodes) node_track_memory(runtime, node, false);
   if (!read) drop(handle);
+  return find(handle);
 }
 
 void executable_forget(u64 handle) { drop(handle); }

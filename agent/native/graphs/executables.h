@@ -3,17 +3,19 @@
 #pragma once
 
 #include "graphs/branches.h"
+#include "graphs/twins.h"
 #include "ops/call.h"
 
 typedef struct {
   u64 id, launches;
   int users;                  // The map of handles, and each launch that is under way.
-  pthread_mutex_t splitting;  // Held while a launch queues the nodes one by one.
+  pthread_mutex_t launching;  // Held while a launch queues its work, and guards the twin.
+  Twin *twin;                 // Or NULL. It lasts longer than this copy.
   LaunchMark last_launch;
   Buffer nodes;
 } Executable;
 
-void executable_add(Runtime *runtime, u64 handle, u64 graph);
+Executable *executable_add(Runtime *runtime, u64 handle, u64 graph);  // NULL if it cannot be read.
 void executable_forget(u64 handle);
 Executable *executable_retain(u64 handle);  // NULL if there is no copy.
 void executable_release(void *executable);

@@ -3,43 +3,14 @@
 #include "base/heap.h"
 #include "base/lock.h"
 #include "graphs/branches.h"
-#include "graphs/nodes.h"
+#include "graphs/calls.h"
 #include "graphs/pageable.h"
-#include "memory/tensors.h"
+#include "graphs/woven.h"
 #include "ops/ops.h"
 #include "ops/transfers.h"
 #include "runtime/guard.h"
 #include "runtime/helpers.h"
 #include "wire/channel.h"
-
-static OpKind kind_of(const Node *node) {
-  const OpKind kinds[] = {OP_LAUNCH, OP_COPY, OP_MEMSET, OP_SYNC};  // By NodeType.
-  return node->type <= NODE_IS_HOST && (node->decoded || node->kernel) ? kinds[node->type] : OP_CALL;
-}
-
-// The call that the node stands for. This also brings its tensors back.
-static Call call_of(const Call *launch, const Executable *executable, const Node *node) {
-  Call call = *launch;
-  call.field = node->field;
-  call.field.stream = launch->field.stream;
-  call.field.blocking = false;
-  call.field.edge = launch->field.edge ?: node->type == NODE_IS_HOST ? EDGE_HOST_FUNCTION : EDGE_NONE;
-  call.field.attributes = (u64)node->attributes.attributes;
-  call.field.attribute_count = node->attributes.attribute_count;
-  call.kernel = node->kernel;
-  call.packed_args = node->args.bytes;
-  call.place.node = node - ITEMS(executable->nodes, Node) + 1;
-  call.kept_stack = node->stack;
-  if (node->scope.id) {
-    call.kept_scope = &node->scope;
-    call.kept_views = &node->views;
-  }
-  if (!node->decoded) call.gaps |= GAP_UNDECODED;
-  global_lock();
-  FOR_EACH (TensorBounds, tensor, node->tensors) tensors_revive(tensor);
-  global_unlock();
-  return call;
-}
 
 static int run_kernel(const Call *call, const Node *node) {
   Buffer params = {0};
@@ -74,17 +45,8 @@ static void call_host_function(u64 stream, int status, void *argument) {
   free(host);
 }
 
-static bool find_transfer(const Call *call, const Node *node, Transfer *transfer) {
-  int device = 0;
-  call->runtime->platform->context(call->runtime, call->field.stream, &device);
-  global_lock();
-  bool found = transfer_of(call->runtime, &node->field, kind_of(node), device, transfer);
-  global_unlock();
-  return found;
-}
-
 static int queue_node(const Call *call, const Node *node, const Transfer *transfer) {
-  OpKind kind = kind_of(node);
+  OpKind kind = node_op_kind(node);
   program_call_begin();
   int status;
   if (kind == OP_LAUNCH)
@@ -99,8 +61,8 @@ static int queue_node(const Call *call, const Node *node, const Transfer *transf
 }
 
 static int run_node(Call *call, Node *node, Transfer *transfer) {
-  OpKind kind = kind_of(node);
-  if (kind == OP_COPY || kind == OP_MEMSET) find_transfer(call, node, transfer);
+  OpKind kind = node_op_kind(node);
+  if (kind == OP_COPY || kind == OP_MEMSET) node_transfer(call, node, transfer);
   if (kind == OP_COPY) pageable_prepare_source(call, node, transfer);
   Op *op = op_begin(call, kind);
   int status = queue_node(call, node, transfer);
@@ -109,7 +71,7 @@ static int run_node(Call *call, Node *node, Transfer *transfer) {
 }
 
 // Only if every node can run alone, and the selection includes one of them.
-static bool should_split(const Call *launch, const Executable *executable) {
+static bool should_observe(const Call *launch, const Executable *executable) {
   if (channel->capture == CAPTURE_CALLS || launch->gaps) return false;
   int device = 0;
   u64 context = launch->runtime->platform->context(launch->runtime, launch->field.stream, &device);
@@ -122,7 +84,7 @@ static bool should_split(const Call *launch, const Executable *executable) {
         (node->context && node->context != context))
       return false;
     if ((node->type == NODE_IS_COPY || node->type == NODE_IS_MEMSET) &&
-        !find_transfer(launch, node, &transfer))
+        !node_transfer(launch, node, &transfer))
       return false;
     selected |= ops_would_select(node->kernel, launches + 1) && (!node->scope.id || node->scope.selected);
     launches += node->type == NODE_IS_KERNEL;
@@ -144,9 +106,9 @@ static u64 run_whole(Call *launch, const Executable *executable) {
       global_unlock();
       continue;
     }
-    Call call = call_of(launch, executable, node);
+    Call call = node_call(launch, executable, node);
     if (node->type == NODE_IS_HOST) call.gaps = 0;
-    Op *op = op_begin(&call, kind_of(node));
+    Op *op = op_begin(&call, node_op_kind(node));
     *APPEND(ops, Op *) = op;
   }
   u64 result = call_real(launch);
@@ -167,12 +129,9 @@ static int run_split(const Call *launch, Executable *executable, const Branches 
   FOR_EACH (Node, node, executable->nodes) {
     u64 stream = branches_enter(branches, &node->placement);
     if (!node->disabled) {
-      Call call = call_of(launch, executable, node);
+      Call call = node_call(launch, executable, node);
       call.field.stream = stream;
-      if (branches->count > 1) {
-        call.place.branch = node->placement.branch;
-        call.place.awaited = node->placement.awaited.node;
-      }
+      if (branches->count > 1) node_place_in_branch(&call, node);
       Transfer transfer = {0};
       int status = run_node(&call, node, &transfer);
       if (status) {
@@ -192,11 +151,15 @@ static int run_split(const Call *launch, Executable *executable, const Branches 
 
 u64 graph_launch(Call *call, Executable *executable) {
   // Launches of one graph run in order, whichever streams and threads they come from.
-  pthread_mutex_lock(&executable->splitting);
+  pthread_mutex_lock(&executable->launching);
   branches_await_mark(&executable->last_launch, call);
   Branches branches;
-  bool split = should_split(call, executable) && branches_fork(&branches, call, &executable->nodes);
-  int status = split ? run_split(call, executable, &branches) : 0;
-  pthread_mutex_unlock(&executable->splitting);
-  return split ? (u64)status : run_whole(call, executable);
+  bool observed = should_observe(call, executable);
+  int status = 0;
+  if (observed && woven_begin(call, executable))
+    status = woven_run(call, executable);
+  else if ((observed = observed && branches_fork(&branches, call, &executable->nodes)))
+    status = run_split(call, executable, &branches);
+  pthread_mutex_unlock(&executable->launching);
+  return observed ? (u64)status : run_whole(call, executable);
 }

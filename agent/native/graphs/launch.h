@@ -1,5 +1,5 @@
-// Launches a graph. Where it can, it runs the nodes one by one, so that each has snapshots of its own.
-// Otherwise the graph runs whole, and its ops have only their arguments.
+// Launches a graph. Where it can, it launches the twin or runs the nodes one by one, so that each is
+// observed. Otherwise the graph runs whole, and its ops have only their arguments.
 #pragma once
 
 #include "graphs/executables.h"

@@ -13,6 +13,7 @@ typedef struct {
   unsigned branch;
   unsigned event;    // The number of the event that marks the node's end. 0 if no other branch waits for it.
   Progress awaited;  // What it must wait for in other branches.
+  bool crowded;      // For lack of branches, it follows a node that the graph does not put before it.
 } Placement;
 
 typedef struct {
@@ -22,6 +23,7 @@ typedef struct {
 
 typedef struct {
   u64 handle, owner;  // The owner is the outermost child graph's node, or the node itself.
+  u64 read_from;      // Its handle in the graph that it was last read or updated from.
   u64 context;        // 0 where it is not known.
   NodeType type;
   bool disabled, decoded;

@@ -20,6 +20,7 @@ void placement_choose(BranchPlan *plan, Buffer *nodes, Progress *ahead) {
   unsigned number = COUNT(*nodes, Node);
   Placement *placement = placement_of(nodes, number);
   Progress *known = &plan->of_branch[placement->branch = choose_branch(plan, ahead)];
+  placement->crowded = known->node[placement->branch] != ahead->node[placement->branch];
   for (int other = 0; other < MAX_BRANCHES; other++) {
     if (ahead->node[other] <= known->node[other]) continue;
     Placement *awaited = placement_of(nodes, placement->awaited.node[other] = ahead->node[other]);

@@ -25,7 +25,7 @@ static bool add_node(Reading *reading, u64 handle, u64 owner, Progress *progress
            add_graph(reading, child, owner, progress);
   if (type == NODE_IS_EMPTY) return true;
   Node *node = APPEND(*reading->nodes, Node);
-  *node = (Node){.handle = handle, .owner = owner, .type = type};
+  *node = (Node){.handle = handle, .owner = owner, .read_from = handle, .type = type};
   read_node(reading->runtime, node);
   placement_choose(&reading->plan, reading->nodes, progress);
   return true;

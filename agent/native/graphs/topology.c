@@ -30,7 +30,11 @@ static int by_origin(const void *left, const void *right) {
   return (word_at(left) > word_at(right)) - (word_at(left) < word_at(right));
 }
 
-bool list_edges(Runtime *runtime, u64 graph, Buffer *edges) {
+void sort_edges(Buffer *edges) {
+  if (edges->size) qsort(edges->bytes, COUNT(*edges, GraphEdge), sizeof(GraphEdge), by_origin);
+}
+
+static bool read_edges(Runtime *runtime, u64 graph, Buffer *edges, bool remove) {
   size_t count = 0;
   if (runtime->platform->list_edges(runtime, graph, NULL, NULL, NULL, &count)) return false;
   u64 *ends = allocate_zeroed(count * (2 * sizeof *ends + EDGE_DATA_BYTES));
@@ -38,9 +42,19 @@ bool list_edges(Runtime *runtime, u64 graph, Buffer *edges) {
                                                         &count) == 0;
   for (size_t i = 0; listed && i < count; i++)
     *APPEND(*edges, GraphEdge) = (GraphEdge){ends[i], ends[count + i]};
+  if (listed && remove && count)
+    listed =
+        runtime->platform->remove_edges(runtime, graph, ends, ends + count, ends + 2 * count, count) == 0;
   free(ends);
-  if (edges->size) qsort(edges->bytes, count, sizeof(GraphEdge), by_origin);
+  sort_edges(edges);
   return listed;
+}
+
+bool list_edges(Runtime *runtime, u64 graph, Buffer *edges) {
+  return read_edges(runtime, graph, edges, false);
+}
+bool take_edges(Runtime *runtime, u64 graph, Buffer *edges) {
+  return read_edges(runtime, graph, edges, true);
 }
 
 const GraphEdge *edge_from(const Buffer *edges, u64 handle, size_t which) {

@@ -7,9 +7,11 @@ typedef struct {
   u64 from, to;
 } GraphEdge;
 
-// These two return false if the runtime does not say.
+// These three return false if the runtime does not say.
 bool list_nodes(Runtime *runtime, u64 graph, Buffer *handles);
 bool list_edges(Runtime *runtime, u64 graph, Buffer *edges);  // Sorted by `from`.
+bool take_edges(Runtime *runtime, u64 graph, Buffer *edges);  // The same, and removes them from the graph.
+void sort_edges(Buffer *edges);
 
 NodeType type_of_node(Runtime *runtime, u64 node);
 u64 child_of(Runtime *runtime, u64 node);  // 0 unless the node holds a child graph.

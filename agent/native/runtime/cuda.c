@@ -7,7 +7,13 @@
 
 // The driver's headers are not needed to build this, so its numbers and structures are spelt out here.
 enum { PINNED_PORTABLE = 1, PINNED_MAPPED = 2 };
-enum { WARP_SIZE = 10, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76, PAGEABLE_ACCESS = 88 };
+enum {
+  WARP_SIZE = 10,
+  MULTIPROCESSORS = 16,
+  CAPABILITY_MAJOR = 75,
+  CAPABILITY_MINOR = 76,
+  PAGEABLE_ACCESS = 88
+};
 enum { ATTRIBUTE_DEVICE_UPDATABLE = 13 };
 
 static const char *error_name(Runtime *runtime, int status) {
@@ -81,6 +87,26 @@ static int list_edges(Runtime *runtime, u64 graph, u64 *from, u64 *to, void *dat
   return ASK(runtime, GRAPH_EDGES, graph, (u64)from, (u64)to, (u64)data, (u64)count);
 }
 
+static int remove_edges(Runtime *runtime, u64 graph, u64 *from, u64 *to, void *data, size_t count) {
+  return ASK(runtime, REMOVE_EDGES, graph, (u64)from, (u64)to, (u64)data, count);
+}
+
+static int add_node(Runtime *runtime, u64 graph, const Buffer *parents, const OwnNode *own, u64 *node) {
+  struct {
+    u64 function;
+    unsigned grid[3], block[3], shared;
+    void **params;
+    u64 extra, handle, context;
+  } launch = {own->function, {own->blocks, 1, 1}, {own->threads, 1, 1}, .params = own->params};
+  return ASK(runtime, ADD_KERNEL_NODE, (u64)node, graph, (u64)parents->bytes, COUNT(*parents, u64),
+             AT(launch));
+}
+
+static Extensible extensible_graphs(const Runtime *runtime) {
+  (void)runtime;
+  return EXTENSIBLE_ALL;
+}
+
 static NodeType node_type(Runtime *runtime, int number) {
   (void)runtime;
   return node_type_of_number(number);
@@ -130,6 +156,7 @@ const Platform cuda_platform = {
     .pinned_flags = PINNED_PORTABLE | PINNED_MAPPED,
     .wave_size_attribute = WARP_SIZE,
     .host_access_attribute = PAGEABLE_ACCESS,
+    .multiprocessors_attribute = MULTIPROCESSORS,
     .error_name = error_name,
     .architecture = architecture,
     .context = context,
@@ -137,6 +164,9 @@ const Platform cuda_platform = {
     .describe_kernel = describe_kernel,
     .copy = copy,
     .list_edges = list_edges,
+    .remove_edges = remove_edges,
+    .add_node = add_node,
+    .extensible_graphs = extensible_graphs,
     .node_type = node_type,
     .node_attributes = node_attributes,
     .may_launch = may_launch,

@@ -18,13 +18,14 @@ static __thread struct {
   int capture_mode;  // The thread's own, while it is relaxed.
 } guard;
 
-static u64 invoke(const Runtime *runtime, Service service, const u64 *a) {
-  u64 (*function)(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) = runtime->services[service];
+static u64 invoke(void *address, const u64 *a) {
+  u64 (*function)(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) = address;
   if (!function) return STATUS_UNAVAILABLE;
   return function(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11]);
 }
 
-#define INVOKE(runtime, service, ...) status_of(invoke(runtime, service, (const u64[12]){__VA_ARGS__}))
+#define INVOKE(runtime, service, ...) \
+  status_of(invoke((runtime)->services[service], (const u64[12]){__VA_ARGS__}))
 
 static void close_guard(void) {
   Runtime *runtime = guard.entered;
@@ -62,12 +63,16 @@ void guard_leave(void) {
   guard.silenced = false;
 }
 
-u64 runtime_call(Runtime *runtime, Service service, const u64 *arguments) {
+static u64 call_guarded(Runtime *runtime, void *function, const u64 *arguments) {
   if (guard.silenced) return STATUS_UNAVAILABLE;
   open_guard(runtime);
-  u64 result = invoke(runtime, service, arguments);
+  u64 result = invoke(function, arguments);
   guard.failed |= (int)result != 0;
   return result;
+}
+
+u64 runtime_call(Runtime *runtime, Service service, const u64 *arguments) {
+  return call_guarded(runtime, runtime->services[service], arguments);
 }
 
 const char *runtime_text(Runtime *runtime, Service service, u64 argument) {
@@ -78,7 +83,7 @@ const char *runtime_text(Runtime *runtime, Service service, u64 argument) {
 // One call on a thread of its own, whose last error nobody reads.
 typedef struct {
   Runtime *runtime;
-  Service service;
+  void *function;
   const u64 *arguments;
   int device;
   u64 result;
@@ -89,15 +94,15 @@ static void *run_errand(void *argument) {
   inside_agent = true;
   INVOKE(errand->runtime, SET_DEVICE, errand->device);
   INVOKE(errand->runtime, EXCHANGE_CAPTURE_MODE, AT((int){CAPTURE_MODE_RELAXED}));
-  errand->result = invoke(errand->runtime, errand->service, errand->arguments);
+  errand->result = invoke(errand->function, errand->arguments);
   return NULL;
 }
 
-u64 runtime_probe(Runtime *runtime, Service service, const u64 *arguments) {
-  if (guard.silenced || !runtime->services[service]) return STATUS_UNAVAILABLE;
+u64 runtime_probe(Runtime *runtime, void *function, const u64 *arguments) {
+  if (guard.silenced || !function) return STATUS_UNAVAILABLE;
   open_guard(runtime);
-  if (!guard.error_unread) return runtime_call(runtime, service, arguments);
-  Errand errand = {runtime, service, arguments, 0, STATUS_UNAVAILABLE};
+  if (!guard.error_unread) return call_guarded(runtime, function, arguments);
+  Errand errand = {runtime, function, arguments, 0, STATUS_UNAVAILABLE};
   INVOKE(runtime, GET_DEVICE, AT(errand.device));
   pthread_t thread;
   if (start_thread(&thread, run_errand, &errand)) pthread_join(thread, NULL);

@@ -15,12 +15,13 @@ extern __thread bool inside_agent;
 // Each calls a service with up to 12 words, and returns its status. ASK is for a call that fails now and
 // then.
 #define RUN(runtime, service, ...) status_of(runtime_call(runtime, service, (const u64[12]){__VA_ARGS__}))
-#define ASK(runtime, service, ...) status_of(runtime_probe(runtime, service, (const u64[12]){__VA_ARGS__}))
+#define ASK(runtime, service, ...) \
+  status_of(runtime_probe(runtime, (runtime)->services[service], (const u64[12]){__VA_ARGS__}))
 #define AT(place) ((u64)(&(place)))
 
 static inline int status_of(u64 result) { return (int)result; }
 u64 runtime_call(Runtime *runtime, Service service, const u64 *arguments);
-u64 runtime_probe(Runtime *runtime, Service service, const u64 *arguments);
+u64 runtime_probe(Runtime *runtime, void *function, const u64 *arguments);
 const char *runtime_text(Runtime *runtime, Service service,
                          u64 argument);  // For a service that returns text.
 

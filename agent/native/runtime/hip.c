@@ -6,9 +6,9 @@
 #include "runtime/helpers.h"
 
 // The runtime's headers are not needed to build this, so its numbers and structures are spelt out here.
-enum { HIP_5_3 = 50300000, HIP_6 = 60000000 };
+enum { HIP_5_3 = 50300000, HIP_6 = 60000000, HIP_7_2 = 70200000 };
 enum { PINNED_PORTABLE = 1, PINNED_MAPPED = 2, PINNED_COHERENT = 0x40000000 };
-enum { COPY_BY_POINTERS = 4, PAGEABLE_ACCESS = 65, WARP_SIZE = 87 };
+enum { COPY_BY_POINTERS = 4, MULTIPROCESSORS = 63, PAGEABLE_ACCESS = 65, WARP_SIZE = 87 };
 
 static const char *error_name(Runtime *runtime, int status) {
   const char *(*name_of)(int) = runtime->services[ERROR_NAME];  // Leaves the last error alone.
@@ -80,6 +80,31 @@ static int list_edges(Runtime *runtime, u64 graph, u64 *from, u64 *to, void *dat
   return ASK(runtime, GRAPH_EDGES, graph, (u64)from, (u64)to, (u64)count);
 }
 
+static int remove_edges(Runtime *runtime, u64 graph, u64 *from, u64 *to, void *data, size_t count) {
+  (void)data;
+  return ASK(runtime, REMOVE_EDGES, graph, (u64)from, (u64)to, count);
+}
+
+static int add_node(Runtime *runtime, u64 graph, const Buffer *parents, const OwnNode *own, u64 *node) {
+  struct {
+    unsigned block[3];
+    u64 extra, function;
+    unsigned grid[3];
+    void **params;
+    unsigned shared;
+  } launch = {{own->threads, 1, 1}, 0, own->function, {own->blocks, 1, 1}, own->params, 0};
+  return ASK(runtime, ADD_KERNEL_NODE, (u64)node, graph, (u64)parents->bytes, COUNT(*parents, u64),
+             AT(launch));
+}
+
+// HIP 5.2 adds no edge to a cloned node. Before 7.2, whether a branch shares the hardware queue of the
+// launch's stream depends on which streams exist, so kernels that meet in one instance may hang in another.
+static Extensible extensible_graphs(const Runtime *runtime) {
+  return runtime->version < HIP_6     ? EXTENSIBLE_NONE
+         : runtime->version < HIP_7_2 ? EXTENSIBLE_CHAINS
+                                      : EXTENSIBLE_ALL;
+}
+
 // HIP 5.2 numbers the types from 1, and has three more for copies.
 static NodeType node_type(Runtime *runtime, int number) {
   if (runtime->version < HIP_5_3) {
@@ -117,6 +142,7 @@ const Platform hip_platform = {
     .pinned_flags = PINNED_PORTABLE | PINNED_MAPPED | PINNED_COHERENT,
     .wave_size_attribute = WARP_SIZE,
     .host_access_attribute = PAGEABLE_ACCESS,
+    .multiprocessors_attribute = MULTIPROCESSORS,
     .on_hsa = true,
     .odd_2d_memset_nodes = true,
     .error_name = error_name,
@@ -127,6 +153,9 @@ const Platform hip_platform = {
     .copy = copy,
     .polls_copies_slowly = polls_copies_slowly,
     .list_edges = list_edges,
+    .remove_edges = remove_edges,
+    .add_node = add_node,
+    .extensible_graphs = extensible_graphs,
     .node_type = node_type,
     .node_attributes = node_attributes,
     .may_launch = may_launch,

@@ -61,11 +61,21 @@ typedef enum {
   NODE_IS_OTHER
 } NodeType;
 
+// A kernel of ours, with one argument, as a node of a graph.
+typedef struct {
+  u64 function;
+  unsigned blocks, threads;
+  void **params;
+} OwnNode;
+
+// Of which graphs a clone with more nodes can be made, and run in their place.
+typedef enum { EXTENSIBLE_NONE, EXTENSIBLE_CHAINS, EXTENSIBLE_ALL } Extensible;
+
 // What differs between the vendors.
 typedef struct {
   const char *name;
   unsigned pinned_flags;
-  int wave_size_attribute, host_access_attribute;
+  int wave_size_attribute, host_access_attribute, multiprocessors_attribute;
   bool on_hsa;
   bool odd_2d_memset_nodes;  // One with elements wider than a byte does not do what its parameters say.
   const char *(*error_name)(Runtime *, int status);
@@ -79,6 +89,9 @@ typedef struct {
   int (*copy)(Runtime *, u64 dst, u64 src, u64 size, u64 stream);
   bool (*polls_copies_slowly)(const Runtime *);  // May be NULL.
   int (*list_edges)(Runtime *, u64 graph, u64 *from, u64 *to, void *data, size_t *count);
+  int (*remove_edges)(Runtime *, u64 graph, u64 *from, u64 *to, void *data, size_t count);
+  int (*add_node)(Runtime *, u64 graph, const Buffer *parents, const OwnNode *, u64 *node);
+  Extensible (*extensible_graphs)(const Runtime *);
   NodeType (*node_type)(Runtime *, int number);
   bool (*node_attributes)(Runtime *, u64 node, NodeAttributes *);  // False if it cannot run alone.
   bool (*may_launch)(Runtime *, const Fields *, bool by_handle);   // Whether `launch` would work just now.

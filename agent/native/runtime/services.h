@@ -25,6 +25,7 @@
   X(STREAM_CALLBACK, "hipStreamAddCallback", "cuStreamAddCallback") \
   X(EVENT_CREATE, "hipEventCreateWithFlags", "cuEventCreate") \
   X(EVENT_RECORD, "hipEventRecord", "cuEventRecord") \
+  X(EVENT_QUERY, "hipEventQuery", "cuEventQuery") \
   X(EVENT_WAIT, "hipStreamWaitEvent", "cuStreamWaitEvent") \
   X(IS_CAPTURING, "hipStreamIsCapturing", "cuStreamIsCapturing") \
   X(CAPTURE_INFO, "hipStreamGetCaptureInfo_v2", "cuStreamGetCaptureInfo_v2") \
@@ -58,6 +59,13 @@
   X(HANDLE_MODULE, "", "cuKernelGetLibrary") \
   X(GRAPH_NODES, "hipGraphGetNodes", "cuGraphGetNodes") \
   X(GRAPH_EDGES, "hipGraphGetEdges", "cuGraphGetEdges_v2") \
+  X(GRAPH_CLONE, "hipGraphClone", "cuGraphClone") \
+  X(GRAPH_DESTROY, "hipGraphDestroy", "cuGraphDestroy") \
+  X(ADD_KERNEL_NODE, "hipGraphAddKernelNode", "cuGraphAddKernelNode_v2") \
+  X(ADD_EDGES, "hipGraphAddDependencies", "cuGraphAddDependencies") \
+  X(REMOVE_EDGES, "hipGraphRemoveDependencies", "cuGraphRemoveDependencies_v2") \
+  X(INSTANTIATE, "hipGraphInstantiateWithFlags", "cuGraphInstantiateWithFlags") \
+  X(EXEC_DESTROY, "hipGraphExecDestroy", "cuGraphExecDestroy") \
   X(NODE_TYPE, "hipGraphNodeGetType", "cuGraphNodeGetType") \
   X(NODE_IN_CLONE, "hipGraphNodeFindInClone", "cuGraphNodeFindInClone") \
   X(NODE_CHILD, "hipGraphChildGraphNodeGetGraph", "cuGraphChildGraphNodeGetGraph") \

@@ -1,4 +1,7 @@
 // Graphs that add amounts to 64 integers, which start as zeros. Each scenario prints the final value.
+#include <sys/prctl.h>
+
+#include <atomic>
 #include <thread>
 
 #include "../entry_points.h"
@@ -14,6 +17,14 @@ __global__ void sum_parents(unsigned *cells, int own, uint64_t parents) {
   unsigned sum = 1;
   for (int i = 0; i < 64; ++i) sum += parents >> i & 1 ? cells[i] : 0;
   cells[own] = sum;
+}
+
+struct Targets {
+  int *each[40];
+};
+
+__global__ void add_to_each(Targets targets) {
+  for (int *target : targets.each) target[threadIdx.x] += 1;
 }
 
 namespace {
@@ -180,18 +191,18 @@ void branches_that_meet() {
   replay(instantiate(graph));
 }
 
-// 64 nodes with irregular edges, wider than the tracer has streams. Every seventh is empty.
-void tangle() {
+// Up to 64 nodes with irregular edges. Every seventh is empty.
+void tangle_of(int count, int roots, unsigned density) {
   unsigned *cells = zeros<unsigned>(64);
   hipGraph_t graph = empty_graph();
   std::vector<hipGraphNode_t> nodes(64);
   std::vector<uint64_t> stands_for(64);
   std::vector<unsigned> expected(64);
-  for (int own = 0; own < 64; ++own) {
+  for (int own = 0; own < count; ++own) {
     std::vector<hipGraphNode_t> parents;
     uint64_t read = 0;
-    for (int i = 0; own >= 20 && i < own; ++i)
-      if ((own * 64 + i) * 2654435761u % 10007 < 700) parents.push_back(nodes[i]), read |= stands_for[i];
+    for (int i = 0; own >= roots && i < own; ++i)
+      if ((own * 64 + i) * 2654435761u % 10007 < density) parents.push_back(nodes[i]), read |= stands_for[i];
     if (own % 7 == 6) {
       HIP(hipGraphAddEmptyNode(&nodes[own], graph, parents.data(), parents.size()));
       stands_for[own] = read;
@@ -208,6 +219,81 @@ void tangle() {
     replay(executable);
     EXPECT(download(cells, 64) == expected);
   }
+}
+
+void tangle() { tangle_of(64, 20, 700); }  // Wider than the tracer has streams.
+void narrow_tangle() { tangle_of(20, 3, 2500); }
+
+// More operands than one part of a job holds, and more thread blocks than a digest node's grid has.
+void many_operands() {
+  Targets targets;
+  for (int i = 0; i < 40; ++i)
+    targets.each[i] = i == 0 ? values : zeros<int>(i % 13 ? kCount + i : 100'000 + i);
+  replay(instantiate(capture([&] {
+           enqueue(10);
+           add_to_each<<<1, kCount, 0, stream>>>(targets);
+         })),
+         2);
+}
+
+// Each graph is destroyed as soon as it is launched, and the next has other memory.
+void short_lived() {
+  for (int round = 0; round < 4; ++round) {
+    int *target = round % 2 ? values : zeros<int>(2 * kCount);
+    hipGraph_t graph = capture([&] { enqueue(1 + round, target); });
+    hipGraphExec_t executable = instantiate(graph);
+    HIP(hipGraphLaunch(executable, stream));
+    if (round == 1) HIP(hipStreamSynchronize(stream));
+    HIP(hipGraphExecDestroy(executable));
+    HIP(hipGraphDestroy(graph));
+  }
+  HIP(hipStreamSynchronize(stream));
+}
+
+// A library such as RCCL waits for such an object to be released. The pauses are for a tracer to come and go.
+void user_object() {
+  static std::atomic<bool> released;
+  auto pause = [] {
+    puts("paused");
+    fflush(stdout);
+    getchar();
+  };
+  prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+  enqueue(0);
+  HIP(hipStreamSynchronize(stream));
+  pause();
+  hipGraph_t graph = capture([] { enqueue(1); });
+  void *object;
+  void (*release)(void *) = [](void *) { released = true; };
+  HIP((entry_point<void **, void *, void (*)(void *), int, int>("hipUserObjectCreate")(&object, &released,
+                                                                                       release, 1, 1)));
+  HIP((entry_point<hipGraph_t, void *, int, int>("hipGraphRetainUserObject")(graph, object, 1, 1)));
+  hipGraphExec_t executable = instantiate(graph);
+  replay(executable);
+  pause();
+  HIP(hipGraphDestroy(graph));
+  HIP(hipGraphExecDestroy(executable));
+  for (int i = 0; i < 5000 && !released; ++i) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  EXPECT(released);
+}
+
+void updated_before_launch() {
+  hipGraph_t graph = empty_graph(), next = empty_graph();
+  hipGraphNode_t first = add_node(graph, 1), culprit;
+  order(graph, {first, add_node(graph, 2)});
+  order(next, {add_node(next, 10), add_node(next, 20)});
+  hipGraphExec_t executable = instantiate(graph);
+  hipGraphExecUpdateResult result;
+  HIP(hipGraphExecUpdate(executable, next, &culprit, &result));
+  HIP(hipGraphDestroy(next));
+  replay(executable);
+  Addition changed{100};
+  HIP(hipGraphExecKernelNodeSetParams(executable, first, &changed.node));
+  replay(executable);
+  size_t nodes, edges;
+  HIP(hipGraphGetNodes(graph, nullptr, &nodes));
+  HIP(hipGraphGetEdges(graph, nullptr, nullptr, &edges));
+  EXPECT(nodes == 2 && edges == 1);
 }
 
 // Two branches add to halves of one scratch buffer, and a third to the values. $AMOUNT is what that one adds.
@@ -263,6 +349,11 @@ int main(int, char **argv) {
                       {"forked", forked},
                       {"branches_that_meet", branches_that_meet},
                       {"tangle", tangle},
+                      {"narrow_tangle", narrow_tangle},
+                      {"many_operands", many_operands},
+                      {"short_lived", short_lived},
+                      {"user_object", user_object},
+                      {"updated_before_launch", updated_before_launch},
                       {"side_by_side", side_by_side},
                       {"launch_during_capture", launch_during_capture}});
   printf("%d\n", download(values, 1)[0]);

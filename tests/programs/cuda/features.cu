@@ -212,6 +212,15 @@ void graph_with_branches() {
   }));
 }
 
+// So many launches are queued that the tracer's memory for them is used over again.
+void graph_launched_often() {
+  cudaGraphExec_t executable = run(capture([] {
+    for (int i = 0; i < 100; ++i) add<<<1, kCount, 0, stream>>>(values, 1);
+  }));
+  for (int i = 1; i < 200; ++i) HIP(cudaGraphLaunch(executable, stream));
+  add<<<1, kCount, 0, stream>>>(values, 11 - 200 * 100);
+}
+
 void graph_that_allocates() { run(capture(pooled)); }
 
 void graph_memory() {
@@ -254,6 +263,7 @@ int main(int, char **argv) {
   HIP(cudaStreamCreate(&stream));
   run_scenario(argv, {{"virtual", virtual_memory},
                       {"pooled", pooled},
+                      {"graph_launched_often", graph_launched_often},
                       {"managed", managed},
                       {"registered", registered},
                       {"pitched", pitched},
