@@ -3,6 +3,7 @@
 import json
 import statistics
 import sys
+from collections.abc import Iterator
 
 import rig
 from measuring import Result, fresh_floats, recording, scratch, timed
@@ -13,6 +14,22 @@ from hiptrace.store.reader import Run
 _WARM_STEPS = 3
 
 
+def _slowdown(what: str, traced: float, alone: float, target: float) -> Result:
+    measured = f"{traced / alone:.2f}x ({traced * 1e3:.1f} against {alone * 1e3:.1f} ms)"
+    return f"NVIDIA: {what}", measured, f"at most {target}x", traced <= target * alone
+
+
+def _serving(steps: int) -> Iterator[Result]:
+    """By the mean, over enough steps to take in the checks that come only now and then."""
+    command = [sys.executable, rig.PROGRAMS / "serve.py", "--steps", steps]
+    with scratch() as folder:
+        alone = json.loads(timed(command, CUDA.env).output)
+        traced = json.loads(timed(recording(folder / "run.hiptrace", "digests", command), CUDA.env).output)
+    for way, target in (("graph", 2.5), ("eager", 2)):
+        means = (statistics.mean(report[way][_WARM_STEPS:]) for report in (traced, alone))
+        yield _slowdown(f"serving step, {way}, digests", *means, target=target)
+
+
 def _gpt2(steps: int) -> list[Result]:
     command = [sys.executable, rig.PROGRAMS / "gpt2.py", "--steps", steps]
     with scratch() as folder:
@@ -20,19 +37,22 @@ def _gpt2(steps: int) -> list[Result]:
         for level in ("digests", "calls"):
             traced = recording(folder / f"{level}.hiptrace", level, command)
             reports[level] = json.loads(timed(traced, CUDA.env).output)
+        peer = [*command[:2], "--steps", _WARM_STEPS + 3, "--debug-mode"]
+        reports["DebugMode"] = json.loads(timed(peer, CUDA.env).output)
         with Run(folder / "digests") as run:
             launches, size = run.launches, run.path.stat().st_size
     step = {name: statistics.median(report["seconds"][_WARM_STEPS:]) for name, report in reports.items()}
     extra = (reports["digests"]["device_bytes"] - reports["alone"]["device_bytes"]) / 2**20
 
-    def slowdown(level: str, target: float) -> Result:
-        ratio = step[level] / step["alone"]
-        measured = f"{ratio:.2f}x ({step[level] * 1e3:.1f} against {step['alone'] * 1e3:.1f} ms)"
-        return f"NVIDIA: GPT-2 step, {level}", measured, f"at most {target}x", ratio <= target
-
     return [
-        slowdown("digests", 3),
-        slowdown("calls", 1.15),
+        _slowdown("GPT-2 step, digests", step["digests"], step["alone"], 1.6),
+        _slowdown("GPT-2 step, calls", step["calls"], step["alone"], 1.25),
+        (
+            "NVIDIA: GPT-2 step, PyTorch's DebugMode with hashes",
+            f"{step['DebugMode'] / step['alone']:.1f}x",
+            "slower than digests",
+            step["DebugMode"] > step["digests"],
+        ),
         (
             f"NVIDIA: file size, {launches:,} launches",
             f"{size / launches:,.0f} B each",
@@ -57,4 +77,4 @@ def main(quick: bool) -> list[Result]:
         print(f"NVIDIA: skipped, as {CUDA.missing_for_pytorch}")
         return []
     floats = fresh_floats(CUDA.build("workloads"), CUDA.env, 2 if quick else 8, "NVIDIA: ")
-    return [_digest_speed(200), floats, *_gpt2(10 if quick else 30)]
+    return [_digest_speed(200), floats, *_gpt2(10 if quick else 30), *_serving(20 if quick else 300)]

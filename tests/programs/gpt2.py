@@ -14,6 +14,7 @@ parser.add_argument("--deterministic", action="store_true")
 parser.add_argument(
     "--fault-at", type=int, help="with a gate after one layer: the step at which it is wrong, or 0"
 )
+parser.add_argument("--debug-mode", action="store_true", help="have PyTorch hash each operator's tensors")
 options = parser.parse_args()
 
 if options.deterministic:
@@ -33,16 +34,28 @@ def gate(_module, _inputs, output):
     return torch.nn.functional.leaky_relu(output, slope)  # The altered operator.
 
 
-if options.fault_at is not None:
-    model.transformer.h[5].mlp.register_forward_hook(gate)
-for _ in range(options.steps):
-    torch.cuda.synchronize()
-    start = time.perf_counter()
+def train():
     with torch.autocast("cuda", torch.bfloat16):
         loss = model(tokens, labels=tokens).loss
     loss.backward()
     optimizer.step()
     optimizer.zero_grad()
+    return loss
+
+
+def train_in_debug_mode():
+    from torch.utils._debug_mode import DebugMode
+
+    with DebugMode(), DebugMode.log_tensor_hashes(hash_inputs=True):
+        return train()
+
+
+if options.fault_at is not None:
+    model.transformer.h[5].mlp.register_forward_hook(gate)
+for _ in range(options.steps):
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    loss = train_in_debug_mode() if options.debug_mode else train()
     torch.cuda.synchronize()
     seconds.append(time.perf_counter() - start)
     losses.append(loss.item().hex())
