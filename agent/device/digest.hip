@@ -214,9 +214,7 @@ DIGEST_INLINE WideSum read_span_as(FloatFormat format) {
 
 // For one thread. Returns whether its block was the last of the region.
 DIGEST_INLINE bool count_block(RunningSum *sum, Word blocks) {
-  if (add_atomically(&sum->blocks_done, 1) != blocks - 1) return false;
-  exchange(&sum->blocks_done, 0);
-  return true;
+  return add_atomically(&sum->blocks_done, 1) == blocks - 1;
 }
 
 DIGEST_INLINE void add_digest(RunningSum *sum, Digest digest) {
@@ -224,8 +222,9 @@ DIGEST_INLINE void add_digest(RunningSum *sum, Digest digest) {
   add_atomically(&sum->high, digest.high);
 }
 
-DIGEST_INLINE Digest take_digest(RunningSum *sum) {
-  return {exchange(&sum->low, 0), exchange(&sum->high, 0)};
+// The count adds nothing, but so the digest cannot reach the host before the count is zero again.
+DIGEST_INLINE Digest take_digest(RunningSum *sum, Word blocks) {
+  return {exchange(&sum->low, 0), exchange(&sum->high, 0) + (exchange(&sum->blocks_done, 0) - blocks)};
 }
 DIGEST_INLINE double take(double *place) { return double_from_bits(exchange(place, 0)); }
 DIGEST_INLINE Word count_in(Word counts, unsigned which) {
@@ -248,8 +247,8 @@ DIGEST_INLINE void deliver_digest(const JobHead &head, const Span &span) {
     add_digest(sum, share.digest);
     order_memory();
     if (!count_block(sum, span.blocks)) return;
-    order_memory();
-    share.digest = take_digest(sum);
+    acquire_sums();
+    share.digest = take_digest(sum, span.blocks);
     release_to_host();
   }
   unsigned slot = span.region.slot + (head.sums ? 0 : block_index() - span.region.first_block);
@@ -293,11 +292,11 @@ DIGEST_INLINE void deliver_digest_and_sketch(const JobHead &head, const Span &sp
   Word counts[3] = {count_in(share.counts, 0), count_in(share.counts, 1), count_in(share.counts, 2)};
   if (blocks > 1) {
     RunningSketch *running = &head.running_sketches[region.slot];
-    order_memory();
+    acquire_sums();
     if (thread != LEADER) {
       bucket = {take(&running->sketch.sums[thread]), take(&running->lost[thread])};
     } else {
-      share = {take_digest(&head.sums[region.slot]), take(&running->sketch.squares),
+      share = {take_digest(&head.sums[region.slot], blocks), take(&running->sketch.squares),
                take(&running->sketch.largest)};
 #pragma unroll
       for (unsigned i = 0; i < 3; i++) counts[i] = exchange(&running->sketch.nans + i, 0);

@@ -28,7 +28,11 @@ DIGEST_INLINE unsigned thread_index() { return __nvvm_read_ptx_sreg_tid_x(); }
 DIGEST_INLINE unsigned block_index() { return __nvvm_read_ptx_sreg_ctaid_x(); }
 DIGEST_INLINE void wait_for_block() { __nvvm_bar_sync(0); }
 DIGEST_INLINE void order_memory() { __nvvm_membar_gl(); }
-DIGEST_INLINE void release_to_host() { __nvvm_membar_sys(); }
+// Only exchanges read and zero the running sums, and each has happened in the L2 cache once it gives its
+// result. All that goes to the host depends on those results, so these two need no fence, which would take
+// microseconds.
+DIGEST_INLINE void acquire_sums() { asm volatile("" : : : "memory"); }
+DIGEST_INLINE void release_to_host() { asm volatile("" : : : "memory"); }
 DIGEST_INLINE void flush_to_host() {}  // A store at system scope stays in no cache.
 DIGEST_INLINE unsigned doubled_bytes(unsigned word, bool high) {
   return __nvvm_prmt(word, 0, high ? 0x3322 : 0x1100);
@@ -44,6 +48,7 @@ DIGEST_INLINE void wait_for_block() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 DIGEST_INLINE void order_memory() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent"); }
+DIGEST_INLINE void acquire_sums() { order_memory(); }
 DIGEST_INLINE void release_to_host() { __builtin_amdgcn_fence(__ATOMIC_RELEASE, ""); }
 // On gfx90a a store has no scope, and would stay in the L2 cache if the pinned memory were coarse-grained.
 DIGEST_INLINE void flush_to_host() { release_to_host(); }

@@ -82,7 +82,7 @@ def test_results_are_stored_at_system_scope(clang, architecture):
 
 def test_the_ptx_stores_at_system_scope():
     text = (rig.ROOT / "agent/device/digest.ptx").read_text()
-    assert [word in text for word in ("st.volatile.global", "membar.sys", "st.global")] == [True, True, False]
+    assert [word in text for word in ("st.volatile.global", "st.global")] == [True, False]
 
 
 def test_a_prebuilt_kernel_is_proved_again_after_an_upgrade(runtime, tmp_path, monkeypatch):

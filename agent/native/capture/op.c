@@ -40,16 +40,17 @@ void op_free(Op *op) {
              .marker = op->marker,
              .operands = op->operands,
              .paths = op->paths,
-             .checks = op->checks};
-  op->args.size = op->detail.size = op->marker.size = op->operands.size = op->paths.size = op->checks.size =
-      0;
+             .checks = op->checks,
+             .regions = op->regions};
+  Buffer *buffers[] = {&op->args,  &op->detail, &op->marker, &op->operands,
+                       &op->paths, &op->checks, &op->regions};
+  for (size_t i = 0; i < LENGTH(buffers); i++) buffers[i]->size = 0;
   if (spares_put - LOAD(spares_taken) < MAX_SPARES &&
       op->operands.capacity + op->args.capacity <= MAX_SPARE_BYTES) {
     STORE(spares[spares_put % MAX_SPARES], op);
     STORE(spares_put, spares_put + 1);
     return;
   }
-  Buffer *buffers[] = {&op->args, &op->detail, &op->marker, &op->operands, &op->paths, &op->checks};
   for (size_t i = 0; i < LENGTH(buffers); i++) buffer_free(buffers[i]);
   free(op);
 }

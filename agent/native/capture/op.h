@@ -130,6 +130,7 @@ typedef struct Op {
   int device, status;
   unsigned gaps;
   Buffer args, detail, marker, operands, paths, checks;
+  Buffer regions;  // Of JobRegion, while its digests are being queued.
   enum {
     UNOBSERVED,
     WAITED,  // The host waits for it, and takes snapshots.

@@ -16,17 +16,13 @@ static struct {
 } latest;
 
 static void release_slot(Workspace *workspace, unsigned slot) {
-  if (--workspace->slot_users[slot] == 0) *APPEND(*free_slots_like(workspace, slot), unsigned) = slot;
+  if (--workspace->slot_users[slot] == 0) workspace_free_slot(workspace, slot);
 }
 
-// Fills the slot as job.h asks.
 static unsigned take_slot(Workspace *workspace, bool with_sketch) {
   Buffer *unused = with_sketch ? &workspace->free_sketch_slots : &workspace->free_slots;
   unused->size -= sizeof(unsigned);
-  unsigned slot = ITEMS(*unused, unsigned)[COUNT(*unused, unsigned)];
-  workspace->results[slot] = (Digest){0, 0};
-  if (with_sketch) memset(&workspace->sketches[slot], 0xff, sizeof(Sketch));
-  return slot;
+  return ITEMS(*unused, unsigned)[COUNT(*unused, unsigned)];
 }
 
 static bool has_landed(const Workspace *workspace, unsigned slot) {

@@ -104,8 +104,7 @@ static bool install(Workspace *workspace, char *image, u64 *kernels) {
   workspace->sketches = (Sketch *)(workspace->results + QUEUED_SLOTS + CHUNK_SLOTS);
   workspace->running_sketches = (RunningSketch *)(workspace->sums + QUEUED_SLOTS);
   workspace->slot_users = allocate_zeroed(QUEUED_SLOTS * sizeof *workspace->slot_users);
-  for (unsigned slot = QUEUED_SLOTS - 1; slot > 0; slot--)
-    *APPEND(*free_slots_like(workspace, slot), unsigned) = slot;
+  for (unsigned slot = QUEUED_SLOTS - 1; slot > 0; slot--) workspace_free_slot(workspace, slot);
   return true;
 }
 

@@ -9,8 +9,11 @@ enum { QUEUED_SLOTS = 1 << 16 };  // Each takes the digest of a queued operand. 
 enum { SKETCH_SLOTS = 1 << 14 };  // The first so many of them take a sketch too.
 enum { CHUNK_SLOTS = 1 << 16 };   // Each takes the digest of one chunk, for a snapshot.
 
-static inline Buffer *free_slots_like(Workspace *workspace, unsigned slot) {
-  return slot < SKETCH_SLOTS ? &workspace->free_sketch_slots : &workspace->free_slots;
+// Fills it as job.h asks. Whoever frees a slot has just read it, and is mostly not the program's thread.
+static inline void workspace_free_slot(Workspace *workspace, unsigned slot) {
+  workspace->results[slot] = (Digest){0, 0};
+  if (slot < SKETCH_SLOTS) memset(&workspace->sketches[slot], 0xff, sizeof(Sketch));
+  *APPEND(*(slot < SKETCH_SLOTS ? &workspace->free_sketch_slots : &workspace->free_slots), unsigned) = slot;
 }
 
 static inline JobHead workspace_job_head(const Workspace *workspace) {

@@ -52,13 +52,20 @@ static bool hides_state(const Call *call, OpKind kind) {
   return f->hides_state || f->stop_event || partial_block || (kind == OP_MEMSET && f->depth > 1);
 }
 
+static bool repeats_pointer(const Op *op, const Operand *operand) {
+  for (const Operand *earlier = ITEMS(op->operands, Operand); earlier < operand; earlier++)
+    if (earlier->address == operand->address && earlier->allocation == operand->allocation) return true;
+  return false;
+}
+
 u64 capturing_add_node(Call *call, OpKind kind) {
   if (kind == OP_LAUNCH) kernel_prepare(call->runtime, &call->field, runtime_current_device(call->runtime));
   NodeNote *note = note_create(kind == OP_COPY ? &call->field : NULL);
   global_lock();
   Op *op = op_describe(call, kind);
   FOR_EACH (Operand, operand, op->operands)
-    if (operand->allocation && operand->allocation->facts.kind == MEMORY_TENSOR)
+    if (operand->allocation && operand->allocation->facts.kind == MEMORY_TENSOR &&
+        !repeats_pointer(op, operand))
       *APPEND(note->tensors, TensorBounds) =
           tensors_capture(as_tensor(operand->allocation), operand->address);
   note->scope = op->scope;

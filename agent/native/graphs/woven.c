@@ -7,6 +7,7 @@
 #include "memory/blocks.h"
 #include "memory/reach.h"
 #include "ops/ops.h"
+#include "ops/sending.h"
 
 // The host digests ordinary memory itself, and can do so only once the nodes before have run.
 static bool stays_in_blocks(const Call *launch, const Node *node) {
@@ -75,10 +76,25 @@ static void gather_ops(const Call *launch, const Executable *executable, Buffer 
   if (has_branches) note_other_work();
 }
 
+// On AMD a faulting kernel ends the process, and so can a host node anywhere.
+static bool may_end_process(const Call *launch, const Executable *executable) {
+  FOR_EACH (Node, node, executable->nodes)
+    if (node->type == NODE_IS_HOST) return true;
+  return launch->runtime->platform->on_hsa;
+}
+
+static void send_in_flight(const Buffer *ops) {
+  global_lock();
+  FOR_EACH (Op *, op, *ops) op_send_in_flight(*op);
+  global_unlock();
+}
+
 int woven_run(const Call *launch, Executable *executable) {
   Twin *twin = executable->twin;
   Buffer ops = {0};
   gather_ops(launch, executable, &ops);
+  bool rows_first = may_end_process(launch, executable);
+  if (rows_first) send_in_flight(&ops);
   u64 arguments[ARGUMENT_SLOTS];
   memcpy(arguments, launch->arguments, sizeof arguments);
   Call call = *launch;
@@ -90,6 +106,7 @@ int woven_run(const Call *launch, Executable *executable) {
   if (status) twin->jobs = NULL;
   if (!status) jobs_end(twin->jobs, launch->field.stream);
   branches_set_mark(&executable->last_launch, launch);
+  if (!rows_first) send_in_flight(&ops);
   twin->launched = true;
   twin->spoilt = status || !sent;
   global_lock();

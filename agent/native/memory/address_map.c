@@ -2,6 +2,7 @@
 
 size_t address_map_first_ending_after(const AddressMap *map, u64 address) {
   size_t low = 0, high = COUNT(*map, Allocation *);
+  if (!high || address < ENTRY(*map, 0)->facts.address) return 0;  // As most pairs of integers are.
   while (low < high) {
     size_t middle = (low + high) / 2;
     if (end_of(ENTRY(*map, middle)) > address)

@@ -31,6 +31,7 @@ typedef struct {
   u64 serial;                 // See storages.h.
   Buffer storages;
   FloatFormat format;              // With which an op last used it.
+  FloatFormat start_format;        // With which an op last used a pointer to its first byte.
   u64 sketched;                    // Names a part that was sketched, and not written since. See slots.c.
   u64 sparse_writes, sparse_lane;  // How many launches in a row wrote a small part of it. See trust.c.
   Sighting sightings[4];

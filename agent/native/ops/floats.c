@@ -53,10 +53,16 @@ static u64 pointer_key(const Operand *operand) {
   return hash_step(operand->address, hash_step(operand->allocation->born, 1)) | 1;
 }
 
+// Nearly all are. Those stay out of the map, which tensors that come and go would fill.
+static bool is_at_start(const Operand *operand) {
+  return operand->address == operand->allocation->facts.address;
+}
+
 // In a pool each pointer has its own format. Elsewhere, any pointer has the allocation's.
 static FloatFormat earlier_format(const Operand *operand) {
   if (!operand->allocation || !operand->allocation->format) return FLOAT_NONE;
-  FloatFormat format = map_get(&last_used, pointer_key(operand));
+  FloatFormat format =
+      is_at_start(operand) ? operand->allocation->start_format : map_get(&last_used, pointer_key(operand));
   return format ? format : operand->allocation->format;
 }
 
@@ -87,7 +93,10 @@ void floats_remember(const Op *op) {
     if (operand->allocation && op->observation != QUEUED) operand->allocation->sketched = 0;
     if (!operand->allocation || !operand->floats.format) continue;
     operand->allocation->format = operand->floats.format;
-    map_put(&last_used, pointer_key(operand), operand->floats.format);
+    if (is_at_start(operand))
+      operand->allocation->start_format = operand->floats.format;
+    else
+      map_put(&last_used, pointer_key(operand), operand->floats.format);
   }
 }
 

@@ -13,7 +13,8 @@
 // Past this many, a pointer into memory that is already captured gets no operand of its own.
 enum { MAX_OVERLAPPING_OPERANDS = 256 };
 enum { MAX_STRIDE_POINTERS = 64 };  // In one entry of a pointer table.
-enum { MAX_ATTRIBUTES = 64 };       // Of one launch. There are about 20 kinds.
+enum { RECENT_OPERANDS = 8 };
+enum { MAX_ATTRIBUTES = 64 };  // Of one launch. There are about 20 kinds.
 
 #define OPERAND(op, index) (&ITEMS((op)->operands, Operand)[index])
 
@@ -28,6 +29,13 @@ static void extend_path(Op *op, Operand *operand, const char *before, u64 number
 static void note_stream(Block *block, u64 stream) {
   bool others_read = block->base.users > USERS_PER_OPERAND && block->last_stream != stream;
   block->last_stream = others_read ? SEVERAL_STREAMS : stream;
+}
+
+// Tuned kernels are given the same few pointers many times over.
+static const Operand *recent_at(const Op *op, size_t count, u64 address) {
+  for (size_t i = count; i-- > count - least(count, RECENT_OPERANDS);)
+    if (OPERAND(op, i)->address == address && OPERAND(op, i)->role == ROLE_REACHED) return OPERAND(op, i);
+  return NULL;
 }
 
 Operand *operands_add(Op *op, const char *path, Role role, u64 address, const Reach *reach) {
@@ -50,7 +58,14 @@ Operand *operands_add(Op *op, const char *path, Role role, u64 address, const Re
     if (role != ROLE_SUBJECT) note_stream(reach->block, op->stream);
     if (role == ROLE_REACHED && reach_is_cut_short(address, reach)) op->gaps |= GAP_UNREADABLE;
   }
-  if (role != ROLE_SUBJECT) views_describe(op, operand);
+  const Operand *same =
+      role == ROLE_REACHED ? recent_at(op, COUNT(op->operands, Operand) - 1, address) : NULL;
+  if (same && same->size == operand->size && !op->number) {  // Once it is numbered, floats get guessed.
+    operand->view = same->view;
+    operand->floats = same->floats;
+  } else if (role != ROLE_SUBJECT) {
+    views_describe(op, operand);
+  }
   return operand;
 }
 

@@ -207,7 +207,8 @@ Op *op_begin(const Call *call, OpKind kind) {
     global_lock();
   }
   op->start = now();
-  op_send_in_flight(op);
+  op_announce_allocations(op);
+  if (!op->gathered) op_send_in_flight(op);
   global_unlock();
   if (op->observation != WAITED) turn_end(op);
   if (op->observation == QUEUED) queued_digests(op, BEFORE);

@@ -12,7 +12,8 @@ void op_end(Op *op, int status);
 
 // A graph that makes its own digests must know them all before it is launched. So its ops have these two in
 // place of `op_end`. The first is given the regions to digest after the node. The second follows the launch
-// and needs the lock. It takes the launch's status, and whether the digests are on their way.
+// and needs the lock. The caller sends the op as in flight between the two. It takes the launch's status, and
+// whether the digests are on their way.
 void op_end_ahead(Op *op, Buffer *gathered);
 void op_confirm(Op *op, int status, bool digested);
 

@@ -12,25 +12,25 @@
 
 void queued_digests(Op *op, Moment moment) {
   if (op->gaps & GAP_NOT_WAITED) return;
-  Buffer regions = {0};
+  Buffer *regions = &op->regions;
+  regions->size = 0;
   global_lock();
   if (held_wait_for_room(op)) {
     if (moment == BEFORE) trust_plan(op);
-    slots_assign(op, moment, &regions);
+    slots_assign(op, moment, regions);
   } else {
     op->gaps |= GAP_NOT_WAITED;
   }
   global_unlock();
-  size_t count = COUNT(regions, JobRegion),
-         queued = workspace_digest(op, ITEMS(regions, JobRegion), count, false);
+  size_t count = COUNT(*regions, JobRegion),
+         queued = workspace_digest(op, ITEMS(*regions, JobRegion), count, false);
   if (queued < count || (moment == AFTER && count)) {
     global_lock();
-    for (size_t i = queued; i < count; i++) slots_withdraw(op, moment, ITEMS(regions, JobRegion)[i].slot);
-    if (queued == count) slots_keep_as_latest(op, &regions);
+    for (size_t i = queued; i < count; i++) slots_withdraw(op, moment, ITEMS(*regions, JobRegion)[i].slot);
+    if (queued == count) slots_keep_as_latest(op, regions);
     if (moment == AFTER) trust_remember(op);
     global_unlock();
   }
-  buffer_free(&regions);
 }
 
 void queued_note_pointers(Op *op, size_t operand_index) {

@@ -51,8 +51,8 @@ static void pack_op(const Op *op, bool in_flight) {
   FOR_EACH (Operand, operand, op->operands) pack_operand(op, operand);
 }
 
-// An allocation's row must come before the first row that names it.
-static void announce_allocations(const Op *op) {
+void op_announce_allocations(const Op *op) {
+  if (op->generation != session_generation) return;
   FOR_EACH (Operand, operand, op->operands)
     if (operand->allocation) allocation_id(operand->allocation);
 }
@@ -60,7 +60,6 @@ static void announce_allocations(const Op *op) {
 // The rows are wrapped in a blob, which the collector need open only if the final ones never follow.
 void op_send_in_flight(const Op *op) {
   if (op->generation != session_generation) return;
-  announce_allocations(op);
   PACK_ROW(IN_FLIGHT, pack_int(&outbox, op->number), pack_blob_head(&outbox, 0));
   size_t start = outbox.size;
   pack_op(op, true);
@@ -70,7 +69,7 @@ void op_send_in_flight(const Op *op) {
 }
 
 void op_pack(const Op *op) {
-  announce_allocations(op);
+  op_announce_allocations(op);
   pack_op(op, false);
 }
 
