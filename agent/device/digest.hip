@@ -25,6 +25,7 @@ static __attribute__((shared)) struct {
   Share shares[DIGEST_THREADS];
   alignas(16) char lane_sums[SKETCH_PERIOD * sizeof(Float8::sums)];  // That format has the most.
   bool is_last;
+  bool ends_reading;  // In a graph: the block has no span after this one.
 } scratch;
 
 // The threads that add up the shares. They do so beside the first SKETCH_BUCKETS, which add up the buckets.
@@ -326,6 +327,9 @@ ONE_COPY void do_task() {
   const Span &span = scratch.span;
   WideSum bucket =
       read_span_as(span.start < span.region.floats_size ? (FloatFormat)span.region.format : FLOAT_NONE);
+  // All its threads have read. The program's next kernel needs no more than that, so it can run beside the
+  // rest.
+  if (scratch.ends_reading) let_next_kernel_start();
   if (span.region.format == FLOAT_NONE)
     deliver_digest(scratch.head, span);
   else
@@ -371,6 +375,7 @@ template <int kRegions>
 DIGEST_INLINE void run(const Job<kRegions> &job) {
   if (thread_index() == 0) {
     scratch.head = copy_of(job.head);
+    scratch.ends_reading = false;
     scratch.span = span_of(block_index(), job.regions, job.head.region_count, job.head.block_shift);
   }
   wait_for_block();
@@ -395,8 +400,10 @@ KERNEL hiptrace_digest_stored(StoredJob job) {
     wait_for_block();
 #pragma nounroll
     for (; block < part.stop_block; block += job.grid) {
-      if (thread_index() == 0)
+      if (thread_index() == 0) {
         scratch.span = span_of(block, part.regions, part.region_count, part.block_shift);
+        scratch.ends_reading = block + job.grid >= part.job_blocks;
+      }
       wait_for_block();
       do_task();
       wait_for_block();

@@ -42,6 +42,15 @@ def prebuilt(environment: Mapping[str, str]) -> bytes | None:
         ) from None
 
 
+def ptx_for(architecture: str) -> bytes:
+    """From sm_90 on, a kernel can let the next one start. Older drivers would refuse PTX that says so."""
+    text = (files(__package__) / "digest.ptx").read_text()
+    if int(architecture.removeprefix("sm_")) >= 90:
+        text = text.replace(".version 6.0\n.target sm_60", ".version 7.8\n.target sm_90")
+        text = text.replace("// griddepcontrol", "griddepcontrol")
+    return text.encode()
+
+
 def obtain(target: Target, environment: Mapping[str, str]) -> bytes:
     """`environment` is the traced process's, so that the proof meets the same runtime and devices."""
     try:
@@ -49,7 +58,7 @@ def obtain(target: Target, environment: Mapping[str, str]) -> bytes:
     except HiptraceError as error:
         raise UnavailableError(str(error)) from None
     if image is None and target.platform == "cuda":
-        image = (files(__package__) / "digest.ptx").read_bytes()
+        image = ptx_for(target.device.architecture)
     # The source counts even beside an image, which may have been built for another release of hiptrace.
     identity = (target[:3], target.device[1:], image, source_text())
     return cached(identity, lambda: _prove(target, environment, image))

@@ -34,6 +34,10 @@ DIGEST_INLINE void order_memory() { __nvvm_membar_gl(); }
 DIGEST_INLINE void acquire_sums() { asm volatile("" : : : "memory"); }
 DIGEST_INLINE void release_to_host() { asm volatile("" : : : "memory"); }
 DIGEST_INLINE void flush_to_host() {}  // A store at system scope stays in no cache.
+// digest_kernel.py makes this an instruction for the GPUs that have it.
+DIGEST_INLINE void let_next_kernel_start() {
+  asm volatile("// griddepcontrol.launch_dependents;" : : : "memory");
+}
 DIGEST_INLINE unsigned doubled_bytes(unsigned word, bool high) {
   return __nvvm_prmt(word, 0, high ? 0x3322 : 0x1100);
 }
@@ -52,6 +56,7 @@ DIGEST_INLINE void acquire_sums() { order_memory(); }
 DIGEST_INLINE void release_to_host() { __builtin_amdgcn_fence(__ATOMIC_RELEASE, ""); }
 // On gfx90a a store has no scope, and would stay in the L2 cache if the pinned memory were coarse-grained.
 DIGEST_INLINE void flush_to_host() { release_to_host(); }
+DIGEST_INLINE void let_next_kernel_start() {}
 // The two bytes in one half of a word, each of them twice.
 DIGEST_INLINE unsigned doubled_bytes(unsigned word, bool high) {
   word >>= 16 * high;

@@ -85,6 +85,12 @@ def test_the_ptx_stores_at_system_scope():
     assert [word in text for word in ("st.volatile.global", "st.global")] == [True, False]
 
 
+@pytest.mark.parametrize(("architecture", "early"), [("sm_89", False), ("sm_90", True), ("sm_120", True)])
+def test_only_gpus_that_can_start_a_kernel_early_get_ptx_that_does(architecture, early):
+    text = digest_kernel.ptx_for(architecture).decode()
+    assert (".target sm_90" in text, "\tgriddepcontrol.launch_dependents;" in text) == (early, early)
+
+
 def test_a_prebuilt_kernel_is_proved_again_after_an_upgrade(runtime, tmp_path, monkeypatch):
     """It was built from the old source, so it may not be what the new agent expects."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))

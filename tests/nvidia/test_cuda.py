@@ -57,6 +57,15 @@ def test_under_digests_a_graph_stays_a_graph_and_gives_the_same_rows(runtime, tr
     assert graph_rows(whole) == graph_rows(alone) != []
 
 
+def test_no_kernel_overtakes_the_digests_before_it(runtime, trace):
+    recording = trace(runtime.build("cuda/features"), "graph_over_large_arrays", options=DIGESTS)
+    assert (recording.gaps, SPLIT in recording.process.info.notes) == ([], False)
+    filled = [digest_of(np.full(24 << 20, count, "i4").tobytes()) for count in range(21)]
+    for step, op in enumerate(recording.launches[:20]):
+        found = [(operand.before, operand.after) for operand in op.operands]
+        assert found == [(filled[max(step - 1, 0)], filled[step + 1]), (filled[step], filled[step])]
+
+
 def test_each_of_many_queued_launches_of_a_graph_has_its_own_digests(runtime, trace):
     recording = trace(runtime.build("cuda/features"), "graph_launched_often", options=DIGESTS)
     assert (recording.gaps, SPLIT in recording.process.info.notes) == ([], False)

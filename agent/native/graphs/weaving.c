@@ -68,9 +68,19 @@ static bool add_digest_node(const Weaving *weaving, Level *level, unsigned *job)
   return true;
 }
 
+// A kernel's only parent is a digest node, which began after all earlier work had ended and writes nothing of
+// the program's. So the kernel need wait only until that has read.
+static bool add_edge(Runtime *runtime, u64 graph, u64 parent, u64 node) {
+  const Platform *platform = runtime->platform;
+  if (platform->add_early_edge && type_of_node(runtime, node) == NODE_IS_KERNEL &&
+      platform->add_early_edge(runtime, graph, parent, node))
+    return true;
+  return ASK(runtime, ADD_EDGES, graph, AT(parent), AT(node), 1) == 0;
+}
+
 static bool follow_parents(const Weaving *weaving, Level *level, u64 node) {
   FOR_EACH (u64, parent, level->parents)
-    if (ASK(weaving->runtime, ADD_EDGES, level->graph, (u64)parent, AT(node), 1)) return false;
+    if (!add_edge(weaving->runtime, level->graph, *parent, node)) return false;
   level->parents.size = 0;
   *APPEND(level->parents, u64) = node;
   return true;

@@ -102,6 +102,16 @@ static int add_node(Runtime *runtime, u64 graph, const Buffer *parents, const Ow
              AT(launch));
 }
 
+static bool add_early_edge(Runtime *runtime, u64 graph, u64 from, u64 to) {
+  enum { PROGRAMMATIC = 1, FIRST_CAPABLE = 9 };
+  struct {
+    unsigned char from_port, to_port, type, reserved[5];
+  } edge = {.from_port = PROGRAMMATIC, .type = PROGRAMMATIC};
+  int major = 0;
+  RUN(runtime, DEVICE_ATTRIBUTE, AT(major), CAPABILITY_MAJOR, runtime_current_device(runtime));
+  return major >= FIRST_CAPABLE && ASK(runtime, ADD_TYPED_EDGES, graph, AT(from), AT(to), AT(edge), 1) == 0;
+}
+
 static Extensible extensible_graphs(const Runtime *runtime) {
   (void)runtime;
   return EXTENSIBLE_ALL;
@@ -166,6 +176,7 @@ const Platform cuda_platform = {
     .list_edges = list_edges,
     .remove_edges = remove_edges,
     .add_node = add_node,
+    .add_early_edge = add_early_edge,
     .extensible_graphs = extensible_graphs,
     .node_type = node_type,
     .node_attributes = node_attributes,

@@ -91,6 +91,8 @@ typedef struct {
   int (*list_edges)(Runtime *, u64 graph, u64 *from, u64 *to, void *data, size_t *count);
   int (*remove_edges)(Runtime *, u64 graph, u64 *from, u64 *to, void *data, size_t count);
   int (*add_node)(Runtime *, u64 graph, const Buffer *parents, const OwnNode *, u64 *node);
+  // Adds an edge between two kernels, along which the second starts once the first lets it. May be NULL.
+  bool (*add_early_edge)(Runtime *, u64 graph, u64 from, u64 to);
   Extensible (*extensible_graphs)(const Runtime *);
   NodeType (*node_type)(Runtime *, int number);
   bool (*node_attributes)(Runtime *, u64 node, NodeAttributes *);  // False if it cannot run alone.

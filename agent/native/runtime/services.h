@@ -63,6 +63,7 @@
   X(GRAPH_DESTROY, "hipGraphDestroy", "cuGraphDestroy") \
   X(ADD_KERNEL_NODE, "hipGraphAddKernelNode", "cuGraphAddKernelNode_v2") \
   X(ADD_EDGES, "hipGraphAddDependencies", "cuGraphAddDependencies") \
+  X(ADD_TYPED_EDGES, "", "cuGraphAddDependencies_v2") \
   X(REMOVE_EDGES, "hipGraphRemoveDependencies", "cuGraphRemoveDependencies_v2") \
   X(INSTANTIATE, "hipGraphInstantiateWithFlags", "cuGraphInstantiateWithFlags") \
   X(EXEC_DESTROY, "hipGraphExecDestroy", "cuGraphExecDestroy") \

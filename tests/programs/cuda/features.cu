@@ -21,6 +21,10 @@ __global__ void from_symbol(int *out) { out[global_id()] = ++stored[global_id()]
 
 __global__ void from_managed_variable(int *out) { out[global_id()] = ++shared_with_host[global_id()]; }
 
+__global__ void reverse_and_add(int *out, const int *in, int count) {
+  out[count - 1 - global_id()] = in[global_id()] + 1;
+}
+
 __global__ void add_cluster_size(int *out) {
   unsigned blocks;
   asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(blocks));
@@ -221,6 +225,20 @@ void graph_launched_often() {
   add<<<1, kCount, 0, stream>>>(values, 11 - 200 * 100);
 }
 
+// Each kernel at once overwrites what the digests before it read, and reads what the one before it wrote.
+void graph_over_large_arrays() {
+  constexpr int kLarge = 24 << 20;
+  int *arrays[] = {zeros<int>(kLarge), zeros<int>(kLarge)};
+  cudaGraphExec_t executable = run(capture([&] {
+    for (int i = 0; i < 10; ++i)
+      reverse_and_add<<<kLarge / 256, 256, 0, stream>>>(arrays[(i + 1) % 2], arrays[i % 2], kLarge);
+  }));
+  HIP(cudaGraphLaunch(executable, stream));
+  HIP(cudaStreamSynchronize(stream));
+  EXPECT(download(arrays[0], kLarge) == std::vector<int>(kLarge, 20));
+  add_both(values);
+}
+
 void graph_that_allocates() { run(capture(pooled)); }
 
 void graph_memory() {
@@ -263,6 +281,7 @@ int main(int, char **argv) {
   HIP(cudaStreamCreate(&stream));
   run_scenario(argv, {{"virtual", virtual_memory},
                       {"pooled", pooled},
+                      {"graph_over_large_arrays", graph_over_large_arrays},
                       {"graph_launched_often", graph_launched_often},
                       {"managed", managed},
                       {"registered", registered},
