@@ -33,13 +33,16 @@ def write_noisy(path: Path, launches: int, capture: str, side: int) -> Path:
 
 
 def write_shuffled(path: Path, launches: int, side: int) -> Path:
-    """Independent jobs, each in its own stream, share some kernels and take their turns in a random order."""
+    """Independent jobs share some kernels, and take their turns in a random order.
+
+    They share a stream too. With more, the search for races would slow the equal runs and flatter the ratio.
+    """
     order = np.random.default_rng(side).permutation(np.arange(launches) % _JOBS)
     with SyntheticRun(path, seed=side) as run:
         data = np.random.default_rng(0).normal(size=(_JOBS, _ELEMENTS)).astype(np.float32)
         buffers = [run.upload(values) for values in data]
         for job in order.tolist():
-            with run.launch(f"stage{job % _KERNELS}(float*, int)", buffers[job], _ELEMENTS, stream=1 + job):
+            with run.launch(f"stage{job % _KERNELS}(float*, int)", buffers[job], _ELEMENTS):
                 buffers[job].values[:] = _rounded(buffers[job].values, 0)
         for buffer in buffers:
             run.download(buffer)

@@ -5,15 +5,15 @@ run for its best match. An op may be paired out of turn if it does not depend on
 Otherwise those become extra ops, which is cheap only where their run has more of them than the other.
 """
 
+import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from itertools import product
-from operator import attrgetter
 from typing import NamedTuple
 
 from hiptrace.compare.align.anchors import Anchors
-from hiptrace.compare.align.backlog import Backlog, Entry
+from hiptrace.compare.align.backlog import Backlog, Entry, in_order
 from hiptrace.compare.align.context import scalar_differences
 from hiptrace.compare.align.places import Place, Places
 from hiptrace.compare.align.regions import Operators, Step, lone_steps, steps_of
@@ -29,6 +29,7 @@ _OUTPUTS = 4  # Times the share of outputs with equal digests.
 _PLACES = 4  # Times how well their memory corresponds, from -1 to 1.
 _SCALARS = 4
 _SHAPE = _STREAM = 1  # The same grid, and corresponding streams, are weak signs.
+_PERFECT = _NAME + _INPUTS + _OUTPUTS + _PLACES + _SCALARS + _SHAPE + _STREAM
 _CONVINCING = 12  # A name and two more strong signs.
 # For each skipped op that the other run should have had too. It is more than equal data and scalars can earn,
 # so that a loop whose data repeats does not slip a turn.
@@ -332,7 +333,8 @@ class Aligner:
     def _best(self, head: Entry, run: int, other_head: Entry) -> _Match | None:
         """The best partner for `head` among the backlog of `run`."""
         best, spare = None, _Memo(partial(self._spare, run))
-        for entry in sorted(self._candidates(head, run), key=attrgetter("number")):
+        perfect = self._perfect_partner(head, run, spare)
+        for entry in in_order({other_head, perfect} if perfect else self._candidates(head, run)):
             a, b = (head, entry) if run else (entry, head)
             if not (self._alike(a, b) or self._renamed(a, b)):
                 continue
@@ -349,31 +351,51 @@ class Aligner:
                 score += _SCALARS * self._in_step_afterwards(a, b)
             else:
                 score -= _EXPLAINED_SKIP
-            if best is None or score > best.score:
-                skipped = self.backlogs[run].blockers(entry, _FAR, spare.__getitem__)
-                if not (self._adrift and (a.end_state == b.end_state or a.inputs == b.inputs)):
-                    score -= _UNEXPLAINED_SKIP * self._unexplained(run, skipped, a, b, spare)
-                if best is None or score > best.score:
-                    best = _Match(score, a, b, skipped, run)
+            best = self._if_better(_Match(score, a, b, [], run), best, spare) or best
         return best
 
-    def _unexplained(
-        self, run: int, skipped: list[Entry], a: Entry, b: Entry, spare: Mapping[str, int]
-    ) -> int:
-        """How many of the ops that a pair skips the other run should have had too."""
-        if not skipped:
-            return 0
-        counts = Counter(map(attrgetter("family"), skipped))
-        unexplained = sum(
-            [count - spare[family] for family, count in counts.items() if count > spare[family]]
+    def _perfect_partner(self, head: Entry, run: int, spare: _Memo) -> Entry | None:
+        """A launch with the highest score there is, that skips nothing. Only the next op could beat it."""
+        backlog = self.backlogs[run]
+        entry = next(backlog.find(head.end_state, 1), None) if head.op.site.kernel else None
+        if entry is None or entry.is_call or head.is_call or self._anchors:
+            return None
+        score = self._similarity(head, entry) if run else self._similarity(entry, head)
+        return (
+            entry if score == _PERFECT and not any(backlog.blockers(entry, _FAR, spare.__getitem__)) else None
         )
-        if a.family == b.family:
-            return unexplained
-        # A mere likeness is no reason to give up a copy, or a kernel that both runs have,
-        # unless that is the one launch of it that the other run lost.
+
+    def _if_better(self, match: _Match, best: _Match | None, spare: _Memo) -> _Match | None:
+        """The match with the ops that it skips, and their cost. It gives up once it cannot beat `best`."""
+        score, a, b, _, run = match
+        least = best.score if best else -math.inf
+        if score <= least:
+            return None
+        cost = (
+            0 if self._adrift and (a.end_state == b.end_state or a.inputs == b.inputs) else _UNEXPLAINED_SKIP
+        )
+        skipped, unexplained = [], 0  # The second counts those that the other run should have had too.
+        counts: dict[str, int] = {}
+        for each in self.backlogs[run].blockers((a, b)[run], _FAR, spare.__getitem__):
+            skipped.append(each)
+            counts[each.family] = count = counts.get(each.family, 0) + 1
+            unexplained += count > spare[each.family]
+            if score - cost * unexplained <= least:
+                return None
+        if a.family != b.family:
+            unexplained += self._given_up(run, skipped, a, b)
+        score -= cost * unexplained
+        return _Match(score, a, b, in_order(skipped), run) if score > least else None
+
+    def _given_up(self, run: int, skipped: list[Entry], a: Entry, b: Entry) -> int:
+        """How many more of the skipped ops count against a pair of two different kernels.
+
+        A mere likeness is no reason to give up a copy, or a kernel that both runs have, unless that is the
+        one launch of it that the other run lost.
+        """
         kernels = (x.family for x in skipped if x.op.site.kernel and self._surplus(run, x.family) != 1)
         shared = (f for f in kernels if f not in (a.family, b.family) and self.backlogs[1 - run].total(f))
-        return unexplained + counts[OpKind.COPY.value] + len(list(shared))
+        return sum(each.family == OpKind.COPY.value for each in skipped) + len(list(shared))
 
     def _has_twin(self, run: int, entry: Entry, rival: Entry) -> bool:
         """Whether a copy's very data is still to be copied in `run`, by another op than `rival`."""

@@ -1,9 +1,10 @@
 """The ops of one run that have been read but not yet paired."""
 
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import groupby, islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from hiptrace.compare.align.places import Place, place_of
@@ -131,6 +132,10 @@ class Entry:
         return {self.family, lane, self.request, self.end_state, self.inputs, *fillings, *places}
 
 
+def in_order(entries: Iterable[Entry]) -> list[Entry]:
+    return sorted(entries, key=attrgetter("number"))
+
+
 class Backlog:
     """A queue that reads on as it is emptied. The index for a search is built only when one looks ahead."""
 
@@ -215,29 +220,33 @@ class Backlog:
 
     def blockers(
         self, entry: Entry, limit: int, is_spare: Callable[[str], object] | None = None
-    ) -> list[Entry]:
+    ) -> Iterator[Entry]:
         """The earlier ops that `entry` cannot overtake, because one of the two writes what the other uses.
 
         In a pool any launch may seem to. So one that writes a slice counts only if its family `is_spare`.
+        Each comes once, in no order.
         """
-        found, site, last = {}, entry.op.site, entry.number
+        found, site = set(), entry.op.site
         for place in filter(None, entry.places):
             is_written = place in entry.written
             for other in self.find(place, limit):
-                if other.number >= last:
+                if other.number >= entry.number:
                     break
-                if is_written or place in other.written or other.places == entry.places:
-                    found[other.number] = other
+                if other not in found and (
+                    is_written or place in other.written or other.places == entry.places
+                ):
+                    found.add(other)
+                    yield other
         # A launch may read any slice above its pointer.
         for allocation, offset in filter(None, entry.places) if site.kernel else ():
             for other in self.find(_Filling(allocation, site.thread, site.stream), limit):
-                if other.number >= last:
+                if other.number >= entry.number:
                     break
-                if other.number in found or other.highest_write <= offset:
+                if other in found or other.highest_write <= offset:
                     continue
                 if not other.op.site.kernel or (is_spare and is_spare(other.family)):
-                    found[other.number] = other
-        return [found[number] for number in sorted(found)]
+                    found.add(other)
+                    yield other
 
     def with_blockers(self, entries: list[Entry]) -> list[Entry]:
         """Those, and the launches that each of them cannot overtake in turn, in order."""
@@ -245,7 +254,7 @@ class Backlog:
         while unexamined and len(found) < len(entries) + _PEEKED_OPS:
             earlier = [
                 each
-                for each in self.blockers(unexamined.pop(), _PEEKED_OPS)
+                for each in in_order(self.blockers(unexamined.pop(), _PEEKED_OPS))
                 if each.number not in found and each.op.site.kernel
             ]
             found.update((each.number, each) for each in earlier)

@@ -1,5 +1,6 @@
 """Finds the element type of an operand, and says where it came from."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from hiptrace.compare.rules import Rules
@@ -15,6 +16,7 @@ _NEIGHBOURS = 6  # How many are asked, each way.
 _REACH = 4096  # How many ops are searched for them, each way.
 _HINTED_REACH = 64  # Less where the kernel's name has a type in it, since that nearly always settles it.
 _REMEMBERED = 65536
+_RECENT_OPS = 256  # Operands that lie near each other ask the same neighbours.
 _RECHECK_OPS = 512  # A borrowed type is looked up again this many ops later, as memory may be reused.
 
 
@@ -36,6 +38,7 @@ class TypeResolver:
     def __init__(self, process: Process, rules: Rules | None = None) -> None:
         self._process, self._rules = process, rules or Rules()
         self._borrowed: dict[_Borrower, _Borrowed] = {}
+        self._op = lru_cache(maxsize=_RECENT_OPS)(process.op)
 
     def type_of(self, op: Op, operand: Operand, sample: bytes | Array | None = None) -> Typed:
         """`sample` is content to guess from. By default it is the start of the operand."""
@@ -111,7 +114,7 @@ class TypeResolver:
         if op.site.kind is not OpKind.LAUNCH and operand.offset:
             ranges.append(range(operand.offset))
         others = [
-            (process.op(use.op), use.position)
+            (self._op(use.op), use.position)
             for offsets in ranges
             for use in uses(process, operand.allocation, offsets, numbers, _NEIGHBOURS, latest=not ahead)
         ]

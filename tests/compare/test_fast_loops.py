@@ -5,10 +5,15 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from kernels import samples, update
+from kernels import N, samples, update
 
+from hiptrace.compare.align.aligner import Aligner
+from hiptrace.compare.align.places import Places
+from hiptrace.compare.align.regions import Operators
+from hiptrace.compare.align.sides import Side
 from hiptrace.compare.evidence.ledger import MarkMap
 from hiptrace.compare.evidence.scanning import _spans_of
+from hiptrace.compare.rules import Rules
 from hiptrace.compare.values import patterns
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.compare.values.scalars import float_distance, scales_of
@@ -163,3 +168,34 @@ def test_first_views_are_the_same_once_they_come_from_an_index(make_run):
         for views in (FirstViews(process), FirstViews(process)):
             assert [views.of(*question) for question in 2 * questions] == 2 * scanned
         assert process.file.fetch("SELECT count(*) FROM temp.allocation_uses")[0][0] > 60
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_perfect_partner_is_the_one_that_a_full_search_finds(make_run, monkeypatch, seed):
+    def program(run, bad):
+        """Jobs in another order, whose data repeats. Some launches are lost, and some read another job's."""
+        random = np.random.default_rng([seed, bad])
+        buffers = [run.upload(samples(job % 3)) for job in range(6)]
+        for job in random.permutation(np.arange(90) % 6).tolist():
+            source = buffers[job - (random.random() < 0.02 * (seed % 3))]
+            if random.random() > 0.02 * (seed % 2):
+                with run.launch(f"turn{job % 2}", buffers[job], source, job % 3, stream=job * (seed < 6)):
+                    buffers[job].values[:] = np.roll(source.values, N // 4)
+
+    def steps():
+        with Run(paths[0]) as a, Run(paths[1]) as b:
+            sides = Side("A", a.processes[0], Rules()), Side("B", b.processes[0], Rules())
+            places, found = Places(sides), []
+            for allocation in range(1, 7):
+                places.learn((allocation, 0), (allocation, 0))
+            aligner = Aligner(sides, places, Operators(sides))
+            while advanced := aligner.advance():
+                found += [[[op.number for op in ops] for ops in (step.a, step.b)] for step in advanced]
+            return found
+
+    paths, shortcut, taken = [make_run(program, bad) for bad in (0, 1)], Aligner._perfect_partner, []
+    monkeypatch.setattr(Aligner, "_perfect_partner", lambda *call: taken.append(shortcut(*call)) or taken[-1])
+    quick = steps()
+    monkeypatch.setattr(Aligner, "_perfect_partner", lambda *_: None)
+    assert any(taken)
+    assert quick == steps()
