@@ -59,8 +59,8 @@ DIGEST_INLINE void NAMED(measure)(FloatFormat format, const DistanceLimit *limit
     Real x = float_value(format, ours), y = float_value(format, theirs), difference = x - y;
     Bits size = NAMED(larger)(NAMED(magnitude)(x), NAMED(magnitude)(y)), gap = NAMED(magnitude)(difference);
     Bits finite = size < infinite, in_sums = gap < infinite;
-    Bits both_nan = (NAMED(magnitude)(x) > infinite) & (NAMED(magnitude)(y) > infinite);
-    Bits broken = (finite | both_nan | (ours == theirs)) ^ 1;
+    Bits x_is_nan = NAMED(magnitude)(x) > infinite, y_is_nan = NAMED(magnitude)(y) > infinite;
+    Bits broken = (finite | (x_is_nan & y_is_nan) | (ours == theirs)) ^ 1;
     Bits unmasked = NAMED(either)((gap == 0) & (size > mask), scale, size) & -in_sums;
     terms.gaps[i] = NAMED(real)(NAMED(bits)(difference) & -in_sums);
     terms.ours[i] = NAMED(real)(NAMED(bits)(x) & -(in_sums & (gap != 0)));
