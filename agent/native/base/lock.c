@@ -1,20 +1,27 @@
 #include "base/lock.h"
 
-enum { LOCK_TRIES = 500 };
+// It is mostly held for microseconds. Waking a thread that has gone to sleep takes up to this long in a VM.
+enum { SPIN_NANOSECONDS = 100000 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static __thread bool holds_lock;
+static bool is_taken;  // For spinning on, which unlike trying does not slow the holder.
+
+static void lock_when_free(void) {
+  for (u64 start = now(); now() - start < SPIN_NANOSECONDS;)
+    if (!LOAD(is_taken) && !pthread_mutex_trylock(&lock)) return;
+  pthread_mutex_lock(&lock);
+}
 
 void global_lock(void) {
-  // It is mostly held for microseconds, so spin first: going to sleep would cost more.
-  int tries = 0;
-  while (pthread_mutex_trylock(&lock) && ++tries < LOCK_TRIES) continue;
-  if (tries == LOCK_TRIES) pthread_mutex_lock(&lock);
+  if (pthread_mutex_trylock(&lock)) lock_when_free();
+  STORE(is_taken, true);
   holds_lock = true;
 }
 
 void global_unlock(void) {
   holds_lock = false;
+  STORE(is_taken, false);
   pthread_mutex_unlock(&lock);
 }
 

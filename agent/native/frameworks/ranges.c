@@ -135,9 +135,10 @@ static void conclude(const Range *operator) {
 }
 
 static void leave(const void *identity) {
-  const Range *range = top();
+  Range *range = top();
   if (!range || range->identity != identity) return;
   if (range->has_ops) conclude(range);
+  buffer_free(&range->by_storage);
   open->arguments.size = range->first_argument * sizeof(Argument);
   open->ranges.size -= sizeof *range;
 }

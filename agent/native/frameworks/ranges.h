@@ -18,6 +18,7 @@ typedef struct {
   size_t first_argument, first_made;  // In the thread's lists.
   bool has_ops;                       // Of its own, not only in the operators that it calls.
   bool has_unread_tensor;             // Among its arguments and results.
+  Buffer by_storage;                  // An index of its arguments, once it has ops. See views.c.
   const void *python_frame;           // The newest as it began. Not for an operator.
 } Range;
 

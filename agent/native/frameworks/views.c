@@ -59,10 +59,46 @@ static size_t argument_count(const Range *operator) {
   return COUNT(ranges_open()->arguments, Argument) - operator->first_argument;
 }
 
+// An optimiser's operator has hundreds of arguments, and each of its launches as many pointers.
+typedef struct {
+  u64 storage;
+  u64 reach;  // The highest end of this storage and those below it. They can overlap.
+  size_t argument;
+} IndexEntry;
+
+// It is searched backwards, and the first of equals is to be found first.
+static int by_storage_then_last(const void *left, const void *right) {
+  const IndexEntry *a = left, *b = right;
+  if (a->storage != b->storage) return a->storage < b->storage ? -1 : 1;
+  return a->argument < b->argument ? 1 : -1;
+}
+
+static void index_arguments(Range *operator) {
+  const Argument *arguments = first_argument(operator);
+  size_t count = argument_count(operator);
+  if (!count) return;
+  IndexEntry *entries = buffer_extend(&operator->by_storage, count * sizeof *entries);
+  for (size_t i = 0; i < count; i++) {
+    const Strided *tensor = &arguments[i].tensor;
+    entries[i] = (IndexEntry){tensor->storage, tensor->storage + tensor->storage_size, i};
+  }
+  qsort(entries, count, sizeof *entries, by_storage_then_last);
+  for (size_t i = 1; i < count; i++) entries[i].reach = most(entries[i].reach, entries[i - 1].reach);
+}
+
+// Gives in turn each argument whose storage may hold the address, and then NULL. `place` starts as SIZE_MAX.
+static const Argument *next_argument_at(const Range *operator, u64 address, size_t *place) {
+  const IndexEntry *entries = ITEMS(operator->by_storage, IndexEntry);
+  if (*place == SIZE_MAX) *place = count_below(&operator->by_storage, sizeof *entries, address + 1);
+  if (!*place || entries[--*place].reach <= address) return NULL;
+  return &first_argument(operator)[entries[*place].argument];
+}
+
 void views_settle_arguments(Runtime *runtime) {
   Range *operator = ranges_innermost(true);
   if (!operator || operator->has_ops) return;
   operator->has_ops = true;
+  index_arguments(operator);
   for (size_t i = 0; i < argument_count(operator); i++) {
     const Strided *tensor = &first_argument(operator)[i].tensor;
     if (session_attached)
@@ -90,8 +126,8 @@ static bool view_of_argument(const Range *operator, u64 address, const Storage *
   const Argument *best = NULL;
   int best_fit = 1;
   unsigned accesses = 0;  // A bit for each Access among those that fit best.
-  for (size_t i = 0; i < argument_count(operator); i++) {
-    const Argument *argument = &first_argument(operator)[i];
+  size_t place = SIZE_MAX;
+  for (const Argument *argument; (argument = next_argument_at(operator, address, &place));) {
     int fit = fit_of(&argument->tensor, address);
     if (fit < best_fit) continue;
     if (fit > best_fit) accesses = 0;
@@ -157,8 +193,9 @@ bool views_is_leftover(const Op *op, u64 address, const Reach *reach) {
   const Range *operator = ranges_innermost(true);
   if (operator->has_unread_tensor || storage->serial > operator->serial || reach->allocation->scratch)
     return false;
-  for (size_t i = 0; i < argument_count(operator); i++)
-    if (fit_of(&first_argument(operator)[i].tensor, address)) return false;
+  size_t place = SIZE_MAX;
+  for (const Argument *argument; (argument = next_argument_at(operator, address, &place));)
+    if (fit_of(&argument->tensor, address)) return false;
   return true;
 }
 
