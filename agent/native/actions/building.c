@@ -4,8 +4,10 @@
 #include "graphs/capturing.h"
 #include "graphs/notes.h"
 #include "graphs/topology.h"
+#include "ops/postponed.h"
 
 u64 on_begin_capture(Call *call) {
+  postponed_flush();
   capturing_note_begin();  // First, so that no other thread looks at memory once the capture is open.
   u64 result = call_real(call);
   if ((int)result) capturing_note_end();

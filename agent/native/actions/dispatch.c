@@ -5,6 +5,7 @@
 #include "actions/actions.h"
 #include "actions/lifecycle.h"
 #include "base/heap.h"
+#include "ops/postponed.h"
 #include "runtime/guard.h"
 #include "runtime/hooks.h"
 #include "runtime/loaded.h"
@@ -67,6 +68,7 @@ __attribute__((noinline)) static u64 dispatch(const Binding *binding, const u64 
     if (!action->resident) runtime_introduce(hook->runtime);
     result = action->around(&call);
   } else {
+    postponed_flush();
     result = call_real(&call);
   }
   guard_leave();

@@ -7,6 +7,7 @@
 #include "graphs/nodes.h"
 #include "graphs/reading.h"
 #include "graphs/twins.h"
+#include "ops/postponed.h"
 #include "wire/channel.h"
 
 enum { FOR_DEVICE_LAUNCH = 4 };  // A flag of CUDA's, with which kernels may launch the graph.
@@ -45,6 +46,7 @@ u64 on_destroy_exec(Call *call) {
 }
 
 u64 on_launch_graph(Call *call) {
+  postponed_flush();
   if (work_is_captured(call)) return on_undecoded(call);  // HIP runs it all the same.
   global_lock();
   if (kernels_launch_graphs) call->gaps |= GAP_WHOLE_GRAPH;

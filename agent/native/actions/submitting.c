@@ -9,6 +9,7 @@
 #include "graphs/branches.h"
 #include "graphs/capturing.h"
 #include "ops/ops.h"
+#include "ops/postponed.h"
 #include "ops/queries.h"
 #include "ops/sites.h"
 #include "runtime/helpers.h"
@@ -38,6 +39,7 @@ u64 on_sync(Call *call) { return stream_is_capturing(call) ? call_real(call) : r
 // A query that succeeds is as good as a wait. How often a program polls is a matter of luck, so only the
 // first success since other work is an op.
 u64 on_query(Call *call) {
+  if (!call->field.event) postponed_flush();
   u64 result = call_real(call);
   if ((int)result) return result;
   int device = call->field.event ? 0 : runtime_current_device(call->runtime);
@@ -150,6 +152,7 @@ u64 on_launch_by_pointer(Call *call) {
 }
 
 u64 on_destroy_stream(Call *call) {
+  postponed_flush();
   global_lock();
   sites_forget_stream(call->field.stream);
   waiting_forget_stream(call->field.stream);

@@ -24,11 +24,9 @@ static void queue(Op *op, u64 address, u64 size) {
 // In the agent's own stream, by an op that gets no row. With `alone`, they count only if no op came
 // meanwhile.
 static void make_in(Workspace *workspace, u64 address, u64 size, bool alone) {
-  Runtime *runtime = workspace->runtime;
-  int device = 0;
-  if (runtime->platform->context(runtime, 0, &device) != workspace->context) return;
+  if (!workspace_is_current(workspace)) return;
   Op *op = op_allocate();
-  op->runtime = runtime;
+  op->runtime = workspace->runtime;
   op->workspace = workspace;
   op->stream = workspace->stream;
   op->generation = session_generation;
@@ -60,8 +58,7 @@ void checks_queue(Op *op, u64 address, u64 size) {
 
 void checks_make_all(void) {
   for (Workspace *workspace; (workspace = trust_owed_by(0, UINT64_MAX));) {
-    RUN(workspace->runtime, SET_DEVICE, workspace->device);
-    RUN(workspace->runtime, SET_CONTEXT, workspace->context);
+    workspace_make_current(workspace);
     if (trust_is_quiet(0, UINT64_MAX)) make_in(workspace, 0, UINT64_MAX, true);
     trust_drop(workspace, 0, UINT64_MAX);
   }

@@ -136,7 +136,8 @@ typedef struct Op {
     WAITED,  // The host waits for it, and takes snapshots.
     QUEUED   // The device makes digests in the op's stream.
   } observation;
-  bool blocking;  // Its call returns only when it is done.
+  bool blocking;         // Its call returns only when it is done.
+  bool is_plain_launch;  // A call that only queues one kernel.
   bool has_args, has_turn;
   bool stream_is_idle;   // We have seen that, and have queued nothing since.
   bool lost_chunks;      // Bytes that were on their way to the host did not come.

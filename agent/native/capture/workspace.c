@@ -193,6 +193,16 @@ size_t workspace_digest(const Op *op, const JobRegion *regions, size_t count, bo
   return done;
 }
 
+bool workspace_is_current(const Workspace *workspace) {
+  int device = 0;
+  return workspace->runtime->platform->context(workspace->runtime, 0, &device) == workspace->context;
+}
+
+void workspace_make_current(const Workspace *workspace) {
+  RUN(workspace->runtime, SET_DEVICE, workspace->device);
+  RUN(workspace->runtime, SET_CONTEXT, workspace->context);
+}
+
 void workspaces_forget(void) {
   workspaces = NULL;
   blocks_forget_own();

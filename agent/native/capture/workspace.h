@@ -33,4 +33,9 @@ bool workspace_stream_is_moving(Op *op);
 // Queues the digests of the regions in the op's stream, one for each region or else for each chunk. Returns
 // how many regions were queued. An op with `gathered` only adds them to that.
 size_t workspace_digest(const Op *op, const JobRegion *regions, size_t count, bool by_chunk);
+
+// The lock does not matter to these two. The second is only for a thread of the agent's own.
+bool workspace_is_current(const Workspace *workspace);
+void workspace_make_current(const Workspace *workspace);
+
 void workspaces_forget(void);  // Needs the lock.

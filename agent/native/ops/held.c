@@ -8,6 +8,7 @@
 #include "capture/checks.h"
 #include "capture/slots.h"
 #include "capture/trust.h"
+#include "ops/postponed.h"
 #include "ops/sending.h"
 #include "runtime/guard.h"
 #include "wire/channel.h"
@@ -30,14 +31,15 @@ static void finish_first(void) {
   STORE(stalled, false);
 }
 
-// Until the end it only reads pinned memory and never calls the runtime, so the program cannot notice it. The
-// last checks are made here because the program may end in a signal handler, where no such call is safe.
+// Mostly it only reads pinned memory. The last checks are made here because the program may end in a signal
+// handler, where no call to the runtime is safe.
 static void *send_in_background(void *unused) {
   inside_agent = true;
   for (int idle = 0;;) {
     global_lock();
     bool finished = first_held && slots_have_landed(first_held);
     if (finished) finish_first();
+    if (!finished) postponed_flush_if_due();
     if (!first_held && LOAD(checks_wanted)) {
       checks_make_all();
       STORE(checks_wanted, false);
@@ -67,6 +69,11 @@ bool held_wait_for_room(const Op *op) {
   return has_room(op, false);
 }
 
+static void drain_at_exit(void) {
+  postponed_close();
+  held_drain();
+}
+
 bool held_add(Op *op) {
   // An op without digests is held behind the others, so that rows stay in order, unless there is no room.
   if (!slots_are_held_by(op) && (!first_held || held_count >= MAX_HELD_OPS)) return false;
@@ -76,7 +83,7 @@ bool held_add(Op *op) {
   pthread_t thread;
   if (!has_thread && (has_thread = start_thread(&thread, send_in_background, NULL))) pthread_detach(thread);
   // Registered after the runtime's own handlers, so that it runs before they tear the device down.
-  if (!registered_exit) registered_exit = atexit(held_drain) == 0;
+  if (!registered_exit) registered_exit = atexit(drain_at_exit) == 0;
   return true;
 }
 
@@ -100,6 +107,7 @@ void held_drain(void) {
 void held_flush(void) {
   held_drain();
   global_lock();
+  postponed_forget();
   while (first_held) finish_first();
   slots_end_sharing();
   trust_drop(NULL, 0, UINT64_MAX);
@@ -110,6 +118,7 @@ void held_forget(void) {
   first_held = NULL;
   held_count = 0;
   has_thread = stalled = checks_wanted = false;
+  postponed_forget();
   slots_forget();
   trust_reset();
 }

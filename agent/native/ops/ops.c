@@ -18,6 +18,7 @@
 #include "ops/floats.h"
 #include "ops/held.h"
 #include "ops/operands.h"
+#include "ops/postponed.h"
 #include "ops/queries.h"
 #include "ops/queued.h"
 #include "ops/sending.h"
@@ -53,6 +54,7 @@ static Op *create(const Call *call, OpKind kind) {
   op->stop_event = call->field.stop_event;
   bool may_wait = kind == OP_CALL && !call->orders_nothing;
   op->edge = call->field.edge ?: may_wait ? EDGE_UNKNOWN : op->blocking ? EDGE_BLOCKING : EDGE_NONE;
+  op->is_plain_launch = kind == OP_LAUNCH && !call->place.graph && !op->stop_event && !op->blocking;
   op->gathered = call->gathered;
   if ((op->workspace = call->workspace)) {
     op->context = op->workspace->context;
@@ -180,6 +182,7 @@ Op *op_begin(const Call *call, OpKind kind) {
     turn_end(op);
     op_free(op);
     global_unlock();
+    postponed_flush();
     return NULL;
   }
   describe(op, call);
@@ -211,7 +214,10 @@ Op *op_begin(const Call *call, OpKind kind) {
   if (!op->gathered) op_send_in_flight(op);
   global_unlock();
   if (op->observation != WAITED) turn_end(op);
-  if (op->observation == QUEUED) queued_digests(op, BEFORE);
+  if (op->observation == QUEUED && !(op->gaps & GAP_NOT_WAITED))
+    queued_digests(op, BEFORE);
+  else
+    postponed_flush();
   return op;
 }
 

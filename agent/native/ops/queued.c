@@ -7,6 +7,7 @@
 #include "capture/workspace.h"
 #include "memory/pointers.h"
 #include "ops/held.h"
+#include "ops/postponed.h"
 #include "runtime/guard.h"
 #include "wire/channel.h"
 
@@ -21,16 +22,17 @@ void queued_digests(Op *op, Moment moment) {
   } else {
     op->gaps |= GAP_NOT_WAITED;
   }
-  global_unlock();
-  size_t count = COUNT(*regions, JobRegion),
-         queued = workspace_digest(op, ITEMS(*regions, JobRegion), count, false);
-  if (queued < count || (moment == AFTER && count)) {
-    global_lock();
-    for (size_t i = queued; i < count; i++) slots_withdraw(op, moment, ITEMS(*regions, JobRegion)[i].slot);
-    if (queued == count) slots_keep_as_latest(op, regions);
-    if (moment == AFTER) trust_remember(op);
+  size_t count = COUNT(*regions, JobRegion), queued = count;
+  if (moment == BEFORE || !postponed_offer(op)) {
     global_unlock();
+    queued = postponed_queue_with(op);
+    if (queued == count && (moment == BEFORE || !count)) return;
+    global_lock();
   }
+  for (size_t i = queued; i < count; i++) slots_withdraw(op, moment, ITEMS(*regions, JobRegion)[i].slot);
+  if (queued == count) slots_keep_as_latest(op, regions);
+  if (moment == AFTER) trust_remember(op);
+  global_unlock();
 }
 
 void queued_note_pointers(Op *op, size_t operand_index) {
