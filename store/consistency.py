@@ -13,6 +13,7 @@ from hiptrace.model.digest import CHUNK_BYTES
 from hiptrace.model.kernels import ParameterKind
 from hiptrace.model.ops import Gap, OpKind, Role
 from hiptrace.model.runs import Capture, RunInfo
+from hiptrace.model.tensors import Use
 from hiptrace.store import schema
 from hiptrace.store.schema import allocations, kernels, operands, ops, sites
 from hiptrace.store.statements import Condition, OrderedJoin
@@ -125,7 +126,9 @@ def _blank_digest(capture: Capture) -> Condition:
     if capture is Capture.DIGESTS:
         # The agent does not wait then, so it cannot read what an asynchronous copy writes to pageable memory.
         written &= _operand.allocation.is_not(None)
-    return (read & _operand.before.is_(None)) | (written & _operand.after.is_(None))
+    blank = (read & _operand.before.is_(None)) | (written & _operand.after.is_(None))
+    workspaces = sql.select(schema.views.c.id).where(schema.views.c.use == Use.SCRATCH.value)
+    return blank & (_operand.view.is_(None) | _operand.view.not_in(workspaces))
 
 
 def _not_stored(digest: sql.Column[bytes]) -> Condition:

@@ -158,7 +158,7 @@ def _has_workspace(side: Side, ops: Sequence[Op]) -> bool:
         each.view and each.view.type in (None, "uint8") and is_scratch(side, each)
         for op in ops
         for each in op.operands
-        if each.before != each.after
+        if each.before != each.after or each.after is None
     )
 
 

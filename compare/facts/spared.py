@@ -4,13 +4,16 @@ from collections import defaultdict
 from functools import cached_property
 
 from hiptrace.model.ops import Gap, Op, Operand, Sweep, detail_of
+from hiptrace.model.tensors import Use
 from hiptrace.store.reader import Process
 
 ON_TRUST = "its large inputs were taken on trust, and the recording ended before they were verified"
 
 
 def is_deferred(op: Op, operand: Operand) -> bool:
-    return bool(op.gaps & Gap.DEFERRED.value) and operand.before is None and operand.after is None
+    if not op.gaps & Gap.DEFERRED.value or operand.before or operand.after:
+        return False
+    return operand.view is not None and operand.view.use is not Use.SCRATCH
 
 
 def trusted_in(op: Op) -> list[Operand]:

@@ -52,6 +52,12 @@ def test_a_stray_write_is_found_however_the_memory_ends(traced, end):
     assert max(trusting(recording)) == (130 if end == "long" else 16)
 
 
+def test_a_pointer_into_trusted_memory_is_measured_once(traced):
+    spared, thorough = traced("inside", "stray"), traced("inside", "stray", options=["--launches", "1:16"])
+    assert digests(spared)[:FIFTH] == digests(thorough)[:FIFTH]
+    assert (trusting(spared), len(spared.process.sweeps)) == (list(range(4, 17, 2)), 1)
+
+
 def test_a_kernel_that_writes_its_const_argument_is_never_trusted(traced):
     recording = traced("cheat")
     assert {recording.process.launch(launch).name[:5] for launch in trusting(recording)} == {"apply"}

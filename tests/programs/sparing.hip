@@ -4,7 +4,7 @@
 
 #include "program.h"
 
-constexpr size_t kWeights = 1 << 16, kOutputs = 64;
+constexpr size_t kWeights = 1 << 17, kOutputs = 64;
 
 __global__ void apply(float *out, const float *weights, float scale) {
   out[threadIdx.x] = scale * weights[threadIdx.x];
@@ -31,7 +31,8 @@ int main(int, char **argv) {
     if (given(argv, "cheat")) cheat<<<1, 1, 0, stream>>>(weights);
     HIP(hipStreamSynchronize(stream));
     hipStream_t turn = given(argv, "two_streams") && step % 2 ? other : stream;
-    apply<<<1, kOutputs, 0, turn>>>(out, weights, step == 5 && given(argv, "fault") ? 2 : 1);
+    apply<<<1, kOutputs, 0, turn>>>(out, weights + given(argv, "inside") * step % 2,
+                                    step == 5 && given(argv, "fault") ? 2 : 1);
     HIP(hipStreamSynchronize(turn));
     print_sum("out", out, kOutputs);
   }

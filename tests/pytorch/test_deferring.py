@@ -32,6 +32,15 @@ def test_it_is_swept_once_at_the_end(cached, hiptrace):
     assert hiptrace("check", recording.path, "--json").json["verdict"] == "passed"
 
 
+def test_a_large_workspace_is_not_digested(traced):
+    digests, values = (
+        traced("train", "large_workspace", options=["--capture", level]) for level in ("digests", "values")
+    )
+    blank = {(each.view.use, each.size) for op in digests.launches for each in op.operands if not each.after}
+    assert (blank, digests.gaps) == ({("scratch", 1 << 20)}, [])
+    assert_same(diff_files(digests.path, values.path))
+
+
 def test_rounding_passes_through_it(cached):
     assert_same(diff_files(cached().path, cached("noisy").path))
 

@@ -32,7 +32,7 @@ typedef struct {
 // inputs, such as a running mean.
 enum { SPARED_BYTES = 256 << 10 };
 
-typedef enum { SAVING_NONE, SAVING_TRUSTED, SAVING_DEFERRED } Saving;
+typedef enum { SAVING_NONE, SAVING_TRUSTED, SAVING_DEFERRED, SAVING_OMITTED } Saving;
 
 // A region whose digest ops may take over, or do without. See trust.h.
 typedef struct {

@@ -125,10 +125,15 @@ static Saving saving_for(const Op *op, const Operand *operand, const Trust *trus
     bool huge_input = is_declared_input(op, operand) && operand->size >= DEFERRED_BYTES;
     return huge_input || writes_sparsely(op, operand) ? SAVING_DEFERRED : SAVING_NONE;
   }
+  bool inside =
+      trust->address <= operand->address && operand->address + operand->size <= trust->address + trust->size;
+  return inside && !betrayed && only_reads(op, operand) ? SAVING_TRUSTED : SAVING_NONE;
+}
+
+// Otherwise it is another view of the region, which needs one digest and sketch of its own.
+static bool is_as_written(const Operand *operand, const Trust *trust) {
   Floats floats = floats_of(operand);
-  bool carried = trust->address == operand->address && trust->size == operand->size &&
-                 (!floats.format || same_floats(floats, trust->floats));
-  return carried && !betrayed && only_reads(op, operand) ? SAVING_TRUSTED : SAVING_NONE;
+  return trust->size == operand->size && (!floats.format || same_floats(floats, trust->floats));
 }
 
 // A region that is measured whole anyway is checked by the same digest.
@@ -175,13 +180,19 @@ static void count_sparse_write(Op *op, const Operand *operand) {
 }
 
 static void spare(Op *op, Operand *operand) {
+  if (op->kind == OP_LAUNCH && operand->floats.use == USE_SCRATCH && may_be_spared(op, operand)) {
+    operand->saving = SAVING_OMITTED;
+    operand->wanted[BEFORE] = operand->wanted[AFTER] = false;
+    return;
+  }
   Trust *trust = first_in(operand->address, operand->size);
   if (!(operand->saving = saving_for(op, operand, trust))) return;
   owe(trust, operand->saving);
   trust->uses++;
   trust->users++;
   operand->trust = trust;
-  operand->wanted[BEFORE] = operand->wanted[AFTER] = false;
+  operand->wanted[BEFORE] = operand->saving == SAVING_TRUSTED && !is_as_written(operand, trust);
+  operand->wanted[AFTER] = false;
   if (operand->saving == SAVING_DEFERRED) op->gaps |= GAP_DEFERRED;
 }
 
@@ -239,10 +250,12 @@ static void note_conduct(const Op *op, const Operand *operand) {
 
 // Ops end in order, so the digest has come by now, unless it was lost.
 static void carry(Op *op, Operand *operand, bool is_first) {
-  const Trust *trust = operand->trust;
-  if (!trust->known) op->gaps |= GAP_UNREADABLE;
-  operand->known[BEFORE] = operand->known[AFTER] = trust->known;
-  operand->digest[BEFORE] = operand->digest[AFTER] = trust->digest;
+  if (!operand->wanted[BEFORE]) {
+    operand->known[BEFORE] = operand->trust->known;
+    operand->digest[BEFORE] = operand->trust->digest;
+  }
+  if (!(operand->known[AFTER] = operand->known[BEFORE])) op->gaps |= GAP_UNREADABLE;
+  operand->digest[AFTER] = operand->digest[BEFORE];
   buffer_add_text(&op->detail, is_first ? ",\"trusted\":[" : ",");
   buffer_add_number(&op->detail, operand - ITEMS(op->operands, Operand));
 }

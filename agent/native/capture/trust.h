@@ -4,6 +4,8 @@
 // it. A huge tensor that small launches update, such as a server's cache, is *deferred*: it gets no digest.
 // Either way its region is owed a *check*, which is one digest. That is made before anything else may write
 // the region or free it, after a number of uses, and at the end. So a stray write is found late, not lost.
+//
+// A library's large workspace is *omitted*. Nothing compares it, so it is owed nothing.
 #pragma once
 
 #include "capture/op.h"

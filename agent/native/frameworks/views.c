@@ -210,10 +210,14 @@ void views_describe(const Op *op, Operand *operand) {
   // A copy may take only a part of a tensor, and a graph's launch may have cut the operand short.
   if (view.span > operand->size) view.layout.rank = SHAPE_UNKNOWN;
   if (view.use || view.layout.type != TYPE_UNKNOWN) operand->view = id_of(&view);
+  bool is_workspace = view.use == USE_SCRATCH && operand->size >= SPARED_BYTES;
+  if (view.layout.type == TYPE_UNKNOWN && is_workspace)
+    operand->floats = (Floats){FLOAT_NONE, operand->size, USE_SCRATCH};
   if (view.layout.type == TYPE_UNKNOWN) return;
   // The same bytes as `floats_in` in model/sketch.py looks for.
   u64 covered = view.layout.rank == SHAPE_UNKNOWN ? operand->size : view.span;
-  operand->floats = (Floats){tensor_type(view.layout.type)->floats, covered, view.use};
+  Use use = view.use == USE_SCRATCH ? USE_NONE : view.use;  // Scratch that has a type may be compared.
+  operand->floats = (Floats){tensor_type(view.layout.type)->floats, covered, use};
 }
 
 bool views_is_given(const Operand *operand) {

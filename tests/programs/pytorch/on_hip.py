@@ -15,6 +15,7 @@ kernels = ctypes.CDLL(sys.argv[1])
 import torch  # noqa: E402
 
 ARENA_BYTES = (72 if "cached" in sys.argv else 8) << 20
+WORKSPACE_BYTES = 1 << 20 if "large_workspace" in sys.argv else 4096
 
 allocator = ctypes.CDLL(sys.argv[2])
 kernels.start.restype = allocator.allocate_raw.restype = c_void_p
@@ -42,7 +43,7 @@ def download(tensor):
 
 def mm(a, b, *, out=None):
     out = torch.empty(a.shape[0], b.shape[1]) if out is None else out
-    workspace[:] = workspace or [allocator.allocate_raw(c_size_t(4096))]
+    workspace[:] = workspace or [allocator.allocate_raw(c_size_t(WORKSPACE_BYTES))]
     matrices = (c_long * 7)(*out.shape, a.shape[1], *a.stride(), *b.stride())
     kernels.launch_product(pointers(out, a, b, *workspace), matrices)
     return out
