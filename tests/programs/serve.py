@@ -8,6 +8,8 @@ import json
 import time
 
 import torch
+import triton
+import triton.language as tl
 from torch.nn import functional
 
 WIDTH, BATCH, CONTEXT, HEADS, HEAD = 2048, 8, 256, 16, 128
@@ -16,6 +18,7 @@ SHAPES = ((3 * WIDTH, WIDTH), (WIDTH, WIDTH), (8 * WIDTH, WIDTH), (WIDTH, 4 * WI
 parser = argparse.ArgumentParser()
 parser.add_argument("--steps", type=int, default=12)
 parser.add_argument("--layers", type=int, default=20)
+parser.add_argument("--overrun", action="store_true", help="write one wrong weight, past another tensor")
 options = parser.parse_args()
 
 torch.manual_seed(0)
@@ -40,6 +43,11 @@ def decode():
     return h
 
 
+@triton.jit(do_not_specialize=["index"])
+def poke(array, index: tl.int64):
+    tl.store(array + index, 3.0)
+
+
 def seconds_of(step):
     torch.cuda.synchronize()
     start = time.perf_counter()
@@ -49,6 +57,8 @@ def seconds_of(step):
 
 
 eager = [seconds_of(decode) for _ in range(options.steps)]
+spare = torch.zeros(1, device="cuda")
+poke[(1,)](spare, (layers[0][1].data_ptr() - spare.data_ptr()) // spare.itemsize * options.overrun)
 graph = torch.cuda.CUDAGraph()
 with torch.cuda.graph(graph):
     result = decode()

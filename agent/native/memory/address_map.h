@@ -3,9 +3,15 @@
 
 #include "memory/allocation.h"
 
-typedef Buffer AddressMap;  // Of Allocation *.
+// With its address beside it, a search need not touch the allocations.
+typedef struct {
+  u64 address;
+  Allocation *allocation;
+} Mapped;
 
-#define ENTRY(map, index) ITEMS(map, Allocation *)[index]
+typedef Buffer AddressMap;  // Of Mapped.
+
+#define ENTRY(map, index) ITEMS(map, Mapped)[index].allocation
 
 size_t address_map_first_ending_after(const AddressMap *map, u64 address);
 Allocation *address_map_first_in(const AddressMap *map, u64 address, u64 size);

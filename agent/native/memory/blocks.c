@@ -20,7 +20,7 @@ Block *blocks_first_in(u64 address, u64 size) {
 }
 
 void blocks_bounds(u64 *lowest, u64 *highest) {
-  size_t count = COUNT(blocks, Allocation *);
+  size_t count = COUNT(blocks, Mapped);
   *lowest = count ? ENTRY(blocks, 0)->facts.address : 0;
   *highest = count ? end_of(ENTRY(blocks, count - 1)) : 0;
 }
@@ -49,7 +49,7 @@ Block *blocks_add_symbol(u64 address, u64 size, int device, const char *name, u6
 }
 
 Block *blocks_symbol_of(u64 module) {
-  for (size_t i = 0; i < COUNT(blocks, Allocation *); i++) {
+  for (size_t i = 0; i < COUNT(blocks, Mapped); i++) {
     Symbol *symbol = symbol_in(as_block(ENTRY(blocks, i)));
     if (symbol && symbol->module == module) return &symbol->block;
   }
@@ -80,7 +80,7 @@ static void clip_to_free_space(MemoryFacts *facts, u64 address) {
   size_t next = address_map_first_ending_after(&blocks, address);
   u64 start = most(facts->address, next ? end_of(ENTRY(blocks, next - 1)) : 0);
   u64 end = facts->address + facts->size;
-  if (next < COUNT(blocks, Allocation *)) end = least(end, ENTRY(blocks, next)->facts.address);
+  if (next < COUNT(blocks, Mapped)) end = least(end, ENTRY(blocks, next)->facts.address);
   if (facts->host_address) facts->host_address += start - facts->address;
   if (facts->device_address) facts->device_address += start - facts->address;
   facts->address = start;
@@ -114,7 +114,7 @@ Block *block_at(Runtime *runtime, u64 address) {
 }
 
 void blocks_remove_if(Runtime *runtime, bool (*is_gone)(Runtime *, Block *)) {
-  for (size_t i = COUNT(blocks, Allocation *); i--;)
+  for (size_t i = COUNT(blocks, Mapped); i--;)
     if (is_gone(runtime, as_block(ENTRY(blocks, i)))) block_remove(as_block(ENTRY(blocks, i)));
 }
 
