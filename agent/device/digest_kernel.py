@@ -45,7 +45,7 @@ def prebuilt(environment: Mapping[str, str]) -> bytes | None:
 def ptx_for(architecture: str) -> bytes:
     """From sm_90 on, a kernel can let the next one start. Older drivers would refuse PTX that says so."""
     text = (files(__package__) / "digest.ptx").read_text()
-    if int(architecture.removeprefix("sm_")) >= 90:
+    if int(architecture.removeprefix("sm_") or 0) >= 90:
         text = text.replace(".version 6.0\n.target sm_60", ".version 7.8\n.target sm_90")
         text = text.replace("// griddepcontrol", "griddepcontrol")
     return text.encode()

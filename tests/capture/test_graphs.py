@@ -101,6 +101,12 @@ def test_graphs_with_branches_stay_graphs_where_the_runtime_allows(runtime, queu
     assert bool(recording.process.info.notes) == (runtime.major < least_release)
 
 
+def test_a_node_that_crashes_is_left_in_flight(runtime, scenario):
+    recording = scenario("crash", options=["--capture", "digests"], env=runtime.digest_env, status=-11)
+    assert [amount(op) for op in recording.launches][:2] == [1, 10]
+    assert recording.launches[1].gaps & Gap.IN_FLIGHT
+
+
 def test_a_graph_lets_go_of_its_user_objects_after_the_recording_has_ended(runtime, tmp_path):
     if runtime.major < 6:
         pytest.skip("HIP 5.2.3 has no user objects")
@@ -130,6 +136,7 @@ def test_every_edge_of_a_wide_graph_is_kept(scenario, queued):
         assert (len(recording.launches), recording.gaps) == (3 * 55, [])
         assert {json.loads(op.detail)["branch"] for op in recording.launches} == set(range(16))
         assert len({op.site.stream for op in recording.launches}) == 1
+        assert "graphs ran node by node" in recording.process.info.notes
 
 
 @pytest.mark.parametrize(("name", "result"), [("by_hand", "11\n"), ("tangle", "0\n")])

@@ -8,6 +8,7 @@ import rig
 from rig.sanitizers import under_address_sanitizer, under_thread_sanitizer
 
 GRAPHS = "captured by_hand updated node_changed child host_node forked tangle launch_during_capture"
+GRAPHS += " narrow_tangle many_operands short_lived updated_before_launch"
 MEMORY = "allocators variables outside_write bulky"
 WORKLOADS = [
     "processes/crowd",
@@ -22,6 +23,7 @@ QUICK = [
     ("cases/two_streams", "digests"),
     ("calls/hidden_pointers", "values"),
     ("calls/graphs tangle", "values"),
+    ("calls/graphs updated_before_launch", "digests"),
 ]
 STEERED = [
     *(f"steering {name}" for name in ("large", "graph", "pinned", "threads", "split")),

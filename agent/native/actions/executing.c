@@ -15,17 +15,27 @@ enum { FOR_DEVICE_LAUNCH = 4 };  // A flag of CUDA's, with which kernels may lau
 // Only a kernel in a real graph can launch another graph. So from then on, graphs run whole and are marked.
 static bool kernels_launch_graphs;
 
+// A graph that must run whole is not even cloned: it may own memory.
+static bool wants_twin(const Executable *executable) {
+  FOR_EACH (Node, node, executable->nodes)
+    if (!node->decoded || node->needs_graph) return false;
+  return channel->capture == CAPTURE_DIGESTS && !channel->steered && !kernels_launch_graphs;
+}
+
 u64 on_instantiate(Call *call) {
   u64 result = call_real(call);
   if ((int)result) return result;
   u64 handle = word_at((const void *)call->field.out);
   prepare_graph(call->runtime, call->field.graph);
-  bool queues_digests = channel->capture == CAPTURE_DIGESTS && !channel->steered;
-  Twin *twin = queues_digests ? twin_create(call, handle) : NULL;
   global_lock();
   kernels_launch_graphs |= (call->field.launch_flags & FOR_DEVICE_LAUNCH) != 0;
-  Executable *executable = executable_add(call->runtime, handle, call->field.graph);
-  if (executable) executable->twin = twin;
+  executable_add(call->runtime, handle, call->field.graph);
+  Executable *executable = executable_retain(handle);
+  bool wanted = executable && wants_twin(executable);
+  global_unlock();
+  if (wanted) executable->twin = twin_create(call, handle);
+  global_lock();
+  executable_release(executable);
   global_unlock();
   return result;
 }

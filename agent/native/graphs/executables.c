@@ -27,7 +27,7 @@ void executables_reset(void) {
   last_id = 0;
 }
 
-Executable *executable_add(Runtime *runtime, u64 handle, u64 graph) {
+void executable_add(Runtime *runtime, u64 handle, u64 graph) {
   Executable *executable = allocate_zeroed(sizeof *executable);
   *executable = (Executable){.id = ++last_id, .users = 1, .launching = PTHREAD_MUTEX_INITIALIZER};
   existing++;
@@ -35,7 +35,6 @@ Executable *executable_add(Runtime *runtime, u64 handle, u64 graph) {
   bool read = read_graph(runtime, graph, &executable->nodes);
   FOR_EACH (Node, node, executable->nodes) node_track_memory(runtime, node, false);
   if (!read) drop(handle);
-  return find(handle);
 }
 
 void executable_forget(u64 handle) { drop(handle); }

@@ -15,7 +15,7 @@ typedef struct {
   Buffer nodes;
 } Executable;
 
-Executable *executable_add(Runtime *runtime, u64 handle, u64 graph);  // NULL if it cannot be read.
+void executable_add(Runtime *runtime, u64 handle, u64 graph);
 void executable_forget(u64 handle);
 Executable *executable_retain(u64 handle);  // NULL if there is no copy.
 void executable_release(void *executable);

@@ -277,6 +277,14 @@ void user_object() {
   EXPECT(released);
 }
 
+void crash() {
+  replay(instantiate(capture([] {
+    enqueue(1);
+    enqueue(10, (int *)16);
+    enqueue(100);
+  })));
+}
+
 void updated_before_launch() {
   hipGraph_t graph = empty_graph(), next = empty_graph();
   hipGraphNode_t first = add_node(graph, 1), culprit;
@@ -354,6 +362,7 @@ int main(int, char **argv) {
                       {"short_lived", short_lived},
                       {"user_object", user_object},
                       {"updated_before_launch", updated_before_launch},
+                      {"crash", crash},
                       {"side_by_side", side_by_side},
                       {"launch_during_capture", launch_during_capture}});
   printf("%d\n", download(values, 1)[0]);
