@@ -80,11 +80,10 @@ static u64 update(Call *call, Update *apply) {
   executable_update(call, (int)result, apply);
   Executable *executable = executable_retain(call->field.exec);
   // No launch is under way, or the copy would have been dropped. None may begin until the twin matches it.
-  if (executable) pthread_mutex_trylock(&executable->launching);
+  bool locked = executable && pthread_mutex_trylock(&executable->launching) == 0;
   global_unlock();
-  if (!executable) return result;
-  if (executable->twin) twin_update(executable->twin, call);
-  pthread_mutex_unlock(&executable->launching);
+  if (locked && executable->twin) twin_update(executable->twin, call);
+  if (locked) pthread_mutex_unlock(&executable->launching);
   global_lock();
   executable_release(executable);
   global_unlock();
