@@ -11,9 +11,9 @@ typedef struct {
 
 static AddressMap blocks;
 static Buffer own;  // Of Range.
-// Addresses that the runtime did not know, by hash, so that it is not asked at every launch. The next
-// allocation clears it.
-static u64 not_gpu[1024];
+// Addresses that the runtime did not know, by hash, so that it is not asked at every launch. Each holds only
+// until the next allocation, which begins another era.
+static u64 not_gpu[8192], era;
 
 Block *blocks_first_in(u64 address, u64 size) {
   return as_block(address_map_first_in(&blocks, address, size));
@@ -28,7 +28,7 @@ void blocks_bounds(u64 *lowest, u64 *highest) {
 Block *blocks_add(const MemoryFacts *facts, bool older_than_recording) {
   Block *block = block_create(facts, older_than_recording);
   address_map_replace(&blocks, facts->address, facts->size, &block->base);
-  if (!older_than_recording) memset(not_gpu, 0, sizeof not_gpu);
+  if (!older_than_recording) era++;
   return block;
 }
 
@@ -102,11 +102,12 @@ static bool is_own(u64 address) {
 Block *block_at(Runtime *runtime, u64 address) {
   Block *block = blocks_first_in(address, 1);
   if (block || !runtime || !address) return block && block->buried ? NULL : block;
-  u64 *remembered = &not_gpu[hash_step(0, address) % LENGTH(not_gpu)];
-  if (*remembered == address || is_own(address)) return NULL;
+  u64 mark = hash_step(hash_step(0, era), address),
+      *remembered = &not_gpu[hash_step(0, address) % LENGTH(not_gpu)];
+  if (*remembered == mark || is_own(address)) return NULL;
   MemoryFacts facts = {0};
   if (!runtime->platform->describe_memory(runtime, address, &facts)) {
-    *remembered = address;
+    *remembered = mark;
     return NULL;
   }
   clip_to_free_space(&facts, address);
@@ -126,6 +127,6 @@ void blocks_reset(void) {
   tensor_map_remove(0, UINT64_MAX);
   address_map_replace(&blocks, 0, UINT64_MAX, NULL);
   seams_forget();
-  memset(not_gpu, 0, sizeof not_gpu);
+  era++;
   allocation_ids_reset();
 }
