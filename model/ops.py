@@ -171,7 +171,8 @@ class Operand(NamedTuple):
     held_at: int | None  # The pointer's byte offset in its parent, or in the op's `args`.
     before: bytes | None
     after: bytes | None
-    outside: bytes | None  # After an outside write: the region's digest when an op last saw it.
+    # After an outside write: the region's digest when an op last saw it. Empty if it was taken on trust.
+    outside: bytes | None
     view: View | None = None
 
 

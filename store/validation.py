@@ -86,7 +86,7 @@ def _impossible_values() -> Iterator[tuple[sql.Table, Condition]]:
         _outside(0, operand.position, operand.offset, operand.size, operand.parent, operand.held_at),
     )
     yield operands, ~operand.role.between(min(Role), max(Role)) | (operand.parent >= operand.position)
-    digests = operand.before, operand.after, operand.outside
+    digests = operand.before, operand.after, sql.func.nullif(operand.outside, sql.func.zeroblob(0))
     yield operands, sql.or_(*(sql.func.length(digest) != DIGEST_BYTES for digest in digests))
     yield operands, names_no_row(operand.allocation, allocations.c.id)
     yield operands, names_no_row(operand.op, ops.c.number)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from functools import cached_property
 
-from hiptrace.model.ops import Gap, Op, Operand, Sweep, detail_of
+from hiptrace.model.ops import Gap, Op, Operand, Sweep
 from hiptrace.model.tensors import Use
 from hiptrace.store.reader import Process
 
@@ -18,8 +18,7 @@ def is_deferred(op: Op, operand: Operand) -> bool:
 
 def trusted_in(op: Op) -> list[Operand]:
     """The inputs whose digests were carried over from an earlier op."""
-    positions = detail_of(op).get("trusted")
-    return [each for each in op.operands if isinstance(positions, list) and each.position in positions]
+    return [each for each in op.operands if each.outside == b""]
 
 
 class Spared:

@@ -85,7 +85,7 @@ def _operand(source: TypedProcess, op: Op, operand: Operand, footprint: Footprin
         "memory": memory_of(source.process, operand),
         "allocation": operand.allocation,
         "offset": operand.offset,
-        "outside_write": operand.outside is not None,
+        "outside_write": bool(operand.outside),
     }
     if operand.role == Role.SUBJECT:
         return entry

@@ -56,5 +56,5 @@ def shared(process: Process) -> list[int]:
 
 
 def count_outside_writes(process: Process) -> int:
-    query = sql.select(sql.func.count()).where(_c.process == process.id, _c.outside.is_not(None))
+    query = sql.select(sql.func.count()).where(_c.process == process.id, sql.func.length(_c.outside) > 0)
     return int(process.file.select(query)[0][0])

@@ -249,20 +249,17 @@ static void note_conduct(const Op *op, const Operand *operand) {
 }
 
 // Ops end in order, so the digest has come by now, unless it was lost.
-static void carry(Op *op, Operand *operand, bool is_first) {
+static void carry(Op *op, Operand *operand) {
   if (!operand->wanted[BEFORE]) {
     operand->known[BEFORE] = operand->trust->known;
     operand->digest[BEFORE] = operand->trust->digest;
   }
   if (!(operand->known[AFTER] = operand->known[BEFORE])) op->gaps |= GAP_UNREADABLE;
   operand->digest[AFTER] = operand->digest[BEFORE];
-  buffer_add_text(&op->detail, is_first ? ",\"trusted\":[" : ",");
-  buffer_add_number(&op->detail, operand - ITEMS(op->operands, Operand));
 }
 
 void trust_conclude(Op *op) {
   bool current = op->generation == session_generation;
-  size_t carried = 0;
   FOR_EACH (Check, check, op->checks) {
     if (!check->trust) continue;
     if (current) judge(op, check);
@@ -272,14 +269,13 @@ void trust_conclude(Op *op) {
   FOR_EACH (Operand, operand, op->operands) {
     Trust *trust = operand->trust;
     if (operand->saving == SAVING_TRUSTED && !op->status) {
-      carry(op, operand, carried++ == 0);
+      carry(op, operand);
     } else if (!operand->saving && current && op->observation == QUEUED) {
       note_conduct(op, operand);
       if (trust) trust->known = operand->known[AFTER], trust->digest = operand->digest[AFTER];
     }
     release(trust);
   }
-  if (carried) buffer_add_text(&op->detail, "]");
 }
 
 void trust_give_up(const Op *op) {

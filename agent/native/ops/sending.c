@@ -11,6 +11,14 @@ static void pack_digest(bool known, const Digest *digest) {
   pack_blob(&outbox, known ? digest : NULL, sizeof *digest);
 }
 
+// It is empty if the op could not have seen such a write.
+static void pack_outside(const Operand *operand) {
+  if (operand->saving == SAVING_TRUSTED)
+    pack_blob(&outbox, "", 0);
+  else
+    pack_digest(operand->written_outside, &operand->outside);
+}
+
 static void pack_operand(const Op *op, const Operand *operand) {
   const Allocation *allocation = operand->allocation;
   PACK_ROW(OPERANDS, pack_int(&outbox, channel->process), pack_int(&outbox, op->number),
@@ -22,8 +30,7 @@ static void pack_operand(const Op *op, const Operand *operand) {
            pack_int(&outbox, operand->size), pack_int_if(&outbox, operand->parent >= 0, operand->parent),
            pack_int_if(&outbox, operand->held_at >= 0, operand->held_at),
            pack_digest(operand->known[BEFORE] && !op->status, &operand->digest[BEFORE]),
-           pack_digest(operand->known[AFTER] && !op->status, &operand->digest[AFTER]),
-           pack_digest(operand->written_outside, &operand->outside),
+           pack_digest(operand->known[AFTER] && !op->status, &operand->digest[AFTER]), pack_outside(operand),
            pack_int_if(&outbox, operand->view, operand->view));
 }
 
