@@ -39,7 +39,10 @@ class Doubts:
         repeated = evidence.function is Function.SAME and all(trace in self._harmless for trace in inputs)
         if output.doubt is Doubt.ADDRESSES or (output.doubt in (Doubt.GARBAGE, Doubt.TIMING) and repeated):
             self._harmless.add(output.trace)
-        else:
+        # A table may share its allocation with data, which a changed kernel may have got wrong.
+        if output.trace not in self._harmless or (
+            evidence.function.differs and output.pair.a.role == Role.REACHED
+        ):
             self._open.pop(place, None)
             self._open[place] = output
             if len(self._open) > _FOLLOWED:
