@@ -119,6 +119,11 @@ GAP_REASONS = {
 _UNKNOWN_REASON = "marked for a reason that only a later hiptrace knows"
 
 
+# In a block of this size or more, an operand may end early. An H100 digests it in 45 µs, which is about what
+# waiting for a launch costs anyway.
+LEAST_POOL_BYTES = 128 << 20
+
+
 class Allocation(NamedTuple):
     """A block of memory from its allocation to its free. A reused address gets a new id."""
 

@@ -18,7 +18,8 @@ from hiptrace.compare.align.context import scalar_differences
 from hiptrace.compare.align.places import Place, Places
 from hiptrace.compare.align.regions import Operators, Step, lone_steps, steps_of
 from hiptrace.compare.align.sides import Sides
-from hiptrace.model.ops import OpKind
+from hiptrace.compare.facts.xla import kernels_by_module, module_in
+from hiptrace.model.ops import Op, OpKind
 
 # A candidate pair scores points for what its ops have in common, and loses some for the ops that it skips.
 # The weights are not derived from anything: they rank the evidence, and tests/compare holds them in place.
@@ -74,12 +75,21 @@ class Aligner:
         self._latest = Counter[int](), Counter[int]()  # For each run and stream, the last op that is paired.
         # After an attach, the runs may start far apart. Skipping is free until the first pair is found.
         self._adrift = any(side.starts_anywhere for side in sides)
+        ours, theirs = (kernels_by_module(side.process, side.trial_sites) for side in sides)
+        self._recompiled = {module for module in ours.keys() & theirs if ours[module] != theirs[module]}
+
+    def is_recompiled(self, op: Op) -> bool:
+        """Whether XLA gave its module other kernels in the other run. Then no name shows a partner."""
+        uploads = any(operand.allocation is None for operand in op.operands)
+        return bool(self._recompiled) and not uploads and module_in(op.marker) in self._recompiled
 
     def advance(self) -> list[Step]:
         """The next pair, after any extra ops that must come first. Empty at the end."""
         a, b = self.backlogs[0].head(), self.backlogs[1].head()
         if a is None or b is None:
             return self._drop(0, a) if a else self._drop(1, b) if b else []
+        if self._recompiled and (self.is_recompiled(a.op) or self.is_recompiled(b.op)):
+            return self._drop(0, a) if self.is_recompiled(a.op) else self._drop(1, b)
         if self._anchors and (steps := self._by_anchors(a, b)):
             return steps
         if (run := self._with_extra_memset(a, b)) is not None:

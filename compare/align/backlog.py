@@ -199,7 +199,7 @@ class Backlog:
             start, last = max(self._next, self.lanes[lane]), self._side.last_op
             numbers = work_in_stream(self._process, *lane, start, last, _PEEKED_OPS)
             self.lanes[lane] = (numbers[-1] if len(numbers) == _PEEKED_OPS else last) + 1
-            for op in filter(None, map(self._process.op, numbers)):
+            for op in filter(self._is_pairable, filter(None, map(self._process.op, numbers))):
                 self._peeked[op.number] = self._entry([op])
                 self._unindexed.append(self._peeked[op.number])
                 self.count += 1
@@ -281,7 +281,7 @@ class Backlog:
         span = (self._process, self._side.first_op, self._side.last_op)
         single = ((site, False, count) for site, count in unfailed_counts(*span))
         for site, is_call, count in unfailed_calls(*span) if self._operators.in_both else single:
-            if site.kind.moves_data:
+            if site.kind.moves_data and site.id not in self._side.trial_sites:
                 families[self._operators.family(self._run, site) if is_call else family_of(site)] += count
                 lanes[site.thread, site.stream] = 0
         return _Totals(families, lanes)
@@ -317,7 +317,7 @@ class Backlog:
     def _is_pairable(self, op: Op) -> bool:
         if op.site.kind.moves_data and op.status:
             self.failed.setdefault(family_of(op.site), op)
-        return op.site.kind.moves_data and not op.status
+        return op.site.kind.moves_data and not op.status and op.site.id not in self._side.trial_sites
 
     def _call_of(self, op: Op) -> int:
         return (self._operators.in_both and op.invocation) or -op.number

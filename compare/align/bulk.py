@@ -80,6 +80,8 @@ class BulkPairer:
         alike &= (a.unfinished[:count] | b.unfinished[:count] == 0) & (a.gaps[:count] == b.gaps[:count])
         for side, page in zip(self._sides, (a, b), strict=True):
             alike &= ~side.are_blind(page.number[:count])
+            if side.trial_sites:
+                alike &= ~np.isin(page.site[:count], list(side.trial_sites))
         alike &= (a, b)[self.stop_at[0]].number[:count] != self.stop_at[1]
         good = _leading(alike)
         rows = int(a.operand_count[:good].sum())

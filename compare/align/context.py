@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hiptrace.compare.align.backlog import masked_args
-from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.align.operands import Pair, is_cut_short
 from hiptrace.compare.align.sides import Sides
 from hiptrace.compare.values.comparer import ValueComparer
 from hiptrace.compare.values.mismatch import number_pair
@@ -68,7 +68,8 @@ def context_of(sides: Sides, a: Op, b: Op, pairs: list[Pair], *, padding: bool =
         path = pair.a.path
         if pair.b.path != path and any(pair.changed):
             found.append(Difference(f"A's {path} is B's {pair.b.path}"))
-        found += _unequal(f"{path} length", f"{pair.a.size:,} bytes", f"{pair.b.size:,} bytes")
+        if not is_cut_short(sides, pair):
+            found += _unequal(f"{path} length", f"{pair.a.size:,} bytes", f"{pair.b.size:,} bytes")
         found += _unequal(f"{path} alignment", _alignment(pair.a.offset), _alignment(pair.b.offset))
         found += _unequal(f"{path} memory", sides[0].memory(pair.a), sides[1].memory(pair.b))
     return sorted(found, key=lambda difference: not difference.certain)

@@ -10,6 +10,7 @@ from hiptrace.compare.align.places import Places, place_of
 from hiptrace.compare.align.regions import Step, Tensor, is_scratch, is_written, tensors_of
 from hiptrace.compare.align.sides import Side, Sides
 from hiptrace.compare.align.tensors import Fit, fit_of, match_tensors
+from hiptrace.compare.facts.pools import ends_early
 from hiptrace.model.declarations import Typed, declaration_of, route_of
 from hiptrace.model.ops import Op, Operand, Role
 from hiptrace.model.spans import Span
@@ -62,6 +63,11 @@ class Pair:
             return None
         gap = _lanes_apart(a.before, b.before)
         return gap[0] if gap == _lanes_apart(a.after, b.after) else None
+
+
+def is_cut_short(sides: Sides, pair: Pair) -> bool:
+    """Whether it lies in a large pool, where each run has learnt its own bounds."""
+    return ends_early(sides[0].process, pair.a) or ends_early(sides[1].process, pair.b)
 
 
 def by_path(a: Op, b: Op) -> list[tuple[Operand, Operand]]:

@@ -9,6 +9,7 @@ from hiptrace.compare.facts.history import History
 from hiptrace.compare.facts.pointer_tables import find_blind_launches
 from hiptrace.compare.facts.spared import Spared
 from hiptrace.compare.facts.types import TypeResolver
+from hiptrace.compare.facts.xla import trial_sites
 from hiptrace.compare.rules import Rules
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import UNREAD_MEMORY, MemoryKind, Op, Operand
@@ -71,6 +72,11 @@ class Side:
         if op.number in self._contested.beside_host_functions and self.on_host(operand):
             return True
         return op.number in self._contested.by_allocation.get(operand.allocation or 0, ())
+
+    @cached_property
+    def trial_sites(self) -> set[int]:
+        """Their ops are a compiler's trials, and are never paired."""
+        return trial_sites(self.process)
 
     @cached_property
     def _blind_launches(self) -> Array:

@@ -227,6 +227,8 @@ class _Judge:
             first, last = spared.launches_of(sweep)
             what = "changed" if sweep.expected else "came to hold NaN or Inf"
             yield f"memory whose digests were spared {what} in launches {first}:{last}; {fix}"
+        if spared.has_unswept_pool:
+            yield f"the recording ended before its pool was swept for stray writes; {fix}"
         if spared.has_unswept_writes:
             yield "the recording ended before what it wrote to a huge tensor was digested"
 

@@ -37,6 +37,7 @@ from hiptrace.compare.evidence.records import (
 )
 from hiptrace.compare.evidence.scanning import Measured, changed_spans
 from hiptrace.compare.evidence.scene import Scene
+from hiptrace.compare.facts.pools import reach_of
 from hiptrace.compare.results import Cause
 from hiptrace.compare.values.allowance import NO_ERROR, RELATED, Error
 from hiptrace.model.declarations import declaration_of
@@ -132,7 +133,8 @@ class Gaps:
             if operand.role == Role.DESTINATION or (written and _is_fresh(op, operand)):
                 continue
             is_workspace = is_scratch(self._scene.sides[run], operand)
-            for start, _, mark in self._scene.ledger.runs[run].over(operand, operand.size):
+            reach = reach_of(self._scene.sides[run].process, operand)
+            for start, _, mark in self._scene.ledger.runs[run].over(operand, reach):
                 trace = mark.trace
                 writers = trace.work[run].members if trace.work else ()
                 if is_workspace and writers and writers[-1].op.invocation != op.invocation:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.align.operands import Pair, is_cut_short
 from hiptrace.compare.align.places import Place, place_of
 from hiptrace.compare.evidence.arrivals import Arrivals
 from hiptrace.compare.evidence.estimating import estimate_input
@@ -267,6 +267,8 @@ class Inputs:
 
     def is_reproducible(self, pair: Pair) -> bool:
         """Whether each run's bytes were written by an op that left them just so in the other run."""
+        if pair.a.size != pair.b.size and is_cut_short(self._scene.sides, pair):
+            return False
         sides = zip(self._scene.sides, self._scene.ledger.runs, pair.ops, (pair.a, pair.b), strict=True)
         for side, marks, op, operand in sides:
             start, stop = operand.offset, operand.offset + operand.size

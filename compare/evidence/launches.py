@@ -9,6 +9,7 @@ from hiptrace.compare.align.operands import Operands, Pair
 from hiptrace.compare.align.regions import Step, Tensor, is_written
 from hiptrace.compare.align.tensors import Fit
 from hiptrace.compare.evidence.arithmetic import arithmetic_of, function_of, with_sizes
+from hiptrace.compare.evidence.beyond import inputs_beyond
 from hiptrace.compare.evidence.echo import echoes
 from hiptrace.compare.evidence.gaps import Gaps, by_pointer, cause_of, joined, member_of, with_unchecked
 from hiptrace.compare.evidence.garbage import NOT_NOISE, garbled_part, made_from_garbage
@@ -109,7 +110,8 @@ class Launches:
             evidence = self._with_context(evidence, step)
         agree = all(is_explained(evidence, output) for output in outputs)
         if not agree:
-            evidence = with_unread_input(scene, self._looked_closer(evidence, data, begun))
+            beyond = inputs_beyond(scene, evidence)
+            evidence = with_unread_input(scene, self._looked_closer(evidence, data, begun, beyond))
             evidence = self.sweeps.with_doubts(with_earlier_stages(with_unchecked(evidence, earlier)))
         if any(any(pair.changed) for pair in pairs):
             self._gaps.settle(earlier, agree=agree)
@@ -167,9 +169,11 @@ class Launches:
             arithmetic=arithmetic_of(scene, ops, function),
         )
 
-    def _looked_closer(self, evidence: Evidence, pairs: list[Pair], begun: list[Pair]) -> Evidence:
+    def _looked_closer(
+        self, evidence: Evidence, pairs: list[Pair], begun: list[Pair], beyond: list[Input]
+    ) -> Evidence:
         """Gathers what is too costly for every step: all that could excuse an output, or describe it."""
-        scene, inputs, displaced, stale = self._scene, list(evidence.inputs), [], []
+        scene, inputs, displaced, stale = self._scene, [*evidence.inputs, *beyond], [], []
         for pair in pairs:
             if pair.a.before != pair.b.before and pair.a.before and pair.b.before:
                 self._gaps.close(pair, beside=True)
@@ -178,9 +182,8 @@ class Launches:
                 fresh = [*self._inputs.marked(pair), *unmarked] if scene.out_of_turn else unmarked
                 inputs += {item.trace: item for item in fresh if item.trace not in known}.values()
                 displaced += [pair] * elsewhere
-                near = not (
-                    unmarked or elsewhere or any(_is_far_off(item) for item in inputs if item.pair is pair)
-                )
+                reached = (*beyond, *(item for item in inputs if item.pair is pair))
+                near = not (unmarked or elsewhere or any(map(_is_far_off, reached)))
                 stale += [pair] * (near and self._inputs.holds_garbage(pair))
         if displaced and scene.host:  # The host may have chosen other buffers.
             inputs.append(Input(HOST, NO_ERROR, Access.MAYBE))
@@ -317,7 +320,7 @@ def _short_copy_text(earlier: list[Work]) -> str | None:
 def _is_far_off(item: Input) -> bool:
     """Whether what a step left there could be taken for garbage."""
     return (
-        item.error.worst > NOT_NOISE
+        (item.error.worst > NOT_NOISE or item.trace.nature is Nature.UNMEASURED)
         and item.trace.nature is not Nature.GARBLED
         and item.trace.work is not HELD
     )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.align.operands import Pair, is_cut_short
 from hiptrace.compare.align.tensors import Fit
 from hiptrace.compare.evidence.estimating import estimate_output, is_filled
 from hiptrace.compare.evidence.garbage import depends_on_timing, may_hold_pointers, may_keep_garbage
@@ -58,6 +58,8 @@ def compare_output(
         return measured and output_of(scene, pair, measured)
     if a.role != Role.REACHED and a.size != b.size:
         return None
+    if a.size != b.size and is_cut_short(scene.sides, pair):  # Its bounds depend on what lay there before.
+        return output_of(scene, pair, None)._replace(doubt=Doubt.GARBAGE)
     marks = scene.ledger.runs[0].over(a, pair.size)
     was_measured = any(
         mark.is_all_of(pair) and mark.trace.error.whole < math.inf and _is_compared(mark.trace)

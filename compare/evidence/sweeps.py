@@ -1,19 +1,23 @@
 """Memory whose digests were spared: what that leaves unknown about a step, and what the sweeps found."""
 
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import zip_longest
+from operator import itemgetter
 from typing import NamedTuple
 
 from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.align.sides import Side
+from hiptrace.compare.evidence.ledger import Mark
 from hiptrace.compare.evidence.outputs import output_of
-from hiptrace.compare.evidence.records import Access, Doubt, Evidence, Input, Output, ownerless
+from hiptrace.compare.evidence.records import Access, Doubt, Evidence, Input, Nature, Output, Trace, ownerless
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.evidence.tally import Unswept
-from hiptrace.compare.facts.spared import ON_TRUST, is_deferred, trusted_in
+from hiptrace.compare.facts.pools import is_pool
+from hiptrace.compare.facts.spared import ON_TRUST, is_deferred
 from hiptrace.compare.values.allowance import GAIN, Error, largest
 from hiptrace.compare.values.estimates import estimate_mismatch
 from hiptrace.model.ops import Gap, Op, Operand, Sweep
@@ -39,6 +43,22 @@ class Sweeps:
         self._scene = scene
         # By A's allocation, the largest error that its deferred writers were given.
         self._presumed: dict[int | None, float] = {}
+        self._unmarked = [deque(self._strays_in_pools(run)) for run in (0, 1)]
+
+    def _strays_in_pools(self, run: int) -> list[tuple[int, Sweep]]:
+        """Each from when it may have come, and again from when no trusted digest can hide it."""
+        strays = (
+            each for each in self._unlike[run] if is_pool(self._scene.sides[run].process, each.allocation)
+        )
+        return sorted(((op, each) for each in strays for op in (each.since, each.until)), key=itemgetter(0))
+
+    def mark_strays(self, run: int, number: int) -> None:
+        """Those from before that op. Later ops may read them, through whichever pointer."""
+        waiting = self._unmarked[run]
+        while waiting and waiting[0][0] < number:
+            _, sweep = waiting.popleft()
+            mark = Mark(Trace(Nature.UNMEASURED), (None, None))
+            self._scene.ledger.runs[run].put(sweep.allocation, sweep.offset, [(0, sweep.size)], mark)
 
     def outputs(self, deferred: Sequence[Pair], inputs: Sequence[Input]) -> list[Output]:
         """What a step writes without digests is presumed to differ if its other inputs do."""
@@ -55,7 +75,7 @@ class Sweeps:
         doubts = [[*self._doubts(run, ops)] if self._spares else [] for run, ops in enumerate(evidence.ops)]
         if not any(doubts):
             sides = zip(self._scene.sides, evidence.ops, strict=True)
-            if any(side.spared.is_unverified and any(map(trusted_in, ops)) for side, ops in sides):
+            if any(side.spared.is_unverified and any(map(side.spared.trusts, ops)) for side, ops in sides):
                 return replace(evidence, on_trust=True, notes=[*evidence.notes, ON_TRUST])
             return evidence
         ours, theirs = (
@@ -93,6 +113,10 @@ class Sweeps:
             if side.spared.has_unswept_writes:
                 text = f"{side.label}: the recording ended before what it wrote to a huge tensor was digested"
                 yield Unswept(text, [])
+            if side.spared.has_unswept_pool:
+                yield Unswept(
+                    f"{side.label}: the recording ended before its pool was swept for stray writes", []
+                )
 
     @cached_property
     def _spares(self) -> bool:

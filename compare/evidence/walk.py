@@ -28,6 +28,7 @@ from hiptrace.compare.evidence.replacements import Replacements
 from hiptrace.compare.evidence.scanning import Scanner
 from hiptrace.compare.evidence.scene import Request, Scene
 from hiptrace.compare.evidence.tally import Tally
+from hiptrace.compare.evidence.trials import Trials
 from hiptrace.compare.results import Cause, Pairing
 from hiptrace.compare.values.allowance import NO_ERROR, Error
 from hiptrace.model.ops import Op, OpKind, detail_of
@@ -63,6 +64,7 @@ class Walk:
         self._deliveries = Deliveries(scene, self._gaps)
         self._replacements = Replacements(scene, self._gaps, inputs, self.tally)
         self._crashes = Crashes(scene, inputs)
+        self._trials = Trials(scene, self.tally)
         self._first_extra: Evidence | None = None
         self._trailing: list[Evidence | None] = [None, None]  # The first extra op since the last pair.
         self._miscounted: set[str] = set()  # Kernels whose totals do not show which run lost a launch.
@@ -83,6 +85,8 @@ class Walk:
                 break
             for step in steps:
                 wait -= 1
+                for run, ops in enumerate((step.a, step.b)):
+                    self._catch_up(run, ops[0].number if ops else 0)
                 evidence = self._paired(step) if step.a and step.b else self._lone(step)
                 yield from self._out_of_turn()
                 yield evidence
@@ -96,6 +100,11 @@ class Walk:
     def has_agreed(self, a: Op | None, b: Op | None) -> bool:
         """Whether two partners have since been found to be part of a longer step, which agrees."""
         return bool(a and b and self._gaps.has_agreed(0, a) and self._gaps.has_agreed(1, b))
+
+    def _catch_up(self, run: int, number: int) -> None:
+        """Marks what was written before that op, though by no step."""
+        self._trials.set_aside(run, number)
+        self._launches.sweeps.mark_strays(run, number)
 
     def _out_of_turn(self) -> list[Evidence]:
         found, self.scene.out_of_turn = self.scene.out_of_turn, []
@@ -117,6 +126,8 @@ class Walk:
 
     def _take_in(self, skipped: Skipped) -> None:
         scene, tally = self.scene, self.tally
+        for run, first in enumerate(skipped.first):
+            self._catch_up(run, first)
         tally.compared += skipped.compared
         tally.ignored += skipped.ignored
         tally.launches = [count + skipped.launches for count in tally.launches]
@@ -269,6 +280,8 @@ class Walk:
 
     def _standing_of(self, run: int, op: Op, *, lost: bool) -> tuple[bool, bool]:
         """Whether a lone op is `foreign` and `odd`; see Member."""
+        if self._aligner.is_recompiled(op):
+            return op.site.kernel is not None, False
         family = family_of(op.site)
         ours, theirs = (self._aligner.backlogs[side].total(family) for side in (run, 1 - run))
         if lost and op.site.kernel and 0 < ours <= theirs:  # The loop that lost it then took more turns.
@@ -279,6 +292,8 @@ class Walk:
 
     def _why_lone(self, run: int, op: Op) -> list[str]:
         backlogs, other = self._aligner.backlogs, self.scene.sides[1 - run].label
+        if self._aligner.is_recompiled(op):
+            return ["XLA chose other kernels for its module in each run, so all its launches are one step"]
         if failed := backlogs[1 - run].failed.get(family_of(op.site)):
             return [f"such a call failed in {other}: {detail_of(failed).get('error', failed.status)}"]
         if op.site.kernel and backlogs[0].total(op.name) == backlogs[1].total(op.name) > 0:
@@ -333,6 +348,8 @@ class Walk:
             for evidence in filter(None, (context, self._first_extra)):
                 notes = [*evidence.notes, "no value differs because of it, but --exact counts it"]
                 yield replace(evidence, inputs=[], notes=notes, fact=Fact.CONTEXT, in_turn=False, blind=None)
+        for run, side in enumerate(scene.sides):
+            self._trials.set_aside(run, side.last_op)
         tally.extra = scene.extra
         tally.compared = min(tally.compared + max(self._gaps.launches), max(tally.launches) - tally.ignored)
         tally.stale_download, tally.debugging_copy = (

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from functools import cached_property
 
+from hiptrace.compare.facts.pools import ends_early
 from hiptrace.model.ops import Gap, Op, Operand, Sweep
 from hiptrace.model.tensors import Use
+from hiptrace.store.queries.operands import has_operand_that_ends_early
 from hiptrace.store.reader import Process
 
 ON_TRUST = "its large inputs were taken on trust, and the recording ended before they were verified"
@@ -50,6 +52,17 @@ class Spared:
     @cached_property
     def has_unswept_writes(self) -> bool:
         return self.is_unverified and any(each.gaps & Gap.DEFERRED for each in self._process.gaps)
+
+    @cached_property
+    def has_unswept_pool(self) -> bool:
+        return self._process.info.unverified and has_operand_that_ends_early(self._process)
+
+    def trusts(self, op: Op) -> bool:
+        """Whether it may have read memory that was not measured for it."""
+        in_pool = self._process.info.unverified and any(
+            ends_early(self._process, each) for each in op.operands
+        )
+        return in_pool or bool(trusted_in(op))
 
     def may_hold_specials(self, sweep: Sweep) -> bool:
         """Whether the memory may have held a NaN or an Inf that no op's sketch shows."""

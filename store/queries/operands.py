@@ -7,11 +7,11 @@ from typing import NamedTuple
 import sqlalchemy as sql
 from sqlalchemy.schema import CreateTable
 
-from hiptrace.model.ops import Op, Operand, Role
+from hiptrace.model.ops import LEAST_POOL_BYTES, MemoryKind, Op, Operand, Role
 from hiptrace.model.spans import Span
 from hiptrace.store.queries.terms import WRITABLE, op_of, pages_by_op
 from hiptrace.store.reader import Process
-from hiptrace.store.schema import ALLOCATION_USES, operands, ops
+from hiptrace.store.schema import ALLOCATION_USES, allocations, operands, ops
 from hiptrace.store.statements import FIRST, LAST, PROCESS, Condition, compiled, given
 
 _c = operands.c
@@ -118,6 +118,21 @@ def is_reached_below(process: Process, allocation: int | None, offset: int, last
     """Whether a launch up to op number `last` had a pointer into the allocation below `offset`."""
     values = {"process": process.id, "allocation": allocation, "offset": offset, "last": last}
     return bool(process.file.fetch(_REACHED_BELOW, values))
+
+
+def has_operand_that_ends_early(process: Process) -> bool:
+    """Whether any launch has one in a large pool."""
+    whole = allocations.c
+    query = sql.select(_c.op).where(
+        _c.process == process.id,
+        _c.role == Role.REACHED,
+        whole.process == process.id,
+        whole.id == _c.allocation,
+        whole.size >= LEAST_POOL_BYTES,
+        whole.kind != MemoryKind.TENSOR,
+        _c.offset + _c.size < whole.size,
+    )
+    return any(process.file.select(query.limit(1)))
 
 
 def last_to_cover(process: Process, allocation: int, offset: int) -> int | None:

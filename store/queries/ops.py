@@ -11,7 +11,7 @@ from hiptrace.model.ops import OpKind, Site
 from hiptrace.model.scopes import Scope
 from hiptrace.store.queries.terms import PAGE_ROWS, SITE_OF_OP, pages_by_key
 from hiptrace.store.reader import Process
-from hiptrace.store.schema import ops, sites
+from hiptrace.store.schema import frames, ops, sites
 from hiptrace.store.statements import FIRST, LAST, PROCESS, OrderedJoin, compiled, given
 
 _OF_PROCESS = ops.c.process == PROCESS
@@ -80,6 +80,30 @@ def work_in_stream(process: Process, thread: int, stream: int, first: int, last:
     """The numbers of the first launches, copies and memsets that a thread queued in a stream with success."""
     values = {"thread": thread, "stream": stream, "first": first, "last": last, "most": most}
     return [number for (number,) in process.file.fetch(_WORK_IN_STREAM, {"process": process.id, **values})]
+
+
+def numbers_at_sites(process: Process, wanted: set[int]) -> list[int]:
+    pages = outline_pages(process) if wanted else ()
+    return [number for page in pages for number in page[np.isin(page[:, 1], list(wanted)), 0].tolist()]
+
+
+def marked_sites(process: Process) -> Iterator[tuple[Site, str]]:
+    """Each site with each of the markers that its ops have, in the order of their first ops."""
+    query = (
+        sql.select(ops.c.site, ops.c.marker)
+        .where(ops.c.process == process.id, ops.c.marker.is_not(None))
+        .group_by(ops.c.site, ops.c.marker)
+        .order_by(sql.func.min(ops.c.number))
+    )
+    return ((process.site(site), marker) for site, marker in process.file.select(query))
+
+
+def has_frame(process: Process, prefix: str) -> bool:
+    """Whether any call stack has a function whose name starts so."""
+    query = sql.select(frames.c.id).where(
+        frames.c.process == process.id, frames.c.function.startswith(prefix)
+    )
+    return any(process.file.select(query.limit(1)))
 
 
 def unfailed_counts(process: Process, first: int, last: int) -> Iterator[tuple[Site, int]]:

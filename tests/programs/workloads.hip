@@ -84,6 +84,15 @@ void huge_operand() {
   time_loop([&](size_t) { glance<<<1, 1>>>(values); });
 }
 
+// Here the count is the pool's size in MiB. The launches are spread over all of it.
+void pool() {
+  constexpr size_t kLaunches = 200, kTouched = 1024;
+  size_t size = (count << 20) / sizeof(float), stride = size / kLaunches / kTouched * kTouched;
+  float *values = fresh<float>(size);
+  count = kLaunches;
+  time_loop([&](size_t i) { add<<<4, kTouched / 4>>>(values + i * stride, 1.f + i); });
+}
+
 }  // namespace
 
 int main(int argc, char **argv) {
@@ -93,5 +102,6 @@ int main(int argc, char **argv) {
                              {"floor", floor_of_launches},
                              {"bursts", bursts},
                              {"fresh_floats", fresh_floats},
-                             {"huge_operand", huge_operand}});
+                             {"huge_operand", huge_operand},
+                             {"pool", pool}});
 }

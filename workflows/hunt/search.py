@@ -62,7 +62,10 @@ def _lacks_only_detail(survey: DiffResult, plan: Plan) -> bool:
 
 def _by_all_values(survey: DiffResult, plan: Plan, reruns: Reruns) -> Outcome:
     """One plain diff speaks, unless the survey saw a graver difference that this one was not shown."""
-    rerun = reruns.compare((plan.scope, plan.scope), sure_differences(survey))
+    window = plan.scope
+    if survey.unswept_launches and not window.last:  # Only a window with an end takes nothing on trust.
+        window = window._replace(last=window.first + 2 * plan.launches)
+    rerun = reruns.compare((window, window), sure_differences(survey))
     result = rerun.result
     if result.origins or result.races or not rerun.absent or (result.first and not survey.origins):
         return Outcome(rerun.result, rerun.proof)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hiptrace.compare.diff import Progress
+from hiptrace.compare.facts.pools import ends_early
 from hiptrace.compare.replay.launch import KernelImage, Launch, Part
 from hiptrace.compare.replay.outputs import all_match, beyond_rounding, differing_outputs
 from hiptrace.compare.replay.results import ReplayResult
@@ -182,3 +183,5 @@ def _doubts(
         yield "its output depends on memory outside its operands, which the run does not hold"
     if result.failure and not is_controlled:
         yield f"it {result.failure}, though not in the recording; it may need memory that the run lacks"
+    if not is_controlled and any(ends_early(inputs.process, each) for each in inputs.op.operands):
+        yield "it may read further into its pool than the run holds"

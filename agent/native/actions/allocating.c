@@ -4,6 +4,7 @@
 #include "actions/actions.h"
 #include "base/clock.h"
 #include "base/lock.h"
+#include "capture/cells.h"
 #include "capture/checks.h"
 #include "capture/turn.h"
 #include "capture/waiting.h"
@@ -162,6 +163,7 @@ static void unbury(Block *block, const Belongings *taken) {
 }
 
 u64 on_free(Call *call) {
+  cells_settle_within(call->field.address, 1);
   Op *op = call->field.address && !stream_is_capturing(call) ? op_begin(call, OP_FREE) : NULL;
   if (!op) return call_real(call);
   global_lock();

@@ -1,6 +1,7 @@
 // The actions that destroy a device's context, and with it all that the agent has made there.
 #include "actions/actions.h"
 #include "base/lock.h"
+#include "capture/cells.h"
 #include "capture/loans.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
@@ -28,6 +29,7 @@ static void forget_destroyed_memory(Runtime *runtime) {
 }
 
 u64 on_destroy_context(Call *call) {
+  cells_settle_all();
   held_flush();
   forget_device_state();
   u64 result = call_real(call);
@@ -39,6 +41,7 @@ u64 on_destroy_context(Call *call) {
 u64 on_release_device(Call *call) {
   unsigned flags = 0;
   int active = 0;
+  cells_settle_all();
   held_flush();
   u64 result = call_real(call);
   if (RUN(call->runtime, CONTEXT_STATE, call->field.value, AT(flags), AT(active)) || !active) {

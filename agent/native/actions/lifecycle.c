@@ -12,6 +12,7 @@
 #include "base/heap.h"
 #include "base/lock.h"
 #include "capture/contents.h"
+#include "capture/extents.h"
 #include "capture/loans.h"
 #include "capture/sightings.h"
 #include "capture/trust.h"
@@ -30,6 +31,7 @@
 #include "graphs/notes.h"
 #include "graphs/twins.h"
 #include "memory/blocks.h"
+#include "memory/pools.h"
 #include "memory/tensors.h"
 #include "ops/floats.h"
 #include "ops/held.h"
@@ -72,6 +74,8 @@ static void join_session(void) {
   sites_reset();
   contents_reset();
   floats_reset();
+  pools_reset();
+  extents_reset();
   stacks_reset();
   virtual_reset();
   waiting_reset();

@@ -6,6 +6,7 @@
 #include "memory/reach.h"
 #include "ops/operands.h"
 #include "ops/ops.h"
+#include "ops/pooled.h"
 
 typedef struct {
   const char *path;
@@ -97,5 +98,6 @@ void before_mpi(const Call *call) {
     checks_make(reach.block->base.facts.address, reach.block->base.facts.size);
   }
   global_unlock();
+  if (op) pooled_before_call(op);
   op_end(op, 0);
 }

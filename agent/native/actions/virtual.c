@@ -4,6 +4,7 @@
 #include "actions/allocating.h"
 #include "base/lock.h"
 #include "base/map.h"
+#include "capture/cells.h"
 #include "capture/checks.h"
 #include "memory/blind_spots.h"
 #include "memory/blocks.h"
@@ -104,6 +105,7 @@ u64 on_multicast(Call *call) { return note_success(call, note_multicast); }
 u64 on_map(Call *call) { return note_success(call, note_mapping); }
 
 u64 on_unmap(Call *call) {
+  cells_settle_within(call->field.address, call->field.size);
   Op *op = op_begin(call, OP_FREE);
   Buffer released = {0};
   global_lock();
@@ -164,6 +166,7 @@ u64 on_grant_access(Call *call) {
   u64 address = f->address, size = f->size;
   const AccessChange *grant = find_change(f, true, ANY_DEVICE);
   if (!grant && !find_change(f, false, ANY_DEVICE)) return call_real(call);
+  cells_settle_within(address - 1, size + 1);  // The block below may grow.
   Op *op = op_begin(call, grant ? OP_ALLOCATE : OP_FREE);
   Buffer released = {0};
   global_lock();

@@ -136,6 +136,11 @@ enum {
   GAP_DEFERRED = 4096,
 };
 
+// From model/ops.py
+enum {
+  LEAST_POOL_BYTES = 134217728,
+};
+
 // FieldOrigin in agent/hooks/lines.py
 typedef enum {
   FROM_ARGUMENT = 0,

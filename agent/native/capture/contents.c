@@ -88,6 +88,8 @@ static Digest sketch_key(Digest digest, Floats floats) {
   return (Digest){hash_step(digest.low, floats.size), hash_step(digest.high, floats.format)};
 }
 
+bool contents_has_chunk(Digest digest) { return was_sent(digest); }
+
 bool contents_has_sketch(Digest digest, Floats floats) { return was_sent(sketch_key(digest, floats)); }
 
 void contents_send_sketch(const Op *op, Digest digest, Floats floats, const Sketch *sketch) {

@@ -11,6 +11,7 @@ bool contents_wanted(Op *op, Digest digest);
 Digest contents_take(Op *op, const Operand *operand, u64 address, const char *bytes, size_t size,
                      const Digest *claimed);
 Digest contents_join(Op *op, const Digest *chunks, size_t count);  // The digest of a whole region.
+bool contents_has_chunk(Digest digest);
 bool contents_has_sketch(Digest digest, Floats floats);
 void contents_send_sketch(const Op *op, Digest digest, Floats floats,
                           const Sketch *sketch);  // Unless it was sent.

@@ -42,12 +42,12 @@ static bool lands_soon(const char *mark, size_t size) {
   return false;
 }
 
-bool fetch_queue_copy(Op *op, const Operand *operand, u64 address, char *staged, u64 size, u64 stream,
+bool fetch_queue_copy(Op *op, const Block *block, u64 address, char *staged, u64 size, u64 stream,
                       Direction direction) {
-  if (LOAD(operand->block->off_limits)) return false;
+  if (LOAD(block->off_limits)) return false;
   for (u64 done = 0, part; done < size; done += part) {
     part = size - done;
-    if (operand->block->base.facts.kind == MEMORY_VIRTUAL) {
+    if (block->base.facts.kind == MEMORY_VIRTUAL) {
       global_lock();
       part = least(part, seam_after(address + done) - (address + done));
       global_unlock();
@@ -70,8 +70,8 @@ static bool copy_pieces(Fetch *fetch, u64 stream) {
          next++)
       size += pieces[next].size;
     const Piece *piece = &pieces[first];
-    if (!fetch_queue_copy(fetch->op, piece->operand, piece->address, fetch->staging + piece->staged_at, size,
-                          stream, TO_HOST))
+    if (!fetch_queue_copy(fetch->op, piece->operand->block, piece->address, fetch->staging + piece->staged_at,
+                          size, stream, TO_HOST))
       return false;
   }
   return true;
@@ -168,8 +168,8 @@ bool fetch_from_host(const Fetch *fetch, const Operand *operand, u64 offset, siz
   if (read) add_to_sketch(fetch, operand, offset, bytes, size);
   // With queued digests, its upload is the only chance to see a pointer table.
   const Operand *dst = ITEMS(op->operands, Operand);
-  if (read && op->observation == QUEUED && operand->role == ROLE_SOURCE && dst->block &&
-      dst->size == operand->size)
+  if (read && (op->observation == QUEUED || op->waits_for_pool) && operand->role == ROLE_SOURCE &&
+      dst->block && dst->size == operand->size)
     pointers_note(op->runtime, dst->block, dst->address + offset, bytes, size);
   global_unlock();
   return read;

@@ -23,5 +23,5 @@ bool fetch_from_host(const Fetch *fetch, const Operand *operand, u64 offset, siz
 
 // Queues one copy between device memory and the staging buffer, in parts where virtual memory has seams.
 typedef enum { TO_HOST, TO_DEVICE } Direction;
-bool fetch_queue_copy(Op *op, const Operand *operand, u64 address, char *staged, u64 size, u64 stream,
+bool fetch_queue_copy(Op *op, const Block *block, u64 address, char *staged, u64 size, u64 stream,
                       Direction direction);

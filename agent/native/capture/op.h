@@ -82,10 +82,23 @@ typedef struct {
   unsigned slot[2];          // Where the device will put a queued digest. 0 for nowhere.
   Digest digest[2], outside;
   Saving saving;
-  Trust *trust;    // That spares it, or else that its last digest begins. NULL for neither.
-  Digest *chunks;  // Under `record --against`, the digest of each chunk as last captured. Else NULL.
-  bool replaced;   // The recorder has written to it since.
+  Trust *trust;         // That spares it, or else that its last digest begins. NULL for neither.
+  Digest *chunks;       // Under `record --against`, the digest of each chunk as last captured. Else NULL.
+  struct Watch *watch;  // In a pool. Else NULL.
+  bool replaced;        // The recorder has written to it since.
 } Operand;
+
+// What bounds.c keeps about an operand in a pool.
+typedef struct Watch {
+  Cells cells;
+  bool surveys;             // Its launch watches all other cells too.
+  bool verified;            // They were measured after the op.
+  Digest lead[2], head[2];  // Of its first cell, the bytes before the pointer and those from it on.
+  Operand shadow;
+  // Where its BEFORE digest is to come from, now that its end has moved.
+  enum { REDO_NOT, REDO_FROM_SHADOW, REDO_FROM_CELLS } redo;
+  Digest chunks_before[];  // For the second.
+} Watch;
 
 enum { DIGEST_FEW, DIGEST_MANY, DIGEST_STORED, FETCH_PARTS, OWN_KERNELS };
 
@@ -103,6 +116,7 @@ typedef struct Workspace {
   bool stream_was_late;  // The last time that it was tried.
   char *staging;         // Pinned memory, through which bytes come to the host.
   int stagings_made;
+  Block *shadow;     // Device memory for shadows.c. Its size is 0 if there was none to be had.
   Digest *results;   // Pinned memory: QUEUED_SLOTS, then CHUNK_SLOTS.
   Sketch *sketches;  // Pinned memory, for the first SKETCH_SLOTS of those.
   RunningSum *sums;
@@ -122,6 +136,7 @@ typedef struct Op {
   u64 invocation;                                         // Likewise. 0 for none.
   Scope scope;
   const Buffer *kept_views;  // Of the captured node that it is. Only until its operands are found.
+  u64 shadows_size;          // Of those that its operands have.
   u64 stream, context;
   u64 lane;        // Ops of one lane run in turn. It is a stream, or a branch of the graphs in one.
   u64 threads;     // Of a launch, in all.
@@ -139,6 +154,7 @@ typedef struct Op {
   bool blocking;         // Its call returns only when it is done.
   bool is_plain_launch;  // A call that only queues one kernel.
   bool has_args, has_turn;
+  bool waits_for_pool;   // It would be queued, but for an operand in a pool.
   bool stream_is_idle;   // We have seen that, and have queued nothing since.
   bool lost_chunks;      // Bytes that were on their way to the host did not come.
   Workspace *workspace;  // NULL until it is needed.

@@ -2,8 +2,10 @@
 
 #include "base/heap.h"
 #include "base/lock.h"
+#include "capture/bounds.h"
 #include "capture/contents.h"
 #include "capture/fetch.h"
+#include "capture/measuring.h"
 #include "capture/sightings.h"
 #include "capture/sketches.h"
 #include "capture/waiting.h"
@@ -52,26 +54,6 @@ static size_t own_chunks(const Region *region) {
   return !region->leader ? region->count : region->operand->size != region->leader->operand->size;
 }
 
-// As many of a region's chunks as fit into the slots of one round of the digest kernel.
-typedef struct {
-  Region *region;
-  size_t first, count;
-} Stretch;
-
-static void digest_stretches(Op *op, Buffer *stretches, Buffer *jobs) {
-  size_t count = COUNT(*jobs, JobRegion);
-  op->stream_is_idle = false;
-  bool queued = workspace_digest(op, ITEMS(*jobs, JobRegion), count, true) == count;
-  bool landed = waiting_until_idle(op) && queued;
-  const Digest *result = op->workspace->results + QUEUED_SLOTS;
-  FOR_EACH (Stretch, stretch, *stretches) {
-    memcpy(stretch->region->chunks + stretch->first, result, stretch->count * sizeof *result);
-    stretch->region->failed |= !landed;
-    result += stretch->count;
-  }
-  stretches->size = jobs->size = 0;
-}
-
 static bool suits_device(Op *op, const Operand *operand) {
   return op->observation == WAITED && operand->size >= DEVICE_DIGEST_BYTES &&
          workspace_can_read(op, operand) && !operand->block->base.facts.host_address &&
@@ -80,27 +62,18 @@ static bool suits_device(Op *op, const Operand *operand) {
 
 // Gets each chunk's digest from the device, so that only unseen chunks need cross the bus.
 static void digest_on_device(Op *op, Buffer *regions) {
-  Buffer stretches = {0}, jobs = {0};
-  size_t used = 0;
+  Buffer stretches = {0};
   FOR_EACH (Region, region, *regions) {
     const Operand *operand = region->operand;
-    region->on_device = !region->leader && suits_device(op, operand);
-    for (size_t first = 0, count; region->on_device && first < region->count; first += count) {
-      if (used == CHUNK_SLOTS) {
-        digest_stretches(op, &stretches, &jobs);
-        used = 0;
-      }
-      count = least(region->count - first, CHUNK_SLOTS - used);
-      u64 start = chunk_start(operand->size, first), stop = chunk_start(operand->size, first + count);
-      *APPEND(jobs, JobRegion) = (JobRegion){
-          .address = device_address_of(operand) + start, .size = stop - start, .slot = QUEUED_SLOTS + used};
-      *APPEND(stretches, Stretch) = (Stretch){region, first, count};
-      used += count;
-    }
+    region->on_device = bounds_known_chunks(operand, region->moment, region->chunks);
+    if (region->on_device || region->leader || !suits_device(op, operand)) continue;
+    region->on_device = true;
+    *APPEND(stretches, Stretch) =
+        (Stretch){operand->block, device_address_of(operand), operand->size, region->chunks};
   }
-  if (used) digest_stretches(op, &stretches, &jobs);
+  if (!measure_on_device(op, &stretches))
+    FOR_EACH (Region, region, *regions) region->failed |= region->on_device;
   buffer_free(&stretches);
-  buffer_free(&jobs);
 }
 
 // Whether a chunk that the device has digested must come to the host all the same.
@@ -180,9 +153,12 @@ static void free_regions(Buffer *regions) {
 
 bool snapshot_operands(Op *op, Moment moment) {
   if ((op->gaps & GAP_NOT_WAITED) || op->lost_chunks) return false;
+  if (!bounds_find(op, moment)) return false;
   Buffer regions = {0};
   global_lock();
   FOR_EACH (Operand, operand, op->operands) {
+    Operand *shadow = bounds_shadow_to_read(operand);
+    if (shadow) add_region(&regions, shadow, BEFORE);
     Moment own = operand->read_by_host ? last_moment_of(operand) : moment;
     if (!operand->wanted[own] || operand->known[own] || (operand->read_by_host && moment == BEFORE)) continue;
     if (moment == BEFORE && sightings_recall(op, operand, &operand->digest[moment]) &&
@@ -197,6 +173,7 @@ bool snapshot_operands(Op *op, Moment moment) {
   bool idle = (moment == BEFORE && !regions.size) || waiting_until_idle(op);
   if (idle && regions.size) capture(op, &regions);
   free_regions(&regions);
+  if (moment == AFTER) bounds_conclude(op);
   return idle;
 }
 

@@ -5,6 +5,7 @@
 #include "capture/workspace.h"
 #include "graphs/calls.h"
 #include "memory/blocks.h"
+#include "memory/pools.h"
 #include "memory/reach.h"
 #include "ops/ops.h"
 #include "ops/sending.h"
@@ -34,14 +35,27 @@ static size_t slots_wanted(const Node *node) {
   return 2 * pointers;
 }
 
+// Only a launch that is waited for can tell whether such a block is a pool.
+static bool may_use_pool(const Node *node) {
+  bool found = false;
+  global_lock();
+  for (size_t at = 0; node->kernel && at + 8 <= node->args.size; at += 8) {
+    const Block *block = block_at(NULL, word_at(node->args.bytes + at));
+    found |= block_may_be_pool(block) && !(block->pool && block->pool->state == POOL_WHOLE);
+  }
+  global_unlock();
+  return found;
+}
+
 bool woven_begin(const Call *launch, Executable *executable) {
-  if (!executable->twin || executable->twin->spoilt) return false;
+  if (!executable->twin || executable->twin->spoilt || pools_any_watched()) return false;
   bool needs_chain = launch->runtime->platform->extensible_graphs(launch->runtime) == EXTENSIBLE_CHAINS;
   size_t slots = 0;
   FOR_EACH (Node, node, executable->nodes) {
     if (node->placement.crowded || (needs_chain && node->placement.branch)) return false;
     if (node->disabled) continue;
     if (!stays_in_blocks(launch, node)) return false;
+    if (!executable->twin->launched && may_use_pool(node)) return false;
     if (!executable->twin->launched) slots += slots_wanted(node);
   }
   if (slots >= SKETCH_SLOTS) executable->twin->spoilt = true;

@@ -43,6 +43,11 @@ void allocation_release(Allocation *allocation) {
     buffer_free(&block->pointers);
     free(block->name);
   }
+  if (block && block->pool) {
+    free(block->pool->cells);
+    buffer_free(&block->pool->arrays);
+    free(block->pool);
+  }
   buffer_free(&allocation->storages);
   free(allocation);
 }

@@ -8,6 +8,7 @@
 // Each struct starts with its parent, and `facts.kind` tells which one an Allocation is.
 #pragma once
 
+#include "memory/pool.h"
 #include "memory/storages.h"
 #include "runtime/runtime.h"
 
@@ -50,6 +51,7 @@ typedef struct {
   bool buried;
   bool off_limits;   // A free stopped waiting for its users, so they must not read it any more.
   bool used_by_mpi;  // A network card may write it at any time.
+  Pool *pool;        // NULL for most.
   // For pointers.c.
   Buffer pointers;        // Of Pointer, sorted by place.
   bool pointers_dropped;  // It holds more than were kept.

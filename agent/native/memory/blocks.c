@@ -2,6 +2,7 @@
 
 #include "base/heap.h"
 #include "memory/address_map.h"
+#include "memory/pools.h"
 #include "memory/seams.h"
 #include "memory/tensor_map.h"
 
@@ -67,12 +68,16 @@ void block_bury(Block *block) {
   tensor_map_remove(block->base.facts.address, block->base.facts.size);
 }
 
-void block_grow(Block *block, u64 size) { address_map_grow(&blocks, &block->base, size); }
+void block_grow(Block *block, u64 size) {
+  address_map_grow(&blocks, &block->base, size);
+  pool_note_resize(block);
+}
 
 // Its row keeps the old size, which the operands of earlier ops may span.
 void block_shrink(Block *block, u64 size) {
   tensor_map_remove(block->base.facts.address + size, block->base.facts.size - size);
   block->base.facts.size = size;
+  pool_note_resize(block);
 }
 
 // The range that the runtime gives may span symbols that are known one by one. They must not be replaced.

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/system.h"
+#include "capture/cells.h"
 #include "capture/checks.h"
 #include "capture/slots.h"
 #include "capture/trust.h"
@@ -42,10 +43,13 @@ static void *send_in_background(void *unused) {
     if (!finished) postponed_flush_if_due();
     if (!first_held && LOAD(checks_wanted)) {
       checks_make_all();
+      global_unlock();
+      cells_settle_all();
+      global_lock();
       STORE(checks_wanted, false);
     }
     idle = first_held || finished ? 0 : least(idle + 1, IDLE_ROUNDS);
-    if (idle == IDLE_ROUNDS && !trust_owed_by(0, UINT64_MAX)) break;
+    if (idle == IDLE_ROUNDS && !trust_owed_by(0, UINT64_MAX) && !(channel && channel->unverified)) break;
     global_unlock();
     if (finished)
       sched_yield();  // Lets a launching thread take the lock.
@@ -74,14 +78,18 @@ static void drain_at_exit(void) {
   held_drain();
 }
 
+void held_start_sender(void) {
+  pthread_t thread;
+  if (!has_thread && (has_thread = start_thread(&thread, send_in_background, NULL))) pthread_detach(thread);
+}
+
 bool held_add(Op *op) {
   // An op without digests is held behind the others, so that rows stay in order, unless there is no room.
   if (!slots_are_held_by(op) && (!first_held || held_count >= MAX_HELD_OPS)) return false;
   *(first_held ? &last_held->next : &first_held) = op;
   last_held = op;
   STORE(held_count, held_count + 1);
-  pthread_t thread;
-  if (!has_thread && (has_thread = start_thread(&thread, send_in_background, NULL))) pthread_detach(thread);
+  held_start_sender();
   // Registered after the runtime's own handlers, so that it runs before they tear the device down.
   if (!registered_exit) registered_exit = atexit(drain_at_exit) == 0;
   return true;

@@ -8,6 +8,7 @@
 bool held_add(Op *op);                  // False if it need not be held; the caller then finishes it.
 bool held_wait_for_room(const Op *op);  // Lets go of the lock meanwhile. False at the deadline.
 void held_send_landed(void);
+void held_start_sender(void);  // Unless it runs. It also makes the sweeps that are owed at the end.
 
 // Waits, up to the deadline, until no op is held. It takes no lock, so it is safe in a signal handler's exit.
 void held_drain(void);

@@ -188,7 +188,10 @@ static void note_attributes(Op *op, const Fields *f) {
 void operands_of_launch(Op *op, const Call *call) {
   Kernel *kernel = call->kernel ? call->kernel : kernel_of(call->runtime, &call->field, op->device);
   op->kernel = kernel;
-  note_attributes(op, &call->field);
+  const Fields *f = &call->field;
+  op->threads = f->grid_x * f->grid_y * f->grid_z;
+  if (!f->work_items) op->threads *= f->block_x * f->block_y * f->block_z;
+  note_attributes(op, f);
   if (!(op->has_args = kernel_pack_arguments(kernel, &call->field, call->packed_args, &op->args))) {
     op->gaps |= GAP_UNDECODED;
     return;

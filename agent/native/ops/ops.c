@@ -18,6 +18,7 @@
 #include "ops/floats.h"
 #include "ops/held.h"
 #include "ops/operands.h"
+#include "ops/pooled.h"
 #include "ops/postponed.h"
 #include "ops/queries.h"
 #include "ops/queued.h"
@@ -186,6 +187,7 @@ Op *op_begin(const Call *call, OpKind kind) {
     return NULL;
   }
   describe(op, call);
+  if (pooled_admit(op, can_queue)) can_queue = false;
   number(op, call);
   plan(op, can_queue && !(call->field.launch_flags & ANY_ORDER_LAUNCH));
   sightings_begin(op);
@@ -213,6 +215,7 @@ Op *op_begin(const Call *call, OpKind kind) {
   op_announce_allocations(op);
   if (!op->gathered) op_send_in_flight(op);
   global_unlock();
+  pooled_before_call(op);
   if (op->observation != WAITED) turn_end(op);
   if (op->observation == QUEUED && !(op->gaps & GAP_NOT_WAITED))
     queued_digests(op, BEFORE);
@@ -257,6 +260,7 @@ static void conclude(Op *op, int status) {
   if (!status && op->kind == OP_COPY && op->observation != UNOBSERVED) count_copied_pointers(op);
   if (op->observation != QUEUED || (op->gaps & GAP_NOT_WAITED)) trust_give_up(op);
   if (!status) loans_update(op);
+  pooled_after_call(op);
   floats_remember(op);
   views_note_use(op);  // It has gained the operands that lie behind pointers.
   turn_end(op);

@@ -85,7 +85,6 @@ u64 site_of(Op *op, const Call *call) {
     memcpy(site.block, &call->field.block_x, sizeof site.block);
     for (int i = 0; i < 3 && call->field.work_items; i++)
       site.grid[i] = (site.grid[i] + site.block[i] - 1) / most(site.block[i], 1);
-    op->threads = site.grid[0] * site.grid[1] * site.grid[2] * site.block[0] * site.block[1] * site.block[2];
   }
   u64 last = sites.last, id = number_of(&sites, hiptrace_digest_chunk(&site, sizeof site).high | 1);
   if (id > last) send_site(id, &site);

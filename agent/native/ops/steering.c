@@ -3,6 +3,7 @@
 #include "base/heap.h"
 #include "base/lock.h"
 #include "base/system.h"
+#include "capture/bounds.h"
 #include "capture/fetch.h"
 #include "capture/sightings.h"
 #include "capture/snapshots.h"
@@ -85,7 +86,7 @@ static bool transfer(Op *op, const Operand *operand, const Order *order, char *s
     global_unlock();
     return moved;
   }
-  bool queued = fetch_queue_copy(op, operand, operand->address + order->offset, staging, order->size,
+  bool queued = fetch_queue_copy(op, operand->block, operand->address + order->offset, staging, order->size,
                                  op->stream, writes ? TO_DEVICE : TO_HOST);
   if (waiting_until_idle(op)) return queued;
   workspace_abandon_staging(op);
@@ -114,6 +115,8 @@ void steering_consult(Op *op, Moment moment) {
     global_unlock();
     char *staging = operand ? workspace_staging(op) : NULL;
     bool done = staging && transfer(op, operand, &order, staging);
+    if (operand && order.kind == ORDER_WRITE)
+      bounds_note_replacement(op, operand, moment, order.offset, order.size);
     free(order.bytes);
     turn_note_step();
     global_lock();

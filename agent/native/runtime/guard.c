@@ -108,3 +108,26 @@ u64 runtime_probe(Runtime *runtime, void *function, const u64 *arguments) {
   if (start_thread(&thread, run_errand, &errand)) pthread_join(thread, NULL);
   return errand.result;
 }
+
+typedef struct {
+  Runtime *runtime;
+  u64 context;
+  int device;
+  void (*job)(void *), *argument;
+} Aside;
+
+static void *run_aside(void *argument) {
+  const Aside *aside = argument;
+  Runtime *runtime = aside->runtime;
+  inside_agent = true;
+  if (!INVOKE(runtime, SET_DEVICE, aside->device) || !INVOKE(runtime, SET_CONTEXT, aside->context))
+    aside->job(aside->argument);
+  guard_leave();
+  return NULL;
+}
+
+void runtime_run_aside(Runtime *runtime, u64 context, int device, void (*job)(void *), void *argument) {
+  Aside aside = {runtime, context, device, job, argument};
+  pthread_t thread;
+  if (start_thread(&thread, run_aside, &aside)) pthread_join(thread, NULL);
+}

@@ -25,6 +25,10 @@ u64 runtime_probe(Runtime *runtime, void *function, const u64 *arguments);
 const char *runtime_text(Runtime *runtime, Service service,
                          u64 argument);  // For a service that returns text.
 
+// Runs `job` on a thread of its own, in that context, and waits for it. So it works where this thread has
+// another context or none, and at exit, when the runtime's thread-local state is gone.
+void runtime_run_aside(Runtime *runtime, u64 context, int device, void (*job)(void *), void *argument);
+
 // These bracket a call whose error the program is meant to see. If it fails, all our calls give
 // STATUS_UNAVAILABLE until `guard_leave`.
 void guard_before_program_call(void);

@@ -1,0 +1,63 @@
+"""XLA tunes itself anew in each run, in one pool. The shapes follow recordings of JAX 0.11."""
+
+import numpy as np
+import pytest
+from diffing import diff_files, named
+from synthetic import SyntheticRun
+
+from hiptrace.model.ops import Frame
+
+COUNT = 256
+TUNING = [
+    Frame("xla_cuda_plugin.so", 0, "xla::Autotuner::GetTunedConfig(xla::HloInstruction const*)", None, None)
+]
+RUNNING = [Frame("xla_cuda_plugin.so", 0, "xla::gpu::GpuExecutable::ExecuteThunks()", None, None)]
+
+
+def in_module(name):
+    return {"stack": RUNNING, "marker": f"XlaModule:#hlo_module={name},program_id=3#/Thunk:#hlo_op=fusion#"}
+
+
+def jax(path, *, trials, fused, scale=2.0):
+    with SyntheticRun(path) as run:
+        pool = run.allocate(8 * COUNT)
+        weights, hidden, result, constant = (pool + i * COUNT for i in range(4))
+        run.upload(np.linspace(1, 2, COUNT, dtype="f4"), weights)
+        for trial in trials:
+            run.upload(np.full(COUNT, trial, "f4"), hidden, stack=TUNING)
+            with run.launch("fusion(float*, float*)", hidden, result, stack=TUNING):
+                result.values[:COUNT] = hidden.values[:COUNT] * 3
+        run.upload(np.array([scale], "f4"), constant)
+        with run.launch("fusion(float*, float*, float*)", weights, constant, hidden, **in_module("jit_step")):
+            hidden.values[:COUNT] = weights.values[:COUNT] * constant.values[0] + fused
+        if not fused:
+            with run.launch("fusion_1(float*)", hidden, **in_module("jit_step")):
+                hidden.values[:COUNT] += 1
+        with run.launch("gemm(float*, float*)", hidden, result, **in_module("jit_step")):
+            result.values[:COUNT] = hidden.values[:COUNT] ** 2
+        with run.launch("reduce(float*, float*)", result, hidden, **in_module("jit_sum")):
+            hidden.values[0] = result.values[:COUNT].sum()
+        run.download(hidden, 1)
+    return path
+
+
+@pytest.fixture
+def good(tmp_path):
+    return jax(tmp_path / "a.hiptrace", trials=[1, 2, 3], fused=True)
+
+
+def test_trials_are_set_aside(good, tmp_path):
+    outcome = diff_files(good, jax(tmp_path / "b.hiptrace", trials=[4, 5], fused=True))
+    assert (outcome["verdict"], named(outcome)) == ("same", [])
+    assert "6 ops only in A and 4 ops only in B" in outcome.text
+
+
+def test_a_name_means_nothing_in_a_module_with_other_kernels(good, tmp_path):
+    outcome = diff_files(good, jax(tmp_path / "b.hiptrace", trials=[3, 1, 2], fused=False))
+    assert (outcome["verdict"], named(outcome), outcome["first_bit_difference"]) == ("same", [], None)
+
+
+@pytest.mark.parametrize("fused", [True, False])
+def test_another_constant_is_the_only_origin(good, tmp_path, fused):
+    outcome = diff_files(good, jax(tmp_path / "b.hiptrace", trials=[2, 1], fused=fused, scale=3))
+    assert ([op["kind"] for op in outcome["origins"]], outcome["suspects"]) == (["input"], [])

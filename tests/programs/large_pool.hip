@@ -1,0 +1,178 @@
+// Programs that divide up one block which is large enough to count as a pool. Usage: large_pool SCENARIO
+// WORD...
+#include <unistd.h>
+
+#include <csignal>
+
+#include "program.h"
+
+namespace {
+
+constexpr size_t kMiB = (1 << 20) / sizeof(float), kPool = 128 * kMiB, kCount = 1000;
+char **words;
+
+// In a struct, so that nothing suggests how far a kernel goes.
+struct Span {
+  size_t first, count, unused = 0;
+};
+
+__global__ void scale(const float *in, float *out, float factor, Span span) {
+  for (size_t i = global_id(); i < span.count; i += gridDim.x * blockDim.x)
+    out[i] = in[span.first + i] * factor + 0.25f;
+}
+
+__global__ void fill(float *out, float value, Span span) {
+  for (size_t i = global_id(); i < span.count; i += gridDim.x * blockDim.x)
+    out[span.first + i] = value + i % 7;
+}
+
+__global__ void mark(float *out, Span span) {
+  out[threadIdx.x] = 5;
+  if (span.first) out[span.first + threadIdx.x] = 6;
+}
+
+__global__ void set_last(float *array, size_t count) { array[count - 1] = 1; }
+
+struct Row {
+  void *values;
+};
+
+__global__ void scale_rows(Row *rows, float factor) {
+  ((float *)rows[blockIdx.x].values)[threadIdx.x] *= factor;
+}
+
+void map_more(float *pool, size_t mapped, size_t count) {
+  struct {  // HIP 6 reordered the hipMemAllocationProp of these headers.
+    hipMemAllocationType type = hipMemAllocationTypePinned;
+    hipMemAllocationHandleType handle_type = hipMemHandleTypeNone;
+    hipMemLocation location{hipMemLocationTypeDevice, 0};
+    void *unused[2] = {};
+  } properties;
+  hipMemGenericAllocationHandle_t handle;
+  hipMemAccessDesc access = {properties.location, hipMemAccessFlagsProtReadWrite};
+  HIP(hipMemCreate(&handle, count * sizeof(float), (hipMemAllocationProp *)&properties, 0));
+  HIP(hipMemMap(pool + mapped, count * sizeof(float), 0, handle, 0));
+  HIP(hipMemSetAccess(pool + mapped, count * sizeof(float), &access, 1));
+}
+
+float *new_pool() {
+  if (!given(words, "virtual")) return fresh<float>(kPool);
+  float *pool;
+  HIP(hipMemAddressReserve((void **)&pool, 2 * kPool * sizeof(float), 0, nullptr, 0));
+  map_more(pool, 0, kPool);
+  return pool;
+}
+
+float *with_samples(float *place) {
+  HIP(hipMemcpy(place, samples(kCount).data(), kCount * sizeof(float), hipMemcpyHostToDevice));
+  return place;
+}
+
+// Two passes through four layers. The second reuses the memory with other bounds. Launch 7 has the fault.
+void layers() {
+  float *pool = new_pool(), *in = with_samples(pool);
+  size_t gap = given(words, "apart") ? 3 * kMiB + 64 : given(words, "unaligned") ? 1 : 0;
+  for (size_t pass = 0, launch = 1; pass < 2; ++pass) {
+    size_t count = pass ? 700 : kCount;
+    float *from = in, *next = in + kCount + gap;
+    if (pass && given(words, "virtual")) map_more(pool, kPool, 2 * kMiB), next = pool + kPool;
+    for (int layer = 0; layer < 4;
+         ++layer, ++launch, from = next, next += count + gap * !given(words, "virtual")) {
+      float factor = launch == 7 && given(words, "bad") ? 1.5f : 0.9f;
+      if (given(words, "noisy")) factor += 1e-7f;
+      scale<<<4, 64>>>(from, next, factor, {0, count});
+    }
+    print_sum("layers", from, count);
+  }
+}
+
+// Launch 4 of 6 also writes far from its pointer, where launch 1 wrote. A last launch may read that.
+void stray() {
+  float *pool = new_pool();
+  size_t far = given(words, "below") ? 0 : 50 * kMiB, own = given(words, "below") ? 50 * kMiB : 0;
+  fill<<<4, 64>>>(pool + far, 1, {0, kCount});
+  for (size_t launch = 2; launch <= 6; ++launch) {
+    float *out = pool + own + launch * kCount;
+    bool strays = launch == 4 && (given(words, "bad") || given(words, "always"));
+    mark<<<1, 64>>>(out, {strays ? size_t(pool + far - out) : 0, 0});
+  }
+  if (given(words, "read")) scale<<<4, 64>>>(pool + far, pool + 100 * kMiB, 2, {0, kCount});
+  if (given(words, "read")) print_sum("stray", pool + 100 * kMiB, kCount);
+  HIP(hipDeviceSynchronize());
+  if (given(words, "free")) HIP(hipFree(pool));
+  if (given(words, "reset")) HIP(hipDeviceReset());
+  if (given(words, "abrupt")) _exit(0);
+  if (given(words, "killed")) raise(SIGKILL);
+}
+
+// Launch 2 has the fault. Launch 3 is given the pointer of launch 1, and reads from there what launch 2
+// wrote.
+void reads_past() {
+  float *pool = new_pool();
+  fill<<<4, 64>>>(pool, 1, {0, kCount});
+  fill<<<4, 64>>>(pool + 50 * kMiB, given(words, "bad") ? 3 : 2, {0, kCount});
+  scale<<<4, 64>>>(pool, pool + kCount, 2, {50 * kMiB, kCount});
+  print_sum("reads_past", pool + kCount, kCount);
+}
+
+// The first launch of a kernel writes far more than its grid suggests.
+void long_write() {
+  float *pool = new_pool();
+  fill<<<4, 64>>>(pool, given(words, "bad") ? 3 : 2, {0, 6 * kMiB});
+  scale<<<4, 64>>>(pool, pool + 8 * kMiB, 2, {6 * kMiB - kCount, kCount});
+  print_sum("long_write", pool + 8 * kMiB, kCount);
+}
+
+// Two streams write neighbours, or with the fault one array.
+void streams() {
+  float *pool = new_pool();
+  hipStream_t first = new_stream(), second = new_stream();
+  HIP(hipMemsetAsync(pool + 1024, 0, 1024 * sizeof(float), first));
+  add<<<4, 256, 0, second>>>(pool + (given(words, "bad") ? 1024 : 2048), 2.f);
+  add<<<4, 256, 0, first>>>(pool + 1024, 2.f);
+  HIP(hipDeviceSynchronize());
+}
+
+// Its first launch is told of a length that spans the block. Eight small ones follow.
+void whole() {
+  float *array = new_pool();
+  set_last<<<1, 1>>>(array, kPool);
+  for (int i = 1; i <= 8; ++i) set_last<<<1, 1>>>(array + kPool - 8 * i, 1);
+  HIP(hipDeviceSynchronize());
+}
+
+void graph() {
+  float *pool = new_pool();
+  hipStream_t stream = new_stream();
+  hipGraph_t graph;
+  hipGraphExec_t executable;
+  HIP(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  fill<<<4, 64, 0, stream>>>(pool + kCount, 1, {0, kCount});
+  HIP(hipStreamEndCapture(stream, &graph));
+  HIP(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+  for (int i = 0; i < 2; ++i) HIP(hipGraphLaunch(executable, stream));
+  HIP(hipDeviceSynchronize());
+}
+
+// A table of pointers shares a small block with its rows, and nothing is copied back.
+void table() {
+  float *block = zeros<float>(4 * kCount), *first = with_samples(block + kCount);
+  Row rows[] = {{first}, {with_samples(first + kCount)}};
+  HIP(hipMemcpy(block, rows, sizeof rows, hipMemcpyHostToDevice));
+  scale_rows<<<2, 64>>>((Row *)block, given(words, "bad") ? 3 : 2);
+  HIP(hipDeviceSynchronize());
+}
+
+}  // namespace
+
+int main(int, char **argv) {
+  words = argv;
+  return run_scenario(argv, {{"layers", layers},
+                             {"stray", stray},
+                             {"reads_past", reads_past},
+                             {"long_write", long_write},
+                             {"streams", streams},
+                             {"whole", whole},
+                             {"graph", graph},
+                             {"table", table}});
+}
