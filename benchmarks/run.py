@@ -6,6 +6,7 @@ import sys
 import check
 import diff
 import nvidia
+import pools
 import races
 import record
 import scale
@@ -21,6 +22,7 @@ PARTS = {
     "scale": scale.main,
     "writer": writer.main,
     "shared": shared.main,
+    "pools": pools.main,
     "nvidia": nvidia.main,
     "accuracy": accuracy.main,
 }
