@@ -104,7 +104,7 @@ def test_nor_is_it_named_if_the_writer_was_not_captured(pool, level):
 @levels
 def test_an_operand_grows_over_what_its_launch_wrote(pool, level):
     recording = pool(level, "long_write", zeroed=True)
-    assert extents(recording.launches[0]) == [(0, 6 * MIB)]
+    assert extents(recording.launches[0]) == [(MIB, 6 * MIB)]
     assert recording.process.sweeps == []
     if level == "values":
         assert not any(recording.before(recording.launches[0]))
@@ -115,7 +115,7 @@ def test_a_write_over_garbage_that_was_not_stored_is_reported(pool):
     recording = pool("values", "long_write")
     (sweep,) = recording.process.sweeps
     number = recording.launches[0].number
-    assert (sweep.offset, sweep.size, sweep.since, sweep.until) == (4 * MIB, 2 * MIB, number - 1, number)
+    assert (sweep.offset, sweep.size, sweep.since, sweep.until) == (5 * MIB, 2 * MIB, number - 1, number)
 
 
 @pytest.mark.parametrize(

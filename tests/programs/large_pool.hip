@@ -117,7 +117,7 @@ void reads_past() {
 
 // The first launch of a kernel writes far more than its grid suggests.
 void long_write() {
-  float *pool = new_pool();
+  float *pool = new_pool() + kMiB;
   fill<<<4, 64>>>(pool, given(words, "bad") ? 3 : 2, {0, 6 * kMiB});
   scale<<<4, 64>>>(pool, pool + 8 * kMiB, 2, {6 * kMiB - kCount, kCount});
   print_sum("long_write", pool + 8 * kMiB, kCount);

@@ -10,7 +10,8 @@ size_t count;
 
 __global__ void bump(float *values) { values[0] += 1; }
 
-__global__ void glance(const float *) {}
+// The count tells that its operand is one array, and no pool.
+__global__ void glance(const float *, size_t) {}
 
 __global__ void randomise(float *values, size_t size, size_t share, unsigned long long seed) {
   size_t first = blockIdx.x * blockDim.x * share + threadIdx.x;
@@ -81,7 +82,7 @@ void fresh_floats() {
 
 void huge_operand() {
   float *values = fresh<float>(size_t{1} << 30);
-  time_loop([&](size_t) { glance<<<1, 1>>>(values); });
+  time_loop([&](size_t) { glance<<<1, 1>>>(values, 1 << 27); });
 }
 
 // Here the count is the pool's size in MiB. The launches are spread over all of it.

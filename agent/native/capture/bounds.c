@@ -99,10 +99,9 @@ static void cut_for_values(const Op *op, Operand *operand) {
   size_t first = operand->watch->cells.first, stop = cell_after(block, operand->address, size);
   for (size_t i = first; i < stop; i++)
     if (!contents_has_chunk(pool->cells[i].digest)) pool_touch(pool, i, i + 1);
-  // One that is not aligned cannot grow afterwards.
-  for (stop = is_aligned(operand) ? first + 1 : stop;
-       stop < pool->mark && (pool->cells[stop].touched || contents_has_chunk(pool->cells[stop].digest));)
-    stop++;
+  if (is_aligned(operand)) stop = first + 1;                             // Any other cannot grow afterwards.
+  size_t limit = pool->state == POOL_LIKELY ? pool->count : pool->mark;  // One array may end in zeros.
+  while (stop < limit && (pool->cells[stop].touched || contents_has_chunk(pool->cells[stop].digest))) stop++;
   operand->size = cell_start(block, stop) - operand->address;
 }
 
