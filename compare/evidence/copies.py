@@ -9,7 +9,7 @@ from hiptrace.compare.align.context import row_differences
 from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.align.regions import Step
 from hiptrace.compare.evidence.deliveries import is_other_stage
-from hiptrace.compare.evidence.estimating import estimate_input
+from hiptrace.compare.evidence.estimating import estimate_input, guess_floats
 from hiptrace.compare.evidence.gaps import Gaps, member_of
 from hiptrace.compare.evidence.garbage import (
     copies_addresses,
@@ -207,6 +207,7 @@ class Copies:
         return self._scanner.measure(src, both, spans, select, detailed=self._scene.request.detailed)
 
     def _estimate(self, dst: Pair, src: Pair, inputs: list[Input]) -> Output:
+        guess_floats(self._scanner, src, after=False, noisy=bool(inputs))
         estimate = estimate_input(self._scanner, src)
         clean = (estimate and estimate.matches) or self._holds_no_garbage(src, inputs)
         measured = Measured(estimate, [(0, src.size)]) if estimate and clean else None

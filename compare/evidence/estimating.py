@@ -11,7 +11,8 @@ from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.evidence.garbage import depends_on_timing, may_keep_garbage
 from hiptrace.compare.evidence.records import Doubt
 from hiptrace.compare.evidence.scanning import Measured, Scanner
-from hiptrace.compare.values.allowance import WILD
+from hiptrace.compare.facts.pools import is_pool
+from hiptrace.compare.values.allowance import VISIBLE, WILD
 from hiptrace.compare.values.estimates import (
     OVERESTIMATE,
     Estimate,
@@ -21,14 +22,34 @@ from hiptrace.compare.values.estimates import (
     is_widespread,
     non_finite_counts,
 )
-from hiptrace.model.ops import Op, Operand
+from hiptrace.model.declarations import Typed, TypeSource
+from hiptrace.model.elements import parse_type
+from hiptrace.model.ops import Op, Operand, Role
 from hiptrace.model.sketch import Sketch, format_of
 from hiptrace.model.tensors import Use
 from hiptrace.store.reader import Process
 
 Sketched = tuple[Sketch, Sketch]
 _LONGEST_OPERATOR = 64  # In ops. A longer one is not searched to its end.
+_LEAST_FLOAT = 1e-20  # Integers, read as floats, are smaller.
 _NOTICEABLE = 0.01  # Of what an op changed. Any less may be the rounding of that change.
+
+
+def guess_floats(scanner: Scanner, pair: Pair, *, after: bool, noisy: bool) -> None:
+    """Takes an untyped array in a pool for float32, if it then differs too slightly for that to blame an op.
+
+    `noisy` says that there are inputs to inherit an error from.
+    """
+    a, b = (each.after if after else each.before for each in (pair.a, pair.b))
+    in_pool = pair.a.allocation is not None and is_pool(scanner.sides[0].process, pair.a.allocation)
+    if not in_pool or pair.a.role == Role.DESTINATION or pair.typed or scanner.declaration(pair).typed:
+        return
+    pair.typed = Typed(parse_type("float32"), TypeSource.GUESS)
+    both = sketches_of(scanner, pair, a, b)
+    found = both and estimate_mismatch(*both, scanner.treatment(pair).tolerance)
+    ordinary = both and all(_LEAST_FLOAT < each.largest and not any(non_finite_counts(each)) for each in both)
+    if not (ordinary and found and (found.matches or (noisy and found.whole < VISIBLE))):
+        pair.typed = None
 
 
 def estimate_output(scanner: Scanner, pair: Pair, *, was_measured: bool) -> Measured | Doubt | None:
@@ -60,6 +81,7 @@ def estimate_left(
     scanner: Scanner, pair: Pair, writers: tuple[Operand | None, Operand | None]
 ) -> Estimate | None:
     """Of what unpaired ops left in an input, unless garbage that they kept may be what differs."""
+    guess_floats(scanner, pair, after=False, noisy=False)
     found = estimate_input(scanner, pair)
     if not found or found.matches or pair.a.view:
         return found
@@ -75,7 +97,7 @@ def estimate_left(
 
 
 def sketches_of(scanner: Scanner, pair: Pair, ours: bytes | None, theirs: bytes | None) -> Sketched | None:
-    typed = scanner.declaration(pair).typed if ours and theirs else None
+    typed = (scanner.declaration(pair).typed or pair.typed) if ours and theirs else None
     name = typed and format_of(typed.element)
     if not (name and ours and theirs):
         return None

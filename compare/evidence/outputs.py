@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hiptrace.compare.align.operands import Pair, is_cut_short
 from hiptrace.compare.align.tensors import Fit
-from hiptrace.compare.evidence.estimating import estimate_output, is_filled
+from hiptrace.compare.evidence.estimating import estimate_output, guess_floats, is_filled
 from hiptrace.compare.evidence.garbage import depends_on_timing, may_hold_pointers, may_keep_garbage
 from hiptrace.compare.evidence.lists import list_extent
 from hiptrace.compare.evidence.records import (
@@ -65,6 +65,7 @@ def compare_output(
         mark.is_all_of(pair) and mark.trace.error.whole < math.inf and _is_compared(mark.trace)
         for *_, mark in marks
     )
+    guess_floats(scanner, pair, after=True, noisy=any(item.error.whole for item in inputs))
     estimate = estimate_output(scanner, pair, was_measured=was_measured)
     if isinstance(estimate, Measured):
         return output_of(scene, pair, estimate)

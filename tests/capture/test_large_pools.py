@@ -197,3 +197,13 @@ def test_a_changed_kernel_beside_its_table_is_not_same(pool):
     good = pool("digests", "table")
     assert diff(good, pool("digests", "table bad"))["verdict"] == "inconclusive"
     assert diff(good, pool("digests", "table again"))["verdict"] == "same"
+
+
+def test_under_digests_untyped_floats_that_only_round_are_not_blamed(pool):
+    good, noisy = (
+        pool("digests", "untyped"),
+        diff(pool("digests", "untyped"), pool("digests", "untyped noisy")),
+    )
+    assert (noisy["verdict"], noisy["origins"], noisy["suspects"]) == ("inconclusive", [], [])
+    assert "only a guessed type (float32)" in noisy.text
+    assert origins(diff(good, pool("digests", "untyped bad"))) == [(1, "confirmed")]

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 import rig
-from diffing import diff_files
+from diffing import diff_files, named
 
 pytestmark = pytest.mark.timeout(600)
 levels = pytest.mark.parametrize("level", ["values", "digests"])
@@ -35,14 +35,14 @@ def test_cupy(runs, level):
     good, again, bad = runs("cupy_stencil", level)
     assert diff_files(good, again)["verdict"] == "same"
     outcome = diff_files(good, bad)
-    named = [(op["name"], op["occurrence"]) for op in (*outcome["origins"], *outcome["suspects"])]
-    assert (outcome["verdict"], named) == ("diverged", [("cupy_multiply__float32_float32_float32", 6)])
+    blamed = [(op["name"], op["occurrence"]) for op in (*outcome["origins"], *outcome["suspects"])]
+    assert (outcome["verdict"], blamed) == ("diverged", [("cupy_multiply__float32_float_float32", 6)])
 
 
 @levels
 def test_jax(runs, level):
     good, again, bad = runs("jax_mlp", level)
-    assert diff_files(good, again)["origins"] == []  # Each run tunes itself, which may change the rounding.
+    assert named(diff_files(good, again)) == []  # Each run tunes itself, which may change the rounding.
     assert [(op["kind"], op["name"]) for op in diff_files(good, bad)["origins"]] == [
         ("input", "cuMemcpyHtoDAsync_v2")
     ]

@@ -31,6 +31,8 @@ __global__ void mark(float *out, Span span) {
   if (span.first) out[span.first + threadIdx.x] = 6;
 }
 
+__global__ void scale_bytes(void *values, float factor) { ((float *)values)[global_id()] *= factor; }
+
 __global__ void set_last(float *array, size_t count) { array[count - 1] = 1; }
 
 struct Row {
@@ -133,6 +135,12 @@ void streams() {
   HIP(hipDeviceSynchronize());
 }
 
+void untyped() {
+  float *pool = new_pool(), factor = given(words, "bad") ? 1.5f : given(words, "noisy") ? 0.9000001f : 0.9f;
+  scale_bytes<<<4, 250>>>(with_samples(pool + kCount), factor);
+  HIP(hipDeviceSynchronize());
+}
+
 // Its first launch is told of a length that spans the block. Eight small ones follow.
 void whole() {
   float *array = new_pool();
@@ -172,6 +180,7 @@ int main(int, char **argv) {
                              {"reads_past", reads_past},
                              {"long_write", long_write},
                              {"streams", streams},
+                             {"untyped", untyped},
                              {"whole", whole},
                              {"graph", graph},
                              {"table", table}});

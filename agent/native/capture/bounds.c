@@ -129,6 +129,8 @@ static bool find_before(Op *op, Block *block) {
       continue;
     }
     operand->size = expected_size(op, operand);
+    if (!operand->floats.format)
+      operand->floats.format = FLOAT_32;  // Compilers such as XLA declare no types.
     u64 size = surveys ? end_of(&block->base) : cell_start(block, operand->watch->cells.stop);
     size = least(size - operand->address, SHADOW_BYTES / most(count, 2));
     global_unlock();
