@@ -1,8 +1,9 @@
 """Finds the element type of an operand, and says where it came from."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from hiptrace.compare.facts.xla import trial_sites
 from hiptrace.compare.rules import Rules
 from hiptrace.model.declarations import Declaration, Typed, TypeSource, declaration_of
 from hiptrace.model.elements import Array
@@ -39,6 +40,11 @@ class TypeResolver:
         self._process, self._rules = process, rules or Rules()
         self._borrowed: dict[_Borrower, _Borrowed] = {}
         self._op = lru_cache(maxsize=_RECENT_OPS)(process.op)
+
+    @cached_property
+    def _trials(self) -> set[int]:
+        """Their sites. They borrow a pool's memory for data of their own."""
+        return trial_sites(self._process)
 
     def type_of(self, op: Op, operand: Operand, sample: bytes | Array | None = None) -> Typed:
         """`sample` is content to guess from. By default it is the start of the operand."""
@@ -118,4 +124,5 @@ class TypeResolver:
             for offsets in ranges
             for use in uses(process, operand.allocation, offsets, numbers, _NEIGHBOURS, latest=not ahead)
         ]
-        return [(other, use) for other, at in others if other for use in other.operands if use.position == at]
+        own = ((other, at) for other, at in others if other and other.site.id not in self._trials)
+        return [(other, use) for other, at in own for use in other.operands if use.position == at]

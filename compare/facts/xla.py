@@ -5,6 +5,7 @@ and may end up with other kernels under the same names.
 """
 
 import re
+from collections.abc import Hashable
 
 from hiptrace.store.queries.ops import has_frame, marked_sites
 from hiptrace.store.reader import Process
@@ -28,10 +29,10 @@ def module_in(marker: str | None) -> str | None:
     return found[1] if found else None
 
 
-def kernels_by_module(process: Process, trials: set[int]) -> dict[str, list[str]]:
-    """Their names, in the order of their first launches."""
-    modules: dict[str, dict[str, None]] = {}
+def kernels_by_module(process: Process, trials: set[int]) -> dict[str, list[Hashable]]:
+    """In the order of their first launches. Another tiling shows in the grid, block or shared memory."""
+    modules: dict[str, dict[Hashable, None]] = {}
     for site, marker in marked_sites(process) if has_frame(process, "xla::") else ():
         if site.kernel and site.id not in trials and (module := module_in(marker)):
-            modules.setdefault(module, {})[site.kernel.name] = None
-    return {module: list(names) for module, names in modules.items()}
+            modules.setdefault(module, {})[site.kernel.name, site.geometry, site.shared] = None
+    return {module: list(kernels) for module, kernels in modules.items()}

@@ -61,3 +61,22 @@ def test_a_name_means_nothing_in_a_module_with_other_kernels(good, tmp_path):
 def test_another_constant_is_the_only_origin(good, tmp_path, fused):
     outcome = diff_files(good, jax(tmp_path / "b.hiptrace", trials=[2, 1], fused=fused, scale=3))
     assert ([op["kind"] for op in outcome["origins"]], outcome["suspects"]) == (["input"], [])
+
+
+def test_another_tiling_may_round_otherwise_midway(tmp_path):
+    def record(name, grid, noise):
+        with SyntheticRun(tmp_path / name) as run:
+            pool = run.allocate(4 * COUNT)
+            weights, gradient, result = (pool + i * COUNT for i in range(3))
+            run.upload(np.linspace(1, 2, COUNT, dtype="f4"), weights)
+            with run.launch("gemm(float*, float*)", weights, gradient, grid=grid, **in_module("jit_step")):
+                gradient.values[:COUNT] = weights.values[:COUNT] * np.float32(1e-6 * (1 + noise))
+            with run.launch(
+                "update(float*, float*, float*)", weights, gradient, result, **in_module("jit_step")
+            ):
+                result.values[:COUNT] = weights.values[:COUNT] - gradient.values[:COUNT]
+            run.download(result, COUNT)
+        return tmp_path / name
+
+    outcome = diff_files(record("a.hiptrace", (1, 1, 1), 0), record("b.hiptrace", (4, 1, 1), 0.01))
+    assert (outcome["verdict"], named(outcome)) == ("same", [])
