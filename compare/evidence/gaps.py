@@ -95,6 +95,13 @@ def is_open(mark: Mark, pair: Pair) -> bool:
     return mark.trace.work not in (None, HELD) and not mark.joins(pair)
 
 
+def _is_unrelated(run: int, operand: Operand, mark: Mark) -> bool:
+    """Whether it is on another array than a launch is given, and the other run has yet another there."""
+    own, members = mark.written[run], mark.trace.work[run].members if mark.trace.work else ()
+    elsewhere = own is not None and operand.role == Role.REACHED and own.offset != operand.offset
+    return elsewhere and bool(members) and members[-1].recompiled
+
+
 class LoneOutput(NamedTuple):
     tensor: Tensor
     spans: list[Span]
@@ -229,6 +236,8 @@ class Gaps:
                 own = mark.written[run]
                 if not own or (mark.trace.nature is Nature.SURPLUS and not surplus):
                     continue
+                if _is_unrelated(run, operand, mark):
+                    continue
                 if mark.trace in self._used_up and self._is_left_over(run, pair, mark, waiting):
                     # It looks like scratch, but an op that only reads from its middle may want a row of it.
                     chosen = beside and own.offset < operand.offset and not any(pair.changed)
@@ -238,6 +247,11 @@ class Gaps:
                     groups[(own.offset - operand.offset) * beside].append((start, stop))
         for spans in groups.values():
             self._close(pair, merged(spans), marked)
+
+    def has_unrelated(self, pair: Pair) -> bool:
+        """Whether `close` leaves marks under it, which the op may have read all the same."""
+        sides = zip((0, 1), (pair.a, pair.b), self._scene.ledger.over(pair), strict=True)
+        return any(_is_unrelated(run, own, mark) for run, own, marked in sides for *_, mark in marked)
 
     def _is_left_over(self, run: int, pair: Pair, mark: Mark, waiting: list[Marked]) -> bool:
         """What its own step went on to use is scratch, unless this op reads it by the same pointer."""

@@ -177,6 +177,7 @@ class Launches:
         for pair in pairs:
             if pair.a.before != pair.b.before and pair.a.before and pair.b.before:
                 self._gaps.close(pair, beside=True)
+                inputs += [ownerless(Error.unbounded())] * self._gaps.has_unrelated(pair)
                 unmarked, elsewhere = ([], False) if pair in begun else self._inputs.unmarked(pair)
                 known = {item.trace for item in inputs}
                 fresh = [*self._inputs.marked(pair), *unmarked] if scene.out_of_turn else unmarked

@@ -43,6 +43,7 @@ class Member(NamedTuple):
     foreign: bool = False  # Whether the other run never launches its kernel.
     # Whether the other run has no other way to do its job: it launches it just once less, or copies less.
     odd: bool = False
+    recompiled: bool = False  # Whether XLA laid its module out anew in each run, so that neighbours differ.
 
     @property
     def is_lone_shared_launch(self) -> bool:

@@ -249,7 +249,8 @@ class Walk:
         tensors = [Tensor(op, operand, is_written(operand)) for operand in op.operands]
         read = self._gaps.read_by(run, tensors)
         steering = tuple(filter(None, (scene.host and HOST, scene.unsure_host)))
-        work = joined([read, Work((Member(op, None, cause, tuple(notes), foreign, odd),), steering)])
+        member = Member(op, None, cause, tuple(notes), foreign, odd, self._aligner.is_recompiled(op))
+        work = joined([read, Work((member,), steering)])
         counts = not (
             beyond
             or before

@@ -80,3 +80,33 @@ def test_another_tiling_may_round_otherwise_midway(tmp_path):
 
     outcome = diff_files(record("a.hiptrace", (1, 1, 1), 0), record("b.hiptrace", (4, 1, 1), 0.01))
     assert (outcome["verdict"], named(outcome)) == ("same", [])
+
+
+def test_a_sum_that_cancels_blames_no_neighbour(tmp_path):
+    """The module leaves its arrays at other places in each run, and the sum's operands run on over them."""
+    size, rng = 4096, np.random.default_rng(0)
+    layers = rng.standard_normal((3, size)).astype("f4")
+    layers[0] -= layers[0].mean() - 1e-6
+
+    def record(name, order, noise):
+        with SyntheticRun(tmp_path / name) as run:
+            pool = run.allocate(8 * size)
+            run.upload(layers.ravel(), pool + 5 * size)
+            places = [pool + (64 + at * size) for at in order]
+            for step in range(15):
+                layer, place = step % 3, places[step % 3]
+                source = pool + (5 + layer) * size
+                with run.launch(f"fusion_{order[layer]}", source, place, **in_module("jit_step")):
+                    wobble = noise * np.random.default_rng(step).standard_normal(size)
+                    place.values[:size] = source.values[:size] * (1 + wobble) * (1 + step // 3)
+            parts = pool + (64 + 3 * size + order[0] * 256)
+            with run.launch("reduce_1", places[0], parts, **in_module("jit_sum")):
+                parts.values[:128] = places[0].values[:size].reshape(128, -1).sum(1)
+            with run.launch("reduce", parts, pool, **in_module("jit_sum")):
+                pool.values[0] = parts.values[:128].sum()
+            run.download(pool, 1)
+        return tmp_path / name
+
+    outcome = diff_files(record("a.hiptrace", (0, 1, 2), 0), record("b.hiptrace", (1, 2, 0), 1e-7))
+    assert outcome["results"]["error"] > 1e-4
+    assert named(outcome) == []
