@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import zip_longest
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from hiptrace.compare.align.operands import Pair
@@ -27,6 +27,7 @@ from hiptrace.store.queries.operands import uses
 _ANYWHERE = range(1 << 62)
 _EARLIER_USES = 64  # Searched for a deferred tensor's last writer.
 _LISTED_USES = 1024
+_BEGINNING = attrgetter("since", "allocation", "offset")
 
 
 class _Doubt(NamedTuple):
@@ -99,8 +100,12 @@ class Sweeps:
                         f"{operand.path} is too large to digest each time, so a writer of it may be at fault"
                     )
                     yield _Doubt(text, _last_writer(side, op, operand))
-                elif sweep and sweep.expected and sweep in self._unlike[run]:
+                elif sweep and sweep.expected and self._may_have_differed(run, sweep):
                     yield _Doubt(_text(side, sweep), None)
+
+    def _may_have_differed(self, run: int, sweep: Sweep) -> bool:
+        """Trusted memory that ended the same in both runs may have got there by other ways."""
+        return sweep in self._unlike[run] or not is_pool(self._scene.sides[run].process, sweep.allocation)
 
     def unswept(self) -> Iterator[Unswept]:
         """The evidence that is missing. Call it after the walk."""
@@ -109,7 +114,9 @@ class Sweeps:
             strays = [each for each in unlike if each.expected]
             rest = (each for each in unlike if not self._is_noise(run, each) and (run or not unlike[each]))
             if sweep := next(iter(strays), None) or next(rest, None):
-                yield Unswept(_text(side, sweep), _launches(side, sweep))
+                yield Unswept(
+                    _text(side, sweep, matched=self._is_matched(run, sweep)), _launches(side, sweep)
+                )
             if side.spared.has_unswept_writes:
                 text = f"{side.label}: the recording ended before what it wrote to a huge tensor was digested"
                 yield Unswept(text, [])
@@ -121,7 +128,7 @@ class Sweeps:
     @cached_property
     def _spares(self) -> bool:
         return any(
-            side.spared.changes or any(each.gaps & Gap.DEFERRED for each in side.process.gaps)
+            side.spared.surprises or any(each.gaps & Gap.DEFERRED for each in side.process.gaps)
             for side in self._scene.sides
         )
 
@@ -138,11 +145,21 @@ class Sweeps:
                 [each for each in side.spared.changes if (each.expected is None) == deferred]
                 for side in self._scene.sides
             )
-            for a, b in zip_longest(*own):
+            # Those that are made together come in the order of their addresses, which may differ.
+            for a, b in zip_longest(*(sorted(each, key=_BEGINNING) for each in own)):
                 if not (a and b and (a.size, a.found) == (b.size, b.found)):
                     ours |= {a: b} if a else {}
                     theirs |= {b: a} if b else {}
         return ours, theirs
+
+    def _is_matched(self, run: int, sweep: Sweep) -> bool:
+        """Whether the other run has a sweep of as many bytes, after as many launches."""
+        own, other = (self._scene.sides[each].spared for each in (run, 1 - run))
+        partner = self._unlike[run][sweep]
+        return partner is not None and (partner.size, other.launches_of(partner)[1]) == (
+            sweep.size,
+            own.launches_of(sweep)[1],
+        )
 
     def _is_noise(self, run: int, sweep: Sweep) -> bool:
         """Whether a deferred tensor is within tolerance, or no further off than its writers' inputs."""
@@ -183,9 +200,10 @@ def _launches(side: Side, sweep: Sweep) -> list[int]:
     return sorted({op.window_launch for op, _ in users} | set(side.spared.launches_of(sweep)))
 
 
-def _text(side: Side, sweep: Sweep) -> str:
+def _text(side: Side, sweep: Sweep, *, matched: bool = True) -> str:
     first, last = side.spared.launches_of(sweep)
     when = f"in launch {last:,}" if first == last else f"somewhere in launches {first:,} to {last:,}"
     if sweep.expected:
         return f"{side.label}: memory that was taken on trust changed {when}, by a write that no digest shows"
-    return f"{side.label}: a huge tensor that is digested only now and then got other data {when}"
+    what = "got other data" if matched else "has no digest to match in the other run, and was written"
+    return f"{side.label}: a huge tensor that is digested only now and then {what} {when}"

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from functools import cached_property
 
+from hiptrace.compare.facts.concurrency import Contested, find_contested
 from hiptrace.compare.facts.pools import ends_early
-from hiptrace.model.ops import Gap, Op, Operand, Sweep
+from hiptrace.model.ops import Gap, Op, Operand, Sweep, detail_of
 from hiptrace.model.tensors import Use
 from hiptrace.store.queries.operands import has_operand_that_ends_early
 from hiptrace.store.reader import Process
@@ -20,7 +21,18 @@ def is_deferred(op: Op, operand: Operand) -> bool:
 
 def trusted_in(op: Op) -> list[Operand]:
     """The inputs whose digests were carried over from an earlier op."""
-    return [each for each in op.operands if each.outside == b""]
+    return [each for each in op.operands if saving_of(op, each) == "trusted"]
+
+
+def _lane(op: Op) -> tuple[int, object]:
+    return op.site.stream, detail_of(op).get("branch", 0)
+
+
+def saving_of(op: Op, operand: Operand) -> str | None:
+    """How the operand was spared its digests, if it was."""
+    if operand.outside == b"":
+        return "trusted"
+    return "deferred" if is_deferred(op, operand) else None
 
 
 class Spared:
@@ -30,12 +42,32 @@ class Spared:
     @cached_property
     def changes(self) -> list[Sweep]:
         """The sweeps that found writes which no op's digests show."""
+        return [each for each in self.surprises if not (each.expected and self._may_be_early(each))]
+
+    @cached_property
+    def surprises(self) -> list[Sweep]:
+        """Those, and the sweeps that may only have overtaken another stream."""
         return [each for each in self._process.sweeps if each.expected != each.found]
+
+    def _may_be_early(self, sweep: Sweep) -> bool:
+        """Whether it was made for an op that has no order against the digest that it expected."""
+        op = self._process.op(sweep.until + 1)
+        if not op or all(each.allocation != sweep.allocation for each in op.operands):
+            return False
+        first = self._process.op(sweep.since)
+        if not first or not op.site.kind.moves_data or not self._process.was_queued(op):
+            return False
+        contested = self._contested.by_allocation.get(sweep.allocation, set())
+        return _lane(first) != _lane(op) and not contested.isdisjoint((sweep.since, op.number))
+
+    @cached_property
+    def _contested(self) -> Contested:
+        return find_contested(self._process, set())
 
     @cached_property
     def _by_allocation(self) -> dict[int | None, list[Sweep]]:
         found: defaultdict[int | None, list[Sweep]] = defaultdict(list)
-        for sweep in self.changes:
+        for sweep in self.surprises:
             found[sweep.allocation].append(sweep)
         return dict(found)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from hiptrace.compare.facts.footprints import Declarer, footprints
 from hiptrace.compare.facts.history import History, LastWrite
+from hiptrace.compare.facts.spared import saving_of
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.compare.rules import Rules
 from hiptrace.model.layouts import layout_of
@@ -167,6 +168,7 @@ def _arguments(source: Source, op: Op) -> dict[str, str]:
         typed = source.types.declaration(op, operand).typed
         array = clipped(operand_text(op, operand, typed.element if typed else None), 160)
         written = ", written" * bool(operand.after and operand.before != operand.after)
+        written += f", {saving}" if (saving := saving_of(op, operand)) else ""
         declared = f"; {use_text(use, basis, declarer)}" * (declarer not in (None, Declarer.CALL))
         found[operand.path] = f"{array}, {memory_of(source.process, operand)}{written}{declared}"
     if len(op.operands) > _MOST_ARGUMENTS:

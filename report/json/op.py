@@ -2,6 +2,7 @@
 
 from hiptrace.compare.facts.content import changed_operands
 from hiptrace.compare.facts.footprints import Footprint, footprints
+from hiptrace.compare.facts.spared import saving_of
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.model.kernels import Code
 from hiptrace.model.layouts import layout_of
@@ -86,6 +87,7 @@ def _operand(source: TypedProcess, op: Op, operand: Operand, footprint: Footprin
         "allocation": operand.allocation,
         "offset": operand.offset,
         "outside_write": bool(operand.outside),
+        "spared": saving_of(op, operand),
     }
     if operand.role == Role.SUBJECT:
         return entry

@@ -19,6 +19,10 @@ from hiptrace.report.wording.printable import printable
 from hiptrace.report.wording.stacks import source_text, stack_lines
 
 _LISTED_FIELDS = 8
+_SPARED = {
+    "trusted": "taken to be as an earlier op left it, and checked only later",
+    "deferred": "too large to digest for each op",
+}
 
 
 def op_list_lines(ops: Iterable[Json], names: Mapping[str, str], *, processes: bool) -> Iterator[str]:
@@ -147,6 +151,8 @@ def _operand(operand: Json) -> Iterator[str]:
         yield f"  {'strides':<9}  {list(layout.strides)}{gaps}"
     if operand["outside_write"]:
         yield "  changed by an outside write since the last op"
+    if operand["spared"]:
+        yield f"  {operand['spared']:<9}  {_SPARED[operand['spared']]}"
     moments = {moment: operand[moment] for moment in ("before", "after") if operand[moment]}
     if operand.get("elements_changed") == 0 and moments["before"] == moments["after"]:
         moments = {"unchanged": moments["before"]}

@@ -187,7 +187,10 @@ u64 on_free(Call *call) {
 u64 on_export_memory(Call *call) {
   global_lock();
   Block *block = block_at(call->runtime, call->field.address);
-  if (block) block->shared = true;
+  if (block) {
+    block->shared = true;
+    checks_make(block->base.facts.address, block->base.facts.size);
+  }
   global_unlock();
   return call_real(call);
 }

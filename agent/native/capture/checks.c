@@ -24,7 +24,8 @@ static void queue(Op *op, u64 address, u64 size) {
 // In the agent's own stream, by an op that gets no row. With `alone`, they count only if no op came
 // meanwhile.
 static void make_in(Workspace *workspace, u64 address, u64 size, bool alone) {
-  if (!workspace_is_current(workspace)) return;
+  // Once the recording has ended, frees go unseen.
+  if (LOAD(channel->state) != STATE_RECORDING || !workspace_is_current(workspace)) return;
   Op *op = op_allocate();
   op->runtime = workspace->runtime;
   op->workspace = workspace;
@@ -38,12 +39,40 @@ static void make_in(Workspace *workspace, u64 address, u64 size, bool alone) {
   op_free(op);
 }
 
+typedef struct {
+  Workspace *workspace;
+  u64 address, size;
+} Owed;
+
+static void make_if_quiet(const Owed *owed) {
+  if (trust_is_quiet(owed->address, owed->size)) make_in(owed->workspace, owed->address, owed->size, false);
+}
+
+static void make_aside(void *owed) {
+  global_lock();
+  make_if_quiet(owed);
+  global_unlock();
+}
+
 void checks_make(u64 address, u64 size) {
   for (Pacer pacer = {0}; !trust_is_quiet(address, size) && pace_unlocked(&pacer) <= channel->wait_ns;)
     continue;
   Workspace *workspace = trust_owed_by(address, size);
-  if (workspace && trust_is_quiet(address, size)) make_in(workspace, address, size, false);
+  Owed owed = {workspace, address, size};
+  if (workspace && workspace_is_current(workspace)) {
+    make_if_quiet(&owed);
+  } else if (workspace) {
+    global_unlock();
+    runtime_run_aside(workspace->runtime, workspace->context, workspace->device, make_aside, &owed);
+    global_lock();
+  }
   trust_drop(NULL, address, size);
+}
+
+void checks_make_before(const Op *op) {
+  FOR_EACH (Operand, operand, op->operands)
+    if (operand->block && (operand->role == ROLE_REACHED || operand->role == ROLE_DESTINATION))
+      checks_make(operand->address, operand->size);
 }
 
 void checks_queue(Op *op, u64 address, u64 size) {

@@ -6,6 +6,7 @@
 
 // Waits for the ops that used the range, and then for its checks.
 void checks_make(u64 address, u64 size);
+void checks_make_before(const Op *op);  // The same for all that a waited op may write.
 // For a free in the stream of all those ops. It waits for nothing: the op is held until its checks land.
 void checks_queue(Op *op, u64 address, u64 size);
 // Only on a thread of the agent's own, since it makes each device current in turn.

@@ -65,9 +65,13 @@ static unsigned slot_among(const Buffer *regions, const JobRegion *wanted) {
   return 0;
 }
 
-void slots_keep_as_latest(const Op *op, const Buffer *regions) {
+void slots_end_sharing(void) {
   FOR_EACH (JobRegion, region, latest.regions) release_slot(latest.workspace, region->slot);
   latest.regions.size = 0;
+}
+
+void slots_keep_as_latest(const Op *op, const Buffer *regions) {
+  slots_end_sharing();
   buffer_add(&latest.regions, regions->bytes, regions->size);
   latest.workspace = op->workspace;
   latest.stream = op->stream;
@@ -177,5 +181,4 @@ void slots_read(Op *op) {
   }
 }
 
-void slots_end_sharing(void) { latest.epoch = 0; }
 void slots_forget(void) { latest.regions.size = 0; }

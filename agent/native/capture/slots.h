@@ -13,7 +13,7 @@ void slots_assign(Op *op, Moment moment, Buffer *regions);
 void slots_withdraw(Op *op, Moment moment, unsigned slot);  // Its digest could not be queued.
 
 void slots_keep_as_latest(const Op *op, const Buffer *regions);  // Lets the next op share them.
-void slots_end_sharing(void);
+void slots_end_sharing(void);  // Before their pinned memory goes, too: releasing a slot writes to it.
 
 bool slots_are_held_by(const Op *op);
 bool slots_have_landed(const Op *op);

@@ -30,6 +30,8 @@ static Buffer table;  // Of Entry, sorted. Its regions do not overlap.
 static Map conduct;
 enum { ONLY_READ = 1, WROTE };
 static bool betrayed;  // A check has failed. The next stray write should be seen at once.
+static bool closed;
+static u64 last_ended;  // The number of an op. They end in order.
 
 static Trust *trust_at(size_t index) { return ITEMS(table, Entry)[index].trust; }
 
@@ -89,7 +91,7 @@ static void retire(Op *op, size_t index) {
 static bool may_be_spared(const Op *op, const Operand *operand) {
   const Block *block = operand->block;
   return operand->size >= SPARED_BYTES && block_is_private(block) && !block->used_by_mpi &&
-         block->base.facts.kind != MEMORY_SYMBOL && block->base.facts.kind != MEMORY_MANAGED &&
+         block_goes_seen(block) && block->base.facts.kind != MEMORY_MANAGED &&
          device_address_of(operand) == operand->address && workspace_can_read(op, operand);
 }
 
@@ -206,10 +208,25 @@ static void mark_end(Op *op) {
   if (spared) *APPEND(op->checks, Check) = (Check){.address = spared->address, .size = 16, .moment = AFTER};
 }
 
+static void note_lane(const Op *op, Allocation *allocation) {
+  if (allocation->lane != op->lane) allocation->last_op_elsewhere = allocation->last_op;
+  allocation->lane = op->lane;
+  allocation->last_op = op->number;
+}
+
+// Its digest may then miss a write, which a check would take for a stray one.
+static bool is_busy_elsewhere(const Op *op, const Allocation *allocation) {
+  return allocation->lane != op->lane || allocation->last_op_elsewhere > last_ended;
+}
+
 void trust_plan(Op *op) {
   if (channel->thorough) return;
-  FOR_EACH (Operand, operand, op->operands)
-    if (operand->block) retire_what_it_disturbs(op, operand);
+  FOR_EACH (Operand, operand, op->operands) {
+    if (!operand->block) continue;
+    if (operand->role != ROLE_SOURCE) note_lane(op, operand->allocation);
+    retire_what_it_disturbs(op, operand);
+  }
+  if (LOAD(closed)) return;
   FOR_EACH (Operand, operand, op->operands)
     if (writes_sparsely(op, operand)) count_sparse_write(op, operand);
   FOR_EACH (Operand, operand, op->operands)
@@ -220,7 +237,8 @@ void trust_plan(Op *op) {
 void trust_remember(Op *op) {
   if (channel->thorough) return;
   FOR_EACH (Operand, operand, op->operands) {
-    if (!operand->slot[AFTER] || !may_be_spared(op, operand) || first_in(operand->address, operand->size))
+    if (!operand->slot[AFTER] || !may_be_spared(op, operand) || is_busy_elsewhere(op, operand->allocation) ||
+        first_in(operand->address, operand->size))
       continue;
     operand->trust = enter(op, operand, operand->address, operand->size, floats_of(operand));
     operand->trust->users++;
@@ -260,6 +278,7 @@ static void carry(Op *op, Operand *operand) {
 
 void trust_conclude(Op *op) {
   bool current = op->generation == session_generation;
+  if (current && op->observation == QUEUED) last_ended = most(last_ended, op->number);
   FOR_EACH (Check, check, op->checks) {
     if (!check->trust) continue;
     if (current) judge(op, check);
@@ -317,8 +336,11 @@ void trust_drop(const Workspace *workspace, u64 address, u64 size) {
       index++;
 }
 
+void trust_close(void) { STORE(closed, true); }
+
 void trust_reset(void) {
   trust_drop(NULL, 0, UINT64_MAX);
   map_clear(&conduct, NULL);
   betrayed = false;
+  last_ended = 0;
 }

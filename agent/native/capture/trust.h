@@ -25,4 +25,5 @@ bool trust_is_quiet(u64 address, u64 size);
 void trust_call_in(Op *op, u64 address, u64 size);
 void trust_drop(const Workspace *workspace, u64 address, u64 size);  // Unchecked. NULL stands for any.
 
+void trust_close(void);  // As the process exits, without the lock. Nothing more is spared.
 void trust_reset(void);

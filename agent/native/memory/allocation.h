@@ -35,6 +35,8 @@ typedef struct {
   FloatFormat start_format;        // With which an op last used a pointer to its first byte.
   u64 sketched;                    // Names a part that was sketched, and not written since. See slots.c.
   u64 sparse_writes, sparse_lane;  // How many launches in a row wrote a small part of it. See trust.c.
+  u64 lane, last_op;               // Of the latest queued op that could write it.
+  u64 last_op_elsewhere;           // The latest in any other lane.
   Sighting sightings[4];
 } Allocation;
 
@@ -100,6 +102,12 @@ static inline bool tensor_is_freed(const Tensor *tensor) {
 // Whether only this process's ops can write it. NULL stands for ordinary host memory.
 static inline bool block_is_private(const Block *block) {
   return block && !block->base.facts.host_address && !block->shared;
+}
+
+// Whether it may be read some time after an op. One that came unseen, as from OpenGL, may go unseen.
+static inline bool block_goes_seen(const Block *block) {
+  MemoryKind kind = block->base.facts.kind;
+  return kind == MEMORY_VIRTUAL || (kind != MEMORY_SYMBOL && !block->base.older_than_recording);
 }
 
 // A plain load from such an address is undefined, so it is the one kind of mapping that is kept buried.

@@ -21,7 +21,8 @@ enum { IDLE_PAUSE = 10 * MILLISECOND };  // Between its rounds after those, whil
 static Op *first_held, *last_held;
 static u64 held_count;
 static bool has_thread, registered_exit, checks_wanted;
-static bool stalled;  // A wait has run out. Nobody waits again until an op has finished.
+static bool past_exit;  // The runtime's own exit handlers come next, after which it must not be called.
+static bool stalled;    // A wait has run out. Nobody waits again until an op has finished.
 
 static void finish_first(void) {
   Op *op = first_held;
@@ -75,7 +76,9 @@ bool held_wait_for_room(const Op *op) {
 
 static void drain_at_exit(void) {
   postponed_close();
+  trust_close();
   held_drain();
+  STORE(past_exit, true);
 }
 
 void held_start_sender(void) {
@@ -100,12 +103,14 @@ void held_send_landed(void) {
 }
 
 void held_drain(void) {
+  if (global_lock_is_mine()) return;  // A signal has interrupted us, and the sender can do nothing.
   Pacer pacer = {0};
   for (u64 left, before = 0; (left = LOAD(held_count)) && !LOAD(stalled); before = left) {
     if (left < before) pacer.waited = 0;  // The deadline is for each op.
     if (pace(&pacer) > channel->wait_ns) STORE(stalled, true);
   }
-  if (LOAD(stalled) || !LOAD(has_thread) || !LOAD(channel) || !LOAD(channel->unverified)) return;
+  if (LOAD(stalled) || LOAD(past_exit) || !LOAD(has_thread) || !LOAD(channel) || !LOAD(channel->unverified))
+    return;
   STORE(checks_wanted, true);
   for (pacer = (Pacer){0}; LOAD(checks_wanted) && LOAD(has_thread) && pace(&pacer) <= channel->wait_ns;)
     continue;

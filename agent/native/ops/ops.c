@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
+#include "capture/checks.h"
 #include "capture/loans.h"
 #include "capture/sightings.h"
 #include "capture/slots.h"
@@ -199,6 +200,7 @@ Op *op_begin(const Call *call, OpKind kind) {
     global_unlock();
     if (waiting_admits(op)) snapshot_with_hidden_operands(op);
     global_lock();
+    if (!(op->gaps & GAP_NOT_WAITED)) checks_make_before(op);
   } else {
     for (size_t i = 0; i < COUNT(op->operands, Operand); i++) {
       if (op->observation == QUEUED) queued_note_pointers(op, i);

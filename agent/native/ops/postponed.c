@@ -20,10 +20,10 @@ static bool is_same_queue(const Op *op) {
   return op->workspace == queuer.workspace && op->stream == queuer.stream;
 }
 
-// The host may see a launch's writes, and a variable can go with its module.
+// Otherwise the host may see the launch's writes, or the memory may go, with no call that flushes.
 static bool stays_on_device(const Op *op) {
   FOR_EACH (Operand, operand, op->operands)
-    if (!block_is_private(operand->block) || symbol_in(operand->block)) return false;
+    if (!block_is_private(operand->block) || !block_goes_seen(operand->block)) return false;
   return true;
 }
 
