@@ -47,7 +47,7 @@ def guess_floats(scanner: Scanner, pair: Pair, *, after: bool, noisy: bool) -> N
     pair.typed = Typed(parse_type("float32"), TypeSource.GUESS)
     both = sketches_of(scanner, pair, a, b)
     found = both and estimate_mismatch(*both, scanner.treatment(pair).tolerance)
-    ordinary = both and all(_LEAST_FLOAT < each.largest and not any(non_finite_counts(each)) for each in both)
+    ordinary = both and all(each.largest > _LEAST_FLOAT and not any(non_finite_counts(each)) for each in both)
     if not (ordinary and found and (found.matches or (noisy and found.whole < VISIBLE))):
         pair.typed = None
 

@@ -17,6 +17,7 @@ WORKLOADS = [
     *(f"calls/memory_kinds {name}" for name in MEMORY.split()),
     *(f"calls/waits {name}" for name in ("host", "stream_value", "callback", "event", "neighbour")),
     *(f"cases/{name}" for name in ("two_streams", "mutual_wait", "constant_functor", "stale_padding")),
+    *(f"large_pool {words}" for words in ("layers unaligned", "stray bad read", "long_write")),
 ]
 QUICK = [
     ("processes/crowd", "values"),

@@ -49,6 +49,7 @@ static void measure_first_cell(const Operand *operand, Moment moment, Buffer *st
       (Stretch){block, operand->address, stop - operand->address, &watch->head[moment]};
 }
 
+// Needs the lock, and lets go of it meanwhile.
 static bool measure(Op *op, Moment moment, Block *block, bool all, Buffer *changes) {
   Buffer ranges = {0}, stretches = {0};
   if (op->kind == OP_LAUNCH)
@@ -57,9 +58,9 @@ static bool measure(Op *op, Moment moment, Block *block, bool all, Buffer *chang
     if (moment == BEFORE || operand->role != ROLE_SOURCE) *APPEND(ranges, Cells) = operand->watch->cells;
     if (op->kind == OP_LAUNCH) measure_first_cell(operand, moment, &stretches);
   }
-  if (!ranges.size || cells_measure(op, moment, block, &ranges, &stretches, changes)) return true;
-  if (!(op->gaps & GAP_NOT_WAITED)) op->gaps |= GAP_UNREADABLE;
-  return false;
+  bool measured = !ranges.size || cells_measure(op, moment, block, &ranges, &stretches, changes);
+  if (!measured && !(op->gaps & GAP_NOT_WAITED)) op->gaps |= GAP_UNREADABLE;
+  return measured;
 }
 
 // The operand in the same pool whose pointer is the nearest above, or with `address` 0 the lowest.
@@ -118,9 +119,7 @@ static bool find_before(Op *op, Block *block) {
     *operand->watch = (Watch){.cells = cells_to_watch(op, operand), .surveys = surveys};
   }
   bool all = surveys || pool->measured < pool->count || pool->written_unseen;
-  global_unlock();
   bool measured = measure(op, BEFORE, block, all, NULL);
-  global_lock();
   if (!measured || op->kind != OP_LAUNCH) return measured;
   FOR_EACH_IN(operand, op, block) {
     if ((size_t)(operand - ITEMS(op->operands, Operand)) < fresh) continue;
@@ -248,11 +247,9 @@ static void explain_changes(Op *op, Block *block, Buffer *changes) {
 static bool find_after(Op *op, Block *block, bool surveys) {
   Buffer changes = {0};
   bool all = surveys || (op->kind == OP_LAUNCH && cells_trust(op, block->pool));
-  global_unlock();
   bool measured = measure(op, AFTER, block, all, &changes);
   if (measured && op->kind == OP_LAUNCH && went_on(op, block, &changes))
     measured = measure(op, AFTER, block, true, &changes);
-  global_lock();
   if (measured && changes.size && op->kind == OP_LAUNCH) explain_changes(op, block, &changes);
   FOR_EACH_IN(operand, op, block) operand->watch->verified = measured;
   buffer_free(&changes);
@@ -283,13 +280,15 @@ bool bounds_find(Op *op, Moment moment) {
 }
 
 bool bounds_known_chunks(const Operand *operand, Moment moment, Digest *chunks) {
+  if (!operand->watch || operand->role != ROLE_REACHED) return false;
   const Block *block = operand->block;
-  if (!operand->watch || operand->role != ROLE_REACHED || !is_aligned(operand)) return false;
+  global_lock();
   size_t first = operand->watch->cells.first, stop = cell_after(block, operand->address, operand->size);
-  if (cell_start(block, stop) != operand->address + operand->size) return false;
-  for (size_t i = first; i < stop; i++) chunks[i - first] = block->pool->cells[i].digest;
-  chunks[0] = operand->watch->head[moment];
-  return true;
+  bool known = is_aligned(operand) && cell_start(block, stop) == operand->address + operand->size;
+  for (size_t i = first; known && i < stop; i++)
+    chunks[i - first] = i == first ? operand->watch->head[moment] : block->pool->cells[i].digest;
+  global_unlock();
+  return known;
 }
 
 Operand *bounds_shadow_to_read(Operand *operand) {
@@ -320,12 +319,12 @@ void bounds_note_replacement(Op *op, Operand *operand, Moment moment, u64 offset
                  cell_after(block, operand->address + offset, size)};
   global_lock();
   for (size_t i = cells.first; i < cells.stop; i++) block->pool->cells[i].epoch = 0;
-  global_unlock();
   *APPEND(ranges, Cells) = cells;
   FOR_EACH_IN(other, op, block) {
     if (moment == BEFORE) measure_first_cell(other, BEFORE, &stretches);
   }
   if (!cells_measure(op, moment, block, &ranges, &stretches, NULL)) op->gaps |= GAP_UNREADABLE;
+  global_unlock();
 }
 
 bool bounds_were_verified(const Operand *operand) { return operand->watch && operand->watch->verified; }

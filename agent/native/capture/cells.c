@@ -136,7 +136,6 @@ bool cells_trust(const Op *op, Pool *pool) {
 bool cells_measure(Op *op, Moment moment, Block *block, Buffer *ranges, Buffer *stretches, Buffer *changes) {
   Pool *pool = block->pool;
   Buffer stale = {0};
-  global_lock();
   bool is_first = !pool->measured;
   size_t swept = 0;
   FOR_EACH (Cells, range, *ranges)
@@ -159,7 +158,6 @@ bool cells_measure(Op *op, Moment moment, Block *block, Buffer *ranges, Buffer *
     pool->context = op->context;
     if (is_first) store_what_repeats(op, block);
   }
-  global_unlock();
   free(found);
   buffer_free(&stale);
   buffer_free(ranges);
@@ -178,11 +176,14 @@ static void sweep_aside(void *argument) {
            .generation = session_generation,
            .number = session_op_count + 1,
            .waits_for_pool = true};
+  global_unlock();
+  op.stream = workspace_stream(&op);
+  global_lock();
   sightings_begin(&op);
   Buffer ranges = {0};
   *APPEND(ranges, Cells) = (Cells){0, block->pool->count};
+  if (op.stream) cells_measure(&op, BEFORE, block, &ranges, &(Buffer){0}, NULL);
   global_unlock();
-  if ((op.stream = workspace_stream(&op))) cells_measure(&op, BEFORE, block, &ranges, &(Buffer){0}, NULL);
   buffer_free(&ranges);
   buffer_free(&op.detail);
 }

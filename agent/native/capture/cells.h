@@ -11,7 +11,8 @@ typedef struct {
 } Change;
 
 // Measures the cells in `ranges` that may have changed, and in the same pass the `stretches`. It uses up
-// both. Unless `changes` is NULL, it adds to them in order. The op must have the turn, and not the lock.
+// both. Unless `changes` is NULL, it adds to them in order. The op must have the turn. Needs the lock, and
+// lets go of it meanwhile.
 bool cells_measure(Op *op, Moment moment, Block *block, Buffer *ranges, Buffer *stretches, Buffer *changes);
 
 // For a launch that does not measure them all. Returns whether a sweep is due. Needs the lock.

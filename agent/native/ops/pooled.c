@@ -61,17 +61,19 @@ static bool may_write(const Op *op, const Operand *operand) {
 
 // A pool that was measured before its first launch shows later what has been touched, and what is garbage.
 void pooled_before_call(const Op *op) {
+  if (!pools_were_watched()) return;
+  global_lock();
   FOR_EACH (Operand, operand, op->operands) {
     Block *block = operand->block;
-    if (!block || !block->pool || operand->watch || !may_write(op, operand)) continue;
-    cells_settle_within(operand->address, 1);
-    global_lock();
-    bool is_first =
-        op->kernel && pool_is_watched(block) && !block->pool->measured && !block->pool->written_unseen;
-    if (is_first && !op->gathered && block->base.facts.device == op->device)
+    const Pool *pool = block ? block->pool : NULL;
+    if (!pool || operand->watch || !may_write(op, operand)) continue;
+    bool is_first = op->kernel && pool_is_watched(block) && !pool->measured && !pool->written_unseen;
+    if (pool->last_trusted)
+      cells_sweep_aside(block, pool->runtime, pool->context);
+    else if (is_first && !op->gathered && block->base.facts.device == op->device)
       cells_sweep_aside(block, op->runtime, op->context);
-    global_unlock();
   }
+  global_unlock();
 }
 
 void pooled_after_call(const Op *op) {
