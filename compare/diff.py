@@ -73,7 +73,7 @@ def diff_runs(
     thorough = keep_all or (observe is not None and not hurry)
     in_b = any(process.launches >= (explain or 0) for process in b.processes)
     explained = (int(in_b), explain) if explain else None
-    request = Request(rules, keep_all, thorough, keep_all, explained)
+    request = Request(rules, keep_all, thorough, keep_all, explained, not (keep_all or observe or explain))
     pitch_notes = match_pitches([a, b, *baselines])
     noise = _learn_noise(a, baselines, request, progress)
     pairings, unpaired = pair_processes(a, b, partial(_agree, a, b, request, noise))
@@ -125,7 +125,7 @@ def _learn_noise(
         if isinstance(step, OpResult):
             noise[step.pairing.a].learn(step)
 
-    request = replace(request, keep_all=False, thorough=True, detailed=True)
+    request = replace(request, keep_all=False, thorough=True, detailed=True, brief=False)
     for baseline in baselines:
         pairings, _ = pair_processes(a, baseline, partial(_agree, a, baseline, request, {}))
         found = _walk(a, baseline, pairings, request, {}, learn, progress)

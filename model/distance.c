@@ -109,6 +109,14 @@ void hiptrace_distance(const DistanceLimit *limit, const char *a, const char *b,
   }
 }
 
+void hiptrace_distances(const DistanceLimit *limits, const char *a, const char *b, size_t rows, size_t count,
+                        unsigned char *beyond, Distance *distances) {
+  for (size_t row = 0; row < rows; row++) {
+    size_t start = row * count * float_bytes(limits[row].format);
+    hiptrace_distance(&limits[row], a + start, b + start, count, beyond + row * count, &distances[row]);
+  }
+}
+
 DIGEST_INLINE int are_all_set(const unsigned char *flags) {
   Word words[LANES / sizeof(Word)], all = ~0ULL;
   memcpy(words, flags, LANES);

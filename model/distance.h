@@ -34,6 +34,10 @@ typedef struct {
 EXPORTED void hiptrace_distance(const DistanceLimit *limit, const char *a, const char *b, size_t count,
                                 unsigned char *beyond, Distance *distance);
 
+// The same for `rows` pairs of arrays that lie end to end, each with a limit of its own.
+EXPORTED void hiptrace_distances(const DistanceLimit *limits, const char *a, const char *b, size_t rows,
+                                 size_t count, unsigned char *beyond, Distance *distances);
+
 // Copies those of `count` elements whose byte in `chosen` is not 0, and returns how many there are.
 // `picked` needs room for all.
 EXPORTED size_t hiptrace_pick(const char *elements, const unsigned char *chosen, size_t count, size_t size,

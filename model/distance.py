@@ -19,6 +19,7 @@ _COPIED_BYTES = 8192  # To copy so few takes less time than to ask NumPy for the
 _library = ctypes.CDLL(library_path("hiptrace.model._distance"))
 _pointer, _size = ctypes.c_void_p, ctypes.c_size_t
 _library.hiptrace_distance.argtypes = (_pointer, _pointer, _pointer, _size, _pointer, _pointer)
+_library.hiptrace_distances.argtypes = (_pointer, _pointer, _pointer, _size, _size, _pointer, _pointer)
 _library.hiptrace_pick.restype = _size
 _library.hiptrace_pick.argtypes = (_pointer, _pointer, _size, _size, _pointer)
 
@@ -49,6 +50,23 @@ def measure(
     a, b, beyond, found = np.ascontiguousarray(a), np.ascontiguousarray(b), np.empty(a.size, bool), _Buffer()
     _library.hiptrace_distance(limit, _source(a), _source(b), a.size, beyond.ctypes.data, found)
     return beyond, Measures._make(_MEASURES.unpack(found))
+
+
+def measure_rows(
+    a: Array, b: Array, floors: Array, limits: Sequence[float | Array], ulp: int, *, scaled: bool
+) -> tuple[Array, dict[str, Array]]:
+    """As `measure` for each row, with the measures by name. A row has one floor, and may have own limits."""
+    if a.dtype != b.dtype or a.shape != b.shape or a.ndim != 2:
+        raise ValueError("only arrays of one type and shape have a distance")
+    packed = np.empty((len(a), _LIMIT.size // 8))
+    for column, values in enumerate((*[floors] * FLOOR_PERIOD, *limits)):
+        packed[:, column] = values
+    packed.view(np.uint64)[:, -3:] = min(ulp, 2**64 - 1), scaled, format_number(a.dtype.type.__name__)
+    a, b, beyond = np.ascontiguousarray(a), np.ascontiguousarray(b), np.empty(a.shape, bool)
+    found = np.empty((len(a), len(Measures._fields)))
+    sources, results = ([each.ctypes.data for each in own] for own in ((packed, a, b), (beyond, found)))
+    _library.hiptrace_distances(*sources, *a.shape, *results)
+    return beyond, dict(zip(Measures._fields, (*found.T[:-3], *found.view(np.uint64).T[-3:]), strict=True))
 
 
 def pick(rows: Array, chosen: Array) -> Array:

@@ -7,7 +7,8 @@ that proves the digest kernel.
 import ctypes
 import math
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
 from hiptrace.model.libraries import library_path
@@ -82,6 +83,15 @@ class Sketch(NamedTuple):
     def rounding(self) -> float:
         """How far its sums may lie from those of another sketch of the same array."""
         return _ROUNDING[WIDTHS[self.floats.format]] * self.norm
+
+
+class SketchRows(NamedTuple):
+    """Many sketches of finite values, with an entry of each array for each."""
+
+    sums: "Array"
+    norm: "Array"  # NaN for a sketch whose sizes are extreme, or impossible.
+    largest: "Array"
+    rounding: "Array"
 
 
 def format_of(element: "ElementType") -> str | None:
@@ -160,3 +170,26 @@ def _unpacked(measures: bytes) -> tuple[float, ...]:
             words[1 + byte :: 4] = measures[byte : width * BUCKETS : width]
     unit = 2.0 ** min(power - 8 * (4 - width), 512)
     return (*[unit * units for units in _UNITS.unpack_from(words)], squares, largest)
+
+
+def parse_sketches(name: str, measures: Sequence[bytes]) -> SketchRows:
+    """From the last column of many rows of one format."""
+    import numpy as np
+
+    numbers, lengths = np.full((len(measures), BUCKETS + 2), np.nan), np.array(list(map(len, measures)))
+    for length in MEASURES_BYTES.intersection(lengths.tolist()):
+        chosen, width = lengths == length, length // BUCKETS
+        rows = np.frombuffer(b"".join(compress(measures, chosen.tolist())), np.uint8).reshape(-1, length)
+        if length == _MEASURES.size:
+            numbers[chosen] = rows.view("<f8")
+            continue
+        squares, most, power = zip(
+            *_AFTER_UNITS.iter_unpack(rows[:, width * BUCKETS :].tobytes()), strict=True
+        )
+        words = np.zeros((len(rows), BUCKETS, 4), np.uint8)
+        words[:, :, 4 - width :] = rows[:, : width * BUCKETS].reshape(-1, BUCKETS, width)
+        unit = 2.0 ** np.minimum(np.array(power) - 8 * (4 - width), 512)
+        numbers[chosen] = np.column_stack([words.view("<i4")[:, :, 0] * unit[:, None], squares, most])
+    limit, largest = _SQUARABLE_IN_FLOAT64 if name == "float64" else _SQUARABLE_IN_FLOAT32, numbers[:, -1]
+    norm = np.where((largest > 1 / limit) & (largest < limit), np.sqrt(numbers[:, -2]), np.nan)
+    return SketchRows(numbers[:, :BUCKETS], norm, largest, _ROUNDING[WIDTHS[name]] * norm)

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +33,7 @@ _SMALL_FILE_BYTES, _SMALL_FILE_CHUNKS = 64 << 20, 10_000
 SQLITE_VERSION = sqlite3.sqlite_version
 _DAMAGE = (sqlite3.Error, sql.exc.SQLAlchemyError, json.JSONDecodeError, KeyError, TypeError, ValueError)
 _DIGEST = given("digest")
+_BATCH = 512  # Digests that one statement looks up.
 # A transaction fixes what it sees at its first read, not at BEGIN.
 _FIRST_READ = compiled(sql.select(sql.func.count()).select_from(schema.catalogue))
 _BODY = compiled(sql.select(schema.bodies.c.data).where(schema.bodies.c.id == given("id")))
@@ -71,6 +72,8 @@ class RunFile:
         self._lease: Lease | None = None
         self._decompressor = zstandard.ZstdDecompressor()
         self._lookups: dict[sql.Table, tuple[_Lookup, _Lookup]] = {}  # In the file, and in an overlay.
+        self._batch_lookups: dict[sql.Table, str] = {}
+        self._placed: set[sql.Table] = set()  # Those whose digests have an index outside the file.
         self.doubts: list[str] = []  # What `verify` found that may be missing.
         self.overlaid = self._closed = self._verified = False
         with self.checked():
@@ -167,6 +170,15 @@ class RunFile:
         with self.checked():
             return [parse_sketch(*row) for row in dict.fromkeys(rows)]
 
+    def small_regions(self, digests: Sequence[bytes]) -> dict[bytes, bytes]:
+        """The bytes of those that are stored as one chunk."""
+        return {row[0]: self._decode(*row) for row in self._find_all(schema.chunks, digests)}
+
+    def finite_sketches(self, digests: Sequence[bytes]) -> dict[Row, bytes]:
+        """The measures of their sketches that count no NaN or Inf, by digest, format and size."""
+        rows = self._find_all(schema.sketches, digests)
+        return {row[:3]: row[6] for row in rows if row[3:6] == (0, 0, 0) and type(row[6]) is bytes}
+
     def verify(self, *, complete: bool) -> None:
         """Raises if rows were lost or changed. Only a `complete` run can be expected to be consistent."""
         with self.checked():
@@ -247,21 +259,34 @@ class RunFile:
             rows = self.fetch(in_overlay.content if with_content else in_overlay.presence, {"digest": digest})
         return rows[0] if rows else None
 
+    def _find_all(self, table: sql.Table, digests: Sequence[bytes]) -> Iterator[Row]:
+        """Whole rows, in any order. It does not look into an overlay."""
+        if table not in self._batch_lookups:
+            marks = [sql.literal_column("?", sql.LargeBinary)] * _BATCH
+            match = self._has_digest(table, lambda column: column.in_(marks))
+            self._batch_lookups[table] = compiled(sql.select(table).where(match))
+        for at in range(0, len(digests), _BATCH):
+            batch = digests[at : at + _BATCH]
+            yield from self.fetch(self._batch_lookups[table], [*batch, *[None] * (_BATCH - len(batch))])
+
     @cached_property
     def _sketch_lookup(self) -> _Lookup:
         return _lookup(schema.sketches, self._has_digest(schema.sketches))
 
-    def _has_digest(self, table: sql.Table) -> Condition:
+    def _has_digest(
+        self, table: sql.Table, match: Callable[[sql.Column[bytes]], Condition] = lambda own: own == _DIGEST
+    ) -> Condition:
         name, index = schema.catalogue.c.name, schema.DIGEST_INDEXES.get(table)
         if index is not None and self.select(sql.select(name).where(name == index.name)):
-            return table.c.digest == _DIGEST
+            return match(table.c.digest)
         # Sketches have no index, nor has a run that was never closed. So make one outside the file.
         places = schema.DIGEST_PLACES[table]
-        rows = sql.select(table.c.digest, schema.ROWID).order_by(table.c.digest)
-        self.execute(CreateTable(places))
-        self.execute(places.insert().prefix_with("OR IGNORE").from_select(list(places.c), rows))
-        place = sql.select(places.c.place).where(places.c.digest == _DIGEST)
-        return schema.ROWID.in_(place)
+        if table not in self._placed:
+            rows = sql.select(table.c.digest, schema.ROWID).order_by(table.c.digest)
+            self.execute(CreateTable(places))
+            self.execute(places.insert().prefix_with("OR IGNORE").from_select(list(places.c), rows))
+            self._placed.add(table)
+        return schema.ROWID.in_(sql.select(places.c.place).where(match(places.c.digest)))
 
     def _open(self, in_wal_mode: bool) -> None:
         # The machine that serves a shared folder sees a local disk, but its writer takes no locks.

@@ -6,7 +6,8 @@ itself or picks another kernel. `processes` pairs the processes by rank, and `wo
 
 Each is then wrapped in a `Side`. The `aligner` takes ops from the `backlog` of each side and pairs them, by
 their names, their data, and the `places` that earlier pairs have shown to correspond. `operands` pairs the
-operands of two ops, and `context` lists what else differs between them, such as a grid or a scalar.
+operands of two ops, and `context` lists what else differs between them, such as a grid or a scalar. Long
+stretches that digests settle are paired in `bulk`, or as `unordered` ones.
 
 Wherever a pair of things is indexed by `run`, 0 is A and 1 is B.
 """

@@ -38,6 +38,7 @@ _UNEXPLAINED_SKIP = 12
 _EXPLAINED_SKIP = 0.5  # For any pairing out of turn, so that the next op wins a tie.
 
 _NEAR, _FAR = 64, 16384  # How many ops a search reads ahead: at first, and at most.
+_LAG = 1024  # How far the other run is searched for an op that seems lost.
 _CANDIDATES = 6  # How many ops are scored for each thing that they could have in common.
 _WORD_BYTES = 8
 _IN_STEP = 4  # How many ops in a row must fit for the runs to be in step.
@@ -76,19 +77,19 @@ class Aligner:
         # After an attach, the runs may start far apart. Skipping is free until the first pair is found.
         self._adrift = any(side.starts_anywhere for side in sides)
         ours, theirs = (kernels_by_module(side.process, side.trial_sites) for side in sides)
-        self._recompiled = {module for module in ours.keys() & theirs if ours[module] != theirs[module]}
+        self.recompiled = {module for module in ours.keys() & theirs if ours[module] != theirs[module]}
 
     def is_recompiled(self, op: Op) -> bool:
         """Whether XLA gave its module other kernels in the other run. Then no name shows a partner."""
         uploads = any(operand.allocation is None for operand in op.operands)
-        return bool(self._recompiled) and not uploads and module_in(op.marker) in self._recompiled
+        return bool(self.recompiled) and not uploads and module_in(op.marker) in self.recompiled
 
     def advance(self) -> list[Step]:
         """The next pair, after any extra ops that must come first. Empty at the end."""
         a, b = self.backlogs[0].head(), self.backlogs[1].head()
         if a is None or b is None:
             return self._drop(0, a) if a else self._drop(1, b) if b else []
-        if self._recompiled and (self.is_recompiled(a.op) or self.is_recompiled(b.op)):
+        if self.recompiled and (self.is_recompiled(a.op) or self.is_recompiled(b.op)):
             return self._drop(0, a) if self.is_recompiled(a.op) else self._drop(1, b)
         if self._anchors and (steps := self._by_anchors(a, b)):
             return steps
@@ -96,7 +97,7 @@ class Aligner:
             return self._drop(run, (a, b)[run])
         if self._obvious(a, b):
             return self._pair(a, b)
-        if (run := self._lost_one(a, b)) is not None:
+        if (run := self._lost_one(a, b)) is not None and not self._comes_later(run, (a, b)[run]):
             return [step._replace(lost=True) for step in self._drop(run, (a, b)[run])]
         for_a, for_b = self._search(a, b)
         if self._keep_step_in_a_pool(a, b, list(filter(None, (for_a, for_b)))):
@@ -124,6 +125,9 @@ class Aligner:
         # With its next op gone, a run may show a nearer partner.
         replaced = (a, b)[best.run] in best.skipped and not self._fits(best.a, best.b)
         return skipped if replaced else [*skipped, *self._pair(best.a, best.b)]
+
+    def is_balanced(self, family: str) -> bool:
+        return not self._surplus(0, family)
 
     def _by_anchors(self, a: Entry, b: Entry) -> list[Step]:
         """Empty if neither op has a partner by those, or that is out of reach."""
@@ -265,6 +269,14 @@ class Aligner:
             if fit[run] and (surplus[run] or alone) and not self._fits(a, b):
                 return run
         return None
+
+    def _comes_later(self, run: int, entry: Entry) -> bool:
+        """Whether the other run is still to leave the very data that this op, and no near one, leaves."""
+        for backlog in self.backlogs:
+            backlog.look_ahead(_LAG)
+        own, others = (list(self.backlogs[side].find(entry.end_state, 2)) for side in (run, 1 - run))
+        twins = [x for x in others if x.request == entry.request and x.inputs == entry.inputs]
+        return bool(entry.outputs) and len(own) == len(twins) == 1
 
     def _with_extra_memset(self, a: Entry, b: Entry) -> int | None:
         """The run whose next memset the other lacks, in a series that clears new arrays.

@@ -1,6 +1,7 @@
 """Pairs long stretches of ops by their digests alone, with no Python work for each op."""
 
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ _PAGE_OPERANDS = 65536
 _THREADED_PAGE = 1024
 _STEADY_PLACES = 4096
 _ALIGNMENT = 256
-_MEASURED_END = 64  # A run's last ops are never skipped as victims, since they deliver its results.
+MEASURED_END = 64  # A run's last ops are never skipped as victims, since they deliver its results.
 
 
 class Skipped(NamedTuple):
@@ -40,15 +41,16 @@ class Skipped(NamedTuple):
     ops: int
     launches: int
     compared: int  # Launches that have digests in both runs, and are not ignored.
-    ignored: int  # The other launches that have them.
-    downloads: int
-    last_download: int  # The number of A's op, or 0.
     victims: Counter[Place]  # By the first place in A where each found a difference.
     tainted: set[Place]  # Where those victims wrote.
-    other_context: list[tuple[int, int]]  # For each site, the first pair whose context may differ.
-    shifted: tuple[int, int] | None  # The first pair to write host-visible memory at two offsets.
-    victim_places: list[int]  # Among its ops, from 0.
-    equal: tuple[OperandColumns, OperandColumns]  # The operands that it left equal, in A and in B.
+    downloads: int = 0
+    last_download: int = 0  # The number of A's op, or 0.
+    ignored: int = 0  # The launches that have digests, but are not compared.
+    other_context: Sequence[tuple[int, int]] = ()  # For each site, the first pair whose context may differ.
+    shifted: tuple[int, int] | None = None  # The first pair to write host-visible memory at two offsets.
+    victim_places: Sequence[int] = ()  # Among its ops, from 0.
+    equal: Sequence[Array] = ()  # What it left equal, in A and in B: rows of allocation, offset and size.
+    surplus: Counter[str] | None = None  # How many more ops of each family it holds of A than of B.
 
 
 class BulkPairer:
@@ -83,7 +85,7 @@ class BulkPairer:
             if side.trial_sites:
                 alike &= ~np.isin(page.site[:count], list(side.trial_sites))
         alike &= (a, b)[self.stop_at[0]].number[:count] != self.stop_at[1]
-        good = _leading(alike)
+        good = leading(alike)
         rows = int(a.operand_count[:good].sum())
         x, y = (OperandColumns(*(column[:rows] for column in page.operands)) for page in (a, b))
         before, after = digests_differ(x.before, y.before), digests_differ(x.after, y.after)
@@ -93,8 +95,10 @@ class BulkPairer:
         wrong = (x.size != y.size) | ((x.allocation == NONE) != (y.allocation == NONE))
         victims = np.zeros(good, bool)
         if tainted and (before | after).any():
-            wrong |= (before | after) & (a.number[x.op] > self._sides[0].last_op - _MEASURED_END)
-            known = np.isin(_key(x.allocation, x.offset), _key(*np.array(list(tainted), np.int64).T))
+            wrong |= (before | after) & (a.number[x.op] > self._sides[0].last_op - MEASURED_END)
+            known = np.isin(
+                place_key(x.allocation, x.offset), place_key(*np.array(list(tainted), np.int64).T)
+            )
             victims[x.op[before & known]] = True
             wrong |= (before | after) & ~(victims[x.op] & (known | (x.allocation == NONE)))
         else:
@@ -130,18 +134,15 @@ class BulkPairer:
             good,
             int(launches.sum()),
             int((launches & captured).sum()) - ignored,
-            ignored,
-            int(to_host.sum()),
-            int(a.number[x.op[to_host]].max(initial=0)),
             Counter(zip(x.allocation[found].tolist(), x.offset[found].tolist(), strict=True)),
             set(zip(x.allocation[spoiled].tolist(), x.offset[spoiled].tolist(), strict=True)),
+            int(to_host.sum()),
+            int(a.number[x.op[to_host]].max(initial=0)),
+            ignored,
             _other_context(a, b, x, y, good),
             self._first_shifted(a, b, x, y),
             x.op[found].tolist(),
-            (
-                OperandColumns(*(column[equal] for column in x)),
-                OperandColumns(*(column[equal] for column in y)),
-            ),
+            [np.column_stack([own.allocation, own.offset, own.size])[equal] for own in (x, y)],
         )
         return skipped, more
 
@@ -176,10 +177,10 @@ class BulkPairer:
 
     def _is_steady(self, x: OperandColumns, y: OperandColumns) -> Array:
         gaps = (x.before - y.before).view(np.int64)
-        known = _key(*np.array(list(self._steady), np.int64).T)
+        known = place_key(*np.array(list(self._steady), np.int64).T)
         known += np.array(list(self._steady.values()), np.uint64).view(np.int64)
         unchanged = (gaps == (x.after - y.after).view(np.int64)).all(axis=1)
-        return np.asarray(unchanged & np.isin(_key(x.allocation, x.offset) + gaps[:, 0], known))
+        return np.asarray(unchanged & np.isin(place_key(x.allocation, x.offset) + gaps[:, 0], known))
 
     def _read(self, first: tuple[int, int]) -> tuple[Page, Page]:
         a, b = self._sides
@@ -194,7 +195,7 @@ class BulkPairer:
 
     def _learn(self, x: OperandColumns, y: OperandColumns, telling: Array) -> None:
         rows = (telling & (x.allocation != NONE)).nonzero()[0][::-1]
-        _, latest = np.unique(_key(x.allocation[rows], x.offset[rows]), return_index=True)
+        _, latest = np.unique(place_key(x.allocation[rows], x.offset[rows]), return_index=True)
         rows = np.sort(rows[latest])
         columns = (column[rows].tolist() for column in (x.allocation, x.offset, y.allocation, y.offset))
         for here, at, there, other_at in zip(*columns, strict=True):
@@ -212,11 +213,11 @@ def pair_off_before_window(sides: Sides, rules: Rules) -> bool:
     return last == (a.last_op, b.last_op)
 
 
-def _leading(mask: Array) -> int:
+def leading(mask: Array) -> int:
     return len(mask) if mask.all() else int(mask.argmin())
 
 
-def _key(allocation: Array, offset: Array) -> Array:
+def place_key(allocation: Array, offset: Array) -> Array:
     return np.asarray(allocation * 0x428A2F98D728AE23 + offset)
 
 
@@ -225,7 +226,7 @@ def _other_context(
 ) -> list[tuple[int, int]]:
     differs = (a.context[:count] != b.context[:count]) | (a.args_size[:count] != b.args_size[:count])
     differs[x.op[(x.offset ^ y.offset) % _ALIGNMENT != 0]] = True
-    ends = a.args_size[: _leading(a.args_size[:count] == b.args_size[:count])].cumsum()
+    ends = a.args_size[: leading(a.args_size[:count] == b.args_size[:count])].cumsum()
     if len(ends):
         unlike = (a.args[: ends[-1]] != b.args[: ends[-1]]).nonzero()[0]
         differs[np.searchsorted(ends, unlike, side="right")] = True

@@ -67,6 +67,11 @@ class Side:
     def _contested(self) -> Contested:
         return find_contested(self.process, set(self.history.host_visible.tolist()))
 
+    @property
+    def contested(self) -> set[int]:
+        """The allocations of device memory for which `is_contested` may hold."""
+        return {allocation for allocation, ops in self._contested.by_allocation.items() if ops}
+
     def is_contested(self, op: Op, operand: Operand) -> bool:
         """Whether another stream may have been writing its allocation while its digests were made."""
         if op.number in self._contested.beside_host_functions and self.on_host(operand):

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from hiptrace.compare.blame.rulings import Ruling
 from hiptrace.compare.evidence.tally import Tally
 from hiptrace.compare.results import Growth, OpResult, Pairing, Reason, Results, precedes
+from hiptrace.compare.values.estimates import Estimate
+from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.model.declarations import TypeSource
 
 LISTED = 100
@@ -73,6 +75,22 @@ class Findings:
                 growth.first_integer = growth.first_integer or result
             elif mismatch:
                 growth.largest_error = max(growth.largest_error, mismatch.error)
+
+    def note_routine(self, number: int, mismatch: Mismatch, *, tolerated: bool) -> bool:
+        """As `note_output`, for noise from A's op of that number. False if that takes the step's result."""
+        hides = isinstance(mismatch, Estimate) and mismatch.matches and mismatch.hidden
+        if (hides and hides > (self.estimated.hidden if self.estimated else 0)) or not (
+            tolerated or self.growth
+        ):
+            return False
+        self.last_difference = max(self.last_difference, number)
+        self.widest = max(self.widest[0], mismatch.error), max(self.widest[1], mismatch.atol)
+        if self.growth and not tolerated:
+            self.last_growth, self.growth.largest_error = (
+                number,
+                max(self.growth.largest_error, mismatch.error),
+            )
+        return True
 
     def note_delivery(self, ruling: Ruling, result: OpResult, *, in_doubt: bool) -> None:
         """`in_doubt` says that its digests may differ only by garbage or timing."""

@@ -18,6 +18,7 @@ from hiptrace.compare.blame.rules import Case, Source, reason_for, reason_for_fa
 from hiptrace.compare.blame.rulings import Ruling, ruling_on
 from hiptrace.compare.evidence.outputs import is_explained
 from hiptrace.compare.evidence.records import HOST, Access, Evidence, Fact, Nature, Output, Trace
+from hiptrace.compare.evidence.routine import Routine, evidence_of
 from hiptrace.compare.evidence.walk import Walk
 from hiptrace.compare.results import Cause, OpResult, Pairing, Reason, Status, Stretch
 from hiptrace.compare.values.allowance import VISIBLE, Error, may_be_cancellation
@@ -25,7 +26,7 @@ from hiptrace.compare.values.allowance import VISIBLE, Error, may_be_cancellatio
 # A step whose verdict depends on its kernel's usual gain waits until this many more have been measured.
 _LOOKAHEAD = 1024
 # In a long run, later victims are judged by their digests, unless all are asked for.
-_LONG_RUN_OPS, _MEASURED_VICTIMS = 5000, 128
+_MEASURED_VICTIMS = 128
 _CONCERN = {status: rank for rank, status in enumerate(Status)}
 
 
@@ -38,13 +39,18 @@ class Fold:
         self._lineages: WeakKeyDictionary[Trace, Lineage] = WeakKeyDictionary()
         self._recent: WeakValueDictionary[tuple[int, int], OpResult] = WeakValueDictionary()  # By run and op.
         self._faded: set[OpResult] = set()  # Those whose difference a step has read, and stayed in tolerance.
-        hurried = a.last_op > _LONG_RUN_OPS and not self._request.thorough
+        hurried = walk.is_long and not self._request.thorough
         self._victims_left = _MEASURED_VICTIMS if hurried else math.inf
 
     def steps(self, heartbeat: Callable[[], None] = lambda: None) -> Iterator[OpResult | Stretch]:
-        waiting: deque[Evidence | Skipped] = deque()
+        waiting: deque[Evidence | Skipped | Routine] = deque()
         for item in self._walk.steps(heartbeat):
-            waiting.append(item)
+            if isinstance(item, list):
+                waiting += item
+                self._gains.add_routine(item)
+                heartbeat()
+            else:
+                waiting.append(item)
             if isinstance(item, Evidence) and item.outputs:
                 self._gains.add(item)
             while waiting and (len(waiting) > _LOOKAHEAD or not _needs_gains(waiting[0])):
@@ -53,8 +59,13 @@ class Fold:
             yield from self._take(waiting.popleft())
         self._finish()
 
-    def _take(self, item: Evidence | Skipped) -> Iterator[OpResult | Stretch]:
+    def _take(self, item: Evidence | Skipped | Routine) -> Iterator[OpResult | Stretch]:
         findings = self.findings
+        if isinstance(item, Routine):
+            if not self._pass_routine(item):
+                yield from self._take(evidence_of(self._walk.scene, item))
+            self._gains.retire_routine(item)
+            return
         if isinstance(item, Skipped):
             self._count_victims(item)
             yield Stretch(
@@ -94,6 +105,26 @@ class Fold:
             yield result
         if item.a and item.b and item.ops:
             yield from self._other_ops(item, result)
+
+    def _pass_routine(self, step: Routine) -> bool:
+        """Does what the rules would, unless a fault may be involved or the verdict may have to name it."""
+        if not (step.inputs or step.outputs):
+            return True
+        lineages, findings = self._lineages, self.findings
+        given = merged([lineages.get(trace, NO_LINEAGE) for _, trace in step.inputs])
+        given = merged([given, self._lineage(HOST)]) if step.from_host else given
+        if given.sources or given.held or given.doubt or given.first_doubt:
+            return False
+        if step.outputs and not (given.began and findings.first_bit):
+            return False
+        for _, trace, mismatch in step.outputs:
+            tolerated = mismatch.matches or (given.tolerated and mismatch.error <= given.forgiven)
+            if not findings.note_routine(step.a, mismatch, tolerated=tolerated):
+                return False
+            forgiven = max(given.forgiven, mismatch.rtol) if tolerated else given.forgiven
+            is_same = tolerated == given.tolerated and forgiven == given.forgiven
+            lineages[trace] = given if is_same else given._replace(forgiven=forgiven, tolerated=tolerated)
+        return True
 
     def _lineage(self, trace: Trace) -> Lineage:
         return self._lineages.get(trace, NO_LINEAGE)
@@ -346,8 +377,8 @@ def _merged(sources: Iterable[Source]) -> Lineage:
     return merged([each.lineage for each in sources])
 
 
-def _needs_gains(item: Evidence | Skipped) -> bool:
-    if isinstance(item, Skipped) or item.is_copy:
+def _needs_gains(item: Evidence | Skipped | Routine) -> bool:
+    if not isinstance(item, Evidence) or item.is_copy:
         return False
     excessive = [each.mismatch for each in item.outputs if each.mismatch and not is_explained(item, each)]
     return any(item.inputs or may_be_cancellation(each, (), item.arithmetic) for each in excessive)

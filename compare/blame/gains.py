@@ -7,9 +7,19 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from hiptrace.compare.evidence.outputs import settled_error
-from hiptrace.compare.evidence.records import Evidence, Output
-from hiptrace.compare.values.allowance import GAIN, STEEPEST, Allowance, Error, allowance_for
+from hiptrace.compare.evidence.forms import Slot
+from hiptrace.compare.evidence.outputs import output_name, settled_error
+from hiptrace.compare.evidence.records import Evidence, Output, Trace
+from hiptrace.compare.evidence.routine import Routine
+from hiptrace.compare.values.allowance import (
+    GAIN,
+    STEEPEST,
+    Allowance,
+    Arithmetic,
+    Error,
+    allowance_for,
+    largest,
+)
 from hiptrace.compare.values.mismatch import Mismatch
 
 _NEIGHBOURS = 24  # Launches on either side. A solver's gains drift as it converges.
@@ -18,12 +28,14 @@ _NEIGHBOURS = 24  # Launches on either side. A solver's gains drift as it conver
 class _Launch:
     """Few steps ask for their peers, so its gain is worked out only then."""
 
-    def __init__(self, step: Evidence, mismatch: Mismatch, inputs: Error, *, masked: bool) -> None:
-        self.step: Evidence | None = step  # Until it is retired.
-        self._measures = mismatch, inputs, step.arithmetic
+    def __init__(
+        self, step: Evidence | None, measures: tuple[Mismatch, Error, Arithmetic], others: float
+    ) -> None:
+        """`others` is the largest error of the inputs that are not also the output."""
+        self.step, self._measures = step, measures  # The step is kept until it is retired.
         # Whether the output's own old error was by far the largest going in. If that is simply overwritten,
         # the gain comes out near 1, however much the kernel amplifies its other inputs.
-        self.masked = masked
+        self.masked = measures[1].whole > GAIN * others
 
     @cached_property
     def _allowance(self) -> Allowance:
@@ -37,6 +49,9 @@ class _Launch:
     def inherited(self) -> float:
         """The error of its inputs."""
         return self._allowance.inherited
+
+
+_Known = _Launch | tuple[Routine, tuple[Slot, Trace, Mismatch]]  # A routine step goes with one output.
 
 
 class Peers(NamedTuple):
@@ -57,8 +72,8 @@ class Gains:
     """Give it each step ahead of the fold, and `retire` each behind it."""
 
     def __init__(self) -> None:
-        self._past: defaultdict[Hashable, deque[_Launch]] = defaultdict(lambda: deque(maxlen=_NEIGHBOURS))
-        self._coming: defaultdict[Hashable, deque[_Launch]] = defaultdict(deque)
+        self._past: defaultdict[Hashable, deque[_Known]] = defaultdict(lambda: deque(maxlen=_NEIGHBOURS))
+        self._coming: defaultdict[Hashable, deque[_Known]] = defaultdict(deque)
 
     def add(self, evidence: Evidence) -> None:
         for key, output in _keyed(evidence):
@@ -68,14 +83,25 @@ class Gains:
     def retire(self, evidence: Evidence) -> None:
         for key, _ in _keyed(evidence):
             coming = self._coming.get(key)
-            if coming and coming[0].step is evidence:
+            if coming and isinstance(coming[0], _Launch) and coming[0].step is evidence:
                 coming[0].step = None
                 self._past[key].append(coming.popleft())
+
+    def add_routine(self, steps: list[Routine]) -> None:
+        for step in steps:
+            for output in step.outputs:
+                self._coming[output[0].name].append((step, output))
+
+    def retire_routine(self, step: Routine) -> None:
+        for slot, *_ in step.outputs:
+            coming = self._coming[slot.name]
+            if coming and isinstance(coming[0], tuple) and coming[0][0] is step:
+                self._past[slot.name].append(coming.popleft())
 
     def peers(self, evidence: Evidence, output: Output) -> Peers:
         key, own = _key(evidence, output), _measure(evidence, output)
         nearby = (*self._past.get(key, ()), *islice(self._coming.get(key, ()), _NEIGHBOURS + 1))
-        others = [each for each in nearby if each.step is not evidence]
+        others = [each for each in map(_as_launch, nearby) if each.step is not evidence]
         level, masked = (own.inherited, own.masked) if own else (0, False)
         # A masked gain is only a lower bound. So an unmasked launch is not held against low masked gains,
         # and a masked launch is not excused by a high unmasked one.
@@ -95,8 +121,16 @@ def _measure(evidence: Evidence, output: Output) -> _Launch | None:
     others = (
         item.error.whole for item in evidence.inputs if item.pair is not output.pair and not item.trace.work
     )
-    masked = inputs.whole > GAIN * max(others, default=0)
-    return _Launch(evidence, output.mismatch, inputs, masked=masked)
+    return _Launch(evidence, (output.mismatch, inputs, evidence.arithmetic), max(others, default=0))
+
+
+def _as_launch(known: _Known) -> _Launch:
+    if isinstance(known, _Launch):
+        return known
+    step, (own, _, mismatch) = known
+    inputs = largest(trace.error for _, trace in step.inputs)
+    others = max((trace.error.whole for slot, trace in step.inputs if slot is not own), default=0)
+    return _Launch(None, (mismatch, inputs, step.form.arithmetic), others)
 
 
 def _keyed(evidence: Evidence) -> Iterator[tuple[Hashable, Output]]:
@@ -104,8 +138,4 @@ def _keyed(evidence: Evidence) -> Iterator[tuple[Hashable, Output]]:
 
 
 def _key(evidence: Evidence, output: Output) -> Hashable:
-    """A library picks its kernels by size, so an operator goes by its own name."""
-    op, operand = evidence.op, output.pair.b
-    if operand.view and op.site.scope.operators:
-        return op.site.scope.operators, operand.view.name
-    return op.name, operand.path if evidence.in_turn else None
+    return output_name(evidence.op, output.pair.b, in_turn=evidence.in_turn)

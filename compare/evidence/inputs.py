@@ -54,7 +54,7 @@ class Inputs:
     def of(self, pair: Pair, *, surplus: bool = True) -> list[Input]:
         """`surplus` says whether the op may have read what only one run has, for its longer arrays."""
         scene, a, b = self._scene, pair.a, pair.b
-        if a.before is None or b.before is None or _is_only_written(pair):
+        if a.before is None or b.before is None or is_only_written(pair):
             return []
         if a.before == b.before:
             scene.ledger.lay(pair, [(0, pair.size)], None)
@@ -176,7 +176,7 @@ class Inputs:
         if (
             pair.a.before == pair.b.before
             or not (pair.a.before and pair.b.before and spans)
-            or _is_only_written(pair)
+            or is_only_written(pair)
         ):
             return [], False
         if pair.a.view and any(mark.is_all_of(pair) for *_, mark in marks):
@@ -217,7 +217,7 @@ class Inputs:
         )
         return (
             both is not None
-            and not _is_only_written(pair)
+            and not is_only_written(pair)
             and self._scanner.differs(pair, both, without([(0, pair.size)], known))
         )
 
@@ -291,6 +291,6 @@ def _places(op: Op) -> list[Place | None]:
     return [place_of(each) for each in op.operands]
 
 
-def _is_only_written(pair: Pair) -> bool:
+def is_only_written(pair: Pair) -> bool:
     views = zip(pair.ops, (pair.a.view, pair.b.view), strict=True)
     return all(view and view.use is Use.OUTPUT and op.invocation == op.number for op, view in views)

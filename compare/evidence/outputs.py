@@ -1,7 +1,7 @@
 """Compares what a step wrote, and leaves its traces in the ledger."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from hiptrace.compare.align.operands import Pair, is_cut_short
@@ -25,7 +25,7 @@ from hiptrace.compare.evidence.records import (
 from hiptrace.compare.evidence.scanning import Measured
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.values.allowance import GAIN, NO_ERROR, RELATED, Error, allowance_for, largest
-from hiptrace.model.ops import Op, Role
+from hiptrace.model.ops import Op, Operand, Role
 from hiptrace.model.spans import common, merged, without
 from hiptrace.model.steering import replacements_of
 
@@ -97,6 +97,13 @@ def output_of(scene: Scene, pair: Pair, measured: Measured | None) -> Output:
         usual=scene.baseline.noise(pair.ops[0], pair.a.path) if scene.baseline else None,
         delivered=scene.sides[0].on_host(pair.a) and not is_replaced(pair),
     )
+
+
+def output_name(op: Op, operand: Operand, *, in_turn: bool = True) -> Hashable:
+    """Shared by a kernel's launches. A library picks kernels by size, so an operator goes by its own."""
+    if operand.view and op.site.scope.operators:
+        return op.site.scope.operators, operand.view.name
+    return op.name, operand.path if in_turn else None
 
 
 def is_replaced(pair: Pair) -> bool:

@@ -22,6 +22,7 @@ class Request:
     thorough: bool = False  # Measure every victim, however many there are.
     detailed: bool = False  # Find indices and patterns for every op, and not just for those that are named.
     explained: tuple[int, int] | None = None  # A run, and a launch of it that is described in full.
+    brief: bool = False  # Only the findings are wanted, and not a result for each op.
 
 
 @dataclass

@@ -14,6 +14,7 @@ from hiptrace.compare.align.operands import Pair, pair_operands
 from hiptrace.compare.align.places import Place, Places, place_of
 from hiptrace.compare.align.regions import Operators, Step, Tensor, family_of, is_written
 from hiptrace.compare.align.sides import Side, windows_of
+from hiptrace.compare.align.unordered import UnorderedPairer
 from hiptrace.compare.evidence.baseline import Baseline
 from hiptrace.compare.evidence.by_products import compare_by_products
 from hiptrace.compare.evidence.copies import Copies
@@ -25,6 +26,7 @@ from hiptrace.compare.evidence.inputs import Inputs
 from hiptrace.compare.evidence.launches import Launches
 from hiptrace.compare.evidence.records import HOST, Evidence, Fact, Input, Member, Trace, Work
 from hiptrace.compare.evidence.replacements import Replacements
+from hiptrace.compare.evidence.routine import Routine, Routines
 from hiptrace.compare.evidence.scanning import Scanner
 from hiptrace.compare.evidence.scene import Request, Scene
 from hiptrace.compare.evidence.tally import Tally
@@ -38,6 +40,10 @@ from hiptrace.store.reader import Process
 _WORTHWHILE_STRETCH = 32
 _LONGEST_PAUSE = 2048
 _SPOILED_PLACES = 4096
+_LONG_RUN_OPS = 5000
+_UNRELATED_OPS = 128  # With so many extra ops in each run, no partners are sought for later victims.
+
+Item = Evidence | Skipped | list[Routine]
 
 
 class Walk:
@@ -70,10 +76,20 @@ class Walk:
         self._miscounted: set[str] = set()  # Kernels whose totals do not show which run lost a launch.
         # Places in A whose readers need not be measured, with what lies there. Blame fills it in.
         self.spoiled: dict[Place, tuple[Pair, Trace]] = {}
+        self.is_long = sides[0].last_op > _LONG_RUN_OPS
+        brief = self.is_long and request.brief and self._replacements.run is None
+        brief &= not any(side.starts_anywhere or side.window.first > 1 for side in sides)
+        tolerance = rules.tolerance
+        plain = not (baseline or tolerance.exact or tolerance.unordered or tolerance.first)
+        plain &= not self._aligner.recompiled
+        self._routines = Routines(scene, operators, self._aligner.is_balanced) if brief and plain else None
+        singly = not (operators.in_both or rules.ignore_anything)
+        self._unordered = UnorderedPairer(sides, places) if brief and singly else None
 
-    def steps(self, heartbeat: Callable[[], None] = lambda: None) -> Iterator[Evidence | Skipped]:
+    def steps(self, heartbeat: Callable[[], None] = lambda: None) -> Iterator[Item]:
         self.scene.scanner.on_block = heartbeat
         pause = wait = 0
+        is_in_step = False  # Whether the last step was a pair, after which no work waits to be compared.
         while True:
             if wait <= 0:
                 count = 0
@@ -81,12 +97,17 @@ class Walk:
                     count += skipped.ops
                     yield skipped
                 wait = pause = 2 if count >= _WORTHWHILE_STRETCH else min(2 * pause + 4, _LONGEST_PAUSE)
+            if is_in_step and (routine := self._take_routine()):
+                wait -= len(routine)
+                yield routine
+                continue
             if not (steps := self._aligner.advance()):
                 break
             for step in steps:
                 wait -= 1
                 for run, ops in enumerate((step.a, step.b)):
                     self._catch_up(run, ops[0].number if ops else 0)
+                is_in_step = bool(step.a and step.b) and step.a[-1].name == step.b[-1].name
                 evidence = self._paired(step) if step.a and step.b else self._lone(step)
                 yield from self._out_of_turn()
                 yield evidence
@@ -117,12 +138,46 @@ class Walk:
             if len(self.spoiled) > _SPOILED_PLACES:
                 self.spoiled.clear()
             skipped, more = self._bulk.skip((a, b), set(self.spoiled))
+            if not skipped and self._unordered:
+                skipped = self._skip_unordered(self._unordered, (a, b))
+                more = skipped is not None
+            elif skipped and self._unordered:
+                more = True  # What stopped it may be only the order.
             if skipped:
                 a, b = (number + 1 for number in skipped.last)
                 self._aligner.backlogs[0].skip_to(a)
                 self._aligner.backlogs[1].skip_to(b)
                 self._take_in(skipped)
                 yield skipped
+
+    def _skip_unordered(self, pairer: UnorderedPairer, first: tuple[int, int]) -> Skipped | None:
+        unrelated = self.spoiled and min(map(len, self.scene.extra)) > _UNRELATED_OPS
+        return pairer.skip_equal(first) or (
+            pairer.skip_victims(first, set(self.spoiled)) if unrelated else None
+        )
+
+    def _take_routine(self) -> list[Routine]:
+        backlogs, tally = self._aligner.backlogs, self.tally
+        if not self._routines or self.scene.doubts.blind or self.scene.shapes:
+            return []
+        a, b = (backlog.resume_point() for backlog in backlogs)
+        if a is None or b is None:
+            return []
+        self._catch_up(0, a)
+        self._catch_up(1, b)
+        if not (steps := self._routines.take(a, b)):
+            return []
+        for backlog, last in zip(backlogs, steps[-1][:2], strict=True):
+            backlog.skip_to(last + 1)
+        self._note_paired(steps[-1].a, steps[-1].b)
+        launches = sum(step.form.is_launch for step in steps)
+        tally.compared += launches
+        tally.launches = [count + launches for count in tally.launches]
+        for step in steps if tally.other_context is None else ():
+            if step.form.is_new and tally.other_context is None:
+                step.form.is_new = False
+                self._check_context(self._revisited((step.a, step.b)))
+        return steps
 
     def _take_in(self, skipped: Skipped) -> None:
         scene, tally = self.scene, self.tally
@@ -136,14 +191,11 @@ class Walk:
             tally.deliveries += skipped.downloads
             tally.last_delivery = skipped.last_download
         self._note_paired(*skipped.last)
-        for marks, equal in zip(scene.ledger.runs, skipped.equal, strict=True):
-            rows = np.isin(equal.allocation, list(marks.allocations))
-            columns = (
-                equal.allocation[rows].tolist(),
-                equal.offset[rows].tolist(),
-                equal.size[rows].tolist(),
-            )
-            for allocation, offset, size in set(zip(*columns, strict=True)):
+        for family, count in (skipped.surplus or {}).items():
+            self._aligner.backlogs[count < 0].unmatched[family] -= abs(count)
+        for marks, equal in zip(scene.ledger.runs, skipped.equal, strict=False):
+            marked = equal[np.isin(equal[:, 0], list(marks.allocations))]
+            for allocation, offset, size in set(zip(*marked.T.tolist(), strict=True)):
                 marks.put(allocation, offset, [(0, size)], None)
         for pair, trace in (self.spoiled[place] for place in skipped.tainted if place in self.spoiled):
             scene.ledger.lay(pair, [(0, pair.size)], trace)

@@ -152,6 +152,12 @@ def allowance_for(output: Mismatch, inputs: Error, step: Arithmetic) -> Allowanc
     return Allowance(whole, worst, inherited, rounding, gain, max(output.whole / whole, output.peak / worst))
 
 
+def is_allowed(output: Mismatch, inputs: Error, step: Arithmetic) -> bool:
+    """For finite floats. Most errors are plainly inherited, which spares working out the allowance."""
+    inherited = output.whole <= GAIN * inputs.whole and output.peak <= GAIN * inputs.worst
+    return inherited or allowance_for(output, inputs, step).excess <= 1
+
+
 def may_be_cancellation(output: Mismatch, inputs: Iterable[Error], step: Arithmetic) -> bool:
     """Whether the error is small beside the step's inputs, and large only beside a result near zero."""
     if output.integers or output.error == math.inf or (is_even(output) and output.whole < 1):

@@ -4,6 +4,7 @@ import math
 import operator
 from dataclasses import dataclass
 from functools import cache
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.compare.values.patterns import common_factor
 from hiptrace.compare.values.scalars import float_distance, scale_of
 from hiptrace.compare.values.tolerance import Limit, Tolerance
-from hiptrace.model.elements import float_info, parse_type
-from hiptrace.model.sketch import BUCKETS, WIDTHS, Sketch
+from hiptrace.model.elements import Array, float_info, parse_type
+from hiptrace.model.sketch import BUCKETS, WIDTHS, Floats, Sketch, SketchRows
 
 # A distance squared is the true one's times a chi-square with 64 degrees of freedom, over 64. So it is more
 # than this many times too large once in 100,000 arrays.
@@ -27,6 +28,7 @@ _LEAST_MASK = 1e6
 _LEAST_NARROW_MASK = 9984  # In 16 bits, masks are -65,504 or -10,000, which bfloat16 rounds to this.
 # Powers of a float's largest number. Some floats of random bits pass the first, and a quarter the second.
 _WILD, _TAME = 0.9, 0.5
+_Number = TypeVar("_Number", float, Array)
 
 
 @dataclass(slots=True)
@@ -122,6 +124,33 @@ def estimate_mismatch(a: Sketch, b: Sketch, tolerance: Tolerance) -> Estimate | 
     return None if masked else found
 
 
+def estimate_rows(a: SketchRows, b: SketchRows, floats: Floats, limit: Limit) -> list[Mismatch | None]:
+    """As `estimate_mismatch`, but with no `factor`. None too for short arrays, and for faint errors."""
+    name, count, step = floats.format, floats.elements, _step(floats.format)
+    gaps, norm, root = np.sort(abs(a.sums - b.sums)), np.maximum(a.norm, b.norm), math.sqrt(count)
+    widest, others = gaps[:, -1], np.einsum("ij,ij->i", gaps[:, :-1], gaps[:, :-1])
+    apart, rest = np.sqrt(others + widest**2), np.sqrt(others / (BUCKETS - 1))
+    error, evenness = apart / norm, np.minimum(abs(a.norm - b.norm) / apart, 1)
+    rtol = max(limit.rtol, limit.ulp * step)
+    most = limit.atol + rtol * np.maximum(a.largest, b.largest)
+    standing_out = np.maximum(*_standing_out(widest, gaps[:, BUCKETS // 2], rest))
+    seen = np.maximum(standing_out, abs(a.largest - b.largest))
+    beyond = (apart > OVERESTIMATE * (limit.atol * root + rtol * norm)) | (seen > most)
+    masked = (WIDTHS[name] <= 2) & (a.largest == b.largest) & (a.largest >= _LEAST_NARROW_MASK)
+    plain = (apart > 2 * np.maximum(a.rounding, b.rounding)) & (apart < math.inf) & (count > BUCKETS)
+    plain &= beyond | ~masked
+    hidden = (widest + 2 * rest) / apart * error * root
+    columns = plain, beyond.astype(int), error, apart, evenness, hidden, standing_out > most, seen
+    results: list[Mismatch | None] = []
+    for is_plain, exceeds, whole, length, even, unseen, few, worst in zip(
+        *(column.tolist() for column in columns), strict=True
+    ):
+        found = Estimate(name, count, 1, exceeds, whole, limit.rtol, whole, length, even, step / 2)
+        found.max_abs, found.hidden, found.concentrated, found.widest = length, unseen, few, worst
+        results.append(found if is_plain else None)
+    return results
+
+
 def _may_hide_much(a: Sketch, b: Sketch, apart: float) -> bool:
     """Whether sums that agree to their rounding may be of arrays that are far apart."""
     if a.floats.format == b.floats.format == "float64" and apart:
@@ -138,15 +167,15 @@ def _judge_long_arrays(found: Estimate, a: Sketch, b: Sketch, limit: Limit) -> b
     gaps = sorted(map(abs, map(operator.sub, a.sums, b.sums)))
     widest, median, rest = gaps[-1], gaps[BUCKETS // 2], math.hypot(*gaps[:-1]) / math.sqrt(BUCKETS - 1)
     found.hidden = ((widest + 2 * rest) / (apart or 1) or 1) * found.error * root
-    standing_out = _standing_out(widest, median, rest)
+    standing_out = max(_standing_out(widest, median, rest))
     found.concentrated, found.widest = standing_out > most, max(standing_out, abs(a.largest - b.largest))
     return apart > OVERESTIMATE * (limit.atol * root + rtol * norm) or found.widest > most
 
 
-def _standing_out(widest: float, median: float, rest: float) -> float:
-    """The error in single elements that the widest of the buckets' gaps shows, beyond the others' noise."""
+def _standing_out(widest: _Number, median: _Number, rest: _Number) -> tuple[_Number, _Number]:
+    """Two bounds on the error in single elements that the buckets' widest gap shows beyond their noise."""
     beside_the_median = widest - _DEVIATIONS * median / _MEDIAN_DEVIATION
-    return max(widest - _DEVIATIONS * rest, beside_the_median / _CROWD)
+    return widest - _DEVIATIONS * rest, beside_the_median / _CROWD
 
 
 def _any_element_beyond(a: Sketch, b: Sketch, name: str, limit: Limit) -> bool:

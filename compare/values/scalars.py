@@ -9,7 +9,7 @@ import numpy as np
 
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.compare.values.tolerance import Limit
-from hiptrace.model.distance import FLOOR_PERIOD, Measures, measure
+from hiptrace.model.distance import FLOOR_PERIOD, Measures, measure, measure_rows
 from hiptrace.model.elements import Array, float_info
 
 _SCALE_SAMPLE = 256
@@ -17,6 +17,7 @@ _FEWEST_VECTORS = 8
 _MASK = 1000  # An equal value this many times the typical size may be a mask, and would drown the others.
 # Sums of squares of float64 may leave its range beyond the first. The second brings any such value back.
 _SQUARABLE, _RESCALING = 1e100, 2.0**600
+_LEAST_APART, _MOST_TOTAL = 1e-25, 1e30  # Sums of squares beyond these are unusual.
 
 
 class Norms(NamedTuple):
@@ -105,12 +106,67 @@ def float_distance(
 
 def _norms(found: Measures, count: int, scale: float, factor: float) -> Norms:
     """Masks are left out only where the sums suggest one: a few large values that agree are still data."""
-    usual = factor == 1 and not found.special and found.apart > 1e-25
-    usual = usual and found.total < min(count * _MASK * scale * scale, 1e30)
+    usual = factor == 1 and not found.special and found.apart > _LEAST_APART
+    usual = usual and found.total < min(count * _MASK * scale * scale, _MOST_TOTAL)
     apart, size = math.sqrt(found.apart), math.sqrt(found.total if usual else found.unmasked)
     # Where the signs agree, |a + b| is twice the size less the gap.
     cosine = (2 * found.along - found.apart) / apart / max(2 * size - apart, apart) if apart else 0
     return Norms(apart / factor, size / factor, cosine)
+
+
+def row_mismatches(a: Array, b: Array, counts: Array, name: str, limit: Limit) -> list[Mismatch | None]:
+    """What a comparer finds in each row's first `counts` floats, after which it holds zeros.
+
+    None for a row with a NaN, an Inf or extreme sizes.
+    """
+    scale, bits = _row_scales(a, b, counts), f"u{a.itemsize}"
+    floors, limits = np.maximum(scale, _format(a.dtype).tiny), (limit.atol, limit.rtol, 0, _MASK * scale)
+    beyond, found = measure_rows(a, b, floors, (*limits, scale, 1), limit.ulp, scaled=limit.scaled)
+    squares, largest = found["apart"], found["largest"]
+    usual = (squares > _LEAST_APART) & (found["total"] < np.minimum(counts * _MASK * scale**2, _MOST_TOTAL))
+    apart, size = np.sqrt(squares), np.sqrt(np.where(usual, found["total"], found["unmasked"]))
+    plain = (found["special"] == 0) & (largest > 1 / _SQUARABLE) & (largest < _SQUARABLE) & (squares > 0)
+    evenness = np.minimum(
+        abs((2 * found["along"] - squares) / apart / np.maximum(2 * size - apart, apart)), 1
+    )
+    different, exceeding = (
+        each.sum(axis=1, dtype=np.int32) for each in (a.view(bits) != b.view(bits), beyond)
+    )
+    columns = (
+        plain,
+        counts,
+        different,
+        exceeding,
+        found["error"],
+        apart / size,
+        apart,
+        evenness,
+        found["widest"],
+    )
+    rtol, unit = limit.rtol, unit_of(a.dtype)
+    return [
+        Mismatch(name, compared, unequal, count, error, rtol, whole, norm, even, unit, max_abs=widest)
+        if is_plain
+        else None
+        for is_plain, compared, unequal, count, error, whole, norm, even, widest in zip(
+            *(column.tolist() for column in columns), strict=True
+        )
+    ]
+
+
+def _row_scales(a: Array, b: Array, counts: Array) -> Array:
+    """As `scale_of`, for finite values."""
+    steps, work = counts // _SCALE_SAMPLE | 1, _format(a.dtype).work
+    if steps.max() > 1:
+        places = np.arange(2 * _SCALE_SAMPLE) * steps[:, None]
+        a, b = (np.take_along_axis(each, places % a.shape[1], 1) * (places < a.shape[1]) for each in (a, b))
+    sizes = np.zeros((len(a), a.shape[1] + 1), work)  # With a zero, from which the least size rises too.
+    np.minimum(np.abs(a, dtype=work), np.abs(b, dtype=work), out=sizes[:, 1:])
+    sizes.sort()
+    rises = sizes[:, 1:] != sizes[:, :-1]
+    distinct = rises.sum(axis=1, dtype=np.int32)
+    values = np.append(sizes[:, 1:][rises], 0).astype(float)
+    return np.where(distinct > 0, values[distinct.cumsum() - distinct + (distinct - 1) * 3 // 4], 0)
 
 
 def integer_distance(a: Array, b: Array, details: Mismatch | None) -> Distance:

@@ -4,11 +4,11 @@ import numpy as np
 import sqlalchemy as sql
 
 from hiptrace.model.elements import Array
-from hiptrace.model.ops import MemoryKind, Role
+from hiptrace.model.ops import LEAST_POOL_BYTES, MemoryKind, Role
 from hiptrace.store.queries.terms import pages_by_key
 from hiptrace.store.reader import Process
 from hiptrace.store.schema import allocations, operands
-from hiptrace.store.statements import LAST, PROCESS, compiled
+from hiptrace.store.statements import LAST, PROCESS, Condition, compiled
 
 _a, _c = allocations.c, operands.c
 _EXTENTS = compiled(
@@ -58,3 +58,20 @@ def shared(process: Process) -> list[int]:
 def count_outside_writes(process: Process) -> int:
     query = sql.select(sql.func.count()).where(_c.process == process.id, sql.func.length(_c.outside) > 0)
     return int(process.file.select(query)[0][0])
+
+
+def exposed(process: Process) -> list[int]:
+    """The shared allocations, the symbols, the pools, and those that are older than the recording."""
+    open_kinds = [*_SHARED_KINDS, MemoryKind.SYMBOL]
+    is_pool = (_a.size >= LEAST_POOL_BYTES) & (_a.kind != MemoryKind.TENSOR)
+    return _ids(process, _a.kind.in_(open_kinds) | is_pool | _a.born.is_(None))
+
+
+def scratch(process: Process) -> list[int]:
+    return _ids(process, _a.scratch != 0)
+
+
+def _ids(process: Process, condition: Condition) -> list[int]:
+    return [
+        each for (each,) in process.file.select(sql.select(_a.id).where(_a.process == process.id, condition))
+    ]

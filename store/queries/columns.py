@@ -41,6 +41,22 @@ _OPERANDS = compiled(
         ),
     ).where(_operand.process == PROCESS, _operand.op.between(FIRST, LAST), _operand.role != Role.SUBJECT)
 )
+_INVOCATIONS = compiled(
+    sql.select(*_as_text(_op.number, _op.invocation)).where(
+        _op.process == PROCESS, _op.number.between(FIRST, LAST), _op.invocation.is_not(None)
+    )
+)
+_TRAITS = compiled(
+    sql.select(
+        *_as_text(
+            _operand.op,
+            sql.case(
+                ((sql.func.length(_operand.outside) > 0) | _operand.parent.is_not(None), NONE),
+                else_=sql.func.ifnull(_operand.view, 0),
+            ),
+        )
+    ).where(_operand.process == PROCESS, _operand.op.between(FIRST, LAST), _operand.role != Role.SUBJECT)
+)
 
 
 class OpColumns(NamedTuple):
@@ -74,6 +90,23 @@ def read_columns(process: Process, first: int, last: int) -> tuple[OpColumns, Op
         joined = np.frombuffer(bytes_of(args), np.uint8).reshape(int(args_size.sum()))
     ops = OpColumns(number, site, flags >> 1, flags & 1, args_size, joined)
     return ops, OperandColumns(op, allocation, offset, size, in_args, *digests)
+
+
+def read_invocations(process: Process, first: int, last: int) -> Array:
+    """For each number from `first` to `last`, that of the first op of its operator's call, or 0."""
+    found = np.zeros(last - first + 1, np.int64)
+    texts = process.file.fetch(_INVOCATIONS, {"process": process.id, "first": first, "last": last})[0]
+    with process.file.checked():
+        number, invocation = _numbers(list(texts))
+        found[number - first] = invocation
+    return found
+
+
+def read_views(process: Process, first: int, last: int) -> list[Array]:
+    """Each operand's op, and its view's id or 0. NONE if a table led to it, or an outsider wrote it."""
+    texts = process.file.fetch(_TRAITS, {"process": process.id, "first": first, "last": last})[0]
+    with process.file.checked():
+        return _numbers(list(texts))
 
 
 def _numbers(texts: list[str | None]) -> list[Array]:

@@ -10,6 +10,7 @@ from random_programs import Program
 
 from hiptrace.compare.align.bulk import BulkPairer
 from hiptrace.compare.blame import fold
+from hiptrace.compare.evidence import walk
 
 SEEDS = range(int(os.environ.get("HIPTRACE_TEST_SEEDS", "4")))
 
@@ -86,8 +87,8 @@ def test_a_random_program_keeps_its_verdict(make_run, seed, noisy, faulty, captu
 
 @pytest.mark.parametrize("capture", ["values", "digests"])
 def test_victims_that_a_long_run_skips_hide_no_other_fault(make_run, monkeypatch, capture):
-    for limit in ("_LONG_RUN_OPS", "_LOOKAHEAD", "_MEASURED_VICTIMS"):
-        monkeypatch.setattr(fold, limit, 8)
+    for module, limit in ((walk, "_LONG_RUN_OPS"), (fold, "_LOOKAHEAD"), (fold, "_MEASURED_VICTIMS")):
+        monkeypatch.setattr(module, limit, 8)
 
     def program(run, bad):
         spoiled, clean, out = run.upload(samples(0)), run.upload(samples(1)), run.allocate(N)
