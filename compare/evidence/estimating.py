@@ -7,7 +7,7 @@ only where garbage cannot have made it large, and where untouched data cannot ha
 import math
 from dataclasses import replace
 
-from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.align.operands import Pair, is_cut_short
 from hiptrace.compare.evidence.garbage import depends_on_timing, may_keep_garbage
 from hiptrace.compare.evidence.records import Doubt
 from hiptrace.compare.evidence.scanning import Measured, Scanner
@@ -86,7 +86,12 @@ def estimate_left(
     if not found or found.matches or pair.a.view:
         return found
     both = sketches_of(scanner, pair, pair.a.before, pair.b.before)
-    if not both or found.distance >= WILD:
+    # In a pool it may be only a piece of what they left, such as padding.
+    is_piece = is_cut_short(scanner.sides, pair) and any(
+        writer and (writer.offset, writer.size) != (own.offset, own.size)
+        for own, writer in zip((pair.a, pair.b), writers, strict=True)
+    )
+    if not both or found.distance >= WILD or is_piece:
         return None
     a, b = (
         own._replace(before=(writer or own).before, after=own.before)

@@ -267,7 +267,7 @@ class Inputs:
 
     def is_reproducible(self, pair: Pair) -> bool:
         """Whether each run's bytes were written by an op that left them just so in the other run."""
-        if pair.a.size != pair.b.size and is_cut_short(self._scene.sides, pair):
+        if is_cut_short(self._scene.sides, pair):  # It is all that an op left, with any padding.
             return False
         sides = zip(self._scene.sides, self._scene.ledger.runs, pair.ops, (pair.a, pair.b), strict=True)
         for side, marks, op, operand in sides:

@@ -24,7 +24,8 @@ enum { LEAST_WATCHED_BYTES = 1 << 20, WATCHED_SHARE = 512 };
 // wrote.
 enum { UNTOUCHED_BYTES = 4 << 20 };
 enum { ARRAY_BYTES = 256 << 20 };  // Or so much, to look closely at a block that may yet be one array.
-enum { UNWRITTEN_BYTES = 4 };      // The size under digests of an operand where nothing has written an array.
+// The size under digests of an operand where nothing has written an array. More would pass for a number.
+enum { UNWRITTEN_BYTES = 1 };
 
 #define FOR_EACH_IN(operand, op, pool_block)  \
   FOR_EACH (Operand, operand, (op)->operands) \
