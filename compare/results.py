@@ -224,6 +224,12 @@ class OpResult:
         return self.op.name
 
     @property
+    def rule(self) -> str:
+        if self.on_trust and self.reason is Reason.MAYBE_INPUT:
+            return "an input whose digests were spared may explain its error"
+        return self.reason.text
+
+    @property
     def certainty(self) -> Certainty | None:
         if self.status is Status.ORIGIN:
             by_experiment = self.repaired or self.reason is Reason.REPLAYED

@@ -27,7 +27,9 @@ def conclude(result: DiffResult, found: Sequence[Findings]) -> None:
         key=lambda bit: (bit.status is Status.VICTIM, bit.op.launch, bit.cause is Cause.INPUT),
         default=None,
     )
-    result.identical = all(findings.identical and not findings.tally.unswept for findings in found)
+    result.identical = all(
+        each.identical and not (each.tally.unswept or each.tally.swept_apart) for each in found
+    )
     result.shapes = next((findings.shapes for findings in found if findings.shapes), None)
     result.guessed = next((findings.guessed for findings in found if findings.guessed), None)
     estimated = [findings.estimated for findings in found if findings.estimated]

@@ -18,7 +18,7 @@ from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.evidence.tally import Unswept
 from hiptrace.compare.facts.pools import is_pool
 from hiptrace.compare.facts.spared import ON_TRUST, is_deferred
-from hiptrace.compare.values.allowance import GAIN, Error, largest
+from hiptrace.compare.values.allowance import GAIN, VISIBLE, Error, largest
 from hiptrace.compare.values.estimates import estimate_mismatch
 from hiptrace.model.ops import Gap, Op, Operand, Sweep
 from hiptrace.model.tensors import Use
@@ -87,6 +87,7 @@ class Sweeps:
             evidence,
             ops=([ours[number] for number in sorted(ours)], [theirs[number] for number in sorted(theirs)]),
             inputs=[*evidence.inputs, ownerless(Error.unbounded())],
+            on_trust=True,
             notes=[*evidence.notes, *dict.fromkeys(each.text for own in doubts for each in own)],
         )
 
@@ -124,6 +125,10 @@ class Sweeps:
                 yield Unswept(
                     f"{side.label}: the recording ended before its pool was swept for stray writes", []
                 )
+
+    @property
+    def differ(self) -> bool:
+        return any(self._unlike)
 
     @cached_property
     def _spares(self) -> bool:
@@ -174,7 +179,11 @@ class Sweeps:
         tolerance = self._scene.request.rules.tolerance
         found = floats and estimate_mismatch(ours[floats], theirs[floats], tolerance)
         presumed = 0 if tolerance.exact else self._presumed.get(a.allocation, 0)
-        return bool(found and (found.matches or found.whole <= GAIN * presumed < math.inf))
+        if not found:
+            return False
+        # One wrong row is slight beside a huge tensor. So only a cause for rounding excuses what may be one.
+        may_round = a.allocation in self._presumed or self._scene.is_recompiled or found.hidden < VISIBLE
+        return (found.matches and may_round) or found.whole <= GAIN * presumed < math.inf
 
 
 def _is_updated(operand: Operand) -> bool:

@@ -42,6 +42,7 @@ class Tally:
     drift: Drift | None = None  # The largest.
     stops_early: bool = False  # Whether either program may have gone on, to results that were not recorded.
     unswept: list[Unswept] = field(default_factory=list)
+    swept_apart: bool = False  # Whether a sweep differs, even if only by rounding.
     gaps: list[str] = field(default_factory=list)
 
     def may_be_spoiled(self, op: Op | None) -> bool:

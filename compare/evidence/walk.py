@@ -410,6 +410,7 @@ class Walk:
             self._deliveries.debugging_copy,
         )
         tally.unjudged, tally.unswept = scene.unjudged, list(self._launches.sweeps.unswept())
+        tally.swept_apart = self._launches.sweeps.differ
         # Nor are results of its own recorded, if every step of a run got the other's data.
         steerings = (side.process.file.info.steering for side in scene.sides)
         steered = any(each and not each.repair for each in steerings)

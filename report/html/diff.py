@@ -193,7 +193,7 @@ def _sequence(place: int, indexes: Sequence[OpIndex], steps: _Steps) -> OpSequen
 
 def _annotation(result: OpResult, sources: Sequence[Source], rules: Rules) -> Annotation:
     certainty = f"{result.certainty.capitalize()}: " if result.certainty else "Rule: "
-    notes = [f"{certainty}{result.reason.text}."] * (
+    notes = [f"{certainty}{result.rule}."] * (
         result.reason is not Reason.EQUAL and result.cause is not Cause.INPUT
     )
     notes += result.notes

@@ -93,7 +93,7 @@ def describe_results(results: Results) -> Json:
 def explain_op(result: OpResult) -> Json:
     allowance = result.allowance
     return describe_op(result) | {
-        "rule": result.reason.text,
+        "rule": result.rule,
         "inputs_equal": result.inputs_equal,
         "allowance": allowance and {name: json_number(value) for name, value in allowance._asdict().items()},
         "other_gains": [json_number(gain) for gain in result.other_gains],

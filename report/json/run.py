@@ -3,11 +3,12 @@
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 
 from hiptrace.compare.facts.library_calls import library_call
+from hiptrace.compare.facts.spared import Spared
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.ops import OpKind
 from hiptrace.model.paths import SUFFIX, rank_files
@@ -93,8 +94,7 @@ def summary(run: Run, chosen: dict[int, Process]) -> Json:
         "against": info.steering and {"run": info.steering.run, "repair": info.steering.repair},
         "problems": run.problems,
         "gaps": dict(gaps),
-        "notes": run.notes
-        + list(dict.fromkeys(note for process in processes for note in process.info.notes)),
+        "notes": run.notes + list(dict.fromkeys(note for process in processes for note in _notes(process))),
         "waited": any(process.info.waited for process in processes),
         "outside_writes": sum(map(count_outside_writes, processes)),
         "failed_calls": sum(map(count_failed_calls, processes)),
@@ -105,6 +105,15 @@ def summary(run: Run, chosen: dict[int, Process]) -> Json:
         "library_calls": _launches_by_name(jobs["library_calls"].most_common()),
         "processes": [_process(number, process) for number, process in chosen.items()],
     }
+
+
+def _notes(process: Process) -> Iterator[str]:
+    yield from process.info.notes
+    spared = Spared(process)
+    if stray := next((each for each in spared.changes if each.expected), None):
+        first, last = spared.launches_of(stray)
+        change = f"allocation {stray.allocation} changed in launches {first}:{last}"
+        yield f"{change}, by a write that no digest shows"
 
 
 def _launches_by_name(counts: Iterable[tuple[str | None, int]]) -> list[Json]:

@@ -32,7 +32,7 @@ def explanation_lines(result: DiffResult, op: OpResult) -> list[str]:
 
 
 def _rows(result: DiffResult, op: OpResult) -> Rows:
-    yield "rule", op.reason.text + _upstream(op)
+    yield "rule", op.rule + _upstream(op)
     yield "sure", op.certainty.value if op.status is Status.ORIGIN and op.certainty else ""
     yield from (("cause", note) for note in op.notes)
     yield from place_rows(op)
@@ -75,9 +75,8 @@ def _inputs(op: OpResult) -> Rows:
     ]
     if op.inputs_equal:
         texts = [equal_inputs_text(op)]
-    yield from first_rows(
-        "inputs", texts or ["differ, through the host or an earlier op of the step"], _SHOWN
-    )
+    unseen = "may differ" if op.on_trust else "differ, through the host or an earlier op of the step"
+    yield from first_rows("inputs", texts or [unseen], _SHOWN)
 
 
 def _input_error(operand: OperandResult) -> str:

@@ -196,7 +196,7 @@ def _suspicion(result: OpResult) -> str:
         return "its digests differ, though perhaps only in stale bytes or another stream's work"
     if result.cause is Cause.INPUT and result.reason is Reason.MAYBE_INPUT:
         return "the host supplied other data, which may have come from another rank"
-    return result.reason.text
+    return result.rule
 
 
 def _measures(suspect: OpResult) -> str:

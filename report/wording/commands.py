@@ -63,6 +63,9 @@ def capture_window(result: DiffResult) -> LaunchRange | None:
         s for s in result.suspects if s.reason is Reason.UNMEASURED_OUTPUT and s.pairing == first.pairing
     )
     earlier = [s.op.launch for s in unsure if 0 <= min(own) - s.op.launch < _WIDEST_WINDOW]
+    if first.on_trust:  # What wrote its input.
+        earlier += [op.window_launch for ops in first.ops for op in ops]
+        earlier += [each for each in result.unswept_launches if 0 <= min(own) - each < _WIDEST_WINDOW]
     return LaunchRange(max(min(*own, *earlier, first.op.launch or 1), 1), max(own))
 
 

@@ -77,8 +77,11 @@ def test_an_origin_is_confirmed_only_once_its_inputs_are_verified(traced):
     assert "taken on trust" in outcome.text
 
 
-def test_the_reader_of_a_stray_write_is_not_named(traced):
-    outcome = diff_files(traced().path, traced("stray").path)
+def test_the_reader_of_a_stray_write_is_not_named(traced, hiptrace):
+    outcome = diff_files(traced().path, bad := traced("stray").path)
+    assert "an input whose digests were spared may explain its error" in outcome.text
+    assert f"--launches 2:{FIFTH} " in outcome.text
+    assert "allocation 3 changed in launches 3:16" in hiptrace("show", bad).stdout
     assert (outcome["verdict"], outcome["origins"]) == ("diverged", [])
     assert "B: memory that was taken on trust changed somewhere in launches 3 to 16" in outcome.text
 

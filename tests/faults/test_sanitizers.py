@@ -16,6 +16,9 @@ WORKLOADS = [
     *(f"calls/graphs {name}" for name in GRAPHS.split()),
     *(f"calls/memory_kinds {name}" for name in MEMORY.split()),
     *(f"calls/waits {name}" for name in ("host", "stream_value", "callback", "event", "neighbour")),
+    *(f"sparing {words}" for words in ("long stray", "free", "free_async", "reset")),
+    *(f"sparing_edges {name}" for name in ("after_reset", "freed_from_another_device", "used_at_exit")),
+    "bursts",
     *(f"cases/{name}" for name in ("two_streams", "mutual_wait", "constant_functor", "stale_padding")),
     *(f"large_pool {words}" for words in ("layers unaligned", "stray bad read", "long_write")),
 ]
@@ -52,6 +55,8 @@ def test_no_report(runtime, tmp_path, under, workload, level):
     launcher, env = under(runtime, tmp_path)
     if level == "digests":
         env = env | runtime.digest_env
+    if "another_device" in workload:
+        env = env | {"CPU_HSA_GPUS": "2"}
     options = ["--capture", level, "--wait", 1 if "wait" in workload else 30]
     command = [*launcher, runtime.build(program), *arguments]
     recording = rig.trace(runtime, tmp_path, *command, options=options, env=env)

@@ -70,3 +70,14 @@ def test_a_nan_is_not_laid_to_its_reader(cached, hiptrace):
 def test_writes_that_were_never_swept_prevent_same(cached):
     path = cached("abort", status=-signal.SIGABRT).path
     assert "before what it wrote to a huge tensor was digested" in diff_files(path, path).text
+
+
+def test_a_wrong_write_does_not_vanish_in_the_size_of_the_tensor(cached):
+    outcome = diff_files(cached("unread").path, cached("unread", "bad_write").path, rtol=0.5)
+    assert outcome["verdict"] == "inconclusive"
+
+
+def test_a_write_that_is_rounded_otherwise_is_same_but_not_bit_for_bit(cached):
+    outcome = diff_files(cached("unread").path, cached("unread", "rounded_write").path)
+    assert_same(outcome)
+    assert "bit for bit" not in outcome.text

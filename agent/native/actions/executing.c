@@ -29,6 +29,7 @@ u64 on_instantiate(Call *call) {
   prepare_graph(call->runtime, call->field.graph);
   global_lock();
   kernels_launch_graphs |= (call->field.launch_flags & FOR_DEVICE_LAUNCH) != 0;
+  twin_abandon(handle);
   executable_add(call->runtime, handle, call->field.graph);
   Executable *executable = executable_retain(handle);
   bool wanted = executable && wants_twin(executable);

@@ -38,6 +38,8 @@ void twin_destroy(u64 handle) {
   free(twin);
 }
 
+void twin_abandon(u64 handle) { map_put(&twins, handle, 0); }
+
 void twins_forget(void) { map_clear(&twins, NULL); }
 
 static bool add_digests(const Twin *twin, Clone *clone) {

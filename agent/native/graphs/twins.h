@@ -27,6 +27,8 @@ Twin *twin_create(const Call *call, u64 handle);
 // A twin holds the graph's user objects, whose release the program may wait for. So it goes with the
 // program's instance, also between recordings, and at no other time.
 void twin_destroy(u64 handle);
+// Needs the lock. A handle comes back once its context is destroyed, which took the twin's instance too.
+void twin_abandon(u64 handle);
 void twins_forget(void);  // In a forked child.
 
 // Whether it can be launched in that stream. This instantiates it if need be.

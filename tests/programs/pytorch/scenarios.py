@@ -268,7 +268,7 @@ def cached():
             torch.empty(256), row, scale=2 if wrong and "bad_input" in sys.argv else noise * (step + 3)
         )
         scale = 2 if wrong and "bad_write" in sys.argv else float("nan") if wrong and "nan" in sys.argv else 1
-        place.add_(new, alpha=scale)
+        place.add_(new, alpha=scale * (1 + 2e-7 * (wrong and "rounded_write" in sys.argv)))
         if "unread" not in sys.argv:
             download(place * row)
     if "abort" in sys.argv:
