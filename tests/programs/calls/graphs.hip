@@ -277,10 +277,13 @@ void user_object() {
   EXPECT(released);
 }
 
+// A launch with no memory to digest would count as ended along with the one before it.
+__global__ void add_far_away(int *target, int amount, long index) { target[index] += amount; }
+
 void crash() {
   replay(instantiate(capture([] {
     enqueue(1);
-    enqueue(10, (int *)16);
+    add_far_away<<<1, 1, 0, stream>>>(values, 10, (int *)16 - values);
     enqueue(100);
   })));
 }
