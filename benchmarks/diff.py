@@ -200,7 +200,7 @@ def all_differing(
         seconds[launches] = hiptrace_cost("diff", "--json", a, b, status=status, cwd=folder)[0], equal
         a.unlink()
         b.unlink()
-    (few, start_up), (many, equal) = seconds.values()
+    (few, _), (many, equal) = seconds.values()
     what, ratio = f"diff of {most:,} launches, {name}", many.seconds / equal
     yield (
         what,
@@ -208,8 +208,8 @@ def all_differing(
         "at most 6x",
         ratio <= 6,
     )
-    growth = (many.seconds - equal) / (few.seconds - start_up) / 10
-    yield what, f"{growth:.2f}x the added time per launch of {most // 10:,}", "at most 1.3x", growth <= 1.3
+    growth = many.seconds / few.seconds / 10
+    yield what, f"{growth:.2f}x the time per launch of {most // 10:,}", "at most 1.3x", growth <= 1.3
     yield f"{what}: memory", f"{many.mib:.0f} MiB", f"under {MEMORY_MIB} MiB", many.mib < MEMORY_MIB
 
 

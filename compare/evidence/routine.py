@@ -22,6 +22,7 @@ from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.values.allowance import NO_ERROR, RELATED, is_allowed, largest
 from hiptrace.compare.values.estimates import estimate_mismatch
 from hiptrace.compare.values.mismatch import Mismatch
+from hiptrace.model.digest import DIGEST_BYTES
 from hiptrace.model.sketch import WIDTHS
 from hiptrace.model.spans import Span
 
@@ -152,21 +153,21 @@ class Routines:
 
     def _lay(self) -> None:
         scene, (in_a, in_b) = self._scene, self._scene.ledger.runs
-        for where, _, trace, writer in self._left.values():
+        for where, digests, trace, writer in self._left.values():
             scene.places.learn(where[:2], where[2:4])
             if writer:
                 in_a.put(where[0], where[1], [(0, where[4])], None)
                 in_b.put(where[2], where[3], [(0, where[4])], None)
             if writer and trace:
-                (pair,) = _pairs_of(scene, writer[0], [writer[1]])
+                pair = _as_written(*writer, where, digests)
                 scene.ledger.lay(pair, _spans_of(scene, pair, *writer), trace)
         self._left.clear()
 
 
 def evidence_of(scene: Scene, step: Routine) -> Evidence:
     """In full, for the few that blame has to look at."""
-    slots = step.form.slots
-    pairs = dict(zip((slot.place for slot in slots), _pairs_of(scene, step, slots), strict=True))
+    a, b = (next(side.process.ops(at, at)) for side, at in zip(scene.sides, step[:2], strict=True))
+    pairs = {at: whole_pair((a, b), a.operands[at], b.operands[at]) for at, *_ in step.form.slots}
     inputs = [
         Input(trace, trace.error, pair=pairs[slot.place], spans=[(0, slot.example.size)])
         for slot, trace in step.inputs
@@ -177,9 +178,8 @@ def evidence_of(scene: Scene, step: Routine) -> Evidence:
         for slot, trace, mismatch in step.outputs
         for pair in [pairs[slot.place]]
     ]
-    (a, b), form = pairs[slots[0].place].ops, step.form
     evidence = Evidence(a, b, cause_of(b), outputs, inputs, list(pairs.values()), ([a], [b]))
-    return replace(evidence, function=form.function, arithmetic=form.arithmetic)
+    return replace(evidence, function=step.form.function, arithmetic=step.form.arithmetic)
 
 
 def _is_routine(step: Routine, slot: Slot, found: Mismatch, earlier: Trace | None) -> bool:
@@ -217,6 +217,13 @@ def _spans_of(scene: Scene, pair: Pair, step: Routine, slot: Slot) -> list[Span]
     return [(x - x % width, y + -y % width) for x, y in spans_between(*both, 0, pair.size)]
 
 
-def _pairs_of(scene: Scene, step: Routine, slots: list[Slot]) -> list[Pair]:
-    a, b = (next(side.process.ops(at, at)) for side, at in zip(scene.sides, step[:2], strict=True))
-    return [whole_pair((a, b), a.operands[slot.place], b.operands[slot.place]) for slot in slots]
+def _as_written(step: Routine, slot: Slot, where: Where, digests: bytes) -> Pair:
+    """As much of an output as its mark needs. To read its two ops would take longer than all else."""
+    example = slot.example
+    a = example.a._replace(allocation=where[0], offset=where[1], before=None, after=digests[:DIGEST_BYTES])
+    b = example.b._replace(allocation=where[2], offset=where[3], before=None, after=digests[DIGEST_BYTES:])
+    ops = (
+        example.ops[0]._replace(number=step.a, operands=[a]),
+        example.ops[1]._replace(number=step.b, operands=[b]),
+    )
+    return Pair(ops, a, b, example.reach)
