@@ -272,11 +272,13 @@ class Aligner:
 
     def _comes_later(self, run: int, entry: Entry) -> bool:
         """Whether the other run is still to leave the very data that this op, and no near one, leaves."""
+        if not self.backlogs[1 - run].will_leave(entry.outputs, _FAR):
+            return False  # Reading ahead for nothing would offer later searches the ops of another turn.
         for backlog in self.backlogs:
             backlog.look_ahead(_LAG)
         own, others = (list(self.backlogs[side].find(entry.end_state, 2)) for side in (run, 1 - run))
         twins = [x for x in others if x.request == entry.request and x.inputs == entry.inputs]
-        return bool(entry.outputs) and len(own) == len(twins) == 1
+        return len(own) == len(twins) == 1
 
     def _with_extra_memset(self, a: Entry, b: Entry) -> int | None:
         """The run whose next memset the other lacks, in a series that clears new arrays.
@@ -348,8 +350,9 @@ class Aligner:
         if spare and match.a.scalars != match.b.scalars:
             return False
         agreement = self._agreement(match.a, match.b)
-        # If all of its memory has other partners, the op that works on those may still come.
-        in_step = len(self.backlogs[1 - run].lanes) == 1 and not spare and agreement > -1
+        # If all of its memory has other partners, the op that leaves its very data may still come.
+        overtaken = agreement == -1 and self.backlogs[1 - run].will_leave(head.outputs, _FAR)
+        in_step = len(self.backlogs[1 - run].lanes) == 1 and not spare and not overtaken
         return in_step or (agreement > 0 and not spare) or (agreement > 0.5 and match.score >= _CONVINCING)
 
     def _best(self, head: Entry, run: int, other_head: Entry) -> _Match | None:

@@ -11,6 +11,7 @@ from hiptrace.compare.align.places import Place, place_of
 from hiptrace.compare.align.regions import Operators, family_of, is_scratch, tensors_of
 from hiptrace.compare.align.sides import Side
 from hiptrace.model.ops import Op, Operand, Role
+from hiptrace.store.queries.operands import written_digests
 from hiptrace.store.queries.ops import (
     invocation_at,
     next_number,
@@ -99,7 +100,7 @@ class Entry:
         return {
             place: o.size
             for place, o in zip(self.places, self.operands, strict=True)
-            if place and o.role != Role.SOURCE and (o.after != o.before or o.after is None)
+            if place and o.may_have_changed
         }
 
     @cached_property
@@ -147,8 +148,16 @@ class Backlog:
         self._index: defaultdict[Hashable, OrderedDict[int, Entry]] = defaultdict(OrderedDict)
         self._peeked: dict[int, Entry] = {}  # Read out of turn.
         self._last_taken = 0
+        self._coming: tuple[int, set[bytes | None]] = 0, set()  # The last op looked at, and what they leave.
         self.count = 0
         self.failed: dict[str, Op] = {}  # The first call of each family to fail. Those are never paired.
+
+    def will_leave(self, digests: frozenset[bytes], reach: int) -> bool:
+        """Whether ops within about that reach write all of these. It reads none into the queue."""
+        first = head.ops[0].number if (head := self.head()) else self._next
+        if self._coming[0] < first + reach:
+            self._coming = first + 2 * reach, written_digests(self._side.process, first, first + 2 * reach)
+        return bool(digests) and digests <= self._coming[1]
 
     def head(self) -> Entry | None:
         while True:

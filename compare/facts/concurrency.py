@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from typing import NamedTuple
 
 from hiptrace.compare.facts.clocks import Clock, Clocks, Placement
-from hiptrace.model.ops import Edge, Op, Role
+from hiptrace.model.ops import Edge, Op
 from hiptrace.store.queries.streams import may_overlap, shared_allocations
 from hiptrace.store.reader import Process
 
@@ -41,10 +41,7 @@ def find_contested(process: Process, host_visible: set[int]) -> Contested:
 
 
 def _may_write(op: Op, allocation: int) -> bool:
-    return any(
-        o.allocation == allocation and o.role != Role.SOURCE and (o.after is None or o.after != o.before)
-        for o in op.operands
-    )
+    return any(o.allocation == allocation and o.may_have_changed for o in op.operands)
 
 
 class _Users:

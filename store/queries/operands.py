@@ -57,6 +57,11 @@ _USES = (
     .limit(given("most"))
 )
 _EARLIEST_USES, _LATEST_USES = compiled(_USES.order_by(_c.op)), compiled(_USES.order_by(_c.op.desc()))
+_WRITTEN_DIGESTS = compiled(
+    sql.select(_c.after)
+    .distinct()
+    .where(_c.process == PROCESS, _IN_RANGE, _c.after.is_distinct_from(_c.before))
+)
 _EXAMPLES = compiled(
     sql.select(ops.c.site, _c.path, _c.view, sql.func.min(_c.op))
     .group_by(ops.c.site, _c.path, _c.view)
@@ -168,6 +173,12 @@ def uses(
     values |= {"lowest": offsets.start, "highest": offsets.stop - 1}
     values |= {"first": numbers.start, "last": numbers.stop - 1}
     return list(map(Use._make, process.file.fetch(_LATEST_USES if latest else _EARLIEST_USES, values)))
+
+
+def written_digests(process: Process, first: int, last: int) -> set[bytes | None]:
+    """What the ops numbered `first` to `last` left in the operands that they changed."""
+    values = {"process": process.id, "first": first, "last": last}
+    return {digest for (digest,) in process.file.fetch(_WRITTEN_DIGESTS, values)}
 
 
 def has_uncaptured_write(process: Process, allocation: int, first: int, last: int) -> bool:
