@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from hiptrace.model.kernels import Kernel
 from hiptrace.model.scopes import Scope
-from hiptrace.model.tensors import View
+from hiptrace.model.tensors import Use, View
 
 
 class OpKind(StrEnum):
@@ -179,6 +179,13 @@ class Operand(NamedTuple):
     # After an outside write: the region's digest when an op last saw it. Empty if it was taken on trust.
     outside: bytes | None
     view: View | None = None
+
+    @property
+    def may_have_changed(self) -> bool:
+        """Without digests it may have, unless it is a library's workspace, which leaves nothing for later."""
+        if self.after is None:
+            return self.role != Role.SOURCE and not (self.view and self.view.use is Use.SCRATCH)
+        return self.after != self.before
 
 
 class Op(NamedTuple):

@@ -207,3 +207,9 @@ def test_under_digests_untyped_floats_that_only_round_are_not_blamed(pool):
     assert (noisy["verdict"], noisy["origins"], noisy["suspects"]) == ("inconclusive", [], [])
     assert "only a guessed type (float32)" in noisy.text
     assert origins(diff(good, pool("digests", "untyped bad"))) == [(1, "confirmed")]
+
+
+def test_a_run_of_digests_says_that_it_waited_for_the_pool(pool):
+    assert any(
+        "on a large pool were waited for" in note for note in pool("digests", "layers").process.info.notes
+    )

@@ -42,7 +42,9 @@ def test_cupy(runs, level):
 @levels
 def test_jax(runs, level):
     good, again, bad = runs("jax_mlp", level)
-    assert named(diff_files(good, again)) == []  # Each run tunes itself, which may change the rounding.
+    # Each run tunes itself, which may change the rounding. Only values can size that.
+    retuned = diff_files(good, again)
+    assert (named(retuned) if level == "values" else retuned["origins"]) == []
     assert [(op["kind"], op["name"]) for op in diff_files(good, bad)["origins"]] == [
         ("input", "cuMemcpyHtoDAsync_v2")
     ]

@@ -11,7 +11,7 @@ size_t count;
 __global__ void bump(float *values) { values[0] += 1; }
 
 // The count tells that its operand is one array, and no pool.
-__global__ void glance(const float *, size_t) {}
+__global__ void glance(float *, size_t) {}
 
 __global__ void randomise(float *values, size_t size, size_t share, unsigned long long seed) {
   size_t first = blockIdx.x * blockDim.x * share + threadIdx.x;

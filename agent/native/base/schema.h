@@ -204,7 +204,7 @@ typedef enum {
 
 // The layout of the shared memory
 enum {
-  CHANNEL_LAYOUT = 5,
+  CHANNEL_LAYOUT = 6,
   HEADER_BYTES = 4096,
   MAILBOX_BYTES = 1048576,
   RING_BYTES = 33554432,
@@ -244,6 +244,7 @@ enum {
   X(unfinished_ops) \
   X(launches) \
   X(waited) \
+  X(waited_for_pool) \
   X(split_graphs) \
   X(unverified) \
   X(size_limited) \

@@ -38,7 +38,7 @@ static u64 patience_for(const Op *op) {
 }
 
 bool waiting_on_behalf_of(Op *op, u64 stream) {
-  if (!op->waits_for_pool) STORE(channel->waited, 1);
+  STORE(*(op->waits_for_pool ? &channel->waited_for_pool : &channel->waited), 1);
   global_lock();
   u64 patience = patience_for(op);
   global_unlock();

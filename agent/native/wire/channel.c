@@ -88,7 +88,7 @@ void channel_accept_session(void) {
   STORE(channel->tail, channel->head);
   STORE(channel->unfinished_ops, 0);
   channel->launches = channel->waited = channel->split_graphs = channel->size_limited = 0;
-  channel->unverified = 0;
+  channel->unverified = channel->waited_for_pool = 0;
   STORE(channel->accepted_session, session);
 }
 
