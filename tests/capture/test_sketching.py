@@ -94,7 +94,7 @@ def test_a_large_input_is_sketched_again_once_it_has_been_written(runtime, tmp_p
     ]
 
 
-def test_operands_past_the_last_sketch_keep_their_digests(runtime, tmp_path):
+def test_each_of_very_many_operands_gets_its_digest_and_sketch(runtime, tmp_path):
     program = runtime.build("calls/many_rows")
     recording = rig.trace(runtime, tmp_path, program, options=DIGESTS, env=runtime.digest_env)
     process, last = TypedProcess(recording.process, Rules()), recording.launches[-1]
@@ -102,4 +102,4 @@ def test_operands_past_the_last_sketch_keep_their_digests(runtime, tmp_path):
     assert recording.gaps == []
     assert [row.after for row in rows] == [digest_of(np.float32(i + 0.75).tobytes()) for i in range(1100)]
     found = [process.sketch(last, row, row.after) for row in rows]
-    assert [sketch and sketch.largest for sketch in found] == [i + 0.75 for i in range(1024)] + [None] * 76
+    assert [sketch and sketch.largest for sketch in found] == [i + 0.75 for i in range(1100)]
