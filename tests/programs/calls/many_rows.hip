@@ -1,4 +1,4 @@
-// Launches that each reach more arrays of floats than there are sketches for, through a table.
+// Launches that each reach very many arrays of floats, through a table.
 #include "../program.h"
 
 constexpr int kRows = 1100;
