@@ -1,6 +1,5 @@
 """Follows the differences that digests show but cannot vouch for, until something settles them."""
 
-from collections.abc import Iterator
 from weakref import WeakSet
 
 from hiptrace.compare.align.operands import Pair
@@ -9,11 +8,10 @@ from hiptrace.compare.align.sides import Sides
 from hiptrace.compare.evidence.records import Doubt, Evidence, Function, Nature, Output, Trace
 from hiptrace.compare.rules import Rules
 from hiptrace.model.ops import MemoryKind, Op, Operand, Role
-from hiptrace.store.queries.operands import Use, uses
+from hiptrace.store.queries.operands import ANY_OFFSET, users
 from hiptrace.store.reader import Process
 
 _STAGING = (None, MemoryKind.PINNED, MemoryKind.REGISTERED)
-_ANYWHERE = range(1 << 62)
 _FOLLOWED = 4096
 _LOOKED_UP = 64  # Each costs a pass over the rest of the run.
 
@@ -97,8 +95,7 @@ class Doubts:
 
 def _is_read(process: Process, operand: Operand, later: range) -> bool:
     """Whether a later op may read its memory, before a copy or memset overwrites that."""
-    found = uses(process, operand.allocation, _ANYWHERE, later, _LOOKED_UP, latest=False)
-    for each in _operands_at(process, found):
+    for _, each in users(process, operand.allocation, ANY_OFFSET, later, _LOOKED_UP, latest=False):
         if each.role != Role.DESTINATION:
             return True
         if each.offset <= operand.offset < each.offset + each.size:
@@ -109,11 +106,5 @@ def _is_read(process: Process, operand: Operand, later: range) -> bool:
 def _last_digest(process: Process, operand: Operand, since: int) -> bytes | None:
     """As the last op after number `since` to reach the operand's start found it, or left it."""
     later = range(since + 1, process.last_op + 1)
-    found = uses(process, operand.allocation, range(operand.offset + 1), later, 1, latest=True)
-    return next((each.after or each.before for each in _operands_at(process, found)), None)
-
-
-def _operands_at(process: Process, found: list[Use]) -> Iterator[Operand]:
-    for use in found:
-        if op := process.op(use.op):
-            yield from (each for each in op.operands if each.position == use.position)
+    found = users(process, operand.allocation, range(operand.offset + 1), later, 1, latest=True)
+    return next((each.after or each.before for _, each in found), None)

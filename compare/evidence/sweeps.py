@@ -22,9 +22,8 @@ from hiptrace.compare.values.allowance import GAIN, VISIBLE, Error, largest
 from hiptrace.compare.values.estimates import estimate_mismatch
 from hiptrace.model.ops import Gap, Op, Operand, Sweep
 from hiptrace.model.tensors import Use
-from hiptrace.store.queries.operands import uses
+from hiptrace.store.queries.operands import ANY_OFFSET, users
 
-_ANYWHERE = range(1 << 62)
 _EARLIER_USES = 64  # Searched for a deferred tensor's last writer.
 _LISTED_USES = 1024
 _BEGINNING = attrgetter("since", "allocation", "offset")
@@ -190,23 +189,17 @@ def _is_updated(operand: Operand) -> bool:
     return operand.view is not None and operand.view.use is Use.IN_PLACE
 
 
-def _users(
-    side: Side, allocation: int | None, numbers: range, most: int, *, latest: bool
-) -> Iterator[tuple[Op, Operand]]:
-    for use in uses(side.process, allocation, _ANYWHERE, numbers, most, latest=latest):
-        if op := side.process.op(use.op):
-            yield from ((op, each) for each in op.operands if each.position == use.position)
-
-
 def _last_writer(side: Side, op: Op, operand: Operand) -> Op | None:
-    earlier = _users(side, operand.allocation, range(1, op.number), _EARLIER_USES, latest=True)
+    numbers = range(1, op.number)
+    earlier = users(side.process, operand.allocation, ANY_OFFSET, numbers, _EARLIER_USES, latest=True)
     return next((user for user, own in earlier if _is_updated(own)), None)
 
 
 def _launches(side: Side, sweep: Sweep) -> list[int]:
     """Those whose values would show the change as it comes."""
-    users = _users(side, sweep.allocation, range(sweep.since, sweep.until + 2), _LISTED_USES, latest=False)
-    return sorted({op.window_launch for op, _ in users} | set(side.spared.launches_of(sweep)))
+    numbers = range(sweep.since, sweep.until + 2)
+    found = users(side.process, sweep.allocation, ANY_OFFSET, numbers, _LISTED_USES, latest=False)
+    return sorted({op.window_launch for op, _ in found} | set(side.spared.launches_of(sweep)))
 
 
 def _text(side: Side, sweep: Sweep, *, matched: bool = True) -> str:

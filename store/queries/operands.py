@@ -14,6 +14,8 @@ from hiptrace.store.reader import Process
 from hiptrace.store.schema import ALLOCATION_USES, allocations, operands, ops
 from hiptrace.store.statements import FIRST, LAST, PROCESS, Condition, compiled, given
 
+ANY_OFFSET = range(1 << 62)
+
 _c = operands.c
 _IN_ALLOCATION = sql.and_(_c.process == PROCESS, _c.allocation == given("allocation"))
 _IN_RANGE = _c.op.between(FIRST, LAST)
@@ -173,6 +175,15 @@ def uses(
     values |= {"lowest": offsets.start, "highest": offsets.stop - 1}
     values |= {"first": numbers.start, "last": numbers.stop - 1}
     return list(map(Use._make, process.file.fetch(_LATEST_USES if latest else _EARLIEST_USES, values)))
+
+
+def users(
+    process: Process, allocation: int | None, offsets: range, numbers: range, most: int, *, latest: bool
+) -> Iterator[tuple[Op, Operand]]:
+    """As `uses`, but gives each operand itself, with its op."""
+    for use in uses(process, allocation, offsets, numbers, most, latest=latest):
+        if op := process.op(use.op):
+            yield from ((op, each) for each in op.operands if each.position == use.position)
 
 
 def written_digests(process: Process, first: int, last: int) -> set[bytes | None]:
