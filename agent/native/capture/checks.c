@@ -10,15 +10,13 @@
 #include "wire/session.h"
 
 static void queue(Op *op, u64 address, u64 size) {
-  Buffer regions = {0};
   trust_call_in(op, address, size);
-  slots_assign(op, BEFORE, &regions);
+  slots_assign(op, BEFORE, &op->regions);
   global_unlock();
-  size_t count = COUNT(regions, JobRegion),
-         queued = workspace_digest(op, ITEMS(regions, JobRegion), count, false);
+  const JobRegion *regions = ITEMS(op->regions, JobRegion);
+  size_t count = COUNT(op->regions, JobRegion), queued = workspace_digest(op, regions, count, false);
   global_lock();
-  for (size_t i = queued; i < count; i++) slots_withdraw(op, BEFORE, ITEMS(regions, JobRegion)[i].slot);
-  buffer_free(&regions);
+  for (size_t i = queued; i < count; i++) slots_withdraw(op, BEFORE, regions[i].slot);
 }
 
 // In the agent's own stream, by an op that gets no row. With `alone`, they count only if no op came
