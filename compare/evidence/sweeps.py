@@ -1,6 +1,7 @@
 """Memory whose digests were spared: what that leaves unknown about a step, and what the sweeps found."""
 
 import math
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,19 +20,49 @@ from hiptrace.compare.evidence.tally import Unswept
 from hiptrace.compare.facts.pools import is_pool
 from hiptrace.compare.facts.spared import ON_TRUST, is_deferred
 from hiptrace.compare.values.allowance import GAIN, VISIBLE, Error, largest
-from hiptrace.compare.values.estimates import estimate_mismatch
+from hiptrace.compare.values.estimates import Estimate, estimate_mismatch
 from hiptrace.model.ops import Gap, Op, Operand, Sweep
 from hiptrace.model.tensors import Use
 from hiptrace.store.queries.operands import ANY_OFFSET, users
 
 _EARLIER_USES = 64  # Searched for a deferred tensor's last writer.
 _LISTED_USES = 1024
+_AMID_NOISE = "; only values can tell one wrong write from the noise of many"
 _BEGINNING = attrgetter("since", "allocation", "offset")
 
 
 class _Doubt(NamedTuple):
     text: str
     writer: Op | None  # The last of that input, if it is known. It joins the step.
+
+
+class _Noise(NamedTuple):
+    """What the noisy writers of a deferred tensor were given, up to some op.
+
+    One wrong row is slight beside a huge tensor, so its distance is held against the sizes of those inputs.
+    """
+
+    op: int = 0
+    whole: float = 0  # The largest of their errors.
+    distance: float = 0  # Their distances together, and below their norms.
+    norm: float = 0
+    # A sweep cannot tell whose the distance is. Up to this, it would be no fault even if it were one write's.
+    harmless: float = math.inf
+
+    def after(self, op: Op, given: Error) -> "_Noise":
+        norm = given.distance / given.whole if given.whole < math.inf else 0
+        return _Noise(
+            op.number,
+            max(self.whole, given.whole),
+            math.hypot(self.distance, given.distance),
+            math.hypot(self.norm, norm),
+            min(self.harmless, max(GAIN * given.distance, VISIBLE * norm)),
+        )
+
+    def explains(self, found: Estimate) -> bool:
+        carried = GAIN * self.distance + found.unit * self.norm  # The tensor's type may be narrower.
+        is_slight = found.matches or found.whole <= GAIN * self.whole
+        return self.whole < math.inf and is_slight and found.distance <= min(carried, self.harmless)
 
 
 def deferred_among(pairs: Sequence[Pair]) -> list[Pair]:
@@ -41,8 +72,7 @@ def deferred_among(pairs: Sequence[Pair]) -> list[Pair]:
 class Sweeps:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
-        # By A's allocation, the largest error that its deferred writers were given.
-        self._presumed: dict[int | None, float] = {}
+        self._noise: dict[int | None, list[_Noise]] = {}  # By A's allocation, after each such write.
         self._unmarked = [deque(self._strays_in_pools(run)) for run in (0, 1)]
 
     def _strays_in_pools(self, run: int) -> list[tuple[int, Sweep]]:
@@ -64,9 +94,9 @@ class Sweeps:
         """What a step writes without digests is presumed to differ if its other inputs do."""
         given = [item.error for item in inputs if item.access is Access.READ and item.pair not in deferred]
         written = [pair for pair in deferred if given and _is_updated(pair.a)]
-        for pair in written:
-            known = self._presumed.get(pair.a.allocation, 0)
-            self._presumed[pair.a.allocation] = max(known, largest(given).whole)
+        for pair in written if largest(given).whole else ():
+            history = self._noise.setdefault(pair.a.allocation, [])
+            history.append((history[-1] if history else _Noise()).after(pair.ops[0], largest(given)))
         return [output_of(self._scene, pair, None)._replace(doubt=Doubt.DEFERRED) for pair in written]
 
     def with_doubts(self, evidence: Evidence) -> Evidence:
@@ -114,8 +144,10 @@ class Sweeps:
             strays = [each for each in unlike if each.expected]
             rest = (each for each in unlike if not self._is_noise(run, each) and (run or not unlike[each]))
             if sweep := next(iter(strays), None) or next(rest, None):
+                matched, in_a = self._is_matched(run, sweep), unlike[sweep] if run else sweep
+                noisy = matched and not sweep.expected and in_a is not None and in_a.allocation in self._noise
                 yield Unswept(
-                    _text(side, sweep, matched=self._is_matched(run, sweep)), _launches(side, sweep)
+                    _text(side, sweep, matched=matched) + _AMID_NOISE * noisy, _launches(side, sweep)
                 )
             if side.spared.has_unswept_writes:
                 text = f"{side.label}: the recording ended before what it wrote to a huge tensor was digested"
@@ -166,7 +198,7 @@ class Sweeps:
         )
 
     def _is_noise(self, run: int, sweep: Sweep) -> bool:
-        """Whether a deferred tensor is within tolerance, or no further off than its writers' inputs."""
+        """Whether a deferred tensor differs too little for any of its writes to have gone wrong."""
         if not (partner := self._unlike[run][sweep]):
             return False
         a, b = (partner, sweep) if run else (sweep, partner)
@@ -177,12 +209,13 @@ class Sweeps:
         floats = max(ours.keys() & theirs.keys(), default=None)
         tolerance = self._scene.request.rules.tolerance
         found = floats and estimate_mismatch(ours[floats], theirs[floats], tolerance)
-        presumed = 0 if tolerance.exact else self._presumed.get(a.allocation, 0)
-        if not found:
+        if not found or tolerance.exact:
             return False
-        # One wrong row is slight beside a huge tensor. So only a cause for rounding excuses what may be one.
-        may_round = a.allocation in self._presumed or self._scene.is_recompiled or found.hidden < VISIBLE
-        return (found.matches and may_round) or found.whole <= GAIN * presumed < math.inf
+        history = self._noise.get(a.allocation, [])
+        count = bisect_right(history, a.until, key=attrgetter("op"))
+        return (found.matches and found.hidden < VISIBLE) or (
+            count > 0 and history[count - 1].explains(found)
+        )
 
 
 def _is_updated(operand: Operand) -> bool:

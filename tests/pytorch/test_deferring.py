@@ -81,3 +81,17 @@ def test_a_write_that_is_rounded_otherwise_is_same_but_not_bit_for_bit(cached):
     outcome = diff_files(cached("unread").path, cached("unread", "rounded_write").path)
     assert_same(outcome)
     assert "bit for bit" not in outcome.text
+
+
+def test_nor_does_it_vanish_in_the_noise_of_the_other_writes(cached):
+    words = "unread", "first_row", "full"
+    outcome = diff_files(cached(*words).path, cached(*words, "coarse", "bad_write").path, rtol=0.02)
+    assert (outcome["verdict"], outcome["origins"], outcome["suspects"]) == ("inconclusive", [], [])
+    assert "one wrong write from the noise of many" in outcome.text
+
+
+@pytest.mark.parametrize(("more", "verdict"), [((), "same"), (("slightly_bad",), "inconclusive")])
+def test_noise_passes_only_if_it_would_in_one_write(cached, more, verdict):
+    words = "unread", "first_row"
+    outcome = diff_files(cached(*words).path, cached(*words, "coarse", *more).path, rtol=0.02)
+    assert (outcome["verdict"], outcome["origins"], outcome["suspects"]) == (verdict, [], [])

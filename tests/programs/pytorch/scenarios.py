@@ -261,16 +261,21 @@ def serve():
 def cached():
     """Writes rows of a huge tensor and reads them back, as a server does with its cache."""
     cache, row = torch.zeros(65 << 18), torch.linspace(1, 2, 256)
-    noise = 1 + 2e-7 * ("noisy" in sys.argv)
+    if "full" in sys.argv:
+        cache.fill_(100)
     for step in range(8):
         wrong, place = step == 5, cache[step * 256 :][:256]
+        noise = 1 + 2e-7 * ("noisy" in sys.argv) + 2e-3 * ("coarse" in sys.argv and step > 2)
         new = combine(
             torch.empty(256), row, scale=2 if wrong and "bad_input" in sys.argv else noise * (step + 3)
         )
         scale = 2 if wrong and "bad_write" in sys.argv else float("nan") if wrong and "nan" in sys.argv else 1
+        scale += 0.05 * (wrong and "slightly_bad" in sys.argv)
         place.add_(new, alpha=scale * (1 + 2e-7 * (wrong and "rounded_write" in sys.argv)))
         if "unread" not in sys.argv:
             download(place * row)
+    if "first_row" in sys.argv:
+        download(cache[:256] * row)
     if "abort" in sys.argv:
         os.abort()
 
