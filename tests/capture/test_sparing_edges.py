@@ -63,3 +63,10 @@ def test_nothing_is_checked_once_frees_go_unseen(runtime, tmp_path):
         stdout, stderr = recorder.communicate("\n", timeout=20)
     assert "goes on unrecorded" in stderr
     assert stdout == "ended\n", stderr
+
+
+def test_memory_is_not_unmapped_under_a_sweep_that_is_late(tmp_path):
+    runtime = rig.usable(rig.HIP6)  # cpu-hsa has that API only in this form.
+    command, options = (runtime.build("sparing_edges", "-g"), "unmapped"), [*DIGESTS, "--wait", "0.01"]
+    recording = rig.trace(runtime, tmp_path, *command, options=options, env=runtime.digest_env)
+    assert any(map(trusted_in, recording.launches))

@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "program.h"
+#include "mapping.h"
 
 namespace {
 
@@ -43,25 +43,11 @@ __global__ void scale_rows(Row *rows, float factor) {
   ((float *)rows[blockIdx.x].values)[threadIdx.x] *= factor;
 }
 
-void map_more(float *pool, size_t mapped, size_t count) {
-  struct {  // HIP 6 reordered the hipMemAllocationProp of these headers.
-    hipMemAllocationType type = hipMemAllocationTypePinned;
-    hipMemAllocationHandleType handle_type = hipMemHandleTypeNone;
-    hipMemLocation location{hipMemLocationTypeDevice, 0};
-    void *unused[2] = {};
-  } properties;
-  hipMemGenericAllocationHandle_t handle;
-  hipMemAccessDesc access = {properties.location, hipMemAccessFlagsProtReadWrite};
-  HIP(hipMemCreate(&handle, count * sizeof(float), (hipMemAllocationProp *)&properties, 0));
-  HIP(hipMemMap(pool + mapped, count * sizeof(float), 0, handle, 0));
-  HIP(hipMemSetAccess(pool + mapped, count * sizeof(float), &access, 1));
-}
-
 float *new_pool() {
   if (!given(words, "virtual")) return fresh<float>(kPool);
   float *pool;
   HIP(hipMemAddressReserve((void **)&pool, 2 * kPool * sizeof(float), 0, nullptr, 0));
-  map_more(pool, 0, kPool);
+  map_more(pool, kPool * sizeof(float));
   return pool;
 }
 
@@ -77,7 +63,7 @@ void layers() {
   for (size_t pass = 0, launch = 1; pass < 2; ++pass) {
     size_t count = pass ? 700 : kCount;
     float *from = in, *next = in + kCount + gap;
-    if (pass && given(words, "virtual")) map_more(pool, kPool, 2 * kMiB), next = pool + kPool;
+    if (pass && given(words, "virtual")) map_more(pool + kPool, 2 << 20), next = pool + kPool;
     for (int layer = 0; layer < 4;
          ++layer, ++launch, from = next, next += count + gap * !given(words, "virtual")) {
       float factor = launch == 7 && given(words, "bad") ? 1.5f : 0.9f;

@@ -2,7 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "program.h"
+#include "mapping.h"
 
 constexpr size_t kWeights = 1 << 17, kOutputs = 64, kBytes = 4 * kWeights;
 
@@ -44,6 +44,21 @@ static void freed_from_another_device() {
   float *weights = trusted();
   HIP(hipSetDevice(1));
   HIP(hipFree(weights));
+}
+
+// Their sweep takes longer than the test lets the agent wait.
+static void unmapped() {
+  constexpr size_t kLarge = 96 << 20;
+  void *weights;
+  HIP(hipMemAddressReserve(&weights, kLarge, 0, nullptr, 0));
+  map_more(weights, kLarge);
+  for (int round = 0; round < 2; round++) {
+    use(static_cast<float *>(weights), nullptr, 2);
+    HIP(hipDeviceSynchronize());
+    usleep(100000);
+  }
+  HIP(hipMemUnmap(weights, kLarge));
+  usleep(300000);
 }
 
 // The test ends the recording meanwhile.
@@ -132,6 +147,6 @@ int main(int, char **argv) {
   }
   return run_scenario(
       argv, {SCENARIO(after_reset), SCENARIO(freed_from_another_device), SCENARIO(freed_unrecorded),
-             SCENARIO(used_at_exit), SCENARIO(beside_a_pool), SCENARIO(exported),
+             SCENARIO(unmapped), SCENARIO(used_at_exit), SCENARIO(beside_a_pool), SCENARIO(exported),
              SCENARIO(other_half_written_late), SCENARIO(other_half_written_early), SCENARIO(hidden_writer)});
 }

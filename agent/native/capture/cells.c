@@ -165,7 +165,8 @@ bool cells_measure(Op *op, Moment moment, Block *block, Buffer *ranges, Buffer *
   return done;
 }
 
-// Every op on a pool was waited for, so the agent's own stream will do.
+// Every op on a pool was waited for, so the agent's own stream will do. The pool may be about to go, so
+// nothing that reads it is left queued there.
 static void sweep_aside(void *argument) {
   Block *block = argument;
   global_lock();
@@ -177,14 +178,15 @@ static void sweep_aside(void *argument) {
            .number = session_op_count + 1,
            .waits_for_pool = true};
   global_unlock();
+  if (!workspace_stream_is_moving(&op)) return;
   op.stream = workspace_stream(&op);
   global_lock();
   sightings_begin(&op);
   Buffer ranges = {0};
   *APPEND(ranges, Cells) = (Cells){0, block->pool->count};
-  if (op.stream) cells_measure(&op, BEFORE, block, &ranges, &(Buffer){0}, NULL);
+  cells_measure(&op, BEFORE, block, &ranges, &(Buffer){0}, NULL);
   global_unlock();
-  buffer_free(&ranges);
+  if (op.gaps & GAP_NOT_WAITED) waiting_for_stream(op.runtime, op.stream, UINT64_MAX);
   buffer_free(&op.detail);
 }
 
