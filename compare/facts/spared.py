@@ -10,7 +10,7 @@ from hiptrace.model.tensors import Use
 from hiptrace.store.queries.operands import has_operand_that_ends_early
 from hiptrace.store.reader import Process
 
-ON_TRUST = "its large inputs were taken on trust, and the recording ended before they were verified"
+ON_TRUST = "its large inputs were taken on trust, and the recording ended before they were swept"
 
 
 def is_deferred(op: Op, operand: Operand) -> bool:

@@ -20,7 +20,7 @@ from hiptrace.report.wording.stacks import source_text, stack_lines
 
 _LISTED_FIELDS = 8
 _SPARED = {
-    "trusted": "taken to be as an earlier op left it, and checked only later",
+    "trusted": "taken to be as an earlier op left it, and swept only later",
     "deferred": "too large to digest for each op",
 }
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from hiptrace.compare.blame.racing import adopt_races
 from hiptrace.compare.results import Cause, Certainty, DiffResult, Remark, Topic
+from hiptrace.workflows.hunt.inspection import Inspection
 from hiptrace.workflows.hunt.plan import NARROW, Plan
 from hiptrace.workflows.hunt.reruns import Outcome, Reruns, sure_differences
-from hiptrace.workflows.hunt.sweep import Sweep
 
 _SHORT_RUN = 8 * NARROW  # Launches. A window of so few would save little.
 
@@ -32,14 +32,14 @@ def _settle(survey: DiffResult, plan: Plan, reruns: Reruns, say: Callable[[str],
         return _behind_a_race(survey, plan, reruns) if fits else Outcome(survey, reruns.digests)
     if plan.has_workers:  # A window may hold other tasks in each rerun, and so would clear nothing.
         return _by_all_values(survey, plan, reruns) if fits else _without_values(survey, reruns)
-    sweep = Sweep(survey, plan, reruns, say)
+    inspection = Inspection(survey, plan, reruns, say)
     if not fits:
-        return sweep.run()
+        return inspection.run()
     if reruns.left > 1 and _lacks_only_detail(survey, plan):
-        sweep.step()
-        if sweep.confirms_the_survey or not reruns.left:
-            return sweep.outcome()
-        sweep.discard()
+        inspection.step()
+        if inspection.confirms_the_survey or not reruns.left:
+            return inspection.outcome()
+        inspection.discard()
     return _by_all_values(survey, plan, reruns)
 
 

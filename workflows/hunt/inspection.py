@@ -32,7 +32,7 @@ class _Shows(IntEnum):
     FIRST_ORIGIN = 3
 
 
-class Sweep:
+class Inspection:
     """The survey's origins and suspects stand until values clear them. One pair of value runs is kept."""
 
     def __init__(self, survey: DiffResult, plan: Plan, reruns: Reruns, say: Callable[[str], None]) -> None:
@@ -210,7 +210,7 @@ class Sweep:
         ]
         gaps, warnings = list(dict.fromkeys(gaps)), list(dict.fromkeys(warnings))
         return replace(
-            whole, capture=own.capture, waited=own.waited, gaps=gaps, notes=notes, warnings=warnings
+            whole, capture=own.capture, waiting=own.waiting, gaps=gaps, notes=notes, warnings=warnings
         )
 
     def _notes(self, unsized: list[OpResult]) -> Iterator[str]:
