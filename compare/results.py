@@ -7,6 +7,7 @@ from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from hiptrace.compare.facts.footprints import Footprint
+from hiptrace.compare.facts.waiting import Waiting
 from hiptrace.compare.races.records import Race
 from hiptrace.compare.values.allowance import Allowance
 from hiptrace.compare.values.estimates import Estimate
@@ -363,7 +364,7 @@ class Coverage:
     launches_b: int = 0
     compared: int = 0  # Pairs of launches whose outputs were compared.
     capture: str = "values"  # The lower level of the two runs.
-    waited: bool = False
+    waiting: tuple[Waiting, Waiting] = (Waiting.NEVER, Waiting.NEVER)
     whole: bool = True  # False for a window of launches.
     extra_a: int = 0  # Ops in one run only, set aside because nothing came of them.
     extra_b: int = 0
@@ -371,6 +372,10 @@ class Coverage:
     notes: list[Remark] = field(default_factory=list)
     warnings: list[Remark] = field(default_factory=list)  # To be shown prominently.
     limited: bool = False  # Whether either run reached --max-size.
+
+    @property
+    def waited(self) -> bool:
+        return any(self.waiting)
 
 
 class Repair(StrEnum):

@@ -102,13 +102,14 @@ class ProcessInfo:
     runtime_version: str = ""
     devices: list[Device] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
-    waited: bool = False  # Whether tracing made the program wait for the GPU.
+    waited: bool = False  # Whether tracing made the program wait for the GPU, other than for pools.
     notes: list[str] = field(default_factory=list)  # How recording changed it, and what it may have missed.
     ending: Ending = field(default_factory=Ending)
     from_format_1: bool = False  # Recorded in that format. A slice of it says so too, though it is newer.
     runtime_path: str = ""  # Of libamdhip64 or libcuda.
     limited_at: int | None = None  # The op at which it reached --max-size, and went on as under `digests`.
     unverified: bool = False  # Whether memory that ops took on trust, or wrote undigested, was never swept.
+    waited_for_pool: bool = False  # Under `digests`, where other ops are not waited for.
 
     def note(self, text: str) -> None:
         if text not in self.notes:

@@ -235,8 +235,7 @@ class Relay(threading.Thread):
             self.launches = self.header.launches
             answers.info.waited = bool(self.header.waited)
             answers.info.unverified = bool(self.header.unverified)
-            if self.header.waited_for_pool:
-                answers.info.note("ops on a large pool were waited for, unlike the rest")
+            answers.info.waited_for_pool = bool(self.header.waited_for_pool)
             if self.header.split_graphs:
                 answers.info.note("graphs ran node by node")
             if self.header.size_limited and not answers.info.limited_at:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from hiptrace.compare.blame.findings import Findings
 from hiptrace.compare.evidence.records import Unjudged
 from hiptrace.compare.facts.size_limit import size_limit_notes
+from hiptrace.compare.facts.waiting import waiting_in
 from hiptrace.compare.results import Coverage, OpResult, Pairing, Remark, Topic
 from hiptrace.compare.rules import ALL_IGNORED, Rules, ignored_note
 from hiptrace.model.names import names_of
@@ -42,7 +43,7 @@ def coverage_of(
         sum(findings.tally.launches[1] for findings in found),
         0 if capture is Capture.CALLS else sum(findings.tally.compared for findings in found),
         capture.value,
-        any(process.info.waited for run in runs for process in run.processes),
+        (waiting_in(runs[0]), waiting_in(runs[1])),
         all(run.info.first_launch == 1 and not run.info.last_launch for run in runs),
         sum(_set_aside(findings, 0) for findings in found),
         sum(_set_aside(findings, 1) for findings in found),

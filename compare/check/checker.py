@@ -22,6 +22,7 @@ from hiptrace.compare.facts.pointer_tables import find_blind_launches
 from hiptrace.compare.facts.size_limit import size_limit_notes
 from hiptrace.compare.facts.spared import ON_TRUST, trusted_in
 from hiptrace.compare.facts.typed_process import TypedProcess, rule_applies
+from hiptrace.compare.facts.waiting import waiting_in
 from hiptrace.compare.races.finder import race_finder
 from hiptrace.compare.races.records import Race, signalled_note
 from hiptrace.compare.rules import ALL_IGNORED, Rules, ignored_note
@@ -55,9 +56,8 @@ def check_run(
     verify(run)
     for file in run.files:
         file.check_chunks()
-    waited = any(process.info.waited for process in run.processes)
     result = CheckResult(
-        short_name(run.path), run.info.capture.value, run.info.command, len(run.processes), waited
+        short_name(run.path), run.info.capture.value, run.info.command, len(run.processes), waiting_in(run)
     )
     tally = _Tally(result, rules, references)
     done, total = 0, sum(process.last_op for process in run.processes)
@@ -78,8 +78,7 @@ def check_run(
     result.gaps = [*run.problems, *tally.gaps(run)]
     statuses = {file.info.ending.code for file in run.files if file.info.ending.kind is EndKind.EXIT}
     result.notes += tally.unchecked.notes()
-    result.notes += (limit_notes := size_limit_notes(run))
-    result.limited = bool(limit_notes)
+    result.notes += size_limit_notes(run)
     result.notes += [_DIGESTS_NOTE] if tally.sketched else []
     result.notes += [f"it ran on data from {run.info.steering.run}"] if run.info.steering else []
     result.notes += run.notes

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from hiptrace.compare.facts.waiting import Waiting
 from hiptrace.compare.races.records import Race
 from hiptrace.model.declarations import Typed, TypeSource
 from hiptrace.model.elements import BYTES
@@ -59,14 +60,13 @@ class CheckResult:
     capture: str
     command: list[str]
     processes: int
-    waited: bool
+    waiting: Waiting
     launches: int = 0
     checked: int = 0  # Launches whose values were there to check, and are not ignored.
     referenced: int = 0  # Launches that a reference judged.
     findings: list[Finding] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)  # Missing evidence. Any of it prevents `passed`.
     notes: list[str] = field(default_factory=list)
-    limited: bool = False  # Whether the run reached --max-size.
 
     def of(self, severity: Severity) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity is severity]

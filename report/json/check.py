@@ -25,7 +25,7 @@ def check_document(result: CheckResult) -> Json:
             "checked": result.checked,
             "referenced": result.referenced,
             "capture": result.capture,
-            "waited": result.waited,
+            "waited": bool(result.waiting),
             "gaps": result.gaps,
             "notes": result.notes,
         },

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from hiptrace.compare.results import (
     Cause,
     Confirmation,
+    Coverage,
     DiffResult,
     Experiment,
     OperandResult,
@@ -52,7 +53,7 @@ def diff_document(result: DiffResult) -> Json:
         "shapes": _optional(result.shapes),
         "comparison": result.comparison,
         "environment": result.environment,
-        "coverage": asdict(result.coverage),
+        "coverage": _coverage(result.coverage),
         "next": next_commands(result),
     }
     return document | (
@@ -210,3 +211,9 @@ def _sample(sample: Sample | None, layout: Layout | None) -> Json | None:
         "a": json_number(sample.a),
         "b": json_number(sample.b),
     }
+
+
+def _coverage(coverage: Coverage) -> Json:
+    fields = asdict(coverage) | {"waited": coverage.waited}
+    del fields["waiting"]
+    return fields

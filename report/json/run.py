@@ -95,7 +95,7 @@ def summary(run: Run, chosen: dict[int, Process]) -> Json:
         "problems": run.problems,
         "gaps": dict(gaps),
         "notes": run.notes + list(dict.fromkeys(note for process in processes for note in _notes(process))),
-        "waited": any(process.info.waited for process in processes),
+        "waited": any(process.info.waited or process.info.waited_for_pool for process in processes),
         "outside_writes": sum(map(count_outside_writes, processes)),
         "failed_calls": sum(map(count_failed_calls, processes)),
         "op_counts": {kind.value: kinds[kind] for kind in OpKind if kinds[kind]},

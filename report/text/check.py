@@ -10,6 +10,7 @@ from hiptrace.report.wording.layout import Rows, counted, first_rows, labelled
 from hiptrace.report.wording.operands import operand_text
 from hiptrace.report.wording.printable import printable
 from hiptrace.report.wording.stacks import source_text
+from hiptrace.report.wording.waiting import waiting_text
 
 _SHOWN = 5  # Entries of each list, so that the verdict fits one screen.
 
@@ -48,9 +49,8 @@ def _rows(result: CheckResult) -> Rows:
     yield from first_rows("missing", result.gaps, _SHOWN)
     yield from first_rows("note", result.notes, _SHOWN)
     referenced = f", {result.referenced:,} against references" * bool(result.referenced)
-    waited = "waited after each launch" if result.waited else "did not wait"
-    waited = "waited while it kept values" if result.limited else waited
-    yield "covered", f"{result.checked:,}/{result.launches:,} launches{referenced}; tracing {waited}"
+    waiting = waiting_text(result.waiting)
+    yield "covered", f"{result.checked:,}/{result.launches:,} launches{referenced}; {waiting}"
     yield "next", _next_command(result)
 
 

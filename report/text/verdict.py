@@ -27,6 +27,7 @@ from hiptrace.report.wording.results import results_text
 from hiptrace.report.wording.stacks import call_site
 from hiptrace.report.wording.steering import confirmation_rows, experiment_rows
 from hiptrace.report.wording.steps import is_compound, step_text
+from hiptrace.report.wording.waiting import waiting_text
 
 _FAR_OFF = 0.1  # A relative error so large that the reader is told why the tolerance forgave it.
 _BLIND = "digests do not show what it may have read or written through its table of pointers"
@@ -150,11 +151,11 @@ def _rows(result: DiffResult) -> Rows:
     )
     yield "compared", "" if plain else result.comparison
     level = CAPTURES[coverage.capture]
-    waited = "waited after each launch" if coverage.waited else "did not wait"
     if coverage.limited and coverage.capture == "values":
-        level, waited = "values and then digests", "waited while it kept values"
+        level = "values and then digests"
     launches = max(coverage.launches_a, coverage.launches_b)
-    yield "covered", f"{coverage.compared:,}/{launches:,} launches, {level}; tracing {waited}"
+    waiting = waiting_text(*coverage.waiting)
+    yield "covered", f"{coverage.compared:,}/{launches:,} launches, {level}; {waiting}"
     yield from (("next", command) for command in next_commands(result))
 
 

@@ -209,7 +209,10 @@ def test_under_digests_untyped_floats_that_only_round_are_not_blamed(pool):
     assert origins(diff(good, pool("digests", "untyped bad"))) == [(1, "confirmed")]
 
 
-def test_a_run_of_digests_says_that_it_waited_for_the_pool(pool):
-    assert any(
-        "on a large pool were waited for" in note for note in pool("digests", "layers").process.info.notes
-    )
+def test_a_run_of_digests_says_that_it_waited_for_the_pool(pool, hiptrace):
+    digests, values = pool("digests", "layers"), pool("values", "layers")
+    outcome, waited = diff(digests, digests), "tracing waited only for the ops on a pool"
+    assert (outcome["coverage"]["waited"], waited in outcome.text) == (True, True)
+    assert f"{waited} in A, and waited after each launch in B" in diff(digests, values).text
+    assert waited in hiptrace("check", digests.path).stdout
+    assert "tracing made the program wait" in hiptrace("show", digests.path).stdout
