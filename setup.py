@@ -38,6 +38,7 @@ setup(
         library("hiptrace.model._digest", MODEL),
         # A fused multiply-add would make a verdict depend on the processor that reaches it.
         library("hiptrace.model._distance", ["model/distance.c"], flags=("-ffp-contract=off",)),
+        library("hiptrace.collector._rows", ["collector/rows.c"]),
         library("hiptrace.agent._gate", GATE, "-Wl,-z,initfirst", "-ldl", "-pthread"),
         # libgcc is static so that the agent loads no library of the system's ahead of the program's own.
         library(

@@ -1,8 +1,8 @@
 """Receives recordings over ZeroMQ, checks their rows and writes them to the store.
 
-`server` answers the requests of agent/wire.py and keeps one `intake` for each recording; `rows` unpacks a
-message and checks it against the schema. `private` starts `__main__`, a collector process for one recording.
-`daemon` is `hiptrace collect`, which takes many at once; `keys` has its addresses and CURVE keys.
+`server` answers the requests of agent/wire.py and keeps one `intake` for each recording; `rows`, partly in C,
+unpacks a message and checks it against the schema. `private` starts `__main__`, a collector process for one
+recording. `daemon` is `hiptrace collect`, which takes many at once; `keys` has its addresses and CURVE keys.
 
 Threads: one thread receives, checks, inserts and commits for all recordings. Closing a file is slow, so a
 pool does that. Each file's writer also has threads that move SQLite's log into the file, or on a shared

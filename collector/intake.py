@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from hiptrace.agent import wire
-from hiptrace.collector.rows import BadMessageError, unpack_rows
-from hiptrace.model.rows import Row, run_row
+from hiptrace.collector.rows import BadMessageError, Values, column_of, unpack_rows
+from hiptrace.model.rows import run_row
 from hiptrace.model.runs import RunInfo
 from hiptrace.model.schema import Table
 from hiptrace.store.writer import RunWriter
@@ -79,7 +79,7 @@ class Intake:
             for process, ops in self._in_flight.items():
                 for rows in ops.values():
                     tables = unpack_rows([rows], process)
-                    self._write({table: tables[table] for table in (Table.OPS, Table.OPERANDS)})
+                    self._write({table: tables.get(table, ()) for table in (Table.OPS, Table.OPERANDS)})
             self._writer.add(Table.RUN, [run_row(self._info)])
             self._writer.close()
         finally:
@@ -93,14 +93,15 @@ class Intake:
         self._room = free - _DISK_RESERVE - log
         self.capacity = free + log + self._writer.file_bytes  # What would be free without this run.
 
-    def _track_in_flight(self, process: int, tables: dict[int, list[Row]]) -> None:
+    def _track_in_flight(self, process: int, tables: dict[int, Values]) -> None:
         ops = self._in_flight[process]
-        ops.update(tables.pop(wire.IN_FLIGHT, ()))
-        for row in tables.get(Table.OPS, ()):
-            ops.pop(row[1], None)
+        begun = tables.pop(wire.IN_FLIGHT, ())
+        ops.update(zip(begun[::2], begun[1::2], strict=True))
+        for number in column_of(Table.OPS, tables.get(Table.OPS, ()), 1):
+            ops.pop(number, None)
         if sum(map(len, ops.values())) + 64 * len(ops) > _MAX_IN_FLIGHT_BYTES:
             raise BadMessageError("too many ops are in flight")
 
-    def _write(self, tables: dict[int, list[Row]]) -> None:
-        for table, rows in tables.items():
-            self._writer.add(Table(table), rows)
+    def _write(self, tables: dict[int, Values]) -> None:
+        for table, values in tables.items():
+            self._writer.add_values(Table(table), values)

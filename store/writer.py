@@ -4,10 +4,11 @@ import contextlib
 import os
 import sqlite3
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from types import NoneType
+from typing import Any
 
 import sqlalchemy as sql
 from sqlalchemy.schema import CreateIndex
@@ -34,17 +35,16 @@ _CACHE_KIB, _BODIES_CACHE_KIB = 12 << 10, 512
 _REMEMBERED_DIGESTS = 100_000
 _SMALL_CHUNK_BYTES = 16 << 10  # These get no body. Indexing `chunks` reads them all back.
 _BYTES_AS_SLOW_AS_A_ROW = 2048  # To read from a disk, as against hashing a row.
+_WIDTHS = {table: len(stored.c) for table, stored in schema.TABLES.items()}
 _INSERTS = {table: compiled_insert(stored, "REPLACE") for table, stored in schema.TABLES.items()}
 _INSERT_BODY = compiled_insert(schema.bodies, "FAIL")
 # These rows are most of a run, and cost a third less in batches. An old SQLite takes 999 values at once.
-_BATCH_ROWS = {
-    table: 999 // len(schema.TABLES[table].c) for table in (Table.OPS, Table.OPERANDS, Table.SKETCHES)
-}
+_BATCH_ROWS = {table: 999 // _WIDTHS[table] for table in (Table.OPS, Table.OPERANDS, Table.SKETCHES)}
 # To be able to undo one that replaces, SQLite would first copy each page to a temporary file.
 _BATCH_INSERTS = {table: compiled_insert(schema.TABLES[table], "FAIL", n) for table, n in _BATCH_ROWS.items()}
 
 # These change nothing, but sqlite3's fruitless search for them would take much of an insert's time.
-sqlite3.register_adapter(bytes, bytes)
+sqlite3.register_adapter(bytes, bytes.__bytes__)
 sqlite3.register_adapter(memoryview, memoryview)
 sqlite3.register_adapter(NoneType, dict[None, None]().get)
 
@@ -88,11 +88,16 @@ class RunWriter:
 
     def add(self, table: Table, rows: Sequence[Row]) -> None:
         """Rows have the columns of `SENT_COLUMNS`."""
+        self.add_values(table, _end_to_end(rows))
+
+    def add_values(self, table: Table, values: Sequence[Any]) -> None:
+        """The rows end to end. SQLite stores NaN as NULL, and sqlite3 passes it on much faster than None."""
         if table is Table.CHUNKS:
-            rows = self._add_bodies([self._encoder.row(digest, data) for digest, data in self._unseen(rows)])
+            chunks = [self._encoder.row(digest, data) for digest, data in self._unseen(values)]
+            values = _end_to_end(self._add_bodies(chunks))
         elif table is Table.CHUNK_LISTS:
-            rows = self._unseen(rows)
-        self._insert(table, rows)
+            values = _end_to_end(self._unseen(values))
+        self._insert(table, values)
 
     @property
     def size(self) -> int:
@@ -170,21 +175,20 @@ class RunWriter:
 
     def _commit(self) -> None:
         tails, self._tails = self._tails, []
-        self._insert(Table.CHUNKS, tails)
+        self._insert(Table.CHUNKS, _end_to_end(tails))
         self._driver.commit()
 
-    def _insert(self, table: Table, rows: Sequence[Row]) -> None:
-        if not rows:
+    def _insert(self, table: Table, values: Sequence[Any]) -> None:
+        if not values:
             return
         self._begin(_CACHE_KIB)
-        count = _BATCH_ROWS.get(table, 0)
-        if count and len(rows) >= count:
-            starts = range(0, len(rows) - count + 1, count)
-            batches = (tuple(chain.from_iterable(rows[start : start + count])) for start in starts)
+        batch = _BATCH_ROWS.get(table, 0) * _WIDTHS[table]
+        if batch and len(values) >= batch:
+            batched = len(values) - len(values) % batch
             with contextlib.suppress(sqlite3.IntegrityError):  # A row is there already, so all go one by one.
-                self._driver.executemany(_BATCH_INSERTS[table], batches)
-                rows = rows[len(starts) * count :]
-        self._driver.executemany(_INSERTS[table], rows)
+                self._driver.executemany(_BATCH_INSERTS[table], _pieces(values, batch, batched))
+                values = values[batched:]
+        self._driver.executemany(_INSERTS[table], _pieces(values, _WIDTHS[table], len(values)))
 
     def _add_bodies(self, chunks: list[Row]) -> list[Row]:
         """Returns the chunks that are too small to have one."""
@@ -200,9 +204,11 @@ class RunWriter:
             self._driver.executemany(_INSERT_BODY, bodies)
         return [chunk for chunk in chunks if len(chunk[-1]) <= _SMALL_CHUNK_BYTES]
 
-    def _unseen(self, rows: Sequence[Row]) -> list[Row]:
+    def _unseen(self, values: Sequence[Any]) -> list[Row]:
+        """Of digests that alternate with their content, the pairs that are not stored yet."""
         if len(self._recent) > _REMEMBERED_DIGESTS:
             self._recent.clear()  # `_index` removes any repeats that this lets through.
+        rows = zip(values[::2], values[1::2], strict=True)
         fresh = {row[0]: row for row in rows if row[0] not in self._recent}
         self._recent.update(fresh)
         return list(fresh.values())
@@ -219,3 +225,11 @@ class RunWriter:
                 self._connection.execute(schema.bodies.delete().where(schema.bodies.c.id.in_(repeats)))
             self._connection.execute(table.delete().where(is_repeat))
             self._connection.execute(create)
+
+
+def _end_to_end(rows: Iterable[Row]) -> tuple[Any, ...]:
+    return tuple(chain.from_iterable(rows))
+
+
+def _pieces(values: Sequence[Any], length: int, stop: int) -> Iterator[Sequence[Any]]:
+    return (values[start : start + length] for start in range(0, stop, length))

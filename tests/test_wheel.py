@@ -72,6 +72,7 @@ def test_it_is_for_every_python_and_its_libraries_search_no_folder(wheel):
         "_distance.so",
         "_gate.so",
         "_native.so",
+        "_rows.so",
     ]
     for content in libraries.values():
         tags = ELFFile(BytesIO(content)).get_section_by_name(".dynamic").iter_tags()

@@ -24,14 +24,15 @@ def test_a_message_reads_the_same_wherever_its_frames_are_cut():
     listed = (bytes(16), bytes(32))
     *leading, last = map(as_the_agent_packs, contents)
     stream = b"".join([*leading, wire.pack_rows([(Table.CHUNK_LISTS, listed)]), last])
-    expected = {Table.CHUNKS: [(digest_of(data), data) for data in contents], Table.CHUNK_LISTS: [listed]}
+    chunks = [value for data in contents for value in (digest_of(data), data)]
+    expected = {Table.CHUNKS: chunks, Table.CHUNK_LISTS: listed}
     for cut in range(len(stream) + 1):
         assert unpack_rows([stream[:cut], stream[cut:]], 0) == expected
 
 
-def test_leading_chunks_are_not_copied():
-    frame = as_the_agent_packs(b"data")
-    ((_, data),) = unpack_rows([b"", frame], 0)[Table.CHUNKS]
+def test_chunks_are_not_copied():
+    frame = bytearray(as_the_agent_packs(b"data"))
+    _, data = unpack_rows([b"", frame], 0)[Table.CHUNKS]
     assert data.obj is frame
 
 
@@ -40,7 +41,7 @@ def test_leading_chunks_are_not_copied():
     [as_the_agent_packs(b"data")[:-1], as_the_agent_packs(bytes(CHUNK_BYTES + 1))],
     ids=["cut", "long"],
 )
-def test_a_bad_leading_chunk_is_refused(frame):
+def test_a_bad_chunk_is_refused(frame):
     with pytest.raises(BadMessageError):
         unpack_rows([frame], 0)
 
