@@ -409,6 +409,8 @@ class Aligner:
                 return None
         if a.family != b.family:
             unexplained += self._given_up(run, skipped, a, b)
+        elif a.is_call and b.is_call:
+            unexplained += self.backlogs[run].skips_a_turn((a, b)[run], spare[a.family], _NEAR)
         score -= cost * unexplained
         return _Match(score, a, b, in_order(skipped), run) if score > least else None
 

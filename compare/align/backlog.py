@@ -3,7 +3,7 @@
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
-from itertools import groupby, islice
+from itertools import groupby, islice, takewhile
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -256,6 +256,19 @@ class Backlog:
                 if not other.op.site.kernel or (is_spare and is_spare(other.family)):
                     found.add(other)
                     yield other
+
+    def skips_a_turn(self, call: Entry, spare: int, near: int) -> bool:
+        """Whether the same call of an earlier turn of a loop is unpaired, beyond the `spare` ones.
+
+        Each turn has fresh tensors, so `blockers` would not show that. It is of another turn unless it is
+        `near`, and the program has stayed in the module.
+        """
+        site = call.op.site
+        *_, rival = call, *self.find(_FamilyLane(call.family, site.thread, site.stream), spare + 1)
+        if not 0 < call.number - rival.number <= near:
+            return call.number > rival.number
+        earlier = takewhile(lambda entry: entry.number < call.number, self._queue)
+        return any(x.number > rival.number and x.op.site.scope.module != site.scope.module for x in earlier)
 
     def with_blockers(self, entries: list[Entry]) -> list[Entry]:
         """Those, and the launches that each of them cannot overtake in turn, in order."""

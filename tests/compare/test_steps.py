@@ -361,3 +361,25 @@ def test_a_workspace_joins_no_two_operators_into_one_step(compare):
 
     (origin,) = compare(program)["origins"]
     assert (origin["module"], origin["launches"]) == ("norm", {"a": [3], "b": [3]})
+
+
+@each_capture
+def test_a_stale_pointer_does_not_pair_a_call_with_that_of_the_next_turn(compare, capture):
+    def program(run, eager):
+        torch, shape = Framework(run), (ROWS, WIDTH)
+        x, mask, unrelated = torch.random(1, shape), torch.random(2, (ROWS,)), torch.random(3, (4,))
+        for turn in range(3):
+            if eager:
+                half = torch.operator("mul", "attn", lambda x: x / 3, shape, input=x)
+                x = torch.operator("bmm", "attn", lambda half: 3 * half, shape, input=half)
+            else:
+                x = torch.operator("sdpa", "attn", lambda x, _: x, shape, input=x, mask=mask)
+            stale = {} if eager or turn == 2 else {"stale": unrelated}
+            with torch.call("aten::cat", "mixer"):
+                x = torch.kernel("cat", lambda x, *_: x, torch.empty(shape), input=x, **stale)
+            for layer in range(3):
+                x = torch.operator("roll", f"layers.{layer}", lambda x: np.roll(x, 1), shape, input=x)
+        torch.finish(x)
+
+    outcome = compare(program, record={"capture": capture})
+    assert (outcome["verdict"], named(outcome)) == ("same", [])
