@@ -6,7 +6,6 @@ Each PTX file is measured beside the project's own, which is also tried with eac
 """
 
 import ctypes
-import struct
 import sys
 from collections.abc import Callable
 from ctypes import byref, c_float, c_size_t, c_void_p
@@ -18,7 +17,6 @@ import numpy as np
 
 from hiptrace.agent.device.gpu import RUNNING_SKETCH_BYTES, RUNNING_SUM_BYTES, Gpu, Places, Region, check_call
 from hiptrace.agent.device.proof import prove
-from hiptrace.model.digest import CHUNK_BYTES
 from hiptrace.model.elements import parse_type
 from hiptrace.model.sketch import FORMATS, Floats
 
@@ -40,9 +38,11 @@ CASES = {
 LAUNCHES, ROUNDS = 20, 5
 
 
-def block_shift_for(size: int) -> int:
-    """As in job.h."""
-    return next((shift for shift in range(14, 19) if size >> shift < (512 if shift < 16 else 2048)), 19)
+def span_for(size: int) -> int:
+    """As in job.h, for one region on an H100's 132 multiprocessors."""
+    room, unit = 4 * 132 - 1, 4 << 10
+    span = size // (room * (size // room // (512 << 10) + 1)) // unit * unit + unit
+    return max(span, 32 << 10 if span > 8 << 10 else 16 << 10)
 
 
 class Bench:
@@ -64,15 +64,10 @@ class Bench:
             self._gpu.call("upload", c_void_p(self._data + at), pattern, c_size_t(len(pattern)))
 
     def launcher(
-        self, gpu: Gpu, name: str | None, shift: int | None, address: int, size: int
+        self, gpu: Gpu, name: str | None, span: int | None, address: int, size: int
     ) -> Callable[[], None]:
         region = Region(address, size, Floats(name, size) if name else None)
-        return gpu.launcher([region], self._places, shift or block_shift_for(size))
-
-    def launcher_of_format_1(self, gpu: Gpu, address: int, size: int) -> Callable[[], None]:
-        """For the kernel that made no sketches."""
-        job = struct.pack("5Q2I", *self._places[:2], 1, address, size, 0, 0)
-        return gpu.packed_launcher(job, -(-size // CHUNK_BYTES), many=False)
+        return gpu.launcher([region], self._places, span or span_for(size))
 
     def print_row(self, label: str, launcher: Launcher) -> None:
         row = [
@@ -108,7 +103,6 @@ def main(paths: list[str]) -> None:
     images = {OWN: (files("hiptrace.agent.device") / OWN).read_bytes()}
     images |= {Path(path).name: Path(path).read_bytes() for path in paths}
     gpus = {label: Gpu("cuda", LIBRARY, 0, image) for label, image in images.items()}
-    older = {label: gpus.pop(label) for label, image in images.items() if b".f64" not in image}
     for label in gpus:
         try:
             prove(Gpu("cuda", LIBRARY, 0, images[label]))  # Its own, since a proof leaves the timed stream.
@@ -126,11 +120,9 @@ def main(paths: list[str]) -> None:
             bench.fill(random.bytes(PATTERN_BYTES))
         for label, gpu in gpus.items():
             bench.print_row(f"{title}, {label}", partial(bench.launcher, gpu, name, None))
-        for label, gpu in older.items() if name is None else ():
-            bench.print_row(f"{title}, {label}", partial(bench.launcher_of_format_1, gpu))
         for shift in range(14, 20) if title in ("no sketch", "float32", "bfloat16") else ():
             bench.print_row(
-                f"  spans of {1 << shift - 10} KiB", partial(bench.launcher, gpus[OWN], name, shift)
+                f"  spans of {1 << shift - 10} KiB", partial(bench.launcher, gpus[OWN], name, 1 << shift)
             )
 
 

@@ -347,7 +347,7 @@ DIGEST_INLINE T copy_of(const T &part) {
 
 template <int kRegions>
 DIGEST_INLINE Span span_of(unsigned job_block, const JobRegion (&regions)[kRegions], unsigned region_count,
-                           unsigned block_shift) {
+                           unsigned bytes) {
   unsigned low = 0, high = region_count;
   while (high - low > 1) {
     unsigned middle = (low + high) / 2;
@@ -356,9 +356,9 @@ DIGEST_INLINE Span span_of(unsigned job_block, const JobRegion (&regions)[kRegio
     else
       high = middle;
   }
-  // Spans are counted from the region's end, as chunks are, so that a short one lies within one chunk.
+  // Spans are counted from the region's end, as chunks are.
   Word size = regions[low].size, block = job_block - regions[low].first_block;
-  Word blocks = block_count(size, block_shift), bytes = 1ULL << block_shift;
+  Word blocks = block_count(size, bytes);
   Word padded = (size + 15) & ~15ULL, shortfall = -padded % CHUNK_BYTES;
   Word stop = padded - (blocks - 1 - block) * bytes, start = block ? stop - bytes : 0;
   unsigned first_chunk = (start + shortfall) / CHUNK_BYTES, last_chunk = (stop - 1 + shortfall) / CHUNK_BYTES;
@@ -376,7 +376,7 @@ DIGEST_INLINE void run(const Job<kRegions> &job) {
   if (thread_index() == 0) {
     scratch.head = copy_of(job.head);
     scratch.ends_reading = false;
-    scratch.span = span_of(block_index(), job.regions, job.head.region_count, job.head.block_shift);
+    scratch.span = span_of(block_index(), job.regions, job.head.region_count, job.head.span);
   }
   wait_for_block();
   do_task();
@@ -401,7 +401,7 @@ KERNEL hiptrace_digest_stored(StoredJob job) {
 #pragma nounroll
     for (; block < part.stop_block; block += job.grid) {
       if (thread_index() == 0) {
-        scratch.span = span_of(block, part.regions, part.region_count, part.block_shift);
+        scratch.span = span_of(block, part.regions, part.region_count, part.span);
         scratch.ends_reading = block + job.grid >= part.job_blocks;
       }
       wait_for_block();

@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from ctypes import byref, c_size_t, c_void_p
 from typing import NamedTuple
 
-from hiptrace.model.digest import CHUNK_BYTES
 from hiptrace.model.sketch import Floats, format_number
 
-THREADS, FEW_REGIONS, MANY_REGIONS, CHUNK_SHIFT = 256, 8, 126, 16
+THREADS, FEW_REGIONS, MANY_REGIONS = 256, 8, 126
 PART_REGIONS, PART_BYTES = 16, 544
 RUNNING_SUM_BYTES, RUNNING_SKETCH_BYTES = 32, 1088
 _ARGUMENT_BYTES = 4096
@@ -48,13 +47,13 @@ def check_call(library: ctypes.CDLL, name: str, *arguments: object) -> None:
         sys.exit(f"{name} returned {status}")
 
 
-def _packed(regions: Sequence[Region], block_shift: int, *, by_chunk: bool) -> Iterator[tuple[bytes, int]]:
+def _packed(regions: Sequence[Region], span: int, *, by_chunk: bool) -> Iterator[tuple[bytes, int]]:
     """Each JobRegion, and how many blocks the job has up to its end."""
     blocks = 0
     for number, (address, size, floats) in enumerate(regions):
         sketch = floats.size | format_number(floats.format) << 56 if floats else 0
         packed = struct.pack("3Q2I", address, size, sketch, blocks, blocks if by_chunk else number)
-        blocks += 1 if size <= CHUNK_BYTES else -(-size >> block_shift)
+        blocks += max(-(-size // span), 1)
         yield packed, blocks
 
 
@@ -89,36 +88,30 @@ class Gpu:
         """Later jobs go to a stream of their own, which does not wait for uploads."""
         self.call("create stream", byref(self._stream), _NON_BLOCKING)
 
-    def launcher(self, regions: Sequence[Region], places: Places, block_shift: int) -> Callable[[], None]:
+    def launcher(self, regions: Sequence[Region], places: Places, span: int) -> Callable[[], None]:
         """Each call of the result queues that job."""
-        packed, stops = zip(*_packed(regions, block_shift, by_chunk=not places.sums), strict=True)
-        job = struct.pack("4Q2I", *places, len(regions), block_shift) + b"".join(packed)
-        return self.packed_launcher(job, stops[-1], many=len(regions) > FEW_REGIONS)
+        packed, stops = zip(*_packed(regions, span, by_chunk=not places.sums), strict=True)
+        job = struct.pack("4Q2I", *places, len(regions), span) + b"".join(packed)
+        name = b"hiptrace_digest_many" if len(regions) > FEW_REGIONS else b"hiptrace_digest_few"
+        return self._launcher(name, job, stops[-1], THREADS)
 
     def stored_launcher(
-        self, regions: Sequence[Region], places: Places, block_shift: int, grid: int
+        self, regions: Sequence[Region], places: Places, span: int, grid: int
     ) -> Callable[[], None]:
         """The same, as a graph's digest node does it. This queues the fetch of the job's parts."""
-        packed, stops = zip(*_packed(regions, block_shift, by_chunk=False), strict=True)
+        packed, stops = zip(*_packed(regions, span, by_chunk=False), strict=True)
         starts = range(0, len(regions), PART_REGIONS)
         ring, table = self.pinned(len(starts) * PART_BYTES), self.upload(bytes(len(starts) * PART_BYTES))
         self.call("wait")
         for number, start in enumerate(starts):
             stop, place = min(start + PART_REGIONS, len(regions)), table + number * PART_BYTES
             following = place + PART_BYTES if stop < len(regions) else 0
-            part = struct.pack(
-                "2Q4I", place, following, stop - start, block_shift, stops[stop - 1], stops[-1]
-            )
+            part = struct.pack("2Q4I", place, following, stop - start, span, stops[stop - 1], stops[-1])
             part += b"".join(packed[start:stop])
             ctypes.memmove(ring + number * PART_BYTES, part, len(part))
         self._launcher(b"hiptrace_fetch_parts", struct.pack("2Q", ring, 0), len(starts), PART_BYTES // 8)()
         job = struct.pack("4Q2I2Q", *places, 0, 0, table, grid)
         return self._launcher(b"hiptrace_digest_stored", job, grid, THREADS)
-
-    def packed_launcher(self, job: bytes, blocks: int, *, many: bool) -> Callable[[], None]:
-        return self._launcher(
-            b"hiptrace_digest_many" if many else b"hiptrace_digest_few", job, blocks, THREADS
-        )
 
     def _launcher(self, name: bytes, packed: bytes, blocks: int, threads: int) -> Callable[[], None]:
         argument, function = ctypes.create_string_buffer(packed, _ARGUMENT_BYTES), c_void_p()

@@ -35,7 +35,7 @@ typedef struct {
   Sketch *sketches;
   RunningSketch *running_sketches;  // In device memory, zero between uses.
   unsigned region_count;
-  unsigned block_shift;  // A thread block reads 2 to this power bytes. That is a chunk, if `sums` is NULL.
+  unsigned span;  // The bytes that a thread block reads, in whole SPAN_UNITs. A chunk, if `sums` is NULL.
 } JobHead;
 
 // The arguments of a graph's node are fixed, so a digest node reads its job from device memory, in parts. Its
@@ -45,13 +45,13 @@ enum { PART_REGIONS = 16 };
 typedef struct {
   Word place;  // Of this part on the device. In pinned memory, it becomes 0 once the part has been fetched.
   Word next;   // The place of the next part, or 0.
-  unsigned region_count, block_shift;
+  unsigned region_count, span;
   unsigned stop_block, job_blocks;  // How many blocks the job has up to the end of this part, and in all.
   JobRegion regions[PART_REGIONS];
 } JobPart;
 
 typedef struct {
-  JobHead head;  // With neither count nor shift.
+  JobHead head;  // With neither count nor span.
   Word first_part, grid;
 } StoredJob;
 
@@ -63,19 +63,21 @@ typedef struct {
   Word first;
 } PartFetch;
 
-enum { LEAST_BLOCK_SHIFT = 14, CHUNK_SHIFT = 16, MOST_BLOCK_SHIFT = 19 };
+enum { SPAN_UNIT = 4 << 10, LEAST_SPAN = 16 << 10, MOST_SPAN = 512 << 10 };
+enum { BLOCKS_PER_MULTIPROCESSOR = 4 };  // So many are resident at once.
 
-// One chunk is read sooner by one block than several could add up their shares.
-DIGEST_INLINE Word block_count(Word size, unsigned block_shift) {
-  return size <= CHUNK_BYTES ? 1 : ((size - 1) >> block_shift) + 1;
+DIGEST_INLINE Word block_count(Word size, unsigned span) {
+  return size ? (unsigned)((size - 1) / SPAN_UNIT) / (span / SPAN_UNIT) + 1 : 1;
 }
 
-// A small job ends soonest if it is spread over the whole device. In a large one, fewer blocks have fewer
-// shares to add up, but there must be enough of them to even out the load.
-DIGEST_INLINE unsigned block_shift_for(Word job_bytes) {
-  unsigned shift = LEAST_BLOCK_SHIFT;
-  while (shift < MOST_BLOCK_SHIFT && job_bytes >> shift >= (shift < CHUNK_SHIFT ? 512 : 2048)) shift++;
-  return shift;
+// A block reads nothing while it adds up its shares, which takes microseconds. So a job gets as few waves of
+// resident blocks as it can, and fills them evenly. A small one ends soonest if it is spread widely.
+DIGEST_INLINE unsigned span_for(Word job_bytes, Word regions, unsigned resident) {
+  Word room = regions < resident / 2 ? resident - regions : resident / 2;  // Each region rounds up.
+  Word waves = job_bytes / room / MOST_SPAN + 1;
+  Word span = job_bytes / (room * waves) / SPAN_UNIT * SPAN_UNIT + SPAN_UNIT;
+  Word least = 2 * span > LEAST_SPAN ? 2 * LEAST_SPAN : LEAST_SPAN;
+  return span < least ? least : span;
 }
 
 #endif

@@ -23,7 +23,8 @@ DIGEST_INLINE unsigned long long multiply(unsigned long long a, unsigned long lo
 
 #ifdef __NVPTX__
 #define ONE_COPY static __attribute__((device, noinline))  // Halves the PTX, which the driver must compile.
-#define KERNEL extern "C" __attribute__((global, launch_bounds(DIGEST_THREADS, 4))) void
+#define KERNEL \
+  extern "C" __attribute__((global, launch_bounds(DIGEST_THREADS, BLOCKS_PER_MULTIPROCESSOR))) void
 DIGEST_INLINE unsigned thread_index() { return __nvvm_read_ptx_sreg_tid_x(); }
 DIGEST_INLINE unsigned block_index() { return __nvvm_read_ptx_sreg_ctaid_x(); }
 DIGEST_INLINE void wait_for_block() { __nvvm_bar_sync(0); }

@@ -18,7 +18,6 @@ from pathlib import Path
 
 from hiptrace.agent.device.digest_kernel import source_text
 from hiptrace.agent.device.gpu import (
-    CHUNK_SHIFT,
     RUNNING_SKETCH_BYTES,
     RUNNING_SUM_BYTES,
     Gpu,
@@ -37,7 +36,7 @@ from hiptrace.model.sketch import (
     unpack_sketch,
 )
 
-_BLOCK_SHIFTS = (14, 17)  # Less than a chunk, and more.
+_SPANS = (20 << 10, 100 << 10)  # Less than a chunk, and more.
 # Offsets and sizes that reach each path: vectors, words, bytes, tails, and several chunks.
 _UNTYPED = [
     Region(0, 1),
@@ -99,9 +98,7 @@ class Trial:
         gpu.call("wait")
         gpu.leave_default_stream()
 
-    def check(
-        self, regions: Sequence[Region], block_shift: int, *, by_chunk: bool = False, grid: int = 0
-    ) -> None:
+    def check(self, regions: Sequence[Region], span: int, *, by_chunk: bool = False, grid: int = 0) -> None:
         """With `grid`, the job is a stored one, which so many thread blocks take in turn."""
         gpu, parts = self._gpu, [self._content[offset : offset + size] for offset, size, _ in regions]
         if by_chunk:
@@ -109,7 +106,7 @@ class Trial:
         ctypes.memset(self._digests, _UNLANDED_DIGEST[0], len(parts) * DIGEST_BYTES)
         ctypes.memset(self._sketches, _UNLANDED_SKETCH[0], len(regions) * SKETCH_BYTES)
         places = Places(self._digests, 0 if by_chunk else self._sums, self._sketches, self._running)
-        job = [r._replace(address=self._base + r.address) for r in regions], places, block_shift
+        job = [r._replace(address=self._base + r.address) for r in regions], places, span
         (gpu.stored_launcher(*job, grid) if grid else gpu.launcher(*job))()
         if by_chunk:  # As the agent does for these.
             gpu.call("wait")
@@ -136,11 +133,11 @@ def prove(gpu: Gpu) -> None:
         typed += [Region(start, size + 1, Floats(name, covered))]
         typed += [Region(start + width, 999 * width, Floats(name, 999 * width))]
     trial = Trial(gpu, b"".join(arrays), len(typed) + len(_UNTYPED))
-    trial.check(_UNTYPED, CHUNK_SHIFT)
-    trial.check(_UNTYPED, CHUNK_SHIFT, by_chunk=True)
-    for block_shift in _BLOCK_SHIFTS:
-        trial.check(typed + _UNTYPED, block_shift)
-    trial.check(typed + _UNTYPED, CHUNK_SHIFT, grid=7)
+    trial.check(_UNTYPED, CHUNK_BYTES)
+    trial.check(_UNTYPED, CHUNK_BYTES, by_chunk=True)
+    for span in _SPANS:
+        trial.check(typed + _UNTYPED, span)
+    trial.check(typed + _UNTYPED, CHUNK_BYTES, grid=7)
 
 
 def main(target: str, file: str) -> None:

@@ -7,7 +7,7 @@
 
 // A block's three counts of non-finite elements share a word, with this many bits for each.
 enum { COUNT_BITS = 21 };
-static_assert(MOST_BLOCK_SHIFT < COUNT_BITS, "a count could overflow");
+static_assert(MOST_SPAN < 1 << COUNT_BITS, "a count could overflow");
 
 struct WideSum {
   double sum, lost;

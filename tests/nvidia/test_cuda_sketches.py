@@ -18,5 +18,5 @@ def test_it_gives_the_hosts_digests_and_sketches(name):
     trial = Trial(gpu, values.tobytes(), 2)
     sizes = {start: values.nbytes - start for start in (0, values.itemsize)}
     regions = [Region(start, size, Floats(name, size)) for start, size in sizes.items()]
-    for block_shift in range(14, 20):
-        trial.check(regions, block_shift)  # It exits if they differ.
+    for span in (16 << 10, 36 << 10, 64 << 10, 244 << 10, 512 << 10):
+        trial.check(regions, span)  # It exits if they differ.

@@ -25,18 +25,6 @@ void buffer_splice(Buffer *buffer, size_t start, size_t removed, const void *add
   buffer->size -= removed;
 }
 
-size_t count_below(const Buffer *items, size_t item_size, u64 key) {
-  size_t low = 0, high = items->size / item_size;
-  while (low < high) {
-    size_t middle = (low + high) / 2;
-    if (word_at(items->bytes + middle * item_size) < key)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low;
-}
-
 void buffer_print(Buffer *buffer, const char *format, ...) {
   char text[512];
   va_list arguments;

@@ -45,5 +45,11 @@ static inline void buffer_add_number(Buffer *buffer, u64 number) {
 #define FOR_EACH(Type, item, buffer) \
   for (Type *item = ITEMS(buffer, Type); item && item < ITEMS(buffer, Type) + COUNT(buffer, Type); item++)
 
-// How many items of a sorted array start with a word below `key`.
-size_t count_below(const Buffer *items, size_t item_size, u64 key);
+// How many items of a sorted array start with a word below `key`. Each pointer of a launch takes several such
+// searches, so no branch depends on the keys: half of those would be mispredicted.
+static inline size_t count_below(const Buffer *items, size_t item_size, u64 key) {
+  size_t low = 0, count = items->size / item_size;
+  for (; count > 1; count -= count / 2)
+    low += count / 2 & -(size_t)(word_at(items->bytes + (low + count / 2) * item_size) < key);
+  return low + (count && word_at(items->bytes + low * item_size) < key);
+}

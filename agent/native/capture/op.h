@@ -110,7 +110,8 @@ typedef struct Workspace {
   int device;
   u64 module;
   u64 kernels[OWN_KERNELS];
-  u64 asked_in;  // The generation in which the recorder was asked for them.
+  unsigned resident_blocks;  // Of the digest kernel, that the device runs at once.
+  u64 asked_in;              // The generation in which the recorder was asked for them.
   bool loading;
   void *scratch;         // A word of device memory, for trying the stream.
   bool stream_was_late;  // The last time that it was tried.

@@ -101,6 +101,10 @@ static bool install(Workspace *workspace, char *image, u64 *kernels) {
       runtime_set(runtime, (u64)workspace->sums, 0, 1, SUMS_BYTES, stream) ||
       waiting_for_stream(runtime, stream, channel->wait_ns))
     return false;
+  int multiprocessors = 0;
+  ASK(runtime, DEVICE_ATTRIBUTE, AT(multiprocessors), runtime->platform->multiprocessors_attribute,
+      workspace->device);
+  workspace->resident_blocks = most(multiprocessors, 1) * BLOCKS_PER_MULTIPROCESSOR;
   workspace->sketches = (Sketch *)(workspace->results + QUEUED_SLOTS + CHUNK_SLOTS);
   workspace->running_sketches = (RunningSketch *)(workspace->sums + QUEUED_SLOTS);
   workspace->slot_users = allocate_zeroed(QUEUED_SLOTS * sizeof *workspace->slot_users);
@@ -177,11 +181,11 @@ size_t workspace_digest(const Op *op, const JobRegion *regions, size_t count, bo
     job.head = workspace_job_head(workspace);
     if (by_chunk) job.head.sums = NULL;
     job.head.region_count = batch;
-    job.head.block_shift = by_chunk ? CHUNK_SHIFT : block_shift_for(bytes);
+    job.head.span = by_chunk ? CHUNK_BYTES : span_for(bytes, batch, workspace->resident_blocks);
     for (size_t i = 0; i < batch; i++) {
       job.regions[i] = regions[done + i];
       job.regions[i].first_block = blocks;
-      blocks += block_count(job.regions[i].size, job.head.block_shift);
+      blocks += block_count(job.regions[i].size, job.head.span);
     }
     void *params[] = {&job};
     u64 kernel = workspace->kernels[batch > FEW_REGIONS ? DIGEST_MANY : DIGEST_FEW];

@@ -9,14 +9,13 @@
 #include "runtime/helpers.h"
 #include "wire/channel.h"
 
-enum { BLOCKS_PER_MULTIPROCESSOR = 4, LEAST_PLACES = 64 };
+enum { LEAST_PLACES = 64 };
 
 // What the graphs of one workspace share. Like that, it is never freed.
 typedef struct {
   JobPart *parts;
-  u64 head, tail;  // The parts between these may not have been fetched.
-  bool stalled;    // A wait has run out. Nobody waits again until a part has been fetched.
-  unsigned grid;
+  u64 head, tail;   // The parts between these may not have been fetched.
+  bool stalled;     // A wait has run out. Nobody waits again until a part has been fetched.
   Buffer released;  // Of Jobs *.
 } Ring;
 
@@ -34,15 +33,10 @@ static Map rings;  // By workspace.
 static Ring *ring_of(Workspace *workspace) {
   Ring *ring = (Ring *)map_get(&rings, (u64)workspace);
   if (ring) return ring;
-  Runtime *runtime = workspace->runtime;
-  int multiprocessors = 0;
-  ASK(runtime, DEVICE_ATTRIBUTE, AT(multiprocessors), runtime->platform->multiprocessors_attribute,
-      workspace->device);
-  JobPart *parts = runtime_allocate_pinned(runtime, RING_PARTS * sizeof *parts);
+  JobPart *parts = runtime_allocate_pinned(workspace->runtime, RING_PARTS * sizeof *parts);
   if (!parts) return NULL;
   blocks_exclude_own(parts, RING_PARTS * sizeof *parts);
-  ring =
-      duplicate(&(Ring){parts, .grid = most(multiprocessors, 1) * BLOCKS_PER_MULTIPROCESSOR}, sizeof *ring);
+  ring = duplicate(&(Ring){.parts = parts}, sizeof *ring);
   map_put(&rings, (u64)workspace, (u64)ring);
   return ring;
 }
@@ -85,8 +79,8 @@ static bool stock_places(Jobs *jobs, size_t count) {
 
 bool jobs_describe(Jobs *jobs, unsigned number, StoredJob *argument) {
   if (number >= MAX_JOBS || !stock_places(jobs, number + 1)) return false;
-  *argument =
-      (StoredJob){workspace_job_head(jobs->workspace), ITEMS(jobs->places, u64)[number], jobs->ring->grid};
+  *argument = (StoredJob){workspace_job_head(jobs->workspace), ITEMS(jobs->places, u64)[number],
+                          jobs->workspace->resident_blocks};
   return true;
 }
 
@@ -126,11 +120,13 @@ static size_t parts_of(const Buffer *list) {
 }
 
 // `spare` is the next of the places for further parts.
-static void write_job(Ring *ring, const Buffer *list, u64 place, const u64 **spare) {
+static void write_job(const Jobs *jobs, const Buffer *list, u64 place, const u64 **spare) {
+  Ring *ring = jobs->ring;
   u64 bytes = 0;
   FOR_EACH (JobRegion, region, *list) bytes += region->size;
-  unsigned shift = block_shift_for(bytes), job_blocks = 0, blocks = 0;
-  FOR_EACH (JobRegion, region, *list) job_blocks += block_count(region->size, shift);
+  unsigned span = span_for(bytes, COUNT(*list, JobRegion), jobs->workspace->resident_blocks);
+  unsigned job_blocks = 0, blocks = 0;
+  FOR_EACH (JobRegion, region, *list) job_blocks += block_count(region->size, span);
   for (size_t done = 0, count = COUNT(*list, JobRegion); place;) {
     JobPart *part = &ring->parts[ring->head++ % RING_PARTS];
     part->place = place;
@@ -138,9 +134,9 @@ static void write_job(Ring *ring, const Buffer *list, u64 place, const u64 **spa
     for (unsigned i = 0; i < part->region_count; i++) {
       part->regions[i] = ITEMS(*list, JobRegion)[done++];
       part->regions[i].first_block = blocks;
-      blocks += block_count(part->regions[i].size, shift);
+      blocks += block_count(part->regions[i].size, span);
     }
-    part->block_shift = shift;
+    part->span = span;
     part->stop_block = blocks;
     part->job_blocks = job_blocks;
     part->next = place = done < count ? *(*spare)++ : 0;
@@ -157,7 +153,7 @@ bool jobs_send(Jobs *jobs, u64 stream) {
   bool fits = wait_for_room(ring, count);
   PartFetch fetch = {ring->parts, ring->head};
   for (unsigned job = 0; fits && job < jobs->count; job++)
-    write_job(ring, jobs_regions(jobs, job), places[job], &spare);
+    write_job(jobs, jobs_regions(jobs, job), places[job], &spare);
   global_unlock();
   if (!fits) return false;
   void *params[] = {&fetch};
