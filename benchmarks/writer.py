@@ -1,4 +1,4 @@
-"""The store's writer on its own, with values that do not compress, and the collector's cost for each launch."""
+"""The writer alone, with values that do not compress, and what each launch costs the collector."""
 
 import gc
 import os

@@ -129,6 +129,7 @@ class Progress(NamedTuple):
     size: int
     limit: int | None  # The size at which values end, if any are kept.
     is_limited: bool
+    is_closing: bool
 
 
 def steered_side(a: RunInfo, b: RunInfo) -> int | None:

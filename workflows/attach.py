@@ -53,5 +53,5 @@ def attach_process(
             progress(recording.progress())
         relay.stop()
         relay.join()
-        recording.finish(relay.answers.info.ending)
+        recording.finish(relay.answers.info.ending, progress=progress)
         return delivery.result(0)

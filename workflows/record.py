@@ -101,7 +101,8 @@ def record_command(
                 f"{command[0]} never used HIP or CUDA; record the command that starts the GPU program"
             )
         ending = Ending(EndKind.EXIT, code) if code >= 0 else Ending(EndKind.SIGNAL, -code)
-        recording.finish(ending, terminated=() if signals and signals.told_to_stop else gate.terminated())
+        terminated = () if signals and signals.told_to_stop else gate.terminated()
+        recording.finish(ending, terminated=terminated, progress=progress)
         return delivery.result(code, even_if_empty=even_if_empty)._replace(unused=unused)
 
 

@@ -61,7 +61,7 @@ class Link:
     def has_reply(self) -> bool:
         return bool(self._socket.poll(0))
 
-    def receive(self, patience: float | None = None) -> Any:
+    def receive(self, patience: float | None = None, meanwhile: Callable[[], object] = lambda: None) -> Any:
         patience = wire.stall_seconds() if patience is None else patience
         # Counted in polls and not by the clock, so that a suspended job does not time out.
         for _ in range(int(patience * 1000 / _POLL_MS) + 1):
@@ -69,6 +69,7 @@ class Link:
                 return self._parse(self._socket.recv())
             if not self._endpoint.is_alive() and not self.has_reply():
                 raise LinkError("the collector died")
+            meanwhile()
         raise LinkError(f"the collector did not answer for {patience:g} s")
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
+from typing import Any
 
 from hiptrace.agent import wire
 from hiptrace.agent.session.channel import Channel
@@ -19,7 +20,8 @@ from hiptrace.model.selectors import no_module_matched
 
 _HEARTBEAT_SECONDS = 0.05
 _PING_SECONDS = 30
-_CLOSE_SECONDS = 600  # Closing builds an index and waits for the disk.
+# Closing builds indexes, hashes every row and waits for the disk, so a large run is given longer.
+_CLOSE_SECONDS, _SLOWEST_CLOSE_BYTES_A_SECOND = 600, 2 << 20
 
 
 class Recording:
@@ -66,9 +68,16 @@ class Recording:
         relays = list(self.relays)
         launches = sum(relay.launches for relay in relays)
         limit = self.size_limit.limit if self._options.capture is Capture.VALUES else None
-        return Progress(launches, len(relays), self.info.rank, self.size_limit.size, limit, self._is_limited)
+        size = self.size_limit.size
+        return Progress(launches, len(relays), self.info.rank, size, limit, self._is_limited, self.closed)
 
-    def finish(self, ending: Ending, *, terminated: Container[int] = ()) -> None:
+    def finish(
+        self,
+        ending: Ending,
+        *,
+        terminated: Container[int] = (),
+        progress: Callable[[Progress], None] | None = None,
+    ) -> None:
         """`terminated` has the processes that the program itself has ended."""
         for relay in self.relays:
             relay.stop()
@@ -108,7 +117,7 @@ class Recording:
                 self._closed.set()
                 try:
                     self._control.send(wire.Verb.CLOSE, run_row(self.info)[1])
-                    self.path, self.not_replaced = self._control.receive(1 if self.failed else _CLOSE_SECONDS)
+                    self.path, self.not_replaced = self._await_closing(progress)
                 except LinkError as error:
                     self.fail(str(error))
         self._closed.set()
@@ -150,6 +159,12 @@ class Recording:
                 self._is_limited = True
                 rank = "" if self.info.rank is None else f"rank {self.info.rank}: "
                 self.warn(rank + self.size_limit.warning(launch))
+
+    def _await_closing(self, progress: Callable[[Progress], None] | None) -> Any:
+        patience = _CLOSE_SECONDS + self.size_limit.size // _SLOWEST_CLOSE_BYTES_A_SECOND
+        return self._control.receive(
+            1 if self.failed else patience, lambda: progress and progress(self.progress())
+        )
 
     def _keep_in_touch(self) -> None:
         try:

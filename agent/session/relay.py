@@ -82,7 +82,9 @@ class Relay(threading.Thread):
         header.wait_ns, header.stall_ns = int(options.wait * 1e9), int(wire.stall_seconds() * 1e9)
         same_pids = os.readlink(f"/proc/{self.pid}/ns/pid") == os.readlink("/proc/self/ns/pid")
         header.recorder_pid = os.getpid() if same_pids else 0
-        header.stored, header.value_limit = header.head, header.head + self._destination.size_limit.room
+        self._destination.size_limit.note_busy(self._process)
+        self._allow_values_after(header.head)
+        header.stored = header.head
         header.answered, header.kernels_read = header.asked, 0
         header.session += 1
         header.state = State.RECORDING
@@ -204,6 +206,9 @@ class Relay(threading.Thread):
                 link.send(wire.Verb.ROWS, self._process, [rows, *self._channel.view(start, stop)])
                 self._unanswered.append(stop)
                 self._sent, self._sent_at = stop, time.monotonic()
+                self._destination.size_limit.note_busy(self._process)
+            elif not self._unanswered:  # Other processes may be using the room up.
+                self._allow_values_after(self.header.stored)
         self._take_replies(_REQUESTS_IN_FLIGHT - 1)
         return stop is not None and stop < head
 
@@ -220,9 +225,12 @@ class Relay(threading.Thread):
                 return
             self._destination.size_limit.note(*self._link.receive())
             if stored := self._unanswered.popleft():
-                self.header.value_limit = stored + self._destination.size_limit.room
+                self._allow_values_after(stored)
                 self.header.tail = self.header.stored = stored
             self._due = None
+
+    def _allow_values_after(self, position: int) -> None:
+        self.header.value_limit = position + self._destination.size_limit.share_of(self._process)
 
     def _is_due(self, link: Link) -> bool:
         """Whether a reply has come, or has been outstanding so long that it is to be waited for."""

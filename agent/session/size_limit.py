@@ -1,8 +1,12 @@
 """How large a run's file may grow before it stops taking values."""
 
+import time
+
 from hiptrace.model.options import DEFAULT_MAX_SIZE
 
 _SMALL_DISK_BYTES = 1 << 30
+_BUSY_SECONDS = 1.0
+_UNITS = ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"))
 
 
 class SizeLimit:
@@ -16,6 +20,7 @@ class SizeLimit:
         self._given, self._ranks = given, ranks
         self.size = 0  # Of the file, as the collector last told it.
         self._capacity: int | None = None
+        self._busy: dict[int, float] = {}  # When each process last sent rows.
 
     def note(self, size: int, capacity: int) -> None:
         """Takes in a reply of the collector's."""
@@ -36,14 +41,25 @@ class SizeLimit:
     def room(self) -> int:
         return max(self.limit - self.size, 0)
 
+    def note_busy(self, process: int) -> None:
+        self._busy[process] = time.monotonic()
+
+    def share_of(self, process: int) -> int:
+        """What it may send before it hears from us again, while the other busy processes send as much."""
+        long_ago = time.monotonic() - _BUSY_SECONDS
+        self._busy = busy = {each: sent for each, sent in self._busy.copy().items() if sent > long_ago}
+        return self.room // len({process, *busy})
+
     def warning(self, launch: int) -> str:
-        size = f"{self.limit / 2**30:.3g} GiB" if self.limit >= 1 << 30 else f"{self.limit / 2**20:.4g} MiB"
+        unit, name = next((each for each in _UNITS if self.limit >= each[0]), _UNITS[-1])
+        size = f"{round(self.limit / unit, 1):g} {name}"
+        when = f"at launch {launch:,}" if launch else "before its first launch"
         origin = "--max-size"
         if self._given is None:
             origin = "the default --max-size"
             origin += " for this disk" * (self.limit < DEFAULT_MAX_SIZE // self._ranks)
             origin += f", shared by {self._ranks:,} ranks" * (self._ranks > 1)
         return (
-            f"at launch {launch:,} the run reached {size} ({origin}), and goes on with digests and sketches;"
+            f"{when} the run reached {size} ({origin}), and goes on with digests and sketches;"
             " for later values, choose them with --launches or --kernel, or raise --max-size"
         )

@@ -23,7 +23,7 @@ class _StatusLine:
     """The program owns the terminal, so its output scrolls in a region that leaves the last row out."""
 
     def __init__(self) -> None:
-        self._rows = 0  # The terminal's, while the line is shown.
+        self._rows = self._columns = 0  # The terminal's. There are no rows unless the line is shown.
         self._started = time.monotonic()
         self._due = self._started + _DELAY_SECONDS
 
@@ -40,8 +40,8 @@ class _StatusLine:
             if rows < 3 or _is_interactive():
                 self.remove()
                 return
-            if rows != self._rows:
-                self._rows = rows
+            if (rows, columns) != (self._rows, self._columns):  # Resizing can reset the scroll region.
+                self._rows, self._columns = rows, columns
                 # Moving down and up frees the last row if the cursor is on it. Then set the scroll region.
                 _write(f"\x1bD\x1bM{_SAVE}\x1b[1;{rows - 1}r{_RESTORE}")
             _write(f"{_SAVE}\x1b[{rows};1H{_CLEAR}{text[: columns - 1]}{_RESTORE}")
@@ -62,7 +62,9 @@ class _StatusLine:
 
 def _text(progress: Progress, seconds: int) -> str:
     size = size_text(progress.size)
-    if progress.is_limited:
+    if progress.is_closing:
+        size += ", closing the run"
+    elif progress.is_limited:
         size += ", now only digests and sketches"
     elif progress.limit is not None:
         size += f" of {size_text(progress.limit)}"

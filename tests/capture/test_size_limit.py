@@ -135,6 +135,27 @@ def test_the_limit(given, ranks, free, limit):
     assert (size_limit.limit, size_limit.room) == (limit * GIB, (limit - 1) * GIB)
 
 
+def test_only_busy_processes_divide_the_room(monkeypatch):
+    limit = SizeLimit(12 * GIB, 1)
+    for process in (1, 2, 3):
+        limit.note_busy(process)
+    assert (limit.share_of(1), limit.share_of(4)) == (4 * GIB, 3 * GIB)
+    monkeypatch.setattr("hiptrace.agent.session.size_limit._BUSY_SECONDS", 0)
+    assert limit.share_of(1) == 12 * GIB
+
+
+@pytest.mark.parametrize(
+    ("size", "launch", "words"),
+    [
+        (1024, 0, "before its first launch the run reached 1 KiB"),
+        (5_238_784, 1200, "at launch 1,200 the run reached 5 MiB"),
+        (3 * GIB // 2, 1, "at launch 1 the run reached 1.5 GiB"),
+    ],
+)
+def test_the_warning(size, launch, words):
+    assert SizeLimit(size, 1).warning(launch).startswith(words)
+
+
 @pytest.mark.parametrize(("ranks", "most"), [(8, 0.51), (1, 0.9)], ids=["ranks", "unrelated recordings"])
 def test_eight_files_on_one_disk_leave_room(ranks, most):
     disk, limits = 20 * GIB, [SizeLimit(None, ranks) for _ in range(8)]

@@ -6,11 +6,20 @@ import pty
 import re
 import signal
 import subprocess
+import termios
 import tty
 from typing import NamedTuple
 
 import pytest
 import rig
+import zmq
+
+from hiptrace.agent import wire
+from hiptrace.agent.session.link import Endpoint
+from hiptrace.agent.session.recording import Recording
+from hiptrace.collector.private import private_folder
+from hiptrace.model.options import RecordOptions
+from hiptrace.model.runs import Ending, EndKind, RunInfo
 
 REMOVAL = b"\x1b7\x1b[r\x1b[24;1H\x1b[m\x1b[2K\x1b8"  # Scrolling as it was, and the last row blank.
 
@@ -57,3 +66,26 @@ def test_it_makes_way_for_a_program_that_reads_key_by_key(terminal):
     terminal.until(re.escape(REMOVAL))
     terminal.recorder.terminate()
     assert b"\x1b" not in terminal.until(b"recorded")
+
+
+def test_it_takes_its_row_again_when_only_the_width_changes(terminal):
+    terminal.until(b"launches")
+    termios.tcsetwinsize(terminal.screen, (24, 60))
+    terminal.until(rb"\[1;23r")
+
+
+def test_it_goes_on_while_the_run_is_being_closed():
+    """This collector finishes closing only once progress has been shown."""
+    with private_folder() as folder, zmq.Context.instance().socket(zmq.ROUTER) as collector:
+        collector.bind(address := f"ipc://{folder}/collector")
+        recording = Recording(Endpoint(address), RunInfo(["./app"]), RecordOptions(), {}, pytest.fail)
+        sender, _ = collector.recv_multipart()
+        collector.send_multipart([sender, wire.pack([1, None, ["open", 1 << 40]])])
+        assert not recording.progress().is_closing
+
+        def show(progress):
+            assert progress.is_closing
+            collector.send_multipart([sender, wire.pack([2, None, ["closed", None]])])
+
+        recording.finish(Ending(EndKind.EXIT, 0), progress=show)
+    assert recording.path == "closed"
