@@ -169,6 +169,13 @@ DIGEST_INLINE void add_up_shares() {
   if (thread_index() == LEADER) gather<kWithSketch>(1);
 }
 
+// Waits until all of the block's threads have read. The program's next kernel needs no more than that, so it
+// can run beside the rest.
+DIGEST_INLINE void finish_reading() {
+  wait_for_block();
+  if (scratch.ends_reading) let_next_kernel_start();
+}
+
 // Gives each of the first SKETCH_BUCKETS threads the block's sum for that bucket.
 template <class Format, class... Arguments>
 DIGEST_INLINE WideSum sketch_span(Arguments... arguments) {
@@ -185,7 +192,7 @@ DIGEST_INLINE WideSum sketch_span(Arguments... arguments) {
 #pragma unroll
   for (unsigned lane = 0; lane < Format::kLanes; lane++)
     if (thread < SKETCH_PERIOD) sums[thread * Format::kLanes + lane] = sketcher.sums[lane];
-  wait_for_block();
+  finish_reading();
   typename Format::Sum sum = {};
 #pragma nounroll
   for (unsigned rest = thread; thread < SKETCH_BUCKETS && rest < SKETCH_PERIOD; rest += SKETCH_BUCKETS)
@@ -209,7 +216,7 @@ DIGEST_INLINE WideSum read_span_as(FloatFormat format) {
   }
   NoSketcher none;
   read_span(none, false);
-  wait_for_block();
+  finish_reading();
   return {0, 0};
 }
 
@@ -327,9 +334,6 @@ ONE_COPY void do_task() {
   const Span &span = scratch.span;
   WideSum bucket =
       read_span_as(span.start < span.region.floats_size ? (FloatFormat)span.region.format : FLOAT_NONE);
-  // All its threads have read. The program's next kernel needs no more than that, so it can run beside the
-  // rest.
-  if (scratch.ends_reading) let_next_kernel_start();
   if (span.region.format == FLOAT_NONE)
     deliver_digest(scratch.head, span);
   else

@@ -14,7 +14,7 @@ static AddressMap blocks;
 static Buffer own;  // Of Range.
 // Addresses that the runtime did not know, by hash, so that it is not asked at every launch. Each holds only
 // until the next allocation, which begins another era.
-static u64 not_gpu[8192], era;
+static u64 not_gpu[2048][4], era;
 
 Block *blocks_first_in(u64 address, u64 size) {
   return as_block(address_map_first_in(&blocks, address, size));
@@ -107,12 +107,14 @@ static bool is_own(u64 address) {
 Block *block_at(Runtime *runtime, u64 address) {
   Block *block = blocks_first_in(address, 1);
   if (block || !runtime || !address) return block && block->buried ? NULL : block;
-  u64 mark = hash_step(hash_step(0, era), address),
-      *remembered = &not_gpu[hash_step(0, address) % LENGTH(not_gpu)];
-  if (*remembered == mark || is_own(address)) return NULL;
+  u64 mark = hash_step(hash_step(0, era), address), *marks = not_gpu[mark % LENGTH(not_gpu)];
+  for (size_t i = 0; i < LENGTH(*not_gpu); i++)
+    if (marks[i] == mark) return NULL;
+  if (is_own(address)) return NULL;
   MemoryFacts facts = {0};
   if (!runtime->platform->describe_memory(runtime, address, &facts)) {
-    *remembered = mark;
+    memmove(marks + 1, marks, sizeof *not_gpu - sizeof mark);
+    marks[0] = mark;
     return NULL;
   }
   clip_to_free_space(&facts, address);
