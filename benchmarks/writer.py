@@ -6,6 +6,7 @@ import shutil
 import statistics
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from measuring import Result, scratch
@@ -15,6 +16,7 @@ from hiptrace.collector.intake import Intake
 from hiptrace.model.digest import CHUNK_BYTES, DIGEST_BYTES
 from hiptrace.model.runs import RunInfo
 from hiptrace.model.schema import Table
+from hiptrace.store.engine import forgo_mutexes
 from hiptrace.store.writer import RunWriter
 
 _MESSAGE_CHUNKS, _COMMIT_MESSAGES = 16, 8  # As the collector gets and commits them.
@@ -91,7 +93,8 @@ def launches(count: int) -> Result:
     firsts = range(1, count, _MESSAGE_LAUNCHES)
     messages = [bytearray().join(map(_launch, range(first, first + _MESSAGE_LAUNCHES))) for first in firsts]
     trials = []
-    gc.disable()  # As the collector does.
+    gc.disable()  # As a recording's own collector does, so this too needs a process to itself.
+    forgo_mutexes()
     with scratch() as folder:
         for trial in range(3):
             intake = Intake(folder / f"{trial}.hiptrace", RunInfo(["./app"]))
@@ -101,7 +104,6 @@ def launches(count: int) -> Result:
             taken = time.thread_time()
             intake.close()
             trials.append((taken - start, time.thread_time() - taken))
-    gc.enable()
     taking, closing = (min(seconds) / count * 1e6 for seconds in zip(*trials, strict=True))
     measured = (
         f"{1e6 / taking:,.0f} a second ({taking:.1f} µs each, and {closing:.1f} µs more to close the run)"
@@ -112,6 +114,8 @@ def launches(count: int) -> Result:
 def main(quick: bool) -> list[Result]:
     """In memory no disk is the limit, so that figure tells the fastest disk that the writer can keep busy."""
     mib = 512 if quick else 2048
+    with ProcessPoolExecutor(1) as apart:
+        rate = apart.submit(launches, 20_000 if quick else 100_000).result()
     with scratch() as folder:
         share, measured = _against_plain(folder, mib)
     if shutil.disk_usage("/dev/shm").free > 2 * (mib << 20):
@@ -119,5 +123,5 @@ def main(quick: bool) -> list[Result]:
             measured += f"; on tmpfs {_against_plain(Path(memory), mib)[1]}"
     return [
         (f"the writer alone, {mib} MiB of values", measured, "at least 80%", share >= 0.8),
-        launches(20_000 if quick else 100_000),
+        rate,
     ]

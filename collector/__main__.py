@@ -25,7 +25,9 @@ def main(address: str, path: str) -> None:
     # At its time limit, Slurm sends this to every process of a job. The recorder's end is the one to act on.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     from hiptrace.collector.server import Server, router
+    from hiptrace.store.engine import forgo_mutexes
 
+    forgo_mutexes()  # Safe only without `gc`, which could finish one thread's statement in another.
     socket = router()
     socket.bind(address)
     server = Server(socket, lambda *_: _GivenFile(path), lambda _: None)

@@ -1,5 +1,6 @@
 """Opens SQLite files."""
 
+import _sqlite3
 import ctypes
 import os
 import sqlite3
@@ -43,6 +44,21 @@ def read_without_locks(path: Path) -> sql.Connection:
                 ctypes.pythonapi.Py_DecRef(ctypes.py_object(driver))
                 return _wrapped(driver)
     return connect(path, "immutable=1")
+
+
+def forgo_mutexes() -> None:
+    """SQLite takes several for each value that it is given. Call this before the process opens any database.
+
+    From then on, no two threads may use a connection at once. It does nothing if Python has SQLite built in.
+    """
+    multithread, memstatus = 2, 9  # SQLITE_CONFIG_MULTITHREAD and SQLITE_CONFIG_MEMSTATUS.
+    with suppress(AttributeError):
+        library = ctypes.CDLL(_sqlite3.__file__)
+        configure, initialize = library.sqlite3_config, library.sqlite3_initialize
+        library.sqlite3_shutdown()
+        configure(multithread)
+        configure(memstatus, 0)
+        initialize()
 
 
 def driver_of(connection: sql.Connection) -> sqlite3.Connection:

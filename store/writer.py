@@ -39,9 +39,13 @@ _WIDTHS = {table: len(stored.c) for table, stored in schema.TABLES.items()}
 _INSERTS = {table: compiled_insert(stored, "REPLACE") for table, stored in schema.TABLES.items()}
 _INSERT_BODY = compiled_insert(schema.bodies, "FAIL")
 # These rows are most of a run, and cost a third less in batches. An old SQLite takes 999 values at once.
-_BATCH_ROWS = {table: 999 // _WIDTHS[table] for table in (Table.OPS, Table.OPERANDS, Table.SKETCHES)}
+_BATCH_ROWS = {
+    table: 999 // _WIDTHS[table] for table in (Table.OPS, Table.OPERANDS, Table.ALLOCATIONS, Table.SKETCHES)
+}
 # To be able to undo one that replaces, SQLite would first copy each page to a temporary file.
-_BATCH_INSERTS = {table: compiled_insert(schema.TABLES[table], "FAIL", n) for table, n in _BATCH_ROWS.items()}
+_BATCH_INSERTS = {
+    table: compiled_insert(schema.TABLES[table], "IGNORE", n) for table, n in _BATCH_ROWS.items()
+}
 
 # These change nothing, but sqlite3's fruitless search for them would take much of an insert's time.
 sqlite3.register_adapter(bytes, bytes.__bytes__)
@@ -70,6 +74,7 @@ class RunWriter:
         for pragma in (
             f"page_size = {PAGE_BYTES}",
             "synchronous = OFF",
+            "secure_delete = OFF",  # Debian's default clears each new page once more.
             f"application_id = {APPLICATION_ID}",  # Before there is a log, so that the file itself has it.
             "journal_mode = WAL",
         ):
@@ -182,13 +187,12 @@ class RunWriter:
         if not values:
             return
         self._begin(_CACHE_KIB)
-        batch = _BATCH_ROWS.get(table, 0) * _WIDTHS[table]
-        if batch and len(values) >= batch:
-            batched = len(values) - len(values) % batch
-            with contextlib.suppress(sqlite3.IntegrityError):  # A row is there already, so all go one by one.
-                self._driver.executemany(_BATCH_INSERTS[table], _pieces(values, batch, batched))
-                values = values[batched:]
-        self._driver.executemany(_INSERTS[table], _pieces(values, _WIDTHS[table], len(values)))
+        count, width = _BATCH_ROWS.get(table), _WIDTHS[table]
+        for batch in _pieces(values, count * width) if count else [values]:
+            is_full = count and len(batch) == count * width
+            # If a row is there already, all go one by one.
+            if not is_full or self._driver.execute(_BATCH_INSERTS[table], batch).rowcount != count:
+                self._driver.executemany(_INSERTS[table], _pieces(batch, width))
 
     def _add_bodies(self, chunks: list[Row]) -> list[Row]:
         """Returns the chunks that are too small to have one."""
@@ -231,5 +235,5 @@ def _end_to_end(rows: Iterable[Row]) -> tuple[Any, ...]:
     return tuple(chain.from_iterable(rows))
 
 
-def _pieces(values: Sequence[Any], length: int, stop: int) -> Iterator[Sequence[Any]]:
-    return (values[start : start + length] for start in range(0, stop, length))
+def _pieces(values: Sequence[Any], length: int) -> Iterator[Sequence[Any]]:
+    return (values[start : start + length] for start in range(0, len(values), length))
