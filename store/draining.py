@@ -42,9 +42,11 @@ class Drain:
             self._checkpoint = self._threads.submit(self._copy_log)
         size = self.file_bytes
         if size - self._flushed_size > _FLUSH_BYTES and (self._flush is None or self._flush.done()):
-            # Starts the disk on what is new, and gives what it has finished back to the program.
+            # Starts the disk on what is new, so that closing has little to wait for. Dropping the older
+            # pages from the cache too would slow the writer.
+            new = self._flushed_size, size - self._flushed_size
             self._flush = self._threads.submit(
-                os.posix_fadvise, self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED
+                os.posix_fadvise, self._descriptor, *new, os.POSIX_FADV_DONTNEED
             )
             self._flushed_size = size
 

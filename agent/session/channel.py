@@ -109,11 +109,12 @@ class Channel:
         _libc.syscall(_SYS_FUTEX, self._doorbell, _FUTEX_WAKE, 1)
 
     def batch_end(self, start: int, head: int) -> int | None:
-        """The next place in the ring at which the agent says that a message may end.
+        """A place in the ring at which the agent says that a message may end: the next, or the one after.
 
-        Small messages stay in the processor's cache, and in memory that the collector reuses.
+        Small messages stay in the processor's cache, and in memory that the collector reuses. But each has
+        a fixed cost, which counts once the collector has fallen behind.
         """
-        return min((end for end in self.header.batch_ends if start < end <= head), default=None)
+        return max(sorted(end for end in self.header.batch_ends if start < end <= head)[:2], default=None)
 
     def view(self, start: int, stop: int) -> list[memoryview]:
         """The ring between two positions: in two parts where it wraps around."""
