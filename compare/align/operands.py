@@ -267,9 +267,14 @@ def _shared_out(pairs: list[Pair]) -> list[Pair]:
             above = above if pair.const else operand
         below = None
         for operand, pair in ordered:
-            pair.shadowed |= pair.const and below == operand.allocation
-            below = below if pair.const else operand.allocation
+            pair.shadowed |= pair.const and below is not None and _runs_over(below, operand)
+            below = below if pair.const else operand
     return sorted(kept, key=lambda pair: pair.a.position)
+
+
+def _runs_over(below: Operand, operand: Operand) -> bool:
+    """In a large pool, it may end first."""
+    return below.allocation == operand.allocation and below.offset + below.size > operand.offset
 
 
 def _by_place(item: tuple[Operand, Pair]) -> tuple[int, int]:

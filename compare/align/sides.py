@@ -7,6 +7,7 @@ import numpy as np
 from hiptrace.compare.facts.concurrency import Contested, find_contested
 from hiptrace.compare.facts.history import History
 from hiptrace.compare.facts.pointer_tables import find_blind_launches
+from hiptrace.compare.facts.pools import ends_early
 from hiptrace.compare.facts.spared import Spared
 from hiptrace.compare.facts.types import TypeResolver
 from hiptrace.compare.facts.xla import trial_sites
@@ -76,7 +77,8 @@ class Side:
         """Whether another stream may have been writing its allocation while its digests were made."""
         if op.number in self._contested.beside_host_functions and self.on_host(operand):
             return True
-        return op.number in self._contested.by_allocation.get(operand.allocation or 0, ())
+        contested = op.number in self._contested.by_allocation.get(operand.allocation or 0, ())
+        return contested and not ends_early(self.process, operand)
 
     @cached_property
     def trial_sites(self) -> set[int]:

@@ -19,6 +19,7 @@ from hiptrace.compare.check.trial import Trial
 from hiptrace.compare.check.unchecked import Unchecked
 from hiptrace.compare.facts.concurrency import Contested, find_contested
 from hiptrace.compare.facts.pointer_tables import find_blind_launches
+from hiptrace.compare.facts.pools import is_pool
 from hiptrace.compare.facts.size_limit import size_limit_notes
 from hiptrace.compare.facts.spared import ON_TRUST, trusted_in
 from hiptrace.compare.facts.typed_process import TypedProcess, rule_applies
@@ -225,7 +226,10 @@ class _Judge:
         if sweep := next(filter(spared.may_hold_specials, spared.changes), None):
             first, last = spared.launches_of(sweep)
             what = "changed" if sweep.expected else "came to hold NaN or Inf"
-            yield f"memory whose digests were spared {what} in launches {first}:{last}; {fix}"
+            if first == last and is_pool(self._source.process, sweep.allocation):
+                yield f"launch {last:,} wrote to its pool outside every operand, where nothing can be checked"
+            else:
+                yield f"memory whose digests were spared {what} in launches {first}:{last}; {fix}"
         if spared.has_unswept_pool:
             yield f"the recording ended before its pool was swept for stray writes; {fix}"
         if spared.has_unswept_writes:

@@ -98,6 +98,8 @@ class Arrivals:
                 doubt = Doubt.GARBAGE
             elif pair.a.role == Role.SOURCE and copies_addresses(pair):
                 doubt = Doubt.ADDRESSES
+            elif pair.a.role == Role.SOURCE and self._began_with_garbage(pair):
+                doubt = Doubt.GARBAGE
             held = held or pair.a.role != Role.SOURCE
         output = output_of(scene, arrival, measured)._replace(doubt=doubt, delivered=False)
         inputs = from_host(scene) if cause is Cause.INPUT and not intruder.predates else []
@@ -107,6 +109,10 @@ class Arrivals:
         scene.out_of_turn.append(
             replace(evidence, outputs=[leave(scene, evidence, output, HELD if held else None)])
         )
+
+    def _began_with_garbage(self, pair: Pair) -> bool:
+        ends = zip(self._sides, (pair.a, pair.b), strict=True)
+        return any(side.history.began_with_garbage(own.allocation) for side, own in ends)
 
     def _unexplained(
         self, pair: Pair, both: Both, marked: list[Marked], intruder: Intruder

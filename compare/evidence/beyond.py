@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from hiptrace.compare.align.operands import is_cut_short
+from hiptrace.compare.align.sides import Side
 from hiptrace.compare.evidence.records import MEANINGLESS, Access, Evidence, Input, Trace, ownerless
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.facts.pools import ends_early, reach_of
@@ -19,7 +20,8 @@ def inputs_beyond(scene: Scene, evidence: Evidence) -> list[Input]:
         for op, lowest, compared in _pools_of(scene, evidence, run, list(ops)):
             marked = scene.ledger.runs[run].over(lowest, reach_of(scene.sides[run].process, lowest))
             traces |= {mark.trace: None for start, stop, mark in marked if without([(start, stop)], compared)}
-            unknown |= _may_differ_unseen(scene, run, op, lowest)
+            has_garbage = any(mark.trace is MEANINGLESS for *_, mark in marked)
+            unknown |= _may_differ_unseen(scene.sides[run], op, lowest, has_garbage=has_garbage)
     known = {MEANINGLESS, *(item.trace for item in evidence.inputs)}
     found = [trace for trace in traces if trace not in known]
     inputs = [Input(trace, trace.error, Access.MAYBE) for trace in found if not trace.work]
@@ -50,10 +52,13 @@ def _pools_of(
     return found
 
 
-def _may_differ_unseen(scene: Scene, run: int, op: Op, operand: Operand) -> bool:
-    """Ops that were not captured leave no marks. With values, an operand covers all that they wrote."""
-    side = scene.sides[run]
-    if operand.allocation is None or side.before(operand):
+def _may_differ_unseen(side: Side, op: Op, operand: Operand, *, has_garbage: bool) -> bool:
+    """Ops that were not captured leave no marks.
+
+    With values, an operand covers all that they wrote. But their arrays may have passed for the garbage
+    that lies between them.
+    """
+    if operand.allocation is None or (side.before(operand) and not has_garbage):
         return False
     first_unseen, _ = side.history.unseen_writes.get(operand.allocation, (op.number, 0))
     older = side.process.allocation(operand.allocation).born is None or side.window.first > 1

@@ -124,6 +124,7 @@ class Launches:
         self._leave_alone(lone, works)
         for pair in pairs:
             self.mark_surplus(pair, works)
+            self.sweeps.note_ends(pair, inputs)
         if not agree and sum(each.is_lost_launch for work in earlier for each in work.members) == 1:
             # As for any step that holds the one launch that a run lacks, the step goes by that.
             for output in evidence.outputs:

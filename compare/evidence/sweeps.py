@@ -10,17 +10,19 @@ from itertools import zip_longest
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
-from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.align.operands import Pair, is_cut_short
 from hiptrace.compare.align.sides import Side
 from hiptrace.compare.evidence.ledger import Mark
 from hiptrace.compare.evidence.outputs import output_of
 from hiptrace.compare.evidence.records import Access, Doubt, Evidence, Input, Nature, Output, Trace, ownerless
+from hiptrace.compare.evidence.scanning import changed_spans
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.evidence.tally import Unswept
 from hiptrace.compare.facts.pools import is_pool
 from hiptrace.compare.facts.spared import ON_TRUST, is_deferred
 from hiptrace.compare.values.allowance import GAIN, VISIBLE, Error, largest
 from hiptrace.compare.values.estimates import Estimate, estimate_mismatch
+from hiptrace.model.digest import CHUNK_BYTES
 from hiptrace.model.ops import Gap, Op, Operand, Sweep
 from hiptrace.model.tensors import Use
 from hiptrace.store.queries.operands import ANY_OFFSET, users
@@ -73,6 +75,8 @@ class Sweeps:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self._noise: dict[int | None, list[_Noise]] = {}  # By A's allocation, after each such write.
+        self._further: Unswept | None = None  # The first.
+        self._strays: dict[Trace, tuple[int, Sweep]] = {}  # Those that are marked, each with its run.
         self._unmarked = [deque(self._strays_in_pools(run)) for run in (0, 1)]
 
     def _strays_in_pools(self, run: int) -> list[tuple[int, Sweep]]:
@@ -88,6 +92,7 @@ class Sweeps:
         while waiting and waiting[0][0] < number:
             _, sweep = waiting.popleft()
             mark = Mark(Trace(Nature.UNMEASURED), (None, None))
+            self._strays[mark.trace] = run, sweep
             self._scene.ledger.runs[run].put(sweep.allocation, sweep.offset, [(0, sweep.size)], mark)
 
     def outputs(self, deferred: Sequence[Pair], inputs: Sequence[Input]) -> list[Output]:
@@ -99,10 +104,37 @@ class Sweeps:
             history.append((history[-1] if history else _Noise()).after(pair.ops[0], largest(given)))
         return [output_of(self._scene, pair, None)._replace(doubt=Doubt.DEFERRED) for pair in written]
 
+    def note_ends(self, pair: Pair, inputs: Sequence[Input]) -> None:
+        """In a pool, one run's operand may have grown over a write where the other's holds nothing."""
+        a, b = pair.ops
+        alike = a.site.kernel and (a.name, a.site.grid) == (b.name, b.site.grid)
+        if (
+            self._further
+            or pair.a.size == pair.b.size
+            or not (alike and is_cut_short(self._scene.sides, pair))
+        ):
+            return
+        run = int(pair.b.size > pair.a.size)
+        side, own, shared = self._scene.sides[run], (pair.a, pair.b)[run], min(pair.a.size, pair.b.size)
+        if pair.shadowed or not changed_spans(side, own, shared, pair.reach[run]):
+            return
+        # Under digests an output ends with the last byte that changed. That depends on what lay there, and
+        # on noise where values are cut off at zero.
+        noisy = any(item.error.whole for item in inputs)
+        by_chance = pair.a.offset != pair.b.offset or (noisy and own.size - shared <= CHUNK_BYTES)
+        if side.after(own) or not by_chance:
+            op = pair.ops[run]
+            text = f"launch {op.launch:,} wrote beyond {shared:,} bytes of {own.path}, unlike the other run's"
+            self._further = Unswept(f"{side.label}: {text}", [a.launch, b.launch])
+
     def with_doubts(self, evidence: Evidence) -> Evidence:
         """For a step that went wrong. An input that was not measured may explain that."""
         assert evidence.ops is not None
         doubts = [[*self._doubts(run, ops)] if self._spares else [] for run, ops in enumerate(evidence.ops)]
+        for stray in filter(None, (self._strays.get(item.trace) for item in evidence.inputs)):
+            text = _text(self._scene.sides[stray[0]], stray[1])
+            for own, writer in zip(doubts, self._stray_writers(*stray, evidence), strict=True):
+                own.append(_Doubt(text, writer))
         if not any(doubts):
             sides = zip(self._scene.sides, evidence.ops, strict=True)
             if any(side.spared.is_unverified and any(map(side.spared.trusts, ops)) for side, ops in sides):
@@ -119,6 +151,18 @@ class Sweeps:
             on_trust=True,
             notes=[*evidence.notes, *dict.fromkeys(each.text for own in doubts for each in own)],
         )
+
+    def _stray_writers(self, run: int, sweep: Sweep, reader: Evidence) -> list[Op | None]:
+        """If it is known, in each run the launch that came as long before the reader."""
+        sides, ends = self._scene.sides, (reader.a, reader.b)
+        writer = sides[run].process.op(sweep.until) if sweep.since + 1 == sweep.until else None
+        if not (writer and (own := ends[run])):
+            return [None, None]
+        found = (
+            end and side.process.launch(end.launch - own.launch + writer.launch)
+            for side, end in zip(sides, ends, strict=True)
+        )
+        return [each if each and each.name == writer.name else None for each in found]
 
     def _doubts(self, run: int, ops: Sequence[Op]) -> Iterator[_Doubt]:
         side = self._scene.sides[run]
@@ -139,6 +183,7 @@ class Sweeps:
 
     def unswept(self) -> Iterator[Unswept]:
         """The evidence that is missing. Call it after the walk."""
+        yield from filter(None, [self._further])
         for run, (side, unlike) in enumerate(zip(self._scene.sides, self._unlike, strict=True)):
             # A stray write is the graver, and a pair of deferred tensors is told of once.
             strays = [each for each in unlike if each.expected]
@@ -238,6 +283,8 @@ def _launches(side: Side, sweep: Sweep) -> list[int]:
 def _text(side: Side, sweep: Sweep, *, matched: bool = True) -> str:
     first, last = side.spared.launches_of(sweep)
     when = f"in launch {last:,}" if first == last else f"somewhere in launches {first:,} to {last:,}"
+    if sweep.expected and is_pool(side.process, sweep.allocation):
+        return f"{side.label}: its pool was written outside every operand, near byte {sweep.offset:,}, {when}"
     if sweep.expected:
         return f"{side.label}: memory that was taken on trust changed {when}, by a write that no digest shows"
     what = "got other data" if matched else "has no digest to match in the other run, and was written"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hiptrace.model.elements import Array
-from hiptrace.model.ops import Allocation, Op, Operand, Role
+from hiptrace.model.ops import Allocation, Op, Operand, Role, detail_of
 from hiptrace.model.spans import Span, merged, without
 from hiptrace.store.queries import allocations, operands
 from hiptrace.store.queries.pointer_tables import pointer_holders
@@ -131,9 +131,17 @@ class History:
 
     def has_birth_snapshot(self, allocation: int) -> bool:
         """Whether its content was captured as it was allocated."""
-        born = self._process.allocation(allocation).born
-        op = None if born is None else self._process.op(born + 1)
+        op = self._birth(allocation)
         return bool(op and any(o.role == Role.SUBJECT and o.after for o in op.operands))
+
+    def began_with_garbage(self, allocation: int | None) -> bool:
+        """Whether pinned memory held other things than zeros as it was allocated."""
+        op = self._birth(allocation) if allocation else None
+        return bool(op and detail_of(op).get("garbage"))
+
+    def _birth(self, allocation: int) -> Op | None:
+        born = self._process.allocation(allocation).born
+        return None if born is None else self._process.op(born + 1)
 
     def _beginnings_of(self, allocation: int, op: int) -> _Beginnings:
         if len(self._beginnings) > _REMEMBERED_ALLOCATIONS:

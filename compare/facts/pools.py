@@ -18,4 +18,5 @@ def reach_of(process: Process, operand: Operand) -> int:
 
 
 def ends_early(process: Process, operand: Operand) -> bool:
+    """If so, its op was waited for, and so were all others that use the pool."""
     return reach_of(process, operand) > operand.size

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from hiptrace.compare.facts.pools import ends_early
 from hiptrace.compare.races.records import Doubt, Party, Race, RaceKind
 from hiptrace.model.ops import Op
 from hiptrace.model.spans import Span
@@ -30,7 +31,8 @@ class Tally:
             memory = process.allocation(earlier.operand.allocation or 0)
             first, second = (p._replace(stack=process.stack(p.op.site.stack)) for p in (earlier, later))
             where = (memory, span[0] - memory.address, span[1] - span[0])
-            in_turn = self._waits_for_each and x.site.thread == y.site.thread and not (x.gaps or y.gaps)
+            waited = self._waits_for_each or any(ends_early(process, p.operand) for p in (earlier, later))
+            in_turn = waited and x.site.thread == y.site.thread and not (x.gaps or y.gaps)
             self._races[key] = Race(kind, first, second, *where, doubt, process.info.platform, in_turn)
         else:
             return

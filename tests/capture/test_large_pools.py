@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 import rig
-from diffing import assert_same, diff_files
+from diffing import assert_same, diff_files, named
 
 MIB = 1 << 20
 UNPROTECTED = {
@@ -92,9 +92,10 @@ def test_a_launch_that_reads_past_its_operand_is_a_victim(pool, level):
 
 
 @levels
-def test_nor_is_it_named_if_the_writer_was_not_captured(pool, level):
+@pytest.mark.parametrize("zeroed", [True, False])
+def test_nor_is_it_named_if_the_writer_was_not_captured(pool, level, zeroed):
     good, bad = (
-        pool(level, f"reads_past {word}", "--launches", "3:", zeroed=True) for word in ("good", "bad")
+        pool(level, f"reads_past {word}", "--launches", "3:", zeroed=zeroed) for word in ("good", "bad")
     )
     outcome = diff(good, bad)
     assert outcome["verdict"] == "diverged"
@@ -146,6 +147,34 @@ def test_the_reader_of_a_stray_write_is_not_named(pool, level):
     outcome = diff(pool(level, "stray read"), pool(level, "stray read bad"))
     assert (outcome["verdict"], outcome["origins"]) == ("diverged", [])
     assert outcome["suspects"]
+
+
+def test_a_stray_writer_that_is_known_joins_its_reader(pool):
+    good, bad = (pool("values", f"stray read {word}", "--launches", "1:9") for word in ("good", "bad"))
+    assert named(diff(good, bad)) == [([4, 7], [4, 7], "suspect", "unmeasured_input")]
+
+
+@levels
+def test_an_operand_that_grew_in_one_run_prevents_same(pool, level):
+    outcome = diff(*(pool(level, f"overrun {word}", zeroed=True) for word in ("good", "past")))
+    assert outcome["verdict"] == "inconclusive"
+    assert "B: launch 2 wrote beyond" in outcome.text
+
+
+def test_a_write_to_a_const_input_is_not_laid_to_its_next_reader(pool):
+    outcome = diff(*(pool("digests", f"overrun {word}", zeroed=True) for word in ("good", "input")))
+    assert (outcome["origins"], outcome["suspects"][0]["launch_b"]) == ([], 2)
+
+
+def test_streams_leave_no_doubt_since_their_ops_were_waited_for(pool):
+    good, bad = (pool("digests", f"boxes {word}", zeroed=True) for word in ("good", "bad"))
+    assert origins(diff(good, bad)) == [(2, "confirmed")]
+
+
+def test_garbage_in_a_pinned_upload_is_not_named(pool):
+    good, again, bad = (pool("digests", f"padded_upload {word}") for word in ("good", "again", "bad"))
+    assert (diff(good, again)["verdict"], named(diff(good, again))) == ("inconclusive", [])
+    assert (diff(good, bad)["verdict"], origins(diff(good, bad))) == ("diverged", [])
 
 
 def test_a_hunt_names_the_stray_writer(runtime, hiptrace):

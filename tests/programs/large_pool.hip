@@ -31,6 +31,11 @@ __global__ void mark(float *out, Span span) {
   if (span.first) out[span.first + threadIdx.x] = 6;
 }
 
+__global__ void scale_and_mark(float *out, const float *in, Span span) {
+  out[threadIdx.x] = 2 * in[threadIdx.x];
+  if (span.first && threadIdx.x == 63) out[span.first] = 6;
+}
+
 __global__ void scale_bytes(void *values, float factor) { ((float *)values)[global_id()] *= factor; }
 
 __global__ void set_last(float *array, size_t count) { array[count - 1] = 1; }
@@ -127,6 +132,39 @@ void untyped() {
   HIP(hipDeviceSynchronize());
 }
 
+// Launch 2 of 4 also writes a little way past its array, or into the input that all of them share.
+void overrun() {
+  float *pool = new_pool(), *in = with_samples(pool + 16 * kCount);
+  for (size_t launch = 1; launch <= 4; ++launch) {
+    float *out = pool + launch * 2 * kCount;
+    size_t far = given(words, "past") ? kMiB / 2 : given(words, "input") ? in - out : 0;
+    scale_and_mark<<<1, 64>>>(out, in, {launch == 2 ? far : 0, 0});
+  }
+  print_sum("overrun", pool + 8 * kCount, 64);
+}
+
+// Each of two streams updates a box of its own, with the other's as its input.
+void boxes() {
+  float *pool = new_pool(), *old[] = {with_samples(pool), with_samples(pool + kCount)};
+  hipStream_t streams[] = {new_stream(), new_stream()};
+  for (int box = 0; box < 2; ++box) {
+    float factor = box && given(words, "bad") ? 3 : 2;
+    scale<<<4, 64, 0, streams[box]>>>(old[1 - box], pool + (2 + box) * kCount, factor, {0, kCount});
+  }
+  HIP(hipDeviceSynchronize());
+  print_sum("boxes", pool + 2 * kCount, 2 * kCount);
+}
+
+// The upload is longer than what the host wrote.
+void padded_upload() {
+  float *pool = new_pool(), *pinned;
+  HIP(hipHostMalloc(&pinned, 2 * kCount * sizeof(float)));
+  memcpy(pinned, samples(kCount).data(), kCount * sizeof(float));
+  HIP(hipMemcpy(pool, pinned, 2 * kCount * sizeof(float), hipMemcpyHostToDevice));
+  scale<<<4, 64>>>(pool, pool + 2 * kCount, given(words, "bad") ? 3 : 2, {0, kCount});
+  print_sum("padded_upload", pool + 2 * kCount, kCount);
+}
+
 // Its first launch is told of a length that spans the block. Eight small ones follow.
 void whole() {
   float *array = new_pool();
@@ -167,6 +205,9 @@ int main(int, char **argv) {
                              {"long_write", long_write},
                              {"streams", streams},
                              {"untyped", untyped},
+                             {"overrun", overrun},
+                             {"boxes", boxes},
+                             {"padded_upload", padded_upload},
                              {"whole", whole},
                              {"graph", graph},
                              {"table", table}});

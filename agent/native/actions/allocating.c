@@ -84,6 +84,14 @@ static bool describe_new(const Call *call, const Op *op, MemoryFacts *facts) {
   return facts->size;
 }
 
+// A driver's fresh pages are zeros. Without values, a diff could not tell any other start from the host's
+// data.
+static bool has_garbage(const MemoryFacts *facts) {
+  const char *bytes = (const char *)facts->host_address;
+  return facts->kind == MEMORY_PINNED && bytes &&
+         (*bytes || memcmp(bytes, bytes + 1, least(facts->size, 4096) - 1));
+}
+
 u64 on_allocate(Call *call) {
   if (stream_is_capturing(call)) return call_real(call);
   Op *op = op_begin(call, OP_ALLOCATE);
@@ -95,6 +103,7 @@ u64 on_allocate(Call *call) {
       op_add_detail(op, "pitch", facts.size / call->field.height / call->field.depth);
     }
     fill_fresh(op, &facts, facts.address, facts.size);
+    if (!channel->fill && has_garbage(&facts)) op_add_detail(op, "garbage", 1);
     // Against a snapshot of fresh host memory, the program's first writes stand out from garbage.
     if (facts.host_address && facts.kind != MEMORY_REGISTERED && facts.size <= MAX_BIRTH_SNAPSHOT &&
         channel->capture == CAPTURE_VALUES &&
