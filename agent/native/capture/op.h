@@ -43,8 +43,9 @@ typedef struct {
   u64 lane;
   Floats floats;  // Of its sketch.
   Saving saving;  // The most that an op has taken. Any but SAVING_NONE is owed a check.
-  unsigned uses;
-  int users;  // The table, operands and checks.
+  unsigned uses;  // How many ops were spared, however often each had the pointer.
+  u64 last_use;   // The number of the latest.
+  int users;      // The table, operands and checks.
   bool known;
   Digest digest;
 } Trust;

@@ -116,7 +116,8 @@ static bool writes_sparsely(const Op *op, const Operand *operand) {
 static bool continues(const Op *op, const Operand *operand, const Trust *trust) {
   return trust->workspace == op->workspace && trust->lane == op->lane &&
          trust->part.allocation == operand->allocation->id &&
-         trust->uses < (trust->saving == SAVING_DEFERRED ? DEFERRED_USES : TRUSTED_USES);
+         (trust->last_use == op->number ||
+          trust->uses < (trust->saving == SAVING_DEFERRED ? DEFERRED_USES : TRUSTED_USES));
 }
 
 // Both runs must defer the same ops, or their checks could not be compared. So deferring, unlike trusting,
@@ -190,7 +191,8 @@ static void spare(Op *op, Operand *operand) {
   Trust *trust = first_in(operand->address, operand->size);
   if (!(operand->saving = saving_for(op, operand, trust))) return;
   owe(trust, operand->saving);
-  trust->uses++;
+  trust->uses += trust->last_use != op->number;
+  trust->last_use = op->number;
   trust->users++;
   operand->trust = trust;
   operand->wanted[BEFORE] = operand->saving == SAVING_TRUSTED && !is_as_written(operand, trust);

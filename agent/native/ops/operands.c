@@ -77,13 +77,14 @@ static void note_freed_tensor(const Op *op) {
 // `at` is where the parameter holds the pointer, or the handle that stands for it.
 static void add_argument(Op *op, size_t index, const Parameter *parameter, u64 at, u64 address) {
   bool whole = parameter->size == 8;
-  Reach reach;
-  if (!reach_of(op->runtime, address, &reach)) return strays_judge_word(op, parameter, address);
+  const Operand *same = recent_at(op, COUNT(op->operands, Operand), address);
+  Reach reach = same ? (Reach){same->block, same->allocation, same->size, false} : (Reach){0};
+  if (!same && !reach_of(op->runtime, address, &reach)) return strays_judge_word(op, parameter, address);
   if (COUNT(op->operands, Operand) == MAX_OPERANDS) {
     op->gaps |= GAP_POINTER_LIMIT;
   } else if (!whole && reach.abandoned) {
     note_freed_tensor(op);
-  } else if (whole || !views_is_leftover(op, address, &reach)) {
+  } else if (whole || same || !views_is_leftover(op, address, &reach)) {
     Operand *operand = operands_add(op, "", ROLE_REACHED, address, &reach);
     operand->held_at = parameter->offset + at;
     extend_path(op, operand, "arg", index, "");
