@@ -4,7 +4,9 @@
 #include <math.h>
 #include <string.h>
 
-enum { TILE = 512, LANES = 16 };  // Elements. All that is kept of a tile stays in the nearest cache.
+enum { TILE = 512, LANES = 16 };   // Elements. All that is kept of a tile stays in the nearest cache.
+enum { BYTE_COUNTED = 128 };       // So many flags can be added up in a byte.
+enum { LINE = 64, AHEAD = 4096 };  // Bytes: of a cache line, and how far ahead they are asked for.
 
 typedef struct {
   const char *a, *b;
@@ -115,6 +117,63 @@ void hiptrace_distances(const DistanceLimit *limits, const char *a, const char *
     size_t start = row * count * float_bytes(limits[row].format);
     hiptrace_distance(&limits[row], a + start, b + start, count, beyond + row * count, &distances[row]);
   }
+}
+
+DIGEST_INLINE unsigned char differs(const char *x, const char *y, size_t index, size_t size) {
+  switch (size) {  // Compilers make no vector code of memcmp.
+    case 1: return x[index] != y[index];
+    case 2: return (uint16_t)load(FLOAT_16, x, index) != (uint16_t)load(FLOAT_16, y, index);
+    case 4: return (uint32_t)load(FLOAT_32, x, index) != (uint32_t)load(FLOAT_32, y, index);
+    case 8: return load(FLOAT_64, x, index) != load(FLOAT_64, y, index);
+    default: return memcmp(x + index * size, y + index * size, size) != 0;
+  }
+}
+
+DIGEST_INLINE void note_changes(Versions in, size_t count, size_t size, unsigned char *restrict written,
+                                unsigned char *restrict hit, Changes *changes) {
+  for (size_t first = 0; first < count; first += BYTE_COUNTED) {
+    size_t stop = count - first < BYTE_COUNTED ? count : first + BYTE_COUNTED;
+    // Old content that was kept lies in no cache, and the processor itself reads ahead only within a page.
+    for (size_t at = first * size + AHEAD; at < stop * size + AHEAD && at < count * size; at += LINE)
+      __builtin_prefetch(in.old_a + at), __builtin_prefetch(in.old_b + at);
+    unsigned char either = 0, only_a = 0, only_b = 0;
+    for (size_t i = first; i < stop; i++) {
+      unsigned char in_a = differs(in.old_a, in.a, i, size), in_b = differs(in.old_b, in.b, i, size);
+      unsigned char is_written = written[i] | in_a | in_b;
+      unsigned char is_hit = is_written & differs(in.a, in.compared_b, i, size);
+      written[i] = is_written, hit[i] = is_hit;
+      either += is_written, only_a += is_hit & ~in_b, only_b += is_hit & ~in_a;
+    }
+    changes->written += either, changes->only_a += only_a, changes->only_b += only_b;
+  }
+}
+
+DIGEST_INLINE void changes_by_size(Versions in, size_t count, size_t size, unsigned char *written,
+                                   unsigned char *hit, Changes *changes) {
+  switch (size) {
+    case 1: return note_changes(in, count, 1, written, hit, changes);
+    case 2: return note_changes(in, count, 2, written, hit, changes);
+    case 4: return note_changes(in, count, 4, written, hit, changes);
+    case 8: return note_changes(in, count, 8, written, hit, changes);
+    default: return note_changes(in, count, size, written, hit, changes);
+  }
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2"))) static void changes_avx2(Versions in, size_t count, size_t size,
+                                                         unsigned char *written, unsigned char *hit,
+                                                         Changes *changes) {
+  changes_by_size(in, count, size, written, hit, changes);
+}
+#endif
+
+void hiptrace_changes(const Versions *versions, size_t count, size_t size, unsigned char *written,
+                      unsigned char *hit, Changes *changes) {
+  *changes = (Changes){0};
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return changes_avx2(*versions, count, size, written, hit, changes);
+#endif
+  changes_by_size(*versions, count, size, written, hit, changes);
 }
 
 DIGEST_INLINE int are_all_set(const unsigned char *flags) {

@@ -38,6 +38,20 @@ EXPORTED void hiptrace_distance(const DistanceLimit *limit, const char *a, const
 EXPORTED void hiptrace_distances(const DistanceLimit *limits, const char *a, const char *b, size_t rows,
                                  size_t count, unsigned char *beyond, Distance *distances);
 
+// One op's elements in both runs. `compared_b` stands for `b` where that is compared with `a`.
+typedef struct {
+  const char *old_a, *a, *old_b, *b, *compared_b;
+} Versions;
+
+typedef struct {
+  Word written, only_a, only_b;  // The last two count the hits that B, or A, left unchanged.
+} Changes;
+
+// For each of `count` elements, sets its byte in `written` to 1 if either run changed it. Then sets that in
+// `hit` to whether it is written and differs between the runs. Both hold only 0 or 1.
+EXPORTED void hiptrace_changes(const Versions *versions, size_t count, size_t size, unsigned char *written,
+                               unsigned char *hit, Changes *changes);
+
 // Copies those of `count` elements whose byte in `chosen` is not 0, and returns how many there are.
 // `picked` needs room for all.
 EXPORTED size_t hiptrace_pick(const char *elements, const unsigned char *chosen, size_t count, size_t size,

@@ -13,6 +13,7 @@ from hiptrace.model.sketch import format_number
 
 FLOOR_PERIOD = 4
 _LIMIT, _MEASURES = struct.Struct(f"{FLOOR_PERIOD + 6}d3Q"), struct.Struct("8d3Q")
+_VERSIONS, _CHANGES = struct.Struct("5P"), struct.Struct("3Q")
 _Buffer = ctypes.c_char * _MEASURES.size
 _COPIED_BYTES = 8192  # To copy so few takes less time than to ask NumPy for their address.
 
@@ -20,6 +21,7 @@ _library = ctypes.CDLL(library_path("hiptrace.model._distance"))
 _pointer, _size = ctypes.c_void_p, ctypes.c_size_t
 _library.hiptrace_distance.argtypes = (_pointer, _pointer, _pointer, _size, _pointer, _pointer)
 _library.hiptrace_distances.argtypes = (_pointer, _pointer, _pointer, _size, _size, _pointer, _pointer)
+_library.hiptrace_changes.argtypes = (_pointer, _size, _size, _pointer, _pointer, _pointer)
 _library.hiptrace_pick.restype = _size
 _library.hiptrace_pick.argtypes = (_pointer, _pointer, _size, _size, _pointer)
 
@@ -38,6 +40,15 @@ class Measures(NamedTuple):
     worst: int
     ulps: int
     special: int
+
+
+class Changes(NamedTuple):
+    """What one op did to some elements in both runs."""
+
+    written: Array | None  # A mask of those that either run changed, unless that is all of them.
+    hit: Array  # Those of them that differ between the runs.
+    only_a: int  # How many hits B left unchanged.
+    only_b: int
 
 
 def measure(
@@ -67,6 +78,22 @@ def measure_rows(
     sources, results = ([each.ctypes.data for each in own] for own in ((packed, a, b), (beyond, found)))
     _library.hiptrace_distances(*sources, *a.shape, *results)
     return beyond, dict(zip(Measures._fields, (*found.T[:-3], *found.view(np.uint64).T[-3:]), strict=True))
+
+
+def changes(old: Sequence[Array], new: Sequence[Array], b: Array, size: int, also: Array | None) -> Changes:
+    """`old` and `new` hold A's bytes and B's. A's new ones are compared with `b`.
+
+    Elements have `size` bytes, and those in the mask `also` count as written.
+    """
+    versions = [np.ascontiguousarray(each) for each in (old[0], new[0], old[1], new[1], b)]
+    count = b.nbytes // size
+    written, hit = np.zeros(count, bool) if also is None else also.astype(bool), np.empty(count, bool)
+    if {each.nbytes for each in versions} != {count * size} or written.shape != hit.shape:
+        raise ValueError("all versions must have the same whole elements")
+    addresses, found = _VERSIONS.pack(*[each.ctypes.data for each in versions]), _Buffer()
+    _library.hiptrace_changes(addresses, count, size, written.ctypes.data, hit.ctypes.data, found)
+    changed, only_a, only_b = _CHANGES.unpack_from(found)
+    return Changes(written if changed < count else None, hit, only_a, only_b)
 
 
 def pick(rows: Array, chosen: Array) -> Array:

@@ -25,25 +25,31 @@ typedef struct {
   Real gaps[TILE], ours[TILE], sizes[TILE], unmasked[TILE];
 } NAMED(Terms);
 
-DIGEST_INLINE void NAMED(add_terms)(Sums *sums, const NAMED(Terms) * terms, size_t count, double factor) {
+DIGEST_INLINE void NAMED(add_terms)(Sums *sums, const NAMED(Terms) * terms, size_t count, double factor,
+                                    int plain) {
+  Sums own = *sums;  // So that they can stay in registers.
   for (size_t first = 0; first < count; first += LANES) {
 #pragma GCC unroll 1
     for (size_t lane = 0; lane < LANES; lane++) {
       double gap = terms->gaps[first + lane] * factor, size = terms->sizes[first + lane] * factor;
-      double unmasked = terms->unmasked[first + lane] * factor;
-      sums->apart[lane] += gap * gap;
-      sums->along[lane] += gap * (terms->ours[first + lane] * factor);
-      sums->total[lane] += size * size;
-      sums->unmasked[lane] += unmasked * unmasked;
+      double unmasked = plain ? size : terms->unmasked[first + lane] * factor;
+      own.apart[lane] += gap * gap;
+      own.along[lane] += gap * (terms->ours[first + lane] * factor);
+      own.total[lane] += size * size;
+      own.unmasked[lane] += unmasked * unmasked;
     }
   }
+  *sums = own;
 }
 
-DIGEST_INLINE void NAMED(measure)(FloatFormat format, const DistanceLimit *limit, Tile tile, Sums *sums,
-                                  Distance *distance) {
-  const Bits infinite = NAMED(bits)(INFINITY), one = NAMED(bits)(1), unscaled = !limit->scaled;
+// `plain` is a constant. It presumes the default kind of limit, and no NaN, Inf or mask, which removes a
+// third of the instructions. If the values turn out otherwise, it adds nothing and returns 0.
+DIGEST_INLINE int NAMED(measure_as)(int plain, FloatFormat format, const DistanceLimit *limit, Tile tile,
+                                    Sums *sums, Distance *distance) {
+  const Bits infinite = NAMED(bits)(INFINITY), one = NAMED(bits)(1), unscaled = !plain && !limit->scaled;
   const Bits subnormal = NAMED(bits)(limit->subnormal), scale = NAMED(bits)(limit->scale);
-  const Bits mask = NAMED(bits)(limit->mask < REAL_MAX ? limit->mask : REAL_MAX), no_ulp = !limit->ulp;
+  const Bits mask = NAMED(bits)(limit->mask < REAL_MAX ? limit->mask : REAL_MAX),
+             no_ulp = plain || !limit->ulp;
   const Steps sign = (Steps)1 << (8 * float_bytes(format) - 1), most = sign | (sign - 1);
   const Steps ulp = limit->ulp < most ? limit->ulp : most;
   const Real atol = limit->atol, rtol = limit->rtol;
@@ -58,14 +64,14 @@ DIGEST_INLINE void NAMED(measure)(FloatFormat format, const DistanceLimit *limit
     Steps ours = load(format, tile.a, i), theirs = load(format, tile.b, i);
     Real x = float_value(format, ours), y = float_value(format, theirs), difference = x - y;
     Bits size = NAMED(larger)(NAMED(magnitude)(x), NAMED(magnitude)(y)), gap = NAMED(magnitude)(difference);
-    Bits finite = size < infinite, in_sums = gap < infinite;
+    Bits finite = plain | (size < infinite), in_sums = plain | (gap < infinite);
     Bits x_is_nan = NAMED(magnitude)(x) > infinite, y_is_nan = NAMED(magnitude)(y) > infinite;
     Bits broken = (finite | (x_is_nan & y_is_nan) | (ours == theirs)) ^ 1;
-    Bits unmasked = NAMED(either)((gap == 0) & (size > mask), scale, size) & -in_sums;
+    Bits unmasked = NAMED(either)((plain ^ 1) & (gap == 0) & (size > mask), scale, size) & -in_sums;
     terms.gaps[i] = NAMED(real)(NAMED(bits)(difference) & -in_sums);
     terms.ours[i] = NAMED(real)(NAMED(bits)(x) & -(in_sums & (gap != 0)));
     terms.sizes[i] = NAMED(real)(size & -in_sums);
-    terms.unmasked[i] = NAMED(real)(unmasked);
+    if (!plain) terms.unmasked[i] = NAMED(real)(unmasked);
     gap = NAMED(either)(in_sums, gap, infinite - 1) & -finite;
     size = NAMED(either)(finite, size, one);
 
@@ -74,7 +80,7 @@ DIGEST_INLINE void NAMED(measure)(FloatFormat format, const DistanceLimit *limit
     Real error = NAMED(real)(gap) / NAMED(real)(NAMED(larger)(size, floors[i]));
     Real share = NAMED(real)(gap) / NAMED(real)(NAMED(either)(size != 0, size, one));
     Bits beyond = NAMED(either)(unscaled, NAMED(real)(gap) > atol + rtol * NAMED(real)(size), error > rtol);
-    Bits integers = (size < subnormal) & (gap != 0);
+    Bits integers = (plain ^ 1) & (size < subnormal) & (gap != 0);
     flags[i] = (beyond & (no_ulp | (steps > ulp))) | integers | broken;
     errors[i] = NAMED(either)(broken, infinite, NAMED(either)(integers, one, NAMED(bits)(error)));
 
@@ -86,8 +92,9 @@ DIGEST_INLINE void NAMED(measure)(FloatFormat format, const DistanceLimit *limit
     special |= in_sums ^ 1;
   }
 
+  if (plain && (widest >= infinite || largest > mask)) return 0;
   for (size_t i = 0; i < tile.count; i++) tile.beyond[i] = flags[i];
-  NAMED(add_terms)(sums, &terms, tile.count, format == FLOAT_64 ? limit->factor : 1);
+  NAMED(add_terms)(sums, &terms, tile.count, format == FLOAT_64 ? limit->factor : 1, plain);
   if (NAMED(real)(worst) > distance->error) {
     size_t at = 0;
     while (errors[at] != worst) at++;
@@ -98,6 +105,14 @@ DIGEST_INLINE void NAMED(measure)(FloatFormat format, const DistanceLimit *limit
   raise_to(&distance->largest, NAMED(real)(largest));
   if (ulps > distance->ulps) distance->ulps = ulps;
   distance->special |= special;
+  return 1;
+}
+
+DIGEST_INLINE void NAMED(measure)(FloatFormat format, const DistanceLimit *limit, Tile tile, Sums *sums,
+                                  Distance *distance) {
+  int may_be_plain = limit->scaled && !limit->ulp && !limit->subnormal && !distance->special;
+  if (!may_be_plain || !NAMED(measure_as)(1, format, limit, tile, sums, distance))
+    NAMED(measure_as)(0, format, limit, tile, sums, distance);
 }
 
 #undef Real

@@ -12,7 +12,7 @@ bytes, as a shortcut: while that matches, nothing has changed, and no row need b
 import hashlib
 import sqlite3
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import add
 from pathlib import Path
 from typing import Any
@@ -82,6 +82,19 @@ def _file_digest(connection: sql.Connection, path: Path) -> bytes | None:
 
 def _digest(connection: sql.Connection, known: sql.Table, numbers: list[str], others: list[str]) -> bytes:
     """SQLite joins the values, in a fraction of the time that Python would need to fetch the rows."""
+    values, key = _sealed(known, tuple(numbers), tuple(others))
+    hashes = [hashlib.sha256() for _ in values]
+    for batch in _joined(connection, values, key):
+        for stream, joined in zip(hashes, batch, strict=True):
+            stream.update(joined + b",")
+    return hashlib.sha256(b"".join(stream.digest() for stream in hashes)).digest()
+
+
+@lru_cache(maxsize=64)
+def _sealed(
+    known: sql.Table, numbers: tuple[str, ...], others: tuple[str, ...]
+) -> tuple[Sequence[sql.ColumnElement[Any]], Sequence[sql.ColumnClause[Any]]]:
+    """What is hashed, and in which order. For a file of few rows, to build these takes most of the time."""
     key_names = [column.name for column in known.primary_key] or ["digest"]
     if known is schema.sketches:  # They have no key, and no index.
         key_names = ["rowid"]
@@ -93,11 +106,7 @@ def _digest(connection: sql.Connection, known: sql.Table, numbers: list[str], ot
         reduce(add, terms, sql.literal(0)).self_group().op("|")(0),
         *(sql.func.ifnull(table.c[name], "-") for name in others),
     ]
-    hashes = [hashlib.sha256() for _ in values]
-    for batch in _joined(connection, values, [table.c[name] for name in key_names]):
-        for stream, joined in zip(hashes, batch, strict=True):
-            stream.update(joined + b",")
-    return hashlib.sha256(b"".join(stream.digest() for stream in hashes)).digest()
+    return values, [table.c[name] for name in key_names]
 
 
 def _joined(

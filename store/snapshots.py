@@ -9,7 +9,7 @@ import numpy as np
 
 from hiptrace.model.digest import CHUNK_BYTES, DIGEST_BYTES, digest_of
 from hiptrace.model.elements import Array
-from hiptrace.model.spans import Span, merged
+from hiptrace.model.spans import Span
 from hiptrace.store.file import Chunk, RunFile
 
 _CACHE_BYTES = 16 << 20
@@ -51,8 +51,13 @@ class Snapshot:
             return [(start, stop)]
         chunks = self._chunks_over(start, stop)
         x, y = (np.frombuffer(s._digests, "V16")[chunks.start : chunks.stop] for s in (self, other))
-        lows = ((x != y).nonzero()[0] + chunks.start) * CHUNK_BYTES - self._shortfall
-        return merged((max(low, start), min(low + CHUNK_BYTES, stop)) for low in lows.tolist())
+        differs = np.zeros(len(x) + 2, bool)
+        differs[1:-1] = x != y
+        edges = ((differs[1:] != differs[:-1]).nonzero()[0] + chunks.start) * CHUNK_BYTES - self._shortfall
+        bounds = edges.tolist()
+        return [
+            (max(low, start), min(high, stop)) for low, high in zip(bounds[::2], bounds[1::2], strict=True)
+        ]
 
     def _chunks_over(self, start: int, stop: int) -> range:
         return range((start + self._shortfall) // CHUNK_BYTES, -(-(stop + self._shortfall) // CHUNK_BYTES))

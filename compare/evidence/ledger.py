@@ -8,12 +8,16 @@ from bisect import bisect
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from operator import itemgetter
+
+import numpy as np
 
 from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.align.tensors import Fit
 from hiptrace.compare.evidence.records import MEANINGLESS, Nature, Trace
 from hiptrace.model.ops import Operand
-from hiptrace.model.spans import Span, common, without
+from hiptrace.model.spans import Span, common
 
 _MAX_ALLOCATIONS = 20_000  # Tensors have no free op, so the least recently written are forgotten.
 _MAX_SPANS = 256
@@ -80,10 +84,15 @@ class MarkMap:
             if stop <= low or start >= high:
                 marked.append((start, stop, old))
             elif len(new) > 1 or start < low or stop > high:
-                near = new[max(bisect(new, (start,)) - 1, 0) : bisect(new, (stop,))]
-                marked += [(*span, old) for span in without([(start, stop)], near)]
+                for first, last in new[max(bisect(new, (start,)) - 1, 0) : bisect(new, (stop,))]:
+                    if start < first < last:
+                        marked.append((start, first, old))
+                    if start < last > first:
+                        start = last
+                if start < stop:
+                    marked.append((start, stop, old))
         if marked:
-            marked.sort(key=lambda entry: entry[0])
+            marked.sort(key=itemgetter(0))
             self._marked[allocation] = _coarser(marked) if len(marked) > _MAX_SPANS else marked
         if len(self._marked) > _MAX_ALLOCATIONS:
             self._marked.popitem(last=False)
@@ -149,21 +158,19 @@ class Ledger:
 def _coarser(marked: list[Marked]) -> list[Marked]:
     """Joins the closest neighbours, alike ones first, under the mark that explains more."""
 
-    def distance(at: int) -> tuple[bool, int]:
-        unlike = marked[at - 1][2].trace.nature is not marked[at][2].trace.nature
-        return unlike, marked[at][0] - marked[at - 1][1]
-
     def weight(mark: Mark) -> tuple[bool, float]:
         return mark.trace.nature is not Nature.MEANINGLESS, mark.trace.error.worst
 
-    breaks = set(sorted(range(1, len(marked)), key=distance)[-_MAX_SPANS // 4 :])
-    result = marked[:1]
-    for at, (start, stop, mark) in enumerate(marked[1:], 1):
-        if at in breaks:
-            result.append((start, stop, mark))
-        else:
-            first, _, other = result[-1]
-            stronger = mark if mark is other else max(mark, other, key=weight)
-            # No one pair of operands wrote all of it.
-            result[-1] = (first, stop, stronger if mark is other else Mark(stronger.trace, stronger.written))
+    distances = [  # Unlike neighbours count as further apart than any memory is long.
+        start - stop + (mark.trace.nature is not other.trace.nature) * (1 << 62)
+        for (_, stop, other), (start, _, mark) in pairwise(marked)
+    ]
+    breaks = np.sort(np.argsort(distances, kind="stable")[-_MAX_SPANS // 4 :]) + 1
+    result = []
+    for first, end in pairwise([0, *breaks.tolist(), len(marked)]):
+        marks = dict.fromkeys(map(itemgetter(2), reversed(marked[first:end])))  # The last wins a tie.
+        stronger = max(marks, key=weight)
+        # No one pair of operands wrote all of it.
+        joined = stronger if len(marks) == 1 else Mark(stronger.trace, stronger.written)
+        result.append((marked[first][0], marked[end - 1][1], joined))
     return result

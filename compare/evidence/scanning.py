@@ -1,5 +1,6 @@
 """Reads and compares the values of paired operands, skipping every chunk that digests prove equal."""
 
+from bisect import bisect
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -9,12 +10,14 @@ from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.align.places import Places
 from hiptrace.compare.align.sides import Side, Sides
 from hiptrace.compare.align.tensors import Fit
+from hiptrace.compare.evidence.kept import KeptBlocks, is_soon_rewritten
 from hiptrace.compare.rules import Rules, Treatment
 from hiptrace.compare.values.comparer import BLOCK_BYTES, ValueComparer, any_in, unequal
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.compare.values.words import HALF_WORD, USER_ADDRESSES
 from hiptrace.model.declarations import Declaration, Typed, TypeSource
+from hiptrace.model.distance import Changes, changes
 from hiptrace.model.elements import Array, ElementType
 from hiptrace.model.guessing import SAMPLE_BYTES, guess_type
 from hiptrace.model.layouts import layout_of
@@ -28,6 +31,7 @@ Selector = Callable[[int, Array, Array], Array]
 
 _UNSURE = (TypeSource.GUESS, TypeSource.TEMPLATE)
 _SPANS_PER_BLOCK = 64
+_SEAM_BYTES = 256
 _REMEMBERED_GUESSES = 4096
 _REARRANGED_BYTES = 256 << 20  # A tensor in another layout is held in memory.
 
@@ -50,6 +54,7 @@ class Scanner:
         self.sides, self.places, self._rules = sides, places, rules
         self._guesses: dict[tuple[int, int, int | None], Typed] = {}
         self._rearranged: dict[object, Snapshot] = {}
+        self._kept = KeptBlocks()
         self.on_block: Callable[[], None] = lambda: None
 
     def before(self, pair: Pair) -> Both | None:
@@ -121,10 +126,14 @@ class Scanner:
         unit = typed.element.size if typed else 8
         pointers = typed is None or typed.source in _UNSURE or _has_words(typed.element)
         for start, stop in blocks(spans, unit, BLOCK_BYTES, pair.size + unit - 1):
-            a, b = read(both[0], start, stop, pair.size), read(both[1], start, stop, pair.size)
+            a, b = self._read(both[0], start, stop, pair.size), self._read(both[1], start, stop, pair.size)
             yield Block(start, a, self._without_pointers(pair, both, start, a, b) if pointers else b, b)
             if stop - start > BLOCK_BYTES // 2:
                 self.on_block()
+
+    def _read(self, snapshot: Snapshot, start: int, stop: int, limit: int) -> Array:
+        kept = self._kept.get(snapshot, start, stop) if stop <= limit else None
+        return read(snapshot, start, stop, limit) if kept is None else kept
 
     def _without_pointers(self, pair: Pair, both: Both, start: int, a: Array, b: Array) -> Array:
         same = self.places.without_pointers(a, b, pair.a.offset + start, pair.ops)
@@ -194,31 +203,44 @@ class Scanner:
         if not spans:
             return None
         typed = self.type_of(pair, after, spans, before)
-        element, size, found = typed.element, typed.element.size, []
-        comparer = _comparer(typed, tolerance, detailed)
-        only_a = only_b = 0
-        for start, a, b, raw_b in self.blocks(pair, after, spans, typed):
-            hit = different = unequal(a, b, size)
-            written = None
-            if before:
-                old_a, old_b = (read(side, start, start + len(a), pair.size) for side in before)
-                in_a, in_b = unequal(old_a, a, size), unequal(old_b, raw_b, size)
-                written = in_a | in_b
-                if also:
-                    written |= any_in(mask_of(also, start, len(a)), size)
-                elif before[0].digest != before[1].digest and _partly_writable(typed):
-                    b = _as_written(typed, a, b, (old_a != a) | (old_b != raw_b))
-                    hit = unequal(a, b, size)
-                hit = hit & written
-                only_a += int(np.count_nonzero(hit > in_b))
-                only_b += int(np.count_nonzero(hit > in_a))
-            comparer.add(a, b, start // size, written)
-            found += _spans_of(hit, different, start, size)
+        element, size, comparer = typed.element, typed.element.size, _comparer(typed, tolerance, detailed)
+        found: list[Span] = []
+        only_a, only_b, open_end = 0, 0, None  # The end of the last block, if it was written throughout.
+        is_kept = pair.size > BLOCK_BYTES and is_soon_rewritten(self.sides[0].process, pair.ops[0], pair.a)
+        for block in self.blocks(pair, after, spans, typed):
+            b, (written, hit, in_a, in_b) = self._changes(pair, before, block, typed, also)
+            start, stop, is_plain = block.start, block.start + len(b), written is None and b is block.b
+            if is_kept and stop <= pair.size:
+                self._kept.keep(after[0], start, block.a)
+                self._kept.keep(after[1], start, block.raw_b)
+            only_a, only_b = only_a + in_a, only_b + in_b
+            comparer.add(block.a, b, start // size, written)
+            own = _spans_of(hit, hit if is_plain else unequal(block.a, block.b, size), start, size)
+            # Older marks would stay on the few equal elements at each seam, and each would need a look.
+            if own and is_plain and open_end == start and own[0][0] - found[-1][1] <= _SEAM_BYTES:
+                own[0] = found.pop()[0], own[0][1]
+            found += own
+            open_end = stop if own and is_plain else None
         if not found:
             return None
         if changed[0][0] < spans[0][0] or changed[-1][1] > spans[-1][1]:
             comparer.extend(changed[0][0] // element.size, (changed[-1][1] - 1) // element.size)
         return Measured(comparer.finish(), merged(found), (only_a, only_b))
+
+    def _changes(
+        self, pair: Pair, before: Both | None, block: Block, typed: Typed, also: list[Span]
+    ) -> tuple[Array, Changes]:
+        """B's bytes as they are compared, and what the op did there. Without `before`, it wrote all."""
+        (start, a, b, raw_b), size = block, typed.element.size
+        if not before:
+            return b, Changes(None, unequal(a, b, size), 0, 0)
+        old = [self._read(each, start, start + len(a), pair.size) for each in before]
+        for each in before:
+            self._kept.release(each, start)
+        if not also and before[0].digest != before[1].digest and _partly_writable(typed):
+            b = _as_written(typed, a, b, (old[0] != a) | (old[1] != raw_b))
+        more = any_in(mask_of(also, start, len(a)), size) if also else None
+        return b, changes(old, (a, raw_b), b, size, more)
 
 
 def changed_spans(side: Side, operand: Operand, start: int, stop: int) -> list[Span]:
@@ -246,7 +268,8 @@ def read(snapshot: Snapshot, start: int, stop: int, limit: int) -> Array:
 
 def mask_of(spans: list[Span], start: int, length: int) -> Array:
     mask = np.zeros(length, bool)
-    for low, high in common(spans, [(start, start + length)]):
+    near = spans[max(bisect(spans, (start,)) - 1, 0) : bisect(spans, (start + length,))]
+    for low, high in common(near, [(start, start + length)]):
         mask[low - start : high - start] = True
     return mask
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from kernels import N, samples, update
+from kernels import N, nudged, samples, update
 
 from hiptrace.compare.align.aligner import Aligner
 from hiptrace.compare.align.places import Places
@@ -18,9 +18,12 @@ from hiptrace.compare.values import patterns
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.compare.values.scalars import float_distance, scales_of
 from hiptrace.compare.values.tolerance import Limit
-from hiptrace.model.distance import pick
+from hiptrace.model.digest import CHUNK_BYTES, digest_of
+from hiptrace.model.distance import changes, pick
 from hiptrace.model.elements import FLOAT_NAMES, float_info, parse_type
 from hiptrace.model.ops import Operand
+from hiptrace.store import snapshots
+from hiptrace.store.file import RunFile
 from hiptrace.store.queries.operands import FirstViews
 from hiptrace.store.reader import Run
 
@@ -108,6 +111,50 @@ def test_picking_rows(size, share):
     for count in (0, 1, 16, 33, 10_000):
         rows, chosen = random.integers(256, size=(count, size), dtype=np.uint8), random.random(count) < share
         assert np.array_equal(pick(rows, chosen), rows[chosen])
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 8, 12])
+@pytest.mark.parametrize("share", [0, 0.5, 1])
+def test_the_changes_of_an_op(size, share):
+    random = np.random.default_rng(size)
+    for count in (1, 127, 128, 5000):
+        old = random.integers(2, size=(count, size), dtype=np.uint8)
+        a, b, compared = old.copy(), old.copy(), old.copy()
+        for each in (a, b, compared):  # One byte of an element is enough.
+            each[np.arange(count), random.integers(size, size=count)] += 2 * (
+                random.random(count) < share
+            ).view(np.uint8)
+        for also in (None, random.random(count) < 0.2):
+            found = changes((old.ravel(), old.ravel()), (a.ravel(), b.ravel()), compared.ravel(), size, also)
+            in_a, in_b = (a != old).any(axis=1), (b != old).any(axis=1)
+            written = in_a | in_b | (False if also is None else also)
+            hit = written & (a != compared).any(axis=1)
+            assert found.written is None if written.all() else (found.written == written).all()
+            assert (found.hit == hit).all()
+            assert found[2:] == ((hit & ~in_b).sum(), (hit & ~in_a).sum())
+
+
+def test_an_array_that_is_overwritten_is_read_once(compare, monkeypatch):
+    reads, read_chunk = Counter(), RunFile.read_chunk
+    monkeypatch.setattr(RunFile, "read_chunk", lambda file, x: reads.update([x]) or read_chunk(file, x))
+    monkeypatch.setattr(snapshots, "_CACHED_CHUNKS", 0)
+    count = 5 << 16
+
+    def program(run, bad):
+        array = run.upload(samples(9, count))
+        for turn in range(4):
+            with run.launch("draw(float*)", array):
+                values = nudged(samples(turn, count)) if bad else samples(turn, count)
+                array.values[: count - 100 * (bad and turn == 3)] = values[
+                    : count - 100 * (bad and turn == 3)
+                ]
+
+    outcome = compare(program)
+    assert [(op["launch_b"], op["first_index"], op["count"]) for op in outcome["origins"]] == [
+        (4, count - 100, 100)
+    ]
+    middle = digest_of(samples(1, count)[1 << 17 :][: CHUNK_BYTES // 4].tobytes())
+    assert [times for chunk, times in reads.items() if chunk.digest == middle] == [1]
 
 
 def test_the_spans_of_hits_leave_out_other_differences_unless_that_takes_too_many():
