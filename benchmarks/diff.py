@@ -6,6 +6,7 @@ import time
 import timeit
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import differing_runs
@@ -109,40 +110,51 @@ def diff(a: Path, b: Path, first_launch: int | None, repeats: int = 3) -> Cost:
     return min(costs)
 
 
+def processor_seconds(a: Path, b: Path) -> float:
+    def compare() -> None:
+        with Run(a) as x, Run(b) as y:
+            diff_runs(x, y)
+
+    return min(timeit.repeat(compare, "gc.enable()", time.process_time, repeat=3, number=1))
+
+
+def linearity(what: str, seconds: dict[int, float]) -> Result:
+    """Of three sizes. It sets what further launches add against what earlier ones did, so no fixed cost counts."""
+    early, late = ((seconds[more] - seconds[fewer]) / (more - fewer) for fewer, more in pairwise(seconds))
+    measured = f"{late / early:.2f}x an earlier one ({late * 1e6:.1f} against {early * 1e6:.1f} µs)"
+    return f"{what}: a later launch", measured, "at most 1.3x", 0 < late <= 1.3 * early
+
+
+def memory(what: str, cost: Cost) -> Result:
+    measured = f"{cost.mib:.0f} MiB ({cost.seconds:.1f} s)"
+    return f"{what}: memory", measured, f"under {MEMORY_MIB} MiB", cost.mib < MEMORY_MIB
+
+
 def many_launches(folder: Path, floor_seconds: float, quick: bool) -> Iterator[Result]:
-    sizes = [100_000] if quick else [100_000, 1_000_000]
     cases = (("equal", None, 0), ("equal beside garbage", None, 1), ("a fault at launch 100", 100, 0))
     for name, fault, garbage in cases:
-        costs = []
-        for size in sizes:
-            good = folder / f"good{size}.hiptrace"
+        seconds = {}
+        for size in [100_000] if quick else [20_000, 100_000, 1_000_000]:
+            good, what = folder / f"good{size}.hiptrace", f"diff of {size:,} launches, {name}"
             if not good.exists():
                 write_loop(good, size, 0x7F00_0000_0000)
             other = write_loop(folder / "other.hiptrace", size, 0x7E00_0000_0000, fault, garbage)
-            costs.append(diff(good, other, fault, 3 if size == sizes[0] else 1))
+            seconds[size] = processor_seconds(good, other)
+            if size == 100_000:
+                took = diff(good, other, fault).seconds
+                measured = f"{took / floor_seconds:.2f}x the floor ({took:.2f} s)"
+                yield what, measured, "at most 0.33x", took <= floor_seconds / 3
+            elif size == 1_000_000:
+                yield linearity(what, seconds)
+                yield memory(what, diff(good, other, fault, repeats=1))
             other.unlink()
-        share = costs[0].seconds / floor_seconds
-        measured = f"{share:.2f}x the floor ({costs[0].seconds:.2f} s)"
-        yield f"diff of 100,000 launches, {name}", measured, "at most 0.33x", share <= 1 / 3
-        for large in costs[1:]:
-            ratio, what = large.seconds / 10 / costs[0].seconds, f"diff of 1,000,000 launches, {name}"
-            yield (
-                what,
-                f"{ratio:.2f}x the time per launch ({large.seconds:.1f} s)",
-                "at most 1.3x",
-                ratio <= 1.3,
-            )
-            yield f"{what}: memory", f"{large.mib:.0f} MiB", f"under {MEMORY_MIB} MiB", large.mib < MEMORY_MIB
 
 
 def large_operands(folder: Path, quick: bool) -> Result:
     size = (1 if quick else 4) << 30
     a = write_large(folder / "large_a.hiptrace", size, 0x7F00_0000_0000, 1)
     b = write_large(folder / "large_b.hiptrace", size, 0x7E00_0000_0000, 1.001)
-    cost = diff(a, b, 1, repeats=1)
-    measured = f"{cost.mib:.0f} MiB ({cost.seconds:.1f} s)"
-    what = f"diff of two {size >> 30} GiB operands that differ throughout: memory"
-    return what, measured, f"under {MEMORY_MIB} MiB", cost.mib < MEMORY_MIB
+    return memory(f"diff of two {size >> 30} GiB operands that differ throughout", diff(a, b, 1, repeats=1))
 
 
 def subtract_stored(paths: list[Path], dtype: np.dtype) -> None:
@@ -191,26 +203,20 @@ def noisy_arrays(folder: Path, name: str, *, in_place: bool) -> Result:
 def all_differing(
     folder: Path, name: str, write: Callable[..., Path], status: int, quick: bool
 ) -> Iterator[Result]:
-    """Whole commands. The equal runs are A and A. A tenth of the launches shows if the time is linear."""
-    most = 20_000 if quick else 100_000
-    seconds = {}
-    for launches in (most // 10, most):
+    """The ratio is of whole commands, each the best of 3. The equal runs are A and A."""
+    sizes, seconds = [20_000] if quick else [10_000, 40_000, 100_000], {}
+    for launches in sizes:
         a, b = (write(folder / f"differing{side}.hiptrace", launches, side=side) for side in (0, 1))
-        equal = diff(a, a, None).seconds
-        seconds[launches] = hiptrace_cost("diff", "--json", a, b, status=status, cwd=folder)[0], equal
+        seconds[launches] = processor_seconds(a, b)
+        if launches == sizes[-1]:
+            what, equal = f"diff of {launches:,} launches, {name}", diff(a, a, None).seconds
+            cost = min(hiptrace_cost("diff", "--json", a, b, status=status, cwd=folder)[0] for _ in range(3))
+            measured = f"{cost.seconds / equal:.1f}x equal runs ({cost.seconds:.1f} against {equal:.2f} s)"
+            yield what, measured, "at most 6x", cost.seconds <= 6 * equal
+            yield memory(what, cost)
+            yield from () if quick else [linearity(what, seconds)]
         a.unlink()
         b.unlink()
-    (few, _), (many, equal) = seconds.values()
-    what, ratio = f"diff of {most:,} launches, {name}", many.seconds / equal
-    yield (
-        what,
-        f"{ratio:.1f}x equal runs ({many.seconds:.1f} against {equal:.2f} s)",
-        "at most 6x",
-        ratio <= 6,
-    )
-    growth = many.seconds / few.seconds / 10
-    yield what, f"{growth:.2f}x the time per launch of {most // 10:,}", "at most 1.3x", growth <= 1.3
-    yield f"{what}: memory", f"{many.mib:.0f} MiB", f"under {MEMORY_MIB} MiB", many.mib < MEMORY_MIB
 
 
 def everything_differs(folder: Path, quick: bool) -> Iterator[Result]:
