@@ -17,7 +17,7 @@ from hiptrace.model.digest import CHUNK_BYTES, DIGEST_BYTES, chunk_bounds, diges
 from hiptrace.model.errors import DamagedRunError, HiptraceError
 from hiptrace.model.paths import APPLICATION_ID
 from hiptrace.model.rows import Row, parse_run
-from hiptrace.model.sketch import Sketch, parse_sketch
+from hiptrace.model.sketch import Floats, Sketch, parse_sketch
 from hiptrace.store import schema
 from hiptrace.store.consistency import check_consistency
 from hiptrace.store.engine import cause_of, connect, driver_of, read_without_locks
@@ -32,7 +32,7 @@ from hiptrace.store.validation import check_rows, well_typed
 _SMALL_FILE_BYTES, _SMALL_FILE_CHUNKS = 64 << 20, 10_000
 SQLITE_VERSION = sqlite3.sqlite_version
 _DAMAGE = (sqlite3.Error, sql.exc.SQLAlchemyError, json.JSONDecodeError, KeyError, TypeError, ValueError)
-_DIGEST = given("digest")
+_DIGEST, _MARK = given("digest"), sql.literal_column("?", sql.LargeBinary)
 _BATCH = 512  # Digests that one statement looks up.
 # A transaction fixes what it sees at its first read, not at BEGIN.
 _FIRST_READ = compiled(sql.select(sql.func.count()).select_from(schema.catalogue))
@@ -63,6 +63,10 @@ def _lookup(table: sql.Table, match: Condition) -> _Lookup:
     return _Lookup(compiled(content), compiled(sql.select(sql.literal(1)).select_from(table).where(match)))
 
 
+def _is_in_batch(digest: sql.Column[bytes]) -> Condition:
+    return digest.in_([_MARK] * _BATCH)
+
+
 class RunFile:
     """Sees the file as it was when opened, and never changes it."""
 
@@ -72,7 +76,6 @@ class RunFile:
         self._lease: Lease | None = None
         self._decompressor = zstandard.ZstdDecompressor()
         self._lookups: dict[sql.Table, tuple[_Lookup, _Lookup]] = {}  # In the file, and in an overlay.
-        self._batch_lookups: dict[sql.Table, str] = {}
         self._placed: set[sql.Table] = set()  # Those whose digests have an index outside the file.
         self.doubts: list[str] = []  # What `verify` found that may be missing.
         self.overlaid = self._closed = self._verified = False
@@ -170,14 +173,17 @@ class RunFile:
         with self.checked():
             return [parse_sketch(*row) for row in dict.fromkeys(rows)]
 
+    def index_sketches(self) -> None:
+        """The first lookup would do it, but a caller with two files may want both done at once."""
+        self._has_digest(schema.sketches)
+
     def small_regions(self, digests: Sequence[bytes]) -> dict[bytes, bytes]:
         """The bytes of those that are stored as one chunk."""
-        return {row[0]: self._decode(*row) for row in self._find_all(schema.chunks, digests)}
+        return {row[0]: self._decode(*row) for row in self._find_all(self._chunks_lookup, digests)}
 
-    def finite_sketches(self, digests: Sequence[bytes]) -> dict[Row, bytes]:
-        """The measures of their sketches that count no NaN or Inf, by digest, format and size."""
-        rows = self._find_all(schema.sketches, digests)
-        return {row[:3]: row[6] for row in rows if row[3:6] == (0, 0, 0) and type(row[6]) is bytes}
+    def finite_sketches(self, digests: Sequence[bytes], floats: Floats) -> dict[bytes, bytes]:
+        """The measures of their sketches that cover just these floats, and count no NaN or Inf."""
+        return dict(self._find_all(self._finite_sketches_lookup, digests, *floats))
 
     def verify(self, *, complete: bool) -> None:
         """Raises if rows were lost or changed. Only a `complete` run can be expected to be consistent."""
@@ -259,15 +265,25 @@ class RunFile:
             rows = self.fetch(in_overlay.content if with_content else in_overlay.presence, {"digest": digest})
         return rows[0] if rows else None
 
-    def _find_all(self, table: sql.Table, digests: Sequence[bytes]) -> Iterator[Row]:
-        """Whole rows, in any order. It does not look into an overlay."""
-        if table not in self._batch_lookups:
-            marks = [sql.literal_column("?", sql.LargeBinary)] * _BATCH
-            match = self._has_digest(table, lambda column: column.in_(marks))
-            self._batch_lookups[table] = compiled(sql.select(table).where(match))
+    def _find_all(self, statement: str, digests: Sequence[bytes], *more: object) -> list[Row]:
+        """In any order. It does not look into an overlay. `more` fills the marks after the digests'."""
+        rows = []
         for at in range(0, len(digests), _BATCH):
             batch = digests[at : at + _BATCH]
-            yield from self.fetch(self._batch_lookups[table], [*batch, *[None] * (_BATCH - len(batch))])
+            rows += self.fetch(statement, [*batch, *[None] * (_BATCH - len(batch)), *more])
+        return rows
+
+    @cached_property
+    def _chunks_lookup(self) -> str:
+        return compiled(sql.select(schema.chunks).where(self._has_digest(schema.chunks, _is_in_batch)))
+
+    @cached_property
+    def _finite_sketches_lookup(self) -> str:
+        own = schema.sketches.c
+        counts = own.nans, own.positive_infinities, own.negative_infinities
+        query = sql.select(own.digest, own.measures).where(self._has_digest(schema.sketches, _is_in_batch))
+        query = query.where(own.type == _MARK, own.size == _MARK, *(count == 0 for count in counts))
+        return compiled(query.where(sql.func.typeof(own.measures) == "blob"))
 
     @cached_property
     def _sketch_lookup(self) -> _Lookup:
@@ -282,8 +298,11 @@ class RunFile:
         # Sketches have no index, nor has a run that was never closed. So make one outside the file.
         places = schema.DIGEST_PLACES[table]
         if table not in self._placed:
-            rows = sql.select(table.c.digest, schema.ROWID).order_by(table.c.digest)
+            # A row may have been stored several times. The first serves.
+            key = [table.c[name] for name in ("digest", "type", "size") if name in table.c]
+            rows = sql.select(table.c.digest, sql.func.min(schema.ROWID)).group_by(*key)
             self.execute(CreateTable(places))
+            self.fetch("PRAGMA temp.cache_size = -8192")  # Lookups land all over it.
             self.execute(places.insert().prefix_with("OR IGNORE").from_select(list(places.c), rows))
             self._placed.add(table)
         return schema.ROWID.in_(sql.select(places.c.place).where(match(places.c.digest)))

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from hiptrace.compare.align.pages import (
     MEMSET,
     Page,
     digests_differ,
+    in_both_runs,
     read_page,
     scrambled,
     sums_by_op,
@@ -27,7 +27,6 @@ from hiptrace.store.queries.ops import invocation_at
 
 _FIRST_PAGE, _LARGEST_PAGE = 64, 16384
 _PAGE_OPERANDS = 65536
-_THREADED_PAGE = 1024
 _STEADY_PLACES = 4096
 _ALIGNMENT = 256
 MEASURED_END = 64  # A run's last ops are never skipped as victims, since they deliver its results.
@@ -76,7 +75,7 @@ class BulkPairer:
         An op also passes, as a victim, if it finds a difference at one of A's `tainted` places and leaves
         none elsewhere.
         """
-        a, b = self._read(first)
+        a, b = in_both_runs(lambda run: self._page(self._sides[run], first[run]), self._page_ops)
         count = min(len(a.number), len(b.number))
         alike = (a.family[:count] == b.family[:count]) & (a.operand_count[:count] == b.operand_count[:count])
         alike &= (a.unfinished[:count] | b.unfinished[:count] == 0) & (a.gaps[:count] == b.gaps[:count])
@@ -181,14 +180,6 @@ class BulkPairer:
         known += np.array(list(self._steady.values()), np.uint64).view(np.int64)
         unchanged = (gaps == (x.after - y.after).view(np.int64)).all(axis=1)
         return np.asarray(unchanged & np.isin(place_key(x.allocation, x.offset) + gaps[:, 0], known))
-
-    def _read(self, first: tuple[int, int]) -> tuple[Page, Page]:
-        a, b = self._sides
-        if self._page_ops < _THREADED_PAGE:
-            return self._page(a, first[0]), self._page(b, first[1])
-        with ThreadPoolExecutor(1) as pool:
-            other = pool.submit(self._page, b, first[1])
-            return self._page(a, first[0]), other.result()
 
     def _page(self, side: Side, first: int) -> Page:
         return read_page(side.process, first, min(first + self._page_ops - 1, side.last_op))

@@ -1,6 +1,8 @@
 """Reads the launches, copies and memsets of a process as arrays, with no Python work for each op."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,6 +14,8 @@ from hiptrace.store.reader import Process
 
 LAUNCH, COPY, MEMSET, _OTHER = range(4)
 _KINDS = {OpKind.LAUNCH: LAUNCH, OpKind.COPY: COPY, OpKind.MEMSET: MEMSET}
+_THREADED_OPS = 1024  # For fewer, a thread costs more than it saves.
+_Read = TypeVar("_Read")
 
 
 class Page(NamedTuple):
@@ -50,6 +54,15 @@ def read_page(process: Process, first: int, last: int) -> Page:
     columns = (column[kept] for column in (ops.site, kind, family, context, ops.gaps, ops.unfinished))
     counts = np.bincount(operands.op, minlength=len(number))
     return Page(number, *columns, counts, args_size, args, operands)  # type: ignore[call-arg]
+
+
+def in_both_runs(read: Callable[[int], _Read], ops: int) -> tuple[_Read, _Read]:
+    """What `read` gives for run 0 and for run 1, at once if it is about many ops. SQLite frees the GIL."""
+    if ops < _THREADED_OPS:
+        return read(0), read(1)
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(read, 1)
+        return read(0), other.result()
 
 
 def digests_differ(x: Array, y: Array) -> Array:

@@ -60,37 +60,38 @@ class Findings:
             return
         if reason is not Reason.UNMEASURED and (mismatch is None or mismatch.different):
             self.first_bit = self.first_bit or result
-        if result.hidden > (self.estimated.hidden if self.estimated else 0):
+        if self._hides_most(result.hidden):
             self.estimated = result
-        if mismatch and result.a:
-            self.last_difference = max(self.last_difference, result.a.number)
-            self.widest = max(self.widest[0], mismatch.error), max(self.widest[1], mismatch.atol)
         typed = case.output.typed
         if typed and typed.source is TypeSource.GUESS and mismatch and mismatch.error and not lineage.blamed:
             self.guessed = self.guessed or result
-        if not (lineage.tolerated or lineage.blamed or lineage.doubt):
+        has_grown = not (lineage.tolerated or lineage.blamed or lineage.doubt)
+        if has_grown:
             growth = self.growth = self.growth or Growth(lineage.began or result, result)
-            self.last_growth = result.a.number if result.a else self.last_growth
             if mismatch and mismatch.integers:
                 growth.first_integer = growth.first_integer or result
-            elif mismatch:
-                growth.largest_error = max(growth.largest_error, mismatch.error)
+        self.note_error(result.a and result.a.number, mismatch, has_grown=has_grown)
 
-    def note_routine(self, number: int, mismatch: Mismatch, *, tolerated: bool) -> bool:
-        """As `note_output`, for noise from A's op of that number. False if that takes the step's result."""
-        hides = isinstance(mismatch, Estimate) and mismatch.matches and mismatch.hidden
-        if (hides and hides > (self.estimated.hidden if self.estimated else 0)) or not (
-            tolerated or self.growth
-        ):
-            return False
-        self.last_difference = max(self.last_difference, number)
-        self.widest = max(self.widest[0], mismatch.error), max(self.widest[1], mismatch.atol)
-        if self.growth and not tolerated:
-            self.last_growth, self.growth.largest_error = (
-                number,
-                max(self.growth.largest_error, mismatch.error),
-            )
-        return True
+    def would_mention(self, mismatch: Mismatch, *, tolerated: bool) -> bool:
+        """Whether `note_output` would keep the step that left this noise, and not just `note_error`."""
+        if not (self.first_bit and (tolerated or self.growth)):
+            return True
+        return tolerated and isinstance(mismatch, Estimate) and self._hides_most(mismatch.hidden)
+
+    def note_error(self, number: int | None, mismatch: Mismatch | None, *, has_grown: bool) -> None:
+        """Of an output of A's op with that number. It runs for each launch of a long run, and `max` is slow."""
+        if number and mismatch:
+            if number > self.last_difference:
+                self.last_difference = number
+            if mismatch.error > self.widest[0] or mismatch.atol > self.widest[1]:
+                self.widest = max(self.widest[0], mismatch.error), max(self.widest[1], mismatch.atol)
+        if has_grown and self.growth:
+            self.last_growth = number or self.last_growth
+            if mismatch and not mismatch.integers and mismatch.error > self.growth.largest_error:
+                self.growth.largest_error = mismatch.error
+
+    def _hides_most(self, hidden: float) -> bool:
+        return hidden > 0 and not (self.estimated and self.estimated.hidden >= hidden)
 
     def note_delivery(self, ruling: Ruling, result: OpResult, *, in_doubt: bool) -> None:
         """`in_doubt` says that its digests may differ only by garbage or timing."""

@@ -19,7 +19,7 @@ from hiptrace.compare.blame.rulings import Ruling, ruling_on
 from hiptrace.compare.evidence.outputs import is_explained
 from hiptrace.compare.evidence.records import HOST, Access, Evidence, Fact, Nature, Output, Trace
 from hiptrace.compare.evidence.routine import Routine, evidence_of
-from hiptrace.compare.evidence.walk import Walk
+from hiptrace.compare.evidence.walk import Item, Walk
 from hiptrace.compare.results import Cause, OpResult, Pairing, Reason, Status, Stretch
 from hiptrace.compare.values.allowance import VISIBLE, Error, may_be_cancellation
 
@@ -43,28 +43,27 @@ class Fold:
         self._victims_left = _MEASURED_VICTIMS if hurried else math.inf
 
     def steps(self, heartbeat: Callable[[], None] = lambda: None) -> Iterator[OpResult | Stretch]:
-        waiting: deque[Evidence | Skipped | Routine] = deque()
+        waiting: deque[Item] = deque()
+        count = 0  # Of the steps in it.
         for item in self._walk.steps(heartbeat):
+            waiting.append(item)
+            count += _steps_in(item)
             if isinstance(item, list):
-                waiting += item
                 self._gains.add_routine(item)
                 heartbeat()
-            else:
-                waiting.append(item)
-            if isinstance(item, Evidence) and item.outputs:
+            elif isinstance(item, Evidence) and item.outputs:
                 self._gains.add(item)
-            while waiting and (len(waiting) > _LOOKAHEAD or not _needs_gains(waiting[0])):
+            while waiting and (count > _LOOKAHEAD or not _needs_gains(waiting[0])):
+                count -= _steps_in(waiting[0])
                 yield from self._take(waiting.popleft())
         while waiting:
             yield from self._take(waiting.popleft())
         self._finish()
 
-    def _take(self, item: Evidence | Skipped | Routine) -> Iterator[OpResult | Stretch]:
+    def _take(self, item: Item) -> Iterator[OpResult | Stretch]:
         findings = self.findings
-        if isinstance(item, Routine):
-            if not self._pass_routine(item):
-                yield from self._take(evidence_of(self._walk.scene, item))
-            self._gains.retire_routine(item)
+        if isinstance(item, list):
+            yield from self._take_routine(item)
             return
         if isinstance(item, Skipped):
             self._count_victims(item)
@@ -106,24 +105,37 @@ class Fold:
         if item.a and item.b and item.ops:
             yield from self._other_ops(item, result)
 
+    def _take_routine(self, steps: list[Routine]) -> Iterator[OpResult | Stretch]:
+        retired = 0
+        for at, step in enumerate(steps):
+            if (step.inputs or step.outputs) and not self._pass_routine(step):
+                self._gains.retire_routine(steps[retired:at])
+                retired = at
+                yield from self._take(evidence_of(self._walk.scene, step))
+        self._gains.retire_routine(steps[retired:])
+
     def _pass_routine(self, step: Routine) -> bool:
-        """Does what the rules would, unless a fault may be involved or the verdict may have to name it."""
-        if not (step.inputs or step.outputs):
-            return True
+        """False if a fault may be involved or the verdict has to mention the step, so that it needs a result.
+
+        Otherwise its outputs are within their allowance, and the rules can only say if they are tolerated.
+        """
         lineages, findings = self._lineages, self.findings
-        given = merged([lineages.get(trace, NO_LINEAGE) for _, trace in step.inputs])
-        given = merged([given, self._lineage(HOST)]) if step.from_host else given
-        if given.sources or given.held or given.doubt or given.first_doubt:
-            return False
-        if step.outputs and not (given.began and findings.first_bit):
+        inherited = [lineages.get(trace, NO_LINEAGE) for _, trace in step.inputs]
+        given = merged([*inherited, self._lineage(HOST)] if step.from_host else inherited)
+        if (
+            given.sources
+            or given.held
+            or given.doubt
+            or given.first_doubt
+            or (step.outputs and not given.began)
+        ):
             return False
         for _, trace, mismatch in step.outputs:
-            tolerated = mismatch.matches or (given.tolerated and mismatch.error <= given.forgiven)
-            if not findings.note_routine(step.a, mismatch, tolerated=tolerated):
+            tolerated = mismatch.matches or given.forgives(mismatch)
+            if findings.would_mention(mismatch, tolerated=tolerated):
                 return False
-            forgiven = max(given.forgiven, mismatch.rtol) if tolerated else given.forgiven
-            is_same = tolerated == given.tolerated and forgiven == given.forgiven
-            lineages[trace] = given if is_same else given._replace(forgiven=forgiven, tolerated=tolerated)
+            findings.note_error(step.a, mismatch, has_grown=not tolerated)
+            lineages[trace] = given.through(mismatch, tolerated=tolerated)
         return True
 
     def _lineage(self, trace: Trace) -> Lineage:
@@ -377,7 +389,11 @@ def _merged(sources: Iterable[Source]) -> Lineage:
     return merged([each.lineage for each in sources])
 
 
-def _needs_gains(item: Evidence | Skipped | Routine) -> bool:
+def _steps_in(item: Item) -> int:
+    return len(item) if isinstance(item, list) else 1
+
+
+def _needs_gains(item: Item) -> bool:
     if not isinstance(item, Evidence) or item.is_copy:
         return False
     excessive = [each.mismatch for each in item.outputs if each.mismatch and not is_explained(item, each)]

@@ -92,11 +92,12 @@ class Gains:
             for output in step.outputs:
                 self._coming[output[0].name].append((step, output))
 
-    def retire_routine(self, step: Routine) -> None:
-        for slot, *_ in step.outputs:
-            coming = self._coming[slot.name]
-            if coming and isinstance(coming[0], tuple) and coming[0][0] is step:
-                self._past[slot.name].append(coming.popleft())
+    def retire_routine(self, steps: list[Routine]) -> None:
+        for step in steps:
+            for slot, _, _ in step.outputs:
+                coming = self._coming[slot.name]
+                if coming and isinstance(coming[0], tuple) and coming[0][0] is step:
+                    self._past[slot.name].append(coming.popleft())
 
     def peers(self, evidence: Evidence, output: Output) -> Peers:
         key, own = _key(evidence, output), _measure(evidence, output)

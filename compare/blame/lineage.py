@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hiptrace.compare.results import OpResult, Reason
+from hiptrace.compare.values.mismatch import Mismatch
 
 _SOURCES = 8
 
@@ -40,6 +41,18 @@ class Lineage(NamedTuple):
     @property
     def waiting(self) -> tuple[Held, ...]:
         return self.held and tuple(each for each in self.held if not each.is_blamed)
+
+    def forgives(self, mismatch: Mismatch) -> bool:
+        """Whether an error is no larger than what a tolerance forgave upstream."""
+        return self.tolerated and mismatch.error <= self.forgiven
+
+    def through(self, mismatch: Mismatch | None, *, tolerated: bool) -> "Lineage":
+        """As an innocent step passes it on to an output."""
+        forgiven = (
+            mismatch.rtol if tolerated and mismatch and mismatch.rtol > self.forgiven else self.forgiven
+        )
+        is_same = tolerated == self.tolerated and forgiven == self.forgiven
+        return self if is_same else self._replace(forgiven=forgiven, tolerated=tolerated)
 
 
 NO_LINEAGE = Lineage()

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hiptrace.compare.blame.gains import Peers
-from hiptrace.compare.blame.lineage import Lineage
+from hiptrace.compare.blame.lineage import Lineage, merged
 from hiptrace.compare.evidence.records import (
     HELD,
     HOST,
@@ -146,7 +146,7 @@ def forgiven_before(case: Case) -> Reason | None:
         return None
     if case.evidence.is_copy and not any(each.doubt or each.waiting for each in lineages):
         return Reason.FORGIVEN_BEFORE
-    carried = mismatch and case.default_limits and mismatch.error <= max(each.forgiven for each in lineages)
+    carried = mismatch and case.default_limits and merged(lineages).forgives(mismatch)
     return Reason.FORGIVEN_BEFORE if carried and case.allowance and case.allowance.excess <= 1 else None
 
 

@@ -59,10 +59,12 @@ def _first_held(case: Case) -> list[Held]:
 
 def _passed_on(case: Case, reason: Reason, result: OpResult, inherited: Lineage) -> Lineage:
     """Of an innocent step's output. A step that is measured and explained ends any doubt or hold."""
-    mismatch, tolerated, forgiven = case.output.mismatch, reason.status is Status.NOISE, inherited.forgiven
-    if tolerated and mismatch:
+    mismatch = case.output.mismatch
+    passed = inherited.through(mismatch, tolerated=reason.status is Status.NOISE)
+    forgiven, tolerated = passed.forgiven, passed.tolerated
+    if tolerated and mismatch and not case.default_limits:
         # A tolerance of this output's own need not be relative, so its error stands in for that.
-        forgiven = max(forgiven, mismatch.rtol, 0 if case.default_limits else 2 * mismatch.error)
+        forgiven = max(forgiven, 2 * mismatch.error)
     held = inherited.waiting if reason in (Reason.HELD_INPUT, Reason.UNMEASURED) else ()
     if reason is Reason.HELD_INPUT and case.causes and not case.evidence.is_copy:
         held = merged([each.lineage for each in case.causes]).waiting

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hiptrace.compare.align.pages import LAUNCH, Page, digests_differ, read_page, scrambled
+from hiptrace.compare.align.pages import LAUNCH, Page, digests_differ, in_both_runs, read_page, scrambled
 from hiptrace.compare.align.regions import Operators
 from hiptrace.compare.align.sides import Side
 from hiptrace.compare.evidence.forms import Form, form_of
@@ -16,12 +16,14 @@ from hiptrace.compare.values.estimates import estimate_rows
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.compare.values.scalars import row_mismatches
 from hiptrace.compare.values.tolerance import Limit
+from hiptrace.model.declarations import scalars_of
 from hiptrace.model.digest import DIGEST_BYTES
 from hiptrace.model.elements import Array, parse_type
 from hiptrace.model.ops import Gap
 from hiptrace.model.sketch import Floats, parse_sketches
 from hiptrace.store.queries import allocations
 from hiptrace.store.queries.columns import NONE, OperandColumns, read_invocations, read_views
+from hiptrace.store.reader import Process
 
 _REMEMBERED_FORMS = 16384
 _VALUE_BYTES = 1 << 19  # Of each run's outputs that are compared at once, so that they stay in cache.
@@ -44,19 +46,30 @@ class Batch(NamedTuple):
     mismatches: dict[int, Mismatch | None]
 
 
+class _Rows(NamedTuple):
+    """Of one run."""
+
+    page: Page
+    calls: Array  # For each op of the page, the first of its operator's call, or 0.
+    owners: Array  # For each operand, its op's number and its view.
+    views: Array
+
+
 class Batches:
     def __init__(self, scene: Scene, operators: Operators) -> None:
         self._scene, self._sides, self._operators = scene, scene.sides, operators
         self._forms: dict[int, Form | None] = {}
+        self._in_fields: dict[int, set[int]] = {}  # By A's site, the bytes of arguments that have a type.
 
     def read(self, first: tuple[int, int], ops: int) -> Batch:
         spans = [(at, min(at + ops - 1, side.last_op)) for at, side in zip(first, self._sides, strict=True)]
-        a, b = pages = [read_page(side.process, *span) for side, span in zip(self._sides, spans, strict=True)]
+        both = in_both_runs(lambda run: _read(self._sides[run].process, *spans[run]), ops)
+        a, b = pages = [each.page for each in both]
         count = min(len(a.number), len(b.number))
         chosen = _are_alike(a, b, count)
         traits, goes_on = self._unlike_arguments(a, b, chosen), []
-        for side, page, span in zip(self._sides, pages, spans, strict=True):
-            number, calls = page.number, read_invocations(side.process, *span)[page.number - span[0]]
+        for side, (page, calls, *_) in zip(self._sides, both, strict=True):
+            number = page.number
             goes_on.append(((calls != 0) & (np.append(calls[1:], calls[-1:]) == calls))[:count])
             chosen &= ~(side.are_blind(number) | np.isin(page.site, list(side.trial_sites)))[:count]
             for fact in (page.site, calls != 0, calls == number, number >= (side.process.digests_from or 0)):
@@ -64,7 +77,7 @@ class Batches:
         ends = ~(goes_on[0] | goes_on[1])
         chosen &= goes_on[0] == goes_on[1]
         x, y = (_operands_of(page, chosen) for page in pages)
-        views = [_views(*each, chosen) for each in zip(self._sides, pages, spans, strict=True)]
+        views = [each.views[np.isin(each.owners, each.page.number[:count][chosen])] for each in both]
         sizes = a.operand_count[:count] * chosen
         starts = sizes.cumsum() - sizes
         odd = self._are_odd(x, y, a.kind[x.op] != LAUNCH)
@@ -91,21 +104,38 @@ class Batches:
         )
 
     def _unlike_arguments(self, a: Page, b: Page, chosen: Array) -> Array:
-        """For each op, a hash of which of its arguments differ."""
+        """For each op, a hash of which of its arguments differ, and of where in those of a known type."""
         x, y = (page.args[_padded(chosen, page).repeat(page.args_size)] for page in (a, b))
         sizes, unlike = a.args_size[: len(chosen)] * chosen, (x != y).nonzero()[0]
         owners = sizes.cumsum().searchsorted(unlike, "right")
         offsets = unlike - (sizes.cumsum() - sizes)[owners]
-        spots, inverse = np.unique(a.site[owners] << 32 | offsets, return_inverse=True)
-        numbers = []
-        for site, offset in (divmod(spot, 1 << 32) for spot in spots.tolist()):
-            kernel = self._sides[0].process.site(site).kernel
-            number = kernel.parameter_at(offset) if kernel else None
-            numbers.append(0 if number is None else number + 1)
+        spots = a.site[owners] << 32 | offsets
+        _, firsts, inverse = np.unique(spots, return_index=True, return_inverse=True)
+        columns = a.site[owners[firsts]], a.number[owners[firsts]], offsets[firsts]
+        numbers = [
+            self._part_at(*each) for each in zip(*(column.tolist() for column in columns), strict=True)
+        ]
         found = np.unique(owners << 32 | np.array(numbers, np.int64)[inverse])
         hashes = np.zeros(len(chosen), np.uint64)
         np.add.at(hashes, found >> 32, scrambled(found % (1 << 32) + 1))
         return hashes
+
+    def _part_at(self, site: int, op: int, offset: int) -> int:
+        """Numbers the parts of the arguments. What differs in one launch of a form must be all that can."""
+        process = self._sides[0].process
+        if site not in self._in_fields:
+            example = process.op(op)
+            self._in_fields[site] = {
+                scalar.offset + field.offset + byte
+                for scalar in (scalars_of(example) if example else ())
+                for field in (scalar.typed.element.fields if scalar.typed else ())
+                for byte in range(field.size)
+            }
+        if offset in self._in_fields[site]:
+            return 2 * offset + 1
+        kernel = process.site(site).kernel
+        number = kernel.parameter_at(offset) if kernel else None
+        return 0 if number is None else 2 * number + 2
 
     def _are_odd(self, x: OperandColumns, y: OperandColumns, copied: Array) -> Array:
         """The operands that take more than a measure of their floats to judge."""
@@ -188,10 +218,8 @@ class Batches:
         sketches = []
         for side, own in zip(self._sides, both, strict=True):
             digests = _as_bytes(own.after[rows])
-            stored = side.process.file.finite_sketches(digests)
-            sketches.append(
-                parse_sketches(floats.format, [stored.get((each, *floats), b"") for each in digests])
-            )
+            stored = side.process.file.finite_sketches(digests, floats)
+            sketches.append(parse_sketches(floats.format, [stored.get(each, b"") for each in digests]))
         return iter(estimate_rows(sketches[0], sketches[1], floats, limit))
 
     def _mismatches(
@@ -247,9 +275,11 @@ def _operands_of(page: Page, chosen: Array) -> OperandColumns:
     return OperandColumns(*(column[rows] for column in page.operands))
 
 
-def _views(side: Side, page: Page, span: tuple[int, int], chosen: Array) -> Array:
-    owners, views = read_views(side.process, *span)
-    return np.asarray(views[np.isin(owners, page.number[: len(chosen)][chosen])])
+def _read(process: Process, first: int, last: int) -> _Rows:
+    page = read_page(process, first, last)
+    return _Rows(
+        page, read_invocations(process, first, last)[page.number - first], *read_views(process, first, last)
+    )
 
 
 def _as_bytes(words: Array) -> list[bytes]:

@@ -106,8 +106,8 @@ def sketches_of(scanner: Scanner, pair: Pair, ours: bytes | None, theirs: bytes 
     name = typed and format_of(typed.element)
     if not (name and ours and theirs):
         return None
-    a = scanner.sides[0].sketches.of(pair.a, ours, name)
-    b = a and scanner.sides[1].sketches.of(pair.b, theirs, name)
+    a = scanner.sketches[0].of(pair.a, ours, name)
+    b = a and scanner.sketches[1].of(pair.b, theirs, name)
     return (a, b) if a and b and a.floats == b.floats else None
 
 

@@ -193,7 +193,8 @@ def _is_routine(step: Routine, slot: Slot, found: Mismatch, earlier: Trace | Non
             return False
     if found.matches:
         return found.whole < RELATED
-    inputs = largest([trace.error for _, trace in step.inputs])
+    given = step.inputs
+    inputs = given[0][1].error if len(given) == 1 else largest([trace.error for _, trace in given])
     return found.whole < RELATED and is_allowed(found, inputs, step.form.arithmetic)
 
 

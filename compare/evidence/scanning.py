@@ -2,11 +2,13 @@
 
 from bisect import bisect
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from hiptrace.compare.align.operands import Pair
+from hiptrace.compare.align.pages import in_both_runs
 from hiptrace.compare.align.places import Places
 from hiptrace.compare.align.sides import Side, Sides
 from hiptrace.compare.align.tensors import Fit
@@ -23,6 +25,7 @@ from hiptrace.model.guessing import SAMPLE_BYTES, guess_type
 from hiptrace.model.layouts import layout_of
 from hiptrace.model.ops import Operand
 from hiptrace.model.spans import Span, blocks, common, merged
+from hiptrace.store.sketches import Sketches
 from hiptrace.store.snapshots import Snapshot
 
 Both = tuple[Snapshot, Snapshot]
@@ -56,6 +59,14 @@ class Scanner:
         self._rearranged: dict[object, Snapshot] = {}
         self._kept = KeptBlocks()
         self.on_block: Callable[[], None] = lambda: None
+
+    @cached_property
+    def sketches(self) -> tuple[Sketches, Sketches]:
+        """A's and B's. Runs that agree never ask for them."""
+        a, b = self.sides
+        if a.process.file is not b.process.file:
+            in_both_runs(lambda run: self.sides[run].process.file.index_sketches(), a.last_op)
+        return a.sketches, b.sketches
 
     def before(self, pair: Pair) -> Both | None:
         """None unless both runs kept the values."""

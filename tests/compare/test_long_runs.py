@@ -148,6 +148,42 @@ def test_a_fault_is_found_at_each_place_of_a_page(make_run, both_ways, capture):
         assert measured < PAGE / 2
 
 
+def test_what_a_sketch_may_hide_is_known_of_rounding_that_is_only_passed_on(make_run, both_ways):
+    """The float32 copies are beyond their own tolerance, and the largest arrays that are forgiven."""
+
+    def program(run, bad):
+        narrow, wide = run.upload(samples().astype(np.float16)), run.upload(np.zeros(4096, np.float32))
+        for turn in range(PAGE):
+            with run.launch("draw", narrow.tensor(), code=Code(f"build{bad}")):
+                narrow.values[:] = samples(turn)
+                rounded = narrow.values[: 8 * turn * bad]
+                rounded[:] = nudged(rounded)
+            with run.launch("widen", wide.tensor(), narrow.tensor()):
+                wide.values[:] = np.tile(narrow.values, 16)
+        run.download(narrow)
+
+    full, quick, measured = both_ways(*(make_run(program, bad, capture="digests") for bad in (False, True)))
+    assert "widen" in full.text and measured < PAGE / 2
+    assert quick.text == full.text
+
+
+def test_a_field_that_comes_to_differ_is_not_taken_for_the_padding_beside_it(make_run, both_ways):
+    rate = {"name": "rate", "offset": 0, "type": {"name": "float", "size": 4, "encoding": "float"}}
+    debug = {1: {"name": "Options", "size": 8, "fields": [rate]}}
+
+    def program(run, bad):
+        state = run.upload(samples() - 1)
+        for launch in range(PAGE):
+            options = (1.0 + (bad and launch == 20), int(bad))
+            with run.launch("turn(float*, Options)", state, options, debug=debug):
+                state.values[:] = turned(state.values, bad)
+        run.download(state)
+
+    full, quick, measured = both_ways(*(make_run(program, bad) for bad in (False, True)))
+    assert "rate 1 in A, 2 in B" in str(dict(full)) and measured < PAGE / 2
+    assert flat(quick) == alike(flat(full))
+
+
 def jobs_program(seed, fault, at):
     """Independent jobs take their turns in another order in each run. One job's turn `at` may go wrong."""
 
