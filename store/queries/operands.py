@@ -202,7 +202,7 @@ def uncaptured_writes(process: Process) -> dict[int, Span]:
     """For each allocation, the first and the last op that could write it and has no digest of the result."""
     query = (
         sql.select(_c.allocation, sql.func.min(_c.op), sql.func.max(_c.op))
-        .where(_c.process == process.id, _UNCAPTURED_WRITE)
+        .where(_c.process == process.id, _c.allocation.is_not(None), _UNCAPTURED_WRITE)
         .group_by(_c.allocation)
     )
     return {allocation: (first, last) for allocation, first, last in process.file.select(query)}

@@ -16,6 +16,7 @@ from hiptrace.compare.values.estimates import estimate_mismatch, estimate_rows
 from hiptrace.compare.values.scalars import row_mismatches
 from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.kernels import Code
+from hiptrace.model.ops import Gap
 from hiptrace.model.scopes import Scope
 from hiptrace.model.sketch import parse_sketch, parse_sketches, sketch_of, sketch_row
 from hiptrace.model.tensors import Use
@@ -182,6 +183,18 @@ def test_a_field_that_comes_to_differ_is_not_taken_for_the_padding_beside_it(mak
     full, quick, measured = both_ways(*(make_run(program, bad) for bad in (False, True)))
     assert "rate 1 in A, 2 in B" in str(dict(full)) and measured < PAGE / 2
     assert flat(quick) == alike(flat(full))
+
+
+def test_a_download_that_was_not_captured_does_not_stop_the_bulk_path(make_run, both_ways):
+    def program(run, bad):
+        state = run.upload(samples() - 1)
+        for _ in range(PAGE):
+            with run.launch("turn(float*)", state, code=Code(f"build{bad}")):
+                state.values[:] = turned(state.values, bad)
+        run.download(state, gaps=Gap.IN_FLIGHT)
+
+    full, quick, measured = both_ways(*(make_run(program, bad) for bad in (False, True)))
+    assert flat(quick) == alike(flat(full)) and measured < PAGE / 2
 
 
 def jobs_program(seed, fault, at):
