@@ -60,6 +60,7 @@ class Process:
         self.allocation = lru_cache(maxsize=65536)(self._allocation)
         self._frame = lru_cache(maxsize=65536)(self._read_frame)
         self._stack = lru_cache(maxsize=4096)(self._read_stack)
+        self._scope = lru_cache(maxsize=65536)(self._read_scope)
         self._view = lru_cache(maxsize=65536)(self._read_view)
         self._own = ops.c.process == process_id
         last = sql.select(ops.c.number, ops.c.launch).where(self._own).order_by(ops.c.number.desc()).limit(1)
@@ -163,7 +164,7 @@ class Process:
         with self.file.checked():
             return parse_site(row, lambda kernel_id: self.kernels[kernel_id], self._scope)
 
-    def _scope(self, scope_id: int) -> Scope:
+    def _read_scope(self, scope_id: int) -> Scope:
         return well_typed(parse_scope(*self._row(schema.scopes, scope_id)[2:]))
 
     def _read_view(self, view_id: int) -> View:

@@ -17,33 +17,41 @@ _Value = TypeVar("_Value")
 _SQL_TYPES = {int: "integer", str: "text", bytes: "blob"}
 _MOST_OPS = 1 << 36  # A week at 100,000 a second.
 _LARGEST = 1 << 56  # More than any address, size or count, and small enough to add without overflow.
-
-
-_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
+_Test = Callable[[Any], bool]
 
 
 def well_typed(value: _Value) -> _Value:
     """A record that was parsed from JSON, if each of its fields is of the declared type."""
-    for name, declared in _hints(type(value)).items():
-        if not _is_a(getattr(value, name), declared):
+    for name, test in _tests_of_fields(type(value)):
+        if not test(getattr(value, name)):
             raise ValueError(f"its {name} is of the wrong type")
     return value
 
 
-def _is_a(value: Any, declared: Any) -> bool:
-    kind, parts = get_origin(declared) or declared, get_args(declared)
+@cache
+def _tests_of_fields(record: type) -> list[tuple[str, _Test]]:
+    return [(name, _test_for(declared)) for name, declared in get_type_hints(record).items()]
+
+
+def _test_for(declared: Any) -> _Test:
+    """A framework's run has thousands of records, and to take a type apart costs more than to test for it."""
+    kind, parts = get_origin(declared) or declared, [_test_for(x) for x in get_args(declared) if x is not ...]
     if kind is Any:
-        return True
+        return lambda _: True
     if kind is UnionType:
-        return any(_is_a(value, part) for part in parts)
+        return lambda value: any(test(value) for test in parts)
     if kind is int:
-        return type(value) is int and abs(value) < 1 << 63
-    if not isinstance(value, int | float if kind is float else str if issubclass(kind, str) else kind):
-        return False
-    if parts and isinstance(value, Iterable):
-        items, part = (value.values(), parts[1]) if isinstance(value, dict) else (value, parts[0])
-        return all(_is_a(item, part) for item in items)
-    return not hasattr(value, "_fields") or well_typed(value) is value
+        return lambda value: type(value) is int and abs(value) < 1 << 63
+    accepted = int | float if kind is float else str if issubclass(kind, str) else kind
+
+    def test(value: Any) -> bool:
+        if not isinstance(value, accepted):
+            return False
+        if parts and isinstance(value, Iterable):
+            return all(map(parts[1], value.values()) if isinstance(value, dict) else map(parts[0], value))
+        return not hasattr(value, "_fields") or well_typed(value) is value
+
+    return test
 
 
 def check_numbering(first_op: int, last_op: int, file_bytes: int) -> None:

@@ -44,7 +44,7 @@ class Fold:
 
     def steps(self, heartbeat: Callable[[], None] = lambda: None) -> Iterator[OpResult | Stretch]:
         waiting: deque[Item] = deque()
-        count = 0  # Of the steps in it.
+        count, blocked = 0, None  # How many steps it holds, and the first if that is known to need gains.
         for item in self._walk.steps(heartbeat):
             waiting.append(item)
             count += _steps_in(item)
@@ -53,7 +53,10 @@ class Fold:
                 heartbeat()
             elif isinstance(item, Evidence) and item.outputs:
                 self._gains.add(item)
-            while waiting and (count > _LOOKAHEAD or not _needs_gains(waiting[0])):
+            while waiting:
+                if count <= _LOOKAHEAD and (waiting[0] is blocked or _needs_gains(waiting[0])):
+                    blocked = waiting[0]
+                    break
                 count -= _steps_in(waiting[0])
                 yield from self._take(waiting.popleft())
         while waiting:
@@ -180,9 +183,12 @@ class Fold:
 
     def _note_harmless(self, result: OpResult, sources: list[Source]) -> None:
         self._holding.note_harmless(result, sources)
-        for item, lineage in sources:
-            if item.access is Access.READ and item.pair and not any(item.pair.changed):
-                self._faded.update(filter(_may_fade, lineage.blamed))
+        read = (
+            x
+            for item, x in sources
+            if item.access is Access.READ and item.pair and not any(item.pair.changed)
+        )
+        self._faded.update(filter(_may_fade, {source for lineage in read for source in lineage.blamed}))
 
     def _judge_fact(self, evidence: Evidence, fact: Fact, result: OpResult, sources: list[Source]) -> None:
         findings, reason = self.findings, reason_for_fact(fact, sources)
@@ -381,8 +387,10 @@ def _may_fade(result: OpResult) -> bool:
 
     An operator's tensor is a result, even if adding it to a larger one hides its error.
     """
-    is_tensor = result.culprit and result.culprit.b and result.culprit.b.view
-    return result.reason is Reason.BEYOND and not (is_tensor and result.error > VISIBLE)
+    if result.reason is not Reason.BEYOND:
+        return False
+    culprit = result.culprit
+    return not (culprit and culprit.b and culprit.b.view and result.error > VISIBLE)
 
 
 def _merged(sources: Iterable[Source]) -> Lineage:

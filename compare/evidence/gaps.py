@@ -55,7 +55,9 @@ def joined(works: Iterable[Work]) -> Work:
     listed = [work for work in works if any(work)]
     if not listed:
         return NO_WORK
-    numbered = {member.op.number: member for work in listed for member in work.members}
+    # The outputs of one op share their members, which an op that reads them all brings hundreds of times.
+    distinct = {id(work.members): work.members for work in reversed(listed)}
+    numbered = {member.op.number: member for own in reversed(distinct.values()) for member in own}
     members = [numbered[number] for number in sorted(numbered)]
     del members[_MEMBERS // 2 : -_MEMBERS // 2]
     inputs = dict.fromkeys(trace for work in listed for trace in work.inputs)
@@ -115,6 +117,7 @@ class Gaps:
         self._used_up: WeakSet[Trace] = WeakSet()
         self.launches = [0, 0]  # Of each run, those without a partner that are in a compared step.
         self._settled: tuple[set[int], set[int]] = set(), set()
+        self._last_settled = [0, 0]
         self._recent: tuple[dict[Place, LoneOutput], dict[Place, LoneOutput]] = {}, {}
 
     def take_unused(self) -> list[dict[Place, LoneOutput]]:
@@ -157,8 +160,10 @@ class Gaps:
 
     def _unsettled(self, run: int, work: Work) -> Work:
         """Without the ops of steps that have since been found to agree."""
+        if not work.members or work.members[0].op.number > self._last_settled[run]:
+            return work
         members = tuple(each for each in work.members if each.op.number not in self._settled[run])
-        agreed = work.members and work.members[-1].op.number in self._settled[run]
+        agreed = work.members[-1].op.number in self._settled[run]
         return Work(members, work.inputs, (work.members[-1].op,) if agreed else work.unchecked)
 
     def has_agreed(self, run: int, op: Op) -> bool:
@@ -174,7 +179,9 @@ class Gaps:
             numbers = [member.op.number for member in work.members]
             self.launches[run] += sum(bool(op.site.kernel) and op.number in extra for op, *_ in work.members)
             extra.difference_update(numbers)
-            settled.update(numbers if agree else ())
+            if agree:
+                settled.update(numbers)
+                self._last_settled[run] = max(self._last_settled[run], *numbers)
 
     def absorbed_by(self, pair: Pair) -> list[Work]:
         """For other kernels: the work under an operand that they may do themselves, as a fused one does.
