@@ -119,7 +119,7 @@ def processor_seconds(a: Path, b: Path) -> float:
 
 
 def linearity(what: str, seconds: dict[int, float]) -> Result:
-    """Of three sizes. It sets what further launches add against what earlier ones did, so no fixed cost counts."""
+    """For three sizes, what the last launches add against what earlier ones did. No fixed cost counts."""
     early, late = ((seconds[more] - seconds[fewer]) / (more - fewer) for fewer, more in pairwise(seconds))
     measured = f"{late / early:.2f}x an earlier one ({late * 1e6:.1f} against {early * 1e6:.1f} µs)"
     return f"{what}: a later launch", measured, "at most 1.3x", 0 < late <= 1.3 * early

@@ -25,7 +25,7 @@ from hiptrace.store.schema import operands, ops
 from hiptrace.store.statements import FIRST, LAST, PROCESS, compiled, given
 from hiptrace.store.validation import check_numbering, well_typed
 
-_PAGE_OPS = 1024
+_PAGE_OPS, _RECENT_OPS = 1024, 256
 _VERIFYING_THREADS = 8
 # What code raises when a row holds something that no recorder writes.
 _TRIPPED = (ArithmeticError, AssertionError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
@@ -58,6 +58,8 @@ class Process:
         self.file, self.id, self.info = file, process_id, info
         self.site = lru_cache(maxsize=65536)(self._site)
         self.allocation = lru_cache(maxsize=65536)(self._allocation)
+        # Each operand of an op asks about the same few other ops, and an optimiser's launch has hundreds.
+        self.op = lru_cache(maxsize=_RECENT_OPS)(self._read_op)
         self._frame = lru_cache(maxsize=65536)(self._read_frame)
         self._stack = lru_cache(maxsize=4096)(self._read_stack)
         self._scope = lru_cache(maxsize=65536)(self._read_scope)
@@ -125,7 +127,7 @@ class Process:
             yield from page
             first = page[-1].number + 1
 
-    def op(self, number: int) -> Op | None:
+    def _read_op(self, number: int) -> Op | None:
         return next(self.ops(number, number), None)
 
     def op_of_launch(self, launch: int) -> int:

@@ -22,7 +22,8 @@ _Test = Callable[[Any], bool]
 
 def well_typed(value: _Value) -> _Value:
     """A record that was parsed from JSON, if each of its fields is of the declared type."""
-    for name, test in _tests_of_fields(type(value)):
+    record: type = type(value)
+    for name, test in _tests_of_fields(record):
         if not test(getattr(value, name)):
             raise ValueError(f"its {name} is of the wrong type")
     return value

@@ -1,6 +1,6 @@
 """One process of one run, with all that a diff keeps about it."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from hiptrace.store.sketches import Sketches
 from hiptrace.store.snapshots import Snapshot, Snapshots
 
 _READ_BYTES = 1 << 20
-_RECENT_OPS = 128
 
 
 class Side:
@@ -43,8 +42,6 @@ class Side:
         self.history = History(process, self.snapshots)
         self.spared = Spared(process)
         self.types = TypeResolver(process, rules)
-        # For what each operand of an op asks of the same few others. An optimiser's launch has hundreds.
-        self.op = lru_cache(maxsize=_RECENT_OPS)(process.op)
 
     @cached_property
     def first_op(self) -> int:

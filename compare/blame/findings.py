@@ -79,7 +79,7 @@ class Findings:
         return tolerated and isinstance(mismatch, Estimate) and self._hides_most(mismatch.hidden)
 
     def note_error(self, number: int | None, mismatch: Mismatch | None, *, has_grown: bool) -> None:
-        """Of an output of A's op with that number. It runs for each launch of a long run, and `max` is slow."""
+        """Of an output of A's op with that number. It runs for every noisy launch, and `max` is slow."""
         if number and mismatch:
             if number > self.last_difference:
                 self.last_difference = number

@@ -44,7 +44,7 @@ from hiptrace.compare.values.allowance import largest
 from hiptrace.model.elements import Array, is_float
 from hiptrace.model.ops import Op, Role, detail_of
 from hiptrace.model.spans import merged
-from hiptrace.store.queries.operands import uses
+from hiptrace.store.queries.operands import users
 
 _EARLIER_COPIES = 16
 
@@ -225,7 +225,7 @@ class Copies:
         ours, theirs = (
             {
                 operand.before or operand.after
-                for use in uses(
+                for _, operand in users(
                     side.process,
                     own.allocation,
                     range(own.offset, own.offset + 1),
@@ -233,8 +233,7 @@ class Copies:
                     _EARLIER_COPIES,
                     latest=True,
                 )
-                if (earlier := side.process.op(use.op))
-                and (operand := earlier.operands[use.position]).size == own.size
+                if operand.size == own.size
             }
             for side, op, own in zip(self._scene.sides, src.ops, (src.a, src.b), strict=True)
         )

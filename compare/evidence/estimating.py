@@ -8,7 +8,6 @@ import math
 from dataclasses import replace
 
 from hiptrace.compare.align.operands import Pair, is_cut_short
-from hiptrace.compare.align.sides import Side
 from hiptrace.compare.evidence.garbage import depends_on_timing, may_keep_garbage
 from hiptrace.compare.evidence.records import Doubt
 from hiptrace.compare.evidence.scanning import Measured, Scanner
@@ -28,6 +27,7 @@ from hiptrace.model.elements import parse_type
 from hiptrace.model.ops import Op, Operand, Role
 from hiptrace.model.sketch import Sketch, format_of
 from hiptrace.model.tensors import Use
+from hiptrace.store.reader import Process
 
 Sketched = tuple[Sketch, Sketch]
 _LONGEST_OPERATOR = 64  # In ops. A longer one is not searched to its end.
@@ -137,20 +137,20 @@ def _may_be_garbage(scanner: Scanner, pair: Pair, after: Sketched, found: Estima
 
 def is_filled(scanner: Scanner, pair: Pair) -> bool:
     sides = zip(scanner.sides, pair.ops, (pair.a, pair.b), strict=True)
-    return all(_completes_output(side, op, operand) for side, op, operand in sides)
+    return all(_completes_output(side.process, op, operand) for side, op, operand in sides)
 
 
-def _completes_output(side: Side, op: Op, operand: Operand) -> bool:
+def _completes_output(process: Process, op: Op, operand: Operand) -> bool:
     """Whether the operand is a dense output of an operator, and no later op of that operator changes it."""
     view = operand.view
     if not (
         op.invocation and operand.allocation and view and view.use is Use.OUTPUT and view.shape is not None
     ):
         return False
-    if view.span != math.prod(view.shape) or side.process.allocation(operand.allocation).scratch:
+    if view.span != math.prod(view.shape) or process.allocation(operand.allocation).scratch:
         return False
     for number in range(op.number + 1, op.number + _LONGEST_OPERATOR):
-        later = side.op(number)
+        later = process.op(number)
         if later is None or (later.site.kind.moves_data and later.invocation != op.invocation):
             return True
         if any(

@@ -1,6 +1,6 @@
 """Finds the element type of an operand, and says where it came from."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 from hiptrace.compare.facts.xla import trial_sites
@@ -9,7 +9,7 @@ from hiptrace.model.declarations import Declaration, Typed, TypeSource, declarat
 from hiptrace.model.elements import Array
 from hiptrace.model.guessing import SAMPLE_BYTES, guess_type
 from hiptrace.model.ops import Op, Operand, OpKind, Role
-from hiptrace.store.queries.operands import uses
+from hiptrace.store.queries.operands import users
 from hiptrace.store.reader import Process
 
 # An operand without a declared type borrows one from other ops that use the same memory.
@@ -17,7 +17,6 @@ _NEIGHBOURS = 6  # How many are asked, each way.
 _REACH = 4096  # How many ops are searched for them, each way.
 _HINTED_REACH = 64  # Less where the kernel's name has a type in it, since that nearly always settles it.
 _REMEMBERED = 65536
-_RECENT_OPS = 256  # Operands that lie near each other ask the same neighbours.
 _RECHECK_OPS = 512  # A borrowed type is looked up again this many ops later, as memory may be reused.
 
 
@@ -39,7 +38,6 @@ class TypeResolver:
     def __init__(self, process: Process, rules: Rules | None = None) -> None:
         self._process, self._rules = process, rules or Rules()
         self._borrowed: dict[_Borrower, _Borrowed] = {}
-        self._op = lru_cache(maxsize=_RECENT_OPS)(process.op)
 
     @cached_property
     def _trials(self) -> set[int]:
@@ -119,10 +117,11 @@ class TypeResolver:
         ranges = [range(operand.offset, operand.offset + 1)]
         if op.site.kind is not OpKind.LAUNCH and operand.offset:
             ranges.append(range(operand.offset))
-        others = [
-            (self._op(use.op), use.position)
+        return [
+            (other, use)
             for offsets in ranges
-            for use in uses(process, operand.allocation, offsets, numbers, _NEIGHBOURS, latest=not ahead)
+            for other, use in users(
+                process, operand.allocation, offsets, numbers, _NEIGHBOURS, latest=not ahead
+            )
+            if other.site.id not in self._trials
         ]
-        own = ((other, at) for other, at in others if other and other.site.id not in self._trials)
-        return [(other, use) for other, at in own for use in other.operands if use.position == at]

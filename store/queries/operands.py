@@ -91,11 +91,6 @@ class Write(NamedTuple):
     after: bytes | None
 
 
-class Use(NamedTuple):
-    op: int
-    position: int
-
-
 class FirstViews:
     """Scans the ops until that has cost as much as an index, so many allocations take no quadratic time."""
 
@@ -167,23 +162,16 @@ def _latest_writes(allocations: int) -> str:
     )
 
 
-def uses(
+def users(
     process: Process, allocation: int | None, offsets: range, numbers: range, most: int, *, latest: bool
-) -> list[Use]:
+) -> Iterator[tuple[Op, Operand]]:
     """The earliest or latest operands of launches, copies and memsets that start at one of these offsets."""
     values = {"process": process.id, "allocation": allocation, "most": most}
     values |= {"lowest": offsets.start, "highest": offsets.stop - 1}
     values |= {"first": numbers.start, "last": numbers.stop - 1}
-    return list(map(Use._make, process.file.fetch(_LATEST_USES if latest else _EARLIEST_USES, values)))
-
-
-def users(
-    process: Process, allocation: int | None, offsets: range, numbers: range, most: int, *, latest: bool
-) -> Iterator[tuple[Op, Operand]]:
-    """As `uses`, but gives each operand itself, with its op."""
-    for use in uses(process, allocation, offsets, numbers, most, latest=latest):
-        if op := process.op(use.op):
-            yield from ((op, each) for each in op.operands if each.position == use.position)
+    for number, position in process.file.fetch(_LATEST_USES if latest else _EARLIEST_USES, values):
+        if op := process.op(number):
+            yield from ((op, each) for each in op.operands if each.position == position)
 
 
 def written_digests(process: Process, first: int, last: int) -> set[bytes | None]:

@@ -10,6 +10,7 @@ from kernels import N, nudged, samples, update
 from hiptrace.compare.align.aligner import Aligner
 from hiptrace.compare.align.places import Places
 from hiptrace.compare.align.regions import Operators
+from hiptrace.compare.align.search import Search
 from hiptrace.compare.align.sides import Side
 from hiptrace.compare.evidence.ledger import MarkMap
 from hiptrace.compare.evidence.scanning import _spans_of
@@ -240,9 +241,9 @@ def test_a_perfect_partner_is_the_one_that_a_full_search_finds(make_run, monkeyp
                 found += [[[op.number for op in ops] for ops in (step.a, step.b)] for step in advanced]
             return found
 
-    paths, shortcut, taken = [make_run(program, bad) for bad in (0, 1)], Aligner._perfect_partner, []
-    monkeypatch.setattr(Aligner, "_perfect_partner", lambda *call: taken.append(shortcut(*call)) or taken[-1])
+    paths, shortcut, taken = [make_run(program, bad) for bad in (0, 1)], Search._perfect_partner, []
+    monkeypatch.setattr(Search, "_perfect_partner", lambda *call: taken.append(shortcut(*call)) or taken[-1])
     quick = steps()
-    monkeypatch.setattr(Aligner, "_perfect_partner", lambda *_: None)
+    monkeypatch.setattr(Search, "_perfect_partner", lambda *_: None)
     assert any(taken)
     assert quick == steps()

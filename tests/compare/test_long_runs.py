@@ -164,7 +164,8 @@ def test_what_a_sketch_may_hide_is_known_of_rounding_that_is_only_passed_on(make
         run.download(narrow)
 
     full, quick, measured = both_ways(*(make_run(program, bad, capture="digests") for bad in (False, True)))
-    assert "widen" in full.text and measured < PAGE / 2
+    assert "widen" in full.text
+    assert measured < PAGE / 2
     assert quick.text == full.text
 
 
@@ -181,7 +182,8 @@ def test_a_field_that_comes_to_differ_is_not_taken_for_the_padding_beside_it(mak
         run.download(state)
 
     full, quick, measured = both_ways(*(make_run(program, bad) for bad in (False, True)))
-    assert "rate 1 in A, 2 in B" in str(dict(full)) and measured < PAGE / 2
+    assert "rate 1 in A, 2 in B" in str(dict(full))
+    assert measured < PAGE / 2
     assert flat(quick) == alike(flat(full))
 
 
@@ -194,7 +196,8 @@ def test_a_download_that_was_not_captured_does_not_stop_the_bulk_path(make_run, 
         run.download(state, gaps=Gap.IN_FLIGHT)
 
     full, quick, measured = both_ways(*(make_run(program, bad) for bad in (False, True)))
-    assert flat(quick) == alike(flat(full)) and measured < PAGE / 2
+    assert flat(quick) == alike(flat(full))
+    assert measured < PAGE / 2
 
 
 def jobs_program(seed, fault, at):

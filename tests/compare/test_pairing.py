@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from kernels import N, apply, double, nudged, samples, update
 
-from hiptrace.compare.align import aligner
+from hiptrace.compare.align import aligner, search
 from hiptrace.model.ops import OpKind
 
 
@@ -166,7 +166,8 @@ def test_threads_that_run_one_kernel_on_one_input_pair_by_their_arguments(compar
 
 
 def test_threads_may_drift_further_apart_than_is_held_in_memory(compare, monkeypatch):
-    monkeypatch.setattr(aligner, "_FAR", 64)
+    for module in (aligner, search):
+        monkeypatch.setattr(module, "FAR", 64)
     outcome = compare(lambda run, order: threads(run, (order, False), 900), [0, 1], [1, 0])
     assert (outcome["verdict"], outcome["coverage"]["compared"]) == ("same", 1800)
 

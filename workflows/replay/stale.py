@@ -14,7 +14,7 @@ from hiptrace.compare.rules import Rules
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Gap, MemoryKind, Op, Role, detail_of
-from hiptrace.store.queries.operands import FirstViews, uses
+from hiptrace.store.queries.operands import FirstViews, users
 from hiptrace.store.snapshots import Snapshots
 from hiptrace.workflows.replay.code import recorded_code
 from hiptrace.workflows.replay.errors import CannotReplayError, KernelFailedError
@@ -50,15 +50,10 @@ class StaleReads:
         mask = _unwritten(written)
         if not (mask.any() and subject.react(part, mask).reads):
             return None
-        earlier = uses(
-            self._process,
-            allocation,
-            range(offset + rows.size),
-            range(born, number),
-            _MOST_USES,
-            latest=False,
-        )
-        writers = self._possible_writers([(use.op, use.position) for use in earlier])
+        offsets, numbers = range(offset + rows.size), range(born, number)
+        earlier = list(users(self._process, allocation, offsets, numbers, _MOST_USES, latest=False))
+        may_write = (op for op, own in earlier if op.site.kernel and not declaration_of(op, own).const)
+        writers = list({op.number: op for op in may_write}.values())
         sure = len(earlier) < _MOST_USES and len(writers) <= _MOST_REPLAYS
         sure &= not any(each.gaps & ~Gap.UNSELECTED & ~Gap.IN_FLIGHT for each in self._process.gaps)
         for op in writers[:_MOST_REPLAYS]:
@@ -81,13 +76,6 @@ class StaleReads:
             return None
         views = FirstViews(self._process).of(allocation.id, allocation.born + 2, self._inputs.op.number)
         return None if any(view.role == Role.SUBJECT for view in views) else allocation.born  # MPI had it.
-
-    def _possible_writers(self, earlier: list[tuple[int, int]]) -> list[Op]:
-        ops = ((self._process.op(number), position) for number, position in earlier)
-        writers = (
-            op for op, at in ops if op and op.site.kernel and not declaration_of(op, op.operands[at]).const
-        )
-        return list({op.number: op for op in writers}.values())
 
     def _written_by(self, subject: Subject, op: Op, address: int, size: int) -> Array:
         """Which of those bytes an earlier launch writes."""
