@@ -28,6 +28,7 @@ typedef struct {
   Word worst;                            // The first index with that error.
   Word ulps;                             // The most steps apart.
   Word special;                          // Whether any pair has a NaN, an Inf, or a difference that is one.
+  Word different, exceeding;             // How many pairs differ in any bit, and lie beyond the limit.
 } Distance;
 
 // Sets a byte of `beyond` to 0 or 1 for each element.

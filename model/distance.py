@@ -12,7 +12,7 @@ from hiptrace.model.libraries import library_path
 from hiptrace.model.sketch import format_number
 
 FLOOR_PERIOD = 4
-_LIMIT, _MEASURES = struct.Struct(f"{FLOOR_PERIOD + 6}d3Q"), struct.Struct("8d3Q")
+_LIMIT, _MEASURES = struct.Struct(f"{FLOOR_PERIOD + 6}d3Q"), struct.Struct("8d5Q")
 _VERSIONS, _CHANGES = struct.Struct("5P"), struct.Struct("3Q")
 _Buffer = ctypes.c_char * _MEASURES.size
 _COPIED_BYTES = 8192  # To copy so few takes less time than to ask NumPy for their address.
@@ -40,6 +40,8 @@ class Measures(NamedTuple):
     worst: int
     ulps: int
     special: int
+    different: int
+    exceeding: int
 
 
 class Changes(NamedTuple):
@@ -77,7 +79,7 @@ def measure_rows(
     found = np.empty((len(a), len(Measures._fields)))
     sources, results = ([each.ctypes.data for each in own] for own in ((packed, a, b), (beyond, found)))
     _library.hiptrace_distances(*sources, *a.shape, *results)
-    return beyond, dict(zip(Measures._fields, (*found.T[:-3], *found.view(np.uint64).T[-3:]), strict=True))
+    return beyond, dict(zip(Measures._fields, (*found.T[:-5], *found.view(np.uint64).T[-5:]), strict=True))
 
 
 def changes(old: Sequence[Array], new: Sequence[Array], b: Array, size: int, also: Array | None) -> Changes:

@@ -54,7 +54,7 @@ DIGEST_INLINE int NAMED(measure_as)(int plain, FloatFormat format, const Distanc
   const Steps ulp = limit->ulp < most ? limit->ulp : most;
   const Real atol = limit->atol, rtol = limit->rtol;
   Bits floors[TILE], errors[TILE], flags[TILE];
-  Bits worst = 0, widest = 0, relative = 0, largest = 0, special = 0;
+  Bits worst = 0, widest = 0, relative = 0, largest = 0, special = 0, different = 0, exceeding = 0;
   Steps ulps = 0;
   NAMED(Terms) terms;
   for (size_t i = 0; i < tile.count; i += FLOOR_PERIOD)
@@ -90,6 +90,8 @@ DIGEST_INLINE int NAMED(measure_as)(int plain, FloatFormat format, const Distanc
     largest = NAMED(larger)(largest, unmasked);
     ulps = steps > ulps ? steps : ulps;
     special |= in_sums ^ 1;
+    different += ours != theirs;
+    exceeding += flags[i];
   }
 
   if (plain && (widest >= infinite || largest > mask)) return 0;
@@ -105,6 +107,8 @@ DIGEST_INLINE int NAMED(measure_as)(int plain, FloatFormat format, const Distanc
   raise_to(&distance->largest, NAMED(real)(largest));
   if (ulps > distance->ulps) distance->ulps = ulps;
   distance->special |= special;
+  distance->different += different;
+  distance->exceeding += exceeding;
   return 1;
 }
 

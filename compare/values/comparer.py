@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, reduce
+from operator import or_
+from typing import NamedTuple, SupportsInt
 
 import numpy as np
 
@@ -62,11 +63,17 @@ class _Exceeding(NamedTuple):
     mask: Array  # Over the elements that were compared.
 
 
-class _FieldMasks(NamedTuple):
-    """For each element, how one of its fields compares."""
+class _Values(NamedTuple):
+    """One field of a block's compared elements, with a value for each lane."""
 
-    different: Array  # In any bit.
-    beyond: Array  # The tolerance.
+    field: Field
+    a: Array
+    b: Array
+
+    def different(self) -> Array:
+        """In any bit."""
+        bits = _WORDS[self.a.itemsize]
+        return np.asarray(self.a.view(bits) != self.b.view(bits))
 
 
 class _Kept(NamedTuple):
@@ -160,75 +167,80 @@ class ValueComparer:
             return None
         mismatch.compared += count
         self._extent = (self._extent[0] if self._extent else start + low, start + high)
-        fields = self._element.fields
-        found = [masks for field in fields if (masks := self._add_field(field, x, y, block))]
+        fields = [_Values(f, f.values_in(x).ravel(), f.values_in(y).ravel()) for f in self._element.fields]
+        # Most fields of a record are equal, which is quicker to see than to measure.
+        unlike = [each for each in fields if len(fields) == 1 or each.different().any()]
+        found = [(each, distance) for each in unlike if (distance := self._add_field(each, block))]
         if self._detailed and len(fields) == 1 and len(self._spread) * _SPREAD_ELEMENTS < _PATTERN_BYTES:
-            field, step = fields[0], count // _SPREAD_ELEMENTS | 1
-            self._spread.append((field.values_in(x[::step]).flatten(), field.values_in(y[::step]).flatten()))
+            (_, ours, theirs), step = fields[0], count // _SPREAD_ELEMENTS | 1
+            self._spread.append(
+                (ours.reshape(count, -1)[::step].flatten(), theirs.reshape(count, -1)[::step].flatten())
+            )
         if not found:
             return None
-        different, beyond = found[0]
-        for masks in found[1:]:
-            different, beyond = different | masks.different, beyond | masks.beyond
-        mismatch.different += int(np.count_nonzero(different))
+        values, distance = found[0]
+        keeps = self._kept is not None or self._tolerance.unordered
+        if len(found) == 1 == values.field.lanes and not keeps:  # The counts of values are those of elements.
+            beyond, unequal_count, count = distance.beyond, distance.different, distance.exceeding
+        else:
+            different = reduce(or_, (any_in(each.different(), each.field.lanes) for each, _ in found))
+            beyond = reduce(or_, (any_in(own.beyond, each.field.lanes) for each, own in found))
+            unequal_count, count = int(np.count_nonzero(different)), int(np.count_nonzero(beyond))
+        mismatch.different += unequal_count
         exceeding = _Exceeding(block, beyond)
-        if (count := int(np.count_nonzero(beyond))) and self._detailed:
+        if count and self._detailed:
             if mismatch.count < _PATTERN_ELEMENTS:
                 self._beyond.append(block.indices(beyond)[:_PATTERN_ELEMENTS])
             self._last = exceeding
         mismatch.count += count
-        if self._kept is not None or self._tolerance.unordered:
+        if keeps:
             self._keep(x, y, different, block)
         return exceeding
 
-    def _add_field(self, field: Field, x: Array, y: Array, block: _Block) -> _FieldMasks | None:
-        """None if the field is equal throughout. `x` and `y` have a row of bytes for each element."""
-        bits, mismatch = _WORDS[field.scalar.itemsize], self._mismatch
-        a, b = field.values_in(x).ravel(), field.values_in(y).ravel()
-        different = a.view(bits) != b.view(bits)
-        first = int(different.argmax())
-        if not different[first]:
+    def _add_field(self, values: _Values, block: _Block) -> Distance | None:
+        """None if the field is equal throughout."""
+        (field, a, b), mismatch = values, self._mismatch
+        distance, rtol = self._measure(a, b, field.lanes)
+        if not distance.different:
             return None
-
-        def sample(at: int) -> Sample:
-            row, lane = divmod(at, field.lanes)
-            number = float if is_float(field.scalar) else int
-            with np.errstate(all="ignore"):
-                return Sample(
-                    block.index(row), self._element.lane_name(field, lane), number(a[at]), number(b[at])
-                )
-
-        def earlier(known: Sample | None, at: int) -> Sample:
-            if known and known.index <= block.start:
-                return known
-            found = sample(at)
-            return known if known and known.index <= found.index else found
-
-        (beyond, worst, error, max_abs, norms), rtol = self._measure(a, b, field.lanes)
         if is_float(field.scalar):
-            self._norms[field] = known.joined(norms) if (known := self._norms.get(field)) else norms
+            known = self._norms.get(field)
+            self._norms[field] = known.joined(distance.norms) if known else distance.norms
+        else:
+            mismatch.integers = True
         if self._tolerance.exact:
-            beyond = different
-        if error > mismatch.error or (error == mismatch.error and max_abs > mismatch.max_abs):
-            mismatch.error, mismatch.rtol = error, rtol
-            mismatch.worst = sample(worst) if self._detailed else None
-        mismatch.max_abs = max(mismatch.max_abs, max_abs)
-        if self._detailed:
-            self._first_bit = earlier(self._first_bit, first)
-            if beyond[at := int(beyond.argmax())]:
-                mismatch.first = earlier(mismatch.first, at)
-                if self._examples is None:
-                    chosen = beyond.nonzero()[0][:_PATTERN_ELEMENTS]
-                    self._examples = a[chosen], b[chosen]
-        if field.lanes == 1:
-            return _FieldMasks(different, beyond)
-        return _FieldMasks(any_in(different, field.lanes), any_in(beyond, field.lanes))
+            distance = distance._replace(beyond=values.different(), exceeding=distance.different)
+        if (distance.error, distance.max_abs) > (mismatch.error, mismatch.max_abs):
+            mismatch.error, mismatch.rtol = distance.error, rtol
+            mismatch.worst = self._sample(values, block, distance.worst) if self._detailed else None
+        mismatch.max_abs = max(mismatch.max_abs, distance.max_abs)
+        if self._detailed and not _precedes(self._first_bit, block):
+            self._first_bit = _earlier(
+                self._first_bit, self._sample(values, block, values.different().argmax())
+            )
+        if self._detailed and distance.exceeding:
+            if not _precedes(mismatch.first, block):
+                mismatch.first = _earlier(
+                    mismatch.first, self._sample(values, block, distance.beyond.argmax())
+                )
+            if self._examples is None:
+                chosen = distance.beyond.nonzero()[0][:_PATTERN_ELEMENTS]
+                self._examples = a[chosen], b[chosen]
+        return distance
+
+    def _sample(self, values: _Values, block: _Block, at: SupportsInt) -> Sample:
+        (field, a, b), at = values, int(at)
+        row, lane = divmod(at, field.lanes)
+        number = float if is_float(field.scalar) else int
+        with np.errstate(all="ignore"):
+            return Sample(
+                block.index(row), self._element.lane_name(field, lane), number(a[at]), number(b[at])
+            )
 
     def _measure(self, a: Array, b: Array, lanes: int) -> tuple[Distance, float]:
         """The distance, and the relative tolerance that applied."""
         details = self._mismatch if self._detailed else None
         if not is_float(a.dtype):
-            self._mismatch.integers = True
             return integer_distance(a, b, details), 0
         limit = self._tolerance.limits[a.dtype.type.__name__]
         distance = float_distance(a, b, limit, scales_of(a, b, lanes), self._unsure, details)
@@ -305,6 +317,14 @@ class ValueComparer:
             keys.extend(total_order(field.values_in(rows)).T)
         order = np.argsort(keys[0]) if len(keys) == 1 else np.lexsort(keys[::-1])
         return rows.take(order, axis=0).ravel()
+
+
+def _precedes(known: Sample | None, block: _Block) -> bool:
+    return known is not None and known.index <= block.start
+
+
+def _earlier(known: Sample | None, found: Sample) -> Sample:
+    return known if known and known.index <= found.index else found
 
 
 def unequal(a: Array, b: Array, size: int) -> Array:

@@ -40,6 +40,8 @@ class Distance(NamedTuple):
     worst: int  # The index of the largest error.
     error: float  # As `Mismatch.error` defines it.
     max_abs: int | float
+    different: int  # How many values differ in any bit.
+    exceeding: int  # How many lie beyond tolerance.
     norms: Norms = Norms()
 
 
@@ -101,7 +103,8 @@ def float_distance(
     if details:
         details.max_rel = max(details.max_rel, found.relative)
         details.max_ulp = max(details.max_ulp, found.ulps)
-    return Distance(beyond, found.worst, found.error, found.widest, _norms(found, len(a), scale, factor))
+    norms = _norms(found, len(a), scale, factor)
+    return Distance(beyond, found.worst, found.error, found.widest, found.different, found.exceeding, norms)
 
 
 def _norms(found: Measures, count: int, scale: float, factor: float) -> Norms:
@@ -119,9 +122,9 @@ def row_mismatches(a: Array, b: Array, counts: Array, name: str, limit: Limit) -
 
     None for a row with a NaN, an Inf or extreme sizes.
     """
-    scale, bits = _row_scales(a, b, counts), f"u{a.itemsize}"
+    scale = _row_scales(a, b, counts)
     floors, limits = np.maximum(scale, _format(a.dtype).tiny), (limit.atol, limit.rtol, 0, _MASK * scale)
-    beyond, found = measure_rows(a, b, floors, (*limits, scale, 1), limit.ulp, scaled=limit.scaled)
+    _, found = measure_rows(a, b, floors, (*limits, scale, 1), limit.ulp, scaled=limit.scaled)
     squares, largest = found["apart"], found["largest"]
     usual = (squares > _LEAST_APART) & (found["total"] < np.minimum(counts * _MASK * scale**2, _MOST_TOTAL))
     apart, size = np.sqrt(squares), np.sqrt(np.where(usual, found["total"], found["unmasked"]))
@@ -129,14 +132,11 @@ def row_mismatches(a: Array, b: Array, counts: Array, name: str, limit: Limit) -
     evenness = np.minimum(
         abs((2 * found["along"] - squares) / apart / np.maximum(2 * size - apart, apart)), 1
     )
-    different, exceeding = (
-        each.sum(axis=1, dtype=np.int32) for each in (a.view(bits) != b.view(bits), beyond)
-    )
     columns = (
         plain,
         counts,
-        different,
-        exceeding,
+        found["different"],
+        found["exceeding"],
         found["error"],
         apart / size,
         apart,
@@ -179,4 +179,5 @@ def integer_distance(a: Array, b: Array, details: Mismatch | None) -> Distance:
         size = np.maximum(np.abs(a, dtype=np.float32), np.abs(b, dtype=np.float32))
         with np.errstate(all="ignore"):
             details.max_rel = max(details.max_rel, float(np.fmax.reduce(gap / size, initial=0)))
-    return Distance(gap != 0, worst, float(gap[worst] != 0), int(gap[worst]))
+    count = int(np.count_nonzero(beyond := gap != 0))
+    return Distance(beyond, worst, float(count > 0), int(gap[worst]), count, count)

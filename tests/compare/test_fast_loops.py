@@ -16,6 +16,7 @@ from hiptrace.compare.evidence.ledger import MarkMap
 from hiptrace.compare.evidence.scanning import _spans_of
 from hiptrace.compare.rules import Rules
 from hiptrace.compare.values import patterns
+from hiptrace.compare.values.comparer import unequal
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.compare.values.scalars import float_distance, scales_of
 from hiptrace.compare.values.tolerance import Limit
@@ -97,6 +98,7 @@ def test_the_distance_of_floats(name):
         beyond, error, gap, relative, steps = plain_errors(a, b, limit, scales, unsure)
         assert found.beyond.tolist() == beyond.tolist(), trial
         assert (found.worst, found.error, found.max_abs) == (error.argmax(), error.max(), gap.max()), trial
+        assert (found.different, found.exceeding) == (unequal(a, b, a.itemsize).sum(), beyond.sum()), trial
         assert (details.max_rel, details.max_ulp) == (relative.max(), steps.max()), trial
         apart, size, cosine = plain_norms(a, b, scales[0])
         assert math.isclose(found.norms.size, size, rel_tol=1e-9, abs_tol=1e-320), trial
