@@ -118,14 +118,17 @@ def _joined(
     while True:
         labelled = (value.label(f"value{place}") for place, value in enumerate(values))
         rows = sql.select(*labelled).where(start).order_by(*key).limit(count).subquery()
+        query = sql.select(sql.func.count(), *(joined_bytes(column, ",") for column in rows.c))
         try:
-            joined = connection.execute(sql.select(*(joined_bytes(column, ",") for column in rows.c))).one()
+            found, *joined = connection.execute(query).one()
         except sql.exc.DataError as error:
             if count == 1 or getattr(cause_of(error), "sqlite_errorcode", None) != sqlite3.SQLITE_TOOBIG:
                 raise
             count //= 2  # These rows are too long to join so many.
             continue
         yield [bytes_of(each) for each in joined]
+        if found < count:
+            return
         following = sql.select(*key).where(start).order_by(*key).limit(1).offset(count)
         if (first := connection.execute(following).first()) is None:
             return
