@@ -23,7 +23,7 @@ from hiptrace.store.snapshots import Snapshots
 _MEASUREMENTS = 8  # After so many, a pair of sites on the same ranges is taken to go on as it did.
 _REMEMBERED_PAIRS = 1 << 16
 _MAX_UNDECIDED = 256  # Pairs behind a wait for a value. More are dropped.
-_SWEEP_OPS = 256  # How often the accesses that have ended are forgotten.
+_FORGETTING_OPS = 256  # How often the accesses that have ended are forgotten.
 _RECYCLED = (MemoryKind.TENSOR, MemoryKind.POOLED)
 
 
@@ -74,7 +74,7 @@ class RaceFinder:
 
     def add(self, op: Op) -> None:
         clocks, kind = self._clocks, op.site.kind
-        for pending in () if op.number % _SWEEP_OPS else (self._reads, self._writes, self._frees):
+        for pending in () if op.number % _FORGETTING_OPS else (self._reads, self._writes, self._frees):
             pending.drop_ended()
         if self._refills or (op.detail and '"rewritten"' in op.detail):
             clocks.take_returned_waits(op)

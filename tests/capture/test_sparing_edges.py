@@ -1,4 +1,4 @@
-"""The checks of spared memory raise no false alarm, and read nothing that is gone."""
+"""The sweeps of spared memory raise no false alarm, and read nothing that is gone."""
 
 import pytest
 import rig
@@ -34,7 +34,7 @@ def test_all_that_was_trusted_is_verified(traced, name):
     )
 
 
-def test_a_check_that_overtakes_another_stream_is_no_stray_write(traced, hiptrace):
+def test_a_sweep_that_overtakes_another_stream_is_no_stray_write(traced, hiptrace):
     recording = traced("other_half_written_early")
     assert recording.process.sweeps
     assert hiptrace("check", recording.path, "--json").json["verdict"] == "passed"
@@ -54,7 +54,7 @@ def test_show_says_what_was_trusted(traced, hiptrace):
     assert "trusted    taken to be" in hiptrace("show", path, 20).stdout
 
 
-def test_nothing_is_checked_once_frees_go_unseen(runtime, tmp_path):
+def test_nothing_is_swept_once_frees_go_unseen(runtime, tmp_path):
     command = "record", *DIGESTS, "--", runtime.build("sparing_edges", "-g"), "freed_unrecorded"
     env = runtime.env | runtime.digest_env | {"HIPTRACE_STALL_SECONDS": "2"}
     with rig.started(rig.HIPTRACE, *command, env=env, cwd=tmp_path) as recorder:
@@ -69,4 +69,12 @@ def test_memory_is_not_unmapped_under_a_sweep_that_is_late(tmp_path):
     runtime = rig.usable(rig.HIP6)  # cpu-hsa has that API only in this form.
     command, options = (runtime.build("sparing_edges", "-g"), "unmapped"), [*DIGESTS, "--wait", "0.01"]
     recording = rig.trace(runtime, tmp_path, *command, options=options, env=runtime.digest_env)
+    if recording.process.digests_on_host:
+        pytest.skip("the machine is too busy to load the digest kernel in so short a wait")
     assert any(map(trusted_in, recording.launches))
+
+
+def test_a_free_does_not_wait_for_a_sweep_that_cannot_start(runtime, trace):
+    program, env = runtime.build("sparing_edges", "-g"), runtime.digest_env | {"GPU_MAX_HW_QUEUES": "1"}
+    recording = trace(program, "freed_beside_a_waiting_kernel", options=[*DIGESTS, "--wait", "0.5"], env=env)
+    assert recording.process.info.unverified

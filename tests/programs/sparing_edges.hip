@@ -11,6 +11,10 @@ __global__ void apply(float *out, const float *weights) { out[threadIdx.x] = wei
 // Digests do not see where it writes.
 __global__ void set_hidden(size_t disguised, float value) { *reinterpret_cast<float *>(~disguised) = value; }
 
+__global__ void wait_for(volatile int *flag) {
+  while (!*flag) continue;
+}
+
 static float *out;
 static char **words;
 
@@ -59,6 +63,25 @@ static void unmapped() {
   }
   HIP(hipMemUnmap(weights, kLarge));
   usleep(300000);
+}
+
+// With one hardware queue for each priority, the agent's stream is stuck until the free has returned.
+static void freed_beside_a_waiting_kernel() {
+  hipStream_t own = new_stream(), other;
+  HIP(hipStreamCreateWithPriority(&other, hipStreamNonBlocking, 1));  // As low as the agent's.
+  float *weights;
+  int *flag;
+  HIP(hipHostMalloc(&flag, sizeof *flag));
+  *flag = 0;
+  HIP(hipMallocAsync(reinterpret_cast<void **>(&weights), kBytes, own));
+  for (int round = 0; round < 2; round++) {
+    use(weights, own);
+    HIP(hipDeviceSynchronize());
+  }
+  wait_for<<<1, 1, 0, other>>>(flag);
+  HIP(hipFreeAsync(weights, other));
+  __atomic_store_n(flag, 1, __ATOMIC_RELEASE);
+  HIP(hipDeviceSynchronize());
 }
 
 // The test ends the recording meanwhile.
@@ -145,8 +168,9 @@ int main(int, char **argv) {
   {                    \
     #name, name        \
   }
-  return run_scenario(
-      argv, {SCENARIO(after_reset), SCENARIO(freed_from_another_device), SCENARIO(freed_unrecorded),
-             SCENARIO(unmapped), SCENARIO(used_at_exit), SCENARIO(beside_a_pool), SCENARIO(exported),
-             SCENARIO(other_half_written_late), SCENARIO(other_half_written_early), SCENARIO(hidden_writer)});
+  return run_scenario(argv,
+                      {SCENARIO(after_reset), SCENARIO(freed_from_another_device), SCENARIO(freed_unrecorded),
+                       SCENARIO(unmapped), SCENARIO(freed_beside_a_waiting_kernel), SCENARIO(used_at_exit),
+                       SCENARIO(beside_a_pool), SCENARIO(exported), SCENARIO(other_half_written_late),
+                       SCENARIO(other_half_written_early), SCENARIO(hidden_writer)});
 }
