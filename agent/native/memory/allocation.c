@@ -6,28 +6,32 @@
 #include "wire/rows.h"
 #include "wire/session.h"
 
-static u64 last_id;
+enum { MAX_SPARE_TENSORS = 4096 };
 
-static Allocation *create(size_t size, const MemoryFacts *facts) {
-  Allocation *allocation = allocate_zeroed(size);
+static u64 last_id;
+// A tensor is made for nearly every launch, and mostly freed by another thread, which makes malloc slow.
+static Tensor *spare_tensors[MAX_SPARE_TENSORS];
+static size_t spare_count;
+
+static void begin(Allocation *allocation, const MemoryFacts *facts) {
   allocation->facts = *facts;
   allocation->born = session_op_count;
   allocation->serial = memory_next_serial();
-  return allocation;
 }
 
 Block *block_create(const MemoryFacts *facts, bool older_than_recording) {
-  Block *block = as_block(create(facts->kind == MEMORY_SYMBOL ? sizeof(Symbol) : sizeof(Block), facts));
+  Block *block = allocate_zeroed(facts->kind == MEMORY_SYMBOL ? sizeof(Symbol) : sizeof(Block));
+  begin(&block->base, facts);
   block->base.older_than_recording = older_than_recording;
   block->shared = facts->kind == MEMORY_IMPORTED;
   return block;
 }
 
 Tensor *tensor_create(u64 address, u64 size, u64 identity, TensorState state) {
-  Tensor *tensor = as_tensor(
-      create(sizeof(Tensor), &(MemoryFacts){.address = address, .size = size, .kind = MEMORY_TENSOR}));
-  tensor->identity = identity;
-  tensor->state = state;
+  Tensor *tensor = spare_count ? spare_tensors[--spare_count] : allocate_zeroed(sizeof *tensor);
+  tensor->base.storages.size = 0;
+  *tensor = (Tensor){.base.storages = tensor->base.storages, .state = state, .identity = identity};
+  begin(&tensor->base, &(MemoryFacts){.address = address, .size = size, .kind = MEMORY_TENSOR});
   return tensor;
 }
 
@@ -39,6 +43,10 @@ static Block *block_in(Allocation *allocation) {
 void allocation_release(Allocation *allocation) {
   if (--allocation->users || !allocation->removed) return;
   Block *block = block_in(allocation);
+  if (!block && spare_count < MAX_SPARE_TENSORS) {
+    spare_tensors[spare_count++] = as_tensor(allocation);
+    return;
+  }
   if (block) {
     buffer_free(&block->pointers);
     free(block->name);
