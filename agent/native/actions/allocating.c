@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "capture/cells.h"
-#include "capture/checks.h"
+#include "capture/sweeping.h"
 #include "capture/turn.h"
 #include "capture/waiting.h"
 #include "capture/workspace.h"
@@ -139,9 +139,9 @@ static Block *bury(Op *op, const Call *call, Belongings *taken) {
   bool in_order =
       !call->field.blocking && op->stream == block->last_stream && channel->capture == CAPTURE_DIGESTS;
   if (in_order)
-    checks_queue(op, block->base.facts.address, block->base.facts.size);
+    sweeping_queue(op, block->base.facts.address, block->base.facts.size);
   else
-    checks_make(block->base.facts.address, block->base.facts.size);
+    sweeping_do(block->base.facts.address, block->base.facts.size);
   Block *alias = block_at(NULL, block->base.facts.device_address);
   const Tensor *tensor;
   for (u64 next = block->base.facts.address, end = end_of(&block->base);
@@ -198,7 +198,7 @@ u64 on_export_memory(Call *call) {
   Block *block = block_at(call->runtime, call->field.address);
   if (block) {
     block->shared = true;
-    checks_make(block->base.facts.address, block->base.facts.size);
+    sweeping_do(block->base.facts.address, block->base.facts.size);
   }
   global_unlock();
   return call_real(call);

@@ -2,7 +2,7 @@
 // be seen to come before a wait. What MPI itself then asks of the runtime is recorded as usual.
 #include "actions/actions.h"
 #include "base/lock.h"
-#include "capture/checks.h"
+#include "capture/sweeping.h"
 #include "memory/reach.h"
 #include "ops/operands.h"
 #include "ops/ops.h"
@@ -95,7 +95,7 @@ void before_mpi(const Call *call) {
     operands_add(op, messages[i].path, ROLE_SUBJECT, messages[i].address, &reach);
     if (reach.block->used_by_mpi) continue;
     reach.block->used_by_mpi = true;
-    checks_make(reach.block->base.facts.address, reach.block->base.facts.size);
+    sweeping_do(reach.block->base.facts.address, reach.block->base.facts.size);
   }
   global_unlock();
   if (op) pooled_before_call(op);

@@ -5,7 +5,7 @@
 #include "base/lock.h"
 #include "base/map.h"
 #include "capture/cells.h"
-#include "capture/checks.h"
+#include "capture/sweeping.h"
 #include "memory/blind_spots.h"
 #include "memory/blocks.h"
 #include "memory/seams.h"
@@ -45,7 +45,7 @@ static void add_part(const Part *part) {
 
 // The range may cover several blocks, or only part of one. What lies past it becomes a block of its own.
 static void release_range(Op *op, u64 address, u64 size, Buffer *released) {
-  checks_make(address, size);
+  sweeping_do(address, size);
   for (Block *block; (block = blocks_first_in(address, size));) {
     MemoryFacts facts = block->base.facts;
     u64 end = end_of(&block->base), stop = least(end, address + size);

@@ -41,10 +41,10 @@ void op_free(Op *op) {
              .marker = op->marker,
              .operands = op->operands,
              .paths = op->paths,
-             .checks = op->checks,
+             .sweeps = op->sweeps,
              .regions = op->regions};
   Buffer *buffers[] = {&op->args,  &op->detail, &op->marker, &op->operands,
-                       &op->paths, &op->checks, &op->regions};
+                       &op->paths, &op->sweeps, &op->regions};
   for (size_t i = 0; i < LENGTH(buffers); i++) buffers[i]->size = 0;
   if (spares_put - LOAD(spares_taken) < MAX_SPARES &&
       op->operands.capacity + op->args.capacity <= MAX_SPARE_BYTES) {

@@ -42,10 +42,10 @@ typedef struct {
   struct Workspace *workspace;
   u64 lane;
   Floats floats;  // Of its sketch.
-  Saving saving;  // The most that an op has taken. Any but SAVING_NONE is owed a check.
+  Saving saving;  // The most that an op has taken. Any but SAVING_NONE is owed a sweep.
   unsigned uses;  // How many ops were spared, however often each had the pointer.
   u64 last_use;   // The number of the latest.
-  int users;      // The table, operands and checks.
+  int users;      // The table, operands and sweeps.
   bool known;
   Digest digest;
 } Trust;
@@ -60,7 +60,7 @@ typedef struct {
   unsigned slot;
   bool known;
   Digest found;
-} Check;
+} Sweep;
 
 // A region that an op can reach. Each array of two is indexed by Moment.
 typedef struct {
@@ -146,7 +146,7 @@ typedef struct Op {
   u64 stop_event;  // One that the call itself records once the op is done, or 0.
   int device, status;
   unsigned gaps;
-  Buffer args, detail, marker, operands, paths, checks;
+  Buffer args, detail, marker, operands, paths, sweeps;
   Buffer regions;  // Of JobRegion, while its digests are being queued.
   enum {
     UNOBSERVED,

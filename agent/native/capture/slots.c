@@ -44,16 +44,16 @@ bool slots_have_landed(const Op *op) {
   FOR_EACH (Operand, operand, op->operands)
     for (Moment moment = BEFORE; moment <= AFTER; moment++)
       if (operand->slot[moment] && !has_landed(op->workspace, operand->slot[moment])) return false;
-  FOR_EACH (Check, check, op->checks)
-    if (check->slot && !has_landed(op->workspace, check->slot)) return false;
+  FOR_EACH (Sweep, sweep, op->sweeps)
+    if (sweep->slot && !has_landed(op->workspace, sweep->slot)) return false;
   return true;
 }
 
 bool slots_are_held_by(const Op *op) {
   FOR_EACH (Operand, operand, op->operands)
     if (operand->slot[BEFORE] || operand->slot[AFTER]) return true;
-  FOR_EACH (Check, check, op->checks)
-    if (check->slot) return true;
+  FOR_EACH (Sweep, sweep, op->sweeps)
+    if (sweep->slot) return true;
   return false;
 }
 
@@ -92,19 +92,19 @@ static bool needs_sketch(const Op *op, const Operand *operand, Moment moment) {
   return floats.format;
 }
 
-// A check is often of the very bytes that an operand has, since allocators reuse their places.
-static void assign_checks(Op *op, Moment moment, Buffer *regions) {
+// A sweep is often of the very bytes that an operand has, since allocators reuse their places.
+static void assign_sweeps(Op *op, Moment moment, Buffer *regions) {
   Workspace *workspace = op->workspace;
-  FOR_EACH (Check, check, op->checks) {
-    if (check->moment != moment) continue;
-    if (!workspace->free_sketch_slots.size) check->floats = (Floats){0};
-    JobRegion region = {check->address, check->size, check->floats.size, check->floats.format, 0, 0};
-    check->slot = slot_among(regions, &region);
-    if (!check->slot && (region.format || workspace->free_slots.size)) {
-      region.slot = check->slot = take_slot(workspace, region.format);
+  FOR_EACH (Sweep, sweep, op->sweeps) {
+    if (sweep->moment != moment) continue;
+    if (!workspace->free_sketch_slots.size) sweep->floats = (Floats){0};
+    JobRegion region = {sweep->address, sweep->size, sweep->floats.size, sweep->floats.format, 0, 0};
+    sweep->slot = slot_among(regions, &region);
+    if (!sweep->slot && (region.format || workspace->free_slots.size)) {
+      region.slot = sweep->slot = take_slot(workspace, region.format);
       *APPEND(*regions, JobRegion) = region;
     }
-    if (check->slot) workspace->slot_users[check->slot]++;
+    if (sweep->slot) workspace->slot_users[sweep->slot]++;
   }
 }
 
@@ -132,7 +132,7 @@ void slots_assign(Op *op, Moment moment, Buffer *regions) {
     }
     workspace->slot_users[operand->slot[moment] = slot]++;
   }
-  assign_checks(op, moment, regions);
+  assign_sweeps(op, moment, regions);
 }
 
 void slots_withdraw(Op *op, Moment moment, unsigned slot) {
@@ -142,10 +142,10 @@ void slots_withdraw(Op *op, Moment moment, unsigned slot) {
     operand->slot[moment] = 0;
     op->gaps |= GAP_UNREADABLE;
   }
-  FOR_EACH (Check, check, op->checks) {
-    if (check->slot != slot) continue;
+  FOR_EACH (Sweep, sweep, op->sweeps) {
+    if (sweep->slot != slot) continue;
     release_slot(op->workspace, slot);
-    check->slot = 0;
+    sweep->slot = 0;
   }
 }
 
@@ -172,12 +172,12 @@ void slots_read(Op *op) {
         op->gaps |= GAP_NOT_WAITED;  // The slot stays taken, since the device may yet write it.
       }
     }
-  FOR_EACH (Check, check, op->checks) {
-    if (!(check->known = check->slot && has_landed(op->workspace, check->slot))) continue;
-    check->found = op->workspace->results[check->slot];
-    if (check->floats.format)
-      contents_send_sketch(op, check->found, check->floats, &op->workspace->sketches[check->slot]);
-    release_slot(op->workspace, check->slot);
+  FOR_EACH (Sweep, sweep, op->sweeps) {
+    if (!(sweep->known = sweep->slot && has_landed(op->workspace, sweep->slot))) continue;
+    sweep->found = op->workspace->results[sweep->slot];
+    if (sweep->floats.format)
+      contents_send_sketch(op, sweep->found, sweep->floats, &op->workspace->sketches[sweep->slot]);
+    release_slot(op->workspace, sweep->slot);
   }
 }
 

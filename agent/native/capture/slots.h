@@ -6,7 +6,7 @@
 
 bool slots_suffice(const Op *op, bool for_sketches);  // For one moment.
 
-// Gives a slot to each operand whose digest is wanted and to each check, and adds to `regions` those that the
+// Gives a slot to each operand whose digest is wanted and to each sweep, and adds to `regions` those that the
 // device must digest. The slots must suffice. Once those for sketches have run out, operands get digests
 // only.
 void slots_assign(Op *op, Moment moment, Buffer *regions);

@@ -14,7 +14,7 @@ enum {
   // A launch with fewer threads than its operand has pages is taken to write a small part of it.
   BYTES_PER_THREAD = 4096,
   MEASURED_WRITES = 2,  // So many such writes come before any is deferred, so that one-offs stay exact.
-  // The uses between two checks. A check costs a trusted region two passes, and a deferred one three.
+  // The uses between two sweeps. A sweep costs a trusted region two passes, and a deferred one three.
   TRUSTED_USES = 64,
   DEFERRED_USES = 512,
   MAX_ROUTES = 1 << 17
@@ -29,7 +29,7 @@ static Buffer table;  // Of Entry, sorted. Its regions do not overlap.
 // Declarations can lie, so a kernel must also have been seen to leave that argument alone.
 static Map conduct;
 enum { ONLY_READ = 1, WROTE };
-static bool betrayed;  // A check has failed. The next stray write should be seen at once.
+static bool betrayed;  // A sweep has failed. The next stray write should be seen at once.
 static bool closed;
 static u64 last_ended;  // The number of an op. They end in order.
 
@@ -70,7 +70,7 @@ static Trust *enter(const Op *op, const Operand *operand, u64 address, u64 size,
   return trust;
 }
 
-// Takes it out of the table. A check that cannot be made stays counted as unverified.
+// Takes it out of the table. A sweep that cannot be made stays counted as unverified.
 static void retire(Op *op, size_t index) {
   Trust *trust = trust_at(index);
   Block *block = trust->saving ? block_at(NULL, trust->address) : NULL;
@@ -78,8 +78,8 @@ static void retire(Op *op, size_t index) {
       !block->off_limits && trust->workspace == op->workspace) {
     trust->users++;
     allocation_retain(&block->base);
-    *APPEND(op->checks, Check) =
-        (Check){.trust = trust,
+    *APPEND(op->sweeps, Sweep) =
+        (Sweep){.trust = trust,
                 .block = block,
                 .address = trust->address,
                 .size = trust->size,
@@ -120,7 +120,7 @@ static bool continues(const Op *op, const Operand *operand, const Trust *trust) 
           trust->uses < (trust->saving == SAVING_DEFERRED ? DEFERRED_USES : TRUSTED_USES));
 }
 
-// Both runs must defer the same ops, or their checks could not be compared. So deferring, unlike trusting,
+// Both runs must defer the same ops, or their sweeps could not be compared. So deferring, unlike trusting,
 // must not depend on which digests have landed.
 static Saving saving_for(const Op *op, const Operand *operand, const Trust *trust) {
   if (!trust || !continues(op, operand, trust) || !may_be_spared(op, operand)) return SAVING_NONE;
@@ -139,7 +139,7 @@ static bool is_as_written(const Operand *operand, const Trust *trust) {
   return trust->size == operand->size && (!floats.format || same_floats(floats, trust->floats));
 }
 
-// A region that is measured whole anyway is checked by the same digest.
+// A region that is measured whole anyway is swept by the same digest.
 static bool can_stay(const Op *op, const Operand *operand, const Trust *trust) {
   if (saving_for(op, operand, trust)) return true;
   bool covered =
@@ -207,7 +207,7 @@ static void mark_end(Op *op) {
     if (operand->wanted[AFTER] && workspace_can_read(op, operand)) return;
     if (operand->saving) spared = operand;
   }
-  if (spared) *APPEND(op->checks, Check) = (Check){.address = spared->address, .size = 16, .moment = AFTER};
+  if (spared) *APPEND(op->sweeps, Sweep) = (Sweep){.address = spared->address, .size = 16, .moment = AFTER};
 }
 
 static void note_lane(const Op *op, Allocation *allocation) {
@@ -216,7 +216,7 @@ static void note_lane(const Op *op, Allocation *allocation) {
   allocation->last_op = op->number;
 }
 
-// Its digest may then miss a write, which a check would take for a stray one.
+// Its digest may then miss a write, which a sweep would take for a stray one.
 static bool is_busy_elsewhere(const Op *op, const Allocation *allocation) {
   return allocation->lane != op->lane || allocation->last_op_elsewhere > last_ended;
 }
@@ -247,16 +247,16 @@ void trust_remember(Op *op) {
   }
 }
 
-static void judge(const Op *op, const Check *check) {
-  const Trust *trust = check->trust;
+static void judge(const Op *op, const Sweep *sweep) {
+  const Trust *trust = sweep->trust;
   bool deferred = trust->saving == SAVING_DEFERRED;
-  if (!check->known || !(deferred || trust->known)) return;
+  if (!sweep->known || !(deferred || trust->known)) return;
   __atomic_sub_fetch(&channel->unverified, 1, __ATOMIC_RELAXED);
-  if (!deferred && same_digest(trust->digest, check->found)) return;
+  if (!deferred && same_digest(trust->digest, sweep->found)) return;
   betrayed |= !deferred;
   SweptPart part = trust->part;
   part.until = op->number - 1;
-  sweeps_send(&part, deferred ? NULL : &trust->digest, &check->found);
+  sweeps_send(&part, deferred ? NULL : &trust->digest, &sweep->found);
 }
 
 static void note_conduct(const Op *op, const Operand *operand) {
@@ -281,11 +281,11 @@ static void carry(Op *op, Operand *operand) {
 void trust_conclude(Op *op) {
   bool current = op->generation == session_generation;
   if (current && op->observation == QUEUED) last_ended = most(last_ended, op->number);
-  FOR_EACH (Check, check, op->checks) {
-    if (!check->trust) continue;
-    if (current) judge(op, check);
-    release(check->trust);
-    allocation_release(&check->block->base);
+  FOR_EACH (Sweep, sweep, op->sweeps) {
+    if (!sweep->trust) continue;
+    if (current) judge(op, sweep);
+    release(sweep->trust);
+    allocation_release(&sweep->block->base);
   }
   FOR_EACH (Operand, operand, op->operands) {
     Trust *trust = operand->trust;

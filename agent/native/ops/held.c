@@ -6,8 +6,8 @@
 #include "base/lock.h"
 #include "base/system.h"
 #include "capture/cells.h"
-#include "capture/checks.h"
 #include "capture/slots.h"
+#include "capture/sweeping.h"
 #include "capture/trust.h"
 #include "ops/postponed.h"
 #include "ops/sending.h"
@@ -16,11 +16,11 @@
 
 enum { MAX_HELD_OPS = 32768 };
 enum { IDLE_ROUNDS = 1000 };  // Of a millisecond each. The thread then ends, until it is needed again.
-enum { IDLE_PAUSE = 10 * MILLISECOND };  // Between its rounds after those, while checks are owed.
+enum { IDLE_PAUSE = 10 * MILLISECOND };  // Between its rounds after those, while sweeps are owed.
 
 static Op *first_held, *last_held;
 static u64 held_count;
-static bool has_thread, registered_exit, checks_wanted;
+static bool has_thread, registered_exit, sweeps_wanted;
 static bool past_exit;  // The runtime's own exit handlers come next, after which it must not be called.
 static bool stalled;    // A wait has run out. Nobody waits again until an op has finished.
 
@@ -33,7 +33,7 @@ static void finish_first(void) {
   STORE(stalled, false);
 }
 
-// Mostly it only reads pinned memory. The last checks are made here because the program may end in a signal
+// Mostly it only reads pinned memory. The last sweeps are made here because the program may end in a signal
 // handler, where no call to the runtime is safe.
 static void *send_in_background(void *unused) {
   inside_agent = true;
@@ -42,12 +42,12 @@ static void *send_in_background(void *unused) {
     bool finished = first_held && slots_have_landed(first_held);
     if (finished) finish_first();
     if (!finished) postponed_flush_if_due();
-    if (!first_held && LOAD(checks_wanted)) {
-      checks_make_all();
+    if (!first_held && LOAD(sweeps_wanted)) {
+      sweeping_do_all();
       global_unlock();
       cells_settle_all();
       global_lock();
-      STORE(checks_wanted, false);
+      STORE(sweeps_wanted, false);
     }
     idle = first_held || finished ? 0 : least(idle + 1, IDLE_ROUNDS);
     if (idle == IDLE_ROUNDS && !trust_owed_by(0, UINT64_MAX) && !(channel && channel->unverified)) break;
@@ -111,10 +111,10 @@ void held_drain(void) {
   }
   if (LOAD(stalled) || LOAD(past_exit) || !LOAD(has_thread) || !LOAD(channel) || !LOAD(channel->unverified))
     return;
-  STORE(checks_wanted, true);
-  for (pacer = (Pacer){0}; LOAD(checks_wanted) && LOAD(has_thread) && pace(&pacer) <= channel->wait_ns;)
+  STORE(sweeps_wanted, true);
+  for (pacer = (Pacer){0}; LOAD(sweeps_wanted) && LOAD(has_thread) && pace(&pacer) <= channel->wait_ns;)
     continue;
-  STORE(checks_wanted, false);
+  STORE(sweeps_wanted, false);
 }
 
 void held_flush(void) {
@@ -130,7 +130,7 @@ void held_flush(void) {
 void held_forget(void) {
   first_held = NULL;
   held_count = 0;
-  has_thread = stalled = checks_wanted = false;
+  has_thread = stalled = sweeps_wanted = false;
   postponed_forget();
   slots_forget();
   trust_reset();

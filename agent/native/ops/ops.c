@@ -2,11 +2,11 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
-#include "capture/checks.h"
 #include "capture/loans.h"
 #include "capture/sightings.h"
 #include "capture/slots.h"
 #include "capture/snapshots.h"
+#include "capture/sweeping.h"
 #include "capture/trust.h"
 #include "capture/turn.h"
 #include "capture/waiting.h"
@@ -200,7 +200,7 @@ Op *op_begin(const Call *call, OpKind kind) {
     global_unlock();
     if (waiting_admits(op)) snapshot_with_hidden_operands(op);
     global_lock();
-    if (!(op->gaps & GAP_NOT_WAITED)) checks_make_before(op);
+    if (!(op->gaps & GAP_NOT_WAITED)) sweeping_do_before(op);
   } else {
     for (size_t i = 0; i < COUNT(op->operands, Operand); i++) {
       if (op->observation == QUEUED) queued_note_pointers(op, i);

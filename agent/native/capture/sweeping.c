@@ -1,4 +1,4 @@
-#include "capture/checks.h"
+#include "capture/sweeping.h"
 
 #include "base/clock.h"
 #include "base/lock.h"
@@ -39,7 +39,7 @@ static bool lands_in_time(Op *op) {
 // Streams share hardware queues, so the agent's may be stuck behind a kernel that waits for the program.
 static bool passes_trial(Workspace *workspace) {
   Op *op = own_op(workspace);
-  *APPEND(op->checks, Check) = (Check){.address = (u64)workspace->sums, .size = 16};
+  *APPEND(op->sweeps, Sweep) = (Sweep){.address = (u64)workspace->sums, .size = 16};
   bool landed = lands_in_time(op);
   slots_read(op);
   op_free(op);
@@ -80,7 +80,7 @@ static void make_aside(void *owed) {
   global_unlock();
 }
 
-void checks_make(u64 address, u64 size) {
+void sweeping_do(u64 address, u64 size) {
   for (Pacer pacer = {0}; !trust_is_quiet(address, size) && pace_unlocked(&pacer) <= channel->wait_ns;)
     continue;
   Workspace *workspace = trust_owed_by(address, size);
@@ -95,13 +95,13 @@ void checks_make(u64 address, u64 size) {
   trust_drop(NULL, address, size);
 }
 
-void checks_make_before(const Op *op) {
+void sweeping_do_before(const Op *op) {
   FOR_EACH (Operand, operand, op->operands)
     if (operand->block && (operand->role == ROLE_REACHED || operand->role == ROLE_DESTINATION))
-      checks_make(operand->address, operand->size);
+      sweeping_do(operand->address, operand->size);
 }
 
-void checks_queue(Op *op, u64 address, u64 size) {
+void sweeping_queue(Op *op, u64 address, u64 size) {
   Workspace *workspace = trust_owed_by(address, size);
   if (workspace && workspace->context == op->context &&
       op->runtime->platform->may_launch(op->runtime, &(Fields){.stream = op->stream}, false)) {
@@ -112,7 +112,7 @@ void checks_queue(Op *op, u64 address, u64 size) {
   trust_drop(NULL, address, size);
 }
 
-void checks_make_all(void) {
+void sweeping_do_all(void) {
   for (Workspace *workspace; (workspace = trust_owed_by(0, UINT64_MAX));) {
     workspace_make_current(workspace);
     if (trust_is_quiet(0, UINT64_MAX)) make_in(workspace, 0, UINT64_MAX, true);
