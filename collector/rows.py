@@ -59,6 +59,9 @@ _sort_rows = ctypes.CDLL(library_path("hiptrace.collector._rows")).hiptrace_sort
 _sort_rows.argtypes = (ctypes.c_void_p, ctypes.c_size_t, _Tables, ctypes.POINTER(ctypes.c_int))
 _free = ctypes.CDLL(None).free
 _free.argtypes = (ctypes.c_void_p,)
+# An array of ctypes would need a new type for each size, which only `gc` frees.
+_view_type = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)
+_view, _READ_ONLY = _view_type(("PyMemoryView_FromMemory", ctypes.pythonapi)), 0x100
 
 
 def unpack_rows(frames: Sequence[bytes | memoryview], process: int) -> dict[int, Values]:
@@ -97,7 +100,7 @@ def _sorted_values(stream: memoryview) -> dict[int, Values]:
             raise BadMessageError(_FAULTS[outcome].format(latest.value))
         return {
             number: msgpack.unpackb(
-                ctypes.string_at(table.array, table.size), use_list=False, unicode_errors="replace"
+                _view(table.array, table.size, _READ_ONLY), use_list=False, unicode_errors="replace"
             )
             for number, table in found.items()
         }

@@ -5,21 +5,26 @@ import fcntl
 import mmap
 import os
 import platform
+import struct
 from contextlib import suppress
 from enum import IntEnum
 from typing import Any
 
 import msgpack
 
+from hiptrace.model.digest import CHUNK_BYTES, DIGEST_BYTES
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.options import Fill
 from hiptrace.model.runs import Capture
+from hiptrace.model.schema import Table
 
 LAYOUT = 6  # Raise it with any change here: `attach` may meet the agent of another version.
 HEADER_BYTES, MAILBOX_BYTES, RING_BYTES = 4096, 1 << 20, 32 << 20
 BATCH_ENDS = 33
 _RING = HEADER_BYTES + MAILBOX_BYTES
 CHANNEL_BYTES = _RING + RING_BYTES
+# How the agent begins a row of `chunks`: the table, MessagePack's framing around the digest, and the size.
+_CHUNK_HEAD = struct.Struct(f">B{DIGEST_BYTES + 11}xI")
 _FUTEX_WAIT, _FUTEX_WAKE = 0, 1
 _SYS_FUTEX = {"x86_64": 202, "aarch64": 98}.get(platform.machine(), -1)
 _libc = ctypes.CDLL(None)
@@ -109,12 +114,15 @@ class Channel:
         _libc.syscall(_SYS_FUTEX, self._doorbell, _FUTEX_WAKE, 1)
 
     def batch_end(self, start: int, head: int) -> int | None:
-        """A place in the ring at which the agent says that a message may end: the next, or the one after.
+        """A place in the ring at which the agent says that a message may end.
 
-        Small messages stay in the processor's cache, and in memory that the collector reuses. But each has
-        a fixed cost, which counts once the collector has fallen behind.
+        Small messages stay in the processor's cache, and in memory that the collector reuses. But each has a
+        fixed cost, so a backlog of whole chunks, which take no memory to unpack, goes two batches at a time.
         """
-        return max(sorted(end for end in self.header.batch_ends if start < end <= head)[:2], default=None)
+        ends = sorted(end for end in self.header.batch_ends if start < end <= head)
+        if len(ends) > 1 and self._is_whole_chunk(start):
+            return int(ends[1])
+        return ends[0] if ends else None
 
     def view(self, start: int, stop: int) -> list[memoryview]:
         """The ring between two positions: in two parts where it wraps around."""
@@ -123,6 +131,10 @@ class Channel:
         if first + size <= RING_BYTES:
             return [ring[first : first + size]]
         return [ring[first:], ring[: first + size - RING_BYTES]]
+
+    def _is_whole_chunk(self, position: int) -> bool:
+        head = b"".join(self.view(position, position + _CHUNK_HEAD.size))
+        return _CHUNK_HEAD.unpack(head) == (Table.CHUNKS, CHUNK_BYTES)
 
     def question(self) -> list[Any]:
         size = min(self.header.question_size, MAILBOX_BYTES)

@@ -6,6 +6,7 @@ import struct
 import pytest
 
 from hiptrace.agent import wire
+from hiptrace.agent.session import channel
 from hiptrace.collector.rows import BadMessageError, unpack_rows
 from hiptrace.model.digest import CHUNK_BYTES, digest_of
 from hiptrace.model.schema import Table
@@ -44,6 +45,18 @@ def test_chunks_are_not_copied():
 def test_a_bad_chunk_is_refused(frame):
     with pytest.raises(BadMessageError):
         unpack_rows([frame], 0)
+
+
+@pytest.mark.parametrize(("size", "end"), [(CHUNK_BYTES, 2 << 20), (256, 1 << 20)])
+def test_only_a_backlog_of_whole_chunks_goes_two_batches_at_a_time(size, end):
+    with open(os.memfd_create("channel"), "r+b", buffering=0) as memory:
+        memory.truncate(channel.CHANNEL_BYTES)
+        memory.write(channel.Header(layout=channel.LAYOUT, batch_ends=(0, 1 << 20, 2 << 20, 3 << 20)))
+        memory.seek(channel.HEADER_BYTES + channel.MAILBOX_BYTES)
+        memory.write(as_the_agent_packs(bytes(size)))
+        ours = channel.Channel(os.getpid(), memory.fileno())
+        assert [ours.batch_end(0, head << 20) for head in (0, 1, 3)] == [None, 1 << 20, end]
+        ours.close()
 
 
 def test_compression_soon_resumes_after_a_long_stretch_of_noise():
