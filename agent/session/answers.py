@@ -40,7 +40,8 @@ class Answers:
         self._environment: dict[str, str] = {}
         self._stacks = CallStacks(pid, process, send)
         self._send = send
-        self.steering = options.against and SteeringAnswers(options.against.guide_for(self.info, warn))
+        against = options.against
+        self.steering = SteeringAnswers(against.guide_for(self.info, warn)) if against else None
         self.kernels = KernelAnswers(self.info, process, options, self._note_and_send, note_kernels_read)
         self.frameworks = FrameworkAnswers(self.info, process, options, self._note_and_send, warn)
 
