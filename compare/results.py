@@ -228,6 +228,8 @@ class OpResult:
     def rule(self) -> str:
         if self.on_trust and self.reason is Reason.MAYBE_INPUT:
             return "an input whose digests were spared may explain its error"
+        if self.on_trust and self.reason is Reason.EQUAL_INPUTS:
+            return "the inputs that were measured are equal, and its error is more than rounding explains"
         return self.reason.text
 
     @property
@@ -430,6 +432,7 @@ class DiffResult:
     # Where digests leave the verdict open: values from the first of these ops to the last would settle it.
     needs_values: list[OpResult] = field(default_factory=list)
     unswept_launches: list[int] = field(default_factory=list)  # The same, where digests were spared.
+    has_stray_write: bool = False  # Whether a sweep found one that the other run lacks.
     presumed: bool = False  # Whether some digests differ, in what may be only stale bytes.
     # Of the ops that only sketches put within tolerance, the one that could hide the largest wrong element.
     estimated: OpResult | None = None

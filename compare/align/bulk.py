@@ -11,6 +11,7 @@ from hiptrace.compare.align.pages import (
     MEMSET,
     Page,
     digests_differ,
+    gives_host_data,
     in_both_runs,
     read_page,
     scrambled,
@@ -50,6 +51,7 @@ class Skipped(NamedTuple):
     victim_places: Sequence[int] = ()  # Among its ops, from 0.
     equal: Sequence[Array] = ()  # What it left equal, in A and in B: rows of allocation, offset and size.
     surplus: Counter[str] | None = None  # How many more ops of each family it holds of A than of B.
+    wrong_downloads: int = 0  # Those that are victims.
 
 
 class BulkPairer:
@@ -117,7 +119,7 @@ class BulkPairer:
         launches = a.kind[:good] == LAUNCH
         captured = (a.gaps[:good] & ~int(COMPARABLE)) == 0
         on_host = (x.allocation == NONE) | np.isin(x.allocation, self._sides[0].history.host_visible)
-        to_host = on_host & x.after.any(axis=1) & (x.before != x.after).any(axis=1)
+        to_host = gives_host_data(x, on_host) & captured[x.op]
         equal = ~after[:rows] & (x.after == y.after).all(axis=1) & x.after.any(axis=1)
         spoiled = after[:rows] & (x.allocation != NONE)
         changed = np.zeros(good, bool)
@@ -142,6 +144,7 @@ class BulkPairer:
             self._first_shifted(a, b, x, y),
             x.op[found].tolist(),
             [np.column_stack([own.allocation, own.offset, own.size])[equal] for own in (x, y)],
+            wrong_downloads=int(np.isin(x.op[to_host], x.op[found]).sum()),
         )
         return skipped, more
 

@@ -89,3 +89,11 @@ def sums_by_op(page: Page, hashes: Array) -> Array:
 def _describe(site: Site) -> tuple[int, int, int]:
     context = (site.grid, site.block, site.shared, site.kernel and site.kernel.code_key)
     return _KINDS.get(site.kind, _OTHER), hash(family_of(site)), hash(context) if site.kernel else 0
+
+
+def gives_host_data(rows: OperandColumns, on_host: Array) -> Array:
+    """For the rows of captured ops. Without waiting, a copy's destination on the host may have no digest."""
+    had, has = rows.before.any(axis=1), rows.after.any(axis=1)
+    return np.asarray(
+        (on_host & has & (rows.before != rows.after).any(axis=1)) | ((rows.allocation == NONE) & ~had)
+    )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hiptrace.compare.align.bulk import MEASURED_END, Skipped, leading, place_key
-from hiptrace.compare.align.pages import LAUNCH, Page, read_page, scrambled
+from hiptrace.compare.align.pages import LAUNCH, Page, gives_host_data, read_page, scrambled
 from hiptrace.compare.align.places import Place, Places
 from hiptrace.compare.align.regions import family_of
 from hiptrace.compare.align.sides import Side, Sides
@@ -71,7 +71,7 @@ class _Stretch:
         args, bounds = page.args.tobytes(), [0, *page.args_size.cumsum().tolist()]
         scalars = np.array([hash(args[start:stop]) for start, stop in pairwise(bounds)], np.int64)
         request = scrambled(scrambled(page.family) + scrambled(page.context + scalars))
-        is_download = np.bincount(rows.op[on_host & changed], minlength=len(plain)) > 0
+        is_download = np.bincount(rows.op[gives_host_data(rows, on_host)], minlength=len(plain)) > 0
         region = np.column_stack([rows.allocation, rows.offset, rows.size])
         ops = page.number, page.kind == LAUNCH, is_download, request
         operands = page.number[rows.op], region, shared, changed & ~on_host, content

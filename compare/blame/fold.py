@@ -325,6 +325,7 @@ class Fold:
                     self._walk.spoiled[place] = pair, trace
 
     def _count_victims(self, skipped: Skipped) -> None:
+        self.findings.results.differing += skipped.wrong_downloads
         for place, count in skipped.victims.items():
             if spoiled := self._walk.spoiled.get(place):
                 for source in self._lineage(spoiled[1]).blamed:

@@ -237,6 +237,11 @@ def unmeasured_input(case: Case) -> Reason | None:
     return Reason.UNMEASURED_INPUT if unknown else None
 
 
+def stray_input(case: Case) -> Reason | None:
+    """Noise is not the only difference that it may have amplified."""
+    return Reason.MAYBE_INPUT if case.evidence.has_stray_input else None
+
+
 def flipped(case: Case) -> Reason | None:
     """An integer that is decided by noisy floats changes wherever they nearly tie."""
     mismatch = case.output.mismatch
@@ -382,6 +387,7 @@ RULES: Sequence[Callable[[Case], Reason | None]] = (
     from_held_input,
     cancellation,
     unmeasured_input,
+    stray_input,
     flipped,
     usual_gain,
     same_function,

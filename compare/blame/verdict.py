@@ -37,6 +37,7 @@ def conclude(result: DiffResult, found: Sequence[Findings]) -> None:
     result.presumed = any(findings.unsure for findings in found)
     result.needs_values = [each for findings in found for each in _needing_values(findings)]
     result.unswept_launches = [n for f in found for each in f.tally.unswept for n in each.launches]
+    result.has_stray_write = any(each.is_stray for f in found for each in f.tally.unswept)
     result.results = Results.of(
         [findings.results for findings in found], sum(f.tally.deliveries for f in found)
     )

@@ -209,7 +209,9 @@ class Copies:
     def _estimate(self, dst: Pair, src: Pair, inputs: list[Input]) -> Output:
         guess_floats(self._scanner, src, after=False, noisy=bool(inputs))
         estimate = estimate_input(self._scanner, src)
-        clean = (estimate and estimate.matches) or self._holds_no_garbage(src, inputs)
+        # A NaN that a measured step left is no garbage either.
+        made = estimate and estimate.error == math.inf and any(map(_was_compared, inputs))
+        clean = made or (estimate and estimate.matches) or self._holds_no_garbage(src, inputs)
         measured = Measured(estimate, [(0, src.size)]) if estimate and clean else None
         return output_of(self._scene, dst, measured)._replace(doubt=None if clean else Doubt.GARBAGE)
 
@@ -219,8 +221,7 @@ class Copies:
             doubts.is_blind_ignored and any(x.trace is doubts.blind for x in inputs)
         ):
             return False
-        measured = (item for item in inputs if item.pair and item.error.whole < math.inf)
-        if src.a.view or any(item.trace.nature is Nature.COMPARED for item in measured):
+        if src.a.view or any(_was_compared(item) and item.error.whole < math.inf for item in inputs):
             return True
         ours, theirs = (
             {
@@ -248,3 +249,7 @@ class Copies:
             return False
         a, b = (operand._replace(before=operand.after) for operand in (upload.a, upload.b))
         return like_padding(self._scanner, replace(upload, a=a, b=b), [(0, upload.size)], recurring=True)
+
+
+def _was_compared(item: Input) -> bool:
+    return item.pair is not None and item.trace.nature is Nature.COMPARED

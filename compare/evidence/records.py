@@ -239,6 +239,7 @@ class Evidence:
     is_call: bool = False  # Whether it is two whole calls of an operator, which launch other kernels.
     may_be_trial: bool = False  # Whether its ops could as well be unrelated.
     on_trust: bool = False  # Whether some of its inputs were not measured, and no sweep vouches for them.
+    has_stray_input: bool = False  # Whether one of those may have been written by what did not own it.
     intruder: Intruder | None = None  # What made the difference, if no op did.
     shapes: Trace | None = None  # At the first op whose arrays have other shapes, all that follows from that.
 

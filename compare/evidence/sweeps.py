@@ -14,7 +14,17 @@ from hiptrace.compare.align.operands import Pair, is_cut_short
 from hiptrace.compare.align.sides import Side
 from hiptrace.compare.evidence.ledger import Mark
 from hiptrace.compare.evidence.outputs import output_of
-from hiptrace.compare.evidence.records import Access, Doubt, Evidence, Input, Nature, Output, Trace, ownerless
+from hiptrace.compare.evidence.records import (
+    Access,
+    Doubt,
+    Evidence,
+    Function,
+    Input,
+    Nature,
+    Output,
+    Trace,
+    ownerless,
+)
 from hiptrace.compare.evidence.scanning import changed_spans
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.evidence.tally import Unswept
@@ -36,6 +46,7 @@ _BEGINNING = attrgetter("since", "allocation", "offset")
 class _Doubt(NamedTuple):
     text: str
     writer: Op | None  # The last of that input, if it is known. It joins the step.
+    is_stray: bool = False  # Whether a sweep found a write that the other run did not make just so.
 
 
 class _Noise(NamedTuple):
@@ -138,7 +149,10 @@ class Sweeps:
         if not any(doubts):
             sides = zip(self._scene.sides, evidence.ops, strict=True)
             if any(side.spared.is_unverified and any(map(side.spared.trusts, ops)) for side, ops in sides):
-                return replace(evidence, on_trust=True, notes=[*evidence.notes, ON_TRUST])
+                # An unchanged function is less likely to be at fault than what was taken on trust.
+                unseen = [ownerless(Error.unbounded())] * (evidence.function is Function.SAME)
+                inputs, notes = [*evidence.inputs, *unseen], [*evidence.notes, ON_TRUST]
+                return replace(evidence, inputs=inputs, on_trust=True, notes=notes)
             return evidence
         ours, theirs = (
             {op.number: op for op in (*(each.writer for each in own), *ops) if op}
@@ -149,6 +163,7 @@ class Sweeps:
             ops=([ours[number] for number in sorted(ours)], [theirs[number] for number in sorted(theirs)]),
             inputs=[*evidence.inputs, ownerless(Error.unbounded())],
             on_trust=True,
+            has_stray_input=any(each.is_stray for own in doubts for each in own),
             notes=[*evidence.notes, *dict.fromkeys(each.text for own in doubts for each in own)],
         )
 
@@ -168,14 +183,15 @@ class Sweeps:
         side = self._scene.sides[run]
         for op in ops:
             for operand in op.operands:
-                sweep = side.spared.change_around(op, operand)
+                sweep = side.spared.change_around(op, operand) or side.spared.change_found_by(op, operand)
                 if is_deferred(op, operand) and not _is_updated(operand):
                     text = (
                         f"{operand.path} is too large to digest each time, so a writer of it may be at fault"
                     )
                     yield _Doubt(text, _last_writer(side, op, operand))
                 elif sweep and sweep.expected and self._may_have_differed(run, sweep):
-                    yield _Doubt(_text(side, sweep), None)
+                    is_pooled = is_pool(side.process, sweep.allocation)  # Then it may lie in another array.
+                    yield _Doubt(_text(side, sweep), None, sweep in self._unlike[run] and not is_pooled)
 
     def _may_have_differed(self, run: int, sweep: Sweep) -> bool:
         """Trusted memory that ended the same in both runs may have got there by other ways."""
@@ -192,7 +208,9 @@ class Sweeps:
                 matched, in_a = self._is_matched(run, sweep), unlike[sweep] if run else sweep
                 noisy = matched and not sweep.expected and in_a is not None and in_a.allocation in self._noise
                 yield Unswept(
-                    _text(side, sweep, matched=matched) + _AMID_NOISE * noisy, _launches(side, sweep)
+                    _text(side, sweep, matched=matched) + _AMID_NOISE * noisy,
+                    _launches(side, sweep),
+                    bool(strays),
                 )
             if side.spared.has_unswept_writes:
                 text = f"{side.label}: the recording ended before what it wrote to a huge tensor was digested"

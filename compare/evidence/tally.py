@@ -20,6 +20,7 @@ class Unswept(NamedTuple):
 
     text: str
     launches: list[int]  # Those whose values would settle it.
+    is_stray: bool = False  # Whether no op was known to write there at all.
 
 
 @dataclass

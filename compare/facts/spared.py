@@ -76,6 +76,11 @@ class Spared:
         sweeps = self._by_allocation.get(operand.allocation, ())
         return next((each for each in sweeps if each.since < op.number <= each.until), None)
 
+    def change_found_by(self, op: Op, operand: Operand) -> Sweep | None:
+        """One that the operand's own digest showed, just before the op."""
+        sweeps = self._by_allocation.get(operand.allocation, ())
+        return next((x for x in sweeps if (x.until + 1, x.found) == (op.number, operand.before)), None)
+
     @property
     def is_unverified(self) -> bool:
         """Whether it ended with sweeps still owed."""

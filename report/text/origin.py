@@ -79,6 +79,8 @@ def equal_inputs_text(result: OpResult) -> str:
         return "not captured"
     if result.reason is Reason.FROM_GARBAGE:
         return "agree, but for bytes that nothing had written"
+    if result.on_trust:
+        return "agree, as far as they were measured"
     if step_text(result):
         return "agree"
     return f"agree ({counted(len(inputs), 'operand')}, {size_text(sum(each.size for each in inputs))})"

@@ -54,6 +54,8 @@ def headline(result: DiffResult) -> str:
         return f"INCONCLUSIVE: {_open_question(result)}"
     if first is None:
         return f"SAME: {_agreement(result)}"
+    if result.has_stray_write and not (result.origins or result.suspects):
+        return "DIVERGED, but digests cannot show the origin: a stray write may be the cause, or rounding"
     if not (result.origins or result.suspects):
         return f"ROUNDING ONLY: no op is at fault{_limits_of_rounding(result)}"
     op, coverage = first.op, result.coverage
@@ -193,6 +195,8 @@ def _suspects(result: DiffResult) -> Rows:
 def _suspicion(result: OpResult) -> str:
     if result.blind:
         return _BLIND
+    if result.reason is Reason.UNMEASURED_OUTPUT and result.on_trust:
+        return "its digests differ, but so may an input whose digests were spared"
     if result.reason is Reason.UNMEASURED_OUTPUT:
         return "its digests differ, though perhaps only in stale bytes or another stream's work"
     if result.cause is Cause.INPUT and result.reason is Reason.MAYBE_INPUT:

@@ -44,6 +44,17 @@ def option_words(options: Mapping[str, object]) -> list[str]:
 
 def capture_window(result: DiffResult) -> LaunchRange | None:
     """The launches whose values would settle a difference that only digests show."""
+    window = _window_of_steps(result)
+    in_doubt = not result.origins or result.origins[0].on_trust
+    if not (window and in_doubt and window.first <= max(result.unswept_launches, default=0) + 1):
+        return window
+    # Memory whose digests were spared has changed. The window must also see it before that.
+    earlier = sorted(each for each in result.unswept_launches if each < window.first)
+    near = [each for each in earlier if window.first - each < _WIDEST_WINDOW] or earlier[-1:]
+    return window._replace(first=max(min(near, default=window.first), 1))
+
+
+def _window_of_steps(result: DiffResult) -> LaunchRange | None:
     if result.needs_values:
         window = _spanning(result.needs_values)
         racing = [party.op.window_launch for race in result.possible_races[:1] for party in race.parties]
@@ -65,7 +76,6 @@ def capture_window(result: DiffResult) -> LaunchRange | None:
     earlier = [s.op.launch for s in unsure if 0 <= min(own) - s.op.launch < _WIDEST_WINDOW]
     if first.on_trust:  # What wrote its input.
         earlier += [op.window_launch for ops in first.ops for op in ops]
-        earlier += [each for each in result.unswept_launches if 0 <= min(own) - each < _WIDEST_WINDOW]
     return LaunchRange(max(min(*own, *earlier, first.op.launch or 1), 1), max(own))
 
 
@@ -82,6 +92,8 @@ def next_commands(result: DiffResult) -> list[str]:
 def _experiment_could_settle(result: DiffResult) -> bool:
     if not result.ran_freely or result.confirmation or result.leading_race:
         return False
+    if result.has_stray_write and not result.origins:
+        return True
     if first := result.first:
         unsure = first.certainty in (Certainty.SUSPECT, Certainty.LIKELY)
         return unsure and first.reason not in _BEYOND_EXPERIMENT

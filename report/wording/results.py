@@ -14,7 +14,8 @@ def results_text(result: DiffResult) -> str:
     if experiment and experiment.replaced and experiment.repair is None:
         return "say nothing, since they were replaced too"
     if results.differing:
-        unsure = "some digests differ, size unknown; of the rest: " * results.unsure
+        sized = not math.isnan(results.error)
+        unsure = "some digests differ, size unknown; of the rest: " * (results.unsure and sized)
         within = ", within tolerance" * results.within_tolerance
         return unsure + _distance(results) + within + _worst_place(result)
     if results.unsure:

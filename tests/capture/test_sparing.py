@@ -1,4 +1,4 @@
-"""Large inputs are taken on trust under digests, and checked before they go."""
+"""Large inputs are taken on trust under digests, and swept before they go."""
 
 import signal
 
@@ -15,13 +15,24 @@ ABORTED = -signal.SIGABRT
 
 @pytest.fixture
 def traced(runtime, tmp_path):
-    def trace(*words, options=(), **more):
-        command = runtime.build("sparing", "-g"), *words
+    def trace(*words, options=(), program="sparing", **more):
+        command = runtime.build(program, "-g"), *words
         return rig.trace(
             runtime, tmp_path, *command, options=[*DIGESTS, *options], env=runtime.digest_env, **more
         )
 
     return trace
+
+
+@pytest.fixture
+def amid_noise(traced):
+    """Diffs a healthy run of the second program against one with those words."""
+
+    def diff(*words, status=0, **choices):
+        good = traced(program="sparing_amid_noise").path
+        return diff_files(good, traced(*words, program="sparing_amid_noise", status=status).path, **choices)
+
+    return diff
 
 
 def trusting(recording):
@@ -75,6 +86,28 @@ def test_an_origin_is_confirmed_only_once_its_inputs_are_verified(traced):
     outcome = diff_files(good, traced("fault", "abort", status=ABORTED).path)
     assert named(outcome) == [([FIFTH], [FIFTH], "likely", "equal_inputs")]
     assert "taken on trust" in outcome.text
+    assert "agree, as far as they were measured" in outcome.text
+
+
+def test_an_unchanged_kernel_is_not_named_on_inputs_that_were_never_swept(amid_noise):
+    outcome = amid_noise("stray", "abort", status=ABORTED)
+    assert named(outcome) == [([18], [18], "suspect", "maybe_input")]
+
+
+def test_noise_does_not_clear_the_reader_of_a_stray_write(amid_noise):
+    assert named(amid_noise("noisy", "stray")) == [([18], [18], "suspect", "maybe_input")]
+
+
+def test_rounding_is_not_said_to_be_all_where_a_stray_write_was_found(amid_noise):
+    assert amid_noise("noisy", rtol=1e-9).text.startswith("ROUNDING ONLY")
+    text = amid_noise("noisy", "stray_unread", rtol=1e-9).text
+    assert text.startswith("DIVERGED, but digests cannot show the origin: a stray write")
+    assert "hiptrace hunt" in text
+
+
+def test_results_that_come_by_queued_copies_are_counted_and_show_a_nan(amid_noise):
+    assert "1 of 8 transfers differs" in amid_noise("nan").text
+    assert "differ in NaN or Inf; 8 of 8 transfers" in amid_noise("noisy", "nan").text
 
 
 def test_the_reader_of_a_stray_write_is_not_named(traced, hiptrace):
