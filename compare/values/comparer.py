@@ -53,7 +53,8 @@ class _Block:
         return self.start + (row if self._places is None else int(self._places[row]))
 
     def indices(self, mask: Array) -> Array:
-        return self.start + (mask.nonzero()[0] if self._places is None else self._places[mask])
+        rows = mask.nonzero()[0]  # Several times faster than to index by the mask.
+        return self.start + (rows if self._places is None else self._places[rows])
 
 
 class _Exceeding(NamedTuple):
