@@ -40,6 +40,25 @@ __global__ void scale_bytes(void *values, float factor) { ((float *)values)[glob
 
 __global__ void set_last(float *array, size_t count) { array[count - 1] = 1; }
 
+__global__ void draw(float *out, unsigned seed, float factor) {
+  out[global_id()] = (seed + global_id()) % 97 * factor;
+}
+
+__global__ void ramp(float *out, unsigned count, float last) {
+  for (size_t i = global_id(); i < count; i += gridDim.x * blockDim.x) out[i] = i + 1 < count ? i % 7 : last;
+}
+
+// These two skip every other word.
+__global__ void relabel(const int *in, int *out, int shift) {
+  out[2 * global_id()] = in[2 * global_id()] % 5 + shift;
+}
+
+__global__ void count_labels(const int *in, float *count) {
+  float sum = 0;
+  for (int i = 0; i < 256; ++i) sum += in[2 * i];
+  *count = sum;
+}
+
 struct Row {
   void *values;
 };
@@ -114,6 +133,27 @@ void long_write() {
   fill<<<4, 64>>>(pool, given(words, "bad") ? 3 : 2, {0, 6 * kMiB});
   scale<<<4, 64>>>(pool, pool + 8 * kMiB, 2, {6 * kMiB - kCount, kCount});
   print_sum("long_write", pool + 8 * kMiB, kCount);
+}
+
+// The integer of launch 2 is a seed, and that of launch 3 a length. The fault is in launch 2, or at the far
+// end of launch 3. With "first", launch 1 gets the seed too.
+void seeded() {
+  float *pool = new_pool() + given(words, "unaligned");
+  constexpr unsigned kSeed = 123456789, kLength = 6 * kMiB;
+  draw<<<4, 64>>>(pool + kCount, given(words, "first") ? kSeed : 1, 1);
+  draw<<<4, 64>>>(pool + 2 * kCount, kSeed, given(words, "bad") ? 2 : 1);
+  ramp<<<4, 64>>>(pool + 3 * kCount, kLength, given(words, "far") ? 9 : 8);
+  print_sum("drawn", pool + 2 * kCount, 256);
+  print_sum("ramp", pool + 2 * kCount + kLength, kCount);
+}
+
+// Launches 1 to 4 leave gaps in their outputs. The third has the fault.
+void labels() {
+  int *in = (int *)with_samples(new_pool());
+  for (int launch = 1; launch <= 4; ++launch, in += kCount)
+    relabel<<<4, 64>>>(in, in + kCount, launch == 3 && given(words, "bad"));
+  count_labels<<<1, 1>>>(in, (float *)in + kCount);
+  print_sum("labels", (float *)in + kCount, 1);
 }
 
 // Two streams write neighbours, or with the fault one array.
@@ -203,6 +243,8 @@ int main(int, char **argv) {
                              {"stray", stray},
                              {"reads_past", reads_past},
                              {"long_write", long_write},
+                             {"seeded", seeded},
+                             {"labels", labels},
                              {"streams", streams},
                              {"untyped", untyped},
                              {"overrun", overrun},

@@ -92,19 +92,36 @@ static Cells cells_to_watch(const Op *op, const Operand *operand) {
   return (Cells){cell_at(block, operand->address), cell_after(block, operand->address, size)};
 }
 
+static bool are_stored(const Pool *pool, size_t first, size_t stop) {
+  while (first < stop && contents_has_chunk(pool->cells[first].digest)) first++;
+  return first >= stop;
+}
+
 // What the launch may write must be stored first. Beyond that, it stops at garbage, which would have to be.
-static void cut_for_values(const Op *op, Operand *operand) {
+// An integer may be a seed as well as a length, so garbage that only it suggests goes into a shadow. Returns
+// the size of that, or 0.
+static u64 cut_for_values(const Op *op, Operand *operand) {
   Block *block = operand->block;
   Pool *pool = block->pool;
   u64 margin = channel->thorough && pool->state == POOL_LIKELY ? ARRAY_BYTES : UNTOUCHED_BYTES;
-  u64 size = most(extent_at_most(op, operand), extents_are_unknown(op) ? margin : 0);
+  u64 suggested = extent_at_most(op, operand);
+  u64 size = most(extent_without_integers(op, operand), extents_are_unknown(op) ? margin : 0);
+  size = most(size, least(suggested, UNTOUCHED_BYTES));
   size_t first = operand->watch->cells.first, stop = cell_after(block, operand->address, size);
+  size_t far = cell_after(block, operand->address, most(size, suggested));
   for (size_t i = first; i < stop; i++)
     if (!contents_has_chunk(pool->cells[i].digest)) pool_touch(pool, i, i + 1);
-  if (is_aligned(operand)) stop = first + 1;                             // Any other cannot grow afterwards.
+  if (is_aligned(operand))
+    stop = first + 1;
+  else if (are_stored(pool, stop, far))
+    stop = far;  // It cannot grow from the cells afterwards.
   size_t limit = pool->state == POOL_LIKELY ? pool->count : pool->mark;  // One array may end in zeros.
   while (stop < limit && (pool->cells[stop].touched || contents_has_chunk(pool->cells[stop].digest))) stop++;
   operand->size = cell_start(block, stop) - operand->address;
+  if (are_stored(pool, stop, far)) return 0;
+  const Operand *next = next_above(op, block, operand->address);
+  u64 reach = least(cell_start(block, far), next ? next->address : UINT64_MAX) - operand->address;
+  return reach > operand->size ? reach : 0;
 }
 
 static bool find_before(Op *op, Block *block) {
@@ -125,7 +142,11 @@ static bool find_before(Op *op, Block *block) {
   FOR_EACH_IN(operand, op, block) {
     if ((size_t)(operand - ITEMS(op->operands, Operand)) < fresh) continue;
     if (keeps_values()) {
-      cut_for_values(op, operand);
+      u64 shadowed = cut_for_values(op, operand);
+      if (!shadowed) continue;
+      global_unlock();
+      operand->watch->shadow = shadow_take_to_host(op, operand, shadowed, &op->shadows_size);
+      global_lock();
       continue;
     }
     operand->size = expected_size(op, operand);
@@ -186,14 +207,17 @@ static bool grow_over(Op *op, Operand *operand, size_t stop, const Buffer *chang
   return true;
 }
 
-static void cut_to_written(const Op *op, Operand *operand, u64 written) {
+static void resize_within_shadow(Operand *operand, u64 size) {
   Watch *watch = operand->watch;
-  u64 size = extent_of_same_launch(op, operand) ? most(written, operand->size) : written;
-  if (size == operand->size || size > watch->shadow.size) return;
   watch->shadow.size = operand->size = size;
   watch->shadow.floats = operand->floats;
   watch->redo = REDO_FROM_SHADOW;
   operand->known[BEFORE] = false;
+}
+
+static void cut_to_written(const Op *op, Operand *operand, u64 written) {
+  u64 size = extent_of_same_launch(op, operand) ? most(written, operand->size) : written;
+  if (size != operand->size && size <= operand->watch->shadow.size) resize_within_shadow(operand, size);
 }
 
 // A change belongs to the nearest pointer below it. Returns how many bytes from there reach over them all.
@@ -206,7 +230,9 @@ static u64 take_in_writes(Op *op, Operand *operand, const Buffer *changes) {
   if (!count || all[count - 1].cell < watch->cells.first + !changed(watch->head)) return 0;
   size_t last = all[count - 1].cell;
   u64 written = least(cell_start(block, last + 1), next ? next->address : UINT64_MAX) - operand->address;
-  if (written <= watch->shadow.size) {
+  if (written <= watch->shadow.size && !watch->shadow.block) {
+    if (written > operand->size) resize_within_shadow(operand, written);
+  } else if (written <= watch->shadow.size) {
     u64 start = most(cell_start(block, last), operand->address) - operand->address;
     u64 unit = most(4, float_bytes(operand->floats.format));  // A number's last bytes may stay as they were.
     global_unlock();
@@ -316,8 +342,14 @@ void bounds_note_replacement(Op *op, Operand *operand, Moment moment, u64 offset
   if (!operand->watch) return;
   Block *block = operand->block;
   Buffer ranges = {0}, stretches = {0};
-  Cells cells = {cell_at(block, operand->address + offset),
-                 cell_after(block, operand->address + offset, size)};
+  u64 start = operand->address + offset;
+  Cells cells = {cell_at(block, start), cell_after(block, start, size)};
+  FOR_EACH_IN(other, op, block) {
+    Operand *shadow = &other->watch->shadow;
+    if (moment == BEFORE && !shadow->block && other->address < start + size)
+      shadow_update_on_host(op, other, shadow, start - least(start, other->address),
+                            start + size - other->address);
+  }
   global_lock();
   for (size_t i = cells.first; i < cells.stop; i++) block->pool->cells[i].epoch = 0;
   *APPEND(ranges, Cells) = cells;

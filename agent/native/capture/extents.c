@@ -20,12 +20,14 @@ static u64 integer_in(const Op *op, const Parameter *parameter) {
   return value < MOST_COUNT ? value : 0;
 }
 
+static u64 scale_of_grid(const Op *op) { return BYTES_PER_THREAD * most(op->threads, 1); }
+
 // In bytes, what its threads and its integers suggest.
 static u64 scale_of(const Op *op) {
   u64 count = 0;
   FOR_EACH (Parameter, parameter, op->kernel->facts.parameters)
     count = most(count, integer_in(op, parameter));
-  return most(BYTES_PER_THREAD * most(op->threads, 1), count < LEAST_COUNT ? 0 : BYTES_PER_ELEMENT * count);
+  return most(scale_of_grid(op), count < LEAST_COUNT ? 0 : BYTES_PER_ELEMENT * count);
 }
 
 // All the entries of a pointer table count as one.
@@ -52,9 +54,13 @@ bool extents_are_unknown(const Op *op) { return scale_of(op) > 2 * map_get(&surv
 void extents_note_survey(const Op *op) { raise_to(&surveyed, op->kernel->id + 1, scale_of(op)); }
 
 // What was written is mostly known only to the chunk, so the last one is not doubled.
-u64 extent_at_most(const Op *op, const Operand *operand) {
+u64 extent_without_integers(const Op *op, const Operand *operand) {
   u64 written = most(map_get(&farthest, argument_key(op, operand)), CHUNK_BYTES);
-  return most(2 * written - CHUNK_BYTES, scale_of(op));
+  return most(2 * written - CHUNK_BYTES, scale_of_grid(op));
+}
+
+u64 extent_at_most(const Op *op, const Operand *operand) {
+  return most(extent_without_integers(op, operand), scale_of(op));
 }
 
 u64 extent_of_same_launch(const Op *op, const Operand *operand) {

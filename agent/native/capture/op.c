@@ -32,6 +32,7 @@ void op_free(Op *op) {
   FOR_EACH (Operand, operand, op->operands) {
     if (operand->chunks) op_drop_chunks(operand);
     if (!operand->block) continue;
+    if (operand->watch && !operand->watch->shadow.block) free((void *)operand->watch->shadow.address);
     free(operand->watch);
     allocation_release(operand->allocation);
     allocation_release(&operand->block->base);

@@ -8,6 +8,7 @@
 #include "runtime/guard.h"
 
 enum { ALIGNMENT = 256 };
+static const u64 HOST_SHADOW_BYTES = 2ULL << 30;  // For all of one op's.
 
 static Block *room_for_shadows(Op *op) {
   workspace_staging(op);  // Gives the op its workspace.
@@ -35,6 +36,30 @@ Operand shadow_take(Op *op, const Operand *operand, u64 size, u64 *used) {
     shadow.size = 0;
   *used = offset + shadow.size;
   return shadow;
+}
+
+Operand shadow_take_to_host(Op *op, const Operand *operand, u64 size, u64 *used) {
+  size = least(size, HOST_SHADOW_BYTES - least(*used, HOST_SHADOW_BYTES));
+  char *bytes = malloc(size);  // Unlike `reallocate`, it lets the recording go on without.
+  Operand shadow = {.address = (u64)bytes, .size = bytes ? size : 0, .shape = {.height = 1, .depth = 1}};
+  shadow_update_on_host(op, operand, &shadow, 0, size);
+  *used += shadow.size;
+  return shadow;
+}
+
+void shadow_update_on_host(Op *op, const Operand *operand, Operand *shadow, u64 start, u64 stop) {
+  for (u64 size; start < least(stop, shadow->size); start += size) {
+    size = least(least(stop, shadow->size) - start, STAGING_BYTES);
+    char *staging = workspace_staging(op);
+    bool queued = staging && fetch_queue_copy(op, operand->block, operand->address + start, staging, size,
+                                              op->stream, TO_HOST);
+    bool ended = waiting_until_idle(op);
+    if (!ended) workspace_abandon_staging(op);
+    if (queued && ended)
+      memcpy((char *)shadow->address + start, staging, size);
+    else
+      shadow->size = start;
+  }
 }
 
 u64 shadow_end_of_changes(Op *op, const Operand *operand, const Operand *shadow, u64 start, u64 stop) {

@@ -26,6 +26,7 @@
 #include "ops/sending.h"
 #include "ops/sites.h"
 #include "ops/steering.h"
+#include "ops/strays.h"
 #include "ops/transfers.h"
 #include "runtime/loaded.h"
 #include "wire/channel.h"
@@ -189,6 +190,7 @@ Op *op_begin(const Call *call, OpKind kind) {
   }
   describe(op, call);
   if (pooled_admit(op, can_queue)) can_queue = false;
+  if (kind == OP_LAUNCH) strays_look_before_pointers(op);
   number(op, call);
   plan(op, can_queue && !(call->field.launch_flags & ANY_ORDER_LAUNCH));
   sightings_begin(op);

@@ -20,9 +20,13 @@ static PoolState state_after(const Op *op, const Operand *operand) {
   const Block *block = operand->block;
   Pool *pool = block->pool;
   if (pool->state == POOL_DIVIDED) return POOL_DIVIDED;
-  if (operand->view || extent_at_most(op, operand) > block->base.facts.size / LARGE_SHARE) {
+  u64 large = block->base.facts.size / LARGE_SHARE;
+  if (operand->view || extent_at_most(op, operand) > large) {
     pool->small_launches = 0;
-    return POOL_WHOLE;
+    // One array is stored whole, which a seed must not bring about. What the launch writes will tell.
+    bool may_be_seed = !operand->view && extent_without_integers(op, operand) <= large;
+    return may_be_seed && channel->capture == CAPTURE_VALUES && pool->state != POOL_WHOLE ? POOL_LIKELY
+                                                                                          : POOL_WHOLE;
   }
   if (operand->address == block->base.facts.address)
     return pool->state == POOL_WHOLE ? POOL_WHOLE : POOL_LIKELY;
@@ -32,9 +36,16 @@ static PoolState state_after(const Op *op, const Operand *operand) {
   return pool->small_launches < TELLING_LAUNCHES ? POOL_WHOLE : POOL_DIVIDED;
 }
 
+static bool can_be_watched(const Op *op) {
+  return channel->capture != CAPTURE_CALLS && !op->gathered && !(op->kernel && op->kernel->never_wait);
+}
+
+bool pooled_is_swept(const Op *op, const Block *block) {
+  return pool_is_watched(block) && can_be_watched(op) && block->base.facts.device == op->device;
+}
+
 bool pooled_admit(Op *op, bool can_queue) {
-  if (channel->capture == CAPTURE_CALLS || op->gathered || (op->kernel && op->kernel->never_wait))
-    return false;
+  if (!can_be_watched(op)) return false;
   bool watched = false, begins = false;
   FOR_EACH (Operand, operand, op->operands) {
     if (!op->kernel || !block_may_be_pool(operand->block)) continue;

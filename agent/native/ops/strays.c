@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "memory/blind_spots.h"
 #include "memory/blocks.h"
+#include "ops/pooled.h"
 #include "runtime/hooks.h"
 
 // Pairs of integers pass for addresses, so this remembers its refusals and spares each launch a system call.
@@ -49,18 +50,20 @@ static bool is_stray(const Op *op, const Parameter *parameter) {
 }
 
 // Memory whose start some launch was given is captured there, so a write before a pointer shows in the end.
-static void look_before_pointers(const Op *op) {
+// In a pool, a sweep shows it.
+void strays_look_before_pointers(const Op *op) {
+  // An operator declares the tensors that it may touch, so what lies before them is of no concern.
+  if (op->scope.invocation || !blind_spot_is_new(BLIND_BEFORE_POINTER)) return;
   FOR_EACH (Operand, operand, op->operands)
     operand->allocation->start_given |= operand->address == operand->allocation->facts.address;
   FOR_EACH (Operand, operand, op->operands)
-    if (!operand->allocation->start_given) blind_spot_report(BLIND_BEFORE_POINTER, op->kernel->facts.symbol);
+    if (!operand->allocation->start_given && !pooled_is_swept(op, operand->block))
+      blind_spot_report(BLIND_BEFORE_POINTER, op->kernel->facts.symbol);
 }
 
 void strays_judge_launch(Op *op) {
   FOR_EACH (Parameter, parameter, op->kernel->facts.parameters)
     if (is_stray(op, parameter)) op->gaps |= GAP_UNREADABLE;
-  // An operator declares the tensors that it may touch, so what lies before them is of no concern.
-  if (!op->scope.invocation && blind_spot_is_new(BLIND_BEFORE_POINTER)) look_before_pointers(op);
   // A framework's own operators keep the program's data in their tensors alone.
   for (u64 spots = op->scope.built_in ? 0 : op->kernel->blind_spots; spots; spots &= spots - 1)
     blind_spot_report(__builtin_ctzll(spots), op->kernel->facts.symbol);

@@ -6,4 +6,5 @@
 #include "capture/op.h"
 
 void strays_judge_word(Op *op, const Parameter *parameter, u64 word);  // One that reaches no GPU memory.
-void strays_judge_launch(Op *op);  // Once it has the operands of its arguments.
+void strays_judge_launch(Op *op);                // Once it has the operands of its arguments.
+void strays_look_before_pointers(const Op *op);  // Once its pools are known too.
