@@ -258,8 +258,8 @@ class Fold:
         if output.delivered and reason is not Reason.IGNORED:
             in_doubt = reason is Reason.UNMEASURED and bool(output.doubt or output.usual)
             if not in_doubt:
-                if reason is Reason.UNMEASURED and lineage.doubt:
-                    self._suspect_writer(lineage.doubt)
+                for doubt in lineage.doubts if reason is Reason.UNMEASURED else ():
+                    self._suspect_writer(doubt)
                 self._promote(lineage.waiting)
                 self._lineages[HOST] = merged(
                     [self._lineage(HOST), lineage._replace(held=(), sources=lineage.blamed)]
@@ -272,7 +272,7 @@ class Fold:
             self.findings,
             [each for each in case.sources if each.item.trace.nature is Nature.UNMEASURED],
         )
-        doubts = [lineage.doubt for item, lineage in unknown if lineage.doubt and item.access is Access.READ]
+        doubts = [each for item, lineage in unknown if item.access is Access.READ for each in lineage.doubts]
         for doubt in doubts:
             self._suspect_writer(doubt)
         if unknown and not findings.needs_values:

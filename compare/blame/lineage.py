@@ -1,6 +1,6 @@
 """Where a difference came from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from hiptrace.compare.results import OpResult, Reason
@@ -29,6 +29,12 @@ class Lineage(NamedTuple):
     forgiven: float = 0  # The relative error that a tolerance forgave upstream.
     tolerated: bool = True  # Whether it was within tolerance where it was written.
     first_doubt: OpResult | None = None  # As `doubt`, but also through bytes that may not have been read.
+    # Of the steps from `doubt` on, those that compute another function. Its garbage may hide their faults.
+    changed: tuple[OpResult, ...] = ()
+
+    @property
+    def doubts(self) -> tuple[OpResult, ...]:
+        return (self.doubt, *self.changed) if self.doubt else ()
 
     @property
     def blamed(self) -> tuple[OpResult, ...]:
@@ -73,7 +79,15 @@ def merged(lineages: Sequence[Lineage]) -> Lineage:
         max(each.forgiven for each in lineages),
         all(each.tolerated for each in lineages),
         min((each.first_doubt for each in lineages if each.first_doubt), key=_position, default=None),
+        first_of_each_kernel(result for each in lineages for result in each.changed),
     )
+
+
+def first_of_each_kernel(results: Iterable[OpResult]) -> tuple[OpResult, ...]:
+    first: dict[str, OpResult] = {}
+    for result in sorted(results, key=_position):
+        first.setdefault(result.name, result)
+    return tuple(first.values())[:_SOURCES]
 
 
 def _position(result: OpResult) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.align.places import place_of
+from hiptrace.compare.evidence.estimating import estimate_input
 from hiptrace.compare.evidence.garbage import (
     copies_addresses,
     depends_on_timing,
@@ -27,11 +28,12 @@ from hiptrace.compare.evidence.records import (
     Evidence,
     Input,
     Intruder,
+    error_of,
 )
 from hiptrace.compare.evidence.scanning import Both, Measured, mask_of, read
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.results import Cause
-from hiptrace.compare.values.allowance import NO_ERROR
+from hiptrace.compare.values.allowance import NO_ERROR, RELATED
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import MemoryKind, Role
 from hiptrace.model.spans import Span, common, merged, without
@@ -67,6 +69,19 @@ class Arrivals:
             elif operand.outside:
                 found = found or Intruder.OUTSIDE
         return found
+
+    def may_be_old_garbage(self, pair: Pair, intruder: Intruder) -> bool:
+        """Digests cannot tell an old difference that a launch updates from garbage that it writes over.
+
+        Only sketches can, where they show the same data with some error.
+        """
+        a, b = pair.a, pair.b
+        is_output = a.role == Role.REACHED and not a.view and a.after and b.after and any(pair.changed)
+        if not (is_output and intruder in (Intruder.OLD, Intruder.UNSEEN)) or a.outside or b.outside:
+            return False
+        if self._scanner.before(pair) or self._scene.ledger.explaining(pair):
+            return False
+        return error_of(estimate_input(self._scanner, pair)).whole >= RELATED
 
     def examine(self, pair: Pair, intruder: Intruder) -> None:
         """Adds a step for what the intruder left, as if an op had put it there."""

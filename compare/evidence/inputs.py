@@ -36,7 +36,7 @@ from hiptrace.compare.evidence.records import (
 from hiptrace.compare.evidence.scanning import Measured, read
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.results import Cause
-from hiptrace.compare.values.allowance import RELATED
+from hiptrace.compare.values.allowance import RELATED, Error
 from hiptrace.compare.values.comparer import BLOCK_BYTES
 from hiptrace.model.elements import is_float
 from hiptrace.model.ops import Op, OpKind
@@ -59,13 +59,17 @@ class Inputs:
         if a.before == b.before:
             scene.ledger.lay(pair, [(0, pair.size)], None)
             return []
+        unknown: list[Input] = []
         blind = scene.doubts.may_be_blind_work(pair) and not self._scanner.before(pair)
         if blind and not any(scene.ledger.over(pair)):
             scene.ledger.lay(pair, [(0, pair.size)], scene.doubts.blind)
         elif intruder := self.arrivals.intruder(pair):
-            self.arrivals.examine(pair, intruder)
+            if self.arrivals.may_be_old_garbage(pair, intruder):
+                unknown = [ownerless(Error.unbounded())] * (a.after != b.after)
+            else:
+                self.arrivals.examine(pair, intruder)
         self._gaps.close(pair, beside=False, surplus=surplus)
-        return self.marked(pair)
+        return self.marked(pair) + unknown
 
     def marked(self, pair: Pair) -> list[Input]:
         """The traces under which the operand still differs."""

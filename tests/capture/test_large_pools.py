@@ -119,6 +119,32 @@ def test_a_write_over_garbage_that_was_not_stored_is_reported(pool):
     assert (sweep.offset, sweep.size, sweep.since, sweep.until) == (5 * MIB, 2 * MIB, number - 1, number)
 
 
+@pytest.mark.parametrize("words", ["seeded", "seeded first unaligned"])
+def test_a_seed_stores_no_garbage_and_a_length_loses_no_write(pool, words):
+    good, bad, far = (pool("values", f"{words} {word}") for word in ("good", "bad", "far"))
+    assert good.path.stat().st_size < 16 * MIB
+    assert good.process.sweeps == []
+    before, after = (read(good.launches[2], dtype="uint32") for read in (good.before, good.after))
+    length = 6 * MIB // 4
+    assert after[length - 1] == 0x41000000  # 8.0
+    assert before[length - 64 : length] != after[length - 64 : length]
+    assert before[length:] == after[length:] != []
+    assert origins(diff(good, bad)) == [(2, "confirmed")]
+    assert origins(diff(good, far)) == [(3, "confirmed")]
+
+
+def test_against_works_beside_a_seed(pool):
+    good = pool("values", "seeded good")
+    steered = pool("values", "seeded bad far", "--against", good.path)
+    assert origins(diff(good, steered)) == [(2, "confirmed"), (3, "confirmed")]
+
+
+def test_only_a_pool_that_is_not_swept_hides_what_lies_before_a_pointer(pool):
+    assert pool("digests", "overrun good", zeroed=True).process.info.notes == []
+    (note,) = pool("digests", "seeded first").process.info.notes
+    assert "memory before it is not seen" in note
+
+
 @pytest.mark.parametrize(
     ("level", "ending"),
     [
@@ -175,6 +201,21 @@ def test_garbage_in_a_pinned_upload_is_not_named(pool):
     good, again, bad = (pool("digests", f"padded_upload {word}") for word in ("good", "again", "bad"))
     assert (diff(good, again)["verdict"], named(diff(good, again))) == ("inconclusive", [])
     assert (diff(good, bad)["verdict"], origins(diff(good, bad))) == ("diverged", [])
+
+
+def test_the_padding_of_an_earlier_launch_does_not_hide_a_changed_one(pool):
+    outcome = diff(pool("digests", "labels"), pool("digests", "labels bad"))
+    assert (outcome["origins"], sorted(op["launch_b"] for op in outcome["suspects"])) == ([], [1, 3, 5])
+
+
+def test_garbage_under_an_output_is_no_difference_from_before_the_recording(pool):
+    good, again, bad = (
+        pool("digests", f"labels {word}", "--launches", "2:") for word in ("good", "again", "bad")
+    )
+    assert named(diff(good, again)) == []
+    outcome = diff(good, bad)
+    assert outcome["origins"] == []
+    assert 3 in [op["launch_b"] for op in outcome["suspects"]]
 
 
 def test_a_hunt_names_the_stray_writer(runtime, hiptrace):
