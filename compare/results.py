@@ -7,6 +7,7 @@ from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from hiptrace.compare.facts.footprints import Footprint
+from hiptrace.compare.facts.lapses import Lapse
 from hiptrace.compare.facts.waiting import Waiting
 from hiptrace.compare.races.records import Race
 from hiptrace.compare.values.allowance import Allowance
@@ -101,6 +102,7 @@ class Reason(Enum):
     FAR_BEYOND = "its error is far more than its inputs and rounding explain", Status.ORIGIN
     FROM_GARBAGE = "it computed a result from memory that nothing had written", Status.ORIGIN
     REPLAYED = "replayed on A's inputs, it does not give A's output", Status.ORIGIN
+    STRAY_WRITE = "it wrote to memory that it was not given", Status.ORIGIN
     OTHER_SHAPES = "its arrays are the first to have other shapes", Status.ORIGIN
     OTHER_ACTION = "the runs did other things here, and the host can tell", Status.ORIGIN
     RACE = "nothing orders it and another op that uses the same memory", Status.ORIGIN
@@ -201,6 +203,8 @@ class OpResult:
     other_scalars: bool = False  # Whether a number among its arguments differs.
     repaired: bool = False  # Whether the results agreed once its output was replaced.
     predates: bool = False  # Whether it only found a difference that is older than what was captured.
+    last_given: int | None = None  # If so, and a result names it: the launch that had that memory before.
+    lapses: Sequence[Lapse | None] = (None, None)  # In each run, if it found memory changed by a stray write.
     other_gains: Sequence[float] = ()  # Of its kernel's other launches, for the ops that a result names.
     context: list[str] = field(default_factory=list)  # What else differs: grid, scalars, code object...
     notes: list[str] = field(default_factory=list)
@@ -235,7 +239,7 @@ class OpResult:
     @property
     def certainty(self) -> Certainty | None:
         if self.status is Status.ORIGIN:
-            by_experiment = self.repaired or self.reason is Reason.REPLAYED
+            by_experiment = self.repaired or self.reason in (Reason.REPLAYED, Reason.STRAY_WRITE)
             by_inputs = self.inputs_equal and not self.on_trust and self.reason is not Reason.FROM_GARBAGE
             proven = by_experiment or by_inputs
             return Certainty.CONFIRMED if proven else Certainty.LIKELY
@@ -374,6 +378,7 @@ class Coverage:
     notes: list[Remark] = field(default_factory=list)
     warnings: list[Remark] = field(default_factory=list)  # To be shown prominently.
     limited: bool = False  # Whether either run reached --max-size.
+    with_values: int | None = None  # How many launches had values, where a hunt recorded windows of them.
 
     @property
     def waited(self) -> bool:
@@ -443,6 +448,7 @@ class DiffResult:
     experiment: Experiment | None = None
     confirmation: Confirmation | None = None
     ran_freely: bool = False  # Whether hiptrace started both programs, and steered neither.
+    hunted: bool = False  # Whether a hunt has looked as closely as it can.
     a_has_values: bool = False  # Of all that it captured.
     processes: int = 1  # In the run that has more.
 
@@ -456,6 +462,13 @@ class DiffResult:
     def leading_race(self) -> Race | None:
         """The first race, unless the verdict is about an origin, a suspect or rounding instead."""
         return self.races[0] if self.races and self.first is self.raced else None
+
+    @property
+    def stray_write(self) -> tuple[int, Lapse] | None:
+        """The run and the lapse, if the verdict is about memory that changed in only one run of one process."""
+        found = [(run, each) for run, each in enumerate(self.first.lapses if self.first else ()) if each]
+        alone = self.processes == 1 and self.first and self.first.pairing.rank is None
+        return found[0] if alone and len(found) == 1 else None
 
     @property
     def first(self) -> OpResult | None:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.runs import Capture
@@ -17,6 +18,13 @@ class Fill(StrEnum):
     NAN = "nan"
 
 
+class Tripwire(NamedTuple):
+    """An operand whose memory is also captured around each later launch that is waited for."""
+
+    op: int
+    position: int
+
+
 @dataclass(frozen=True)
 class RecordOptions:
     capture: Capture = Capture.VALUES
@@ -27,6 +35,7 @@ class RecordOptions:
     wait: float = 10.0  # Seconds to wait for one op.
     modules: tuple[str, ...] = ()  # Given `kernels` too, a launch must match both.
     against: Against | None = None
+    tripwire: Tripwire | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.wait < 1e9:

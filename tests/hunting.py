@@ -32,7 +32,7 @@ class SyntheticHunt:
         with Run(good) as a, Run(bad) as b:
             return self._comparer.diff(a, b, lambda _: None)
 
-    def _record(self, name, _command=(), window=None, fill=None):
+    def _record(self, name, _command=(), window=None, fill=None, _tripwire=None):
         turns, (first, last) = self._turns, window or LaunchRange()
         path = self._folder / f"{name}{turns[name]}.hiptrace"
         options = {"capture": "values" if window else "digests", "first_launch": first, "last_launch": last}

@@ -18,7 +18,7 @@ from hiptrace.model.options import Fill
 from hiptrace.model.runs import Capture
 from hiptrace.model.schema import Table
 
-LAYOUT = 6  # Raise it with any change here: `attach` may meet the agent of another version.
+LAYOUT = 7  # Raise it with any change here: `attach` may meet the agent of another version.
 HEADER_BYTES, MAILBOX_BYTES, RING_BYTES = 4096, 1 << 20, 32 << 20
 BATCH_ENDS = 33
 _RING = HEADER_BYTES + MAILBOX_BYTES
@@ -58,8 +58,8 @@ CAPTURES = (Capture.CALLS, Capture.DIGESTS, Capture.VALUES)
 FILLS = (None, Fill.ZERO, Fill.NAN)
 
 _FIELDS = """layout state session process capture first_launch last_launch stop_after_window fill attached
-    steered thorough wait_ns stall_ns recorder_pid heartbeat tail stored value_limit answered answer_size
-    kernels_read accepted_session start head doorbell asked question_size
+    steered thorough tripwire_op tripwire_position wait_ns stall_ns recorder_pid heartbeat tail stored
+    value_limit answered answer_size kernels_read accepted_session start head doorbell asked question_size
     unfinished_ops launches waited waited_for_pool split_graphs unverified
     size_limited limited_launch ending exit_status"""
 

@@ -78,6 +78,7 @@ class Relay(threading.Thread):
         # What is spared must be verified before any op runs unobserved.
         selects = options.kernels or options.modules or options.launches.last
         header.thorough = bool(attached or selects or options.against)
+        header.tripwire_op, header.tripwire_position = options.tripwire or (0, 0)
         self._set_window()
         header.wait_ns, header.stall_ns = int(options.wait * 1e9), int(wire.stall_seconds() * 1e9)
         same_pids = os.readlink(f"/proc/{self.pid}/ns/pid") == os.readlink("/proc/self/ns/pid")

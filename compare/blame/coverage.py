@@ -44,7 +44,7 @@ def coverage_of(
         0 if capture is Capture.CALLS else sum(findings.tally.compared for findings in found),
         capture.value,
         (waiting_in(runs[0]), waiting_in(runs[1])),
-        all(run.info.first_launch == 1 and not run.info.last_launch for run in runs),
+        not any(map(_is_window, runs)),
         sum(_set_aside(findings, 0) for findings in found),
         sum(_set_aside(findings, 1) for findings in found),
     )
@@ -139,8 +139,14 @@ def _notes(run: Run) -> Iterator[str]:
         yield f"only the modules {', '.join(run.info.module_patterns)} were captured"
 
 
+def _is_window(run: Run) -> bool:
+    """One that begins with the program and ends after it leaves nothing out."""
+    last = run.info.last_launch
+    return run.info.first_launch > 1 or bool(last and any(each.launches >= last for each in run.processes))
+
+
 def _window(run: Run) -> Iterator[str]:
-    if run.info.first_launch > 1 or run.info.last_launch:
+    if _is_window(run):
         yield f"only launches {run.info.first_launch}:{run.info.last_launch or ''} were captured"
 
 

@@ -18,6 +18,7 @@ from hiptrace.compare.evidence.records import Access, Evidence, Function, Input,
 from hiptrace.compare.evidence.scanning import mask_of, read
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.facts.footprints import footprints
+from hiptrace.compare.facts.lapses import last_given
 from hiptrace.compare.results import Cause, OperandResult, OpResult, Reason, Status, Writer
 from hiptrace.compare.values.comparer import unequal
 from hiptrace.compare.values.mismatch import Mismatch
@@ -54,6 +55,7 @@ class Describer:
         result.notes = list(evidence.notes)
         result.ops = evidence.ops or ([evidence.a] if evidence.a else [], [evidence.b] if evidence.b else [])
         result.predates = evidence.intruder is not None and evidence.intruder.predates
+        result.lapses = evidence.lapses if evidence.intruder is Intruder.STRAY else (None, None)
         read = [item for item in evidence.inputs if item.access is not Access.OVERWRITTEN]
         result.inputs_equal = not (read or evidence.displaced)
         result.on_trust = evidence.on_trust
@@ -257,8 +259,9 @@ class Describer:
             if not _is_of(op.operands, own):
                 continue
             operand.footprint = uses.get(own.position) if op is result.op else None
-            if self._intruders.get(result) is Intruder.OUTSIDE:
-                result.notes += self._overruns(result, operand)
+            result.notes += self._stray_writers(result, operand)
+            if result.predates and (user := last_given(side.process, op, own)):
+                result.last_given = user.window_launch
             if self._intruders.get(result) is Intruder.UNSEEN:
                 unseen = side.history.unseen_writes.get(own.allocation or 0)
                 if first := unseen and side.process.op(unseen[0]):
@@ -268,11 +271,14 @@ class Describer:
                 typed, hints = declaration.typed, declaration.hints
                 operand.typed = typed or (Typed(hints[0], TypeSource.TEMPLATE) if len(hints) == 1 else None)
 
-    def _overruns(self, result: OpResult, operand: OperandResult) -> Iterator[str]:
+    def _stray_writers(self, result: OpResult, operand: OperandResult) -> Iterator[str]:
         """No operand reaches past its allocation, so a kernel that writes there looks like an outsider."""
-        for side, op, own in zip(self._sides, (result.a, result.b), (operand.a, operand.b), strict=True):
-            written = op and own and own.outside and own.allocation
-            if op and written and (suspect := side.history.overrun_suspect(written, op.number)):
+        ends = zip(self._sides, result.lapses, (result.a, result.b), (operand.a, operand.b), strict=True)
+        for side, lapse, op, own in ends:
+            if not (lapse and lapse.launches and op and own and own.allocation):
+                continue
+            yield f"in {side.label} it was intact after {locate(lapse.seen)}, so {lapse.text}"
+            if suspect := side.history.overrun_suspect(own.allocation, lapse, op.number):
                 where = f"in {side.label}, {locate(suspect)}"
                 yield f"{where} filled the block just below, and may have overrun it"
 

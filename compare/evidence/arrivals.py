@@ -8,6 +8,7 @@ import numpy as np
 
 from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.align.places import place_of
+from hiptrace.compare.align.tensors import Fit
 from hiptrace.compare.evidence.estimating import estimate_input
 from hiptrace.compare.evidence.garbage import (
     copies_addresses,
@@ -32,6 +33,7 @@ from hiptrace.compare.evidence.records import (
 )
 from hiptrace.compare.evidence.scanning import Both, Measured, mask_of, read
 from hiptrace.compare.evidence.scene import Scene
+from hiptrace.compare.facts.lapses import Lapse, lapse_before
 from hiptrace.compare.results import Cause
 from hiptrace.compare.values.allowance import NO_ERROR, RELATED
 from hiptrace.model.elements import Array
@@ -89,13 +91,18 @@ class Arrivals:
         a, b = (each._replace(before=None, after=each.before) for each in (pair.a, pair.b))
         arrival = replace(pair, a=a, b=b, shadowed=False)
         marked = scene.ledger.explaining(pair)
+        both = self._scanner.before(pair)
+        measured = self._unexplained(pair, both, marked, intruder) if both else None
+        rewritten = pair.a.outside or pair.b.outside or intruder in (Intruder.ELSEWHERE, Intruder.OUTSIDE)
+        if not (measured if both else rewritten or not marked):
+            return
+        lapses = self._lapses(pair, intruder, measured)
+        intruder = self._within(lapses, pair) if any(lapses) else intruder
         cause, note = Cause.COPY if intruder is Intruder.ELSEWHERE else Cause.INPUT, intruder.value
         if intruder is Intruder.HOST and pair.a.offset != pair.b.offset:
             note = f"{pair.a.path} points to another offset, or {note}"
-        held, doubt, measured = intruder.predates, None, None
-        if both := self._scanner.before(pair):
-            if not (measured := self._unexplained(pair, both, marked, intruder)):
-                return
+        held, doubt = intruder.predates, None
+        if both and measured:
             if intruder is Intruder.OLD:
                 scene.ledger.lay(arrival, measured.spans, MEANINGLESS)
                 if not (measured := without_random_bytes(self._scanner, pair, both, measured)):
@@ -104,8 +111,7 @@ class Arrivals:
             held = held or (cause is Cause.INPUT and may_be_padded(self._scanner, arrival))
         else:
             # Digests cannot tell a write by the host from garbage, but garbage is overwritten and not read.
-            rewritten = pair.a.outside or pair.b.outside or intruder in (Intruder.ELSEWHERE, Intruder.OUTSIDE)
-            if not rewritten and (marked or (not held and all(pair.changed))):
+            if not (rewritten or any(lapses) or held) and all(pair.changed):
                 return
             if pair.a.role != Role.SOURCE and depends_on_timing(self._scanner, pair):
                 doubt = Doubt.TIMING
@@ -117,13 +123,29 @@ class Arrivals:
                 doubt = Doubt.GARBAGE
             held = held or pair.a.role != Role.SOURCE
         output = output_of(scene, arrival, measured)._replace(doubt=doubt, delivered=False)
-        inputs = from_host(scene) if cause is Cause.INPUT and not intruder.predates else []
+        by_host = not intruder.predates and all(each.by_others for each in lapses if each)
+        inputs = from_host(scene) if cause is Cause.INPUT and by_host else []
         if cause is Cause.COPY and scene.host:  # The host may have chosen another source.
             inputs = [Input(HOST, NO_ERROR, Access.MAYBE)]
         evidence = Evidence(*pair.ops, cause, inputs=inputs, notes=[note], in_turn=False, intruder=intruder)
-        scene.out_of_turn.append(
-            replace(evidence, outputs=[leave(scene, evidence, output, HELD if held else None)])
-        )
+        output = leave(scene, evidence, output, HELD if held else None)
+        scene.out_of_turn.append(replace(evidence, outputs=[output], lapses=lapses))
+
+    def _lapses(self, pair: Pair, intruder: Intruder, measured: Measured | None) -> list[Lapse | None]:
+        """What an earlier op saw otherwise is not older than the recording, whatever else that missed."""
+        harmless = measured and measured.mismatch.matches
+        if harmless or intruder not in (Intruder.OUTSIDE, Intruder.OLD, Intruder.UNSEEN):
+            return [None, None]
+        span = measured.spans[0] if measured and measured.spans and pair.fit is Fit.BYTES else None
+        return [
+            lapse_before(side.process, side.snapshots, op, own, span, side.first_op)
+            for side, op, own in zip(self._sides, pair.ops, (pair.a, pair.b), strict=True)
+        ]
+
+    def _within(self, lapses: list[Lapse | None], pair: Pair) -> Intruder:
+        if self._sides[0].on_host(pair.a):
+            return Intruder.HOST
+        return Intruder.STRAY if any(each.launches for each in lapses if each) else Intruder.OUTSIDE
 
     def _began_with_garbage(self, pair: Pair) -> bool:
         ends = zip(self._sides, (pair.a, pair.b), strict=True)

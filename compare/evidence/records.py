@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.evidence.baseline import Noise
+from hiptrace.compare.facts.lapses import Lapse
 from hiptrace.compare.results import Cause
 from hiptrace.compare.values.allowance import NO_ERROR, Arithmetic, Error
 from hiptrace.compare.values.mismatch import Mismatch
@@ -181,6 +182,7 @@ class Intruder(Enum):
 
     HOST = "the host wrote other data to this memory"
     OUTSIDE = "something that was not traced wrote other data to this memory"
+    STRAY = "this memory changed between two ops that were given it"
     OLD = "it differed before recording began"
     UNSEEN = "it differs because of ops that were not captured"
     INITIAL = "the symbol starts with another value"
@@ -241,6 +243,7 @@ class Evidence:
     on_trust: bool = False  # Whether some of its inputs were not measured, and no sweep vouches for them.
     has_stray_input: bool = False  # Whether one of those may have been written by what did not own it.
     intruder: Intruder | None = None  # What made the difference, if no op did.
+    lapses: Sequence[Lapse | None] = (None, None)  # In each run, since when the intruder can have come.
     shapes: Trace | None = None  # At the first op whose arrays have other shapes, all that follows from that.
 
     @property

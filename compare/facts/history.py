@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hiptrace.compare.facts.lapses import Lapse
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Allocation, Op, Operand, Role, detail_of
 from hiptrace.model.spans import Span, merged, without
@@ -17,6 +18,7 @@ from hiptrace.store.snapshots import Snapshots
 
 _TENANTS = 64  # How many earlier allocations at one address are searched for a writer.
 _NEIGHBOUR_BYTES = 8192  # How far past the end of a block an overrun is suspected to reach.
+_LEADING_BYTES = 64  # An overrun changes one of these, even if some of its values were there already.
 _REMEMBERED_ALLOCATIONS = 20_000
 _WRITES_EXAMINED = 2000
 
@@ -103,8 +105,10 @@ class History:
         found = found if len(found) else ids[inside & (address == stops)]
         return [self._process.allocation(tenant) for tenant in found[::-1][:_TENANTS].tolist()]
 
-    def overrun_suspect(self, allocation: int, op: int) -> Op | None:
-        """The last launch before number `op` to write the very end of the block just below an allocation."""
+    def overrun_suspect(self, allocation: int, lapse: Lapse, op: int) -> Op | None:
+        """The launch of the lapse that filled the block just below, if the change begins where that ends."""
+        if lapse.first_byte is None or lapse.first_byte >= _LEADING_BYTES:
+            return None
         address = self._process.allocation(allocation).address
         ids, _, stops, births = self._addresses.T
         near = ((stops <= address) & (stops > address - _NEIGHBOUR_BYTES) & (births < op)).nonzero()[0][::-1]
@@ -112,7 +116,7 @@ class History:
             return None
         below = self._process.allocation(int(ids[near[stops[near].argmax()]]))
         writer = self.last_writer(below.id, max(below.size - 8, 0), below.size, op)
-        return writer.op if writer and writer.op.site.kernel else None
+        return writer.op if writer and writer.op.site.kernel and writer.op.launch in lapse.launches else None
 
     def written(self, allocation: int, start: int, content: Array, op: int) -> Array:
         """Which bytes of `content`, found at `start` by op number `op`, were written since the allocation."""

@@ -27,7 +27,7 @@ def origin_rows(origin: OpResult) -> Rows:
     if len(outputs) > SHOWN:
         yield "output", f"and {counted(len(outputs) - SHOWN, 'more operand')}, which --json lists"
     copied = origin.cause is Cause.COPY and origin.op.site.kind is OpKind.COPY and not origin.notes
-    if origin.cause is Cause.KERNEL or copied:
+    if (origin.cause is Cause.KERNEL and origin.reason is not Reason.STRAY_WRITE) or copied:
         yield from _inputs(origin)
         yield from stale_rows(origin)
     yield "sure", _certainty(origin)
@@ -138,6 +138,8 @@ def _certainty(origin: OpResult) -> str:
     allowance, gains = origin.allowance, origin.other_gains
     if origin.reason is Reason.REPLAYED:
         return "confirmed by replay: equal inputs gave another output"
+    if origin.reason is Reason.STRAY_WRITE:
+        return "confirmed: a rerun looked at that memory before and after each launch"
     if origin.certainty is Certainty.CONFIRMED:
         if origin.repaired and not origin.inputs_equal:
             return "confirmed: with its output replaced, the difference is gone"

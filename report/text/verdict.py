@@ -155,6 +155,8 @@ def _rows(result: DiffResult) -> Rows:
     level = CAPTURES[coverage.capture]
     if coverage.limited and coverage.capture == "values":
         level = "values and then digests"
+    if coverage.with_values is not None:
+        level = f"digests, and values of {coverage.with_values:,}"
     launches = max(coverage.launches_a, coverage.launches_b)
     waiting = waiting_text(*coverage.waiting)
     yield "covered", f"{coverage.compared:,}/{launches:,} launches, {level}; {waiting}"
@@ -200,7 +202,10 @@ def _suspicion(result: OpResult) -> str:
     if result.reason is Reason.UNMEASURED_OUTPUT:
         return "its digests differ, though perhaps only in stale bytes or another stream's work"
     if result.cause is Cause.INPUT and result.reason is Reason.MAYBE_INPUT:
-        return "the host supplied other data, which may have come from another rank"
+        if any(result.lapses):
+            return "it was given other data, which the host may have made from results that differed"
+        source = "another rank or from " * (result.pairing.rank is not None)
+        return f"the host supplied other data, which may have come from {source}results that differed"
     return result.rule
 
 

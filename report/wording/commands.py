@@ -85,6 +85,8 @@ def _spanning(steps: Iterable[OpResult]) -> LaunchRange:
 
 
 def next_commands(result: DiffResult) -> list[str]:
+    if result.stray_write and result.ran_freely and not result.hunted:
+        return [_hunt(result), *_look_closer(result)]
     experiment = [_experiment(result)] if _experiment_could_settle(result) else []
     return [*experiment, *_look_closer(result)]
 
@@ -108,8 +110,12 @@ def _experiment(result: DiffResult) -> str:
         options = [each for each in result.options if each.startswith(_OPTIONS_OF_RECORD)]
         words = ["--against", result.run_a, *options, "-o", _free_names("against")[1], "--", *result.command]
         return shlex.join(["hiptrace", "record", *words])
+    return _hunt(result, "--confirm")
+
+
+def _hunt(result: DiffResult, *options: str) -> str:
     good, bad = shlex.join(result.command_a), shlex.join(result.command)
-    return shlex.join(["hiptrace", "hunt", "--confirm", "--good", good, "--bad", bad, *result.options])
+    return shlex.join(["hiptrace", "hunt", *options, "--good", good, "--bad", bad, *result.options])
 
 
 def _look_closer(result: DiffResult) -> list[str]:
@@ -129,6 +135,8 @@ def _look_closer(result: DiffResult) -> list[str]:
         return _record_again(result, f"--launches {launch}:", str(launch))
     if window := capture_window(result):
         return _record_again(result, f"--launches {window}", str(window.first))
+    if window := _earlier_window(result):
+        return _record_again(result, f"--launches {window}", str(window.first))
     # For growth, point at the op that passed the tolerance: a hunt may have dropped the values of the first.
     if first := (growth.first_integer or growth.exceeded) if growth else result.first:
         return [*_examine(result, first), *_reproduce(result, first)]
@@ -143,6 +151,15 @@ def _look_closer(result: DiffResult) -> list[str]:
         return [_diff_again(result, "--exact")]
     verb = "check" if result.coverage.capture == "values" else "show"
     return [f"hiptrace {verb} {shlex.quote(result.run_b)}"]
+
+
+def _earlier_window(result: DiffResult) -> LaunchRange | None:
+    """For a difference that is older than the window. It reaches back to the last use of that memory."""
+    first = result.first
+    if not (first and first.predates and first.last_given and result.ran_freely) or result.coverage.whole:
+        return None
+    last = max(op.window_launch for op in (first.a, first.b) if op)
+    return LaunchRange(max(first.last_given - _WIDEST_WINDOW, 1), last)
 
 
 def _passing_limits(result: DiffResult, growth: Growth) -> list[str]:
@@ -183,7 +200,7 @@ def _reproduce(result: DiffResult, origin: OpResult) -> list[str]:
     """For a kernel that goes wrong on A's inputs too, if the runs hold what that takes."""
     a, b = origin.a, origin.b
     by_itself = origin.reason in (Reason.EQUAL_INPUTS, Reason.FAR_BEYOND, Reason.REPLAYED, Reason.CRASHED)
-    if not (by_itself and a and b and not a.gaps and not has_several_ops(origin)):
+    if origin.cause is Cause.INPUT or not (by_itself and a and b and not a.gaps) or has_several_ops(origin):
         return []
     by_garbage = any(each.stale_bytes and not each.exceeds for each in origin.operands)
     if by_garbage or not all(op.site.kernel and op.site.kernel.image for op in (a, b)):

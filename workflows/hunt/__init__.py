@@ -12,6 +12,7 @@ over prevent `same`.
 A rerun is another execution, and may not repeat the first: it may launch other kernels, or the difference may
 stay away. `reruns` makes them and notices both. Values clear a difference only if they show it.
 
+If memory changed between two ops that were given it, `strays` finds the launch that wrote it out of bounds.
 Then `replays` gives the steps that are still in doubt the other run's inputs, which clears or confirms them.
 If asked to, `confirm` does the same for every step, by steering one more run of the program.
 """

@@ -116,6 +116,8 @@ def _obstacle(free: DiffResult) -> str | None:
         return "it waits after each op, which hides a race"
     if first and first.reason in _CRASHES:
         return "a launch that crashes leaves no output to compare"
+    if first and first.reason is Reason.STRAY_WRITE:
+        return "a rerun has already shown the stray write"
     if not first and any(gap.topic is Topic.NOTHING_COMPARED for gap in free.coverage.gaps):
         return "the runs have no launch to compare"
     if not first and free.identical and not free.needs_values:
@@ -162,6 +164,7 @@ def _merged(tested: DiffResult, free: DiffResult, others: list[OpResult]) -> Dif
         origins=[*tested.origins, *others],
         origin_count=tested.origin_count + len(others),
         results=free.results,
+        hunted=True,
         possible_races=free.possible_races or tested.possible_races,
         coverage=replace(own, gaps=[*own.gaps, *unsettled], warnings=warnings),
     )

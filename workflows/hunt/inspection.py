@@ -14,6 +14,7 @@ from hiptrace.compare.results import (
     Status,
     Topic,
 )
+from hiptrace.model.spans import merged
 from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import counted
 from hiptrace.workflows.hunt.plan import Plan, Windows, includes
@@ -54,8 +55,11 @@ class Inspection:
         lead, first = self._lead(), self._first_origin
         narrow = lead is not None and lead is first and not self._compared
         windows = self._plan.windows(lead, until=None if lead else first, narrow=narrow)
-        expected = [op for op in sure_differences(self._survey) if includes(windows, op)]
-        rerun = self._reruns.without_garbage(self._reruns.compare(windows, expected), windows)
+        rerun = self._compare(windows)
+        if earlier := self._before_stray_write(rerun):
+            rerun.discard()
+            windows, rerun = earlier, self._compare(earlier)
+        rerun = self._reruns.without_garbage(rerun, windows)
         shows = _Shows.NOTHING if rerun.strayed else self._shows(rerun.result, windows)
         if rerun.strayed:
             self._take_stray(rerun)
@@ -69,6 +73,17 @@ class Inspection:
             self._kept, self._shown = rerun, shows
         else:
             rerun.discard()
+
+    def _compare(self, windows: Windows) -> Rerun:
+        expected = [op for op in sure_differences(self._survey) if includes(windows, op)]
+        return self._reruns.compare(windows, expected)
+
+    def _before_stray_write(self, rerun: Rerun) -> Windows | None:
+        """If a sweep saw one, only a window that holds two uses of that memory can show it to lie between."""
+        first = rerun.result.first
+        if not (first and first.predates and self._survey.unswept_launches and self._reruns.left):
+            return None
+        return None if rerun.strayed else self._plan.back_to(first)
 
     def discard(self) -> None:
         if self._kept:
@@ -209,9 +224,18 @@ class Inspection:
             *(note for note in own.notes if note.topic not in _OF_THE_WHOLE_RUN),
         ]
         gaps, warnings = list(dict.fromkeys(gaps)), list(dict.fromkeys(warnings))
-        return replace(
+        coverage = replace(
             whole, capture=own.capture, waiting=own.waiting, gaps=gaps, notes=notes, warnings=warnings
         )
+        return replace(coverage, with_values=self._with_values())
+
+    def _with_values(self) -> int | None:
+        """How many of the launches that the survey compared lay in a window. None for none or all."""
+        first = self._plan.scope.first
+        end = first + self._plan.launches
+        spans = merged((each.first, min((each.last or end) + 1, end)) for (_, each), _ in self._compared)
+        share = sum(stop - start for start, stop in spans) / max(end - first, 1)
+        return round(share * self._survey.coverage.compared) if 0 < share < 1 else None
 
     def _notes(self, unsized: list[OpResult]) -> Iterator[str]:
         if windows := ", ".join(map(str, sorted(windows[1] for windows, _ in self._compared))):

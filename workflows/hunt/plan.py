@@ -78,7 +78,9 @@ class Plan:
         for op in (*survey.origins, *survey.suspects, *survey.needs_values):
             if op.a and op.b:  # It may have been found out later, and span several ops.
                 ends = op.a, op.b
-                self._observed.extend(min(o.window_launch for o in (ends[r], *op.ops[r])) for r in (_A, _B))
+                starts = [min(o.window_launch for o in (ends[r], *op.ops[r])) for r in (_A, _B)]
+                lapse = max((len(each.launches) + 1 for each in op.lapses if each), default=0)
+                self._observed.extend(start - lapse for start in starts)
                 self._observed.extend(end.window_launch for end in ends)
         self._observed.extend(launch for launch in survey.unswept_launches for _ in range(4))
         steps = np.array(self._observed, np.int64).reshape(-1, 2, 2).clip(self.scope.first, self.scope.last)
@@ -91,6 +93,18 @@ class Plan:
 
     def everything_fits(self) -> bool:
         return all(self._reach(run, self.scope.first, _ENDLESS) == _ENDLESS for run in (_A, _B))
+
+    def fits(self, run: int, window: LaunchRange) -> bool:
+        last = window.last or _ENDLESS
+        return self._reach(run, window.first, last) == last
+
+    def back_to(self, op: OpResult) -> Windows | None:
+        """For a difference that is older than its window: from that memory's last use up to the op."""
+        if not (op.a and op.b and op.last_given and self.scope.includes(op.last_given)):
+            return None
+        ends = [op.a.window_launch, op.b.window_launch]
+        windows = self._aligned([max(end - ends[_B] + op.last_given, self.scope.first) for end in ends], ends)
+        return windows if self.fits(_B, windows[_B]) else None
 
     def first_open(self, before: OpResult | None = None) -> int | None:
         """B's launch at the first step that is not cleared, if that is wholly before the op `before`."""

@@ -13,7 +13,7 @@ from hiptrace.compare.results import DiffResult, OpResult, Remark, Status, Stret
 from hiptrace.compare.rules import Rules
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Op, OpKind
-from hiptrace.model.options import Fill
+from hiptrace.model.options import Fill, Tripwire
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.report.wording.names import shorten
 from hiptrace.store.queries.ops import outline_pages
@@ -60,8 +60,12 @@ class Rerun(NamedTuple):
 
     def discard(self) -> None:
         for run in self.proof:
-            run.unlink(missing_ok=True)
-            run.with_suffix(".log").unlink(missing_ok=True)
+            remove_run(run)
+
+
+def remove_run(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    path.with_suffix(".log").unlink(missing_ok=True)
 
 
 @dataclass
@@ -69,9 +73,8 @@ class Reruns:
     programs: tuple[Program, Program]  # A and B.
     surveyed: tuple[Run, Run]  # Their digests, opened.
     comparer: Comparer
-    record: Callable[
-        [str, Sequence[str], LaunchRange, Fill | None], Path
-    ]  # Takes a name and a command first.
+    # It takes a name and a command first.
+    record: Callable[[str, Sequence[str], LaunchRange, Fill | None, Tripwire | None], Path]
     left: int
     has_workers: bool = False  # If so, a launch's number may stand for another task in each run.
     warnings: list[Remark] = field(default_factory=list)
@@ -124,7 +127,9 @@ class Reruns:
 
     def _once(self, windows: Windows, expected: Sequence[OpResult], fill: Fill | None = None) -> Rerun:
         self.left -= 1
-        x, y = (self.record(p.name, p.command, w, fill) for p, w in zip(self.programs, windows, strict=True))
+        x, y = (
+            self.record(p.name, p.command, w, fill, None) for p, w in zip(self.programs, windows, strict=True)
+        )
         awaited: dict[Hashable, list[OpResult]] = {}
         for op in expected:
             awaited.setdefault(self.identity(op), []).append(op)

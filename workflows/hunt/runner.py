@@ -12,7 +12,7 @@ from pathlib import Path
 from hiptrace.agent.inject.commands import check_command
 from hiptrace.compare.results import Remark, Topic, Verdict
 from hiptrace.model.errors import HiptraceError
-from hiptrace.model.options import DEFAULT_MAX_SIZE, Fill, RecordOptions
+from hiptrace.model.options import DEFAULT_MAX_SIZE, Fill, RecordOptions, Tripwire
 from hiptrace.model.runs import Capture
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.report.html.diff import DiffReport
@@ -71,14 +71,19 @@ class Hunt:
         return outcome
 
     def record(
-        self, name: str, command: Sequence[str], window: LaunchRange | None = None, fill: Fill | None = None
+        self,
+        name: str,
+        command: Sequence[str],
+        window: LaunchRange | None = None,
+        fill: Fill | None = None,
+        tripwire: Tripwire | None = None,
     ) -> Path:
         """Records values in `window`, or else digests."""
         level, launches = (Capture.VALUES, window) if window else (Capture.DIGESTS, self.options.launches)
         what = level.value + f" of launches {launches}" * (launches != LaunchRange())
         self.say(f"recording {name}: {what}" + f", with --fill {fill}" * bool(fill))
         options = replace(self.options, capture=level, launches=launches, fill=fill or self.options.fill)
-        return self._run(f"{name}-{level.value}", command, options)
+        return self._run(f"{name}-{level.value}", command, replace(options, tripwire=tripwire))
 
     def record_against(self, program: Program, run: Path, repair: Sequence[str]) -> Path:
         """Follows the window of `run`, which lies within any that the user chose."""

@@ -7,6 +7,7 @@ from hiptrace.compare.results import Cause, Certainty, DiffResult, Remark, Topic
 from hiptrace.workflows.hunt.inspection import Inspection
 from hiptrace.workflows.hunt.plan import NARROW, Plan
 from hiptrace.workflows.hunt.reruns import Outcome, Reruns, sure_differences
+from hiptrace.workflows.hunt.strays import name_stray_writer
 
 _SHORT_RUN = 8 * NARROW  # Launches. A window of so few would save little.
 
@@ -21,6 +22,8 @@ def search(reruns: Reruns, budget: int, say: Callable[[str], None]) -> Outcome:
     outcome.result.coverage.warnings[:0] = reruns.warnings
     for other in (*reruns.with_races, survey):
         adopt_races(outcome.result, other)
+    name_stray_writer(outcome, reruns, budget, say)
+    outcome.result.hunted = True
     return outcome
 
 

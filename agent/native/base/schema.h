@@ -204,7 +204,7 @@ typedef enum {
 
 // The layout of the shared memory
 enum {
-  CHANNEL_LAYOUT = 6,
+  CHANNEL_LAYOUT = 7,
   HEADER_BYTES = 4096,
   MAILBOX_BYTES = 1048576,
   RING_BYTES = 33554432,
@@ -225,6 +225,8 @@ enum {
   X(attached) \
   X(steered) \
   X(thorough) \
+  X(tripwire_op) \
+  X(tripwire_position) \
   X(wait_ns) \
   X(stall_ns) \
   X(recorder_pid) \

@@ -28,6 +28,7 @@
 #include "ops/steering.h"
 #include "ops/strays.h"
 #include "ops/transfers.h"
+#include "ops/tripwire.h"
 #include "runtime/loaded.h"
 #include "wire/channel.h"
 #include "wire/session.h"
@@ -193,6 +194,7 @@ Op *op_begin(const Call *call, OpKind kind) {
   if (kind == OP_LAUNCH) strays_look_before_pointers(op);
   number(op, call);
   plan(op, can_queue && !(call->field.launch_flags & ANY_ORDER_LAUNCH));
+  if (kind == OP_LAUNCH && op->observation == WAITED) tripwire_add(op);
   sightings_begin(op);
   loans_inspect(op);
   if (is_copy_before_digests(op)) operands_note_copied_pointers(op);
@@ -215,6 +217,7 @@ Op *op_begin(const Call *call, OpKind kind) {
     steering_consult(op, BEFORE);
     global_lock();
   }
+  tripwire_lay(op);
   op->start = now();
   op_announce_allocations(op);
   if (!op->gathered) op_send_in_flight(op);

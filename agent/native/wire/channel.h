@@ -21,11 +21,12 @@ typedef struct {
   u64 stop_after_window;
   u64 fill;  // FILL_*.
   u64 attached;
-  u64 steered;       // For `record --against`. The recorder may then move the window. Ends at --max-size.
-  u64 thorough;      // Nothing may be taken on trust.
-  u64 wait_ns;       // The deadline of a wait for the GPU.
-  u64 stall_ns;      // The deadline of a wait for a recorder whose heartbeat stands still.
-  u64 recorder_pid;  // 0 if it is in another PID namespace.
+  u64 steered;   // For `record --against`. The recorder may then move the window. Ends at --max-size.
+  u64 thorough;  // Nothing may be taken on trust.
+  u64 tripwire_op, tripwire_position;  // The operand of ops/tripwire.h. An op of 0 for none.
+  u64 wait_ns;                         // The deadline of a wait for the GPU.
+  u64 stall_ns;                        // The deadline of a wait for a recorder whose heartbeat stands still.
+  u64 recorder_pid;                    // 0 if it is in another PID namespace.
 
   // The recorder's progress.
   u64 heartbeat;
