@@ -464,7 +464,7 @@ class DiffResult:
         return self.races[0] if self.races and self.first is self.raced else None
 
     @property
-    def stray_write(self) -> tuple[int, Lapse] | None:
+    def lapse(self) -> tuple[int, Lapse] | None:
         """The run and the lapse, if the verdict is about memory that changed in only one run of one process."""
         found = [(run, each) for run, each in enumerate(self.first.lapses if self.first else ()) if each]
         alone = self.processes == 1 and self.first and self.first.pairing.rank is None

@@ -85,7 +85,7 @@ def _spanning(steps: Iterable[OpResult]) -> LaunchRange:
 
 
 def next_commands(result: DiffResult) -> list[str]:
-    if result.stray_write and result.ran_freely and not result.hunted:
+    if result.lapse and result.ran_freely and not result.hunted:
         return [_hunt(result), *_look_closer(result)]
     experiment = [_experiment(result)] if _experiment_could_settle(result) else []
     return [*experiment, *_look_closer(result)]

@@ -18,9 +18,9 @@ from hiptrace.workflows.hunt.reruns import Outcome, Reruns, remove_run
 def name_stray_writer(outcome: Outcome, reruns: Reruns, budget: int, say: Callable[[str], None]) -> None:
     """Changes `outcome.result`, if its verdict is about memory that such a launch may have written."""
     result = outcome.result
-    if not (result.stray_write and (reader := result.first)):
+    if not (result.lapse and (reader := result.first)):
         return
-    run, lapse = result.stray_write
+    run, lapse = result.lapse
     window, program = LaunchRange(lapse.seen.window_launch, lapse.launches[-1]), reruns.programs[run]
     if not Plan(*reruns.surveyed, budget).fits(run, window):
         _note(result, f"to name the launch, the values of launches {window} must fit; raise --max-size")
