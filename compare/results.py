@@ -465,7 +465,7 @@ class DiffResult:
 
     @property
     def lapse(self) -> tuple[int, Lapse] | None:
-        """The run and the lapse, if the verdict is about memory that changed in only one run of one process."""
+        """With its run, if the verdict is about memory that changed in only one run of a lone process."""
         found = [(run, each) for run, each in enumerate(self.first.lapses if self.first else ()) if each]
         alone = self.processes == 1 and self.first and self.first.pairing.rank is None
         return found[0] if alone and len(found) == 1 else None

@@ -182,7 +182,7 @@ class Intruder(Enum):
 
     HOST = "the host wrote other data to this memory"
     OUTSIDE = "something that was not traced wrote other data to this memory"
-    STRAY = "this memory changed between two ops that were given it"
+    STRAY = "this memory changed between two uses, as by a write out of bounds"
     OLD = "it differed before recording began"
     UNSEEN = "it differs because of ops that were not captured"
     INITIAL = "the symbol starts with another value"

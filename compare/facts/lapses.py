@@ -33,7 +33,7 @@ class Lapse(NamedTuple):
         others = ["a launch of another stream"] * (not self.in_order)
         others += ["the host", "a library"] * self.by_others
         unless = f", unless {' or '.join(others)} did" * bool(others)
-        return f"{who} wrote it out of bounds{unless}"
+        return f"{who} wrote it without being given it{unless}"
 
 
 def lapse_before(

@@ -74,6 +74,7 @@ def _window_of_steps(result: DiffResult) -> LaunchRange | None:
         s for s in result.suspects if s.reason is Reason.UNMEASURED_OUTPUT and s.pairing == first.pairing
     )
     earlier = [s.op.launch for s in unsure if 0 <= min(own) - s.op.launch < _WIDEST_WINDOW]
+    earlier += [min(own) - len(each.launches) - 1 for each in first.lapses if each]  # When it was intact.
     if first.on_trust:  # What wrote its input.
         earlier += [op.window_launch for ops in first.ops for op in ops]
     return LaunchRange(max(min(*own, *earlier, first.op.launch or 1), 1), max(own))

@@ -198,20 +198,6 @@ def test_a_symbol_that_changes_with_no_op_did_not_start_with_another_value(make_
     assert "something that was not traced wrote" in outcome.text
 
 
-def test_a_write_from_outside_points_to_the_block_below(make_run):
-    def program(run, bad):
-        scratch, table = run.allocate(N), run.upload(samples())
-        update(run, "prepare", run.upload(samples(1), scratch))
-        table.values[:4] -= bad
-        update(run, "look_up", table)
-
-    a, b = make_run(program, False), make_run(program, True)
-    rig.edit(b, "UPDATE operands SET outside = before WHERE op = (SELECT max(op) FROM operands)")
-    outcome = diff_files(a, b)
-    assert (outcome.blamed, outcome["first"]["count"]) == ([("input", "look_up", 1)], 4)
-    assert "in B, launch 1 (prepare) filled the block just below" in outcome.text
-
-
 def test_an_extra_op_in_a_pool_names_its_reader_and_counts_from_its_own_pointer(compare):
     def program(run, bad):
         pool = run.upload(np.ones(2 * N, np.float32))

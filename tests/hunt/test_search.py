@@ -44,7 +44,9 @@ def chain(factor_at, launches=60):
 
 def test_one_sure_origin_in_a_long_run_takes_one_narrow_window(tmp_path):
     hunt = SyntheticHunt(tmp_path, chain(lambda launch, _: 1 + (launch == 200), launches=300))
-    (origin,) = hunt.search().origins
+    result = hunt.search()
+    (origin,) = result.origins
+    assert (result.coverage.compared, result.coverage.with_values) == (300, 32)
     assert (origin.op.launch, origin.victims, origin.culprit.values.count) == (200, 101, len(SAMPLES))
     assert hunt.windows == [(200, 231)]
 

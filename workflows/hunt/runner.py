@@ -83,7 +83,9 @@ class Hunt:
         what = level.value + f" of launches {launches}" * (launches != LaunchRange())
         self.say(f"recording {name}: {what}" + f", with --fill {fill}" * bool(fill))
         options = replace(self.options, capture=level, launches=launches, fill=fill or self.options.fill)
-        return self._run(f"{name}-{level.value}", command, replace(options, tripwire=tripwire))
+        if tripwire:  # Any launch may be the one, whatever the user selected.
+            options = replace(options, tripwire=tripwire, kernels=(), modules=())
+        return self._run(f"{name}-{level.value}", command, options)
 
     def record_against(self, program: Program, run: Path, repair: Sequence[str]) -> Path:
         """Follows the window of `run`, which lies within any that the user chose."""

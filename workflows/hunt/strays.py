@@ -5,7 +5,7 @@ from collections.abc import Callable
 from hiptrace.compare.facts.history import History
 from hiptrace.compare.facts.lapses import Lapse
 from hiptrace.compare.results import DiffResult, OpResult, Reason, Remark, Status, Topic, precedes
-from hiptrace.model.ops import Op
+from hiptrace.model.ops import Gap, Op
 from hiptrace.model.options import Tripwire
 from hiptrace.model.selectors import LaunchRange
 from hiptrace.report.wording.differences import brief, summary
@@ -56,8 +56,9 @@ def _writer_in(process: Process, lapse: Lapse) -> tuple[Op, bool] | None:
     start = operand.offset if lapse.first_byte is None else lapse.first_byte
     stop = operand.offset + operand.size if lapse.first_byte is None else start + 1
     write = history.last_writer(operand.allocation, start, stop, end)
-    # One that was not waited for may have run beside another, and has no digests to tell.
     if not write or write.op.gaps or write.op.launch not in lapse.launches or not write.op.site.kernel:
+        return None
+    if any(each.gaps & Gap.NOT_WAITED for each in process.gaps):  # That op may have run beside this one.
         return None
     suspect = history.overrun_suspect(operand.allocation, lapse, end)
     return write.op, suspect is not None and suspect.number == write.op.number
@@ -81,7 +82,7 @@ def _origin(processes: tuple[Process, Process], reader: OpResult, run: int, writ
     origin.ops, origin.error = ([a] if a else [], [b] if b else []), reader.error
     origin.stack = processes[b is not None].stack(origin.op.site.stack)
     origin.notes = [
-        f"in {'AB'[run]} it wrote out of bounds, to memory that {brief(reader, 1)} was then given"
+        f"in {'AB'[run]} it wrote outside its operands, to memory that {brief(reader, 1)} then got"
     ]
     origin.notes += [f"there, {summary(reader, reader.culprit)}"] if reader.culprit else []
     return origin
