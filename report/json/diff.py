@@ -133,10 +133,6 @@ def describe_op(result: OpResult) -> Json:
         "error": None if math.isnan(result.error) else json_number(result.error),
         "input_error": json_number(result.input_error),
         "victims": result.victims,
-        "stray_writers": {
-            run: [lapse.launches[0], lapse.launches[-1]] if lapse and lapse.launches else None
-            for run, lapse in zip("ab", result.lapses, strict=True)
-        },
         "operands": [_operand(result, operand) for operand in result.operands],
         "context": result.context,
         "notes": result.notes,

@@ -6,7 +6,7 @@ import rig
 from diffing import diff_files
 from kernels import N, apply, nudged, samples, update
 
-FILL, STRAY, READER = 13, 14, 15  # In the fourth of five turns.
+FILL, READER = 13, 15  # In the fourth of five turns.
 
 
 def turns(run, bad, *, at=100, filled_last=True, waits=False, noisy=False):
@@ -44,8 +44,9 @@ def test_the_launches_since_it_was_intact_may_have_written_it(strayed, record):
     outcome = strayed(record)
     first = outcome["first"]
     assert (first["kind"], first["launch_b"]) == ("input", READER)
-    assert first["stray_writers"] == {"a": None, "b": [12, STRAY]}
-    assert "intact after launch 11 (look_up), so one of launches 12 to 14 wrote it" in outcome.text
+    assert (
+        "in B it was intact after launch 11 (look_up), so one of launches 12 to 14 wrote it" in outcome.text
+    )
     assert "before recording began" not in outcome.text
     assert outcome["next"][0].startswith("hiptrace hunt --good")
     assert not any("replay" in command for command in outcome["next"])

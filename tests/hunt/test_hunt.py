@@ -67,7 +67,9 @@ def test_a_write_by_the_host_is_not_blamed_on_a_kernel(hunt, runtime, size):
 @pytest.mark.parametrize(("size", "in_windows"), [("1G", False), ("290k", True)])
 def test_the_launch_behind_a_stray_write_is_named(hunt, runtime, size, in_windows):
     program = runtime.build(Path(__file__).with_name("stray_write.hip"))
-    verdict = hunt("--good", program, "--bad", f"{program} bad", "--max-size", size, status=1)
+    verdict = hunt(
+        "--good", program, "--bad", f"{program} bad", "--max-size", size, "--reruns", "2", status=1
+    )
     assert blamed(verdict)[:3] == ("kernel", "poke", 4)
     assert (verdict["first"]["reason"], verdict["first"]["certainty"]) == ("stray_write", "confirmed")
     assert (verdict["origin_count"], verdict["coverage"]["with_values"] is not None) == (1, in_windows)
