@@ -7,7 +7,9 @@
   `scaling` counts the training steps that overflowed. `unchecked` lists the data in which one could have
   gone unseen.
 - `transfers`: copies and memsets with a wrong result, and copies to the host of bytes that nothing wrote.
-- `const`: writes through a const pointer. `calls`: failed calls, and what was running at a crash.
+- `const`: writes through a const pointer. `strays`: writes to memory that the writer was not given. `writers`
+  tells both who else may have written.
+- `calls`: failed calls, and what was running at a crash.
 - `trial`: one reference on one launch. `references` loads them, `expected` makes one from a NumPy file, and
   `launches` is the public view of a launch that they are given.
 - `compare.races` is given each op too, and finds the missing waits.

@@ -1,13 +1,13 @@
 """Calls that failed, and what was running at a crash."""
 
-import signal
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from hiptrace.compare.check.findings import Check, Finding, Severity
-from hiptrace.model.ops import Edge, Gap, Op, OpKind
+from hiptrace.compare.check.findings import Check, Finding, Severity, Suspect
+from hiptrace.compare.facts.crashes import CRASH_SIGNALS, under_way
+from hiptrace.model.ops import Gap, Op, OpKind
 from hiptrace.model.runs import Ending, EndKind
 from hiptrace.store.reader import Process
 
@@ -21,8 +21,7 @@ _ROUTINE_CALLS = (
     "PointerGetAttribute",
     "GetAddressRange",
 )
-_CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV, signal.SIGTRAP)
-_REMEMBERED = 64  # Ops in flight.
+_LISTED = 64  # Of the earliest ops under way.
 
 
 class CallCheck:
@@ -73,28 +72,18 @@ def _failed_call(op: Op, detail: dict[str, Any]) -> Finding:
 
 
 class CrashCheck:
-    """Names the op that was running when the process died. Give `add` each op, then ask for `findings`."""
+    """Says what was running when the process died. Give `add` each op, then ask for `findings`."""
 
     def __init__(self, process: Process) -> None:
         self._process = process
-        self._in_flight: list[Op] = []
-        self._unfinished: Op | None = None  # The last launch that was not seen to end.
+        self._in_flight: Op | None = None  # The first.
         self._last: Op | None = None
         self._faulted = False
 
     def add(self, op: Op) -> None:
         self._last = op
         if op.gaps and op.gaps & Gap.IN_FLIGHT:
-            self._in_flight = [*self._in_flight[-_REMEMBERED:], op]
-        elif op.site.kind is OpKind.LAUNCH and not op.status:
-            waited = self._process.info.waited and not op.gaps
-            self._unfinished = None if waited else op
-        elif (
-            self._unfinished
-            and op.site.kind in (OpKind.SYNC, OpKind.COPY)
-            and _waits_for(op, self._unfinished)
-        ):
-            self._unfinished = None
+            self._in_flight = self._in_flight or op
 
     def fault(self, op: Op, error: str) -> Iterator[Finding]:
         """The GPU reported an error while we waited. Every later op repeats it, so it is listed once."""
@@ -104,40 +93,28 @@ class CrashCheck:
 
     def findings(self) -> Iterator[Finding]:
         ending = self._ending()
-        crashed = ending.kind is EndKind.SIGNAL and ending.code in (*_CRASHES, None)
+        crashed = ending.kind is EndKind.SIGNAL and ending.code in (*CRASH_SIGNALS, None)
         event = (
             f"the process was {str(ending).removeprefix('cut off: ')}"
             if ending.kind is EndKind.SIGNAL
             else "the recording ended"
         )
-        launches = [op for op in self._in_flight if op.site.kind is OpKind.LAUNCH]
         severity = Severity.FAILURE if crashed else Severity.WARNING
-        if crashed and not launches and self._unfinished:
+        numbers, total = under_way(self._process) if crashed or self._in_flight else ([], 0)
+        earliest = list(filter(None, map(self._process.op, numbers[:_LISTED])))
+        if op := next(iter(earliest), self._in_flight):
+            state = "in flight" if op.gaps & Gap.IN_FLIGHT else "not seen to end"
+            finding = Finding(Check.CRASH, severity, op, f"{state} when {event}")
+            if total > 1:
+                finding.message = f"{total:,} ops were not seen to end when {event}"
+                finding.suspects = [Suspect(each, self._process.stack(each.site.stack)) for each in earliest]
+                finding.suspect_count = total
+            yield finding
+        elif crashed and self._last:
             yield Finding(
-                Check.CRASH, severity, self._unfinished, f"the last launch, not seen to end when {event}"
+                Check.CRASH, Severity.WARNING, self._last, f"the last op; it had ended when {event}"
             )
-        else:
-            for op in launches[:1] or self._in_flight[:1]:
-                others = [f"also in flight: {other.name}" for other in self._in_flight[:4] if other is not op]
-                yield Finding(Check.CRASH, severity, op, f"in flight when {event}", notes=others)
-            if crashed and self._last and not self._in_flight:
-                yield Finding(
-                    Check.CRASH, Severity.WARNING, self._last, f"the last op; it had ended when {event}"
-                )
 
     def _ending(self) -> Ending:
         own, whole_run = self._process.info.ending, self._process.file.info.ending
         return whole_run if own.kind is EndKind.OPEN else own
-
-
-def _waits_for(op: Op, launch: Op) -> bool:
-    """Whether the return of `op`, a synchronisation or a copy, shows that `launch` had finished."""
-    edge = op.site.edge
-    if edge is Edge.DEVICE_WAIT:
-        return op.site.device == launch.site.device
-    to_host = (
-        op.site.kind is OpKind.COPY
-        and edge is Edge.BLOCKING
-        and any(o.path == "dst" and o.allocation is None for o in op.operands)
-    )
-    return op.site.stream == launch.site.stream and (to_host or edge is Edge.STREAM_WAIT)

@@ -139,8 +139,8 @@ class Case:
         origin = self._nan(census) if check is Check.NAN else self._inf(census)
         spared = self._investigator.source.spared
         inputs = (each.operand for each in read_regions(self._regions) if each.may_hold_floats)
-        hiding = next((each for each in inputs if spared.may_hide_specials(self._op, each)), None)
-        if origin.is_computed and hiding:
+        hidden = (each for each in inputs if spared.may_hide_specials(self._op, each))
+        if origin.is_computed and (hiding := next(hidden, None)):
             cause = f"which it made, or read from {hiding.path}, whose digests were spared"
             return Origin(self._op, census, check, Kind.UNKNOWN, cause)
         if origin.is_computed:

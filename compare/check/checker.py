@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -14,11 +14,11 @@ from hiptrace.compare.check.findings import Check, CheckResult, Finding, Severit
 from hiptrace.compare.check.ledger import Ledger, is_unseen
 from hiptrace.compare.check.numbers import NumberCheck
 from hiptrace.compare.check.references import Reference
+from hiptrace.compare.check.strays import StrayCheck
 from hiptrace.compare.check.transfers import check_copy, check_memset
 from hiptrace.compare.check.trial import Trial
 from hiptrace.compare.check.unchecked import Unchecked
-from hiptrace.compare.facts.concurrency import Contested, find_contested
-from hiptrace.compare.facts.pointer_tables import find_blind_launches
+from hiptrace.compare.check.writers import OtherWriters
 from hiptrace.compare.facts.pools import is_pool
 from hiptrace.compare.facts.size_limit import size_limit_notes
 from hiptrace.compare.facts.spared import ON_TRUST, trusted_in
@@ -182,6 +182,8 @@ class _Judge:
         self._process, self._number, self._tally = process, number, tally
         self._source = TypedProcess(process, tally.rules)
         self._ledger = Ledger(self._source)
+        self._writers = OtherWriters(process, has_peers=tally.result.processes > 1)
+        self._strays = StrayCheck(self._source, self._writers)
         self._numbers = NumberCheck(self._source, self._ledger, tally.unchecked)
         self._races = race_finder(process, tally.rules, self._source.snapshots)
         self._calls, self._crash = CallCheck(), CrashCheck(process)
@@ -199,6 +201,7 @@ class _Judge:
         self._crash.add(op)
         with self._process.file.checked():
             self._ledger.arrive(op)
+            self._report(self._strays.add(op))
             self._report(self._findings(op))
             self._follow_numbers(op)
             self._ledger.leave(op)
@@ -213,25 +216,33 @@ class _Judge:
                 self._report(self._try([reference], op))
         self._report(map(self._with_doubt, self._numbers.finish()))
         self._report(self._calls.rest())
-        if self._sketches and (blind := len(find_blind_launches(self._process))):
+        if self._sketches and (blind := len(self._writers.blind_launches)):
             self._tally.lacking["given a table of pointers that only --capture values can follow"] += blind
         self._report(self._crash.findings())
         label = f"process {self._number}: " * (self._tally.result.processes > 1)
         self._tally.doubts += [label + gap for gap in self._numbers.verdicts.gaps.values()]
-        self._tally.doubts += [label + gap for gap in self._unswept()]
+        self._tally.doubts += [label + gap for gap in (*self._strays.gaps[:1], *self._unswept())]
         self._tally.result.notes += [label + note for note in self._numbers.verdicts.notes]
 
     def _unswept(self) -> Iterator[str]:
-        spared, fix = self._source.spared, "record those launches with --launches"
+        spared = self._source.spared
         if sweep := next(filter(spared.may_hold_specials, spared.changes), None):
             first, last = spared.launches_of(sweep)
             what = "changed" if sweep.expected else "came to hold NaN or Inf"
             if first == last and is_pool(self._source.process, sweep.allocation):
                 yield f"launch {last:,} wrote to its pool outside every operand, where nothing can be checked"
             else:
-                yield f"memory whose digests were spared {what} in launches {first}:{last}; {fix}"
+                # Values must show the memory on both sides of the write, and left alone for a while before.
+                window = f"{max(first - 2 * (last - first + 2), 1)}:{last + 1}"
+                yield (
+                    f"memory whose digests were spared {what} in launches {first}:{last};"
+                    f" record with --capture values --launches {window}"
+                )
         if spared.has_unswept_pool:
-            yield f"the recording ended before its pool was swept for stray writes; {fix}"
+            yield (
+                "the recording ended before its pool was swept for stray writes;"
+                " record its last launches with --launches"
+            )
         if spared.has_unswept_writes:
             yield "the recording ended before what it wrote to a huge tensor was digested"
 
@@ -245,15 +256,11 @@ class _Judge:
         """A sketch shows what any stream wrote while it was being made."""
         op = finding.op
         allocation = next((each.allocation for each in op.operands if each.path == finding.operand), None)
-        if self._sketches and op.number in self._contested.by_allocation.get(allocation or 0, ()):
+        if self._sketches and op.number in self._writers.contested(allocation or 0):
             finding.notes.append("the recording did not wait, so another stream may have written it")
-        if self._source.spared.is_unverified and trusted_in(op):
+        if any(self._source.spared.is_unswept(op, operand) for operand in trusted_in(op)):
             finding.notes.append(ON_TRUST)
         return finding
-
-    @cached_property
-    def _contested(self) -> Contested:
-        return find_contested(self._process, set())
 
     def _findings(self, op: Op) -> Iterator[Finding]:
         kind = op.site.kind
@@ -276,7 +283,7 @@ class _Judge:
         selected = not (op.gaps and op.gaps & Gap.UNSELECTED)
         matching = self._references(op.site.kernel) if op.site.kernel and selected else []
         if not (op.gaps and op.gaps & ~(Gap.SIZE_LIMIT | Gap.DEFERRED)):
-            yield from check_const(self._source, op)
+            yield from check_const(self._source, self._writers, op)
         values = self._has_values(op)
         if values or self._has_sketches(op):
             ignored = self._tally.rules.ignores(op)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from hiptrace.compare.check.findings import AS_BYTES, Check, Finding, Severity
+from hiptrace.compare.check.writers import OtherWriters
 from hiptrace.compare.facts.content import changed_operands, own_size
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.model.declarations import declaration_of
@@ -10,16 +11,16 @@ from hiptrace.model.layouts import index_text, layout_of
 from hiptrace.model.ops import Op
 
 
-def check_const(source: TypedProcess, op: Op) -> Iterator[Finding]:
-    changed = changed_operands(op)
-    for operand in changed:
+def check_const(source: TypedProcess, writers: OtherWriters, op: Op) -> Iterator[Finding]:
+    for operand in changed_operands(op):
         declaration = declaration_of(op, operand)
         if not declaration.const or operand.allocation is None or source.rules.treatment(op, operand).ignore:
             continue
         aliases = [
             other
-            for other in changed
+            for other in op.operands
             if other.allocation == operand.allocation
+            and (other.before != other.after or other.after is None)
             and other.offset <= operand.offset
             and not declaration_of(op, other).const
         ]
@@ -36,10 +37,8 @@ def check_const(source: TypedProcess, op: Op) -> Iterator[Finding]:
             place = index_text(layout_of(operand, typed.element), first)
             message += f": {count:,} element{'s' * (count > 1)}, first at {place}"
         finding = Finding(Check.CONST, Severity.FAILURE, op, message, operand.path, typed, first, count)
-        # At `digests` nothing waits, so another stream may be at work in the same allocation.
-        if not source.process.info.waited or source.process.was_queued(op):
+        was_waited_for = source.process.info.waited and not source.process.was_queued(op)
+        if not was_waited_for and (other := writers.during(op, operand.allocation)):
             finding.severity = Severity.WARNING
-            finding.notes.append(
-                "the recording did not wait, so the host or another stream may have written it"
-            )
+            finding.notes.append(f"the recording did not wait, so {other} may have written it")
         yield finding

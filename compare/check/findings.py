@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from hiptrace.compare.facts.waiting import Waiting
 from hiptrace.compare.races.records import Race
@@ -25,10 +26,16 @@ class Check(StrEnum):
     MEMSET = "memset"
     CALL = "call"
     CONST = "const"
+    STRAY = "stray"
     CRASH = "crash"
     UNWRITTEN = "unwritten"
     REFERENCE = "reference"
     RACE = "race"
+
+
+class Suspect(NamedTuple):
+    op: Op
+    stack: list[Frame]
 
 
 @dataclass
@@ -47,6 +54,9 @@ class Finding:
     process: int = 0  # Its rank if it has one, or else its place in the run.
     stack: list[Frame] = field(default_factory=list)
     race: Race | None = None  # If it is one, `op` is its writer.
+    # If `op` is not known to be at fault: the earliest ops that may be, and how many there are in all.
+    suspects: list[Suspect] = field(default_factory=list)
+    suspect_count: int = 0
 
     @property
     def subject(self) -> Operand | None:

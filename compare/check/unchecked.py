@@ -12,6 +12,7 @@ from hiptrace.compare.check.census import Census
 from hiptrace.compare.check.regions import Region
 from hiptrace.model.ops import Op
 from hiptrace.model.selectors import bare_name
+from hiptrace.model.sketch import format_of
 
 # Some 16 of the 65,536 halves are such patterns, so random data has one in 4,096. This is 16 times as many.
 _BEYOND_CHANCE = 256
@@ -39,12 +40,14 @@ class _Ops:
 class Unchecked:
     def __init__(self) -> None:
         self._untyped, self._suspicious, self._results = _Ops(), _Ops(), _Ops()
-        self._unsketched, self._unexplained = _Ops(), _Ops()
+        self._unsketched, self._unsketched_floats, self._unexplained = _Ops(), _Ops(), _Ops()
 
     def add_write(self, op: Op, region: Region, census: Census | None) -> None:
         if census is None:
             if region.operand.before != region.operand.after or region.layout:
-                self._unsketched.add(op, region)
+                typed = region.declaration.typed
+                are_floats = typed is not None and format_of(typed.element) is not None
+                (self._unsketched_floats if are_floats else self._unsketched).add(op, region)
         elif census.suspicious * _BEYOND_CHANCE > census.examined:
             self._suspicious.add(op, region)
         elif region.declaration.typed is None:
@@ -69,6 +72,8 @@ class Unchecked:
                 f"written data has no sketch, as it is not known to be plain floats ({self._unsketched});"
                 " record with --capture values, or with -g if a pointer or a variable only lacks its type"
             )
+        if self._unsketched_floats.count:
+            yield f"written floats have no sketch ({self._unsketched_floats}); record with --capture values"
         if self._unexplained.count:
             yield (
                 f"digests cannot tell whether a NaN was made or passed on ({self._unexplained});"

@@ -1,6 +1,5 @@
 """Finds the launch in which one run died. If the other run got past that point, it is where they part."""
 
-import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -11,10 +10,9 @@ from hiptrace.compare.align.sides import Side
 from hiptrace.compare.evidence.inputs import Inputs
 from hiptrace.compare.evidence.records import Evidence, Fact
 from hiptrace.compare.evidence.scene import Scene
+from hiptrace.compare.facts.crashes import CRASH_SIGNALS
 from hiptrace.model.ops import COMPARABLE, Gap, Op, detail_of
 from hiptrace.model.runs import EndKind
-
-_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE, signal.SIGTRAP)
 
 
 def are_captured(ops: Sequence[Op]) -> bool:
@@ -23,7 +21,7 @@ def are_captured(ops: Sequence[Op]) -> bool:
 
 def _has_died(side: Side) -> bool:
     ending = side.process.info.ending
-    return ending.kind is EndKind.SIGNAL and ending.code in _SIGNALS
+    return ending.kind is EndKind.SIGNAL and ending.code in CRASH_SIGNALS
 
 
 def _is_fatal(side: Side, op: Op) -> bool:

@@ -40,6 +40,20 @@ def find_contested(process: Process, host_visible: set[int]) -> Contested:
     return Contested({number: found.contested for number, found in users.items()}, mapped.contested)
 
 
+def find_accompanied(process: Process) -> set[int]:
+    """The numbers of the ops that may have run while any other did, whatever memory the two were given."""
+    if not may_overlap(process):
+        return set()
+    everything, clocks = _Users(), Clocks(process)
+    with process.file.checked():
+        for op in process.ops():
+            place = clocks.advance(op)
+            clocks.opened.clear()
+            if place and op.site.kind.moves_data:
+                everything.add(op, place, clocks.ended, writes=True)
+    return everything.contested
+
+
 def _may_write(op: Op, allocation: int) -> bool:
     return any(o.allocation == allocation and o.may_have_changed for o in op.operands)
 

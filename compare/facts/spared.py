@@ -1,16 +1,17 @@
 """What the digests of one process spared, and what its sweeps then found."""
 
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from hiptrace.compare.facts.concurrency import Contested, find_contested
 from hiptrace.compare.facts.pools import ends_early
 from hiptrace.model.ops import Gap, Op, Operand, Sweep, detail_of
 from hiptrace.model.tensors import Use
-from hiptrace.store.queries.operands import has_operand_that_ends_early
+from hiptrace.store.queries.operands import has_operand_that_ends_early, users
 from hiptrace.store.reader import Process
 
 ON_TRUST = "its large inputs were taken on trust, and the recording ended before they were swept"
+_LAST_USES = 1024  # Trust lasts for 64 ops, and each may point to a region a dozen times.
 
 
 def is_deferred(op: Op, operand: Operand) -> bool:
@@ -38,6 +39,7 @@ def saving_of(op: Op, operand: Operand) -> str | None:
 class Spared:
     def __init__(self, process: Process) -> None:
         self._process = process
+        self._last_measured = lru_cache(maxsize=4096)(self._find_last_measured)
 
     @cached_property
     def changes(self) -> list[Sweep]:
@@ -109,7 +111,23 @@ class Spared:
     def may_hide_specials(self, op: Op, operand: Operand) -> bool:
         """The same, for what an op was given."""
         sweep = self.change_around(op, operand)
-        return self.may_hold_specials(sweep) if sweep else is_deferred(op, operand)
+        if sweep:
+            return self.may_hold_specials(sweep)
+        return is_deferred(op, operand) or self.is_unswept(op, operand)
+
+    def is_unswept(self, op: Op, operand: Operand) -> bool:
+        """Whether the op was given it on trust, and the recording ended before anything confirmed that."""
+        if saving_of(op, operand) == "trusted":
+            place = operand.allocation, operand.offset
+            return self.is_unverified and self._last_measured(*place) < op.number
+        return self._process.info.unverified and ends_early(self._process, operand)
+
+    def _find_last_measured(self, allocation: int | None, offset: int) -> int:
+        """The last launch to digest that region, and so sweep it. 0 if none is among its last uses."""
+        offsets, numbers = range(offset, offset + 1), range(1, self._process.last_op + 1)
+        found = users(self._process, allocation, offsets, numbers, _LAST_USES, latest=True)
+        measured = (op for op, own in found if op.site.kernel and own.after and not saving_of(op, own))
+        return next((op.number for op in measured), 0)
 
     def launches_of(self, sweep: Sweep) -> tuple[int, int]:
         """The first and the last that may have made its change."""

@@ -60,6 +60,10 @@ def _describe(finding: Finding) -> Json:
         "coordinates": coordinates_of(layout, finding.first_index),
         "repeats": finding.repeats,
         "notes": finding.notes,
+        "suspects": [
+            {"name": each.name, "launch": each.launch, "op": each.number} for each, _ in finding.suspects
+        ],
+        "suspect_count": finding.suspect_count,
     } | (_race_keys(finding.race) if finding.race else {})
 
 

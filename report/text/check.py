@@ -20,10 +20,14 @@ def check_lines(result: CheckResult) -> list[str]:
 
 
 def _headline(result: CheckResult) -> str:
-    if (first := result.first) and first.race:
+    if first := result.first:
         process = f", in process {first.process}" * (result.processes > 1)
-        return f"FAILED by a race{process}: {races.summary(first.race)}"
-    if first:
+        if first.race:
+            return f"FAILED by a race{process}: {races.summary(first.race)}"
+        if first.check is Check.STRAY:
+            return f"FAILED by a stray write{process}: {_stray_text(first)}"
+        if first.suspects:
+            return f"FAILED by a crash{process}: {_among(first)}"
         return f"FAILED at {_where(result, first)}"
     if result.verdict == "inconclusive":
         reason = "a reference could not be used" if result.of(Severity.ERROR) else "evidence is missing"
@@ -33,6 +37,19 @@ def _headline(result: CheckResult) -> str:
         f"PASSED: {counted(result.checked, 'launch', 'launches')} checked"
         + f", {counted(warnings, 'warning')}" * bool(warnings)
     )
+
+
+def _stray_text(finding: Finding) -> str:
+    first, count = finding.suspects[0].op.launch, finding.suspect_count
+    made = f"one of launches {first} to {first + count - 1}" if count > 1 else f"launch {first}"
+    return f"{made} changed memory that it was not given"
+
+
+def _among(finding: Finding) -> str:
+    earliest = " and ".join(numbered(each.op) for each in finding.suspects[:2])
+    earliest += ", among others" * (len(finding.suspects) > 2)
+    verb = "are" if len(finding.suspects) > 1 else "is"
+    return f"any of {finding.suspect_count:,} ops may be at fault, of which the earliest {verb} {earliest}"
 
 
 def _rows(result: CheckResult) -> Rows:
@@ -55,10 +72,24 @@ def _rows(result: CheckResult) -> Rows:
 
 
 def _in_full(finding: Finding) -> Rows:
+    if finding.check is Check.STRAY:
+        yield "found by", located(finding.op, numbered(finding.op))
     yield finding.check.value, _what(finding)
     yield from ((finding.check.value, note) for note in finding.notes)
+    if finding.suspects:
+        yield from _suspect_rows(finding)
+        return
     yield "where", source_text(finding.stack, finding.op.site.scope)
     yield "kernel" if finding.op.site.kernel else "call", kernel_text(finding.op, finding.stack)
+
+
+def _suspect_rows(finding: Finding) -> Rows:
+    shown = finding.suspects[:_SHOWN]
+    for op, stack in shown:
+        source = source_text(stack, op.site.scope)
+        yield "suspect", located(op, numbered(op)) + f", at {source}" * bool(source)
+    if rest := finding.suspect_count - len(shown):
+        yield "suspect", f"and {counted(rest, 'later op')}"
 
 
 def _one_line(result: CheckResult, finding: Finding) -> str:
@@ -86,7 +117,8 @@ def _what(finding: Finding) -> str:
 def _next_command(result: CheckResult) -> str:
     run = shlex.quote(result.run)
     finding = result.first or next(iter(result.findings), None)
-    if result.first is None and result.capture != "values":
+    is_open = result.first is None or bool(result.first.suspects)
+    if is_open and result.capture != "values":
         return f"hiptrace record --capture values -- {shlex.join(result.command)}"
     if finding is None:
         return f"hiptrace show {run}"

@@ -127,7 +127,15 @@ def test_a_stray_write_that_nothing_read_prevents_same_unless_both_runs_make_it(
 
 def test_check_does_not_blame_the_reader_of_a_stray_nan(traced, hiptrace):
     found = hiptrace("check", traced("stray", "nan").path, "--json", status=3).json
-    assert any("launches 3:16" in gap for gap in found["coverage"]["gaps"])
+    (advice,) = (gap for gap in found["coverage"]["gaps"] if "launches 3:16" in gap)
+    again = traced("stray", "nan", options=advice.partition("record with ")[2].split())
+    assert hiptrace("check", again.path, "--json", status=1).json["first"]["check"] == "stray"
+
+
+def test_nor_does_it_when_the_sweep_never_came(traced, hiptrace):
+    found = hiptrace("check", traced("stray", "nan", "abort", status=ABORTED).path, "--json").json
+    assert "nan" not in [each["check"] for each in found["failures"]]
+    assert any("or read from arg1" in each["message"] for each in found["warnings"])
 
 
 @pytest.mark.parametrize("word", ["stray", "stray_unread"])

@@ -127,6 +127,48 @@ def test_the_launch_in_flight(check, number, expected):
     assert f"in flight when the process was killed by {number.name}" in check()["text"]
 
 
+def test_a_crash_leads_with_the_ops_that_waited_for_no_other(check):
+    flying = {"gaps": Gap.IN_FLIGHT, "status": None}
+    with check.recording(capture="digests", ending=Ending(EndKind.SIGNAL, signal.SIGSEGV)) as run:
+        out = work(run, stream=1)
+        for _ in range(100):
+            for stream in (1, 2):
+                with run.launch(f"in{stream}(int*)", out, stream=stream, **flying):
+                    pass
+            run.op(OpKind.SYNC, "hipEventRecord", stream=2, detail={"event": 1}, **flying)
+            run.op(OpKind.SYNC, "hipStreamWaitEvent", stream=3, detail={"event": 1}, **flying)
+            with run.launch("behind(int*)", out, stream=3, **flying):
+                pass
+    found = check()
+    crash = next(each for each in found["failures"] if each["check"] == "crash")
+    assert ([each["launch"] for each in crash["suspects"]], crash["suspect_count"]) == ([2, 3], 300)
+    assert found["text"].startswith("FAILED by a crash: any of 300 ops may be at fault")
+    assert found["text"].endswith("hiptrace record --capture values -- ./app")
+
+
+def test_a_crash_is_not_laid_to_the_last_of_the_launches_that_nothing_waited_for(check):
+    with check.recording(capture="calls", ending=Ending(EndKind.SIGNAL, signal.SIGSEGV)) as run:
+        work(run)
+        run.sync()
+        for _ in range(3):
+            work(run)
+    assert pick(check()["first"], "launch_a suspect_count") == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "streams", "severity"),
+    [("device", [1], "failure"), ("device", [1, 2], "warning"), ("managed", [1], "warning")],
+)
+def test_a_write_through_const_under_digests(check, kind, streams, severity):
+    with check.recording(capture="digests") as run:
+        source = run.allocate(8, np.int32, kind=kind)
+        for stream in streams:
+            work(run, stream=stream)
+        with run.launch("meddle(int const*)", source, stream=1):
+            source.values[0] += 1
+    assert summary(check()) == [(severity, "const", len(streams) + 1)]
+
+
 def test_a_fault_that_the_program_survives(check):
     with check.recording() as run:
         work(run)

@@ -53,6 +53,24 @@ def test_a_write_through_const(faulty):
     assert pick(faulty("const_write")["first"], "check operand first_index count") == ("const", "arg1", 5, 1)
 
 
+def test_digests_show_a_write_through_const_where_nothing_else_ran(faulty):
+    found = faulty("const_write", "--capture", "digests")
+    assert summary(found) == [("failure", "const", 1)]
+    assert not any("-g" in gap for gap in found["coverage"]["gaps"])
+
+
+def test_digests_ask_for_the_values_that_show_a_stray_write(faulty):
+    assert summary(faulty("stray", "--capture", "digests", status=3)) == [("warning", "stray", 6)]
+    first = faulty("stray")["first"]
+    assert pick(first, "check operand first_index count") == ("stray", "arg1", 5, 1)
+    assert [each["launch"] for each in first["suspects"]] == [5]
+
+
+@pytest.mark.parametrize("capture", ["values", "digests"])
+def test_an_output_behind_an_encoded_pointer_is_no_failure(faulty, capture):
+    assert summary(faulty("encoded_pointer", "--capture", capture, status=0)) == [("warning", "stray", 1)]
+
+
 def test_the_launch_that_crashed(faulty):
     assert pick(faulty("crash", ends=-11)["first"], "check name launch_a") == ("crash", "store(int*)", 2)
 

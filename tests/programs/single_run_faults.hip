@@ -12,6 +12,26 @@ __global__ void meddle(float *out, const float *in) {
   if (threadIdx.x == 5) const_cast<float *>(in)[5] = 0;
 }
 
+// Writes where `address` points, with its bits flipped so that no argument leads there.
+__global__ void scribble(uintptr_t address) {
+  if (address) *reinterpret_cast<float *>(~address) = 7;
+}
+
+void stray() {
+  float *weights = upload(samples(64)), *out = zeros<float>(64);
+  for (int step = 0; step < 4; step++) {
+    scribble<<<1, 1>>>(step == 2 ? ~uintptr_t(weights + 5) : 0);
+    twice<<<1, 64>>>(out, weights);
+    print_sum("out", out, 64);
+  }
+}
+
+void encoded_pointer() {
+  float *out = zeros<float>(64);
+  scribble<<<1, 1>>>(~uintptr_t(out));
+  print_sum("out", out, 64);
+}
+
 void failed_call() {
   store<<<1, 1>>>(fresh<int>(1));
   void *memory;
@@ -61,6 +81,8 @@ void healthy() {
 int main(int, char **argv) {
   return run_scenario(argv, {{"failed_call", failed_call},
                              {"const_write", const_write},
+                             {"stray", stray},
+                             {"encoded_pointer", encoded_pointer},
                              {"crash", crash},
                              {"reads_fresh", reads_fresh},
                              {"stops_short", stops_short},
