@@ -30,9 +30,10 @@ def module_in(marker: str | None) -> str | None:
 
 
 def kernels_by_module(process: Process, trials: set[int]) -> dict[str, list[Hashable]]:
-    """In the order of their first launches. Another tiling shows in the grid, block or shared memory."""
+    """In the order of their first launches. Another tiling may show in the grid, or only in the code."""
     modules: dict[str, dict[Hashable, None]] = {}
     for site, marker in marked_sites(process) if has_frame(process, "xla::") else ():
         if site.kernel and site.id not in trials and (module := module_in(marker)):
-            modules.setdefault(module, {})[site.kernel.name, site.geometry, site.shared] = None
+            tiling = site.geometry, site.shared, site.kernel.code.hash
+            modules.setdefault(module, {})[site.kernel.name, tiling] = None
     return {module: list(kernels) for module, kernels in modules.items()}

@@ -5,6 +5,7 @@ import pytest
 from diffing import diff_files, named
 from synthetic import SyntheticRun
 
+from hiptrace.model.kernels import Code
 from hiptrace.model.ops import Frame
 
 COUNT = 256
@@ -80,6 +81,23 @@ def test_another_tiling_may_round_otherwise_midway(tmp_path):
 
     outcome = diff_files(record("a.hiptrace", (1, 1, 1), 0), record("b.hiptrace", (4, 1, 1), 0.01))
     assert (outcome["verdict"], named(outcome)) == ("same", [])
+
+
+def test_another_tiling_may_show_only_in_the_code(tmp_path):
+    def record(name, axis):
+        with SyntheticRun(tmp_path / name) as run:
+            pool = run.allocate(4 * COUNT)
+            weights, parts, total = (pool + i * COUNT for i in range(3))
+            run.upload(np.linspace(1, 2, COUNT, dtype="f4"), weights)
+            with run.launch("reduce_1", weights, parts, code=Code(hash=name), **in_module("jit_sum")):
+                parts.values[:16] = weights.values[:COUNT].reshape(16, 16).sum(axis)
+            with run.launch("reduce", parts, total, **in_module("jit_sum")):
+                total.values[0] = parts.values[:16].sum(dtype=float)
+            run.download(total, 1)
+        return tmp_path / name
+
+    outcome = diff_files(record("a.hiptrace", 0), record("b.hiptrace", 1))
+    assert named(outcome) == []
 
 
 def test_a_sum_that_cancels_blames_no_neighbour(tmp_path):
