@@ -1,6 +1,6 @@
 """Where a difference came from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from hiptrace.compare.results import OpResult, Reason
@@ -29,12 +29,12 @@ class Lineage(NamedTuple):
     forgiven: float = 0  # The relative error that a tolerance forgave upstream.
     tolerated: bool = True  # Whether it was within tolerance where it was written.
     first_doubt: OpResult | None = None  # As `doubt`, but also through bytes that may not have been read.
-    # Of the steps from `doubt` on, those that compute another function. Its garbage may hide their faults.
-    changed: tuple[OpResult, ...] = ()
+    # From `doubt` on, the first step that computes another function. Earlier garbage may hide its fault.
+    changed: OpResult | None = None
 
     @property
     def doubts(self) -> tuple[OpResult, ...]:
-        return (self.doubt, *self.changed) if self.doubt else ()
+        return tuple(dict.fromkeys(filter(None, (self.doubt, self.changed))))
 
     @property
     def blamed(self) -> tuple[OpResult, ...]:
@@ -79,15 +79,8 @@ def merged(lineages: Sequence[Lineage]) -> Lineage:
         max(each.forgiven for each in lineages),
         all(each.tolerated for each in lineages),
         min((each.first_doubt for each in lineages if each.first_doubt), key=_position, default=None),
-        first_of_each_kernel(result for each in lineages for result in each.changed),
+        min((each.changed for each in lineages if each.changed), key=_position, default=None),
     )
-
-
-def first_of_each_kernel(results: Iterable[OpResult]) -> tuple[OpResult, ...]:
-    first: dict[str, OpResult] = {}
-    for result in sorted(results, key=_position):
-        first.setdefault(result.name, result)
-    return tuple(first.values())[:_SOURCES]
 
 
 def _position(result: OpResult) -> int:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hiptrace.compare.blame.lineage import NO_LINEAGE, Held, Lineage, first_of_each_kernel, merged
+from hiptrace.compare.blame.lineage import NO_LINEAGE, Held, Lineage, merged
 from hiptrace.compare.blame.rules import Case
 from hiptrace.compare.evidence.records import Access
 from hiptrace.compare.results import OpResult, Reason, Status
@@ -68,12 +68,11 @@ def _passed_on(case: Case, reason: Reason, result: OpResult, inherited: Lineage)
     held = inherited.waiting if reason in (Reason.HELD_INPUT, Reason.UNMEASURED) else ()
     if reason is Reason.HELD_INPUT and case.causes and not case.evidence.is_copy:
         held = merged([each.lineage for each in case.causes]).waiting
-    doubt = first_doubt = None
-    changed: tuple[OpResult, ...] = ()
+    doubt = first_doubt = changed = None
     if reason is Reason.UNMEASURED:
         read = merged([each.lineage for each in case.sources if each.item.access is Access.READ])
         doubt = read.doubt or result
-        changed = first_of_each_kernel([*read.changed, *[result] * case.evidence.function.differs])
+        changed = read.changed or (result if case.evidence.function.differs else None)
         first_doubt, tolerated = inherited.first_doubt or doubt, inherited.tolerated and not held
     began = inherited.began or (None if held or inherited.blamed or doubt else result)
     return Lineage(began, inherited.blamed, held, doubt, forgiven, tolerated, first_doubt, changed)
