@@ -104,7 +104,8 @@ class StrayCheck:
         then = len(self._kernels) - len(lapse.launches)
         is_new = not set(self._kernels[then:]) <= set(self._kernels[last.watched_from : then])
         was, now = (source.sketch(op, operand, digest) for digest in (expected, operand.before))
-        is_fault = not is_new or bool(was and now and now.nans > was.nans)
+        brought_nan = bool(was and now and now.nans > was.nans)
+        is_fault = not is_new or brought_nan
         other = writers.of(allocation) or "an op that was left to run" * self._has_unfinished
         if other and not is_fault:
             return None
@@ -112,7 +113,13 @@ class StrayCheck:
         has_values = op.number < (self._process.digests_from or op.number + 1)
         # Format 1 followed fewer pointers too.
         if is_fault and has_values and not (other or self._process.info.from_format_1):
-            finding.severity = Severity.FAILURE
+            if lapse.by_others and not brought_nan:
+                self.gaps.append(
+                    f"op {op.number} found memory changed that no op was given; if the host, a library or"
+                    " another process writes it, --ignore that operand"
+                )
+            else:
+                finding.severity = Severity.FAILURE
             return finding
         finding.message += f"; or {other or 'a pointer that hiptrace cannot see'} explains it"
         if is_fault and not (other or has_values):

@@ -61,7 +61,7 @@ def test_digests_show_a_write_through_const_where_nothing_else_ran(faulty):
 
 def test_digests_ask_for_the_values_that_show_a_stray_write(faulty):
     assert summary(faulty("stray", "--capture", "digests", status=3)) == [("warning", "stray", 6)]
-    first = faulty("stray")["first"]
+    (first,) = faulty("stray", status=3)["warnings"]  # It waited meanwhile, so the host may have written.
     assert pick(first, "check operand first_index count") == ("stray", "arg1", 5, 1)
     assert [each["launch"] for each in first["suspects"]] == [5]
 
