@@ -261,7 +261,7 @@ class Describer:
             operand.footprint = uses.get(own.position) if op is result.op else None
             result.notes += self._stray_writers(result, operand)
             if result.predates and (user := last_given(side.process, op, own)):
-                result.last_given = user.window_launch
+                result.last_given = user[0].window_launch
             if self._intruders.get(result) is Intruder.UNSEEN:
                 unseen = side.history.unseen_writes.get(own.allocation or 0)
                 if first := unseen and side.process.op(unseen[0]):

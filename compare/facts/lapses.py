@@ -73,11 +73,11 @@ def lapse_before(
     return None
 
 
-def last_given(process: Process, op: Op, operand: Operand) -> Op | None:
+def last_given(process: Process, op: Op, operand: Operand) -> tuple[Op, Operand] | None:
     """The last op before this one to have any of the operand's memory, whether or not it was captured."""
     offsets, numbers = range(operand.offset + operand.size), range(1, op.number)
     earlier = users(process, operand.allocation, offsets, numbers, _USES, latest=True)
-    return next((user for user, then in earlier if then.offset + then.size > operand.offset), None)
+    return next(((user, then) for user, then in earlier if then.offset + then.size > operand.offset), None)
 
 
 def _is_open_to_others(process: Process, allocation: int, seen: Op, op: Op) -> bool:

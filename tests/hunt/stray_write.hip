@@ -1,5 +1,5 @@
 // With "bad", one launch of `poke` writes to a table that it is not given. The table is large enough to be
-// taken on trust, and 40 launches lie between two of its uses.
+// taken on trust, and its uses lie further apart than a window leads in. With "update", the next is a write.
 #include "../programs/program.h"
 
 constexpr int kCells = 64, kTableCells = 1 << 16;
@@ -19,7 +19,7 @@ int main(int, char **argv) {
       if (i == 4)
         poke<<<1, kCells>>>(own, ~reinterpret_cast<uintptr_t>(table), turn, given(argv, "bad") ? 3 : -1);
       else
-        add<<<1, kCells>>>(own, 1.f);
+        add<<<1, kCells>>>(i == 36 && given(argv, "update") ? table : own, 1.f);
     }
     look_up<<<1, kCells>>>(out, table);
   }

@@ -64,12 +64,13 @@ def test_a_write_by_the_host_is_not_blamed_on_a_kernel(hunt, runtime, size):
     assert blamed(verdict)[:3] == ("input", "void add<float>", 5)
 
 
-@pytest.mark.parametrize(("size", "in_windows"), [("1G", False), ("290k", True)])
-def test_the_launch_behind_a_stray_write_is_named(hunt, runtime, size, in_windows):
-    program = runtime.build(Path(__file__).with_name("stray_write.hip"))
-    verdict = hunt(
-        "--good", program, "--bad", f"{program} bad", "--max-size", size, "--reruns", "2", status=1
-    )
+@pytest.mark.parametrize(
+    ("words", "size", "in_windows"), [("", "1G", False), ("", "290k", True), ("update", "900k", True)]
+)
+def test_the_launch_behind_a_stray_write_is_named(hiptrace, runtime, words, size, in_windows):
+    program = f"{runtime.build(Path(__file__).with_name('stray_write.hip'))} {words}"
+    options = "--good", program, "--bad", f"{program} bad", "--max-size", size, "--reruns", "2"
+    verdict = hiptrace("hunt", "--json", *options, env=runtime.env | runtime.digest_env, status=1).json
     assert blamed(verdict)[:3] == ("kernel", "poke", 4)
     assert (verdict["first"]["reason"], verdict["first"]["certainty"]) == ("stray_write", "confirmed")
     assert (verdict["origin_count"], verdict["coverage"]["with_values"] is not None) == (1, in_windows)

@@ -51,6 +51,21 @@ def test_one_sure_origin_in_a_long_run_takes_one_narrow_window(tmp_path):
     assert hunt.windows == [(200, 231)]
 
 
+def test_a_stray_write_that_no_launch_is_seen_to_make_names_none(tmp_path):
+    def program(run, bad, _):
+        table, x = run.upload(SAMPLES), run.upload(SAMPLES)
+        for launch in range(1, 201):
+            table.values[5] += bad and launch == 110
+            with run.launch("step(float*, float const*)", x, table if launch % 50 == 0 else x):
+                x.values[:] += table.values if launch % 50 == 0 else 1
+
+    hunt = SyntheticHunt(tmp_path, program)
+    result = hunt.search(80 * SAMPLES.nbytes)
+    assert [(op.cause, op.op.launch, op.predates) for op in result.origins] == [("input", 150, False)]
+    assert hunt.windows[0].first <= 100
+    assert "no launch of 100:149 was seen to write" in result.coverage.notes[0]
+
+
 def test_an_old_pointer_in_padding_needs_no_window(tmp_path):
     def program(run, bad, turn):
         x, y = run.upload(ONES), run.upload(2 * ONES)

@@ -79,9 +79,8 @@ class Inspection:
         return self._reruns.compare(windows, expected)
 
     def _before_stray_write(self, rerun: Rerun) -> Windows | None:
-        """If a sweep saw one, only a window that holds two uses of that memory can show it to lie between."""
         first = rerun.result.first
-        if not (first and first.predates and self._survey.unswept_launches and self._reruns.left):
+        if not (first and first.predates and self._reruns.left):
             return None
         return None if rerun.strayed else self._plan.back_to(first)
 

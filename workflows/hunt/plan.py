@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hiptrace.compare.align.operands import by_path
+from hiptrace.compare.facts.lapses import last_given
 from hiptrace.compare.results import Cause, Certainty, DiffResult, OpResult, Pairing, Reason, Stretch
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Op, Role
@@ -99,12 +100,30 @@ class Plan:
         return self._reach(run, window.first, last) == last
 
     def back_to(self, op: OpResult) -> Windows | None:
-        """For a difference that is older than its window: from that memory's last use up to the op."""
+        """For a difference that is older than its window: from that memory's last use up to the op.
+
+        None unless the survey saw the memory agree then. Only a window with both shows what came between.
+        """
         if not (op.a and op.b and op.last_given and self.scope.includes(op.last_given)):
+            return None
+        ours, theirs = (self._last_digest(run, op) for run in (_A, _B))
+        if ours != theirs or not ours:
             return None
         ends = [op.a.window_launch, op.b.window_launch]
         windows = self._aligned([max(end - ends[_B] + op.last_given, self.scope.first) for end in ends], ends)
         return windows if self.fits(_B, windows[_B]) else None
+
+    def _last_digest(self, run: int, step: OpResult) -> bytes | None:
+        """In the survey, of the memory that differs, as the previous op to be given it left it."""
+        processes, index = self._runs[run].processes, (step.pairing.a, step.pairing.b)[run]
+        op, culprit = (step.a, step.b)[run], step.culprit
+        own = culprit and (culprit.a, culprit.b)[run]
+        surveyed = processes[index].op(op.number) if op and index < len(processes) else None
+        if not (op and own and surveyed and surveyed.name == op.name):
+            return None
+        operand = next((each for each in surveyed.operands if each.path == own.path), None)
+        found = last_given(processes[index], surveyed, operand) if operand else None
+        return (found[1].after or found[1].before) if found else None
 
     def first_open(self, before: OpResult | None = None) -> int | None:
         """B's launch at the first step that is not cleared, if that is wholly before the op `before`."""
