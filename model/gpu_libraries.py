@@ -27,6 +27,11 @@ def public_call(function: str | None) -> str | None:
     return match[1] if match else None
 
 
+def is_timers_delay(kernel: str) -> bool:
+    """Whether it is XLA's, which only holds its stream until the host has queued the work that is timed."""
+    return kernel.startswith("stream_executor::gpu::(anonymous namespace)::DelayKernel(")
+
+
 def is_collective(kernel: str) -> bool:
     """Whether a kernel of this name exchanges data with other ranks."""
     return bool(_COLLECTIVE.search(kernel))

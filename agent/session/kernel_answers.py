@@ -11,7 +11,7 @@ from hiptrace.agent.session.blind_spots import BlindSpot, leads_to_structs_with_
 from hiptrace.agent.session.kept_code import KeptCode
 from hiptrace.agent.session.words import counted, words
 from hiptrace.model.declarations import declaration_at
-from hiptrace.model.gpu_libraries import is_collective
+from hiptrace.model.gpu_libraries import is_collective, is_timers_delay
 from hiptrace.model.kernels import Kernel, Parameter, ParameterKind
 from hiptrace.model.options import RecordOptions
 from hiptrace.model.rows import Row, kernel_row
@@ -124,6 +124,7 @@ class KernelAnswers:
             [
                 # Collectives wait for work that is queued only after their launch returns.
                 words(kernel_id, name_index, selected, is_collective(kernel.name)),
+                words(is_timers_delay(kernel.name)),
                 words(sum(1 << list(BlindSpot).index(spot) for spot in spots), found.lacks_code),
                 words(kernel.parameters is not None, len(kernel.parameters or ())),
                 *_described(kernel, selected and self._options.capture is not Capture.CALLS),

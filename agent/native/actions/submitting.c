@@ -21,7 +21,7 @@ enum { MAX_BATCH = 65536, MAX_SETUP_BYTES = 4096 };
 
 static u64 run_as_op(Call *call, OpKind kind) {
   Op *op = op_begin(call, kind);
-  u64 result = call_real(call);
+  u64 result = op_leave_out(op) ? 0 : call_real(call);
   op_end(op, (int)result);
   return result;
 }

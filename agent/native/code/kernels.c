@@ -72,6 +72,7 @@ static void read_answer(Kernel *kernel, Answer *answer) {
   kernel->name_index = answer_word(answer);
   kernel->selected = answer_word(answer);
   kernel->never_wait = answer_word(answer);
+  kernel->only_delays = answer_word(answer);
   kernel->blind_spots = answer_word(answer);
   kernel->lacks_code = answer_word(answer);
   kernel->facts.has_layout = answer_word(answer);

@@ -9,8 +9,9 @@ typedef struct {
   u64 name_index;  // The same for all kernels of one name.
   KernelFacts facts;
   size_t args_size;
-  bool selected;    // By --kernel.
-  bool never_wait;  // A collective: it waits for peers that are launched only after its call returns.
+  bool selected;     // By --kernel.
+  bool never_wait;   // A collective: it waits for peers that are launched only after its call returns.
+  bool only_delays;  // It holds its stream until the host has queued more, so that this can be timed.
   bool code_is_kept;
   u64 blind_spots;   // A bit for each BlindSpot that the recorder found in its code.
   u64 hip_module;    // If the program loaded it by hand.

@@ -16,6 +16,7 @@
 #include "frameworks/scopes.h"
 #include "frameworks/views.h"
 #include "memory/pointers.h"
+#include "memory/pools.h"
 #include "ops/floats.h"
 #include "ops/held.h"
 #include "ops/operands.h"
@@ -229,6 +230,16 @@ Op *op_begin(const Call *call, OpKind kind) {
   else
     postponed_flush();
   return op;
+}
+
+// Where ops are waited for, a delay would always last until it timed out, and would serve no purpose.
+bool op_leave_out(Op *op) {
+  if (!op || !op->is_plain_launch || !op->kernel->only_delays) return false;
+  global_lock();
+  bool waits = op->observation == WAITED || (op->observation == QUEUED && pools_any_watched());
+  global_unlock();
+  if (waits) op_add_detail(op, "left_out", 1);
+  return waits;
 }
 
 static void record_failure(Op *op) {

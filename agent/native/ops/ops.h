@@ -9,6 +9,7 @@
 // recorded, and the second takes that too.
 Op *op_begin(const Call *call, OpKind kind);
 void op_end(Op *op, int status);
+bool op_leave_out(Op *op);  // Whether the real call is not to be made. The op then says so. It takes NULL.
 
 // A graph that makes its own digests must know them all before it is launched. So its ops have these two in
 // place of `op_end`. The first is given the regions to digest after the node. The second follows the launch
