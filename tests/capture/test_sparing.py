@@ -143,4 +143,4 @@ def test_a_hunt_looks_where_the_digests_were_spared(runtime, hiptrace, word):
     program = runtime.build("sparing", "-g")
     commands = "--good", f"{program} long", "--bad", f"{program} long {word}"
     found = hiptrace("hunt", "--json", *commands, env=runtime.env | runtime.digest_env, status=1).json
-    assert (found["first"]["kind"], found["first"]["launches"]["b"]) == ("input", [FIFTH])
+    assert (found["first"]["kind"], found["first"]["launches"]["b"]) == ("kernel", [FIFTH - 1])
