@@ -35,7 +35,7 @@ from hiptrace.compare.evidence.scanning import Both, Measured, mask_of, read
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.facts.lapses import Lapse, lapse_before
 from hiptrace.compare.results import Cause
-from hiptrace.compare.values.allowance import NO_ERROR, RELATED
+from hiptrace.compare.values.allowance import FEW_ELEMENTS, NO_ERROR, RELATED
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import MemoryKind, Role
 from hiptrace.model.spans import Span, common, merged, without
@@ -75,7 +75,7 @@ class Arrivals:
     def may_be_old_garbage(self, pair: Pair, intruder: Intruder) -> bool:
         """Digests cannot tell an old difference that a launch updates from garbage that it writes over.
 
-        Only sketches can, where they show the same data with some error.
+        Only sketches can, where they show the same data with some error. A few numbers may be close by chance.
         """
         a, b = pair.a, pair.b
         is_output = a.role == Role.REACHED and not a.view and a.after and b.after and any(pair.changed)
@@ -83,7 +83,8 @@ class Arrivals:
             return False
         if self._scanner.before(pair) or self._scene.ledger.explaining(pair):
             return False
-        return error_of(estimate_input(self._scanner, pair)).whole >= RELATED
+        error = error_of(estimate_input(self._scanner, pair))
+        return error.whole >= RELATED or error.elements < FEW_ELEMENTS
 
     def examine(self, pair: Pair, intruder: Intruder) -> None:
         """Adds a step for what the intruder left, as if an op had put it there."""

@@ -90,3 +90,16 @@ def test_a_difference_that_is_older_than_the_window_leads_to_an_earlier_one(comp
 def test_a_window_that_outlasts_the_program_leaves_nothing_out(compare, last, whole):
     outcome = compare(turns, b=False, record={"last_launch": last})
     assert (outcome["coverage"]["whole"], "only launches" in outcome.text) == (whole, not whole)
+
+
+def test_two_old_numbers_under_an_output_may_be_close_by_chance(compare):
+    def program(run, bad):
+        x, total = run.upload(samples()), run.allocate(1, np.float32)
+        with run.launch("leave_garbage(float*)", total):
+            total.values[:] = 3e-38 if bad else 4e-38
+        with run.launch("sum(float const*, float*)", x, total):
+            total.values[:] = x.values.sum() * (2 if bad else 1)
+        run.download(total)
+
+    outcome = compare(program, record={"first_launch": 2, "capture": "digests"})
+    assert (outcome["origins"], [each["name"][:3] for each in outcome["suspects"]]) == ([], ["sum"])
