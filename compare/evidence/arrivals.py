@@ -75,7 +75,7 @@ class Arrivals:
     def may_be_old_garbage(self, pair: Pair, intruder: Intruder) -> bool:
         """Digests cannot tell an old difference that a launch updates from garbage that it writes over.
 
-        Only sketches can, where they show the same data with some error. A few numbers may be close by chance.
+        Only sketches can, where they show the same numbers with some error. A few may be close by chance.
         """
         a, b = pair.a, pair.b
         is_output = a.role == Role.REACHED and not a.view and a.after and b.after and any(pair.changed)
