@@ -3,15 +3,18 @@
 
 #include "check.h"
 
+// HIP 6 reordered the hipMemAllocationProp of these headers.
+struct DeviceMemoryProperties {
+  hipMemAllocationType type = hipMemAllocationTypePinned;
+  hipMemAllocationHandleType handle_type = hipMemHandleTypeNone;
+  hipMemLocation location{hipMemLocationTypeDevice, 0};
+  void *unused[2] = {};
+};
+
 // Reserves one range and backs it with `count` blocks. Their handles are released while they are mapped.
 inline void *map_blocks(int count, size_t block_size, bool last_first = false,
                         void (*before_mapping)(hipMemGenericAllocationHandle_t) = nullptr) {
-  struct {  // HIP 6 reordered the hipMemAllocationProp of these headers.
-    hipMemAllocationType type = hipMemAllocationTypePinned;
-    hipMemAllocationHandleType handle_type = hipMemHandleTypeNone;
-    hipMemLocation location{hipMemLocationTypeDevice, 0};
-    void *unused[2] = {};
-  } properties;
+  DeviceMemoryProperties properties;
   hipMemAccessDesc access{properties.location, hipMemAccessFlagsProtReadWrite};
   void *start;
   HIP(hipMemAddressReserve(&start, 2 * count * block_size, 0, nullptr, 0));
