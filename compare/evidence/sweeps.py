@@ -28,6 +28,7 @@ from hiptrace.compare.evidence.records import (
 from hiptrace.compare.evidence.scanning import changed_spans
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.evidence.tally import Unswept
+from hiptrace.compare.facts.lapses import writer_in_each_run
 from hiptrace.compare.facts.pools import is_pool
 from hiptrace.compare.facts.spared import ON_TRUST, is_deferred
 from hiptrace.compare.values.allowance import GAIN, VISIBLE, Error, largest
@@ -57,9 +58,9 @@ class _Noise(NamedTuple):
 
     op: int = 0
     whole: float = 0  # The largest of their errors.
-    distance: float = 0  # Their distances together, and below their norms.
-    norm: float = 0
-    # A sweep cannot tell whose the distance is. Up to this, it would be no fault even if it were one write's.
+    distance: float = 0  # The root of the sum of the squares of their distances between the runs.
+    norm: float = 0  # The same, of their norms.
+    # A sweep cannot tell which write made a distance. Up to this one, it would be no fault in any of them.
     harmless: float = math.inf
 
     def after(self, op: Op, given: Error) -> "_Noise":
@@ -86,7 +87,7 @@ class Sweeps:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self._noise: dict[int | None, list[_Noise]] = {}  # By A's allocation, after each such write.
-        self._further: Unswept | None = None  # The first.
+        self._further: Unswept | None = None  # The first launch that wrote further than its partner.
         self._strays: dict[Trace, tuple[int, Sweep]] = {}  # Those that are marked, each with its run.
         self._unmarked = [deque(self._strays_in_pools(run)) for run in (0, 1)]
 
@@ -168,16 +169,10 @@ class Sweeps:
         )
 
     def _stray_writers(self, run: int, sweep: Sweep, reader: Evidence) -> list[Op | None]:
-        """If it is known, in each run the launch that came as long before the reader."""
-        sides, ends = self._scene.sides, (reader.a, reader.b)
-        writer = sides[run].process.op(sweep.until) if sweep.since + 1 == sweep.until else None
-        if not (writer and (own := ends[run])):
-            return [None, None]
-        found = (
-            end and side.process.launch(end.launch - own.launch + writer.launch)
-            for side, end in zip(sides, ends, strict=True)
-        )
-        return [each if each and each.name == writer.name else None for each in found]
+        """They are known only if the sweep covers a single op."""
+        processes = [side.process for side in self._scene.sides]
+        writer = processes[run].op(sweep.until) if sweep.since + 1 == sweep.until else None
+        return writer_in_each_run(processes, (reader.a, reader.b), run, writer) if writer else [None, None]
 
     def _doubts(self, run: int, ops: Sequence[Op]) -> Iterator[_Doubt]:
         side = self._scene.sides[run]

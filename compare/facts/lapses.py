@@ -1,5 +1,6 @@
 """Memory that changed between two ops that were given it: when it was last intact, and what ran since."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from hiptrace.compare.facts.blocking import blocks_host
@@ -78,6 +79,19 @@ def last_given(process: Process, op: Op, operand: Operand) -> tuple[Op, Operand]
     offsets, numbers = range(operand.offset + operand.size), range(1, op.number)
     earlier = users(process, operand.allocation, offsets, numbers, _USES, latest=True)
     return next(((user, then) for user, then in earlier if then.offset + then.size > operand.offset), None)
+
+
+def writer_in_each_run(
+    processes: Sequence[Process], readers: Sequence[Op | None], run: int, writer: Op
+) -> list[Op | None]:
+    """The launches of its kernel that came as long before each run's reader as `writer` did in `run`."""
+    if not (own := readers[run]):
+        return [None, None]
+    found = (
+        reader and process.launch(reader.launch - own.launch + writer.launch)
+        for process, reader in zip(processes, readers, strict=True)
+    )
+    return [op if op and op.name == writer.name else None for op in found]
 
 
 def _is_open_to_others(process: Process, allocation: int, seen: Op, op: Op) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from hiptrace.compare.facts.history import History
-from hiptrace.compare.facts.lapses import Lapse
+from hiptrace.compare.facts.lapses import Lapse, writer_in_each_run
 from hiptrace.compare.results import DiffResult, OpResult, Reason, Remark, Status, Topic, precedes
 from hiptrace.model.ops import Gap, Op
 from hiptrace.model.options import Tripwire
@@ -65,15 +65,7 @@ def _writer_in(process: Process, lapse: Lapse) -> tuple[Op, bool] | None:
 
 
 def _origin(processes: tuple[Process, Process], reader: OpResult, run: int, writer: Op) -> OpResult | None:
-    """In each run, it is the launch that came as long before the reader."""
-    ends = reader.a, reader.b
-    if not (own := ends[run]):
-        return None
-    found = (
-        end and process.launch(end.launch - own.launch + writer.launch)
-        for process, end in zip(processes, ends, strict=True)
-    )
-    a, b = (op if op and op.name == writer.name else None for op in found)
+    a, b = writer_in_each_run(processes, (reader.a, reader.b), run, writer)
     if not (a, b)[run]:
         return None
     origin = OpResult(
