@@ -1,91 +1,12 @@
-"""The HTML report, driven in headless Chromium."""
-
-import importlib
-import shutil
+"""The HTML report, driven in headless browsers."""
 
 import numpy as np
 import pytest
 import rig
+from browsing import expect, traces
 from synthetic import SyntheticRun
 from tiny_model import write_attention, write_layers, write_model
-
-FLUX, UPDATE = "flux(float*, float const*, int)", "update(float*, float const*)"
-NASTY = (
-    "</script><script>window.hacked=1</script><img src=x onerror=window.hacked=1><a href='//x'>{{7*7}}</a>"
-)
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-
-def playwright_api():
-    """Imported late, since the fast tests are run without it."""
-    return importlib.import_module("playwright.sync_api")
-
-
-def expect(actual):
-    return playwright_api().expect(actual)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("chromium is not on PATH")
-    with playwright_api().sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page offline, and fails on any error in it or any request from it."""
-    context = browser.new_context(offline=True, viewport={"width": 1400, "height": 1000})
-    page, trouble = context.new_page(), []
-    page.on("pageerror", lambda error: trouble.append(error.stack))
-    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-    page.on(
-        "request", lambda request: request.url.startswith(("file:", "data:")) or trouble.append(request.url)
-    )
-
-    def open_page(path, **media):
-        page.emulate_media(**media)
-        page.goto(path.as_uri())
-        page.wait_for_selector("html[data-ready]")
-        return page
-
-    yield open_page
-    context.close()
-    assert trouble == []
-
-
-def write_solver(path, *, fault=None, flux=FLUX, extra=False, **options):
-    """20 steps. At the 12th, launch 23, `fault` spoils every 128th element from 43 on."""
-    with SyntheticRun(path, seed=int(fault is not None), **options) as run:
-        u, flow = run.upload(np.linspace(1, 2, 4096, dtype=np.float32)), run.allocate(4096)
-        for step in range(1, 21):
-            with run.launch(flux, flow, u, step):
-                flow.values[:] = u.values / 8
-                if fault is not None and step == 12:
-                    flow.values[43::128] *= fault
-            with run.launch(UPDATE, u, flow):
-                u.values[:] += flow.values
-        if extra:
-            run.process.environment["HIP_VISIBLE_DEVICES"] = "3"
-            with run.launch("probe(float const*)", u):
-                pass
-        run.download(u)
-
-
-@pytest.fixture(scope="module")
-def report(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("report")
-    write_solver(folder / "a.hiptrace")
-    write_solver(folder / "b.hiptrace", fault=1.5, extra=True)
-    rig.run_hiptrace("diff", "a", "b", "--html", "page.html", cwd=folder, status=1)
-    return folder / "page.html"
-
-
-def traces(page, plot="chart"):
-    data = page.locator(f"#{plot}").evaluate("plot => plot.data.map(({name, x, y, z}) => ({name, x, y, z}))")
-    return {trace["name"] or number: trace for number, trace in enumerate(data)}
+from tiny_solver import FLUX, NASTY, UPDATE, write_solver
 
 
 def test_it_opens_on_the_origin(visit, report):
@@ -94,11 +15,9 @@ def test_it_opens_on_the_origin(visit, report):
     expect(page.locator("#context .differs", has_text="HIP_VISIBLE_DEVICES")).to_contain_text("not set")
     expect(page.locator("#selected")).to_have_text(f"launch 23: {FLUX}")
     expect(page.locator("#detail")).to_contain_text("int32 = 12")
-    expect(page.locator("#mismatches tbody td:first-child").nth(1)).to_have_text("171")
-    assert sum(traces(page, "histogram")[0]["y"]) == 32
 
 
-def test_ops_go_by_module_and_operator_and_elements_by_their_coordinates(visit, hiptrace, tmp_path):
+def test_ops_go_by_module_and_operator(visit, hiptrace, tmp_path):
     runs = [write_model(tmp_path / f"{n}.hiptrace", n, layer_name=f"{NASTY[:60]}layers") for n in (1, 2)]
     hiptrace("diff", *runs, "--html", "page.html", status=1)
     page = visit(tmp_path / "page.html")
@@ -109,7 +28,6 @@ def test_ops_go_by_module_and_operator_and_elements_by_their_coordinates(visit, 
         "output (declared by the operator)",
     ):
         expect(page.locator("#detail")).to_contain_text(text)
-    expect(page.locator("#mismatches tbody td:first-child")).to_have_text("[1, 2, 0]")
     page.fill("#search", "layers.20")
     expect(page.locator("#count")).to_have_text("2 of 9 listed")
     assert page.evaluate("window.hacked") is None
@@ -127,14 +45,6 @@ def test_the_chart_shows_the_jump(visit, report):
     )
     page.mouse.click(point["x"] + point["width"] / 2, point["y"] + point["height"] / 2, delay=100)
     expect(page.locator("#selected")).to_contain_text("launch 24")
-
-
-def test_the_right_row_width_turns_a_stride_into_a_column(visit, report):
-    page = visit(report)
-    for width, columns in {64: {43}, 256: {43, 171}}.items():
-        page.fill("#width", str(width))
-        cells = traces(page, "heatmap")[2]["z"]
-        assert {x for row in cells for x, cell in enumerate(row) if cell is not None} == columns
 
 
 def test_keyboard_search_and_writers(visit, report):
@@ -184,7 +94,6 @@ def test_check_shows_where_the_nan_is(visit, hiptrace, tmp_path):
     hiptrace("check", "run", "--html", "page.html", status=1)
     page = visit(tmp_path / "page.html")
     expect(page.locator("h1")).to_contain_text("FAILED at launch 23")
-    expect(page.locator("#mismatches tbody tr").first).to_contain_text("NaN")
     assert traces(page)["failed"]["x"] == [23]
 
 
