@@ -21,7 +21,8 @@ from hiptrace.compare.evidence.baseline import Baseline
 from hiptrace.compare.evidence.scene import Request
 from hiptrace.compare.evidence.walk import Walk
 from hiptrace.compare.races.finder import find_races
-from hiptrace.compare.results import Cause, DiffResult, OpResult, Pairing, Status, Stretch
+from hiptrace.compare.reasons import Status
+from hiptrace.compare.results import Cause, DiffResult, OpResult, Pairing, Stretch
 from hiptrace.compare.rules import Rules
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.ops import Gap, OpKind

@@ -19,7 +19,8 @@ from hiptrace.compare.evidence.scanning import mask_of, read
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.facts.footprints import footprints
 from hiptrace.compare.facts.lapses import last_given
-from hiptrace.compare.results import Cause, OperandResult, OpResult, Reason, Status, Writer
+from hiptrace.compare.reasons import Reason, Status
+from hiptrace.compare.results import Cause, OperandResult, OpResult, Writer
 from hiptrace.compare.values.comparer import unequal
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.compare.values.tolerance import Limit

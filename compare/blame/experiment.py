@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from hiptrace.compare.blame.coverage import locate
 from hiptrace.compare.blame.findings import Findings
-from hiptrace.compare.results import DiffResult, Experiment, OpResult, Remark, Repair, Status
+from hiptrace.compare.reasons import Status
+from hiptrace.compare.results import DiffResult, Experiment, OpResult, Remark, Repair
 from hiptrace.model.runs import steered_side
 from hiptrace.model.selectors import op_matches
 from hiptrace.store.reader import Run

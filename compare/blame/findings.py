@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from hiptrace.compare.blame.rulings import Ruling
 from hiptrace.compare.evidence.tally import Tally
-from hiptrace.compare.results import Growth, OpResult, Pairing, Reason, Results, precedes
+from hiptrace.compare.reasons import Reason
+from hiptrace.compare.results import Growth, OpResult, Pairing, Results, precedes
 from hiptrace.compare.values.estimates import Estimate
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.model.declarations import TypeSource

@@ -20,7 +20,8 @@ from hiptrace.compare.evidence.outputs import is_explained
 from hiptrace.compare.evidence.records import HOST, Access, Evidence, Fact, Nature, Output, Trace
 from hiptrace.compare.evidence.routine import Routine, evidence_of
 from hiptrace.compare.evidence.walk import Item, Walk
-from hiptrace.compare.results import Cause, OpResult, Pairing, Reason, Status, Stretch
+from hiptrace.compare.reasons import Reason, Status
+from hiptrace.compare.results import Cause, OpResult, Pairing, Stretch
 from hiptrace.compare.values.allowance import VISIBLE, Error, may_be_cancellation
 
 # A step whose verdict depends on its kernel's usual gain waits until this many more have been measured.

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hiptrace.compare.results import OpResult, Reason
+from hiptrace.compare.reasons import Reason
+from hiptrace.compare.results import OpResult
 from hiptrace.compare.values.mismatch import Mismatch
 
 _SOURCES = 8

@@ -4,17 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from hiptrace.compare.races.records import Race, signalled_note
-from hiptrace.compare.results import (
-    Cause,
-    DiffResult,
-    OperandResult,
-    OpResult,
-    Pairing,
-    Reason,
-    Remark,
-    Status,
-    Topic,
-)
+from hiptrace.compare.reasons import Reason, Status
+from hiptrace.compare.results import Cause, DiffResult, OperandResult, OpResult, Pairing, Remark, Topic
 from hiptrace.model.ops import Operand, OpKind
 from hiptrace.model.runs import Capture
 

@@ -22,7 +22,7 @@ from hiptrace.compare.evidence.records import (
     Nature,
     Output,
 )
-from hiptrace.compare.results import Reason
+from hiptrace.compare.reasons import Reason
 from hiptrace.compare.values.allowance import (
     FEW_ELEMENTS,
     GAIN,

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from hiptrace.compare.blame.lineage import NO_LINEAGE, Held, Lineage, merged
 from hiptrace.compare.blame.rules import Case
 from hiptrace.compare.evidence.records import Access
-from hiptrace.compare.results import OpResult, Reason, Status
+from hiptrace.compare.reasons import Reason, Status
+from hiptrace.compare.results import OpResult
 from hiptrace.compare.values.allowance import RELATED
 from hiptrace.compare.values.estimates import Estimate
 

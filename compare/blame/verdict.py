@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from hiptrace.compare.blame.findings import Findings
 from hiptrace.compare.evidence.records import Unjudged
-from hiptrace.compare.results import Cause, DiffResult, OpResult, Results, Status
+from hiptrace.compare.reasons import Status
+from hiptrace.compare.results import Cause, DiffResult, OpResult, Results
 
 
 def conclude(result: DiffResult, found: Sequence[Findings]) -> None:

@@ -12,16 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hiptrace.compare.races.records import Race
-from hiptrace.compare.results import (
-    Cause,
-    DiffResult,
-    OperandResult,
-    OpResult,
-    Pairing,
-    Reason,
-    Status,
-    Stretch,
-)
+from hiptrace.compare.reasons import Reason, Status
+from hiptrace.compare.results import Cause, DiffResult, OperandResult, OpResult, Pairing, Stretch
 from hiptrace.compare.rules import Rules
 from hiptrace.model.declarations import Typed
 from hiptrace.model.ops import Op

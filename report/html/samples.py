@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 
 from hiptrace.compare.align.operands import by_path
-from hiptrace.compare.results import OperandResult, OpResult, Pairing, Status
+from hiptrace.compare.reasons import Status
+from hiptrace.compare.results import OperandResult, OpResult, Pairing
 from hiptrace.compare.values.comparer import ValueComparer, unequal
 from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.elements import ElementType

@@ -3,6 +3,7 @@
 import math
 from dataclasses import asdict
 
+from hiptrace.compare.reasons import Reason
 from hiptrace.compare.results import (
     Cause,
     Confirmation,
@@ -11,7 +12,6 @@ from hiptrace.compare.results import (
     Experiment,
     OperandResult,
     OpResult,
-    Reason,
     Results,
     Writer,
 )

@@ -4,7 +4,8 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from hiptrace.compare.results import DiffResult, OperandResult, OpResult, Reason, Status
+from hiptrace.compare.reasons import Reason, Status
+from hiptrace.compare.results import DiffResult, OperandResult, OpResult
 from hiptrace.compare.values.allowance import GAIN, Allowance
 from hiptrace.model.ops import Op
 from hiptrace.report.text.origin import (

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable
 
-from hiptrace.compare.results import Cause, Certainty, OperandResult, OpResult, Reason
+from hiptrace.compare.reasons import Reason
+from hiptrace.compare.results import Cause, Certainty, OperandResult, OpResult
 from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import OpKind, Role
 from hiptrace.report.wording import differences as words

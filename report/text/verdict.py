@@ -4,17 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from hiptrace.compare.results import (
-    Cause,
-    Certainty,
-    DiffResult,
-    Growth,
-    OpResult,
-    Reason,
-    Status,
-    Topic,
-    Verdict,
-)
+from hiptrace.compare.reasons import Reason, Status
+from hiptrace.compare.results import Cause, Certainty, DiffResult, Growth, OpResult, Topic, Verdict
 from hiptrace.model.ops import OpKind
 from hiptrace.report.text.origin import SHOWN, context_text, origin_rows
 from hiptrace.report.wording import differences as words

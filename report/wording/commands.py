@@ -7,17 +7,8 @@ from collections.abc import Iterable, Mapping
 from decimal import ROUND_CEILING, Context
 from itertools import count
 
-from hiptrace.compare.results import (
-    Cause,
-    Certainty,
-    DiffResult,
-    Growth,
-    OpResult,
-    Reason,
-    Status,
-    Topic,
-    Verdict,
-)
+from hiptrace.compare.reasons import Reason, Status
+from hiptrace.compare.results import Cause, Certainty, DiffResult, Growth, OpResult, Topic, Verdict
 from hiptrace.model.declarations import TypeSource
 from hiptrace.model.ops import OpKind
 from hiptrace.model.paths import SUFFIX

@@ -11,7 +11,7 @@ from kernels import N, apply, nudged, samples
 
 from hiptrace.compare.diff import diff_runs
 from hiptrace.compare.evidence.records import error_of
-from hiptrace.compare.results import Reason
+from hiptrace.compare.reasons import Reason
 from hiptrace.compare.values.allowance import NO_ERROR, Arithmetic, allowance_for, is_even, is_sparse
 from hiptrace.model.kernels import Code
 from hiptrace.store.reader import Run

@@ -11,16 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hiptrace.compare.blame.racing import adopt_races
-from hiptrace.compare.results import (
-    Cause,
-    Certainty,
-    Confirmation,
-    DiffResult,
-    Experiment,
-    OpResult,
-    Reason,
-    Topic,
-)
+from hiptrace.compare.reasons import Reason
+from hiptrace.compare.results import Cause, Certainty, Confirmation, DiffResult, Experiment, OpResult, Topic
 from hiptrace.model.runs import Capture
 from hiptrace.model.selectors import LaunchRange, bare_name
 from hiptrace.report.wording.differences import brief

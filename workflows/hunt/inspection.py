@@ -4,16 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from enum import IntEnum
 
-from hiptrace.compare.results import (
-    Cause,
-    Coverage,
-    DiffResult,
-    OpResult,
-    Remark,
-    Results,
-    Status,
-    Topic,
-)
+from hiptrace.compare.reasons import Status
+from hiptrace.compare.results import Cause, Coverage, DiffResult, OpResult, Remark, Results, Topic
 from hiptrace.model.spans import merged
 from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import counted

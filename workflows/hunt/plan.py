@@ -8,7 +8,8 @@ import numpy as np
 
 from hiptrace.compare.align.operands import by_path
 from hiptrace.compare.facts.lapses import last_given
-from hiptrace.compare.results import Cause, Certainty, DiffResult, OpResult, Pairing, Reason, Stretch
+from hiptrace.compare.reasons import Reason
+from hiptrace.compare.results import Cause, Certainty, DiffResult, OpResult, Pairing, Stretch
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Op, Role
 from hiptrace.model.selectors import LaunchRange

@@ -10,18 +10,8 @@ from dataclasses import dataclass
 from hiptrace.compare.align.context import context_of, scalar_differences
 from hiptrace.compare.align.places import place_of
 from hiptrace.compare.align.sides import Side
-from hiptrace.compare.results import (
-    Cause,
-    DiffResult,
-    Growth,
-    OpResult,
-    Reason,
-    Remark,
-    Status,
-    Stretch,
-    Topic,
-    precedes,
-)
+from hiptrace.compare.reasons import Reason, Status
+from hiptrace.compare.results import Cause, DiffResult, Growth, OpResult, Remark, Stretch, Topic, precedes
 from hiptrace.model.ops import Op, Role
 from hiptrace.report.wording.differences import brief
 from hiptrace.report.wording.layout import counted

@@ -9,7 +9,8 @@ import numpy as np
 
 from hiptrace.compare.align.processes import pair_processes
 from hiptrace.compare.diff import Observer, diff_runs
-from hiptrace.compare.results import DiffResult, OpResult, Remark, Status, Stretch, Topic
+from hiptrace.compare.reasons import Status
+from hiptrace.compare.results import DiffResult, OpResult, Remark, Stretch, Topic
 from hiptrace.compare.rules import Rules
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Op, OpKind

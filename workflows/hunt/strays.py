@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from hiptrace.compare.facts.history import History
 from hiptrace.compare.facts.lapses import Lapse, writer_in_each_run
-from hiptrace.compare.results import DiffResult, OpResult, Reason, Remark, Status, Topic, precedes
+from hiptrace.compare.reasons import Reason, Status
+from hiptrace.compare.results import DiffResult, OpResult, Remark, Topic, precedes
 from hiptrace.model.ops import Gap, Op
 from hiptrace.model.options import Tripwire
 from hiptrace.model.selectors import LaunchRange
