@@ -1,4 +1,4 @@
-"""A check's result as JSON. docs/check.md lists the keys."""
+"""A check's result as JSON. docs/json.md lists the keys."""
 
 from hiptrace.compare.check.findings import CheckResult, Finding, Severity
 from hiptrace.compare.races.records import Race

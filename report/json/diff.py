@@ -1,4 +1,4 @@
-"""A diff as JSON. docs/diff.md lists the keys."""
+"""A diff as JSON. docs/json.md lists the keys."""
 
 import math
 from dataclasses import asdict

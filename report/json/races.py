@@ -1,4 +1,4 @@
-"""A race as JSON, which is the same for a check and a diff. docs/races.md lists the keys."""
+"""A race as JSON, which is the same for a check and a diff. docs/json.md lists the keys."""
 
 from hiptrace.compare.races.records import Party, Race, RaceKind
 from hiptrace.model.names import name_of

@@ -1,4 +1,4 @@
-"""A replay as JSON. docs/replay.md lists the keys."""
+"""A replay as JSON. docs/json.md lists the keys."""
 
 from hiptrace.compare.replay.launch import Part
 from hiptrace.compare.replay.results import ReplayResult, Usage
