@@ -21,12 +21,13 @@ def ls(
     """
     from hiptrace.report.json.run import list_runs
     from hiptrace.report.text.run import listing_lines
+    from hiptrace.report.text.screen import Screen
     from hiptrace.report.wording.printable import printable
 
     runs = list_runs(folder)
     if as_json:
         print(json.dumps({"schema": 1, "runs": runs}, indent=2))
     elif runs:
-        print(*listing_lines(runs), sep="\n")
+        print(*listing_lines(runs, Screen.of_stdout()), sep="\n")
     else:
         print(printable(f"no runs in {folder.absolute()}; make one with `hiptrace record -- COMMAND`"))

@@ -12,6 +12,7 @@ from hiptrace.model.errors import HiptraceError
 from hiptrace.report.json.diff import diff_document, explain_op
 from hiptrace.report.selection import FoundOp
 from hiptrace.report.text.explanation import explanation_lines
+from hiptrace.report.text.screen import Screen
 from hiptrace.report.text.verdict import differing_lines, verdict_lines
 from hiptrace.report.wording.layout import coloured
 
@@ -51,7 +52,7 @@ def print_verdict(lines: list[str]) -> None:
     if sys.stdout and sys.stdout.isatty():
         from rich.console import Console
 
-        Console(soft_wrap=True).print(coloured(lines))
+        Console(soft_wrap=True).print(coloured(list(Screen.of_stdout().wrapped(lines))))
     else:
         print(*lines, sep="\n")
 

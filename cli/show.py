@@ -39,6 +39,7 @@ def show(
     ] = None,
     stream: Annotated[list[int] | None, Option("--stream", metavar="N", help="Ops on this stream.")] = None,
     op: OpNumber = None,
+    whole: Annotated[bool, Option("--all", help="Leave nothing out to fit the screen.")] = False,
     process: ProcessNumber = None,
     dtype: Dtype = None,
     config: Config = None,
@@ -58,12 +59,14 @@ def show(
     from hiptrace.report.json.run import summary
     from hiptrace.report.text.op import op_lines
     from hiptrace.report.text.run import summary_lines
+    from hiptrace.report.text.screen import Screen
     from hiptrace.store.reader import Run
 
     listed = ops or launches or kernel or module or kind or stream
     single = launch is not None or op is not None
     if listed and single:
         raise HiptraceError("one op and a list of ops were both asked for", "drop the number or the filters")
+    screen = Screen.of_stdout()
     with Run(path) as run:
         chosen = selection.numbered_processes(run, process)
         if listed:
@@ -77,10 +80,10 @@ def show(
             number, owner, found = selection.find_op(run, process, launch, op)
             source = with_types(owner, found, dtype, config)
             data = {"schema": 1, "process": number, **op_details(source, found)}
-            lines = [json.dumps(data, indent=2)] if as_json else op_lines(data)
+            lines = [json.dumps(data, indent=2)] if as_json else op_lines(data, screen, whole=whole)
         else:
             data = summary(run, chosen)
-            lines = [json.dumps(data, indent=2)] if as_json else summary_lines(data)
+            lines = [json.dumps(data, indent=2)] if as_json else summary_lines(data, screen, whole=whole)
         for line in lines:
             print(line)
 

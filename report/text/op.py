@@ -3,21 +3,23 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from hiptrace.model.kernels import Code
 from hiptrace.model.layouts import Layout
 from hiptrace.model.ops import Frame
 from hiptrace.report.json.facts import scope_in
 from hiptrace.report.json.values import Json
+from hiptrace.report.text.screen import Screen
 from hiptrace.report.wording.code import code_text
 from hiptrace.report.wording.jobs import callers, scoped_name
-from hiptrace.report.wording.layout import clipped, counted, labelled, size_text
+from hiptrace.report.wording.layout import Rows, clipped, counted, labelled, size_text
 from hiptrace.report.wording.names import shorten
 from hiptrace.report.wording.operands import use_text
 from hiptrace.report.wording.printable import printable
-from hiptrace.report.wording.stacks import source_text, stack_lines
+from hiptrace.report.wording.stacks import brief_stack_lines, source_text, stack_lines
 
+_MARGIN = 14  # Columns before the text of a row, unless a label is long.
 _LISTED_FIELDS = 8
 _SPARED = {
     "trusted": "taken to be as an earlier op left it, and swept only later",
@@ -36,17 +38,40 @@ def op_list_lines(ops: Iterable[Json], names: Mapping[str, str], *, processes: b
         yield f"{process}{op['op']:>8} {op.get('launch', ''):>8} {op['stream']:>6}  {printable(what)}"
 
 
-def op_lines(op: Json) -> Iterator[str]:
+class _Brevity(NamedTuple):
+    """What to leave out of one op. By default, nothing."""
+
+    frames: int | None = None  # The most to show.
+    clips_name: bool = False
+    # Of an operand that the op changed, and of any other: 1 is its heading, and 2 adds its last contents.
+    operand_lines: tuple[int, int] | None = None
+    arguments: int | None = None
+
+
+def op_lines(op: Json, screen: Screen, *, whole: bool) -> list[str]:
+    if whole:
+        return list(screen.wrapped(_op_lines(op, _Brevity(), screen.columns)))
+    steps = [_Brevity(8), _Brevity(4, True), _Brevity(2, True)]
+    steps += [_Brevity(frames, True, lines) for lines in ((2, 2), (2, 1)) for frames in (4, 1)]
+    steps += [_Brevity(1, True, (1, 1), most) for most in range(screen.rows, 0, -1)]
+    return screen.first_to_fit(_op_lines(op, brevity, screen.columns) for brevity in steps)
+
+
+def _op_lines(op: Json, brevity: _Brevity, columns: int) -> Iterator[str]:
     launch = op["kind"] == "launch"
     title = f"launch {op['launch']} (op {op['op']})" if launch else f"op {op['op']}"
     scope, stack = scope_in(op), [Frame(**fields) for fields in op["stack"]]
     short = shorten(op["name"], 90)
     yield printable(f"{title}: {scoped_name(scope, short)}")
+    name = "" if op["name"].endswith(short) and not scope.operator else op["name"]
+    shown_name = (
+        shorten(name, columns - _MARGIN) if brevity.clips_name and len(name) > columns - _MARGIN else name
+    )
     place = f"stream {op['stream']}, device {op['device']}, thread {op['thread']}"
     rows = [
         ("where", source_text(stack, scope)),
         ("in", callers(scope, stack)),
-        ("name", "" if op["name"].endswith(short) and not scope.operator else op["name"]),
+        ("name", shown_name),
         ("call", f"{op.get('call', op['kind'])} on {place}, at {op['start_ns'] / 1e9:.6f} s"),
         ("shape", f"{_shape(op)}, {size_text(op['shared'])} shared" if launch else _movement(op)),
         ("kernel", _kernel(op) if launch else ""),
@@ -57,12 +82,28 @@ def op_lines(op: Json) -> Iterator[str]:
         ("status", _status(op)),
         *(("gaps", reason) for reason in op["gaps"]),
     ]
-    arguments = [(scalar["path"], [scalar_text(scalar)]) for scalar in op["scalars"]]
-    arguments += _operands(op["operands"])
-    arguments.sort(key=lambda argument: argument_order(argument[0]))
-    rows += [(path, line) for path, lines in arguments for line in lines]
-    rows += [("stack", line) for line in stack_lines(stack)]
+    arguments = list(_arguments(op, brevity))
+    frames = brief_stack_lines(stack, brevity.frames) if brevity.frames else stack_lines(stack)
+    left_out = {
+        "the full name": shown_name != name,
+        "more on the arguments": arguments != list(_arguments(op, _Brevity())),
+        "the whole stack": frames != stack_lines(stack),
+    }
+    rest = ", ".join(part for part, is_left_out in left_out.items() if is_left_out)
+    rows += [*arguments, *(("stack", line) for line in frames), ("more", rest and f"--all adds {rest}")]
     yield from labelled(rows)
+
+
+def _arguments(op: Json, brevity: _Brevity) -> Rows:
+    """Where not all fit, outputs are the last to go and scalars the first."""
+    operands = sorted(_operands(op, brevity), key=lambda each: each[0] not in op.get("changed", ()))
+    arguments = [*operands, *((scalar["path"], [scalar_text(scalar)]) for scalar in op["scalars"])]
+    kept = {path for path, _ in arguments[: brevity.arguments]}
+    order = {each["path"]: place for place, each in enumerate((*op["scalars"], *op["operands"]))}
+    for path, lines in sorted(arguments, key=lambda each: (argument_order(each[0]), order[each[0]])):
+        yield from ((path, line) for line in lines if path in kept)
+    rest = sum(path not in kept for path, _ in arguments)
+    yield "...", counted(rest, "other argument") * bool(rest)
 
 
 def argument_order(path: str) -> int:
@@ -124,13 +165,41 @@ def _status(op: Json) -> str:
     return f"failed: {op['detail'].get('error', 'error')} ({op['status']})" if op["status"] else ""
 
 
-def _operands(operands: Iterable[Json]) -> Iterator[tuple[str, list[str]]]:
+def _operands(op: Json, brevity: _Brevity) -> Iterator[tuple[str, list[str]]]:
     """A GEMM's arguments may hold the same pointer many times. It is described once."""
     seen: dict[tuple[str, ...], str] = {}
-    for operand in operands:
+    for operand in op["operands"]:
         path, lines = operand["path"], list(_operand(operand))
         first = seen.setdefault(tuple(lines), path) if operand["allocation"] is not None else path
-        yield path, lines if first == path else [f"the same as {first}"]
+        if first != path:
+            yield path, [f"the same as {first}"]
+        elif brevity.operand_lines:
+            yield path, _briefly(operand, lines)[: brevity.operand_lines[path not in op.get("changed", ())]]
+        else:
+            yield path, lines
+
+
+def _briefly(operand: Json, lines: list[str]) -> list[str]:
+    """The heading, with its use in place of its memory, and what the op left in it."""
+    if "dtype" not in operand:
+        return lines
+    use = f"; {_use(operand).partition(' (')[0]}" + ", after an outside write" * operand["outside_write"]
+    last = [line for line in lines if line.startswith(("  after ", "  unchanged "))]
+    return [_array(operand) + use, *(line.partition("; ")[0] for line in last)]
+
+
+def _array(operand: Json) -> str:
+    name = f"{operand['name']} " if operand["name"] else ""
+    source = "guessed" if operand["type_source"] == "guess" else f"from {operand['type_source']}"
+    return f"{name}{clipped(operand['dtype'], 60)}{_extents(operand)} ({source})"
+
+
+def _use(operand: Json) -> str:
+    return use_text(operand["use"], operand["use_source"], operand["use_declared_by"])
+
+
+def _extents(operand: Json) -> list[int]:
+    return [operand["elements"]] if operand["shape"] is None else list(operand["shape"])
 
 
 def _operand(operand: Json) -> Iterator[str]:
@@ -141,11 +210,8 @@ def _operand(operand: Json) -> Iterator[str]:
     if "dtype" not in operand:
         yield place
         return
-    name = f"{operand['name']} " if operand["name"] else ""
-    source = "guessed" if operand["type_source"] == "guess" else f"from {operand['type_source']}"
-    shape = [operand["elements"]] if operand["shape"] is None else list(operand["shape"])
-    yield f"{name}{clipped(operand['dtype'], 60)}{shape} ({source}); {place}"
-    yield f"  {'use':<9}  {use_text(operand['use'], operand['use_source'], operand['use_declared_by'])}"
+    yield f"{_array(operand)}; {place}"
+    yield f"  {'use':<9}  {_use(operand)}"
     if operand["shape"] and not (layout := Layout(operand["shape"], operand["strides"])).is_contiguous:
         gaps = "; the figures below include what lies in the gaps" * layout.has_gaps
         yield f"  {'strides':<9}  {list(layout.strides)}{gaps}"
@@ -162,7 +228,7 @@ def _operand(operand: Json) -> Iterator[str]:
         elif not content["statistics"]:
             yield f"  {moment:<9}  digest {content['digest']}"
         for field in content["statistics"][:_LISTED_FIELDS]:
-            yield f"  {moment:<9}  {_statistics(field, math.prod(shape))}"
+            yield f"  {moment:<9}  {_statistics(field, math.prod(_extents(operand)))}"
     if operand.get("elements_changed"):
         yield f"  {'changed':<9}  {counted(operand['elements_changed'], 'element')}"
 

@@ -7,15 +7,20 @@ from os.path import basename
 from hiptrace.model.gpu_libraries import is_gpu_library
 from hiptrace.model.ops import Frame
 from hiptrace.model.scopes import Phase, Scope
+from hiptrace.report.wording.layout import counted
 from hiptrace.report.wording.names import shorten
 
-_NATIVE_UNDER_PYTHON = 8  # Native frames shown of a stack that has Python frames too.
 _SYSTEM_LIBRARY = re.compile(r"(^|/)lib(c|stdc\+\+|pthread|g?omp|python[\d.]*)\.so")
 # PyTorch itself, Triton, and the code that torch.compile writes.
 _FRAMEWORK = re.compile(
     r"-packages/(torch|triton)/|/torch/(nn|autograd|optim|utils|_\w+)[/.]|/torchinductor_|^<eval_with_key>"
 )
 _INSTALLED = re.compile(r"-packages/|/include/|/lib/python3\.\d+/|^<frozen ")
+_INSTALLED_BINARY = re.compile(
+    r"-packages/|^/(usr/)?lib(64)?/|/(rocm|cuda)[-\d.]*/|(^|/)(python[\d.]*$|lib(amdhip64|cuda|cudart|torch|c10)[._])"
+)
+# What a compiler or a static runtime adds to the user's own binary.
+_GLUE = re.compile(r"__device_stub__|^(_start$|libcudart_static_|_*(cuda|hip)[A-Z])")
 
 
 def call_site(stack: Sequence[Frame]) -> str | None:
@@ -70,13 +75,41 @@ def _frame_text(frame: Frame) -> str:
     return f"{frame.function} at {place}" if frame.function else place
 
 
-def stack_lines(frames: Sequence[Frame]) -> list[str]:
-    """Python frames come first, and then only the innermost native ones: the rest are the interpreter's."""
-    python = [frame for frame in frames if frame.binary is None]
-    native = [frame for frame in frames if frame.binary is not None]
-    kept = native[:_NATIVE_UNDER_PYTHON] if python else native
-    lines = [_frame_text(_abridged(frame)) for frame in (*python, *kept)]
-    return lines + [f"and {len(native) - len(kept)} more native frames"] * (len(kept) < len(native))
+def stack_lines(stack: Sequence[Frame]) -> list[str]:
+    """The user's own frames, and then the whole stack."""
+    own, whole = _own_frames(stack), _python_first(stack)
+    if whole[: len(own)] == own:
+        return _frame_lines(whole)
+    return [*_frame_lines(own), "the whole stack:", *(f"  {line}" for line in _frame_lines(whole))]
+
+
+def brief_stack_lines(stack: Sequence[Frame], most: int) -> list[str]:
+    """The innermost of the user's own frames, if any can be told, and a count of the rest."""
+    lines = _frame_lines((_own_frames(stack) or _python_first(stack))[:most])
+    rest = len(stack) - len(lines)
+    return lines + [f"and {counted(rest, 'other frame')}"] * bool(rest)
+
+
+def _own_frames(stack: Sequence[Frame]) -> list[Frame]:
+    return [frame for frame in _python_first(stack) if _is_own(frame)]
+
+
+def _is_own(frame: Frame) -> bool:
+    """A frame with no source file is judged by its binary alone."""
+    binary = frame.binary or ""
+    if _SYSTEM_LIBRARY.search(binary) or is_gpu_library(binary) or _INSTALLED_BINARY.search(binary):
+        return False
+    return not (
+        _GLUE.search(frame.function or "") or _is_frameworks(frame) or _INSTALLED.search(frame.file or "")
+    )
+
+
+def _python_first(stack: Sequence[Frame]) -> list[Frame]:
+    return sorted(stack, key=lambda frame: frame.binary is not None)
+
+
+def _frame_lines(frames: Sequence[Frame]) -> list[str]:
+    return [_frame_text(_abridged(frame)) for frame in frames]
 
 
 def _abridged(frame: Frame) -> Frame:
