@@ -7,16 +7,30 @@ import rig
 from browsing import playwright_api
 from tiny_solver import write_solver
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+# Playwright turns off telemetry and updates. These stop what would still try the network.
+CHROMIUM = {"args": ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]}
+FIREFOX = {
+    "channel": "moz-firefox",  # A stock Firefox, driven over WebDriver BiDi.
+    "firefox_user_prefs": {
+        "network.dns.disabled": True,
+        "network.trr.mode": 5,
+        "dom.push.connection.enabled": False,
+    },
+}
+BROWSERS = {
+    "chromium": (["chromium", "chromium-browser"], CHROMIUM),
+    "firefox": (["firefox-esr", "firefox"], FIREFOX),
+}
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("chromium is not on PATH")
+@pytest.fixture(scope="module", params=BROWSERS)
+def browser(request):
+    commands, options = BROWSERS[request.param]
+    path = next(filter(None, map(shutil.which, commands)), None)
+    if path is None:
+        pytest.skip(f"{request.param} is not on PATH")
     with playwright_api().sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        yield playwright[request.param].launch(executable_path=path, **options)
 
 
 @pytest.fixture
@@ -31,6 +45,8 @@ def visit(browser):
     )
 
     def open_page(path, **media):
+        if media and browser.browser_type.name == "firefox":
+            pytest.skip("Firefox cannot emulate media")
         page.emulate_media(**media)
         page.goto(path.as_uri())
         page.wait_for_selector("html[data-ready]")
