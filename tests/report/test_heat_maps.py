@@ -15,7 +15,8 @@ def test_the_wrong_elements_are_listed_and_counted(visit, report):
 def test_the_right_row_width_turns_a_stride_into_a_column(visit, report):
     page = visit(report)
     for width, columns in {64: {43}, 256: {43, 171}}.items():
-        page.fill("#width", str(width))
+        page.press("#width", "Control+A")
+        page.keyboard.type(str(width))
         cells = traces(page, "heatmap")[2]["z"]
         assert {x for row in cells for x, cell in enumerate(row) if cell is not None} == columns
 
