@@ -20,6 +20,7 @@ from hiptrace.report.wording.steps import has_several_ops, is_compound, launches
 
 _MOST_STEPS = 1000  # Beyond so many, a count of representable values says less than the error does.
 _MOST_OF_IT = 0.9
+_SLACK = 1e-6  # For a difference that was worked out in float32.
 _CHANCE = 0.1  # Among noisy values, up to about this share may equal what was there before.
 
 
@@ -119,7 +120,7 @@ def whereabouts(result: OpResult) -> str:
 
 
 def summary(result: OpResult, operand: OperandResult) -> str:
-    """`arg2 out float32[4096] is 7.1% off, and 27% at its worst element`, or else which elements differ."""
+    """`arg2 out float32[4096] is 7.1% off as a whole, and 27% at its worst element`, or which elements."""
     typed, mismatch, layout = operand.typed, operand.output, compared_layout(operand)
     name = compared_name(result, operand)
     name = None if name and shown_path(operand).endswith(f" {name}") else name
@@ -133,10 +134,9 @@ def summary(result: OpResult, operand: OperandResult) -> str:
     if not _is_broad(mismatch):
         return f"{array}: {_elements(mismatch, layout)}"
     if mismatch.factor:
-        return f"{array} is {_whole(operand, mismatch)}, {describe_evenness(mismatch.factor)}"
-    worst = error_text(mismatch.error)
-    peak = f", and {worst} at its worst element" * (worst != error_text(mismatch.whole))
-    return f"{array} is {_whole(operand, mismatch)}{peak}"
+        whole = f"{error_text(mismatch.whole)} off{extent_text(operand)}"
+        return f"{array} is {whole}, {describe_evenness(mismatch.factor)}"
+    return f"{array} is {_whole(operand, mismatch)}, and {error_text(mismatch.error)} at its worst element"
 
 
 def _is_broad(mismatch: Mismatch) -> bool:
@@ -150,7 +150,7 @@ def _is_sized(estimate: Estimate) -> bool:
 
 
 def _whole(operand: OperandResult, mismatch: Mismatch) -> str:
-    return f"{error_text(mismatch.whole)} off{extent_text(operand)}"
+    return f"{error_text(mismatch.whole)} off{extent_text(operand) or ' as a whole'}"
 
 
 def extent_text(operand: OperandResult) -> str:
@@ -164,7 +164,7 @@ def extent_text(operand: OperandResult) -> str:
 def _elements(mismatch: Mismatch, layout: Layout | None) -> str:
     count, first = mismatch.count or mismatch.different, mismatch.first
     text = f"{count:,} differ{'s' * (count == 1)}"
-    return f"{text}, {'first ' * (count > 1)}at {_sample_text(first, layout)}" if first else text
+    return f"{text}, {'first ' * (count > 1)}at {_sample_text(mismatch, first, layout)}" if first else text
 
 
 def estimate_text(estimate: Estimate) -> str:
@@ -181,11 +181,9 @@ def details(operand: OperandResult) -> Iterator[str]:
     if mismatch and _is_broad(mismatch):
         yield _elements(mismatch, layout)
     elif mismatch and mismatch.whole and mismatch.compared > 1 and mismatch.error < math.inf:
-        yield f"{error_text(mismatch.whole)} off{extent_text(operand) or ' as a whole'}" * (
-            not mismatch.integers
-        )
+        yield _whole(operand, mismatch) * (not mismatch.integers)
     if mismatch and mismatch.count > 1 and mismatch.worst and mismatch.first and not mismatch.reordered:
-        worst = f"worst at {_sample_text(mismatch.worst, layout)}"
+        worst = f"worst at {_sample_text(mismatch, mismatch.worst, layout)}"
         worst *= mismatch.worst.index != mismatch.first.index
         yield "; ".join(filter(None, (worst, _largest(mismatch))))
     if found := operand.output:
@@ -241,14 +239,22 @@ def _from(source: TypeSource | None) -> str:
     return f"the {source}" if source in articles else str(source)
 
 
-def _sample_text(sample: Sample, layout: Layout | None) -> str:
+def _sample_text(mismatch: Mismatch, sample: Sample, layout: Layout | None) -> str:
     a, b = number_pair(sample.a, sample.b)
-    size = max(abs(sample.a), abs(sample.b))
-    finite = isinstance(sample.a, float) and math.isfinite(sample.a - sample.b) and size > 0
-    off = f" ({error_text(abs(sample.a - sample.b) / size)} off)" if finite else ""
-    return (
-        f"{index_text(layout, sample.index)}{'.' * bool(sample.field)}{sample.field}: {a} in A, {b} in B{off}"
-    )
+    element = f"{index_text(layout, sample.index)}{'.' * bool(sample.field)}{sample.field}"
+    return f"{element}: {a} in A, {b} in B{_sample_error(mismatch, sample)}"
+
+
+def _sample_error(mismatch: Mismatch, sample: Sample) -> str:
+    """Only the worst element's error is known. Where both values are small, it is relative to the scale."""
+    gap, size = abs(sample.a - sample.b), max(abs(sample.a), abs(sample.b))
+    if sample != mismatch.worst or isinstance(gap, int) or not 0 < mismatch.error < math.inf or not size:
+        return ""
+    error = error_text(mismatch.error)
+    if error == error_text(gap / size):
+        return f" ({error} off)"
+    # Under --unordered, the error is that of other pairs, which are closer.
+    return f" (off by {error} of a typical value)" * (gap <= mismatch.max_abs * (1 + _SLACK))
 
 
 def _largest(mismatch: Mismatch) -> str:
