@@ -132,6 +132,7 @@ class OpResult:
     notes: list[str] = field(default_factory=list)
     blind: bool = False  # Whether it was given a table of pointers that was not followed.
     victims: int = 0  # Later ops that inherit its difference.
+    sources: Sequence["OpResult"] = ()  # The origins and suspects whose difference it inherits.
     stack: list[Frame] = field(default_factory=list)  # Filled in for the ops that a result names.
 
     @property

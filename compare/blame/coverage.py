@@ -164,7 +164,7 @@ def _guesses(findings: Findings) -> Iterator[str]:
 def _unjudged(findings: Findings, *kinds: Unjudged) -> Iterator[str]:
     for kind in () if findings.origins else kinds:
         if op := findings.tally.unjudged.get(kind):
-            yield f"{locate(op)} {_UNJUDGED[kind]}"
+            yield f"{locate(op)}{_rank_of(findings.pairing)} {_UNJUDGED[kind]}"
 
 
 def _doubts_of_digests(findings: Findings) -> Iterator[str]:
@@ -181,9 +181,10 @@ def _doubts_of_digests(findings: Findings) -> Iterator[str]:
     if result and (findings.unsettled or delivery) and not (findings.origins or findings.suspects):
         yield f"{_at(result)} differs, but digests cannot tell that from {_INNOCENT} or noise"
         if delivery and delivery.op.site.kernel:
-            yield f"the host can read what {locate(delivery.op)} wrote without any copy"
+            yield f"the host can read what {locate(delivery.op)}{_rank(delivery)} wrote without any copy"
         elif delivery and delivery is not result:
-            yield f"{locate(delivery.op)} gave the host other data, which may be that difference"
+            copy = locate(delivery.op) + _rank(delivery)
+            yield f"{copy} gave the host other data, which may be that difference"
 
 
 def _limits_of_digests(findings: Findings) -> Iterator[str]:
@@ -200,20 +201,21 @@ def _limits_of_digests(findings: Findings) -> Iterator[str]:
 
 def _differences(findings: Findings) -> Iterator[str]:
     tally, named = findings.tally, findings.origins or findings.suspects
+    rank = _rank_of(findings.pairing)
     if tally.stale_download:
-        yield f"{locate(tally.stale_download)} gave the host bytes that nothing had written"
+        yield f"{locate(tally.stale_download)}{rank} gave the host bytes that nothing had written"
     yield from _unjudged(findings, Unjudged.MORE_PARTS)
-    if tally.debugging_copy and not named:
-        yield f"{locate(tally.debugging_copy)} gave the host data only in B, as a copy for debugging does"
+    if (copy := tally.debugging_copy) and not named:
+        yield f"{locate(copy)}{rank} gave the host data only in B, as a copy for debugging does"
     if (result := findings.set_aside) and not named:
         yield f"{_at(result)} differs, but no result shows that: it may be unfinished, a trial, or padding"
     if tally.other_context and not (named or findings.growth):
         texts = "; ".join(tally.other_context_texts[:_NAMED])
-        yield f"{locate(tally.other_context[1])} is the first to differ in context: {texts}"
+        yield f"{locate(tally.other_context[1])}{rank} is the first to differ in context: {texts}"
     if path := findings.uncaptured_start:
-        yield f"{path} points into the middle of its block; a negative index from it would not be seen"
+        yield f"{path}{rank} points into the middle of its block; a negative index from it would not be seen"
     if tally.unmeasured:
-        yield f"{tally.unmeasured:,} victims were judged by their digests; --all measures every one"
+        yield f"{tally.unmeasured:,} victims{rank} were judged by their digests; --all measures every one"
 
 
 def _at(result: OpResult) -> str:

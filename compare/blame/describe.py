@@ -74,7 +74,8 @@ class Describer:
         if evidence.intruder:
             self._intruders[result] = evidence.intruder
         if evidence.met_by and evidence.cause is Cause.MISSING:
-            self._readers[result] = locate(evidence.met_by)
+            # The reader is of the run that has the op, and the other run numbers its launches otherwise.
+            self._readers[result] = f"{locate(evidence.met_by)} of {'A' if evidence.a else 'B'}"
 
     def add_outputs(self, result: OpResult, verdicts: Verdicts, worst: Case) -> None:
         for case, reason in verdicts:

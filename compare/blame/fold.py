@@ -177,7 +177,7 @@ class Fold:
             if any(any(pair.changed) for pair in evidence.pairs):
                 self._note_harmless(result, sources)
             return
-        blamed = _merged(sources).blamed
+        result.sources = blamed = _merged(sources).blamed
         _set(result, Reason.AFTER_FAULT if blamed else Reason.ONE_RUN_ONLY)
         for source in blamed:
             source.victims += 1
@@ -237,8 +237,10 @@ class Fold:
             self._note_harmless(result, sources)
         for ruling in rulings:
             self._follow(ruling, result)
-        for source in merged([each.lineage for each in rulings]).blamed:
-            source.victims += source.op is not result.op
+        blamed = merged([each.lineage for each in rulings]).blamed
+        result.sources = [source for source in blamed if source.op is not result.op] if blamed else ()
+        for source in result.sources:
+            source.victims += 1
         if result.status is Status.VICTIM and self._victims_left < math.inf:
             self._spoil(evidence, lineage)
 
@@ -354,6 +356,7 @@ def follow_between_ranks(found: Sequence[Findings]) -> None:
             )
             if source and source.pairing != origin.pairing and source.cause is not Cause.INPUT:
                 _set(origin, Reason.AFTER_FAULT)
+                origin.sources = (source,)
                 source.victims += 1 + origin.victims
                 source.notes.append(f"it reached {_rank(origin)} through the host")
             elif any(each.pairing != origin.pairing and _could_reach(each, origin) for each in sent.values()):

@@ -139,8 +139,10 @@ class _Tally:
         key = _FindingKey(
             number, finding.check, finding.severity, finding.op.name, finding.operand, finding.error
         )
-        if key in self._known:
-            self._known[key].repeats += self._known[key].op is not finding.op
+        if known := self._known.get(key):
+            if known.op is not finding.op:
+                known.repeats += 1
+                known.repeated_at.append(finding.op.number)
             return
         self._counts[finding.severity] += 1
         if self._counts[finding.severity] <= _FINDINGS:
@@ -199,6 +201,8 @@ class _Judge:
     def add(self, op: Op) -> None:
         self._count(op)
         self._crash.add(op)
+        result = self._tally.result
+        checked = result.checked
         with self._process.file.checked():
             self._ledger.arrive(op)
             self._report(self._strays.add(op))
@@ -207,6 +211,8 @@ class _Judge:
             self._ledger.leave(op)
             if self._races:
                 self._races.add(op)
+        if op.site.kind is OpKind.LAUNCH and (result.checked == checked or self._tally.unchecked.is_gap(op)):
+            result.unjudged.setdefault(self._number, []).append(op.number)
 
     def finish(self) -> None:
         with self._process.file.checked():

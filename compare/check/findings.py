@@ -51,6 +51,7 @@ class Finding:
     error: str | None = None  # The runtime's name for a failed call's status.
     notes: list[str] = field(default_factory=list)
     repeats: int = 0  # Later ops of the same name with the same finding.
+    repeated_at: list[int] = field(default_factory=list)  # The numbers of those ops, unless it is a race.
     process: int = 0  # Its rank if it has one, or else its place in the run.
     stack: list[Frame] = field(default_factory=list)
     race: Race | None = None  # If it is one, `op` is its writer.
@@ -77,6 +78,8 @@ class CheckResult:
     findings: list[Finding] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)  # Missing evidence. Any of it prevents `passed`.
     notes: list[str] = field(default_factory=list)
+    # For each process, the numbers of the launches that were not checked in full.
+    unjudged: dict[int, list[int]] = field(default_factory=dict)
 
     def of(self, severity: Severity) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity is severity]

@@ -61,6 +61,11 @@ class Unchecked:
         """A launch wrote NaN, and its input's sketch has one that may lie outside what it read."""
         self._unexplained.add(op)
 
+    def is_gap(self, op: Op) -> bool:
+        """Whether the op that was added last is among `gaps`."""
+        lacking = (self._suspicious, self._unsketched, self._unsketched_floats, self._unexplained)
+        return any(each.last is op for each in lacking)
+
     def gaps(self) -> Iterator[str]:
         fix = "give the type with --dtype, or build with -g"
         if self._suspicious.count:

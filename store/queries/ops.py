@@ -22,6 +22,12 @@ _OUTLINE = compiled(
     .order_by(ops.c.number)
     .limit(PAGE_ROWS)
 )
+_MARKERS = compiled(
+    sql.select(ops.c.number, ops.c.marker)
+    .where(_OF_PROCESS, ops.c.number > LAST, ops.c.marker.is_not(None))
+    .order_by(ops.c.number)
+    .limit(PAGE_ROWS)
+)
 _LAUNCHES = compiled(
     sql.select(ops.c.number, ops.c.site)
     .select_from(OrderedJoin(ops, sites, SITE_OF_OP))
@@ -61,6 +67,12 @@ def outline_pages(process: Process) -> Iterator[Array]:
     with process.file.checked():
         for rows in pages_by_key(process, _OUTLINE):
             yield np.array(rows, np.int64)
+
+
+def marked_ops(process: Process) -> Iterator[tuple[int, str]]:
+    """The number and the marker of each op that has one."""
+    for rows in pages_by_key(process, _MARKERS):
+        yield from ((number, marker) for number, marker in rows)
 
 
 _NEXT_INVOCATION = compiled(
