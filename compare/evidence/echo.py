@@ -68,5 +68,8 @@ def _follows(error: Array, noise: Array) -> bool:
     length = len(x) + len(y)
     closest = np.abs(np.fft.irfft(np.fft.rfft(x, length) * np.fft.rfft(y, length).conj(), length)).max()
     # The largest elements of any two arrays meet at some shift, and a neighbour's difference with them.
-    by_chance = _CHANCE / math.sqrt(max(len(x), len(y))) + 2 * np.abs(x).max() * np.abs(y).max()
+    meeting = 2 * np.abs(x).max() * np.abs(y).max()
+    # Periodic or symmetric data repeats its rounding too, and a coincidence then counts once for each copy.
+    copies = min(np.count_nonzero(np.abs(each) == np.abs(each).max()) for each in (x, y))
+    by_chance = _CHANCE * math.sqrt(copies / max(len(x), len(y))) + copies * meeting
     return bool(closest > max(_CORRELATED, by_chance))

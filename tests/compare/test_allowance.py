@@ -10,6 +10,7 @@ from diffing import compare_arrays, diff_files
 from kernels import N, apply, nudged, samples
 
 from hiptrace.compare.diff import diff_runs
+from hiptrace.compare.evidence.echo import _follows
 from hiptrace.compare.evidence.records import error_of
 from hiptrace.compare.reasons import Reason
 from hiptrace.compare.values.allowance import NO_ERROR, Arithmetic, allowance_for, is_even, is_sparse
@@ -282,3 +283,16 @@ def test_a_worst_element_tells_nothing_once_an_input_has_one_nearly_as_bad(flipp
     source[7], result[7] = 1 - flipped, -1
     found = allowance_for(compare_arrays(a, result), error_of(compare_arrays(a, source)), Arithmetic())
     assert (found.excess <= 1) == explained
+
+
+def test_a_few_wrong_elements_in_periodic_data_echo_no_noise_by_chance():
+    for seed in range(200):
+        random = np.random.default_rng(seed)
+        fault, noise = np.zeros((2, 64))
+        fault[random.choice(64, 3)], noise[random.choice(64, 5)] = (
+            random.normal(size=3),
+            random.normal(size=5),
+        )
+        assert not _follows(np.diff(np.tile(fault, 4)), np.diff(np.tile(noise, 4))), seed
+    noise = np.diff(np.tile(random.normal(size=1024), 4))
+    assert _follows(1e4 * np.roll(noise, 1), noise)
