@@ -72,6 +72,22 @@ class Arrivals:
                 found = found or Intruder.OUTSIDE
         return found
 
+    def take_over(self, pair: Pair) -> None:
+        """Moves the marks of a graph's input to the wider allocation that it has become."""
+        side, own, op, ledger = self._sides[0], pair.a, pair.ops[0].number, self._scene.ledger
+        if side.memory(own) is not MemoryKind.TENSOR or own.allocation not in side.history.widened_inputs:
+            return
+        wider = side.process.allocation(own.allocation)
+        address = wider.address + own.offset
+        writer = side.history.last_writer(wider.id, own.offset, own.offset + own.size, op)
+        if not (writer and writer.recycled and writer.op.number > (wider.born or 0)):
+            return
+        for earlier in side.history.tenants(address, op):
+            if earlier.id != wider.id and earlier.born == wider.born:
+                there = own._replace(allocation=earlier.id, offset=address - earlier.address)
+                for start, stop, mark in ledger.runs[0].over(there, pair.size):
+                    ledger.lay(_as_arrival(pair), [(start, stop)], mark.trace)
+
     def may_be_old_garbage(self, pair: Pair, intruder: Intruder) -> bool:
         """Digests cannot tell an old difference that a launch updates from garbage that it writes over.
 
@@ -88,9 +104,7 @@ class Arrivals:
 
     def examine(self, pair: Pair, intruder: Intruder) -> None:
         """Adds a step for what the intruder left, as if an op had put it there."""
-        scene = self._scene
-        a, b = (each._replace(before=None, after=each.before) for each in (pair.a, pair.b))
-        arrival = replace(pair, a=a, b=b, shadowed=False)
+        scene, arrival = self._scene, _as_arrival(pair)
         marked = scene.ledger.explaining(pair)
         both = self._scanner.before(pair)
         measured = self._unexplained(pair, both, marked, intruder) if both else None
@@ -202,3 +216,9 @@ class Arrivals:
                 known = min(len(content), then.size - low)
                 changed[:known] |= read(snapshot, low, low + known, then.size) != content[:known]
         return changed
+
+
+def _as_arrival(pair: Pair) -> Pair:
+    """As if an op had just written what the operands hold."""
+    a, b = (each._replace(before=None, after=each.before) for each in (pair.a, pair.b))
+    return replace(pair, a=a, b=b, shadowed=False)

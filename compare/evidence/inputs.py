@@ -59,6 +59,7 @@ class Inputs:
         if a.before == b.before:
             scene.ledger.lay(pair, [(0, pair.size)], None)
             return []
+        self.arrivals.take_over(pair)
         unknown: list[Input] = []
         blind = scene.doubts.may_be_blind_work(pair) and not self._scanner.before(pair)
         if blind and not any(scene.ledger.over(pair)):

@@ -82,6 +82,16 @@ class History:
         )
         return np.array(spans, np.int64).ravel()
 
+    @cached_property
+    def widened_inputs(self) -> set[int]:
+        """The allocations that took in a graph's input, when a temporary began below it and overlapped it.
+
+        Each has the birth of that input. No other two allocations that overlap are born together.
+        """
+        ids, starts, stops, births = self._addresses[np.lexsort(self._addresses.T[[1, 3]])].T
+        together = (births[:-1] == births[1:]) & (births[1:] >= 0)
+        return set(ids[:-1][together & (starts[:-1] < starts[1:]) & (starts[1:] < stops[:-1])].tolist())
+
     def are_addresses(self, words: Array) -> Array:
         """Which of these signed words point into, or just past, memory that was ever allocated."""
         # A cheap test first: an address has its top byte clear, and lies above the first 64 KiB.

@@ -1,6 +1,7 @@
 """Tensor bounds, from a stand-in for the library of PyTorch's allocator."""
 
 import pytest
+from diffing import diff_files
 
 
 @pytest.fixture
@@ -48,3 +49,13 @@ def test_digests_follow_a_table_in_a_place_that_joined_an_input(runtime, traced)
 
 def test_a_temporary_that_starts_below_an_input_is_noted(traced):
     assert any("reused its input's place" in note for note in traced("below_input").process.info.notes)
+
+
+@pytest.mark.parametrize("level", ["values", "digests"])
+def test_an_input_keeps_its_history_when_such_a_temporary_takes_it_in(runtime, traced, level):
+    good, bad = (
+        traced(scenario, options=["--capture", level], env=runtime.digest_env)
+        for scenario in ("written_before_capture", "wrong_before_capture")
+    )
+    outcome = diff_files(good.path, bad.path)
+    assert (outcome.blamed, outcome["suspects"]) == ([("kernel", "ramp", 1)], [])

@@ -12,6 +12,10 @@ __global__ void bump(Arguments arguments) { arguments.values[global_id()]++; }
 
 __global__ void bump_first(int **table) { table[0][global_id()]++; }
 
+__global__ void ramp(float *out, float slope) { out[global_id()] = slope * global_id(); }
+
+__global__ void twice(float *out, const float *in) { out[global_id()] = 2 * in[global_id()]; }
+
 namespace {
 
 char *pool;
@@ -80,6 +84,20 @@ void reuse_input(size_t offset, long size, size_t input_offset = 0) {
   }
 }
 
+// The input is written before the capture, in which a temporary then starts below it and overlaps it.
+void written_before_capture(float slope) {
+  float *input = (float *)take(512, 1024), *result = (float *)take(4096, 1024);
+  ramp<<<4, 64, 0, stream>>>(input, slope);
+  hipGraphExec_t executable = capture([=] {
+    twice<<<4, 64, 0, stream>>>(result, input);
+    report_memory(input, -1024);
+    twice<<<4, 64, 0, stream>>>((float *)take(0, 1024), result);
+  });
+  HIP(hipGraphLaunch(executable, stream));
+  HIP(hipStreamSynchronize(stream));
+  print_sum("result", result, 256);
+}
+
 // A later temporary joins the place of a table of pointers to the input's.
 void table_beside_input() {
   int *input = take(0, 1024), **pinned;
@@ -118,6 +136,8 @@ int main(int, char **argv) {
                       {"within_input", [] { reuse_input(0, 512); }},
                       {"across_input", [] { reuse_input(512, 1024); }},
                       {"below_input", [] { reuse_input(0, 1024, 512); }},
+                      {"written_before_capture", [] { written_before_capture(1); }},
+                      {"wrong_before_capture", [] { written_before_capture(1.5); }},
                       {"table_beside_input", table_beside_input},
                       {"two_graphs", two_graphs}});
   HIP(hipDeviceSynchronize());
