@@ -11,6 +11,7 @@ from hiptrace.compare.evidence.records import Output
 from hiptrace.compare.evidence.scanning import Both, Measured, Scanner, mask_of, read
 from hiptrace.compare.values.comparer import BLOCK_BYTES, any_in, unequal
 from hiptrace.compare.values.words import USER_ADDRESSES
+from hiptrace.model.debug_types import ADDRESS
 from hiptrace.model.declarations import TypeSource, declaration_of
 from hiptrace.model.elements import Array, ElementType, float_info, is_float
 from hiptrace.model.guessing import guess_type
@@ -188,6 +189,27 @@ def may_hold_pointers(scanner: Scanner, pair: Pair) -> bool:
     known = own.struct if declared else pair.a.allocation in side.history.pointer_holders
     # Its writer may take a table for integers, as PyTorch's does for a batch of matrices.
     return known or side.types.is_read_as_table(pair.ops[0], pair.a)
+
+
+def may_have_stored_addresses(scanner: Scanner, output: Output) -> bool:
+    """Whether all that digests show may be that a launch stored its pointers, which differ between runs."""
+    if output.mismatch or output.doubt or output.pair.size < ADDRESS.itemsize:
+        return False
+    if output.typed:
+        scalars = (field.scalar for field in output.typed.element.fields)
+        if not any(each.kind in "iu" and each.itemsize == ADDRESS.itemsize for each in scalars):
+            return False
+    elif (declaration := scanner.declaration(output.pair)).hints and not declaration.struct:
+        return False
+    ours, theirs = (
+        [
+            side.process.allocation(each.allocation).address + each.offset
+            for each in op.operands
+            if each.allocation
+        ]
+        for side, op in zip(scanner.sides, output.pair.ops, strict=True)
+    )
+    return ours != theirs
 
 
 def like_padding(scanner: Scanner, pair: Pair, spans: list[Span], *, recurring: bool = False) -> bool:

@@ -12,7 +12,12 @@ from hiptrace.compare.evidence.arithmetic import arithmetic_of, function_of, wit
 from hiptrace.compare.evidence.beyond import inputs_beyond
 from hiptrace.compare.evidence.echo import echoes
 from hiptrace.compare.evidence.gaps import Gaps, by_pointer, cause_of, joined, member_of, with_unchecked
-from hiptrace.compare.evidence.garbage import NOT_NOISE, garbled_part, made_from_garbage
+from hiptrace.compare.evidence.garbage import (
+    NOT_NOISE,
+    garbled_part,
+    made_from_garbage,
+    may_have_stored_addresses,
+)
 from hiptrace.compare.evidence.host import is_inherited, through_scalars
 from hiptrace.compare.evidence.inputs import Inputs
 from hiptrace.compare.evidence.lists import regrouped
@@ -239,6 +244,11 @@ class Launches:
         unsized = floats and not (output.mismatch or output.doubt)
         if unsized and evidence.function.differs and scene.is_recompiled:
             output = output._replace(doubt=Doubt.ROUNDING)
+        if may_have_stored_addresses(scene.scanner, output):
+            if evidence.function is Function.SAME or scene.is_recompiled:
+                output = output._replace(doubt=Doubt.MAYBE_ADDRESSES)
+            elif not output.delivered:  # It may be the one kernel that changed, so it is held.
+                return leave(scene, evidence, output, works)
         if output.delivered or works is None:
             return leave(scene, evidence, output, None)
         plain = output.trace is MEANINGLESS

@@ -135,6 +135,7 @@ class Doubt(Enum):
 
     GARBAGE = auto()
     ADDRESSES = auto()
+    MAYBE_ADDRESSES = auto()  # Its type has room for them, and its launch was given other ones in each run.
     TIMING = auto()
     ROUNDING = auto()  # Much was rebuilt, and no sketch shows the size of the error.
     # The error is rounding if the op wrote all of the array, and a fault if it wrote a small part.

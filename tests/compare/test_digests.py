@@ -2,7 +2,10 @@
 
 import numpy as np
 import pytest
+from diffing import assert_same, named
 from kernels import N, apply, double, samples, update
+
+from hiptrace.model.kernels import Code
 
 DIGESTS = {"capture": "digests"}
 
@@ -217,6 +220,47 @@ def test_addresses_that_a_kernel_computes_as_integers_are_no_divergence(compare)
         ["launch 2 (factorise) took a table of pointers that only values can follow"],
     )
     assert compare(program, record=DIGESTS).blamed == [("kernel", "scale", 1)]
+
+
+def linked(signature, *, rebuilt=()):
+    """A kernel stores addresses where no type declares them, and the next follows those."""
+
+    def program(run, bad):
+        data, table, out = run.upload(samples()), run.upload(np.zeros(8, np.uint64)), run.upload(samples(1))
+        code = {name: Code("new" if bad and name in rebuilt else "old") for name in ("link", "follow")}
+        with run.launch(f"link({signature}*, float*)", table, data, code=code["link"]):
+            table.values[:] = data.address + 4 * np.arange(8)
+        with run.launch(f"follow(float*, {signature} const*)", out, table, code=code["follow"]):
+            out.values[:8] = data.values[:8] * (2 if bad == "faulty" else 1)
+        run.download(out)
+
+    return program
+
+
+@pytest.mark.parametrize("rebuilt", [(), ("link",), ("link", "follow")])
+@pytest.mark.parametrize("signature", ["Node", "void", "unsigned long"])
+def test_a_kernel_that_stores_undeclared_addresses_is_no_origin(compare, signature, rebuilt):
+    assert_same(compare(linked(signature, rebuilt=rebuilt), record=DIGESTS))
+
+
+@pytest.mark.parametrize("rebuilt", [("follow",), ("link", "follow")])
+def test_it_does_not_take_the_blame_for_the_kernel_that_follows_them(compare, rebuilt):
+    outcome = compare(linked("Node", rebuilt=rebuilt), b="faulty", record=DIGESTS)
+    assert (outcome["verdict"], outcome.blamed) == ("diverged", [])
+    assert [launches for _, launches, *_ in named(outcome)] == [[1], [2]]
+
+
+@pytest.mark.parametrize(("code", "certainty"), [("old", "suspect"), ("new", "confirmed")])
+def test_what_may_be_addresses_counts_once_it_reaches_the_host(compare, code, certainty):
+    def program(run, bad):
+        counts = run.upload(np.zeros(8, np.uint64))
+        with run.launch("count(unsigned long*)", counts, code=Code(code if bad else "old")):
+            counts.values[:] = 1 + bad
+        run.download(counts)
+
+    outcome = compare(program, record=DIGESTS)
+    assert (outcome["verdict"], outcome["first"]["launch_b"]) == ("diverged", 1)
+    assert outcome["first"]["certainty"] == certainty
 
 
 @pytest.mark.parametrize("seed", range(8))
