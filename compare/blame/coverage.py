@@ -215,7 +215,10 @@ def _differences(findings: Findings) -> Iterator[str]:
     if path := findings.uncaptured_start:
         yield f"{path}{rank} points into the middle of its block; a negative index from it would not be seen"
     if tally.unmeasured:
-        yield f"{tally.unmeasured:,} victims{rank} were judged by their digests; --all measures every one"
+        yield (
+            f"{tally.unmeasured:,} victims{rank} were judged by their digests, which cannot show a second"
+            " fault among them; --all measures every one"
+        )
 
 
 def _at(result: OpResult) -> str:

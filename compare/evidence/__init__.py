@@ -12,5 +12,5 @@ both runs, and only then makes a step of the ops that led there. So a workspace 
 Evidence that is costly is gathered only for a step that exceeds its allowance: whether its output was made
 from `garbage`, is an `echo` of its inputs' noise, or is one of other `stages` or `lists` of the same job.
 In a long run, `routine` passes over plain noise, which `batches` measures for many launches of known `forms`.
-`deliveries` watches what the host gets, `doubts` what digests leave open, and `unread` what was not recorded.
+`deliveries` watches what the host gets, `doubts` what digests leave open, and `uncompared` the rest.
 """

@@ -50,7 +50,7 @@ from hiptrace.compare.evidence.scanning import changed_spans
 from hiptrace.compare.evidence.scene import Scene
 from hiptrace.compare.evidence.stages import is_per_block, is_rearranged, is_same_stage, with_earlier_stages
 from hiptrace.compare.evidence.sweeps import Sweeps, deferred_among
-from hiptrace.compare.evidence.unread import with_unread_input
+from hiptrace.compare.evidence.uncompared import with_ignored_input, with_unread_input
 from hiptrace.compare.results import Cause
 from hiptrace.compare.values.allowance import NO_ERROR, Error
 from hiptrace.model.declarations import declaration_of
@@ -117,6 +117,7 @@ class Launches:
         if not agree:
             beyond = inputs_beyond(scene, evidence)
             evidence = with_unread_input(scene, self._looked_closer(evidence, data, begun, beyond))
+            evidence = with_ignored_input(scene, evidence)
             evidence = self.sweeps.with_doubts(with_earlier_stages(with_unchecked(evidence, earlier)))
         if any(any(pair.changed) for pair in pairs):
             self._gaps.settle(earlier, agree=agree)

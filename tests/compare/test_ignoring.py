@@ -71,3 +71,16 @@ def test_a_file_that_ignores_everything(make_run, tmp_path, monkeypatch):
 def test_no_elements_is_refused(compare):
     with pytest.raises(HiptraceError, match="first is 0"):
         compare(program, first=0)
+
+
+@pytest.mark.parametrize("capture", ["values", "digests"])
+def test_the_reader_of_an_ignored_difference_is_not_said_to_have_equal_inputs(compare, capture):
+    def program(run, bad):
+        x, drawn, result = (run.upload(samples(seed)) for seed in range(3))
+        apply(run, "draw", drawn, x, lambda values: values * (1 + bad))
+        apply(run, "use", result, drawn, double)
+        run.download(result)
+
+    outcome = compare(program, ignore=["draw"], record={"capture": capture})
+    assert (outcome.blamed, outcome["first"]["certainty"]) == ([("kernel", "use", 1)], "likely")
+    assert outcome["first"]["notes"] == ["arg1 already differed, but a rule ignores its writer, draw"]
