@@ -102,7 +102,7 @@ def output_of(scene: Scene, pair: Pair, measured: Measured | None) -> Output:
 def output_name(op: Op, operand: Operand, *, in_turn: bool = True) -> Hashable:
     """Shared by a kernel's launches. A library picks kernels by size, so an operator goes by its own."""
     if operand.view and op.site.scope.operators:
-        return op.site.scope.operators, operand.view.name
+        return op.site.scope.operators, operand.view.name if in_turn else None
     return op.name, operand.path if in_turn else None
 
 

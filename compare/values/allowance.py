@@ -131,14 +131,16 @@ def own_rounding(output: Mismatch, step: Arithmetic) -> float:
 
 def allowance_for(output: Mismatch, inputs: Error, step: Arithmetic) -> Allowance:
     """Integers and NaNs have none: their excess is infinite, unless an input was as far off."""
-    # The errors of a step's launches add up as independent ones do.
-    depth = math.sqrt(step.launches)
+    unit = max(output.unit, step.unit)
+    # The errors of a step's launches add up as independent ones do, which makes no even error. Only TF32's
+    # bias does, in a chain of float32 products.
+    depth = 1 if unit > _FLOAT32 and is_even(output) else math.sqrt(step.launches)
     inherited = max(inputs.whole, inputs.worst / _PEAK)
     inherited_worst = max(inputs.worst, _PEAK / 2 * inputs.whole)
     rounding = own_rounding(output, step)
     whole = depth * (GAIN * inherited + rounding)
     # Rounding is spread over the array. It excuses a worst element only as far as the whole shows it.
-    lone_element = max(output.unit, step.unit) ** (2 / 3)
+    lone_element = unit ** (2 / 3)
     peak = min(_PEAK, 2 * math.sqrt(output.spread))  # In a short array, a few wrong ones make the whole.
     worst = depth * (GAIN * inherited_worst + max(lone_element, peak * min(output.whole, rounding)))
     if inherited == math.inf:
@@ -147,7 +149,6 @@ def allowance_for(output: Mismatch, inputs: Error, step: Arithmetic) -> Allowanc
         return Allowance(whole, worst, inherited, rounding, math.inf, math.inf)
     if inputs.worst > _SATURATED:
         worst = inherited_worst = max(worst, 2)
-    unit = max(output.unit, step.unit)
     gain = max(output.whole / (inherited + unit), output.peak / (inherited_worst + 2 * unit))
     return Allowance(whole, worst, inherited, rounding, gain, max(output.whole / whole, output.peak / worst))
 

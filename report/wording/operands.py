@@ -34,8 +34,10 @@ def shown_path(operand: OperandResult) -> str:
 
 
 def compared_name(result: OpResult, operand: OperandResult) -> str | None:
-    """B's name for it, or else A's."""
-    sides = ((result.b, operand.b), (result.a, operand.a))
+    """B's name for it, or else A's. What another kernel of A calls it would only mislead."""
+    sides = [(result.b, operand.b), (result.a, operand.a)]
+    if result.a and result.b and operand.b and result.a.name != result.b.name:
+        del sides[1]
     return next(filter(None, (name_of(op, own) for op, own in sides if op and own)), None)
 
 

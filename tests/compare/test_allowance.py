@@ -37,12 +37,12 @@ def named(outcome):
     ]
 
 
-def under_bf16_noise(fault):
+def under_bf16_noise(fault, launches=1):
     """The mismatch of a step's output, and its allowance, where its input has half a percent of noise."""
     a, b = normal(0), noisy(normal(0), 0.005)
     inherited = error_of(compare_arrays(a.astype(BF16), b.astype(BF16)))
     output = compare_arrays((1.3 * a).astype(BF16), fault(1.3 * b).astype(BF16))
-    return output, allowance_for(output, inherited, Arithmetic(input_elements=COUNT))
+    return output, allowance_for(output, inherited, Arithmetic(launches, input_elements=COUNT))
 
 
 def one_element_off(values):
@@ -56,6 +56,11 @@ def test_noise_that_is_passed_on_is_within_both_limits():
     assert allowance.excess < 1
     assert not is_even(output)
     assert not is_sparse(output)
+
+
+def test_more_launches_excuse_more_noise_but_no_larger_scale():
+    assert under_bf16_noise(lambda values: noisy(values, 0.06, seed=2), launches=7)[1].excess < 1
+    assert under_bf16_noise(lambda values: 1.04 * values, launches=7)[1].excess > 1
 
 
 def test_a_scale_of_seven_percent_shows_in_the_whole():
