@@ -6,6 +6,7 @@
   remembers whose they are, `downloads` sees them reach the host, and `origins` decides which are faults.
   `scaling` counts the training steps that overflowed. `unchecked` lists the data in which one could have
   gone unseen.
+- `fill`: the NaN of `--fill nan`, where no write shows it. `lengths` reads a launch's counts for it.
 - `transfers`: copies and memsets with a wrong result, and copies to the host of bytes that nothing wrote.
 - `const`: writes through a const pointer. `strays`: writes to memory that the writer was not given. `writers`
   tells both who else may have written.

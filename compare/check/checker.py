@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from hiptrace.compare.check.calls import CallCheck, CrashCheck
 from hiptrace.compare.check.const import check_const
+from hiptrace.compare.check.fill import FillCheck
 from hiptrace.compare.check.findings import Check, CheckResult, Finding, Severity
 from hiptrace.compare.check.ledger import Ledger, is_unseen
 from hiptrace.compare.check.numbers import NumberCheck
@@ -187,6 +188,7 @@ class _Judge:
         self._writers = OtherWriters(process, has_peers=tally.result.processes > 1)
         self._strays = StrayCheck(self._source, self._writers)
         self._numbers = NumberCheck(self._source, self._ledger, tally.unchecked)
+        self._fill = FillCheck(self._source, self._ledger) if process.file.info.fill == "nan" else None
         self._races = race_finder(process, tally.rules, self._source.snapshots)
         self._calls, self._crash = CallCheck(), CrashCheck(process)
         self._values = process.file.info.capture is Capture.VALUES
@@ -207,6 +209,8 @@ class _Judge:
             self._ledger.arrive(op)
             self._report(self._strays.add(op))
             self._report(self._findings(op))
+            if self._fill:
+                self._report(self._fill.add(op))
             self._follow_numbers(op)
             self._ledger.leave(op)
             if self._races:
@@ -220,7 +224,9 @@ class _Judge:
         for reference, op in self._last.items():
             if self._has_values(op):
                 self._report(self._try([reference], op))
-        self._report(map(self._with_doubt, self._numbers.finish()))
+        self._report_numbers(self._numbers.finish())
+        if self._fill:
+            self._report(self._fill.finish())
         self._report(self._calls.rest())
         if self._sketches and (blind := len(self._writers.blind_launches)):
             self._tally.lacking["given a table of pointers that only --capture values can follow"] += blind
@@ -228,6 +234,7 @@ class _Judge:
         label = f"process {self._number}: " * (self._tally.result.processes > 1)
         self._tally.doubts += [label + gap for gap in self._numbers.verdicts.gaps.values()]
         self._tally.doubts += [label + gap for gap in (*self._strays.gaps[:1], *self._unswept())]
+        self._tally.doubts += [label + gap for gap in (self._fill.gaps if self._fill else ())]
         self._tally.result.notes += [label + note for note in self._numbers.verdicts.notes]
 
     def _unswept(self) -> Iterator[str]:
@@ -256,7 +263,11 @@ class _Judge:
         if is_unseen(op) or (op.gaps == Gap.SIZE_LIMIT.value and not self._sketches):
             self._numbers.skip(op)
         elif op.site.kind.moves_data and not op.status and (self._values or self._sketches):
-            self._report(map(self._with_doubt, self._numbers.add(op)))
+            self._report_numbers(self._numbers.add(op))
+
+    def _report_numbers(self, findings: Iterator[Finding]) -> None:
+        for finding in map(self._with_doubt, findings):
+            self._report(chain([finding], self._fill.behind(finding) if self._fill else ()))
 
     def _with_doubt(self, finding: Finding) -> Finding:
         """A sketch shows what any stream wrote while it was being made."""

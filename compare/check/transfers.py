@@ -9,11 +9,11 @@ import numpy as np
 
 from hiptrace.compare.check.findings import AS_BYTES, Check, Finding, Severity
 from hiptrace.compare.check.ledger import Ledger
-from hiptrace.compare.facts.content import BLOCK_BYTES, blocks
+from hiptrace.compare.facts.content import BLOCK_BYTES
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.model.digest import chunk_bounds, digest_of, join_digests
 from hiptrace.model.elements import Array
-from hiptrace.model.ops import Op, Operand, Role
+from hiptrace.model.ops import Op, Operand, Role, detail_of
 from hiptrace.store.snapshots import Snapshot
 
 Detail = dict[str, Any]
@@ -59,11 +59,10 @@ def check_copy(source: TypedProcess, op: Op, detail: Detail, ledger: Ledger) -> 
     if not (dst and src and dst.after and src.before):
         return
     to_host = dst.allocation is None or source.process.allocation(dst.allocation).kind.host_visible
-    if to_host and src.size and ledger.never_written(src):
+    is_filled = source.process.file.info.fill == "nan"  # `fill` then knows more.
+    if to_host and src.size and not is_filled and ledger.never_written(src):
         message = f"copies back {src.size:,} bytes that nothing seems to have written"
         yield Finding(Check.UNWRITTEN, Severity.WARNING, op, message, src.path)
-    elif to_host and source.process.file.info.fill == "nan" and "width" not in detail:
-        yield from _poison_copied_back(source, op, src, ledger)
     layout, source_layout = _layout(dst, "dst", detail), _layout(src, "src", detail)
     dense = layout.dense and source_layout.dense
     if dense and dst.after == src.before:
@@ -84,7 +83,7 @@ def check_memset(source: TypedProcess, op: Op, detail: Detail) -> Iterator[Findi
         return
     pattern = (detail["value"] % (1 << 8 * detail["element"])).to_bytes(detail["element"], "little")
     layout = _layout(dst, "dst", detail)
-    if layout.dense and dst.after == _digest_of_fill(pattern, dst.size):
+    if layout.dense and dst.after == digest_of_fill(pattern, dst.size):
         return
     if result := source.snapshots.get(dst.after, dst.size):
         pieces = _pieces(layout, layout.pitch)
@@ -102,24 +101,13 @@ def check_memset(source: TypedProcess, op: Op, detail: Detail) -> Iterator[Findi
         )
 
 
-def _poison_copied_back(source: TypedProcess, op: Op, src: Operand, ledger: Ledger) -> Iterator[Finding]:
-    """Warns if the NaN of `--fill nan` reaches the host.
-
-    The NaN check can miss it: arithmetic keeps a NaN's bits, so a kernel that carries the fill from an input
-    to an output that holds the fill too changes no byte.
-    """
-    content, count, first = source.snapshots.get(src.before, src.size), 0, None
-    if content is None:
-        return
-    for start, stop in blocks(src.size, 4):
-        data = content.read(start, stop)
-        poison = data.view(np.int32) == -1  # The fill is bytes of 0xff.
-        if poison.any() and (poison := poison & ledger.stale(src, start, data, 4)).any():
-            first = start + 4 * int(poison.argmax()) if first is None else first
-            count += 4 * int(np.count_nonzero(poison))
-    if count:
-        message = f"copies back {count:,} bytes that hold the NaN of --fill, first at [{first}]"
-        yield Finding(Check.UNWRITTEN, Severity.WARNING, op, message, src.path, None, first, count)
+def copied_bytes(op: Op, src: Operand, start: int, stop: int) -> Array:
+    """Which of these bytes of its source a copy takes. It leaves out what lies between rows."""
+    layout = _layout(src, "src", detail_of(op))
+    if layout.dense:
+        return np.ones(stop - start, bool)
+    row, column = np.divmod(np.arange(start, stop) % layout.slice, layout.pitch)
+    return np.asarray((row < layout.height) & (column < layout.width))
 
 
 def _layout(operand: Operand, end: str, detail: Detail) -> _Layout:
@@ -178,7 +166,7 @@ def _fill(pattern: bytes, size: int) -> bytes:
 
 
 @lru_cache(maxsize=1024)
-def _digest_of_fill(pattern: bytes, size: int) -> bytes:
+def digest_of_fill(pattern: bytes, size: int) -> bytes:
     """The digest of `size` bytes of `pattern`. Chunks of one length are alike, so each is hashed once."""
     lengths = [stop - start for start, stop in pairwise(chunk_bounds(size))]
     digests = {length: digest_of(_fill(pattern, length)) for length in set(lengths)}

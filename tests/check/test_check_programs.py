@@ -81,8 +81,16 @@ def test_filling_fresh_memory_with_nan_exposes_its_reader(faulty):
     assert "nothing has written" in first["notes"][0]
 
 
-def test_a_fill_that_reaches_the_host_is_a_warning(faulty):
-    (warning,) = faulty("stops_short", "--fill", "nan", status=0)["warnings"]
+@pytest.mark.parametrize("capture", ["values", "digests"])
+def test_adding_to_the_fill_fails_though_no_byte_changes(faulty, capture):
+    found = faulty("never_cleared", "--fill", "nan", "--capture", capture)
+    assert summary(found) == [("failure", "unwritten", 1)]
+    assert pick(found["first"], "name operand") == ("accumulate(float*, float const*)", "arg0")
+
+
+@pytest.mark.parametrize(("scenario", "status"), [("stops_short", 3), ("padded", 0)])
+def test_a_fill_that_reaches_the_host_passes_only_as_padding(faulty, scenario, status):
+    (warning,) = faulty(scenario, "--fill", "nan", status=status)["warnings"]
     assert pick(warning, "check first_index count") == ("unwritten", 240, 16)
 
 

@@ -12,6 +12,12 @@ __global__ void meddle(float *out, const float *in) {
   if (threadIdx.x == 5) const_cast<float *>(in)[5] = 0;
 }
 
+__global__ void accumulate(float *total, const float *in) { total[threadIdx.x] += in[threadIdx.x]; }
+
+__global__ void logarithm(float *out, const float *in, int count) {
+  if (int(threadIdx.x) < count) out[threadIdx.x] = logf(in[threadIdx.x]);
+}
+
 // Writes where `address` points, with its bits flipped so that no argument leads there.
 __global__ void scribble(uintptr_t address) {
   if (address) *reinterpret_cast<float *>(~address) = 7;
@@ -54,6 +60,28 @@ void stops_short() {
   print_sum("out", out, 64);
 }
 
+void never_cleared() {
+  float *total = fresh<float>(64), *out = fresh<float>(64);
+  accumulate<<<1, 64>>>(total, upload(samples(64)));
+  twice<<<1, 64>>>(out, total);
+  print_sum("out", out, 64);
+}
+
+void padded() {
+  float *out = fresh<float>(64);
+  logarithm<<<1, 64>>>(out, upload(samples(60)), 60);
+  download(out, 64);
+}
+
+// Three arrays in one allocation: an input with a negative number, an output, and data with a gap in it.
+void pool_with_nan() {
+  std::vector<float> host = samples(192);
+  host[5] = -1, host[150] = NAN;
+  float *pool = upload(host);
+  logarithm<<<1, 64>>>(pool + 64, pool, 64);
+  print_sum("out", pool + 64, 64);
+}
+
 void overflows() {
   float *big = upload(std::vector<float>(64, 3e38f)), *doubled = zeros<float>(64), *out = zeros<float>(64);
   twice<<<1, 60>>>(doubled, big);
@@ -86,6 +114,9 @@ int main(int, char **argv) {
                              {"crash", crash},
                              {"reads_fresh", reads_fresh},
                              {"stops_short", stops_short},
+                             {"never_cleared", never_cleared},
+                             {"padded", padded},
+                             {"pool_with_nan", pool_with_nan},
                              {"overflows", overflows},
                              {"healthy", healthy}});
 }
