@@ -9,6 +9,7 @@ import numpy as np
 
 from hiptrace.compare.check.census import Census, Count, Counter
 from hiptrace.compare.check.findings import Check
+from hiptrace.compare.check.neighbours import Neighbours, Owner
 from hiptrace.compare.check.origins import Kind, Origin
 from hiptrace.compare.check.regions import Region, float_limits, memory_kind, read_regions
 from hiptrace.compare.check.specials import Specials, specials_in_arguments, typed_specials
@@ -27,12 +28,19 @@ _FEW = 4  # A launch with more outputs is working through a list of tensors.
 class Cause(NamedTuple):
     """NaN or Inf that an op was given."""
 
-    path: str
+    given: Census
     check: Check
-    found: Count
     origin: Origin
     sure: bool
     mark: Mark | None = None
+
+    @property
+    def path(self) -> str:
+        return self.given.region.operand.path
+
+    @property
+    def found(self) -> Count:
+        return self.given.counts[self.check]
 
     @property
     def may_be_integers(self) -> bool:
@@ -62,6 +70,7 @@ class Inputs:
 class Investigator:
     def __init__(self, source: TypedProcess, counter: Counter, trails: Trails) -> None:
         self.source, self.counter, self.trails = source, counter, trails
+        self.neighbours = Neighbours(source)
         self.mask_kernels: set[str] = set()  # Those seen to write Inf with nothing to compute it from.
 
     def inputs(self, op: Op, regions: list[Region], inputs: Inputs | None = None) -> Inputs:
@@ -85,20 +94,20 @@ class Investigator:
         for mark in marks:
             if mark.check not in found and not mark.origin.root.confirmed and mark.is_within(region.span):
                 mark.origin.root.absorbed = True  # It was garbage, and the rest has since been filled.
-        for check, count in found.items():
+        for check in found:
             own = [mark for mark in marks if mark.check is check]
             if unfinished:  # Apart from what the operator's earlier launches wrote, it holds garbage.
                 own = [mark for mark in own if mark.sure and mark.writer.invocation == op.invocation]
             inputs.origins += [mark.origin.root for mark in own]
             if credible := [mark for mark in own if _is_credible(mark, op)]:
-                inputs.causes.extend(Cause(operand.path, check, count, m.origin, m.sure, m) for m in credible)
+                inputs.causes.extend(Cause(census, check, m.origin, m.sure, m) for m in credible)
             elif unfinished:
                 continue
             elif own or check not in census.sure:
                 inputs.garbage.setdefault(operand.path, own[0].origin.root.op if own else None)
             else:
                 origin = self._found_there(op, census, check)
-                inputs.causes.append(Cause(operand.path, check, count, origin, sure=True))
+                inputs.causes.append(Cause(census, check, origin, sure=True))
 
     def _found_there(self, op: Op, census: Census, check: Check) -> Origin:
         """For those that no checked launch wrote."""
@@ -134,6 +143,17 @@ class Case:
             return None
         return cause
 
+    def may_be_own(self, census: Census) -> bool:
+        """Whether it may have read none of the NaN that it seems to have passed on.
+
+        They may lie further on in a pool, or be an output's old content, if it removed more than it wrote.
+        """
+        written = census.counts[Check.NAN].number
+        causes = [cause for cause in self._causes(census, Check.NAN) if cause.check is Check.NAN]
+        return bool(causes) and all(
+            cause.given.removed > written or self._owner(cause, census) is Owner.UNKNOWN for cause in causes
+        )
+
     def origin(self, census: Census, check: Check) -> Origin:
         """For those that were not passed on."""
         origin = self._nan(census) if check is Check.NAN else self._inf(census)
@@ -161,16 +181,30 @@ class Case:
                 either = f"either as garbage or from launch {writer.launch}, which would then be the origin"
                 return [f"{held}, {either}; --capture values will tell"]
             return [f"{held}, perhaps as garbage; it may have been read"]
+        for cause in self.inputs.causes:
+            if not cause.may_be_integers and self._owner(cause, census) is Owner.NEIGHBOUR:
+                return [f"{cause.path} reaches NaN or Inf in its pool, but past the end of its own array"]
         odd = [cause.path for cause in self.inputs.causes if cause.may_be_integers][:1]
         return [
             f"{path} reaches integers or poison with the bits of a NaN; they may have been read"
             for path in odd
         ]
 
+    def _owner(self, cause: Cause, census: Census) -> Owner:
+        """Only one that is no fault is asked about, since only that can hide a fault of this launch."""
+        index, written = cause.found.first, census.counts.get(cause.check)
+        if cause.origin.is_computed or (index is not None and written and written.first == index):
+            return Owner.LAUNCH
+        return self._investigator.neighbours.owner(self._op, cause.given, index)
+
+    def _causes(self, census: Census, check: Check) -> list[Cause]:
+        """Those that can account for what it wrote."""
+        causes = [cause for cause in self.inputs.causes if self._owner(cause, census) is not Owner.NEIGHBOUR]
+        is_usual = check is Check.NAN and census.counts[check].usual
+        return [cause for cause in causes if not (is_usual and cause.may_be_integers)]
+
     def _worst(self, census: Census, check: Check) -> Cause | None:
-        causes = self.inputs.causes
-        if check is Check.NAN and census.counts[check].usual:
-            causes = [cause for cause in causes if not cause.may_be_integers]
+        causes = self._causes(census, check)
         if check is Check.INF:
             count = census.counts[check]
             causes = [cause for cause in causes if cause.check is Check.INF or cause.sure]

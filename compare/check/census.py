@@ -20,11 +20,12 @@ from hiptrace.compare.facts.content import blocks
 from hiptrace.compare.facts.footprints import Basis
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.compare.values.comparer import unequal
-from hiptrace.compare.values.estimates import is_refilled
+from hiptrace.compare.values.estimates import is_refilled, is_wild
 from hiptrace.model.declarations import Typed, TypeSource
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Operand, Role
 from hiptrace.model.sketch import Sketch, floats_in, format_of
+from hiptrace.model.tensors import Use
 
 
 @dataclass
@@ -48,6 +49,8 @@ class Census:
     from_values: bool = True
     is_whole: bool = True  # False if only what changed was looked at.
     refilled: bool = False  # Whether its sketches show that the launch replaced garbage.
+    keeps_garbage: bool = False  # Whether they show that it left some.
+    removed: int = 0  # Of the NaN that a launch was given, those that it replaced with numbers.
     suspicious: int = 0  # In untyped data, the halves that may be NaN or Inf, though no guess says so.
     examined: int = 0  # The halves among which those were sought.
 
@@ -64,6 +67,12 @@ class Census:
     def is_all_result(self) -> bool:
         """Whether it should hold no garbage, so that doubtful ones are more likely than not to be real."""
         return self.refilled or self.region.is_tensor
+
+    @property
+    def is_all_written(self) -> bool:
+        """Whether the launch seems to have written every element, and so the doubtful ones too."""
+        layout, is_output = self.region.layout, self.region.footprint.use is Use.OUTPUT
+        return self.refilled or bool(is_output and layout and not layout.has_gaps and not self.keeps_garbage)
 
 
 class Counter:
@@ -110,8 +119,10 @@ class Counter:
                 if borrowed:  # The type may be out of date, and integers often read as some other NaN.
                     found = found._replace(nan=found.computed_nan)
                 elif after:  # Garbage or poison that the launch then overwrote was no input.
-                    kept = ~unequal(data, after.read(start, start + len(data)), width)
-                    found = found._replace(nan=found.nan & (kept | found.computed_nan))
+                    left = after.read(start, start + len(data))
+                    found = found._replace(nan=found.nan & (~unequal(data, left, width) | found.computed_nan))
+                    still = typed_specials(left, found.element)
+                    census.removed += int(np.count_nonzero(found.nan & ~still.nan if still else found.nan))
                 stale = self._stale(operand, start, data, width)
                 _add(census, found, start, ~stale, stale)
             elif typed is None and operand.role == Role.SOURCE and has_special_bits(data):
@@ -151,6 +162,7 @@ class Counter:
         census, now = Census(region, region.declaration.typed, from_values=False), _counts(after)
         before = self._sketch(region, operand.before) if any(now) else None
         census.refilled = before is not None and is_refilled(before, after)
+        census.keeps_garbage = before is not None and is_wild(before) and is_wild(after)
         then = _counts(before) if before and before.floats == after.floats else now
         if any(now) and operand.before != operand.after and max(now) == after.floats.elements:
             then = _Counts(0, 0, 0)  # There is nothing else, so whatever changed became this.

@@ -154,9 +154,9 @@ class FillCheck:
             return
         ignored = any(self._source.rules.treatment(op, each).ignore for each in op.operands)
         parts = list(self._parts(op, src)) if src and src.allocation is not None and not ignored else []
-        for offset, array in self._arrays.get(dst.allocation, {}).items():
+        for offset, replaced in self._arrays.get(dst.allocation, {}).items():
             if 0 <= offset - dst.offset < dst.size:
-                array.idle, array.is_copy = None, False
+                replaced.idle, replaced.is_copy = None, False
         for start, array, found in parts:
             if src and memory_kind(self._source, dst).host_visible:
                 yield from self._download(op, src, start, array, found)
@@ -286,7 +286,7 @@ class FillCheck:
 
     def _array(self, operand: Operand) -> _Array:
         arrays = self._of(operand.allocation)
-        array = arrays[operand.offset] = arrays.pop(operand.offset, None) or _Array()
+        array = arrays[operand.offset] = arrays.pop(operand.offset, _Array())
         if len(arrays) > _ARRAYS:
             del arrays[next(iter(arrays))]
         return array

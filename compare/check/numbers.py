@@ -152,6 +152,8 @@ class NumberCheck:
             if check is Check.NAN and sure:
                 nan = origin
                 self._warn_if_passed_on(op, census, origin, cause)
+                if cause and cause.origin.kind is Kind.GIVEN and case.may_be_own(census):
+                    self._unchecked.add_perhaps_own(op, cause.given)
             for other in case.inputs.causes if sure else ():
                 if other.origin.root is not origin.root and origin.root.kind >= other.origin.root.kind:
                     other.origin.root.absorbed = True
@@ -213,6 +215,7 @@ class NumberCheck:
                 self._trails.copy(src, dst)
             elif dst.allocation is not None:
                 self._trails.upload(op, dst)
+                self._investigator.neighbours.add_upload(dst)
         elif not memory_kind(self._source, dst).host_visible:
             for mark in self._trails.copy(src, dst):
                 if op.invocation and not self._source.process.allocation(dst.allocation or 0).scratch:

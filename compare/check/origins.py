@@ -96,7 +96,7 @@ class Verdicts:
         self.passes = BackwardPasses()
         self._failed: set[Check] = set()
         self._waiting: dict[Origin, None] = {}
-        self._passed_on = False
+        self._passed_on = self._noted_garbage = False
 
     @property
     def decided(self) -> bool:
@@ -183,8 +183,14 @@ class Verdicts:
             if not root.confirmed:
                 layout = root.census.region.layout  # Only a tensor without gaps should have been filled.
                 filled = root.census.refilled or (layout and not layout.has_gaps)
-                if not root.absorbed and (root.tested or filled):
+                # That a later op removed a NaN is no excuse, but loss scaling is.
+                is_fault = origin.check is Check.NAN and not root.scaled
+                if (is_fault and root.census.is_all_written) or (
+                    not root.absorbed and (root.tested or filled)
+                ):
                     self._cannot_tell(origin)
+                elif is_fault and not root.census.from_values:
+                    self._note_garbage(root)
             elif root.scaled and (root.tested or root.absorbed):
                 yield root
             elif root.scaled or (root.kind is Kind.OVERFLOW and not root.absorbed):
@@ -208,6 +214,14 @@ class Verdicts:
                 "garbage",
                 f"op {origin.root.op.number} has NaN or Inf in {origin.root.census.region.operand.path},"
                 " which digests cannot tell from garbage; record with --capture values, or --fill zero",
+            )
+
+    def _note_garbage(self, root: Origin) -> None:
+        if not self._noted_garbage:
+            self._noted_garbage = True
+            self.notes.append(
+                f"NaN in {root.census.region.operand.path} of launch {root.op.launch} is taken for garbage"
+                " that was there before, and led nowhere; only --capture values can show that it wrote none"
             )
 
     def _fail(self, origin: Origin, *notes: str) -> None:

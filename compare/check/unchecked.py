@@ -41,6 +41,7 @@ class Unchecked:
     def __init__(self) -> None:
         self._untyped, self._suspicious, self._results = _Ops(), _Ops(), _Ops()
         self._unsketched, self._unsketched_floats, self._unexplained = _Ops(), _Ops(), _Ops()
+        self._perhaps_own = _Ops()
 
     def add_write(self, op: Op, region: Region, census: Census | None) -> None:
         if census is None:
@@ -61,10 +62,17 @@ class Unchecked:
         """A launch wrote NaN, and its input's sketch has one that may lie outside what it read."""
         self._unexplained.add(op)
 
+    def add_perhaps_own(self, op: Op, given: Census) -> None:
+        """A launch wrote NaN, and the host's NaN that it can reach may have been no input."""
+        if given.from_values:
+            self._perhaps_own.add(op, given.region)
+        else:
+            self.add_unexplained(op)
+
     def is_gap(self, op: Op) -> bool:
         """Whether the op that was added last is among `gaps`."""
         lacking = (self._suspicious, self._unsketched, self._unsketched_floats, self._unexplained)
-        return any(each.last is op for each in lacking)
+        return any(each.last is op for each in (*lacking, self._perhaps_own))
 
     def gaps(self) -> Iterator[str]:
         fix = "give the type with --dtype, or build with -g"
@@ -83,6 +91,11 @@ class Unchecked:
             yield (
                 f"digests cannot tell whether a NaN was made or passed on ({self._unexplained});"
                 " record with --capture values"
+            )
+        if self._perhaps_own.count:
+            yield (
+                "a launch either made its NaN, or read one that the host put in its output or further on in"
+                f" a pool ({self._perhaps_own}); to tell, keep the host's NaN out of that allocation"
             )
 
     def notes(self) -> Iterator[str]:

@@ -77,7 +77,13 @@ def is_refilled(before: Sketch, after: Sketch) -> bool:
     A few elements of the garbage may be left, but hardly a dozen.
     """
     limit = float(float_info(parse_type(after.floats.format).dtype).max)
-    return before.floats == after.floats and before.largest > limit**_WILD and after.largest < limit**_TAME
+    return before.floats == after.floats and is_wild(before) and after.largest < limit**_TAME
+
+
+def is_wild(sketch: Sketch) -> bool:
+    """Whether its largest magnitude is one that random bits give, and results hardly do."""
+    limit = float(float_info(parse_type(sketch.floats.format).dtype).max)
+    return bool(sketch.largest > limit**_WILD)
 
 
 def is_widespread(a: Sketch, b: Sketch) -> bool:

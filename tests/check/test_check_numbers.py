@@ -291,6 +291,7 @@ def test_digests_do_not_take_garbage_for_a_nan(check, downloaded, verdict):
             total.values[:] = 1
         run.download(roomy, downloaded)
     assert (check()["verdict"], summary(check())) == (verdict, [])
+    assert "NaN in arg0 of launch 1 is taken for garbage" in check()["text"]
 
 
 @pytest.mark.parametrize(("name", "sketches"), [("untyped", True), (MAP, False)])
@@ -328,6 +329,40 @@ def test_integers_in_a_pool_do_not_excuse_a_nan(check):
             pool.values[507] = np.nan
     assert summary(check()) == [("failure", "nan", 1)]
     assert "reaches integers or poison" in check()["first"]["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("hosts", "counts", "verdict"),
+    [
+        (1200, (500,), "failed"),
+        (300, (500,), "passed"),  # In its input.
+        (1200, (1500,), "passed"),  # It takes the whole pool.
+        (1200, (500, 3), "inconclusive"),  # It may take three rows.
+        (1200, (), "inconclusive"),  # Nothing says how much its few threads take.
+    ],
+)
+def test_the_host_s_nan_in_a_pool_excuses_only_a_launch_that_can_have_read_it(check, hosts, counts, verdict):
+    values = np.ones(1500, np.float32)
+    values[hosts] = np.nan
+    with check.recording() as run:
+        pool, out = run.upload(values), run.allocate(500)
+        with run.launch(f"map(float*, float const*{', int' * len(counts)})", out, pool, *counts):
+            out.values[:] = 1
+            out.values[7] = np.nan
+        with run.launch("other(float const*)", pool + 500):
+            pass
+    found = check()
+    assert found["verdict"] == verdict
+    assert ("further on in a pool (arg1 of launch 1" in found["text"]) == (verdict == "inconclusive")
+
+
+@pytest.mark.parametrize(("hosts", "verdict"), [(slice(8, None), "inconclusive"), (slice(1), "passed")])
+def test_the_host_s_nan_in_an_output_is_no_excuse_unless_the_launch_may_have_moved_it(check, hosts, verdict):
+    values = VALUES.copy()
+    values[hosts] = np.nan
+    with check.recording() as run:
+        apply(run, run.upload(VALUES), {3: np.nan}, out=run.upload(values))
+    assert check()["verdict"] == verdict
 
 
 @pytest.mark.parametrize("spare", [0, 4096])

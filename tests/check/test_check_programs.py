@@ -94,6 +94,12 @@ def test_a_fill_that_reaches_the_host_passes_only_as_padding(faulty, scenario, s
     assert pick(warning, "check first_index count") == ("unwritten", 240, 16)
 
 
+@pytest.mark.parametrize("scenario", ["pool_with_nan", "nan_over_garbage"])
+def test_another_nan_does_not_hide_a_launch_s_own(faulty, scenario):
+    assert pick(faulty(scenario)["first"], "check launch_a first_index") == ("nan", 1, 5)
+    assert faulty(scenario, "--capture", "digests", status=3)["verdict"] == "inconclusive"
+
+
 @pytest.mark.parametrize("capture", ["values", "digests"])
 def test_an_overflow_and_its_nan(faulty, capture):
     found = faulty("overflows", "--capture", capture)

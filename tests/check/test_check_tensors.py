@@ -252,6 +252,23 @@ def test_a_mask_that_lands_on_its_own_bytes_is_still_a_mask(check):
     assert verdict(check(program)) == ("passed", [])
 
 
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_nan_that_a_later_operator_removes_is_not_passed(check, in_place):
+    def program(torch):
+        x, root = torch.tensor(HALF + np.float16(3.99)), torch.empty(4096)
+        root.values[:] = np.where(HALF < 0, np.nan, 1)  # What the block's last owner left.
+        with (
+            torch.operator("sqrt"),
+            torch.run.launch("sqrt", root.tensor(use="output"), x.tensor(use="input")),
+        ):
+            root.values[:] = np.sqrt(x.values)
+        if in_place:
+            torch.in_place("nan_to_num_", np.nan_to_num, root)
+        torch.cpu(torch("nan_to_num", np.nan_to_num, root))
+
+    assert check(program)["verdict"] == ("failed" if check.capture == "values" else "inconclusive")
+
+
 def test_a_flag_that_equals_the_garbage_under_it_was_written(check):
     def program(torch):
         x, flag = torch("neg", np.negative, torch.tensor(HALF)), torch.empty(1, np.bool_)

@@ -18,6 +18,8 @@ __global__ void logarithm(float *out, const float *in, int count) {
   if (int(threadIdx.x) < count) out[threadIdx.x] = logf(in[threadIdx.x]);
 }
 
+__global__ void rectify(float *out, const float *in) { out[threadIdx.x] = fmaxf(in[threadIdx.x], 0); }
+
 // Writes where `address` points, with its bits flipped so that no argument leads there.
 __global__ void scribble(uintptr_t address) {
   if (address) *reinterpret_cast<float *>(~address) = 7;
@@ -82,6 +84,17 @@ void pool_with_nan() {
   print_sum("out", pool + 64, 64);
 }
 
+// The output's old garbage has more NaN than the launch makes, and the next launch removes that one.
+void nan_over_garbage() {
+  std::vector<float> host = samples(64), garbage(64, 3e38f);
+  host[5] = -1;
+  memset(garbage.data(), 0xff, 2 * sizeof(float));
+  float *logs = upload(garbage), *out = zeros<float>(64);
+  logarithm<<<1, 64>>>(logs, upload(host), 64);
+  rectify<<<1, 64>>>(out, logs);
+  print_sum("out", out, 64);
+}
+
 void overflows() {
   float *big = upload(std::vector<float>(64, 3e38f)), *doubled = zeros<float>(64), *out = zeros<float>(64);
   twice<<<1, 60>>>(doubled, big);
@@ -117,6 +130,7 @@ int main(int, char **argv) {
                              {"never_cleared", never_cleared},
                              {"padded", padded},
                              {"pool_with_nan", pool_with_nan},
+                             {"nan_over_garbage", nan_over_garbage},
                              {"overflows", overflows},
                              {"healthy", healthy}});
 }
