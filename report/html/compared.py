@@ -3,14 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from hiptrace.compare.align.tensors import Fit, fit_of
 from hiptrace.compare.results import OperandResult, OpResult
 from hiptrace.compare.rules import Rules
-from hiptrace.model.declarations import Typed
+from hiptrace.model.elements import ElementType
+from hiptrace.model.layouts import Layout, layout_of
+from hiptrace.model.ops import Operand
 from hiptrace.report.html.details import Source, own_views
-from hiptrace.report.html.values import Region, compared_view, row_width
+from hiptrace.report.html.values import Region, compared_view
 from hiptrace.report.json.values import Json
-from hiptrace.report.wording.differences import estimate_text
+from hiptrace.report.wording.differences import details, estimate_text, summary, type_text
 from hiptrace.report.wording.operands import array_text, compared_layout, compared_name, shown_path
+from hiptrace.store.snapshots import Snapshot
+
+_REARRANGED_BYTES = 256 << 20
 
 
 def remark_on(operand: OperandResult) -> str:
@@ -39,38 +45,78 @@ def compared_views(result: OpResult, sources: Sequence[Source], rules: Rules) ->
     wanted = [(each, "after") for each in operands if each.output_differs]
     wanted += [(each, "before") for each in operands if each.input_differs or each.stale_bytes]
     for operand, moment in wanted:
-        if not (operand.a and operand.b):
-            continue
-        sides = list(zip(sources, (operand.a, operand.b), strict=True))
-        before = [got for source, own in sides if (got := source.snapshots.get(own.before, own.size))]
-        after = [got for source, own in sides if (got := source.snapshots.get(own.after, own.size))]
-        pair, earlier = (after, before if len(before) == 2 else None) if moment == "after" else (before, None)
-        element, origin = operand.typed or sources[1].types.type_of(result.b, operand.b)
-        if len(pair) < 2 or operand.size < element.size:
-            continue
-        output = operand.values if moment == "after" else None
-        layout = compared_layout(replace(operand, typed=Typed(element, origin)))
-        array = array_text(compared_name(result, operand), element, layout, operand.size)
-        summary = f"{array}, type from {origin}{_findings(operand, moment)}."
-        focus = output.first.index if output and output.first else None
-        width = row_width(result.b, layout)
-        region = Region(
-            f"{shown_path(operand)} {moment}", summary, element, operand.size, focus, width, layout
-        )
-        tolerance = rules.treatment(result.a, operand.a).tolerance
-        limit = None if tolerance.exact else tolerance.limits.get(element.fields[0].scalar.name)
-        rtol = output.rtol if output else limit.rtol if limit else 0
-        yield compared_view(region, pair, earlier, tolerance) | {"tolerance": rtol}
+        if view := _view(result, operand, moment, sources, rules):
+            yield view
 
 
-def _findings(operand: OperandResult, moment: str) -> str:
-    output = operand.values
-    if moment == "before" or output is None:
-        return ""
-    parts = [
-        f"{output.different:,} differ{'s' * (output.different == 1)}, {output.count:,} beyond tolerance",
-        output.pattern,
-        f"{operand.only_a:,} changed only in A" * bool(operand.only_a),
-        f"{operand.only_b:,} changed only in B" * bool(operand.only_b),
-    ]
-    return ": " + "; ".join(filter(None, parts))
+def _view(
+    result: OpResult, operand: OperandResult, moment: str, sources: Sequence[Source], rules: Rules
+) -> Json | None:
+    a, b = operand.a, operand.b
+    if not (a and b and result.a and result.b):
+        return None
+    typed = operand.typed or sources[1].types.type_of(result.b, b)
+    element, operand = typed.element, replace(operand, typed=typed)
+    pair = before = _contents(sources, a, b, (a.before, b.before), element)
+    if moment == "after":
+        pair = _contents(sources, a, b, (a.after, b.after), element)
+    size = min(operand.size, *(content.size for content in pair)) if pair else 0
+    if pair is None or size < element.size:
+        return None
+    output = operand.values if moment == "after" else None
+    focus = [sample.index for sample in (output.first, output.worst) if sample] if output else []
+    layout, shapes = _shared_layout(a, b, element)
+    lines = [*_lines(result, operand, moment), shapes]
+    region = Region(f"{shown_path(operand)} {moment}", lines, element, size, focus, result.b.site, layout)
+    tolerance = rules.treatment(result.a, a).tolerance
+    return compared_view(region, pair, before if moment == "after" else None, tolerance)
+
+
+def _contents(
+    sources: Sequence[Source], a: Operand, b: Operand, digests: Sequence[bytes | None], element: ElementType
+) -> tuple[Snapshot, Snapshot] | None:
+    """As the diff compared them: a tensor with other strides in B is laid out as A's is."""
+    ours, theirs = sources[0].snapshots.get(digests[0], a.size), sources[1].snapshots.get(digests[1], b.size)
+    if not (ours and theirs):
+        return None
+    if (fit := fit_of(a, b)) is Fit.BYTES:
+        return ours, theirs
+    x, y = layout_of(a, element), layout_of(b, element)
+    if fit is Fit.NONE or not (x and y) or max(a.size, b.size) > _REARRANGED_BYTES:
+        return None
+    return ours, sources[1].snapshots.in_memory(_rearranged(ours, x, theirs, y, element.size))
+
+
+def _rearranged(a: Snapshot, ours: Layout, b: Snapshot, theirs: Layout, element_size: int) -> bytes:
+    """B's tensor, laid out as A's is. What only A has, and the gaps between its elements, come from A."""
+    content = a.read(0, a.size).copy()
+    shared = tuple(slice(min(counts)) for counts in zip(ours.shape, theirs.shape, strict=True))
+    target, source = (
+        layout.view(raw[: layout.span * element_size].view(f"V{element_size}"))
+        for layout, raw in ((ours, content), (theirs, b.read(0, b.size)))
+    )
+    target[shared] = source[shared]
+    return content.tobytes()
+
+
+def _shared_layout(a: Operand, b: Operand, element: ElementType) -> tuple[Layout | None, str]:
+    """The layout of what `_contents` gives, and words for it if the two runs disagree."""
+    ours, theirs = layout_of(a, element), layout_of(b, element)
+    if not (ours and theirs):
+        return ours or theirs, ""
+    if ours.shape == theirs.shape:
+        return ours, "B has other strides; memory order is A's" * (fit_of(a, b) is Fit.STRIDES)
+    shapes = f"its shape is {list(ours.shape)} in A and {list(theirs.shape)} in B"
+    if fit_of(a, b).reshaped:
+        return ours, f"{shapes}; the map has A's, and compares the indices that both have"
+    return theirs, f"{shapes}; the map has B's"
+
+
+def _lines(result: OpResult, operand: OperandResult, moment: str) -> list[str]:
+    """In the terminal's words."""
+    if moment == "after" and operand.output:
+        return [summary(result, operand), *details(operand)]
+    assert operand.typed
+    element, origin = operand.typed
+    array = array_text(compared_name(result, operand), element, compared_layout(operand), operand.size)
+    return [f"{shown_path(operand)} {array} differs {moment} the op", type_text(origin)]

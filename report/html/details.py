@@ -15,12 +15,12 @@ from hiptrace.model.layouts import layout_of
 from hiptrace.model.ops import Gap, Op, Operand, OpKind, Role, detail_of
 from hiptrace.report.html.page import shown
 from hiptrace.report.html.sequence import op_key
-from hiptrace.report.html.values import Region, row_width, single_view
+from hiptrace.report.html.values import Region, single_view
 from hiptrace.report.json.op import memory_of, scalar_entries
 from hiptrace.report.json.values import Json
 from hiptrace.report.text.op import argument_order, scalar_text
 from hiptrace.report.wording.code import code_text, definition_of
-from hiptrace.report.wording.differences import numbered
+from hiptrace.report.wording.differences import numbered, type_text
 from hiptrace.report.wording.jobs import callers, title
 from hiptrace.report.wording.layout import clipped, size_text
 from hiptrace.report.wording.operands import operand_text, use_text
@@ -135,17 +135,17 @@ class Describer:
 def own_views(source: Source, op: Op, focus: Mapping[str, int | None]) -> Iterator[Json]:
     """Pictures of an op's operands in one run. `focus` has the paths to show first, each with an index."""
     for operand in sorted(op.operands, key=lambda operand: operand.path not in focus)[:MOST_VIEWS]:
-        digests = {"after": operand.after, "before": operand.before}
+        digests = {"before": operand.before, "after": operand.after}
         found = {name: source.snapshots.get(digest, operand.size) for name, digest in digests.items()}
         moments = {name: snapshot for name, snapshot in found.items() if snapshot}
         element, origin = source.types.type_of(op, operand)
         if moments and operand.size >= element.size:
-            summary = f"{operand_text(op, operand, element)}, type from {origin}."
-            index, layout = focus.get(operand.path), layout_of(operand, element)
-            region = Region(
-                operand.path, summary, element, operand.size, index, row_width(op, layout), layout
+            lines = [f"{operand.path} {operand_text(op, operand, element)}", type_text(origin)]
+            indices = [index for index in [focus.get(operand.path)] if index is not None]
+            layout = layout_of(operand, element)
+            yield single_view(
+                Region(operand.path, lines, element, operand.size, indices, op.site, layout), moments
             )
-            yield single_view(region, moments)
 
 
 def _inputs(op: Op) -> Iterator[Operand]:

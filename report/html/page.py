@@ -21,7 +21,8 @@ from hiptrace.report.wording.layout import clipped
 from hiptrace.report.wording.printable import printable
 
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = ("common", "chart", "list", "operand", "detail", "main")  # Each after those that it imports.
+_OPERAND_SCRIPTS = ("elements", "grid", "heatmap", "figures", "operand")
+_SCRIPTS = ("common", "chart", "list", *_OPERAND_SCRIPTS, "detail", "main")  # Each after its imports.
 _MOST_LINES, _LONGEST_TEXT = 200, 2000
 
 
@@ -43,7 +44,7 @@ def write_page(path: Path, top: Top, data: dict[str, Any], summarised: Sequence[
         top=top._replace(findings=top.findings[:_MOST_LINES], context=top.context[:_MOST_LINES]),
         summarised=summarised,
         version=VERSION,
-        style=Markup(_asset("page.css")),
+        style=Markup(_asset("page.css") + _asset("operand.css")),
         script=Markup(script),
         # Only these two scripts may run, whatever a run's text holds.
         script_hashes=[Markup(f"'sha256-{_hash(code)}'") for code in (script, library)],

@@ -1,52 +1,57 @@
-"""An operand's values as a page draws them: a heat map, a histogram and a table of mismatches."""
+"""An operand's values as a page holds them: a list of elements, each with its index and its two values.
 
-import math
-from base64 import b64encode
-from collections.abc import Iterator, Sequence
+The list has every element of a small operand, and otherwise those that differ. If even they are too many, it
+has the worst of each tile of the heat map. The page draws only what is listed, so all it shows can be read.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from hiptrace.compare.values.comparer import ValueComparer
+from hiptrace.compare.values.comparer import BLOCK_BYTES, ValueComparer, unequal
 from hiptrace.compare.values.scalars import scales_of
 from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.elements import Array, ElementType, is_float
-from hiptrace.model.layouts import Layout, index_text
-from hiptrace.model.ops import Op
+from hiptrace.model.layouts import Layout
+from hiptrace.model.ops import Site
+from hiptrace.report.html.grids import Grid, grid_of
 from hiptrace.report.html.page import shown
-from hiptrace.report.json.values import Json, plain
+from hiptrace.report.json.values import Json
 from hiptrace.store.snapshots import Snapshot
 
-# Each element's relative error is sent as one byte, on a log scale, with 0 for none.
-# assets/operand.js decodes it with the same three constants.
-_CODES_PER_DECADE, _CODE_OF_ONE, _NOT_FINITE = 12, 240, 255
-_MOST_CELLS = 1 << 18  # Of a heat map. Past it, a cell stands for several elements.
-_MOST_VALUES = 1 << 14  # Up to this many elements, the page gets the values too, not only their errors.
+# An element's code is 0 if it agrees, and otherwise its error on a log scale, or one of the two kinds that
+# have no size. _WRONG is added if it is beyond the tolerance. assets/elements.js has the same constants.
+_CODES_PER_DECADE, _CODE_OF_ONE, _INTEGER, _NOT_FINITE, _WRONG = 6, 120, 126, 127, 128
+_MOST_VALUES = 1 << 14  # Of one operand in one run.
+_MOST_PARTS = 16  # Of one vector or record.
 _MOST_BYTES = 64 << 20  # Of one operand. A larger one is shown around its focus.
-_BLOCK_BYTES = 1 << 20
-_TABLE_ROWS = 25
+_NEIGHBOURS = 64  # Elements that are listed from the focus on, however many others are left out.
+_PATTERN_ELEMENTS = 4096
+_INDEX_BITS = 32
 
 
 class Region(NamedTuple):
-    """What to draw: `size` bytes of an operand. `focus` is the index of an element that must be in view."""
+    """What to draw: `size` bytes of an operand. `focus` has the indices of elements that must be listed."""
 
     title: str
-    summary: str
+    lines: Sequence[str]
     element: ElementType
     size: int
-    focus: int | None
-    row_width: int | None
-    layout: Layout | None = None
+    focus: Sequence[int]
+    site: Site
+    layout: Layout | None
 
-    def label(self, index: int) -> str:
-        return index_text(self.layout, index) if self.layout else str(index)
+    @property
+    def length(self) -> int:
+        return self.size // self.element.size
 
     @property
     def window(self) -> range:
-        count, most = self.size // self.element.size, max(_MOST_BYTES // self.element.size, 1)
-        start = max(min((self.focus or 0) - most // 8, count - most), 0)
-        return range(start, min(start + most, count))
+        most = max(_MOST_BYTES // self.element.size, 1)
+        start = max(min(next(iter(self.focus), 0) - most // 8, self.length - most), 0)
+        return range(start, min(start + most, self.length))
 
 
 def compared_view(
@@ -58,94 +63,53 @@ def compared_view(
     """
     element = region.element
     comparer = ValueComparer(element, replace(tolerance, unordered=False), detailed=False)
-    codes, beyond, close = list[Array](), list[int](), list[int]()
-    for start, stop in _blocks(region):
-        a, b = (_rows(content, element, start, stop) for content in pair)
-        counts = (a != b).any(axis=1)
+
+    def codes_of(block: range) -> Array:
+        a, b = (_rows(content, element, block) for content in pair)
+        written, codes = np.ones(len(block), bool), np.zeros(len(block), np.uint8)
         if earlier:
-            old_a, old_b = (_rows(content, element, start, stop) for content in earlier)
-            counts &= ((a != old_a) | (b != old_b)).any(axis=1)
-        codes.append(_error_codes(element, a, b) * counts if counts.any() else np.zeros(len(a), np.uint8))
-        if len(beyond) < _TABLE_ROWS and counts.any():
-            beyond += comparer.locate(a.ravel(), b.ravel(), start, counts)[:_TABLE_ROWS].tolist()
-            close += (start + np.flatnonzero(codes[-1])[:_TABLE_ROWS]).tolist()
-    listed = (beyond or close)[:_TABLE_ROWS]
-    histogram = sum(np.bincount(block, minlength=256) for block in codes)
-    view = _view(region, np.concatenate(codes), dict(zip("AB", pair, strict=True)), listed)
-    return view | {
-        "layers": ["error", *view["values"]],
-        "histogram": [
-            [code, count] for code, count in enumerate(np.ravel(histogram).tolist()) if code and count
-        ],
-        "columns": ["index", "A", "B", "B - A"],
-        "mismatches": [row for index in listed for row in _mismatch(region, pair, index)],
-    }
+            old_a, old_b = (_rows(content, element, block).ravel() for content in earlier)
+            written = unequal(a.ravel(), old_a, element.size) | unequal(b.ravel(), old_b, element.size)
+        if (written & unequal(a.ravel(), b.ravel(), element.size)).any():
+            codes[written] = _error_codes(element, a[written], b[written])
+            wrong = comparer.locate(a.ravel(), b.ravel(), block.start, written) - block.start
+            codes[wrong] |= _WRONG
+            codes[wrong[_are_broken(element, a[wrong]) | _are_broken(element, b[wrong])]] |= _NOT_FINITE
+        return codes
+
+    return _view(region, dict(zip("AB", pair, strict=True)), codes_of) | {"compared": True}
 
 
-def single_view(region: Region, contents: dict[str, Snapshot]) -> Json:
-    """One run's operand, after and before the op. The NaN and Inf in the first of `contents` are marked."""
-    element, content = region.element, next(iter(contents.values()))
-    marks = []
-    for start, stop in _blocks(region):
-        rows = _rows(content, element, start, stop)
-        floats = [field.values_in(rows) for field in element.fields if is_float(field.scalar)]
-        broken = [~np.isfinite(values).all(axis=1) for values in floats]
-        marks.append(np.logical_or.reduce([np.zeros(len(rows), bool), *broken]) * np.uint8(_NOT_FINITE))
-    codes = np.concatenate(marks)
-    listed = (region.window.start + np.flatnonzero(codes)[:_TABLE_ROWS]).tolist()
-    if region.focus is not None and region.focus not in listed:
-        listed = list(range(region.focus, min(region.focus + _TABLE_ROWS, region.window.stop)))
-    columns = [[_element_text(element, each, at) for at in listed] for each in reversed(contents.values())]
-    view = _view(region, codes, contents, listed)
-    return view | {
-        "layers": [*view["values"], "NaN and Inf"],
-        "histogram": [],
-        "columns": ["index", *reversed(contents)],
-        "mismatches": list(zip(map(region.label, listed), *columns, strict=True)),
-    }
+def single_view(region: Region, contents: Mapping[str, Snapshot]) -> Json:
+    """One run's operand, before and after the op. The NaN and Inf in the last of `contents` are marked."""
+    *_, content = contents.values()
+    layout = region.layout
+    within = layout if layout and layout.holds(np.array(region.focus, np.int64)).all() else None
+
+    def codes_of(block: range) -> Array:
+        broken = _are_broken(region.element, _rows(content, region.element, block))
+        if within:  # What lies between and behind a tensor's elements is not its own.
+            broken[broken] = within.holds(block.start + np.flatnonzero(broken))
+        return broken * np.uint8(_WRONG + _NOT_FINITE)
+
+    return _view(region, contents, codes_of) | {"compared": False}
 
 
-def _view(region: Region, codes: Array, contents: dict[str, Snapshot], listed: list[int]) -> Json:
-    window, element = region.window, region.element
-    cell = 1 << max(math.ceil(math.log2(len(window) / _MOST_CELLS)), 0)
-    cells = np.maximum.reduceat(codes, np.arange(0, len(codes), cell))
-    square = 1 << math.ceil(math.log2(len(window)) / 2 + 1)
-    width = region.row_width if region.row_width and region.row_width % cell == 0 else max(square, cell)
-    values = {}
-    if len(window) <= _MOST_VALUES:
-        for name, content in contents.items():
-            first_lane = element.fields[0].values_in(_rows(content, element, window.start, window.stop))[:, 0]
-            values[name] = b64encode(first_lane.astype("<f4").tobytes()).decode()
-    total, part = region.size // element.size, element.lane_name(element.fields[0], 0)
-    caption = [
-        f"Elements {window.start:,} to {window.stop - 1:,} of {total:,}." * (len(window) < total),
-        f"Each cell is the worst of {cell} elements." * (cell > 1),
-        f"The ring marks element {region.label(listed[0])}." if listed else "",
-        "Pink is NaN or Inf." * bool((cells == _NOT_FINITE).any()),
-        f"Values are those of {part}." * bool(part and values),
-        f"The table has the first {_TABLE_ROWS}." * (len(listed) == _TABLE_ROWS),
-    ]
-    return {
-        "title": shown(region.title),
-        "summary": shown(region.summary),
-        "caption": shown(" ".join(filter(None, caption))),
-        "start": window.start,
-        "elements": len(window),
-        "first": listed[0] if listed else None,
-        "cell": cell,
-        "width": min(width, len(window)),
-        "codes": b64encode(cells.tobytes()).decode(),
-        "values": values,
-    }
+def _blocks(region: Region) -> Iterator[range]:
+    window, step = region.window, max(BLOCK_BYTES // region.element.size, 1)
+    return (window[at : at + step] for at in range(0, len(window), step))
 
 
-def _blocks(region: Region) -> Iterator[tuple[int, int]]:
-    window, step = region.window, max(_BLOCK_BYTES // region.element.size, 1)
-    return ((start, min(start + step, window.stop)) for start in window[::step])
+def _rows(content: Snapshot, element: ElementType, block: range) -> Array:
+    return content.read(block.start * element.size, block.stop * element.size).reshape(-1, element.size)
 
 
-def _rows(content: Snapshot, element: ElementType, start: int, stop: int) -> Array:
-    return content.read(start * element.size, stop * element.size).reshape(-1, element.size)
+def _are_broken(element: ElementType, rows: Array) -> Array:
+    broken = np.zeros(len(rows), bool)
+    for field in element.fields:
+        if is_float(field.scalar) and len(rows):
+            broken |= ~np.isfinite(field.values_in(rows)).all(axis=1)
+    return broken
 
 
 def _error_codes(element: ElementType, a: Array, b: Array) -> Array:
@@ -153,37 +117,132 @@ def _error_codes(element: ElementType, a: Array, b: Array) -> Array:
     worst = np.zeros(len(a), np.uint8)
     for field in element.fields:
         x, y = field.values_in(a), field.values_in(b)
-        differs = x.view(f"u{x.itemsize}") != y.view(f"u{x.itemsize}")
-        scale = scales_of(x.ravel(), y.ravel(), field.lanes) if is_float(field.scalar) else 0
-        x, y = x.astype(np.float64), y.astype(np.float64)
-        error = np.nan_to_num(np.abs(x - y) / np.maximum(np.maximum(np.abs(x), np.abs(y)), scale), posinf=2)
-        codes = np.ceil(np.log10(error) * _CODES_PER_DECADE + _CODE_OF_ONE).clip(1, _NOT_FINITE - 1)
-        codes[~(np.isfinite(x) & np.isfinite(y))] = _NOT_FINITE
+        differs, codes = x.view(f"u{x.itemsize}") != y.view(f"u{x.itemsize}"), np.array(_INTEGER)
+        if is_float(field.scalar):
+            scale = scales_of(x.ravel(), y.ravel(), field.lanes)
+            x, y = x.astype(np.float64), y.astype(np.float64)
+            error = np.nan_to_num(np.abs(x - y) / np.maximum(np.maximum(np.abs(x), np.abs(y)), scale))
+            codes = np.ceil(np.log10(error.clip(max=2)) * _CODES_PER_DECADE + _CODE_OF_ONE).clip(min=1)
         np.maximum(worst, (codes * differs).max(axis=1).astype(np.uint8), out=worst)
     return worst
 
 
-def _mismatch(region: Region, pair: Sequence[Snapshot], index: int) -> list[list[str]]:
+def _view(region: Region, contents: Mapping[str, Snapshot], codes_of: Callable[[range], Array]) -> Json:
+    window = region.window
+    codes, counts = np.empty(len(window), np.uint8), np.zeros(2 * _WRONG, np.int64)
+    for block in _blocks(region):
+        found = codes[block.start - window.start :][: len(block)] = codes_of(block)
+        counts += np.bincount(found[found > 0], minlength=len(counts))
+    wrong, differing = int(counts[_WRONG:].sum()), int(counts.sum())
+    least = _WRONG if wrong else 1
+    first = _first(region, codes, least, _PATTERN_ELEMENTS)
+    grid = grid_of(window, region.length, region.layout, region.site, first)
+    room = _MOST_VALUES // min(sum(field.lanes for field in region.element.fields), _MOST_PARTS)
+    complete, thinned = len(window) <= room, differing > room
+    focus = [index for index in region.focus if index in window]
+    if complete:
+        listed = np.arange(window.start, window.stop)
+    else:
+        parts = [np.array(focus, np.int64), first[:_NEIGHBOURS]]
+        if not differing and focus:
+            parts.append(np.arange(focus[0], min(focus[0] + _NEIGHBOURS, window.stop)))
+        if not thinned:
+            parts.append(_first(region, codes, 1, room))
+        else:
+            parts += [
+                _worst_of_tiles(region, codes, grid),
+                _first(region, codes, _WRONG, room * (wrong <= room)),
+            ]
+        listed = np.unique(np.concatenate(parts))
+    return {
+        "title": shown(region.title),
+        "lines": [shown(line) for line in region.lines if line],
+        "start": window.start,
+        "elements": len(window),
+        "length": region.length,
+        "layout": region.layout and region.layout._asdict(),
+        "grid": {"width": grid.width, "basis": grid.basis, "tensor": grid.layout is not None},
+        "tile": grid.tile if thinned else None,
+        "complete": complete,
+        "focus": next(iter([*focus, *first[:1].tolist()]), None),
+        "histogram": [[code, count] for code, count in enumerate(counts.tolist()) if count],
+        "sides": list(contents),
+        **_entries(region, list(contents.values()), listed, codes[listed - window.start]),
+    }
+
+
+def _marked(region: Region, codes: Array, least: int) -> Iterator[Array]:
+    """The indices of the elements whose code is at least `least`, a block at a time."""
+    for block in _blocks(region):
+        yield block.start + np.flatnonzero(codes[block.start - region.window.start :][: len(block)] >= least)
+
+
+def _first(region: Region, codes: Array, least: int, most: int) -> Array:
+    found = np.empty(0, np.int64)
+    for indices in _marked(region, codes, least):
+        found = np.append(found, indices[: most - len(found)])
+        if len(found) == most:
+            break
+    return found
+
+
+def _worst_of_tiles(region: Region, codes: Array, grid: Grid) -> Array:
+    best, start = np.zeros(grid.tile_count, np.int64), region.window.start
+    for indices in _marked(region, codes, 1):
+        places = indices - start
+        np.maximum.at(best, grid.tiles_of(indices), codes[places].astype(np.int64) << _INDEX_BITS | places)
+    return start + best[best > 0] % (1 << _INDEX_BITS)
+
+
+def _entries(region: Region, contents: Sequence[Snapshot], listed: Array, codes: Array) -> Json:
+    """Columns with an entry for each element. A vector or record has one more for each further part of note.
+
+    Values go as text, since JavaScript's numbers hold neither every integer nor a float32's shortest form.
+    """
     element = region.element
-    a, b = (_rows(content, element, index, index + 1) for content in pair)
-    rows = []
-    for field in element.fields:
-        for lane, (x, y) in enumerate(zip(field.values_in(a)[0], field.values_in(b)[0], strict=True)):
-            if x.tobytes() != y.tobytes():
-                gap = f"{float(y) - float(x):+.3g}" if is_float(field.scalar) else f"{int(y) - int(x):+}"
-                name = shown(f"{region.label(index)}.{element.lane_name(field, lane)}".rstrip("."))
-                rows.append([name, str(plain(x)), str(plain(y)), gap])
-    return rows[:4]
+    rows = [_picked(region, content, listed) for content in contents]
+    parts, owners, numbers, texts = list[Json](), list[Array](), list[Array](), list[Array]()
+    taken = np.zeros(len(listed), np.int64)
+    for field in element.fields if len(listed) else ():
+        values = [field.values_in(each) for each in rows]
+        wanted = values[0].view(f"u{values[0].itemsize}") != values[-1].view(f"u{values[0].itemsize}")
+        wanted |= ~np.isfinite(values[-1])
+        wanted[:, 0] |= not parts
+        wanted &= taken[:, None] + wanted.cumsum(axis=1) <= _MOST_PARTS
+        taken += wanted.sum(axis=1)
+        owner, lane = wanted.nonzero()
+        used, number = np.unique(lane, return_inverse=True)
+        owners.append(owner)
+        numbers.append(len(parts) + number)
+        texts.append(np.array([_texts(each[wanted]) for each in values], object))
+        kind = "integer" if not is_float(field.scalar) else f"float{max(8 * field.scalar.itemsize, 32)}"
+        parts += [{"name": shown(element.lane_name(field, each)), "kind": kind} for each in used.tolist()]
+    if not parts:
+        return {"parts": [], "steps": [], "part": [], "codes": [], "values": []}
+    owner = np.concatenate(owners)
+    order = np.argsort(owner, kind="stable")
+    return {
+        "parts": parts,
+        "steps": np.diff(listed[owner[order]], prepend=0).tolist(),  # From one index to the next.
+        "part": np.concatenate(numbers)[order].tolist(),
+        "codes": codes[owner[order]].tolist(),
+        "values": np.concatenate(texts, axis=1)[:, order].tolist(),
+    }
 
 
-def _element_text(element: ElementType, content: Snapshot, index: int) -> str:
-    return shown(plain(element.view(_rows(content, element, index, index + 1).ravel())[0]))[:100]
+def _picked(region: Region, content: Snapshot, indices: Array) -> Array:
+    pieces = [np.empty((0, region.element.size), np.uint8)]
+    for block in _blocks(region):
+        inside = indices[slice(*indices.searchsorted((block.start, block.stop)))]
+        if len(inside):
+            pieces.append(_rows(content, region.element, block)[inside - block.start])
+    return np.concatenate(pieces)
 
 
-def row_width(op: Op, layout: Layout | None) -> int | None:
-    """A tensor's rows, or else a two-dimensional launch, suggest the width of its data."""
-    axes = zip(*layout, strict=True) if layout else ()
-    if steps := [stride for count, stride in axes if count > 1 and stride > 1]:
-        return min(steps)
-    grid, block = op.site.grid, op.site.block
-    return grid[0] * block[0] if grid[1] * block[1] > 1 else None
+def _texts(values: Array) -> Array:
+    """The fewest digits that give each value back. A narrow float is written as the float32 it equals."""
+    bits, places = np.unique(values.view(f"u{values.itemsize}"), return_inverse=True)
+    if not is_float(values.dtype):
+        return (bits.view(values.dtype) if values.dtype.kind != "b" else bits).astype(str)[places]
+    texts = bits.view(values.dtype).astype(np.float64 if values.itemsize == 8 else np.float32).astype(str)
+    return np.char.replace(np.char.replace(texts, "nan", "NaN"), "inf", "Inf")[places] if len(bits) else texts

@@ -189,15 +189,10 @@ def details(operand: OperandResult) -> Iterator[str]:
     if found := operand.output:
         yield "; ".join(filter(None, (None if found.factor else found.pattern, _specials(found))))
     yield from _one_sided(operand)
-    source = operand.typed and operand.typed.source
-    origin = (
-        "type guessed from the content (see --dtype)"
-        if source is TypeSource.GUESS
-        else f"type from {_from(source)}"
-    )
+    origin = operand.typed and type_text(operand.typed.source)
     unusual = operand.memory not in (None, MemoryKind.DEVICE, MemoryKind.TENSOR)
     memory = f"in {operand.memory} memory" * unusual
-    yield "; ".join(filter(None, (_declared_use(operand), origin * bool(source), memory)))
+    yield "; ".join(filter(None, (_declared_use(operand), origin, memory)))
 
 
 def _one_sided(operand: OperandResult) -> Iterator[str]:
@@ -234,9 +229,11 @@ def writers_text(writers: list[Writer]) -> str:
     )
 
 
-def _from(source: TypeSource | None) -> str:
+def type_text(source: TypeSource) -> str:
+    if source is TypeSource.GUESS:
+        return "type guessed from the content (see --dtype)"
     articles = (TypeSource.USER, TypeSource.TENSOR, TypeSource.SIGNATURE, TypeSource.TEMPLATE)
-    return f"the {source}" if source in articles else str(source)
+    return f"type from {'the ' * (source in articles)}{source}"
 
 
 def _sample_text(mismatch: Mismatch, sample: Sample, layout: Layout | None) -> str:

@@ -42,10 +42,10 @@ def compared_name(result: OpResult, operand: OperandResult) -> str | None:
 
 
 def compared_layout(operand: OperandResult) -> Layout | None:
-    """None if the two runs lay the tensor out differently, since an index then has two meanings."""
+    """A's, in which a diff counts elements. None if the shapes differ: an index then has two meanings."""
     element = operand.typed.element if operand.typed else None
-    layouts = {layout_of(own, element) for own in (operand.a, operand.b) if own} - {None}
-    return layouts.pop() if len(layouts) == 1 else None
+    layouts = [layout for own in (operand.a, operand.b) if own and (layout := layout_of(own, element))]
+    return layouts[0] if len({layout.shape for layout in layouts}) == 1 else None
 
 
 def named_path(path: str, name: str | None) -> str:

@@ -1,197 +1,194 @@
-// One operand's values: a heat map, the mismatches, and a histogram of their errors.
-import { axisTitle, bytesOf, colour, element, errorText, grouped, plot } from "./common.js";
-
-// Each element's relative error arrives as one byte, on a log scale, with 0 for none.
-// report/html/values.py encodes it with the same three constants.
-const CODES_PER_DECADE = 12;
-const CODE_OF_ONE = 240;
-const NOT_FINITE = 255;
-const powerOf = (code) => (code - CODE_OF_ONE) / CODES_PER_DECADE;
-const codeText = (code) => (code === NOT_FINITE ? "NaN or Inf" : `error about ${errorText(10 ** powerOf(code))}`);
-
-// More cells than pixels would hide some, so neighbours merge and the worst is shown.
-const MOST_COLUMNS = 320;
-const MOST_ROWS = 128;
-const WITHIN = ["#b5d2f5", "#3f83e0"];
-const BEYOND = ["#f6d55c", "#f29e38", "#e8592e", "#c81e2e"];
-
-// Cool up to the tolerance, which lies at the fraction `limit` of the scale, and hot past it.
-function errorScale(limit) {
-  const spread = (tones, from, to) =>
-    from < to ? tones.map((tone, place) => [from + ((to - from) * place) / (tones.length - 1), tone]) : [];
-  const edge = Math.round(Math.min(Math.max(limit, 0), 1) * 64) / 64;
-  return [...spread(WITHIN, 0, edge), ...spread(BEYOND, edge, 1)];
-}
+// One operand's values: a heat map with its controls, a table of elements, and a histogram of their errors.
+import { element, grouped } from "./common.js";
+import { entriesOf, meaningOf, tensorAxes } from "./elements.js";
+import { FigureTable } from "./figures.js";
+import { memoryGrid, tensorGrid } from "./grid.js";
+import { cellsOf, drawHeatMap, drawHistogram } from "./heatmap.js";
 
 export function operandView(operands) {
   const choice = element("select", { id: "operand" }, operands.map((operand) => new Option(operand.title)));
   const body = element("div", {});
   const bar = element("div", { class: "bar" }, element("h3", {}, "Values"), element("label", {}, "Operand ", choice));
-  const controls = element("span", { class: "bar push" });
-  bar.append(controls);
-  const draw = () => drawOperand(operands[choice.selectedIndex], controls, body);
+  const draw = () => {
+    purgePlots(body);
+    new OperandPanel(operands[choice.selectedIndex]).fill(body);
+  };
   choice.addEventListener("change", draw);
-  return { node: element("section", {}, bar, body), draw };
+  return { node: element("section", { class: "values" }, bar, body), draw };
 }
 
 export function purgePlots(container) {
   for (const old of container.querySelectorAll(".js-plotly-plot")) window.Plotly.purge(old);
 }
 
-function drawOperand(operand, controls, body) {
-  const { cell, elements } = operand;
-  const map = element("div", { id: "heatmap", role: "img", "aria-label": `Heat map of ${operand.title}` });
-  const bars = element("div", { id: "histogram", role: "img", "aria-label": "Histogram of errors" });
-  const layer = element(
-    "select",
-    { id: "layer", "aria-label": "What the heat map shows" },
-    operand.layers.map((name) => new Option(name)),
-  );
-  const width = element("input", { id: "width", type: "number", min: cell, max: elements, step: cell });
-  const slider = element("input", {
-    type: "range",
-    min: Math.log2(cell),
-    max: Math.ceil(Math.log2(elements)),
-    "aria-label": "Row width, in powers of two",
-  });
-  const redraw = () => drawHeatMap(map, operand, layer.value);
-  const setWidth = (wanted) => {
-    operand.width = Math.max(Math.round(Math.min(wanted, elements) / cell), 1) * cell;
-    slider.value = Math.log2(operand.width);
-    redraw();
-  };
-  width.addEventListener("input", () => width.valueAsNumber > 0 && setWidth(width.valueAsNumber));
-  width.addEventListener("change", () => Object.assign(width, { value: operand.width }));
-  slider.addEventListener("input", () => {
-    setWidth(2 ** slider.valueAsNumber);
-    width.value = operand.width;
-  });
-  layer.addEventListener("change", redraw);
-  controls.replaceChildren(layer, element("label", {}, "Row width ", width), slider);
-  purgePlots(body);
-  body.replaceChildren(element("p", {}, operand.summary), map, element("p", { class: "quiet" }, operand.caption));
-  if (operand.mismatches.length) body.append(element("div", { class: "pair" }, mismatchTable(operand), bars));
-  if (operand.mismatches.length && operand.histogram.length) drawHistogram(bars, operand);
-  setWidth(operand.width);
-  width.value = operand.width;
-}
+const IN_MEMORY = -1; // In place of the axis that runs across.
+const OF_ERRORS = -1; // In place of the column of values that is drawn.
 
-function mismatchTable({ columns, mismatches }) {
-  const line = (tag, cells) => element("tr", {}, cells.map((text) => element(tag, {}, text)));
-  const table = element(
-    "table",
-    { id: "mismatches", class: "figures" },
-    element("thead", {}, line("th", columns)),
-    element("tbody", {}, mismatches.map((cells) => line("td", cells))),
-  );
-  return element("div", { class: "scroll", tabindex: 0, role: "region", "aria-label": "Mismatches" }, table);
-}
-
-// Shrinks the cells to a grid that fits the map. Each entry is the index of the worst cell that it covers, or -1.
-function worstCells(codes, columns) {
-  const rows = Math.ceil(codes.length / columns);
-  const across = Math.ceil(columns / MOST_COLUMNS);
-  const down = Math.ceil(rows / MOST_ROWS);
-  const grid = Array.from({ length: Math.ceil(rows / down) }, () => Array(Math.ceil(columns / across)).fill(-1));
-  for (const [place, code] of codes.entries()) {
-    const line = grid[Math.floor(place / columns / down)];
-    const x = Math.floor((place % columns) / across);
-    if (line[x] < 0 || code > codes[line[x]]) line[x] = place;
+class OperandPanel {
+  constructor(operand) {
+    const { grid, layout, compared, complete, sides } = operand;
+    this.operand = operand;
+    this.entries = entriesOf(operand);
+    this.firstAcross = grid.tensor ? tensorAxes(layout).at(-1) : IN_MEMORY;
+    // Kept with the operand, so that the reader's choices outlast a change of theme or of op.
+    operand.choices ??= {
+      across: this.firstAcross,
+      width: grid.width,
+      side: compared || !complete ? OF_ERRORS : sides.length - 1,
+    };
+    this.choices = operand.choices;
+    const focused = this.entries.filter(({ index }) => index === operand.focus);
+    this.ringed = focused.find(({ code }) => code) ?? focused[0];
   }
-  return { grid, across, down };
-}
 
-function drawHeatMap(target, operand, layer) {
-  const { cell, start, width } = operand;
-  const codes = bytesOf(operand.codes);
-  const values = layer in operand.values ? new Float32Array(bytesOf(operand.values[layer]).buffer) : null;
-  const { grid, across, down } = worstCells(codes, width / cell);
-  const mapped = (pick) => grid.map((line) => line.map((place) => (place < 0 ? null : pick(place))));
-  const label = (place) => {
-    const error = codes[place] ? codeText(codes[place]) : "";
-    const value = values ? Number(values[place].toPrecision(7)) : "";
-    return `[${start + place * cell}${cell > 1 ? "…" : ""}] ${`${value} ${error}`.trim() || "no difference"}`;
-  };
-  const sheet = { type: "heatmap", dx: across * cell, x0: (across * cell - 1) / 2, dy: down, y0: (down - 1) / 2 };
-  const flat = (tone, pick) => ({
-    ...sheet,
-    z: mapped((place) => (pick(place) ? 1 : null)),
-    colorscale: [0, 1].map((end) => [end, colour(tone)]),
-    showscale: false,
-    hoverinfo: "skip",
-  });
-  const shown = { ...sheet, text: mapped(label), hoverinfo: "text", colorbar: { thickness: 10, outlinewidth: 0 } };
-  if (values) {
-    Object.assign(shown, { z: mapped((place) => values[place]), colorscale: "Viridis" });
-  } else {
-    const powers = operand.histogram.filter(([code]) => code < NOT_FINITE).map(([code]) => powerOf(code));
-    const zmax = Math.ceil(Math.max(...powers, -20));
-    const zmin = Math.floor(Math.min(...powers, zmax - 2));
-    Object.assign(shown, {
-      z: mapped((place) => (codes[place] % NOT_FINITE ? powerOf(codes[place]) : null)),
-      zmin,
-      zmax,
-      colorscale: errorScale((Math.log10(operand.tolerance ?? 0) - zmin) / (zmax - zmin)),
-      showscale: powers.length > 0,
+  fill(body) {
+    const { title, lines, histogram, compared } = this.operand;
+    const words = lines.map((line, at) => element("p", { class: at ? "quiet" : "" }, line));
+    body.replaceChildren(element("div", { id: "operand-words" }, words));
+    if (!this.entries.length) {
+      const nothing = compared ? "No element differs." : "It holds no NaN or Inf, and is too large to list.";
+      return body.append(element("p", {}, [...this.windowNote(), nothing].join(" ")));
+    }
+    this.map = element("div", { id: "heatmap", role: "img", "aria-label": `Heat map of ${title}` });
+    this.caption = element("p", { id: "map-caption", class: "quiet" });
+    this.table = new FigureTable(this.operand, this.entries, (entry) => this.ring(entry));
+    if (this.ringed) this.table.reveal(this.ringed);
+    const counted = histogram.map(([code, count]) => ({ ...meaningOf(code), count }));
+    const sized = counted.filter(({ power }) => power !== null);
+    const picture = { id: "histogram", role: "img", "aria-label": "Histogram of errors" };
+    const bars = sized.length > 1 && element("div", picture);
+    body.append(this.controls(), this.map, this.caption, element("div", { class: "beside" }, this.table.node, bars));
+    if (bars) drawHistogram(bars, sized);
+    this.arrange();
+    this.map.on("plotly_relayout", (change) => this.zoom(change));
+    this.map.on("plotly_click", ({ points: [{ pointIndex }] }) => {
+      const entry = this.cells.worst[pointIndex[0]][pointIndex[1]];
+      this.table.reveal(entry);
+      this.ring(entry);
     });
-    Object.assign(shown.colorbar, { tickprefix: "1e", dtick: Math.ceil((zmax - zmin) / 5) });
   }
-  const broken = (place) => (values ? !Number.isFinite(values[place]) : codes[place] === NOT_FINITE);
-  const traces = [flat("sunk", () => true), flat("pink", broken), shown];
-  if (operand.first !== null) traces.push(ring(operand.first - start, width));
-  const rows = Math.ceil((codes.length * cell) / width);
-  plot(target, traces, {
-    xaxis: { showgrid: false, range: [-0.5, width - 0.5], tickformat: "d", dtick: width < 12 ? 1 : null },
-    yaxis: { showgrid: false, range: [rows - 0.5, -0.5], tickformat: "d", dtick: rows < 8 ? 1 : null },
-    showlegend: false,
-  });
-}
 
-function ring(index, width) {
-  const marker = { symbol: "circle-open", size: 20, color: colour("text"), line: { width: 1.5 } };
-  const place = { x: [index % width], y: [Math.floor(index / width)] };
-  return { ...place, mode: "markers", marker, cliponaxis: false, hoverinfo: "skip" };
-}
+  controls() {
+    const { operand, choices } = this;
+    const { layout, sides, complete, compared, start, elements, length } = operand;
+    const select = (id, label, options, key) => {
+      const made = element("select", { id }, options.map(([name, value]) => new Option(name, value)));
+      made.value = choices[key];
+      made.addEventListener("change", () => {
+        choices[key] = Number(made.value);
+        if (key === "side") return this.draw();
+        choices.width = choices.across === IN_MEMORY ? this.memoryWidth() : layout.shape[choices.across];
+        this.width.value = choices.width;
+        this.arrange();
+      });
+      return { made, label: options.length > 1 && element("label", {}, `${label} `, made) };
+    };
+    const layers = complete ? sides.map((side, at) => [compared ? `values in ${side}` : `values ${side}`, at]) : [];
+    const layer = select("layer", "Show", [[compared ? "errors" : "NaN and Inf", OF_ERRORS], ...layers], "side");
+    const whole = layout && start === 0 && this.span() <= elements;
+    const axes = whole && tensorAxes(layout).length > 1 ? tensorAxes(layout) : [];
+    const ways = [...axes.map((axis) => [`axis ${axis}`, axis]), ["memory order", IN_MEMORY]];
+    const across = select("across", "Across", ways, "across");
+    this.width = element("input", { id: "width", type: "number", min: 1, max: length, value: choices.width });
+    this.width.addEventListener("input", () => {
+      if (!(this.width.valueAsNumber >= 1)) return;
+      Object.assign(choices, { across: IN_MEMORY, width: Math.min(Math.floor(this.width.valueAsNumber), length) });
+      across.made.value = IN_MEMORY;
+      this.arrange();
+    });
+    this.width.addEventListener("change", () => Object.assign(this.width, { value: choices.width }));
+    this.basis = element("span", { id: "width-basis", class: "quiet" });
+    const width = element("label", {}, "Row width ", this.width);
+    return element("div", { class: "bar" }, layer.label, across.label, width, this.basis);
+  }
 
-function drawHistogram(target, { histogram, tolerance }) {
-  const limit = tolerance ? [Math.log10(tolerance)] : [];
-  const finite = histogram.filter(([code]) => code < NOT_FINITE);
-  const powers = [...finite.map(([code]) => powerOf(code)), ...limit];
-  const [low, high] = powers.length ? [Math.floor(Math.min(...powers)), Math.ceil(Math.max(...powers))] : [0, 0];
-  const step = Math.max(Math.ceil((high - low) / 4), 1);
-  const ticks = new Map();
-  for (let power = high; power >= low; power -= step) ticks.set(power, power ? `1e${power}` : "1");
-  const bin = high - low > 3 ? 0.5 : 0.25;
-  const counts = new Map();
-  for (const [code, count] of finite) {
-    const middle = (Math.ceil(powerOf(code) / bin) - 0.5) * bin;
-    counts.set(middle, (counts.get(middle) ?? 0) + count);
+  span() {
+    const { shape, strides } = this.operand.layout;
+    return shape.reduce((span, count, axis) => span + (count - 1) * strides[axis], 1);
   }
-  const tones = [...counts.keys()].map((power) => colour(power + bin / 2 <= limit[0] ? "blue" : "red"));
-  if (finite.length < histogram.length) {
-    ticks.set(high + step, "NaN/Inf");
-    counts.set(high + step, histogram.at(-1)[1]);
-    tones.push(colour("pink"));
+
+  // The distance between a tensor's rows in memory.
+  memoryWidth() {
+    const { layout } = this.operand;
+    return tensorAxes(layout).map((axis) => layout.strides[axis]).sort((x, y) => x - y)[1];
   }
-  const bars = {
-    type: "bar",
-    x: [...counts.keys()],
-    y: [...counts.values()],
-    width: bin * 0.9,
-    marker: { color: tones },
-    hovertext: [...counts.values()].map((count) => `${grouped(count)} elements`),
-    hoverinfo: "text",
-  };
-  const line = { color: colour("quiet"), width: 1.3, dash: "dash" };
-  const label = { text: "tolerance", textposition: "end", font: { size: 11 }, textangle: 0, xanchor: "left" };
-  plot(target, [bars], {
-    xaxis: {
-      title: axisTitle("relative error"),
-      tickvals: [...ticks.keys()],
-      ticktext: [...ticks.values()],
-      range: [low - bin, Math.max(...ticks.keys()) + bin],
-    },
-    yaxis: { title: axisTitle("elements"), dtick: Math.max(...counts.values()) < 6 ? 1 : null },
-    shapes: limit.map((x) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 0.88, line, label })),
-  });
+
+  get isAsFirst() {
+    return this.choices.across === this.firstAcross && this.choices.width === this.operand.grid.width;
+  }
+
+  arrange() {
+    const { operand, choices } = this;
+    const inMemory = choices.across === IN_MEMORY;
+    this.grid = inMemory ? memoryGrid(operand, choices.width) : tensorGrid(operand.layout, choices.across);
+    this.view = this.grid;
+    const other = inMemory ? "" : "from the tensor's shape";
+    this.basis.textContent = this.isAsFirst ? operand.grid.basis : other;
+    this.draw();
+  }
+
+  // Plotly would only stretch the cells, so they are worked out anew for what is in view.
+  zoom(change) {
+    if (!Object.keys(change).some((key) => key.includes("range"))) return;
+    const covered = ({ range }, [low, high]) => {
+      const first = Math.min(Math.max(Math.round(Math.min(...range) + 0.01), low), high - 1);
+      return [first, Math.max(Math.min(Math.round(Math.max(...range) - 0.01) + 1, high), first + 1)];
+    };
+    const { xaxis, yaxis } = this.map.layout;
+    const view = { rows: covered(yaxis, this.grid.rows), columns: covered(xaxis, this.grid.columns) };
+    // A double click asks for the ranges that were last drawn, or for automatic ones.
+    const same = `${[view.rows, view.columns]}` === `${[this.view.rows, this.view.columns]}`;
+    this.view = same || xaxis.autorange ? this.grid : view;
+    this.draw();
+  }
+
+  ring(entry) {
+    this.ringed = entry;
+    this.draw();
+  }
+
+  draw() {
+    const { operand, grid, view } = this;
+    const { side } = this.choices;
+    const drawn = side === OF_ERRORS ? this.entries : this.entries.filter(({ part }) => part === operand.parts[0]);
+    this.cells = cellsOf(drawn, grid, view, (this.isAsFirst && operand.tile) || [1, 1]);
+    const ringed = this.ringed && grid.place(this.ringed);
+    drawHeatMap(this.map, operand, { grid, view, cells: this.cells, side, ringed });
+    this.caption.replaceChildren(...this.colourKey(), this.notes().join(" "));
+  }
+
+  colourKey() {
+    const meanings = this.operand.histogram.map(([code]) => meaningOf(code));
+    const errors = this.choices.side === OF_ERRORS;
+    return [
+      ["beyond", "beyond tolerance", errors && meanings.some(({ wrong, broken }) => wrong && !broken)],
+      ["within", "within tolerance", errors && meanings.some(({ wrong }) => !wrong)],
+      ["broken", "NaN or Inf", meanings.some(({ broken }) => broken)],
+    ].flatMap(([style, text, used]) => (used ? element("span", { class: `key ${style}` }, text) : []));
+  }
+
+  windowNote() {
+    const { start, elements, length } = this.operand;
+    const part = `elements ${grouped(start)} to ${grouped(start + elements - 1)} of ${grouped(length)}`;
+    return elements < length ? [`Only ${part} were looked at for this page.`] : [];
+  }
+
+  notes() {
+    const { operand, cells, entries } = this;
+    const { tile, histogram, parts } = operand;
+    const notes = this.windowNote();
+    const [down, across] = [cells.down.size, cells.across.size];
+    if (down * across > 1) notes.push(`Each cell shows the worst of ${grouped(down)} × ${grouped(across)} elements.`);
+    if (tile) {
+      const total = histogram.reduce((sum, [, count]) => sum + count, 0);
+      const held = new Set(entries.filter(({ code }) => code).map(({ index }) => index)).size;
+      const marked = operand.compared ? "differ" : "are NaN or Inf";
+      notes.push(`The page holds ${grouped(held)} of the ${grouped(total)} that ${marked}.`);
+      if (!this.isAsFirst) notes.push("They were picked for the first arrangement, so here a blank cell may hide some.");
+    }
+    const outside = entries.filter((entry) => entry.code && !this.grid.place(entry)).length;
+    if (outside) notes.push(`Memory order also shows the ${grouped(outside)} outside the tensor.`);
+    if (this.choices.side !== OF_ERRORS && parts[0].name) notes.push(`Values are those of ${parts[0].name}.`);
+    return [...notes, "Click a cell for its values. Drag to zoom, and double-click to go back."];
+  }
 }
