@@ -6,12 +6,14 @@ Each PTX file is measured beside the project's own, which is also tried with eac
 """
 
 import ctypes
+import subprocess
 import sys
 from collections.abc import Callable
-from ctypes import byref, c_float, c_size_t, c_void_p
+from ctypes import byref, c_float, c_int, c_size_t, c_void_p
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -22,6 +24,8 @@ from hiptrace.model.sketch import FORMATS, Floats
 
 Launcher = Callable[[int, int], Callable[[], None]]  # For an address and a size.
 
+ROOT = Path(__file__).parent.parent
+MULTIPROCESSOR_COUNT = 16  # The number of that attribute of a device.
 LIBRARY, OWN = "libcuda.so.1", "digest.ptx"
 BUFFER_BYTES, PATTERN_BYTES = 2 << 30, 8 << 20
 # Each size, and how far on in the buffer the next launch reads.
@@ -38,16 +42,25 @@ CASES = {
 LAUNCHES, ROUNDS = 20, 5
 
 
-def span_for(size: int) -> int:
-    """As in job.h, for one region on an H100's 132 multiprocessors."""
-    room, unit = 4 * 132 - 1, 4 << 10
-    span = size // (room * (size // room // (512 << 10) + 1)) // unit * unit + unit
-    return max(span, 32 << 10 if span > 8 << 10 else 16 << 10)
+def native_span_for(multiprocessors: int) -> Callable[[int], int]:
+    """The span that the agent chooses for one region of a size, compiled from the agent's own header."""
+    source = f"""#include "job.h"
+    unsigned one_span(Word size) {{ return span_for(size, 1, {multiprocessors} * BLOCKS_PER_MULTIPROCESSOR); }}"""
+    with TemporaryDirectory() as folder:
+        includes = [f"-I{ROOT / each}" for each in ("agent/device", "model")]
+        command = ["cc", "-shared", "-fPIC", *includes, "-xc", "-", "-o", f"{folder}/span.so"]
+        subprocess.run(command, input=source, text=True, check=True)
+        function = ctypes.CDLL(f"{folder}/span.so").one_span
+    function.argtypes = [c_size_t]
+    return function
 
 
 class Bench:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu, self._cuda = gpu, ctypes.CDLL(LIBRARY)
+        multiprocessors = c_int()
+        check_call(self._cuda, "cuDeviceGetAttribute", byref(multiprocessors), MULTIPROCESSOR_COUNT, 0)
+        self._span_for = native_span_for(multiprocessors.value)
         data, pinned, self._events = c_void_p(), c_void_p(), (c_void_p(), c_void_p())
         gpu.call("allocate", byref(data), c_size_t(BUFFER_BYTES))
         check_call(self._cuda, "cuMemHostAlloc", byref(pinned), c_size_t(4096), 0)
@@ -67,7 +80,7 @@ class Bench:
         self, gpu: Gpu, name: str | None, span: int | None, address: int, size: int
     ) -> Callable[[], None]:
         region = Region(address, size, Floats(name, size) if name else None)
-        return gpu.launcher([region], self._places, span or span_for(size))
+        return gpu.launcher([region], self._places, span or self._span_for(size))
 
     def print_row(self, label: str, launcher: Launcher) -> None:
         row = [
