@@ -26,7 +26,7 @@ from hiptrace.report.wording.code import definition_of
 from hiptrace.report.wording.commands import next_commands
 from hiptrace.report.wording.operands import compared_layout, compared_name
 from hiptrace.report.wording.stacks import call_site, layer_site
-from hiptrace.report.wording.steps import launches_of, ops_of
+from hiptrace.report.wording.steps import launches_of, module_of, ops_of
 
 
 def diff_document(result: DiffResult) -> Json:
@@ -128,6 +128,7 @@ def describe_op(result: OpResult) -> Json:
         "source": call_site(result.stack),
         "module_source": layer_site(result.stack, op.site.scope),
         **scope_keys(op.site.scope, result.stack),
+        "module": module_of(result),
         "defined": definition_of(op.site.kernel),
         "marker": op.marker,
         "error": None if math.isnan(result.error) else json_number(result.error),

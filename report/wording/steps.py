@@ -36,7 +36,9 @@ def is_compound(result: OpResult) -> bool:
 
 
 def module_of(result: OpResult) -> str | None:
-    """The innermost module that holds all of the step in either run. The other may prepare things earlier."""
+    """Of several jobs, the innermost that holds all in either run. The other may prepare things earlier."""
+    if not is_compound(result):
+        return result.op.site.scope.module
     return max((_common_module(ops) for ops in result.ops), key=len) or None
 
 

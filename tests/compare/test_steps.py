@@ -118,7 +118,7 @@ def attention(run, variant):
         weights = torch.operator(
             "softmax", "attn", lambda s: softmax(s) * scale_in(variant), (32, 32), input=scores
         )
-        out = torch.operator("bmm", "attn", np.matmul, shape, input=weights, mat2=v)
+        out = torch.operator("bmm", "attn.mix", np.matmul, shape, input=weights, mat2=v)
     else:
         out = torch.operator("sdpa", "attn", lambda q, k, v: softmax(q @ k.T) @ v, shape, q=q, k=k, v=v)
     torch.finish(out)
