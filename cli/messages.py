@@ -19,10 +19,14 @@ def say(text: object) -> None:
 
 
 def say_recorded(recorded: "Recorded", against: str | None = None) -> None:
-    if recorded.not_replaced:
-        say(recorded.not_replaced)
-        return
-    count = counted(recorded.launches, "launch", "launches")
-    state = " (incomplete)" if recorded.problems else ""
-    show = shlex.join(["hiptrace", *(("diff", against) if against else ("show",)), short_name(recorded.run)])
-    say(f"recorded {count} in {recorded.path}{state}; next: {show}")
+    closing = recorded.not_replaced
+    if not closing:
+        count = counted(recorded.launches, "launch", "launches")
+        show = shlex.join(
+            ["hiptrace", *(("diff", against) if against else ("show",)), short_name(recorded.run)]
+        )
+        closing = f"recorded {count} in {recorded.path}{' (incomplete)' * bool(recorded.problems)}"
+        closing += f"; next: {show}" * (not recorded.false_starts)
+    say(closing)
+    for text in recorded.false_starts:
+        say(f"warning: {text}")

@@ -13,6 +13,7 @@ from hiptrace.compare.align.pitches import match_pitches
 from hiptrace.compare.align.processes import pair_processes
 from hiptrace.compare.blame.coverage import coverage_of
 from hiptrace.compare.blame.experiment import add_experiment
+from hiptrace.compare.blame.false_starts import add_false_starts
 from hiptrace.compare.blame.findings import Findings
 from hiptrace.compare.blame.fold import Fold, follow_between_ranks
 from hiptrace.compare.blame.racing import blame_races
@@ -90,13 +91,14 @@ def diff_runs(
     if baselines:
         result.comparison += f", beyond the noise of {len(baselines)} baseline{'s' * (len(baselines) > 1)}"
     result.processes = max(len(a.processes), len(b.processes))
-    result.lists_all = keep_all
+    result.lists_all, result.is_job = keep_all, b.info.rank is not None
     result.ran_freely = not any(run.info.attached or run.info.steering for run in (a, b))
     result.a_has_values = a.info.capture is Capture.VALUES and not any(
         count.gaps & Gap.SIZE_LIMIT for process in a.processes for count in process.gaps
     )
     follow_between_ranks(found)
     result.coverage = coverage_of((a, b), found, rules, unpaired, pitch_notes)
+    add_false_starts(result, (a, b))
     conclude(result, found)
     blame_races(result, (find_races(a, rules), find_races(b, rules)), pairings)
     add_experiment(result, (a, b), found)

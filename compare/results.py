@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
+from hiptrace.compare.facts.false_starts import FalseStart
 from hiptrace.compare.facts.footprints import Footprint
 from hiptrace.compare.facts.lapses import Lapse
 from hiptrace.compare.facts.waiting import Waiting
@@ -52,6 +53,7 @@ class Pairing(NamedTuple):
     numbers: tuple[int, int] = (0, 0)  # How other verbs name the two.
     interchangeable: bool = False  # Whether they are workers, which may get other tasks in another run.
     ends: tuple[int, int] | None = None  # The last op of each that is compared, if their tasks part after it.
+    hosts: tuple[str, str] = ("", "")
 
 
 class Writer(NamedTuple):
@@ -266,6 +268,7 @@ class Topic(Enum):
     WINDOW = auto()  # Only some of the launches were captured.
     IGNORED = auto()  # How many launches the rules leave out.
     NOTHING_COMPARED = auto()
+    FALSE_START = auto()
     GUESSED_TYPE = auto()
     NEEDS_VALUES = auto()  # What digests and sketches leave open.
     RACE = auto()
@@ -374,12 +377,22 @@ class DiffResult:
     hunted: bool = False  # Whether a hunt has looked as closely as it can.
     a_has_values: bool = False  # Of all that it captured.
     processes: int = 1  # In the run that has more.
+    is_job: bool = False  # Whether a launcher started a recorder for each of B's ranks.
+    false_starts: dict[FalseStart, str] = field(default_factory=dict)  # Each with "A", "B" or "AB".
 
     @property
     def verdict(self) -> Verdict:
         if self.first:
             return Verdict.DIVERGED
         return Verdict.INCONCLUSIVE if self.coverage.gaps else Verdict.SAME
+
+    @property
+    def leading_false_start(self) -> tuple[FalseStart, str] | None:
+        """The first, with its runs, unless the verdict is about a process in which kernels did run."""
+        for each, runs in self.false_starts.items():
+            if not self.first or any(each.includes(self.first.pairing.numbers[run == "B"]) for run in runs):
+                return each, runs
+        return None
 
     @property
     def leading_race(self) -> Race | None:

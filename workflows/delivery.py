@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,7 +14,7 @@ from hiptrace.collector.private import PrivateCollector, private_folder
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.options import RecordOptions
 from hiptrace.model.paths import PathLike
-from hiptrace.model.runs import RunInfo
+from hiptrace.model.runs import EndKind, RunInfo
 from hiptrace.model.version import VERSION
 from hiptrace.report.wording.printable import printable
 from hiptrace.store.output import Output
@@ -41,6 +41,7 @@ class Recorded(NamedTuple):
     not_replaced: str | None  # Why the old run of that name was kept in spite of --force.
     unused: bool = False  # The command never loaded a GPU runtime.
     is_rank: bool = False  # The file is only one part of a job's run.
+    false_starts: Sequence[str] = ()  # Why no kernel ran, in the run or in some of its processes.
 
     @property
     def run(self) -> Path:
@@ -74,6 +75,19 @@ def _program_name(command: Sequence[str]) -> str:
     return command[0]
 
 
+def _false_starts_in(path: Path, recording: "Recording") -> list[str]:
+    """Reading a run needs slow imports, so the agents' counts first rule out nearly every recording."""
+    crashed = recording.info.ending.kind is EndKind.SIGNAL
+    if not any(each.failed_calls + crashed >= max(each.launches, 1) for each in recording.relays):
+        return []
+    from hiptrace.compare.facts.false_starts import false_starts
+    from hiptrace.store.reader import Run
+
+    with suppress(HiptraceError), Run(path) as run:
+        return [str(each) for each in false_starts(run)]
+    return []
+
+
 class Delivery:
     """The output file, the collector and the recording, which are set up and closed together.
 
@@ -87,6 +101,7 @@ class Delivery:
         self._output: Output | None = None
         self._collector: PrivateCollector | None = None
         self._recording: Recording | None = None
+        self._false_starts: list[str] = []
 
     def to_file(self, name: PathLike | None, force: bool) -> None:
         self._output = Output(name, _program_name(self._info.command), force=force, rank=self._info.rank)
@@ -134,7 +149,15 @@ class Delivery:
         not_replaced = self.close(even_if_empty=even_if_empty) or recording.not_replaced
         path = output.path if output else Path(recording.path)
         launches, is_rank = recording.progress().launches, self._info.rank is not None
-        return Recorded(path, returncode, launches, self._info.problems, not_replaced, is_rank=is_rank)
+        return Recorded(
+            path,
+            returncode,
+            launches,
+            self._info.problems,
+            not_replaced,
+            is_rank=is_rank,
+            false_starts=self._false_starts,
+        )
 
     def close(self, *, even_if_empty: bool = False) -> str | None:
         recording, collector, output = self._recording, self._collector, self._output
@@ -144,6 +167,7 @@ class Delivery:
         if collector:
             collector.close(2 if recording is None or recording.failed else 60)
         if output and recording and recording.path:
+            self._false_starts = _false_starts_in(output.working, recording)
             return output.keep(even_if_empty=even_if_empty)
         if output:
             output.discard()

@@ -60,7 +60,7 @@ FILLS = (None, Fill.ZERO, Fill.NAN)
 _FIELDS = """layout state session process capture first_launch last_launch stop_after_window fill attached
     steered thorough tripwire_op tripwire_position wait_ns stall_ns recorder_pid heartbeat tail stored
     value_limit answered answer_size kernels_read accepted_session start head doorbell asked question_size
-    unfinished_ops launches waited waited_for_pool split_graphs unverified
+    unfinished_ops launches failed_calls waited waited_for_pool split_graphs unverified
     size_limited limited_launch ending exit_status"""
 
 

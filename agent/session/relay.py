@@ -65,7 +65,7 @@ class Relay(threading.Thread):
         self._last_info = ""
         self._stop_by: float | None = None  # When to stop waiting for the ops that have begun.
         self._due: float | None = None  # When to block for the oldest outstanding reply.
-        self.launches = 0
+        self.launches = self.failed_calls = 0
         self.gave_up = False  # The agent stopped recording by itself, and has said why.
 
     def begin(self, *, attached: bool) -> None:
@@ -241,7 +241,7 @@ class Relay(threading.Thread):
     def _update_info(self, joined: bool) -> None:
         answers = self.answers
         if joined:
-            self.launches = self.header.launches
+            self.launches, self.failed_calls = self.header.launches, self.header.failed_calls
             answers.info.waited = bool(self.header.waited)
             answers.info.unverified = bool(self.header.unverified)
             answers.info.waited_for_pool = bool(self.header.waited_for_pool)

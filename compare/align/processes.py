@@ -30,7 +30,10 @@ def pair_processes(
 
     def pair_within(rank: int | None, ours: list[int], theirs: list[int]) -> Iterator[Pairing]:
         def pairing(x: int, y: int) -> Pairing:
-            return Pairing(ours[x], theirs[y], rank, (numbers[0][ours[x]], numbers[1][theirs[y]]))
+            hosts = a.processes[ours[x]].info.host, b.processes[theirs[y]].info.host
+            return Pairing(
+                ours[x], theirs[y], rank, (numbers[0][ours[x]], numbers[1][theirs[y]]), hosts=hosts
+            )
 
         if len(ours) == len(theirs) == 1:
             yield pairing(0, 0)

@@ -20,6 +20,7 @@ from hiptrace.compare.check.transfers import check_copy, check_memset
 from hiptrace.compare.check.trial import Trial
 from hiptrace.compare.check.unchecked import Unchecked
 from hiptrace.compare.check.writers import OtherWriters
+from hiptrace.compare.facts.false_starts import false_starts
 from hiptrace.compare.facts.pools import is_pool
 from hiptrace.compare.facts.size_limit import size_limit_notes
 from hiptrace.compare.facts.spared import ON_TRUST, trusted_in
@@ -77,7 +78,8 @@ def check_run(
     result.findings += [_finding_of(race) for race in races if race.is_worth_showing]
     result.notes += signalled_note(races)
     result.findings = _in_order(result)
-    result.gaps = [*run.problems, *tally.gaps(run)]
+    result.false_starts = false_starts(run)
+    result.gaps = [*map(str, result.false_starts), *run.problems, *tally.gaps(run)]
     statuses = {file.info.ending.code for file in run.files if file.info.ending.kind is EndKind.EXIT}
     result.notes += tally.unchecked.notes()
     result.notes += size_limit_notes(run)

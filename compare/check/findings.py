@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from hiptrace.compare.facts.false_starts import FalseStart
 from hiptrace.compare.facts.waiting import Waiting
 from hiptrace.compare.races.records import Race
 from hiptrace.model.declarations import Typed, TypeSource
@@ -80,6 +81,7 @@ class CheckResult:
     notes: list[str] = field(default_factory=list)
     # For each process, the numbers of the launches that were not checked in full.
     unjudged: dict[int, list[int]] = field(default_factory=dict)
+    false_starts: list[FalseStart] = field(default_factory=list)
 
     def of(self, severity: Severity) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity is severity]
@@ -87,6 +89,13 @@ class CheckResult:
     @property
     def first(self) -> Finding | None:
         return next(iter(self.of(Severity.FAILURE)), None)
+
+    @property
+    def leading_false_start(self) -> FalseStart | None:
+        """The first, unless the first failure is in a process in which kernels did run."""
+        return next(
+            (each for each in self.false_starts if not self.first or each.includes(self.first.process)), None
+        )
 
     @property
     def verdict(self) -> str:

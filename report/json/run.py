@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 
+from hiptrace.compare.facts.false_starts import false_starts
 from hiptrace.compare.facts.library_calls import library_call
 from hiptrace.compare.facts.spared import Spared
 from hiptrace.model.errors import HiptraceError
@@ -97,6 +98,7 @@ def summary(run: Run, chosen: dict[int, Process]) -> Json:
         "notes": run.notes + list(dict.fromkeys(note for process in processes for note in _notes(process))),
         "waited": any(process.info.waited or process.info.waited_for_pool for process in processes),
         "outside_writes": sum(map(count_outside_writes, processes)),
+        "no_kernel_ran": [each._asdict() for each in false_starts(run) if any(map(each.includes, chosen))],
         "failed_calls": sum(map(count_failed_calls, processes)),
         "op_counts": {kind.value: kinds[kind] for kind in OpKind if kinds[kind]},
         "kernels": _launches_by_name(kernels.most_common()),

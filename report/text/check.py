@@ -6,6 +6,7 @@ from hiptrace.compare.check.findings import Check, CheckResult, Finding, Severit
 from hiptrace.model.declarations import TypeSource
 from hiptrace.report.wording import races
 from hiptrace.report.wording.differences import kernel_text, located, numbered
+from hiptrace.report.wording.false_starts import false_start_rows
 from hiptrace.report.wording.layout import Rows, counted, first_rows, labelled
 from hiptrace.report.wording.operands import operand_text
 from hiptrace.report.wording.printable import printable
@@ -20,6 +21,8 @@ def check_lines(result: CheckResult) -> list[str]:
 
 
 def _headline(result: CheckResult) -> str:
+    if found := result.leading_false_start:
+        return f"{result.verdict.upper()}: {found.summary}"
     if first := result.first:
         process = f", in process {first.process}" * (result.processes > 1)
         if first.race:
@@ -54,16 +57,26 @@ def _among(finding: Finding) -> str:
 
 def _rows(result: CheckResult) -> Rows:
     failures = result.of(Severity.FAILURE)
-    for first in failures[:1]:
-        yield from races.race_rows(first.race) if first.race else _in_full(first)
+    if found := result.leading_false_start:
+        yield from false_start_rows(found)
+        # Its other failed calls only repeat the error.
+        others = [each for each in failures[1:] if not (each.error and found.includes(each.process))]
+        for first in failures[:1]:
+            yield "first", _one_line(result, first) if not first.error else _where(result, first)
+            yield "where", source_text(first.stack, first.op.site.scope)
+    else:
+        others = failures[1:]
+        for first in failures[:1]:
+            yield from races.race_rows(first.race) if first.race else _in_full(first)
     groups = {
-        "also": failures[1:],
+        "also": others,
         "error": result.of(Severity.ERROR),
         "warning": result.of(Severity.WARNING),
     }
     for label, findings in groups.items():
         yield from first_rows(label, [_one_line(result, each) for each in findings], _SHOWN)
-    yield from first_rows("missing", result.gaps, _SHOWN)
+    if not found or found.processes:  # Of a run in which nothing ran, everything is missing.
+        yield from first_rows("missing", [gap for gap in result.gaps if gap != str(found)], _SHOWN)
     yield from first_rows("note", result.notes, _SHOWN)
     referenced = f", {result.referenced:,} against references" * bool(result.referenced)
     waiting = waiting_text(result.waiting)
@@ -118,7 +131,7 @@ def _next_command(result: CheckResult) -> str:
     run = shlex.quote(result.run)
     finding = result.first or next(iter(result.findings), None)
     is_open = result.first is None or bool(result.first.suspects)
-    if is_open and result.capture != "values":
+    if is_open and result.capture != "values" and not result.leading_false_start:
         return f"hiptrace record --capture values -- {shlex.join(result.command)}"
     if finding is None:
         return f"hiptrace show {run}"

@@ -17,7 +17,7 @@ from hiptrace.report.wording.layout import Rows, clipped, counted, labelled, siz
 from hiptrace.report.wording.names import shorten
 from hiptrace.report.wording.operands import use_text
 from hiptrace.report.wording.printable import printable
-from hiptrace.report.wording.stacks import brief_stack_lines, source_text, stack_lines
+from hiptrace.report.wording.stacks import brief_stack_lines, from_here, source_text, stack_lines
 
 _MARGIN = 14  # Columns before the text of a row, unless a label is long.
 _LISTED_FIELDS = 8
@@ -75,7 +75,7 @@ def _op_lines(op: Json, brevity: _Brevity, columns: int) -> Iterator[str]:
         ("call", f"{op.get('call', op['kind'])} on {place}, at {op['start_ns'] / 1e9:.6f} s"),
         ("shape", f"{_shape(op)}, {size_text(op['shared'])} shared" if launch else _movement(op)),
         ("kernel", _kernel(op) if launch else ""),
-        ("defined", op["defined"] or ""),
+        ("defined", from_here(op["defined"])),
         ("code", code_text(Code(**op["code"] or {}))),
         ("graph", _graph(op["detail"])),
         ("ranges", op["marker"] or ""),

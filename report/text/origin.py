@@ -11,6 +11,7 @@ from hiptrace.report.wording import differences as words
 from hiptrace.report.wording.code import definition_of
 from hiptrace.report.wording.layout import Rows, counted, size_text
 from hiptrace.report.wording.operands import compared_name, named_path, shown_path
+from hiptrace.report.wording.stacks import from_here
 from hiptrace.report.wording.steps import is_compound, step_text
 
 SHOWN = 3  # Entries of each list, so that the verdict fits one screen.
@@ -40,7 +41,7 @@ def place_rows(result: OpResult) -> Rows:
     yield "step", step_text(result)
     if not is_compound(result):
         yield "kernel" if result.op.site.kernel else "call", words.kernel_text(result.op, result.stack)
-        yield "defined", definition_of(result.op.site.kernel) or ""
+        yield "defined", from_here(definition_of(result.op.site.kernel))
 
 
 def context_text(result: OpResult) -> str:
@@ -79,7 +80,9 @@ def equal_inputs_text(result: OpResult) -> str:
     if inputs and not any(seen):
         return "not captured"
     if result.reason is Reason.FROM_GARBAGE:
-        return "agree, but for bytes that nothing had written"
+        unequal = (each for each in result.operands if each.a and each.b and each.a.before != each.b.before)
+        names = ", ".join(operand_name(result, each) for each in distinct(unequal)[:SHOWN])
+        return f"agree, but for bytes {names and f'of {names} '}that nothing had written"
     if result.on_trust:
         return "agree, as far as they were measured"
     if step_text(result):

@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from os.path import basename
 
+from hiptrace.compare.facts.false_starts import FalseStart
 from hiptrace.model.paths import short_name
 from hiptrace.model.selectors import module_family
 from hiptrace.report.json.values import Json
 from hiptrace.report.text.screen import Screen
+from hiptrace.report.wording.false_starts import false_start_rows
 from hiptrace.report.wording.layout import CAPTURES, Rows, clipped, counted, labelled, size_text, table
 from hiptrace.report.wording.names import short_names
 from hiptrace.report.wording.printable import printable
@@ -102,6 +104,11 @@ class _Summary:
         others = ", ".join(
             f"{count:,} {kind}" for kind, count in run["op_counts"].items() if kind != "launch"
         )
+        false_starts = [FalseStart(**fields) for fields in run["no_kernel_ran"]]
+        for found in false_starts[:1]:
+            yield "FAILED", found.summary
+            yield from false_start_rows(found)
+        yield from self._rows("also", [str(each) for each in false_starts[1:]])
         yield "recorded", f"{_date(run)}{', by attaching' * run['attached']}; {size_text(run['bytes'])}"
         yield "against", steering_text(**run["against"]) if run["against"] else ""
         yield "ended", run["ending"]
@@ -109,7 +116,11 @@ class _Summary:
         yield "covered", _coverage(run)
         yield from self._rows("missing", run["problems"], _LEAST_PROBLEMS)
         yield from self._rows("gaps", [f"{counted(n, 'op')}: {reason}" for reason, n in run["gaps"].items()])
-        yield "failed", counted(run["failed_calls"], "call") * bool(run["failed_calls"])
+        yield (
+            "failed",
+            f"{counted(run['failed_calls'], 'call')}; `hiptrace check` tells which matter"
+            * bool(run["failed_calls"] and not false_starts),
+        )
         yield "outside", _outside_writes(run["outside_writes"])
         yield from self._rows("note", run["notes"])
         yield from self._processes(run["processes"])
@@ -130,7 +141,7 @@ class _Summary:
                 rank = "" if each["rank"] is None else f"rank {each['rank']}, "
                 yield (
                     f"process {each['process']}",
-                    f"{rank}pid {each['pid']}, {_course(each)}; {_runtime(each)}",
+                    f"{rank}pid {each['pid']}{_on_host([each])}, {_course(each)}; {_runtime(each)}",
                 )
 
     def _rows(self, label: str, texts: Sequence[str], least: int = 1) -> Rows:
@@ -212,9 +223,17 @@ def _groups(processes: Sequence[Json], *, with_runtime: bool) -> list[str]:
     """Processes that went alike share a line. After the largest group come the smallest, which stand out."""
     groups = defaultdict(list)
     for process in processes:
-        groups[_course(process) + f"; {_runtime(process)}" * with_runtime].append(process["process"])
+        groups[_course(process) + f"; {_runtime(process)}" * with_runtime].append(process)
     *odd, usual = sorted(groups.items(), key=lambda group: len(group[1]))
-    return [f"{_ranges(numbers)}: {text}" for text, numbers in (usual, *odd)]
+    return [
+        f"{_ranges([each['process'] for each in members])}{_on_host(members)}: {text}"
+        for text, members in (usual, *odd)
+    ]
+
+
+def _on_host(processes: Sequence[Json]) -> str:
+    hosts = {process["host"] for process in processes} - {""}
+    return f" on {hosts.pop()}" if len(hosts) == 1 else f" on {len(hosts):,} hosts" * bool(hosts)
 
 
 def _ranges(numbers: Sequence[int]) -> str:

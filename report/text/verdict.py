@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+from hiptrace.compare.facts.false_starts import FalseStart
 from hiptrace.compare.reasons import Reason, Status
 from hiptrace.compare.results import Cause, Certainty, DiffResult, Growth, OpResult, Topic, Verdict
 from hiptrace.model.ops import OpKind
@@ -11,11 +12,12 @@ from hiptrace.report.text.origin import SHOWN, context_text, origin_rows
 from hiptrace.report.wording import differences as words
 from hiptrace.report.wording import races
 from hiptrace.report.wording.commands import next_commands
+from hiptrace.report.wording.false_starts import false_start_rows
 from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import CAPTURES, Rows, counted, first_rows, labelled, table
 from hiptrace.report.wording.printable import printable
 from hiptrace.report.wording.results import results_text
-from hiptrace.report.wording.stacks import call_site
+from hiptrace.report.wording.stacks import call_site, from_here
 from hiptrace.report.wording.steering import confirmation_rows, experiment_rows
 from hiptrace.report.wording.steps import is_compound, step_text
 from hiptrace.report.wording.waiting import waiting_text
@@ -25,7 +27,9 @@ _BLIND = "digests do not show what it may have read or written through its table
 
 
 def verdict_lines(result: DiffResult, *, with_commands: bool = True) -> list[str]:
-    rows = (row for row in _rows(result) if with_commands or row[0] != "next")
+    found = result.leading_false_start
+    rows = [*(_false_start(result, found[0]) if found else _rows(result)), ("covered", _coverage(result))]
+    rows += [("next", command) for command in next_commands(result) if with_commands]
     return [printable(headline(result)), *labelled(rows)]
 
 
@@ -37,6 +41,10 @@ def differing_lines(result: DiffResult) -> Iterator[str]:
 
 def headline(result: DiffResult) -> str:
     first = result.first
+    if found := result.leading_false_start:
+        false_start, runs = found
+        where = f"{'of' if false_start.processes else 'in'} {'either run' if runs == 'AB' else runs}"
+        return f"{result.verdict.upper()}: {false_start.summary} {where}"
     if race := result.leading_race:
         process = f", in process {race.process}" * (result.processes > 1)
         verdict = "DIVERGED by a race" if first else "INCONCLUSIVE: a race"
@@ -103,6 +111,14 @@ def _limits_of_rounding(result: DiffResult) -> str:
     )
 
 
+def _false_start(result: DiffResult, found: FalseStart) -> Rows:
+    """What else differs only follows from it."""
+    yield from false_start_rows(found)
+    yield "set-up", "; ".join(result.environment)
+    gaps = [gap for gap in result.coverage.gaps if gap.topic is not Topic.NOTHING_COMPARED]
+    yield from first_rows("missing", [gap for gap in gaps if not gap.endswith(str(found))], SHOWN)
+
+
 def _rows(result: DiffResult) -> Rows:
     coverage, shapes, bit = result.coverage, result.shapes, result.first_bit_difference
     yield from first_rows("WARNING", coverage.warnings, SHOWN)
@@ -143,6 +159,10 @@ def _rows(result: DiffResult) -> Rows:
         result.origins or not bit or not (coverage.capture == "values" or result.estimated)
     )
     yield "compared", "" if plain else result.comparison
+
+
+def _coverage(result: DiffResult) -> str:
+    coverage = result.coverage
     level = CAPTURES[coverage.capture]
     if coverage.limited and coverage.capture == "values":
         level = "values and then digests"
@@ -150,8 +170,7 @@ def _rows(result: DiffResult) -> Rows:
         level = f"digests, and values of {coverage.with_values:,}"
     launches = max(coverage.launches_a, coverage.launches_b)
     waiting = waiting_text(*coverage.waiting)
-    yield "covered", f"{coverage.compared:,}/{launches:,} launches, {level}; {waiting}"
-    yield from (("next", command) for command in next_commands(result))
+    return f"{coverage.compared:,}/{launches:,} launches, {level}; {waiting}"
 
 
 def _other_origins(result: DiffResult) -> Rows:
@@ -172,7 +191,7 @@ def _other_origins(result: DiffResult) -> Rows:
 
 def _suspects(result: DiffResult) -> Rows:
     for suspect in result.suspects[:SHOWN]:
-        name, source = words.brief(suspect, result.processes), call_site(suspect.stack)
+        name, source = words.brief(suspect, result.processes), from_here(call_site(suspect.stack))
         if result.origins:
             yield "suspect", f"{name}: {_suspicion(suspect)}"
             continue

@@ -77,9 +77,11 @@ def _spanning(steps: Iterable[OpResult]) -> LaunchRange:
 
 
 def next_commands(result: DiffResult) -> list[str]:
+    if found := result.leading_false_start:
+        return [f"hiptrace check {shlex.quote(result.run_b if 'B' in found[1] else result.run_a)}"]
     if result.lapse and result.ran_freely and not result.hunted:
         return [_hunt(result), *_look_closer(result)]
-    experiment = [_experiment(result)] if _experiment_could_settle(result) else []
+    experiment = _experiment(result) if _experiment_could_settle(result) else []
     return [*experiment, *_look_closer(result)]
 
 
@@ -96,13 +98,21 @@ def _experiment_could_settle(result: DiffResult) -> bool:
     return lacks_values and bool(result.coverage.launches_a and result.coverage.launches_b)
 
 
-def _experiment(result: DiffResult) -> str:
-    """The command that gives each of B's steps A's inputs."""
+def _experiment(result: DiffResult) -> list[str]:
+    """The commands that give each of B's steps A's inputs."""
     if result.a_has_values:
         options = [each for each in result.options if each.startswith(_OPTIONS_OF_RECORD)]
-        words = ["--against", result.run_a, *options, "-o", _free_names("against")[1], "--", *result.command]
-        return shlex.join(["hiptrace", "record", *words])
-    return _hunt(result, "--confirm")
+        name = _free_names("against")[1]
+        words = ["--against", result.run_a, *options, "-o", name, "--", *result.command]
+        return [
+            shlex.join(["hiptrace", "record", *words]) + _launcher_hint(result),
+            shlex.join(["hiptrace", "diff", result.run_a, name, *result.options]),
+        ]
+    return [_hunt(result, "--confirm")]
+
+
+def _launcher_hint(result: DiffResult) -> str:
+    return "  # behind your launcher, as before" * result.is_job
 
 
 def _hunt(result: DiffResult, *options: str) -> str:
@@ -217,8 +227,8 @@ def _diff_again(result: DiffResult, *options: str) -> str:
 def _record_again(result: DiffResult, options: str, tag: str) -> list[str]:
     a, b = _free_names(tag)
     return [
-        f"hiptrace record {options} -o {a} -- {shlex.join(result.command_a)}",
-        f"hiptrace record {options} -o {b} -- {shlex.join(result.command)}",
+        f"hiptrace record {options} -o {a} -- {shlex.join(result.command_a)}{_launcher_hint(result)}",
+        f"hiptrace record {options} -o {b} -- {shlex.join(result.command)}{_launcher_hint(result)}",
         f"hiptrace diff {a} {b}",
     ]
 

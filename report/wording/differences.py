@@ -109,6 +109,8 @@ def whereabouts(result: OpResult) -> str:
         for name, number in (("stream", op.site.stream), ("device", op.site.device))
         if number
     ]
+    if result.pairing.rank is not None and (host := result.pairing.hosts[result.b is not None]):
+        parts.append(f"host {host}")
     if result.a and result.b and result.a.launch != result.b.launch:
         parts.append(f"{place(result.a)} in A")
     if result.a and result.b and not has_several_ops(result):

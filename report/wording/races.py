@@ -8,7 +8,7 @@ from hiptrace.model.ops import Edge, MemoryKind, Op, OpKind, detail_of
 from hiptrace.report.wording.differences import numbered
 from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.layout import Rows, counted, size_text
-from hiptrace.report.wording.stacks import call_site, source_text
+from hiptrace.report.wording.stacks import call_site, from_here, source_text
 
 HOST_NAME = "the host"
 _SUMMARIES = {
@@ -82,7 +82,7 @@ def fix_text(race: Race) -> str:
 
 
 def _name(party: Party, *, with_place: bool) -> str:
-    source = call_site(party.stack)
+    source = from_here(call_site(party.stack))
     place = f" ({numbered(party.op)}{f', {basename(source)}' if source else ''})"
     return title(party.op, 48) + place * with_place
 

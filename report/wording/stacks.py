@@ -1,8 +1,9 @@
 """A host call stack, as one line or as several."""
 
+import os
 import re
 from collections.abc import Sequence
-from os.path import basename
+from contextlib import suppress
 
 from hiptrace.model.gpu_libraries import is_gpu_library
 from hiptrace.model.ops import Frame
@@ -27,6 +28,13 @@ def call_site(stack: Sequence[Frame]) -> str | None:
     """The line of the user's own code, as far as that can be told."""
     frame = _users_frame([frame for frame in stack if frame.line])
     return frame and f"{frame.file}:{frame.line}"
+
+
+def from_here(path: str | None) -> str:
+    """Relative to the current folder, if it lies within that. For people only: JSON keeps a path whole."""
+    with suppress(FileNotFoundError):
+        return (path or "").removeprefix(f"{os.getcwd()}/")
+    return path or ""
 
 
 def _calling_function(stack: Sequence[Frame]) -> str:
@@ -60,7 +68,7 @@ def layer_site(stack: Sequence[Frame], scope: Scope) -> str | None:
 
 def source_text(stack: Sequence[Frame], scope: Scope) -> str:
     """`train.py:88, through transformers/models/llama/modeling_llama.py:155`."""
-    own, layer = call_site(stack) or _calling_function(stack), layer_site(stack, scope)
+    own, layer = from_here(call_site(stack) or _calling_function(stack)), layer_site(stack, scope)
     return f"{own}, through {layer}" if layer and not own.endswith(layer) else own
 
 
@@ -115,6 +123,6 @@ def _frame_lines(frames: Sequence[Frame]) -> list[str]:
 def _abridged(frame: Frame) -> Frame:
     return frame._replace(
         function=shorten(frame.function or "", 80),
-        binary=frame.binary and basename(frame.binary),
-        file=frame.file and frame.file.rpartition("-packages/")[2],
+        binary=frame.binary and os.path.basename(frame.binary),
+        file=frame.file and from_here(frame.file.rpartition("-packages/")[2]),
     )

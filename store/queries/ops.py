@@ -156,6 +156,19 @@ def scopes_of(process: Process) -> list[Scope]:
     return [process.site(site).scope for (site,) in process.file.select(used)]
 
 
+def has_working_launch(process: Process) -> bool:
+    query = sql.select(ops.c.number).select_from(OrderedJoin(ops, sites, SITE_OF_OP))
+    query = query.where(ops.c.process == process.id, ops.c.status == 0, sites.c.kind == OpKind.LAUNCH)
+    return bool(process.launches and process.file.select(query.limit(1)))
+
+
+def failed_numbers(process: Process) -> tuple[int, int, int]:
+    """How many ops failed, and the numbers of the first and the last. There must be one."""
+    query = sql.select(sql.func.count(), sql.func.min(ops.c.number), sql.func.max(ops.c.number))
+    count, first, last = process.file.select(query.where(ops.c.process == process.id, ops.c.status != 0))[0]
+    return count, first, last
+
+
 def count_failed_calls(process: Process) -> int:
     """Leaves out the tries of each search for code that ended well."""
     failed = sql.select(sql.func.count()).where(ops.c.process == process.id, ops.c.status != 0)

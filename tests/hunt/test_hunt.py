@@ -132,7 +132,7 @@ def test_a_rerun_that_takes_another_path_is_named(hunt, job):
 def test_repeat_stops_at_a_rare_fault_that_does_not_come_back(hunt, job, tmp_path):
     verdict = hunt("--repeat", 10, "--reruns", 1, "--fill", "zero", "--", job, "rare", status=1)
     assert blamed(verdict) == ("kernel", "smooth", 150, None)
-    assert verdict["coverage"]["notes"][0].startswith("1 of 2 reruns disagreed with run 1: 1 at smooth")
+    assert verdict["coverage"]["notes"][0].startswith("1 of 2 reruns disagreed with run 1, at smooth")
     assert "did not come back" in verdict["coverage"]["warnings"][0]
     kept = sorted(path.name for path in tmp_path.glob("hunt1/*.hiptrace"))
     assert kept == ["run1-digests.hiptrace", "run3-digests.hiptrace"]

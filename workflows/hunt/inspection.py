@@ -13,7 +13,7 @@ from hiptrace.workflows.hunt.plan import Plan, Windows, includes
 from hiptrace.workflows.hunt.reruns import Outcome, Rerun, Reruns, is_estimated, sure_differences
 
 # What a window says on these holds for the window alone.
-_OF_THE_WHOLE_RUN = (Topic.WINDOW, Topic.IGNORED, Topic.NOTHING_COMPARED, Topic.IDLE_RULE)
+_OF_THE_WHOLE_RUN = (Topic.WINDOW, Topic.IGNORED, Topic.NOTHING_COMPARED, Topic.FALSE_START, Topic.IDLE_RULE)
 
 
 class _Shows(IntEnum):

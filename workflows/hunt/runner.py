@@ -65,9 +65,11 @@ class Hunt:
             if (blamed and not keep_going) or not outcome.result.coverage.compared:
                 break
         places = ", ".join(f"{n} at {shorten(name)}" for name, n in self.disagreements.most_common(5))
+        if len(self.disagreements) == 1:
+            places = f"at {shorten(next(iter(self.disagreements)))}"
         tally = f"{self.disagreements.total()} of {counted(self.comparisons, 'rerun')} disagreed with run 1"
         outcome = self._confirm(outcomes[0], first, gravest)
-        outcome.result.coverage.notes.insert(0, Remark(tally + (places and f": {places}"), Topic.HUNT))
+        outcome.result.coverage.notes.insert(0, Remark(tally + (places and f", {places}"), Topic.HUNT))
         return outcome
 
     def record(

@@ -245,6 +245,7 @@ enum {
   X(question_size) \
   X(unfinished_ops) \
   X(launches) \
+  X(failed_calls) \
   X(waited) \
   X(waited_for_pool) \
   X(split_graphs) \

@@ -246,6 +246,7 @@ static void record_failure(Op *op) {
   const char *name = op->runtime->platform->error_name(op->runtime, op->status);
   if (name) buffer_print(&op->detail, ",\"error\":\"%.80s\"", name);
   op->gaps &= GAP_UNSELECTED;
+  __atomic_fetch_add(&channel->failed_calls, 1, __ATOMIC_RELAXED);
 }
 
 // Addresses differ between runs, and digests cannot show that two uploads differ in nothing else. So the op

@@ -41,7 +41,7 @@ typedef struct {
   u64 doorbell;     // A futex that wakes the recorder.
   u64 asked, question_size;
   u64 unfinished_ops;  // A recorder that is stopping waits for these.
-  u64 launches;
+  u64 launches, failed_calls;
   u64 waited, waited_for_pool, split_graphs;  // Flags that the recorder turns into notes.
   u64 unverified;                             // How many regions are still owed a sweep.
   u64 size_limited, limited_launch;  // The counts of ops and launches when --max-size was reached. 0 before.
