@@ -44,8 +44,8 @@ LAUNCHES, ROUNDS = 20, 5
 
 def native_span_for(multiprocessors: int) -> Callable[[int], int]:
     """The span that the agent chooses for one region of a size, compiled from the agent's own header."""
-    source = f"""#include "job.h"
-    unsigned one_span(Word size) {{ return span_for(size, 1, {multiprocessors} * BLOCKS_PER_MULTIPROCESSOR); }}"""
+    resident = f"{multiprocessors} * BLOCKS_PER_MULTIPROCESSOR"
+    source = f'#include "job.h"\nunsigned one_span(Word size) {{ return span_for(size, 1, {resident}); }}'
     with TemporaryDirectory() as folder:
         includes = [f"-I{ROOT / each}" for each in ("agent/device", "model")]
         command = ["cc", "-shared", "-fPIC", *includes, "-xc", "-", "-o", f"{folder}/span.so"]

@@ -9,7 +9,7 @@ from hiptrace.cli.record_options import Capturing, Destination, Duration
 
 
 def attach(
-    pid: Annotated[int, Argument(metavar="PID", show_default=False)],
+    pid: Annotated[int, Argument(metavar="PID", help="The process that uses the GPU.", show_default=False)],
     destination: Destination,
     capturing: Capturing,
     duration: Duration = None,

@@ -17,7 +17,10 @@ from hiptrace.model.errors import HiptraceError
 
 def record(
     *,
-    command: Annotated[list[str] | None, Argument(metavar="-- COMMAND", show_default=False)] = None,
+    command: Annotated[
+        list[str] | None,
+        Argument(metavar="-- COMMAND", help="The program and its arguments.", show_default=False),
+    ] = None,
     destination: Destination,
     capturing: Capturing,
     experiment: Experiment,

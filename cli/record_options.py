@@ -34,7 +34,8 @@ class Destination:
     ] = None
     force: Annotated[bool, Option("--force", help="Replace the run if it exists.")] = False
     collector: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Send it to `hiptrace collect`; `default` is its own.")
+        str | None,
+        Option(metavar="ADDRESS", help="Send it to `hiptrace collect` at this address, or at `default`."),
     ] = None
     keys: Keys = None
 
@@ -57,7 +58,9 @@ class Tracing:
     launches: Annotated[
         str | None, Option(metavar="A:B", help="Capture only these launches; N is the first N.")
     ] = None
-    fill: Annotated[Fill | None, Option(help="Fill fresh allocations.")] = None
+    fill: Annotated[Fill | None, Option(help="Fill fresh allocations, to hide or expose reads of them.")] = (
+        None
+    )
     wait: Annotated[float, Option(metavar="SECONDS", help="Longest wait for one op.")] = RecordOptions.wait
 
     def options(self) -> RecordOptions:
@@ -96,7 +99,9 @@ class Experiment:
 
 @dataclass
 class Capturing(Tracing):
-    capture: Annotated[Capture, Option(help="How much to keep of each operand.")] = Capture.VALUES
+    capture: Annotated[
+        Capture, Option(help="What to keep of operands: nothing; digests, which is fast; or every byte.")
+    ] = Capture.VALUES
     max_size: Annotated[
         str | None,
         Option(

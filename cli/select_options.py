@@ -27,7 +27,7 @@ Inputs = Annotated[
     Option("--inputs", metavar="OTHER", help="Take the inputs and the output from this run.", readable=False),
 ]
 Launches = Annotated[
-    str | None, Option("--launches", metavar="A:B", help="Launches A to B. A: runs on; N is the first N.")
+    str | None, Option("--launches", metavar="A:B", help="Launches A to B; `A:` to the end; `N` the first N.")
 ]
 Kernels = Annotated[
     list[str] | None, Option("--kernel", metavar="GLOB", help="Launches of these kernels. Repeatable.")

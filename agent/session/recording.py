@@ -96,9 +96,8 @@ class Recording:
             and self.relays
             and not any(relay.answers.kernels.selected_any for relay in self.relays)
         ):
-            self.warn(
-                f"no kernel matched {', '.join(self._options.kernels)}; `hiptrace show` lists their names"
-            )
+            patterns = ", ".join(self._options.kernels)
+            self.warn(f"no kernel matched {patterns}; `hiptrace show --all` lists their names")
         modules = {
             name: chosen for relay in self.relays for name, chosen in relay.answers.frameworks.modules.items()
         }

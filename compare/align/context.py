@@ -183,8 +183,15 @@ def environment_of(a: Process, b: Process) -> list[str]:
         )
         found += _unequal("wave size", ours.wave_size, theirs.wave_size)
     found += _unequal("fill of fresh memory", a.file.info.fill or "none", b.file.info.fill or "none")
-    names = sorted(name for name, _ in x.environment.items() ^ y.environment.items())
-    for name in list(dict.fromkeys(names))[:_LISTED]:
+    names = sorted({name for name, _ in x.environment.items() ^ y.environment.items()})
+    if x.platform != y.platform:  # Each has variables of its own, whose values mean nothing to the other.
+        for label, own, other in (("A", x, y), ("B", y, x)):
+            alone = sorted(own.environment.keys() - other.environment.keys())
+            found += [Difference(f"{len(alone)} variable{'s' * (len(alone) > 1)} only in {label}")] * bool(
+                alone
+            )
+        names = [name for name in names if name in x.environment and name in y.environment]
+    for name in names[:_LISTED]:
         found += _unequal(name, x.environment.get(name, "unset"), y.environment.get(name, "unset"))
     return [difference.text for difference in found]
 

@@ -240,5 +240,6 @@ def _idle_rules(runs: tuple[Run, Run], rules: Rules) -> Iterator[str]:
         op, operand = pair
         idle = [rule for rule in idle if not rule.matches(op.site, operand.path, names_of(op, operand))]
     return (
-        f"{rule.origin} matches nothing in these runs; `hiptrace show` lists their kernels" for rule in idle
+        f"{rule.origin} matches nothing in these runs; `hiptrace show --all` lists their kernels"
+        for rule in idle
     )

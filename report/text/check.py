@@ -121,8 +121,8 @@ def _what(finding: Finding) -> str:
     typed, subject = finding.typed, finding.operand or ""
     operand = finding.subject
     if operand and typed and finding.check not in (Check.COPY, Check.MEMSET):
-        source = "guessed" if typed.source is TypeSource.GUESS else f"from {typed.source}"
-        subject += f" ({operand_text(finding.op, operand, typed.element)}, {source})"
+        guessed = " (type guessed)" * (typed.source is TypeSource.GUESS)
+        subject += f" {operand_text(finding.op, operand, typed.element)}{guessed}"
     repeats = f"; likewise {counted(finding.repeats, 'later op')}" * bool(finding.repeats)
     return f"{subject}{': ' * bool(subject)}{finding.message}{repeats}"
 

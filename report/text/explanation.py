@@ -84,7 +84,7 @@ def _input_error(operand: OperandResult) -> str:
     if operand.displaced:
         return "points to other data"
     if 0 < operand.input_error < math.inf:
-        return f"is up to {error_text(operand.input_error)} off"
+        return f"is {error_text(operand.input_error)} off at its worst element"
     return "differs" + " in integers, NaN or Inf, or by an unknown amount" * (operand.input_error > 0)
 
 

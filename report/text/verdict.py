@@ -241,7 +241,7 @@ def _growth(result: DiffResult, growth: Growth) -> Rows:
     yield from _beginning(result, growth.began)
     if growth.exceeded is not growth.first_integer:
         place = f"at {words.brief(growth.exceeded, result.processes)}"
-        largest = f"; the largest error anywhere is {words.error_text(growth.largest_error)}"
+        largest = f"; the worst element anywhere is {words.error_text(growth.largest_error)} off"
         yield "grew", f"past the tolerance {'at once' if growth.exceeded is growth.began else place}{largest}"
     if flipped := growth.first_integer:
         yield "integer", f"first flipped at {words.brief(flipped, result.processes)}: {_outcome(flipped)}"

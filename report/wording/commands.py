@@ -81,8 +81,12 @@ def next_commands(result: DiffResult) -> list[str]:
         return [f"hiptrace check {shlex.quote(result.run_b if 'B' in found[1] else result.run_a)}"]
     if result.lapse and result.ran_freely and not result.hunted:
         return [_hunt(result), *_look_closer(result)]
-    experiment = _experiment(result) if _experiment_could_settle(result) else []
-    return [*experiment, *_look_closer(result)]
+    if _experiment_could_settle(result):
+        return [*_experiment(result), *_look_closer(result)]
+    # Equal inputs would show a fault that is smaller than the rounding around it.
+    is_rounding = result.growth and result.first is result.growth.began
+    can_look_beneath = is_rounding and result.a_has_values and result.ran_freely and not result.confirmation
+    return [*_look_closer(result), *(_experiment(result) if can_look_beneath else ())]
 
 
 def _experiment_could_settle(result: DiffResult) -> bool:

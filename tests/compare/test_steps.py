@@ -1,5 +1,7 @@
 """Other kernels for the same job are compared by what they leave: alone, and with a planted fault."""
 
+from functools import partial
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -108,7 +110,7 @@ def softmax(scores):
     return weights / weights.sum(-1, keepdims=True)
 
 
-def attention(run, variant):
+def attention(run, variant, last_module="attn"):
     """A has one fused operator. B has three, which round to bfloat16 in between."""
     torch, shape = Framework(run, ml_dtypes.bfloat16), (32, WIDTH)
     q, k, v = (torch.random(seed, shape) for seed in range(3))
@@ -118,7 +120,7 @@ def attention(run, variant):
         weights = torch.operator(
             "softmax", "attn", lambda s: softmax(s) * scale_in(variant), (32, 32), input=scores
         )
-        out = torch.operator("bmm", "attn.mix", np.matmul, shape, input=weights, mat2=v)
+        out = torch.operator("bmm", last_module, np.matmul, shape, input=weights, mat2=v)
     else:
         out = torch.operator("sdpa", "attn", lambda q, k, v: softmax(q @ k.T) @ v, shape, q=q, k=k, v=v)
     torch.finish(out)
@@ -138,6 +140,13 @@ def test_several_operators_may_do_the_job_of_one(make_run, capture, fused_in):
     faulty = diff("fault")
     assert named(faulty) == [(*launches, "confirmed", "equal_inputs")]
     assert faulty["first"]["module"] == "attn"
+
+
+def test_a_step_has_the_module_that_encloses_it(make_run):
+    nested = partial(attention, last_module="attn.mix")
+    outcome = diff_files(make_run(attention, False), make_run(nested, "fault"))
+    assert (outcome["first"]["module"], outcome["first"]["operator"]) == ("attn", "aten::bmm")
+    assert " attn: a step of 3 launches" in outcome.text
 
 
 def fusion(run, variant):

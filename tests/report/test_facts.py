@@ -104,7 +104,7 @@ def test_a_check_names_them_too(hiptrace, tmp_path):
     run = write_model(tmp_path / "nan.hiptrace", np.nan)
     lines = rows(hiptrace("check", run, status=1).stdout)
     assert lines[0] == f"FAILED at {MLP}: aten::mul, launch 4"
-    assert lines[1].startswith("nan arg1 (out float32[2, 3, 4], from tensor): 1 NaN, first at [1, 2, 0]")
+    assert lines[1].startswith("nan arg1 out float32[2, 3, 4]: 1 NaN, first at [1, 2, 0]")
     assert f"where {WHERE}" in lines
     first = hiptrace("check", run, "--json", status=1).json["first"]
     expected = {"module": MLP, "operand_name": "out", "shape": [*SHAPE], "coordinates": [*WRONG]}

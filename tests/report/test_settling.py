@@ -50,12 +50,13 @@ def test_it_is_not_offered_for_an_attached_or_a_steered_run(noisy, of_b):
     assert (outcome["first"]["certainty"], experiments(outcome)) == ("likely", [])
 
 
-def test_it_is_not_offered_for_a_confirmed_origin_or_for_rounding(tmp_path):
+def test_it_is_offered_last_for_rounding_and_not_for_a_confirmed_origin(tmp_path):
     plain = write_layers(tmp_path / "plain.hiptrace")
     sure = diff_files(plain, write_layers(tmp_path / "faulty.hiptrace", fault=1.1))
     rounded = diff_files(plain, write_layers(tmp_path / "rebuilt.hiptrace", rebuilt=True))
     assert (sure["first"]["certainty"], bool(rounded["growth"])) == ("confirmed", True)
-    assert experiments(sure) == experiments(rounded) == []
+    assert (experiments(sure), experiments(rounded)) == ([], [rounded["next"][-2]])
+    assert rounded["next"][-1].endswith("plain b-against")
 
 
 def test_a_hunt_repairs_an_operator_by_its_module(tmp_path):

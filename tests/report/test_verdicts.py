@@ -58,7 +58,7 @@ def test_rounding_only_prints_a_tolerance_that_passes(layers, hiptrace, capture,
     assert said["began"].startswith("launch 1, layer")
     assert (said["results"] == "none reached the host") == (download_after is None)
     command, *closer = outcome["next"]
-    assert [each.split()[1] for each in closer] == ["record", "record", "diff"] * (capture == "digests")
+    assert [each.split()[1] for each in closer] == ["record"] * (1 + (capture == "digests")) + ["diff"]
     passed = hiptrace(*shlex.split(command)[1:], status=0).stdout
     assert rows(passed)["began"].startswith("launch 1, layer")
     assert float(shlex.split(command)[5]) < 1e-3
@@ -67,7 +67,7 @@ def test_rounding_only_prints_a_tolerance_that_passes(layers, hiptrace, capture,
 def test_the_next_command_keeps_the_users_options_but_not_their_limits(layers, hiptrace):
     options = ["--rtol", "1e-9", "--dtype", "layer:arg0=f32", "--first", "4000"]
     runs = layers()
-    (command,) = hiptrace("diff", *runs, *options, "--json", status=1).json["next"]
+    command, *_ = hiptrace("diff", *runs, *options, "--json", status=1).json["next"]
     with api.diff(*runs, rtol=1e-9, first=4000, dtype=["layer:arg0=f32"]) as diff:
         assert shlex.split(diff.to_dict()["next"][0])[4:] == shlex.split(command)[4:]
     words = shlex.split(command)
