@@ -79,15 +79,15 @@ def test_a_backward_op_says_so_and_claims_no_line_of_the_layer(hiptrace, tmp_pat
     ]
 
 
-def test_tensors_that_are_laid_out_differently_keep_the_flat_index(hiptrace, tmp_path):
+def test_tensors_that_are_laid_out_differently_go_by_their_own_index(hiptrace, tmp_path):
     for name, strides in (("a", (3, 1)), ("b", (1, 2))):
         with SyntheticRun(tmp_path / f"{name}.hiptrace") as run:
             out = run.upload(np.zeros(6, np.float32))
             with run.launch("fill", out.tensor((2, 3), strides=strides)):
                 out.values[4] = ord(name)
     text = hiptrace("diff", "a", "b", status=1).stdout
-    assert "float32[6]" in text
-    assert re.search(r"at \[\d\]: ", text)
+    assert "float32[2, 3]" in text
+    assert "first at [0, 2]: 0 in A, 98 in B" in text
 
 
 def test_a_tensor_that_a_kernel_gets_twice_is_described_once(hiptrace, tmp_path):
