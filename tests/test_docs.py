@@ -1,9 +1,12 @@
-"""Runs every code block in the pages at the top and in docs/.
+"""Runs every code block in the pages at the top and in docs/, and checks the output that they quote.
 
 A page's blocks run in order in one folder. It starts with a copy of examples/, the solver built as
-./app_good and ./app_bad, and their runs runA and runB.
+./app_good and ./app_bad, their runs runA and runB, and the runs of guide_recordings.py. $OLD and $NEW
+stand for two installations of ROCm.
 
-    console   Lines that start with "$ " are run, and must exit 0 unless they end in "# exit N".
+    console   Lines that start with "$ " are run, and must exit 0 unless they end in "# exit N". Other lines
+              must be in what that command printed, in order. They may be wrapped, "..." stands for any
+              text, and lines may be left out.
     python    Is run, after the page's earlier Python blocks.
     sql       Is run on runA.
     toml, json  Are parsed.
@@ -18,11 +21,13 @@ import json
 import re
 import shutil
 import sqlite3
+import subprocess
 import sys
 import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
+import guide_recordings
 import pytest
 import rig
 
@@ -43,6 +48,36 @@ for line in requests:
     exec(compile(*json.loads(line), "exec"), names)
     print("done", file=replies, flush=True)
 """
+# Takes `[FLAGS] SOURCE.hip -o PROGRAM`, and builds through the rig's cache for the runtime of one version.
+HIPCC = """#!/usr/bin/env python
+import os, shutil, sys
+from pathlib import Path
+os.environ.update(PATH={path!r}, LD_PRELOAD="")
+sys.path.insert(0, {tests!r})
+import rig
+*flags, _, program = sys.argv[1:]
+[source] = [word for word in flags if word.endswith(".hip")]
+flags.remove(source)
+[runtime] = [runtime for runtime in rig.RUNTIMES if runtime.version == {version!r}]
+folder = rig.ROOT if source.startswith("examples/") else Path.cwd()
+shutil.copy(runtime.build(folder / source, *flags), program)
+"""
+OPEN_MPI = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+}
+
+
+class Command(NamedTuple):
+    line: str
+    quoted: str
+
+    @property
+    def status(self):
+        match = re.search(r"# exit (\d+)", self.line)
+        return int(match[1]) if match else 0
 
 
 class Block(NamedTuple):
@@ -58,8 +93,8 @@ class Block(NamedTuple):
 
     @property
     def commands(self):
-        lines = self.text.replace("\\\n", "").splitlines()
-        return [line[2:] for line in lines if line.startswith("$ ")]
+        _, *parts = re.split(r"(?m)^\$ ", self.text.replace("\\\n", ""))
+        return [Command(*part.split("\n", 1)) for part in parts]
 
 
 def blocks_of(page):
@@ -67,11 +102,39 @@ def blocks_of(page):
     for match in FENCE.finditer(text):
         line = text.count("\n", 0, match.start("text"))
         body = re.sub(f"(?m)^{match['indent']}", "", match["text"])
-        yield Block(f"{page.name}:{line}", match["language"], body, match["reason"])
+        yield Block(f"{page.relative_to(rig.ROOT)}:{line}", match["language"], body, match["reason"])
 
 
 def is_runnable(block):
     return block.language in ("console", "python", "sql") or block.file
+
+
+def first_misquoted(quoted, printed):
+    """The first line of `quoted` that is not in `printed` after those before it, or None."""
+    words, position = " ".join(printed.split()), 0
+    for line in filter(str.strip, quoted.splitlines()):
+        pieces = (re.escape(piece.strip()) for piece in " ".join(line.split()).split("..."))
+        pattern = re.compile(r"(?<!\S)" + ".*?".join(pieces) + r"(?!\S)")
+        match = pattern.search(words, position)
+        if not match:
+            return line
+        position = match.end() if line.strip() != "..." else position
+    return None
+
+
+@pytest.mark.parametrize(
+    ("quoted", "misquoted"),
+    [
+        ("SAME: 21 launches\n  agree\n  ...\n  next  hiptrace check run", None),
+        ("SAME: ... agree\n  results ...\n  covered 21/21", None),
+        ("1 launches agree", "1 launches agree"),
+        ("  results  identic", "  results  identic"),
+        ("  covered 21/21\n  results identical", "  results identical"),
+    ],
+)
+def test_a_quote_must_be_what_was_printed(quoted, misquoted):
+    printed = "SAME: 21 launches agree\n  results  identical\n  covered  21/21\n  next  hiptrace check run\n"
+    assert first_misquoted(quoted, printed) == misquoted
 
 
 BLOCKS = [block for page in PAGES for block in blocks_of(page)]
@@ -83,7 +146,7 @@ def test_syntax(block):
     PARSERS.get(block.language, str)(block.text)
     if block.language == "console":
         assert block.commands, 'commands start with "$ "'
-        rig.run("bash", "-n", input="\n".join(block.commands), status=0)
+        rig.run("bash", "-n", input="\n".join(command.line for command in block.commands), status=0)
     if block.reason:
         pytest.skip(block.reason)
 
@@ -96,18 +159,49 @@ def starting_point(runtime, tmp_path_factory):
     for name, run, flags in [("app_good", "runA", []), ("app_bad", "runB", ["-DPLANT_BUG"])]:
         shutil.copy(runtime.build(rig.ROOT / "examples/solver.hip", "-g", *flags), folder / name)
         rig.run_hiptrace("record", "-o", run, "--", f"./{name}", env=runtime.env, cwd=folder, status=0)
+    guide_recordings.unpack(folder)
     path = runtime.env["PATH"]
-    (tools / "hipcc").write_text(
-        f'#!/bin/sh\nPATH="{path}" LD_PRELOAD= exec "{rig.CPU_HSA}/bin/cpu-hipcc" "$@"\n'
+    for name, release in [("old", rig.HIP6), ("new", runtime)]:
+        hipcc = tools / name / "bin/hipcc"
+        hipcc.parent.mkdir(parents=True)
+        hipcc.write_text(HIPCC.format(path=path, tests=str(rig.ROOT / "tests"), version=release.version))
+        hipcc.chmod(0o755)
+    installed = {
+        "PATH": f"{tools}/new/bin:{Path(sys.executable).parent}:{path}",
+        "OLD": f"{tools}/old",
+        "NEW": f"{tools}/new",
+    }
+    return folder, runtime.env | runtime.digest_env | OPEN_MPI | installed
+
+
+def skip_unless_equipped(page):
+    lines = "\n".join(c.line for block in blocks_of(page) if not block.reason for c in block.commands)
+    if "$OLD" in lines:
+        rig.usable(rig.HIP6)
+        rig.usable(rig.HIP7)
+    if "mpirun" in lines and not shutil.which("mpirun"):
+        pytest.skip("mpirun is not installed")
+
+
+def run_as_quoted(command, place, folder, env):
+    finished = rig.run(
+        "bash", "-c", command.line, cwd=folder, env=env, stderr=subprocess.STDOUT, status=command.status
     )
-    (tools / "hipcc").chmod(0o755)
-    return folder, runtime.env | {"PATH": f"{tools}:{Path(sys.executable).parent}:{path}"}
+    # The cache built the examples in the checkout, where a reader builds them in the current folder.
+    printed = finished.stdout.replace(f"{rig.ROOT}/examples/", "examples/")
+    if line := first_misquoted(command.quoted, printed):
+        return f"{place} quotes\n{line}\nbut `{command.line}` printed\n{printed}"
+    return None
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if any(map(is_runnable, blocks_of(p)))], ids=lambda page: page.name
+    "page",
+    [p for p in PAGES if any(map(is_runnable, blocks_of(p)))],
+    ids=lambda page: str(page.relative_to(rig.ROOT)),
 )
 def test_page(page, starting_point, tmp_path):
+    skip_unless_equipped(page)
+    misquotes = []
     folder, env = shutil.copytree(starting_point[0], tmp_path / "page"), starting_point[1]
     with (
         open(tmp_path / "errors", "w") as errors,
@@ -119,14 +213,12 @@ def test_page(page, starting_point, tmp_path):
             if block.file:
                 (folder / block.file).write_text(block.text)
             elif block.language == "console":
-                for command in block.commands:
-                    status = re.search(r"# exit (\d+)", command)
-                    rig.run(
-                        "bash", "-c", command, cwd=folder, env=env, status=int(status[1]) if status else 0
-                    )
+                misquotes += [run_as_quoted(command, block.place, folder, env) for command in block.commands]
             elif block.language == "python":
                 print(json.dumps([block.text, block.place]), file=python.stdin, flush=True)
                 assert python.stdout.readline() == "done\n", (tmp_path / "errors").read_text()
             elif block.language == "sql":
                 with contextlib.closing(sqlite3.connect(folder / "runA.hiptrace")) as run:
                     run.executescript(block.text)
+    if any(misquotes):
+        pytest.fail("\n".join(filter(None, misquotes)), pytrace=False)
