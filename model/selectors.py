@@ -1,7 +1,7 @@
 """The one syntax that picks processes, launches, kernels and modules, for every verb."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -37,12 +37,6 @@ def parse_launches(text: str) -> LaunchRange:
         f"{text[:80]!r} is not a range of launches",
         "write A:B with 1 <= A <= B, A: for A onwards, or N for the first N",
     )
-
-
-def process_numbers(ranks: Sequence[int | None]) -> list[int]:
-    """How --process names a run's processes: by rank where each has its own, or else by place from 0."""
-    known = [rank for rank in ranks if rank is not None]
-    return known if len(set(known)) == len(ranks) else list(range(len(ranks)))
 
 
 def bare_name(name: str) -> str:

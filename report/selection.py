@@ -14,7 +14,6 @@ from hiptrace.model.selectors import (
     kernel_matches,
     module_matches,
     no_module_matched,
-    process_numbers,
 )
 from hiptrace.store.reader import Process, Run
 from hiptrace.store.slices import op_numbers
@@ -28,8 +27,7 @@ class FoundOp(NamedTuple):
 
 def numbered_processes(run: Run, wanted: int | None = None) -> dict[int, Process]:
     """The run's processes, or only the wanted one, by the numbers that --process takes."""
-    numbers = process_numbers([process.info.rank for process in run.processes])
-    found = dict(zip(numbers, run.processes, strict=True))
+    found = run.numbered
     if wanted is None:
         return found
     if wanted not in found:

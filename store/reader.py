@@ -15,7 +15,7 @@ from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import Allocation, Frame, Gap, MemoryKind, Op, Operand, OpKind, Site, Sweep
 from hiptrace.model.paths import PathLike, is_run, rank_files, rank_of_file, stand_ins, with_suffix
 from hiptrace.model.rows import Row, parse_kernel, parse_process, parse_scope, parse_site, parse_view
-from hiptrace.model.runs import HOST_DIGESTS, Capture, ProcessInfo
+from hiptrace.model.runs import HOST_DIGESTS, Capture, Ending, EndKind, ProcessInfo
 from hiptrace.model.scopes import Scope
 from hiptrace.model.tensors import View
 from hiptrace.store import schema
@@ -73,6 +73,11 @@ class Process:
         self.first_op: int = lowest or 1  # More than 1 in a slice.
         with file.checked():
             check_numbering(lowest or 0, self.last_op, file.size)
+
+    @property
+    def ending(self) -> Ending:
+        """Its own, or its file's if it could not tell that."""
+        return self.file.info.ending if self.info.ending.kind is EndKind.OPEN else self.info.ending
 
     @cached_property
     def kernels(self) -> dict[int, Kernel]:
@@ -223,6 +228,12 @@ class Run:
     @property
     def launches(self) -> int:
         return sum(process.launches for process in self.processes)
+
+    @property
+    def numbered(self) -> dict[int, Process]:
+        """As --process names them: by rank where each has its own, or else by place from 0."""
+        by_rank = {each.info.rank: each for each in self.processes if each.info.rank is not None}
+        return by_rank if len(by_rank) == len(self.processes) else dict(enumerate(self.processes))
 
     @property
     def problems(self) -> list[str]:

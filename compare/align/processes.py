@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 
 from hiptrace.compare.align.workers import match_workers
 from hiptrace.compare.results import Pairing
-from hiptrace.model.selectors import process_numbers
 from hiptrace.store.reader import Process, Run
 
 _NAMED = 8
@@ -19,7 +18,7 @@ def pair_processes(
     `agree` compares two processes in full, for where rounding hides which belong together.
     """
     active = [[index for index, p in enumerate(run.processes) if moves_data(p)] for run in (a, b)]
-    numbers = [process_numbers([process.info.rank for process in run.processes]) for run in (a, b)]
+    numbers = [list(run.numbered) for run in (a, b)]
     by_rank = defaultdict[int | None, tuple[list[int], list[int]]](lambda: ([], []))
     for side, run in enumerate((a, b)):
         for index in active[side]:

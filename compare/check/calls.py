@@ -8,7 +8,7 @@ from typing import Any
 from hiptrace.compare.check.findings import Check, Finding, Severity, Suspect
 from hiptrace.compare.facts.crashes import CRASH_SIGNALS, under_way
 from hiptrace.model.ops import Gap, Op, OpKind
-from hiptrace.model.runs import Ending, EndKind
+from hiptrace.model.runs import EndKind
 from hiptrace.store.reader import Process
 
 # Libraries poll and probe, and expect some calls to fail. These errors and calls are only warnings.
@@ -92,7 +92,7 @@ class CrashCheck:
             yield Finding(Check.CRASH, Severity.FAILURE, op, f"the GPU reported {error}", error=error)
 
     def findings(self) -> Iterator[Finding]:
-        ending = self._ending()
+        ending = self._process.ending
         crashed = ending.kind is EndKind.SIGNAL and ending.code in (*CRASH_SIGNALS, None)
         event = (
             f"the process was {str(ending).removeprefix('cut off: ')}"
@@ -114,7 +114,3 @@ class CrashCheck:
             yield Finding(
                 Check.CRASH, Severity.WARNING, self._last, f"the last op; it had ended when {event}"
             )
-
-    def _ending(self) -> Ending:
-        own, whole_run = self._process.info.ending, self._process.file.info.ending
-        return whole_run if own.kind is EndKind.OPEN else own

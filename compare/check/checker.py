@@ -33,7 +33,7 @@ from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import Gap, Op, OpKind
 from hiptrace.model.paths import short_name
 from hiptrace.model.runs import Capture, EndKind
-from hiptrace.model.selectors import kernel_matches, process_numbers
+from hiptrace.model.selectors import kernel_matches
 from hiptrace.store.reader import Process, Run, verify
 
 _FINDINGS = 200  # The most that are listed of each severity. Repeats by one kernel count once.
@@ -64,8 +64,7 @@ def check_run(
     )
     tally = _Tally(result, rules, references)
     done, total = 0, sum(process.last_op for process in run.processes)
-    numbers = process_numbers([process.info.rank for process in run.processes])
-    for number, process in zip(numbers, run.processes, strict=True):
+    for number, process in run.numbered.items():
         judge = _Judge(process, number, tally)
         for op in process.ops():
             judge.add(op)

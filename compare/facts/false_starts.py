@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hiptrace.compare.facts.crashes import CRASH_SIGNALS
 from hiptrace.model.ops import Gap, Op, OpKind, detail_of
 from hiptrace.model.runs import EndKind
-from hiptrace.model.selectors import bare_name, process_numbers
+from hiptrace.model.selectors import bare_name
 from hiptrace.store.queries.ops import count_failed_calls, failed_numbers, has_working_launch
 from hiptrace.store.reader import Process, Run
 
@@ -50,9 +50,8 @@ class FalseStart(NamedTuple):
 
 def false_starts(run: Run) -> list[FalseStart]:
     """Processes that failed alike share one."""
-    numbers = process_numbers([process.info.rank for process in run.processes])
-    idle = {n: each for n, each in zip(numbers, run.processes, strict=True) if not has_working_launch(each)}
-    is_whole = len(idle) == len(numbers)
+    idle = {n: each for n, each in run.numbered.items() if not has_working_launch(each)}
+    is_whole = len(idle) == len(run.processes)
     groups = defaultdict(list)
     for number, process in idle.items():
         if found := _crash(process) or _failure(process, is_whole):
@@ -62,8 +61,7 @@ def false_starts(run: Run) -> list[FalseStart]:
 
 def _crash(process: Process) -> tuple[str, str, str] | None:
     """HIP 7.2 returns no error for a program that has no code for its GPU. It crashes in the first launch."""
-    op, ending = process.launch(1), process.info.ending
-    ending = process.file.info.ending if ending.kind is EndKind.OPEN else ending
+    op, ending = process.launch(1), process.ending
     crashed = ending.kind is EndKind.SIGNAL and ending.code in CRASH_SIGNALS
     if not (crashed and op and op.status is None and op.gaps & Gap.UNDECODED):
         return None

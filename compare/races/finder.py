@@ -16,7 +16,6 @@ from hiptrace.compare.races.tally import Tally
 from hiptrace.compare.rules import Rules
 from hiptrace.model.ops import Edge, MemoryKind, Op, OpKind
 from hiptrace.model.runs import Capture
-from hiptrace.model.selectors import process_numbers
 from hiptrace.store.reader import Process, Run
 from hiptrace.store.snapshots import Snapshots
 
@@ -30,8 +29,7 @@ _RECYCLED = (MemoryKind.TENSOR, MemoryKind.POOLED)
 def find_races(run: Run, rules: Rules) -> list[Race]:
     """In the order in which each process met them, the proven ones first."""
     races = []
-    numbers = process_numbers([process.info.rank for process in run.processes])
-    for number, process in zip(numbers, run.processes, strict=True):
+    for number, process in run.numbered.items():
         if finder := race_finder(process, rules, Snapshots(process.file)):
             with process.file.checked():
                 for op in finder.ops_that_matter():
