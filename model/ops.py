@@ -140,6 +140,11 @@ class Allocation(NamedTuple):
 Dimensions = tuple[int, int, int]  # x, y and z.
 
 
+def dimensions_text(sizes: Dimensions) -> str:
+    """`32x4` for (32, 4, 1)."""
+    return "x".join(map(str, sizes)).removesuffix("x1").removesuffix("x1")
+
+
 class Site(NamedTuple):
     """What the ops of a loop have in common. Streams and threads count from 0 in order of first use."""
 

@@ -39,6 +39,11 @@ def parse_launches(text: str) -> LaunchRange:
     )
 
 
+def brief_name(name: str) -> str:
+    """For a kernel in a sentence."""
+    return (bare_name(name) or name)[:60]
+
+
 def bare_name(name: str) -> str:
     """`void ns::scale<float>(float*, int)` becomes `ns::scale`."""
     kept, depth = [], 0

@@ -17,7 +17,7 @@ from hiptrace.compare.values.words import USER_ADDRESSES, Word, differing_words,
 from hiptrace.model.declarations import Scalar, scalars_of
 from hiptrace.model.elements import ElementType, is_float
 from hiptrace.model.kernels import Kernel
-from hiptrace.model.ops import Dimensions, Op, OpKind, detail_of
+from hiptrace.model.ops import Op, OpKind, detail_of, dimensions_text
 from hiptrace.model.signatures import parameter_types
 from hiptrace.store.reader import Process
 
@@ -55,8 +55,8 @@ def context_of(sides: Sides, a: Op, b: Op, pairs: list[Pair], *, padding: bool =
             found.append(Difference("another kernel"))
         else:
             found += _code_differences(x.kernel, y.kernel)
-        found += _unequal("grid", _shape(x.grid), _shape(y.grid))
-        found += _unequal("block", _shape(x.block), _shape(y.block))
+        found += _unequal("grid", dimensions_text(x.grid), dimensions_text(y.grid))
+        found += _unequal("block", dimensions_text(x.block), dimensions_text(y.block))
         found += _unequal("shared memory", f"{x.shared} bytes", f"{y.shared} bytes")
         found += scalar_differences(a, b, padding=padding)
     elif x.kind is OpKind.MEMSET and detail_of(a).get("element") == detail_of(b).get("element"):
@@ -198,10 +198,6 @@ def environment_of(a: Process, b: Process) -> list[str]:
 
 def _unequal(what: str, a: object, b: object) -> list[Difference]:
     return [Difference(f"{what} {a} in A, {b} in B")] if a != b else []
-
-
-def _shape(sizes: Dimensions) -> str:
-    return "x".join(map(str, sizes)).removesuffix("x1").removesuffix("x1")
 
 
 def _alignment(offset: int) -> int:

@@ -12,7 +12,7 @@ from hiptrace.compare.rules import ALL_IGNORED, Rules, ignored_note
 from hiptrace.model.names import names_of
 from hiptrace.model.ops import Gap, Op, OpKind
 from hiptrace.model.runs import Capture
-from hiptrace.model.selectors import bare_name
+from hiptrace.model.selectors import brief_name
 from hiptrace.store.queries.operands import example_operands
 from hiptrace.store.reader import Process, Run
 
@@ -84,7 +84,7 @@ def coverage_of(
 
 def locate(op: Op) -> str:
     if op.site.kind is OpKind.LAUNCH:
-        return f"launch {op.launch:,} ({bare_name(op.name)[:60] or op.name[:60]})"
+        return f"launch {op.launch:,} ({brief_name(op.name)})"
     return f"the {op.name} {f'after launch {op.launch:,}' if op.launch else 'before the first launch'}"
 
 
@@ -118,7 +118,7 @@ def _op_gaps(run: Run) -> Iterator[str]:
     counts: dict[str, Counter[str]] = {}
     for process in run.processes:
         for site, gaps, ops in process.gaps:
-            name = bare_name(site.kernel.name)[:60] if site.kernel else site.call
+            name = brief_name(site.kernel.name) if site.kernel else site.call
             for reason in (gaps & ~_HARMLESS).reasons:
                 counts.setdefault(reason, Counter())[name] += ops
     for reason, names in counts.items():

@@ -8,9 +8,9 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from hiptrace.compare.facts.crashes import CRASH_SIGNALS
-from hiptrace.model.ops import Gap, Op, OpKind, detail_of
+from hiptrace.model.ops import Gap, Op, OpKind, detail_of, dimensions_text
 from hiptrace.model.runs import EndKind
-from hiptrace.model.selectors import bare_name
+from hiptrace.model.selectors import brief_name
 from hiptrace.store.queries.ops import count_failed_calls, failed_numbers, has_working_launch
 from hiptrace.store.reader import Process, Run
 
@@ -65,7 +65,7 @@ def _crash(process: Process) -> tuple[str, str, str] | None:
     crashed = ending.kind is EndKind.SIGNAL and ending.code in CRASH_SIGNALS
     if not (crashed and op and op.status is None and op.gaps & Gap.UNDECODED):
         return None
-    event = f"the program crashed in its first launch, of {_kernel(op)}"
+    event = f"the program crashed in its first launch, of {brief_name(op.name)}"
     gpu, rebuild = _target(process, op)
     return event, f"it seems to have no code for {gpu}", rebuild
 
@@ -79,7 +79,7 @@ def _failure(process: Process, is_whole: bool) -> tuple[str, str, str] | None:
     if not (op and op.status):
         return None
     which = "the only launch failed," if process.launches == 1 else "every launch failed, first"
-    return f"{which} {_kernel(op)} with {_error(op)}", *_explained(process, op)
+    return f"{which} {brief_name(op.name)} with {_error(op)}", *_explained(process, op)
 
 
 def _failure_before_launching(process: Process, is_whole: bool) -> tuple[str, str, str] | None:
@@ -111,9 +111,7 @@ def _explained(process: Process, op: Op) -> tuple[str, str]:
         return f"its code is damaged, or not for {gpu}", rebuild
     # CUDA's driver calls a block that is too large an invalid value.
     if op.site.kind is OpKind.LAUNCH and error in (*_TOO_LARGE, "invalidvalue"):
-        grid, block = (
-            re.sub("(x1)+$", "", "x".join(map(str, each))) for each in (op.site.grid, op.site.block)
-        )
+        grid, block = dimensions_text(op.site.grid), dimensions_text(op.site.block)
         shape = f"grid {grid}, block {block}" + f", {op.site.shared:,} shared bytes" * bool(op.site.shared)
         cause = f"the GPU refuses {shape}" + ", or an argument" * (error == "invalidvalue")
         return cause, "keep the grid, the block and shared memory within its limits, with no size of 0"
@@ -128,10 +126,6 @@ def _target(process: Process, op: Op) -> tuple[str, str]:
         f"this GPU{architecture and f', {architecture}'}",
         f"build it with {option}, or get a build for this GPU",
     )
-
-
-def _kernel(op: Op) -> str:
-    return (bare_name(op.name) or op.name)[:60]
 
 
 def _error(op: Op) -> str:

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from hiptrace.model.ops import Allocation, Frame, Op, Operand
-from hiptrace.model.selectors import bare_name
+from hiptrace.model.selectors import brief_name
 
 
 class RaceKind(StrEnum):
@@ -97,7 +97,7 @@ def signalled_note(races: list[Race]) -> list[str]:
 
 
 def _named(op: Op) -> str:
-    return f"{bare_name(op.name)[:60]} ({f'launch {op.launch:,}' if op.site.kernel else f'op {op.number:,}'})"
+    return f"{brief_name(op.name)} ({f'launch {op.launch:,}' if op.site.kernel else f'op {op.number:,}'})"
 
 
 def _job_of(op: Op) -> object:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from hiptrace.model.kernels import Code
 from hiptrace.model.layouts import Layout
-from hiptrace.model.ops import Frame
+from hiptrace.model.ops import Frame, dimensions_text
 from hiptrace.report.json.facts import scope_in
 from hiptrace.report.json.values import Json
-from hiptrace.report.text.screen import Screen
+from hiptrace.report.text.screen import MARGIN, Screen
 from hiptrace.report.wording.code import code_text
 from hiptrace.report.wording.jobs import callers, scoped_name
 from hiptrace.report.wording.layout import Rows, clipped, counted, labelled, size_text
@@ -19,7 +19,6 @@ from hiptrace.report.wording.operands import use_text
 from hiptrace.report.wording.printable import printable
 from hiptrace.report.wording.stacks import brief_stack_lines, from_here, source_text, stack_lines
 
-_MARGIN = 14  # Columns before the text of a row, unless a label is long.
 _LISTED_FIELDS = 8
 _SPARED = {
     "trusted": "taken to be as an earlier op left it, and swept only later",
@@ -65,7 +64,7 @@ def _op_lines(op: Json, brevity: _Brevity, columns: int) -> Iterator[str]:
     yield printable(f"{title}: {scoped_name(scope, short)}")
     name = "" if op["name"].endswith(short) and not scope.operator else op["name"]
     shown_name = (
-        shorten(name, columns - _MARGIN) if brevity.clips_name and len(name) > columns - _MARGIN else name
+        shorten(name, columns - MARGIN) if brevity.clips_name and len(name) > columns - MARGIN else name
     )
     place = f"stream {op['stream']}, device {op['device']}, thread {op['thread']}"
     rows = [
@@ -138,8 +137,7 @@ def _remarks(op: Json) -> Iterator[str]:
 
 
 def _shape(op: Json) -> str:
-    grid, block = (re.sub("(x1)+$", "", "x".join(map(str, op[key]))) for key in ("grid", "block"))
-    return f"grid {grid}, block {block}"
+    return f"grid {dimensions_text(op['grid'])}, block {dimensions_text(op['block'])}"
 
 
 def _kernel(op: Json) -> str:

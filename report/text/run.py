@@ -10,14 +10,13 @@ from hiptrace.compare.facts.false_starts import FalseStart
 from hiptrace.model.paths import short_name
 from hiptrace.model.selectors import module_family
 from hiptrace.report.json.values import Json
-from hiptrace.report.text.screen import Screen
+from hiptrace.report.text.screen import MARGIN, Screen
 from hiptrace.report.wording.false_starts import false_start_rows
 from hiptrace.report.wording.layout import CAPTURES, Rows, clipped, counted, labelled, size_text, table
 from hiptrace.report.wording.names import short_names
 from hiptrace.report.wording.printable import printable
 from hiptrace.report.wording.steering import steering_text
 
-_MARGIN = 14  # Columns before the text of a row, or the name in a table.
 _HEADINGS = ("RUN", "DATE", "LAUNCHES", "SIZE", "CAPTURE", "ENDED")
 _LEAST_COMMAND, _PIPED_COMMAND = 16, 80  # Columns for a command beside its run.
 _LEAST_PROBLEMS = 3  # Shown however little room there is.
@@ -73,7 +72,7 @@ class _Summary:
 
     def __init__(self, run: Json, screen: Screen, most: int | None = None) -> None:
         self._run, self._most = run, most
-        self._width = screen.columns - _MARGIN
+        self._width = screen.columns - MARGIN
         self._is_cut = False
 
     def lines(self) -> Iterator[str]:

@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+MARGIN = 14  # The usual columns before the text of a row, or the name in a table.
 _LABEL = re.compile(r"(  (\S+( \S+)?  )? *)?")  # What `labelled` puts before a row's text.
 _HANG = "  "
 
