@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hiptrace.compare.align.context import ALIGNMENT
 from hiptrace.compare.align.pages import (
     LAUNCH,
     MEMSET,
@@ -13,6 +14,7 @@ from hiptrace.compare.align.pages import (
     digests_differ,
     gives_host_data,
     in_both_runs,
+    operand_positions,
     read_page,
     scrambled,
     sums_by_op,
@@ -29,7 +31,6 @@ from hiptrace.store.queries.ops import invocation_at
 _FIRST_PAGE, _LARGEST_PAGE = 64, 16384
 _PAGE_OPERANDS = 65536
 _STEADY_PLACES = 4096
-_ALIGNMENT = 256
 MEASURED_END = 64  # A run's last ops are never skipped as victims, since they deliver its results.
 
 
@@ -161,7 +162,7 @@ class BulkPairer:
         if not self._rules.ignore_anything:
             return 0
         rows = page.operands
-        position = np.arange(len(rows.op)) - (page.operand_count.cumsum() - page.operand_count)[rows.op]
+        position = operand_positions(page)
         traits = (rows.in_args << 32) + 2 * position + digests_differ(rows.before, rows.after)
         patterns = sums_by_op(page, scrambled(traits + 1)) + page.site.astype(np.uint64)
         _, firsts, counts = np.unique(patterns[launches], return_index=True, return_counts=True)
@@ -219,7 +220,7 @@ def _other_context(
     a: Page, b: Page, x: OperandColumns, y: OperandColumns, count: int
 ) -> list[tuple[int, int]]:
     differs = (a.context[:count] != b.context[:count]) | (a.args_size[:count] != b.args_size[:count])
-    differs[x.op[(x.offset ^ y.offset) % _ALIGNMENT != 0]] = True
+    differs[x.op[(x.offset ^ y.offset) % ALIGNMENT != 0]] = True
     ends = a.args_size[: leading(a.args_size[:count] == b.args_size[:count])].cumsum()
     if len(ends):
         unlike = (a.args[: ends[-1]] != b.args[: ends[-1]]).nonzero()[0]

@@ -21,7 +21,7 @@ from hiptrace.model.ops import Op, OpKind, detail_of, dimensions_text
 from hiptrace.model.signatures import parameter_types
 from hiptrace.store.reader import Process
 
-_ALIGNMENT = 256
+ALIGNMENT = 256  # Pointers that are aligned otherwise below this differ in context.
 _WORDS_SHOWN = 3
 _LISTED = 8
 _CODE_LABELS = {
@@ -201,4 +201,4 @@ def _unequal(what: str, a: object, b: object) -> list[Difference]:
 
 
 def _alignment(offset: int) -> int:
-    return min(offset & -offset or _ALIGNMENT, _ALIGNMENT)
+    return min(offset & -offset or ALIGNMENT, ALIGNMENT)

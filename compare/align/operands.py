@@ -92,12 +92,23 @@ class Operands(NamedTuple):
     lone: list[list[Tensor]]  # For each run, those without a partner.
 
 
+def pairs_by_role(a: Op, b: Op) -> list[Pair]:
+    """Of two copies or memsets."""
+    return [whole_pair((a, b), x, y) for x in a.operands for y in b.operands if x.role == y.role]
+
+
+def are_apart(pairs: list[Pair]) -> bool:
+    """Whether no two share an allocation, in either run."""
+    return (
+        len({pair.a.allocation for pair in pairs}) == len({pair.b.allocation for pair in pairs}) == len(pairs)
+    )
+
+
 def pair_operands(step: Step, sides: Sides, places: Places) -> Operands:
     a, b = step.a[-1], step.b[-1]
     single = len(step.a) == len(step.b) == 1
     if single and not (a.site.kernel or b.site.kernel):
-        roles = [whole_pair((a, b), x, y) for x in a.operands for y in b.operands if x.role == y.role]
-        return Operands(roles, [[], []])
+        return Operands(pairs_by_role(a, b), [[], []])
     if single and not (a.invocation and b.invocation and any(each.view for each in a.operands)):
         return _of_kernels(a, b, places)
     return _of_operators(step, sides, places)
@@ -243,7 +254,7 @@ def _shared_out(pairs: list[Pair]) -> list[Pair]:
 
     Changed bytes belong to the operand whose pointer lies nearest below them, unless that one is const.
     """
-    if len({pair.a.allocation for pair in pairs}) == len({pair.b.allocation for pair in pairs}) == len(pairs):
+    if are_apart(pairs):
         return pairs
     kept: list[Pair] = []
     seen: tuple[set[object], set[object]] = (set(), set())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -77,6 +78,18 @@ def scrambled(numbers: Array) -> Array:
     for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's.
         bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(factor)
     return np.asarray(bits ^ (bits >> np.uint64(31)))
+
+
+def operand_positions(page: Page) -> Array:
+    """The place of each operand among those of its op."""
+    owner = page.operands.op
+    return np.asarray(np.arange(len(owner)) - (page.operand_count.cumsum() - page.operand_count)[owner])
+
+
+def scalar_hashes(page: Page) -> Array:
+    """For each op, a hash of its arguments without their pointers."""
+    args, bounds = page.args.tobytes(), [0, *page.args_size.cumsum().tolist()]
+    return np.array([hash(args[start:stop]) for start, stop in pairwise(bounds)], np.int64)
 
 
 def sums_by_op(page: Page, hashes: Array) -> Array:

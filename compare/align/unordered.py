@@ -1,13 +1,20 @@
 """Passes over long stretches whose ops come in another order in each run, with no search for partners."""
 
 from collections import Counter
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from hiptrace.compare.align.bulk import MEASURED_END, Skipped, leading, place_key
-from hiptrace.compare.align.pages import LAUNCH, Page, gives_host_data, read_page, scrambled
+from hiptrace.compare.align.pages import (
+    LAUNCH,
+    Page,
+    gives_host_data,
+    operand_positions,
+    read_page,
+    scalar_hashes,
+    scrambled,
+)
 from hiptrace.compare.align.places import Place, Places
 from hiptrace.compare.align.regions import family_of
 from hiptrace.compare.align.sides import Side, Sides
@@ -65,12 +72,10 @@ class _Stretch:
         plain = _are_captured(self._side, page)
         plain[rows.op[~(known | on_host) | np.isin(rows.allocation, self._side.history.host_visible)]] = False
         count, changed = leading(plain), has & (rows.before != rows.after).any(axis=1)
-        content = np.arange(len(rows.op)) - (page.operand_count.cumsum() - page.operand_count)[rows.op]
+        content = operand_positions(page)
         for fact in (shared, rows.offset, rows.size, *rows.before.T, *rows.after.T):
             content = scrambled(content.astype(np.uint64) + fact.astype(np.uint64) + np.uint64(1))
-        args, bounds = page.args.tobytes(), [0, *page.args_size.cumsum().tolist()]
-        scalars = np.array([hash(args[start:stop]) for start, stop in pairwise(bounds)], np.int64)
-        request = scrambled(scrambled(page.family) + scrambled(page.context + scalars))
+        request = scrambled(scrambled(page.family) + scrambled(page.context + scalar_hashes(page)))
         is_download = np.bincount(rows.op[gives_host_data(rows, on_host)], minlength=len(plain)) > 0
         region = np.column_stack([rows.allocation, rows.offset, rows.size])
         ops = page.number, page.kind == LAUNCH, is_download, request

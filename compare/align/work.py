@@ -4,7 +4,6 @@ Equal hashes mean equal work. Unequal ones may be no more than rounding, or the 
 """
 
 from collections.abc import Set
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from hiptrace.compare.align.pages import (
     Page,
     digests_differ,
     read_page,
+    scalar_hashes,
     scrambled,
     sums_by_op,
 )
@@ -80,8 +80,7 @@ def _settings(process: Process, page: Page, shared_code: Set[object]) -> Array:
     for site in map(process.site, sites.tolist()):
         code = site.kernel and site.kernel.code_key
         shapes.append(hash((site.grid, site.block, site.shared, code in shared_code and code)))
-    args, bounds = page.args.tobytes(), [0, *page.args_size.cumsum().tolist()]
-    scalars = np.array([hash(args[start:stop]) for start, stop in pairwise(bounds)], np.int64)
+    scalars = scalar_hashes(page)
     lengths = sums_by_op(page, scrambled(page.operands.size * (page.kind[page.operands.op] != LAUNCH)))
     return scrambled(
         scrambled(page.family + np.array(shapes, np.int64)[inverse]) + scrambled(scalars) + lengths

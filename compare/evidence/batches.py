@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hiptrace.compare.align.context import ALIGNMENT
 from hiptrace.compare.align.pages import LAUNCH, Page, digests_differ, in_both_runs, read_page, scrambled
 from hiptrace.compare.align.regions import Operators
 from hiptrace.compare.align.sides import Side
@@ -27,7 +28,6 @@ from hiptrace.store.reader import Process
 
 _REMEMBERED_FORMS = 16384
 _VALUE_BYTES = 1 << 19  # Of each run's outputs that are compared at once, so that they stay in cache.
-_ALIGNMENT = 256
 
 Where = tuple[int, int, int, int, int]  # A's allocation and offset, B's, and the size.
 
@@ -170,7 +170,7 @@ class Batches:
     ) -> Array:
         """A hash of all that an operand adds to its op's form. `calls` numbers the call of each op."""
         place = np.arange(len(x.op)) - starts[x.op]
-        facts = [place, x.size, *views, (x.offset ^ y.offset) % _ALIGNMENT]
+        facts = [place, x.size, *views, (x.offset ^ y.offset) % ALIGNMENT]
         facts += [digests_differ(x.before, y.before), digests_differ(x.after, y.after)]
         for own, scratch in zip((x, y), self._scratch, strict=True):
             first = _firsts(own.op, own.allocation)  # The op's first operand in the same allocation.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hiptrace.compare.align.context import scalar_differences
-from hiptrace.compare.align.operands import Pair, pair_operands
+from hiptrace.compare.align.operands import Pair, are_apart, pair_operands
 from hiptrace.compare.align.regions import Operators, Step, family_of, is_scratch
 from hiptrace.compare.align.tensors import Fit
 from hiptrace.compare.evidence.arithmetic import arithmetic_of, function_of
@@ -67,7 +67,7 @@ def form_of(scene: Scene, operators: Operators, a: Op, b: Op) -> Form | None:
         return None
     pairs, lone = pair_operands(Step(*ops), sides, scene.places)
     idle = all(is_scratch(sides[run], x.operand) and not x.written for run in (0, 1) for x in lone[run])
-    apart = len({x.a.allocation for x in pairs}) == len({x.b.allocation for x in pairs}) == len(pairs)
+    apart = are_apart(pairs)
     slots = [slot for pair in pairs if (slot := _slot_of(scene, pair, sketched))]
     if not (idle and apart and len(slots) == len(pairs)) or any(map(scene.request.rules.ignores, (a, b))):
         return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from hiptrace.compare.align.context import scalar_differences
-from hiptrace.compare.align.operands import Pair, pairs_of_one_kernel, whole_pair
+from hiptrace.compare.align.operands import Pair, pairs_by_role, pairs_of_one_kernel, whole_pair
 from hiptrace.compare.align.places import PlaceMap, place_of
 from hiptrace.compare.align.regions import family_of, is_scratch, tensors_of
 from hiptrace.compare.evidence.scanning import changed_spans
@@ -92,7 +92,7 @@ class Likeness:
             in_a, in_b = ({_argument(each): each for each in op.operands} for op in (a, b))
             return [whole_pair((a, b), in_a[name], in_b[name]) for name in in_a if name and name in in_b]
         if not a.site.kernel:
-            return [whole_pair((a, b), x, y) for x in a.operands for y in b.operands if x.role == y.role]
+            return pairs_by_role(a, b)
         # An operator's kernels also hold stale pointers, and pointers into the middle of their tensors.
         ours, theirs = (
             {each.operand.position for each in tensors_of([op]) if _is_declared(op, each.operand)}
