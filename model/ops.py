@@ -59,6 +59,11 @@ class MemoryKind(StrEnum):
         """Whether the host can write it without any op."""
         return self in (MemoryKind.PINNED, MemoryKind.REGISTERED, MemoryKind.MANAGED)
 
+    @property
+    def is_private(self) -> bool:
+        """Whether only ops write it: no host or other process can, and it has no first value."""
+        return self in (MemoryKind.DEVICE, MemoryKind.POOLED, MemoryKind.TENSOR)
+
 
 class Role(IntEnum):
     REACHED = 0  # By a kernel, which may read it, write it, or neither.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hiptrace.model.sketch import Floats, format_number
 
-THREADS, FEW_REGIONS, MANY_REGIONS = 256, 8, 126
+THREADS, FEW_REGIONS = 256, 8
 PART_REGIONS, PART_BYTES = 16, 544
 RUNNING_SUM_BYTES, RUNNING_SKETCH_BYTES = 32, 1088
 _ARGUMENT_BYTES = 4096

@@ -54,7 +54,7 @@ class Describer:
     def outline(self, evidence: Evidence, result: OpResult) -> None:
         result.a, result.b, result.cause = evidence.a, evidence.b, evidence.cause
         result.notes = list(evidence.notes)
-        result.ops = evidence.ops or ([evidence.a] if evidence.a else [], [evidence.b] if evidence.b else [])
+        result.ops = evidence.all_ops
         result.predates = evidence.intruder is not None and evidence.intruder.predates
         result.lapses = evidence.lapses if evidence.intruder is Intruder.STRAY else (None, None)
         read = [item for item in evidence.inputs if item.access is not Access.OVERWRITTEN]

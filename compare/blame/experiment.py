@@ -23,18 +23,20 @@ def add_experiment(result: DiffResult, runs: tuple[Run, Run], found: Sequence[Fi
         if any(process.digests_from for process in run.processes):
             text = f"{label} reached --max-size, and --against replaced nothing from there on"
             result.coverage.gaps.append(Remark(text, runs=label))
+    doubts = []
     if op := next(filter(None, (findings.tally.misplaced for findings in found)), None):
         text = f"{locate(op)} got the values of another op than its partner here, and may hide a difference"
-        result.coverage.gaps.append(Remark(f"{'AB'[side]}: {text}", runs="AB"[side]))
+        doubts.append(text)
     if op := next(filter(None, (findings.tally.premature for findings in found)), None):
         text = f"{locate(op)} got the result of a step that it may not have finished, to unknown effect"
-        result.coverage.gaps.append(Remark(f"{'AB'[side]}: {text}", runs="AB"[side]))
+        doubts.append(text)
     for error, reader in filter(None, (findings.tally.drift for findings in found)):
         text = (
             f"ops that were not captured may be at fault: they left an input of {locate(reader)} off by up to"
             f" {error:.2g} of its size, which was replaced"
         )
-        result.coverage.gaps.append(Remark(f"{'AB'[side]}: {text}", runs="AB"[side]))
+        doubts.append(text)
+    result.coverage.gaps += [Remark(f"{'AB'[side]}: {text}", runs="AB"[side]) for text in doubts]
     replaced = sum(findings.tally.replaced for findings in found)
     repair = _repair(result, steering.repair, replaced) if steering.repair else None
     result.experiment = Experiment(side, steering, replaced, repair)

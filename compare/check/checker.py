@@ -78,7 +78,7 @@ def check_run(
     result.notes += signalled_note(races)
     result.findings = _in_order(result)
     result.false_starts = false_starts(run)
-    result.gaps = [*map(str, result.false_starts), *run.problems, *tally.gaps(run)]
+    result.gaps = [*map(str, result.false_starts), *run.problems, *tally.gaps()]
     statuses = {file.info.ending.code for file in run.files if file.info.ending.kind is EndKind.EXIT}
     result.notes += tally.unchecked.notes()
     result.notes += size_limit_notes(run)
@@ -154,7 +154,7 @@ class _Tally:
         elif self._counts[finding.severity] == _FINDINGS + 1:
             self.result.notes.append(f"only the first {_FINDINGS} {finding.severity}s are listed")
 
-    def gaps(self, run: Run) -> Iterator[str]:
+    def gaps(self) -> Iterator[str]:
         result = self.result
         if not result.launches:
             yield "the run has no launches"

@@ -9,8 +9,8 @@ import numpy as np
 
 from hiptrace.compare.check.findings import AS_BYTES, Check, Finding, Severity
 from hiptrace.compare.check.ledger import Ledger
-from hiptrace.compare.facts.content import BLOCK_BYTES
 from hiptrace.compare.facts.typed_process import TypedProcess
+from hiptrace.compare.values.comparer import BLOCK_BYTES
 from hiptrace.model.digest import chunk_bounds, digest_of, join_digests
 from hiptrace.model.elements import Array
 from hiptrace.model.ops import Op, Operand, Role, detail_of

@@ -72,7 +72,7 @@ def _extent_of(scene: Scene, run: int, op: Op) -> tuple[int, float]:
 
 def with_sizes(scene: Scene, evidence: Evidence) -> Evidence:
     """Adds how large the values were that the step's ops only read."""
-    ops = evidence.ops or ([evidence.a] if evidence.a else [], [evidence.b] if evidence.b else [])
+    ops = evidence.all_ops
     run = int(not ops[0])
     sizes = [size for op in ops[run][:_OPERANDS] for size in _sizes(scene.sides[run], op)]
     return replace(evidence, arithmetic=evidence.arithmetic._replace(sizes=sizes))

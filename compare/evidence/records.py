@@ -248,6 +248,10 @@ class Evidence:
     shapes: Trace | None = None  # At the first op whose arrays have other shapes, all that follows from that.
 
     @property
+    def all_ops(self) -> tuple[Sequence[Op], Sequence[Op]]:
+        return self.ops or ([self.a] if self.a else [], [self.b] if self.b else [])
+
+    @property
     def is_diffuse(self) -> bool:
         """Whether the step is made of so many ops, or modules, that to name it after one would be a guess."""
         ops = self.ops[self.b is not None] if self.ops and self.a and self.b else ()

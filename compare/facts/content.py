@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hiptrace.compare.values.comparer import unequal
+from hiptrace.compare.values.comparer import BLOCK_BYTES, unequal
 from hiptrace.model import spans
 from hiptrace.model.ops import Op, Operand
 from hiptrace.model.spans import Span
 from hiptrace.store.snapshots import Snapshot
-
-BLOCK_BYTES = 1 << 18
 
 
 class ChangedElements(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hiptrace.compare.facts.blocking import blocks_host
-from hiptrace.model.ops import Edge, MemoryKind, Op, Operand, Role, detail_of
+from hiptrace.model.ops import Edge, Op, Operand, Role, detail_of
 from hiptrace.model.spans import Span
 from hiptrace.store.queries.operands import users
 from hiptrace.store.reader import Process
@@ -12,7 +12,6 @@ from hiptrace.store.snapshots import Snapshots
 
 _USES = 1024  # Of the allocation, searched for one that shows the bytes.
 _COMPARED_BYTES = 1 << 20
-_PRIVATE = (MemoryKind.DEVICE, MemoryKind.POOLED, MemoryKind.TENSOR)
 _GPU_ONLY = (None, Edge.BLOCKING, Edge.EVENT_RECORD, Edge.AFTER_EVENT, Edge.VALUE_WRITE)
 
 
@@ -96,7 +95,7 @@ def writer_in_each_run(
 
 def _is_open_to_others(process: Process, allocation: int, seen: Op, op: Op) -> bool:
     """The GPU's own memory is, only once the program has waited for what used it."""
-    if process.allocation(allocation).kind not in _PRIVATE or process.info.rank is not None:
+    if not process.allocation(allocation).kind.is_private or process.info.rank is not None:
         return True
     between = process.ops(seen.number, op.number - 1)
     return any(each.site.edge not in _GPU_ONLY or blocks_host(process, each) for each in between)

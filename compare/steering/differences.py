@@ -1,6 +1,5 @@
 """Compares some of B's floats with A's, and makes the patches that would give B A's values."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.align.sides import Side
 from hiptrace.compare.align.tensors import Fit
-from hiptrace.compare.evidence.scanning import mask_of, spans_between
+from hiptrace.compare.evidence.scanning import Selector, mask_of, spans_between
 from hiptrace.compare.steering.memory import Memory, UnfetchedError
 from hiptrace.compare.values.allowance import NO_ERROR, RELATED, Arithmetic, allowance_for
 from hiptrace.compare.values.comparer import BLOCK_BYTES, ValueComparer, any_in, unequal
@@ -27,8 +26,6 @@ _NEARLY_ALL = 0.8  # If more of a block's elements changed, the op is taken to h
 _SAMPLED = 256  # Of each block's elements that differ.
 _FEWEST_SCRAMBLED = 8
 _Both = tuple[Snapshot, Snapshot]  # A's bytes, laid out as B's, and B's.
-# Given a block's start and both runs' bytes, says which bytes count.
-_Selector = Callable[[int, Array, Array], Array]
 
 
 class Difference(NamedTuple):
@@ -171,7 +168,7 @@ class Differences:
         element: ElementType,
         both: _Both,
         spans: list[Span],
-        select: _Selector | None = None,
+        select: Selector | None = None,
     ) -> Difference | None:
         comparer, size = ValueComparer(element, Tolerance(), detailed=False), element.size
         others, patches, samples, stop = False, [], [], _size_of(pair, element)

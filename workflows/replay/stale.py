@@ -23,8 +23,6 @@ from hiptrace.workflows.replay.sources import Source
 from hiptrace.workflows.replay.staging import stage
 
 _MOST_USES, _MOST_REPLAYS = 256, 8
-# Only ops can write these. The host or another process can write others, and a variable has a first value.
-_WRITTEN_BY_OPS = (MemoryKind.DEVICE, MemoryKind.POOLED, MemoryKind.TENSOR)
 
 
 class Stale(NamedTuple):
@@ -72,7 +70,7 @@ class StaleReads:
         allocation = self._process.allocation(part.operand.allocation)
         # A graph's tensors are born anew at each of its launches, with what they held before.
         revived = allocation.kind is MemoryKind.TENSOR and "graph" in detail_of(self._inputs.op)
-        if allocation.born is None or allocation.kind not in _WRITTEN_BY_OPS or revived:
+        if allocation.born is None or not allocation.kind.is_private or revived:
             return None
         views = FirstViews(self._process).of(allocation.id, allocation.born + 2, self._inputs.op.number)
         return None if any(view.role == Role.SUBJECT for view in views) else allocation.born  # MPI had it.
