@@ -115,11 +115,6 @@ def format_number(name: str) -> int:
     return FORMATS.index(name) + 1
 
 
-def sketch_of(values: "Array") -> Sketch:
-    """Of an array of one of `FORMATS`, in C's order."""
-    return sketch_of_blocks(values.dtype.name, [values.tobytes()])
-
-
 def sketch_of_blocks(name: str, blocks: Iterable[bytes]) -> Sketch:
     """Of blocks laid end to end. Each holds whole elements of the format `name`."""
     partial, count = ctypes.create_string_buffer(SKETCH_BYTES + 8 * BUCKETS), 0

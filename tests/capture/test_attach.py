@@ -18,10 +18,6 @@ from hiptrace.model.runs import EndKind
 pytestmark = needs_ptrace
 
 
-def values(recording):
-    return [recording.after(op)[0] for op in recording.launches]
-
-
 @pytest.mark.every_runtime
 def test_it_stops_after_the_launches_asked_for(runtime, tmp_path):
     recording = rig.Recording(tmp_path / "run.hiptrace")
@@ -31,7 +27,7 @@ def test_it_stops_after_the_launches_asked_for(runtime, tmp_path):
             tell(process, "step 8 0")
         tell(process, "step 1000 0")
         assert final_value(process) == 1108
-    assert values(recording) == [101, 102, 103, 104, 105]
+    assert recording.first_outputs == [101, 102, 103, 104, 105]
     assert recording.launches[0].name == "void add<int>(int*, int)"
     block = recording.allocation(recording.launches[0], "arg0")
     assert (block.size, block.born) == (256, None)
@@ -54,7 +50,7 @@ def test_other_ways_to_stop(runtime, tmp_path, stop):
         if stop != "exit":
             tell(process, "step 3 0")
             assert final_value(process) == 6
-    assert values(recording) == [1, 2, 3]
+    assert recording.first_outputs == [1, 2, 3]
     assert recording.run.problems == []
 
 
@@ -120,7 +116,7 @@ def test_a_process_inside_dlopen_is_waited_for(runtime, tmp_path):
             assert process.stdout.readline() == "done\n"
             tell(process, "step 2 0")
         assert final_value(process) == 2
-    assert values(recording) == [1, 2]
+    assert recording.first_outputs == [1, 2]
 
 
 def test_a_python_process_that_is_importing(runtime, tmp_path, hiptrace):
@@ -131,7 +127,7 @@ def test_a_python_process_that_is_importing(runtime, tmp_path, hiptrace):
         assert process.stdout.readline() == "importing\n"
         hiptrace("attach", process.pid, "-o", "run", "--launches", 3, status=0)
         assert process.communicate(timeout=60) == ("unharmed\n", "")
-    first, *rest = values(rig.Recording(tmp_path / "run.hiptrace"))
+    first, *rest = rig.Recording(tmp_path / "run.hiptrace").first_outputs
     assert rest == [first + 10, first + 20]
 
 

@@ -11,10 +11,6 @@ from hiptrace.model.runs import Ending, EndKind
 from hiptrace.model.selectors import bare_name
 
 
-def results(view):
-    return [view.after(op)[0] for op in view.launches]
-
-
 @pytest.mark.parametrize(
     ("scenario", "status"),
     [("abort", -signal.SIGABRT), ("segfault", -signal.SIGSEGV), ("kill", -signal.SIGKILL), ("_exit", 5)],
@@ -22,7 +18,7 @@ def results(view):
 @pytest.mark.every_runtime
 def test_a_sudden_end_loses_no_op(runtime, trace, scenario, status):
     recording = trace(runtime.build("processes/lifecycle"), scenario, status=status)
-    assert results(recording) == [1, 2, 3]
+    assert recording.first_outputs == [1, 2, 3]
     ending = Ending(EndKind.SIGNAL, -status) if status < 0 else Ending(EndKind.EXIT, status)
     assert recording.run.info.ending == recording.process.info.ending == ending
     assert recording.run.complete == (status > 0)
@@ -43,7 +39,7 @@ def test_the_launch_that_kills_the_process_is_kept_with_its_inputs(runtime, trac
 @pytest.mark.every_runtime
 def test_forks_and_execs_go_into_one_run(runtime, trace, scenario, expected):
     recording = trace(runtime.build("processes/lifecycle"), scenario)
-    assert [results(view) for view in recording.processes] == expected
+    assert [view.first_outputs for view in recording.processes] == expected
     assert recording.run.problems == []
 
 
@@ -55,7 +51,7 @@ def test_a_shell_script_with_ranks_and_many_small_commands(runtime, tmp_path):
         wait
     """
     recording = rig.trace(runtime, tmp_path, "bash", "-c", script, runtime.build("processes/lifecycle"))
-    assert [(view.process.info.rank, results(view)) for view in recording.processes] == [
+    assert [(view.process.info.rank, view.first_outputs) for view in recording.processes] == [
         (0, [1, 2, 3]),
         (1, [1, 2, 3]),
     ]
@@ -67,7 +63,7 @@ def test_a_child_that_crashes_makes_the_run_incomplete(runtime, tmp_path):
     recording = rig.trace(
         runtime, tmp_path, "sh", "-c", '"$0" abort; true', runtime.build("processes/lifecycle")
     )
-    assert results(recording) == [1, 2, 3]
+    assert recording.first_outputs == [1, 2, 3]
     assert not recording.run.complete
 
 
@@ -78,7 +74,7 @@ def test_python_workers_that_load_the_runtime_late(runtime, tmp_path, start_meth
         runtime, tmp_path, sys.executable, rig.PROGRAMS / "processes/workers.py", start_method, plugin
     )
     assert recording.stdout.split() == ["11", "11"]
-    assert [(view.process.info.rank, results(view)) for view in recording.processes] == [
+    assert [(view.process.info.rank, view.first_outputs) for view in recording.processes] == [
         (0, [1, 11]),
         (1, [1, 11]),
     ]

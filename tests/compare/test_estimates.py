@@ -3,17 +3,14 @@
 import numpy as np
 import pytest
 from diffing import compare_arrays
+from sketched import stored_sketch
 
 from hiptrace.compare.values.estimates import estimate_mismatch
 from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.elements import dtype_named, float_info
-from hiptrace.model.sketch import FORMATS, parse_sketch, sketch_of, sketch_row
+from hiptrace.model.sketch import FORMATS
 
 BF16 = dtype_named("bf16")
-
-
-def stored_sketch(values):
-    return parse_sketch(*sketch_row(b"", sketch_of(values))[1:])
 
 
 def estimate(a, b, **choices):

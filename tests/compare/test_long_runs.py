@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from diffing import compare_arrays, diff_files
 from kernels import nudged, samples, update
+from sketched import sketch_of
 
 from hiptrace.compare.align.unordered import UnorderedPairer
 from hiptrace.compare.blame import fold
@@ -18,7 +19,7 @@ from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.kernels import Code
 from hiptrace.model.ops import Gap
 from hiptrace.model.scopes import Scope
-from hiptrace.model.sketch import parse_sketch, parse_sketches, sketch_of, sketch_row
+from hiptrace.model.sketch import parse_sketch, parse_sketches, sketch_row
 from hiptrace.model.tensors import Use
 
 SEEDS = range(int(os.environ.get("HIPTRACE_TEST_SEEDS", "1")))

@@ -86,6 +86,11 @@ class Recording:
         operand = self.operand(op, path)
         return self.read(operand.after, operand.size, dtype)
 
+    @property
+    def first_outputs(self):
+        """The first element that each launch left in its first argument."""
+        return [self.after(op)[0] for op in self.launches]
+
     def changed(self, op):
         """The paths of the operands that an op changed."""
         return [operand.path for operand in op.operands if operand.before != operand.after]

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from sketched import sketch_of, stored_sketch
 from synthetic import SyntheticRun
 
 from hiptrace.compare.facts.typed_process import TypedProcess
@@ -13,15 +14,11 @@ from hiptrace.compare.rules import Rules
 from hiptrace.model.elements import dtype_named, float_info
 from hiptrace.model.errors import DamagedRunError
 from hiptrace.model.selectors import LaunchRange
-from hiptrace.model.sketch import FORMATS, parse_sketch, sketch_of, sketch_row
+from hiptrace.model.sketch import FORMATS, sketch_row
 from hiptrace.store.reader import Run, verify
 from hiptrace.store.slices import write_slice
 
 VALUES = np.linspace(-1, 2, 40_000, dtype=np.float32)
-
-
-def stored(values):
-    return parse_sketch(*sketch_row(b"", sketch_of(values))[1:])
 
 
 def record(path, capture="digests"):
@@ -43,13 +40,13 @@ def sketches_after_the_launch(path):
 @pytest.mark.parametrize("capture", ["digests", "values"])
 def test_an_operand_has_the_sketch_of_its_floats(tmp_path, capture):
     found = sketches_after_the_launch(record(tmp_path / "a.hiptrace", capture))
-    assert found == [*map(stored if capture == "digests" else sketch_of, (VALUES, VALUES[:100])), None]
+    assert found == [*map(stored_sketch if capture == "digests" else sketch_of, (VALUES, VALUES[:100])), None]
 
 
 def test_a_slice_keeps_them(tmp_path):
     with Run(record(tmp_path / "a.hiptrace")) as run:
         write_slice(run, run.processes, LaunchRange(1, 1), tmp_path / "slice.hiptrace")
-    assert sketches_after_the_launch(tmp_path / "slice.hiptrace")[0] == stored(VALUES)
+    assert sketches_after_the_launch(tmp_path / "slice.hiptrace")[0] == stored_sketch(VALUES)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +72,7 @@ def test_storing_rounds_the_sums_no_more_than_the_sketch_says(name):
     for scale in (0, 4 * smallest, 1, min(largest, 1e300) / 8):
         for shape in (random.normal(size=3000), np.arange(3000) == 7, random.normal(size=64)):
             values = (shape * scale).astype(dtype)
-            exact, kept = sketch_of(values), stored(values)
+            exact, kept = sketch_of(values), stored_sketch(values)
             assert math.dist(exact.sums, kept.sums) <= exact.rounding / 2 * (len(values) > 64)
             assert (exact.floats, exact[2:]) == (kept.floats, kept[2:])
             assert sketch_row(b"", kept) == sketch_row(b"", exact)

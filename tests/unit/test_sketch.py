@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 import pytest
+from sketched import sketch_of
 
 from hiptrace.model.elements import dtype_named, parse_type
-from hiptrace.model.sketch import FORMATS, WIDTHS, format_of, sketch_of, sketch_of_blocks
+from hiptrace.model.sketch import FORMATS, WIDTHS, format_of, sketch_of_blocks
 
 
 def defined_sums(values):
