@@ -217,6 +217,10 @@ class Op(NamedTuple):
     def name(self) -> str:
         return self.site.kernel.name if self.site.kernel else self.site.call
 
+    def operand_as(self, role: Role) -> Operand | None:
+        """Such as a copy's source or destination."""
+        return next((each for each in self.operands if each.role == role), None)
+
     @property
     def window_launch(self) -> int:
         """The launch that a range must include to select this op: its own, or else the next."""

@@ -148,8 +148,7 @@ class FillCheck:
             self._cannot_tell(idle.use, f"is an input of launch {use.op.launch}", "that launch")
 
     def _transfer(self, op: Op) -> Iterator[Finding]:
-        by_role = {operand.role: operand for operand in op.operands}
-        dst, src = by_role.get(Role.DESTINATION), by_role.get(Role.SOURCE)
+        dst, src = op.operand_as(Role.DESTINATION), op.operand_as(Role.SOURCE)
         if dst is None:
             return
         ignored = any(self._source.rules.treatment(op, each).ignore for each in op.operands)

@@ -206,8 +206,7 @@ class NumberCheck:
         return False
 
     def _transfer(self, op: Op) -> None:
-        by_role = {operand.role: operand for operand in op.operands}
-        dst, src = by_role.get(Role.DESTINATION), by_role.get(Role.SOURCE)
+        dst, src = op.operand_as(Role.DESTINATION), op.operand_as(Role.SOURCE)
         if dst is None:
             return
         if src is None or memory_kind(self._source, src).host_visible:

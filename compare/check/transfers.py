@@ -54,8 +54,7 @@ class _Layout(NamedTuple):
 
 
 def check_copy(source: TypedProcess, op: Op, detail: Detail, ledger: Ledger) -> Iterator[Finding]:
-    by_role = {operand.role: operand for operand in op.operands}
-    dst, src = by_role.get(Role.DESTINATION), by_role.get(Role.SOURCE)
+    dst, src = op.operand_as(Role.DESTINATION), op.operand_as(Role.SOURCE)
     if not (dst and src and dst.after and src.before):
         return
     to_host = dst.allocation is None or source.process.allocation(dst.allocation).kind.host_visible
@@ -78,7 +77,7 @@ def check_copy(source: TypedProcess, op: Op, detail: Detail, ledger: Ledger) -> 
 
 
 def check_memset(source: TypedProcess, op: Op, detail: Detail) -> Iterator[Finding]:
-    dst = next((operand for operand in op.operands if operand.role == Role.DESTINATION), None)
+    dst = op.operand_as(Role.DESTINATION)
     if not (dst and dst.after and detail.get("element") in (1, 2, 4, 8) and "value" in detail):
         return
     pattern = (detail["value"] % (1 << 8 * detail["element"])).to_bytes(detail["element"], "little")

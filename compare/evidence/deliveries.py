@@ -37,8 +37,8 @@ class _ShortCopy(NamedTuple):
 
 def download_in(scene: Scene, run: int, op: Op) -> Operand | None:
     """The source of a copy from the device to the host."""
-    side, by_role = scene.sides[run], {operand.role: operand for operand in op.operands}
-    src, dst = by_role.get(Role.SOURCE), by_role.get(Role.DESTINATION)
+    side = scene.sides[run]
+    src, dst = op.operand_as(Role.SOURCE), op.operand_as(Role.DESTINATION)
     return src if src and dst and side.on_host(dst) and not side.on_host(src) else None
 
 
