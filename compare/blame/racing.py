@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from hiptrace.compare.races.records import Race, signalled_note
+from hiptrace.compare.races.records import Race, Search, signalled_note
 from hiptrace.compare.reasons import Reason, Status
 from hiptrace.compare.results import Cause, DiffResult, OperandResult, OpResult, Pairing, Remark, Topic
 from hiptrace.model.ops import Operand, OpKind
@@ -12,12 +12,12 @@ from hiptrace.model.runs import Capture
 _GAP = "a wait is missing, so the results depend on timing, and another run may differ"
 
 
-def blame_races(
-    result: DiffResult, found: tuple[list[Race], list[Race]], pairings: Sequence[Pairing]
-) -> None:
-    """`found` has A's races and B's. The rest of `result` must be complete."""
-    for label, races in zip("AB", found, strict=True):
+def blame_races(result: DiffResult, searches: tuple[Search, Search], pairings: Sequence[Pairing]) -> None:
+    """`searches` are A's and B's. The rest of `result` must be complete."""
+    found = [search.races for search in searches]
+    for label, races, search in zip("AB", found, searches, strict=True):
         result.coverage.notes += [Remark(f"{label}: {text}", runs=label) for text in signalled_note(races)]
+        result.coverage.gaps += [Remark(f"{label}: {text}", runs=label) for text in search.gaps]
     a, b = ([race for race in races if race.is_worth_showing] for races in found)
     result.races, result.possible_races = _side_by_side((a, b), pairings)
     # Only a race whose ops the recording left to overlap can have changed any data.

@@ -27,7 +27,7 @@ from hiptrace.compare.facts.spared import ON_TRUST, trusted_in
 from hiptrace.compare.facts.typed_process import TypedProcess, rule_applies
 from hiptrace.compare.facts.waiting import waiting_in
 from hiptrace.compare.races.finder import race_finder
-from hiptrace.compare.races.records import Race, signalled_note
+from hiptrace.compare.races.records import Race, Search, signalled_note
 from hiptrace.compare.rules import ALL_IGNORED, Rules, ignored_note
 from hiptrace.model.kernels import Kernel
 from hiptrace.model.ops import Gap, Op, OpKind
@@ -221,7 +221,8 @@ class _Judge:
 
     def finish(self) -> None:
         with self._process.file.checked():
-            self._tally.races += self._races.finish(self._number) if self._races else []
+            search = self._races.finish(self._number) if self._races else Search([], set())
+        self._tally.races += search.races
         for reference, op in self._last.items():
             if self._has_values(op):
                 self._report(self._try([reference], op))
@@ -234,7 +235,9 @@ class _Judge:
         self._report(self._crash.findings())
         label = f"process {self._number}: " * (self._tally.result.processes > 1)
         self._tally.doubts += [label + gap for gap in self._numbers.verdicts.gaps.values()]
-        self._tally.doubts += [label + gap for gap in (*self._strays.gaps[:1], *self._unswept())]
+        self._tally.doubts += [
+            label + gap for gap in (*search.gaps, *self._strays.gaps[:1], *self._unswept())
+        ]
         self._tally.doubts += [label + gap for gap in (self._fill.gaps if self._fill else ())]
         self._tally.result.notes += [label + note for note in self._numbers.verdicts.notes]
 

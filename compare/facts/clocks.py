@@ -76,6 +76,17 @@ class Gate:
         return Placement(place.lane, place.after | later)
 
 
+class Presumed(NamedTuple):
+    """Ops that are taken to have ended, since the op `op` of `lane` follows too many lanes to remember."""
+
+    lane: int
+    op: int
+    ops: dict[int, range]  # By lane.
+
+    def covers(self, lane: int, number: int) -> bool:
+        return number in self.ops.get(lane, ())
+
+
 class _GraphLaunch(NamedTuple):
     """One launch of a graph whose branches ran side by side."""
 
@@ -92,6 +103,8 @@ class Clocks:
         self.signalled: defaultdict[int, int] = defaultdict(int)
         self.seen_by_watchdog: defaultdict[int, int] = defaultdict(int)
         self.perhaps_all_ended = 0  # A wait whose meaning is not known may have covered every op up to this.
+        self.presumed: Presumed | None = None  # The latest, for the caller to take.
+        self.awaited_forgotten_event = False  # Whether such a wait may have ordered more than it should.
         self._lanes: dict[object, _Lane] = {}
         self._lanes_by_id: list[_Lane] = []
         self._busy: defaultdict[int, set[_Lane]] = defaultdict(set)  # By device.
@@ -176,7 +189,7 @@ class Clocks:
         if earlier:
             lane.after = self._joined(lane.after, earlier)
             if len(lane.after) > _MAX_CLOCK:
-                self._forget_older_half(lane)
+                self._forget_older_half(lane, op)
         place = self._in_branch(op, lane, detail) if "branch" in detail else Placement(lane.id, lane.after)
         lane.last = op.number
         for device in lane.devices:
@@ -234,8 +247,10 @@ class Clocks:
                     joined[lane] = last
         return joined
 
-    def _forget_older_half(self, lane: _Lane) -> None:
+    def _forget_older_half(self, lane: _Lane, op: Op) -> None:
+        self.presumed = Presumed(lane.id, op.number, {})
         for other, last in sorted(lane.after.items(), key=lambda entry: entry[1])[: -_MAX_CLOCK // 2]:
+            self.presumed.ops[other] = range(self.ended[other] + 1, last + 1)
             self.ended[other] = last
             if self._lanes_by_id[other].last == last:
                 self._lanes_by_id[other].after = {}
@@ -243,7 +258,10 @@ class Clocks:
 
     def _event(self, detail: dict[str, Any]) -> Clock:
         """A wait for an event that was never recorded waits for nothing."""
-        return self._events.get(detail.get("event"), self._forgotten_events)
+        if (clock := self._events.get(detail.get("event"))) is not None:
+            return clock
+        self.awaited_forgotten_event |= bool(self._joined(self._forgotten_events, ()))
+        return self._forgotten_events
 
     def _record(self, event: object, clock: Clock) -> None:
         self._events[event] = clock

@@ -6,9 +6,17 @@ from dataclasses import replace
 from hiptrace.compare.facts.clocks import HOST, Clock, Clocks, Placement
 from hiptrace.compare.races.accesses import Access, Accesses, Extent
 from hiptrace.compare.races.loans import Loans
-from hiptrace.compare.races.overlap import Overlap, changed_pieces, overlap_of, overlap_with_host
+from hiptrace.compare.races.overlap import (
+    SAMPLE_BYTES,
+    Overlap,
+    changed_pieces,
+    least_to_prove,
+    may_be_sure,
+    overlap_of,
+    overlap_with_host,
+)
 from hiptrace.compare.races.pending import Pending
-from hiptrace.compare.races.records import Doubt, Party, Race, RaceKind
+from hiptrace.compare.races.records import Bound, Doubt, Party, RaceKind, Search
 from hiptrace.compare.races.refills import Refills
 from hiptrace.compare.races.shortcuts import Watched, ops_that_matter, watched_memory
 from hiptrace.compare.races.signals import Signals, are_atomic
@@ -19,23 +27,29 @@ from hiptrace.model.runs import Capture
 from hiptrace.store.reader import Process, Run
 from hiptrace.store.snapshots import Snapshots
 
-_MEASUREMENTS = 8  # After so many, a pair of sites on the same ranges is taken to go on as it did.
+# These keep the cost linear. Each access earns its share, and what it leaves is kept for later ones. Past the
+# first few, only pairs that could prove a race are compared or measured, and draw on that.
+_COMPARED, _FIRST_COMPARISONS = 32, 1 << 18  # Accesses of one lane; and the head start.
+_MEASUREMENTS = 8  # Of a pair of sites on the same ranges.
+_MEASURED_TIMES, _FIRST_BYTES, _LEAST_BYTES = 32, 1 << 30, 1 << 14  # Times its size, of at least the last.
 _REMEMBERED_PAIRS = 1 << 16
-_MAX_UNDECIDED = 256  # Pairs behind a wait for a value. More are dropped.
+_MAX_UNDECIDED, _MAX_SURE_UNDECIDED = 256, 4096  # Pairs behind a wait for a value. More are dropped.
 _FORGETTING_OPS = 256  # How often the accesses that have ended are forgotten.
 _RECYCLED = (MemoryKind.TENSOR, MemoryKind.POOLED)
 
 
-def find_races(run: Run, rules: Rules) -> list[Race]:
+def find_races(run: Run, rules: Rules) -> Search:
     """In the order in which each process met them, the proven ones first."""
-    races = []
+    races, bounds = [], set()
     for number, process in run.numbered.items():
         if finder := race_finder(process, rules, Snapshots(process.file)):
             with process.file.checked():
                 for op in finder.ops_that_matter():
                     finder.add(op)
-                races += finder.finish(number)
-    return sorted(races, key=lambda race: race.doubt is not None)
+                found = finder.finish(number)
+                races += found.races
+                bounds |= found.bounds
+    return Search(sorted(races, key=lambda race: race.doubt is not None), bounds)
 
 
 def race_finder(process: Process, rules: Rules, snapshots: Snapshots) -> "RaceFinder | None":
@@ -60,15 +74,19 @@ class RaceFinder:
         self._overlaps: dict[object, tuple[Overlap, int]] = {}  # With how often each was measured.
         # Pairs that would race, but that a stream's write of a value may yet put in order.
         self._undecided: list[tuple[Access, Access]] = []
+        self._comparisons_left, self._bytes_left = _FIRST_COMPARISONS, _FIRST_BYTES
+        self._bounds: set[Bound] = set()
 
     def ops_that_matter(self) -> Iterator[Op]:
         return self._process.ops() if self._watched.lent else ops_that_matter(self._process, self._clocks)
 
-    def finish(self, process_number: int) -> list[Race]:
+    def finish(self, process_number: int) -> Search:
         self._clocks.perhaps_all_ended = self._process.last_op
         for earlier, later in self._undecided:
             self._report(earlier, later)
-        return [replace(race, process=process_number) for race in self._tally.races()]
+        if self._reads.is_cut_short or self._writes.is_cut_short:
+            self._bounds.add(Bound.RANGES)
+        return Search([replace(race, process=process_number) for race in self._tally.races()], self._bounds)
 
     def add(self, op: Op) -> None:
         clocks, kind = self._clocks, op.site.kind
@@ -79,6 +97,10 @@ class RaceFinder:
             for access, pieces in (self._refills or self._loans).broken_before(op):
                 self._judge_host_write(op, access, pieces)
         place = clocks.advance(op, self._earlier_frees(op) if kind is OpKind.ALLOCATE else ())
+        if presumed := clocks.presumed:
+            clocks.presumed = None
+            self._reads.forget(presumed)
+            self._writes.forget(presumed)
         if clocks.opened:
             self._decide()
         if place is None or kind is OpKind.ALLOCATE or op.site.edge is Edge.VALUE_WRITE:
@@ -113,11 +135,26 @@ class RaceFinder:
 
     def _judge(self, access: Access) -> None:
         """A wait for a lane's last racing op would cover its earlier ones, so only that one is named."""
+        self._comparisons_left += _COMPARED
+        if access.extent is Extent.MEASURED:
+            self._bytes_left += _MEASURED_TIMES * max(access.stop - access.start, _LEAST_BYTES)
+        if self._clocks.awaited_forgotten_event:
+            self._bounds.add(Bound.EVENTS)
+        least = least_to_prove(access)
         for pending in (self._writes, self._reads) if access.writes else (self._writes,):
-            for of_lane in pending.unordered(access.start, access.stop, access.place):
-                for earlier in of_lane:
+            for of_lane in pending.unordered(access.start, access.stop, access.place, least):
+                for earlier in self._worth_comparing(of_lane, access):
                     if self._may_race(earlier, access) and self._report_or_defer(earlier, access):
                         break
+
+    def _worth_comparing(self, of_lane: list[Access], later: Access) -> Iterator[Access]:
+        yield from of_lane[:_COMPARED]
+        for earlier in (each for each in of_lane[_COMPARED:] if may_be_sure(each, later)):
+            if self._comparisons_left <= 0:
+                self._bounds.add(Bound.RANGES)
+                return
+            self._comparisons_left -= 1
+            yield earlier
 
     def _may_race(self, earlier: Access, later: Access) -> bool:
         if self._kind_of(earlier, later) is None or are_atomic(earlier, later):
@@ -132,8 +169,11 @@ class RaceFinder:
         """Whether the race is proven."""
         if not any(self._clocks.is_behind_gate(each.op.number, each.place) for each in (earlier, later)):
             return self._report(earlier, later)
-        if len(self._undecided) < _MAX_UNDECIDED:
+        is_sure = self._overlap(earlier, later, again=False) is Overlap.SURE
+        if len(self._undecided) < (_MAX_SURE_UNDECIDED if is_sure else _MAX_UNDECIDED):
             self._undecided.append((earlier, later))
+        elif is_sure:
+            self._bounds.add(Bound.VALUE_WAITS)
         return False
 
     def _decide(self) -> None:
@@ -153,7 +193,10 @@ class RaceFinder:
             self._report_or_defer(*pair)
 
     def _report(self, earlier: Access, later: Access) -> bool:
-        kind, doubt = self._kind_of(earlier, later), self._doubt(earlier, self._overlap(earlier, later, 0))
+        kind, doubt = (
+            self._kind_of(earlier, later),
+            self._doubt(earlier, self._overlap(earlier, later, again=False)),
+        )
         if not doubt and self._signals.may_order(earlier, later):
             doubt = Doubt.POLLING
         if not doubt and are_atomic(earlier, later) is None:
@@ -180,16 +223,33 @@ class RaceFinder:
             return RaceKind.READ_AFTER_WRITE
         return RaceKind.WRITE_AFTER_WRITE if earlier.writes else RaceKind.WRITE_AFTER_READ
 
-    def _overlap(self, x: Access, y: Access, measurements: int = _MEASUREMENTS) -> Overlap:
+    def _overlap(self, x: Access, y: Access, *, again: bool = True) -> Overlap:
+        """What a launch changes may differ in each turn of a loop, so it is measured `again`."""
         same_call = x.op.invocation is not None and x.op.invocation == y.op.invocation
         key = (same_call, y.start - x.start, _shape_of(x), _shape_of(y))
         known, count = self._overlaps.get(key, (Overlap.NONE, 0))
-        if not count or (count < measurements and Extent.MEASURED in (x.extent, y.extent)):
-            if len(self._overlaps) > _REMEMBERED_PAIRS:
-                self._overlaps.clear()
-            known = overlap_of(self._accesses, x, y)
-            self._overlaps[key] = known, count + 1
+        is_measured = Extent.MEASURED in (x.extent, y.extent)
+        if count and not (again and is_measured):
+            return known
+        size, is_early = min(x.stop, y.stop) - max(x.start, y.start), count < _MEASUREMENTS
+        sampled = False
+        if is_early:
+            is_large = is_measured and x.is_exact and y.is_exact and size > SAMPLE_BYTES
+            sampled = is_large and not self._can_measure(size)
+        elif known is Overlap.SURE or not may_be_sure(x, y) or not self._can_measure(size):
+            return known
+        if len(self._overlaps) > _REMEMBERED_PAIRS:
+            self._overlaps.clear()
+        known = overlap_of(self._accesses, x, y, sampled=sampled)
+        self._overlaps[key] = known, count + 1
         return known
+
+    def _can_measure(self, size: int) -> bool:
+        if (cost := max(size, _LEAST_BYTES)) > self._bytes_left:
+            self._bounds.add(Bound.WRITES)
+            return False
+        self._bytes_left -= cost
+        return True
 
     def _doubt(self, earlier: Access, overlap: Overlap) -> Doubt | None:
         clocks = self._clocks

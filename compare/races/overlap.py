@@ -11,8 +11,9 @@ from hiptrace.compare.races.accesses import Access, Accesses, Extent
 from hiptrace.model.elements import Array
 from hiptrace.model.spans import Span, common
 
-# A large measured write is judged by this many blocks, spread evenly over the chunks that it changed.
+# A sample of a large measured write is this many blocks, spread evenly over the chunks that it changed.
 _BLOCKS, _BLOCK_BYTES = 16, 1 << 16
+SAMPLE_BYTES = _BLOCKS * _BLOCK_BYTES
 # Shares of a kernel's array, where it is not known which part the kernel uses. If the other op uses `_MOST`,
 # that is worth a warning, since slices and double buffers have a half at most. `_NEARLY_ALL` is proof.
 _MOST, _NEARLY_ALL = 3 / 4, 63 / 64
@@ -29,12 +30,26 @@ class Overlap(IntEnum):
     SURE = 3
 
 
-def overlap_of(source: Accesses, x: Access, y: Access) -> Overlap:
+def least_to_prove(access: Access) -> int:
+    """How many bytes of its range another access must span, for a race between them to be proven."""
+    size = access.stop - access.start
+    return 1 if access.is_exact else size + 1 if access.extent is Extent.ASSUMED else int(size * _HALO / 2)
+
+
+def may_be_sure(x: Access, y: Access) -> bool:
+    """By their ranges alone."""
+    shared = min(x.stop, y.stop) - max(x.start, y.start)
+    return shared >= max(least_to_prove(x), least_to_prove(y)) and (
+        x.is_exact or y.is_exact or x.start == y.start
+    )
+
+
+def overlap_of(source: Accesses, x: Access, y: Access, *, sampled: bool) -> Overlap:
     # An operator's launches share its tensors out among themselves in ways that it does not declare.
     if x.op.invocation and x.op.invocation == y.op.invocation and {x.extent, y.extent} != {Extent.MEASURED}:
         return Overlap.NONE
     if x.is_exact and y.is_exact:
-        return _between_exact(source, x, y)
+        return _between_exact(source, x, y, sampled)
     if x.is_exact or y.is_exact:
         return _with_vague(source, *((x, y) if x.is_exact else (y, x)))
     return _between_vague(source, x, y)
@@ -55,7 +70,7 @@ def overlap_with_host(source: Accesses, access: Access, pieces: int) -> Overlap:
         return max(found, Overlap.POSSIBLE) if access.takes_all else found
     # Where only a part of a piece is the op's, the host may have written the rest.
     inside = [span for span in spans if access.start <= span[0] and span[1] <= access.stop]
-    if any(all(_used(source, access, *block).all() for block in _blocks([span])) for span in inside):
+    if any(all(_used(source, access, *block).all() for block in _sample([span])) for span in inside):
         return Overlap.SURE
     return Overlap.POSSIBLE if len(inside) > _PIECES * _MOST else Overlap.NONE
 
@@ -66,7 +81,7 @@ def changed_pieces(start: int, size: int, pieces: int) -> list[Span]:
     return [(start + bit * piece, start + min((bit + 1) * piece, size)) for bit in bits]
 
 
-def _between_exact(source: Accesses, x: Access, y: Access) -> Overlap:
+def _between_exact(source: Accesses, x: Access, y: Access, sampled: bool) -> Overlap:
     start, stop = max(x.start, y.start), min(x.stop, y.stop)
     if x.extent is y.extent is Extent.DECLARED:
         lowest = min(x.start, y.start)
@@ -78,7 +93,8 @@ def _between_exact(source: Accesses, x: Access, y: Access) -> Overlap:
     spans = [(start, stop)]
     for measured in (each for each in (x, y) if each.extent is Extent.MEASURED):
         spans = common(spans, source.changed_chunks(measured, start, stop))
-    meet = any((_used(source, x, *block) & _used(source, y, *block)).any() for block in _blocks(spans))
+    looked_at = _sample(spans) if sampled else _blocks(spans)
+    meet = any((_used(source, x, *block) & _used(source, y, *block)).any() for block in looked_at)
     return Overlap.SURE if meet else Overlap.NONE
 
 
@@ -157,7 +173,7 @@ def _share_used(source: Accesses, exact: Access, start: int, stop: int, unit: in
     """Of the elements from `start` to `stop`."""
     if _is_solid(exact) or stop - start < unit:
         return 1
-    used = np.concatenate([_used(source, exact, *block) for block in _blocks([(start, stop)], unit)])
+    used = np.concatenate([_used(source, exact, *block) for block in _sample([(start, stop)], unit)])
     return float(used[: len(used) // unit * unit].reshape(-1, unit).any(axis=1).mean())
 
 
@@ -167,7 +183,11 @@ def _is_solid(access: Access) -> bool:
 
 def _blocks(spans: list[Span], unit: int = 1) -> list[Span]:
     size = max(_BLOCK_BYTES // unit, 1) * unit
-    every = [(at, min(at + size, stop)) for start, stop in spans for at in range(start, stop, size)]
+    return [(at, min(at + size, stop)) for start, stop in spans for at in range(start, stop, size)]
+
+
+def _sample(spans: list[Span], unit: int = 1) -> list[Span]:
+    every = _blocks(spans, unit)
     return [every[index] for index in np.linspace(0, len(every) - 1, min(len(every), _BLOCKS)).astype(int)]
 
 

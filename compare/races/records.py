@@ -30,6 +30,15 @@ class Doubt(StrEnum):
     OLD_FORMAT = "a run of format 1 lacks the queries by which the program may have waited"
 
 
+class Bound(StrEnum):
+    """What the search had too many of. docs/races.md gives the numbers."""
+
+    RANGES = "ranges in use that the host had not waited for"
+    WRITES = "interleaved writes to measure"
+    EVENTS = "events"
+    VALUE_WAITS = "ops behind a wait for a value"
+
+
 class Party(NamedTuple):
     """One of the two ops. For a write by the host, it is the op at whose call the write was noticed."""
 
@@ -84,6 +93,18 @@ class Race:
     def jobs(self) -> tuple[object, ...]:
         """What names its ops in another run too."""
         return tuple(_job_of(party.op) for party in self.parties)
+
+
+class Search(NamedTuple):
+    races: list[Race]
+    bounds: set[Bound]  # Those past which a race may have gone unseen.
+
+    @property
+    def gaps(self) -> list[str]:
+        return [
+            f"a race may have gone unseen, as the search met too many {bound}; record a shorter run"
+            for bound in sorted(self.bounds)
+        ]
 
 
 def signalled_note(races: list[Race]) -> list[str]:

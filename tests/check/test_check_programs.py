@@ -71,6 +71,10 @@ def test_an_output_behind_an_encoded_pointer_is_no_failure(faulty, capture):
     assert summary(faulty("encoded_pointer", "--capture", capture, status=0)) == [("warning", "stray", 1)]
 
 
+def test_a_race_in_one_late_turn_of_a_loop(faulty):
+    assert summary(faulty("late_collision")) == [("failure", "race", 39)]
+
+
 def test_the_launch_that_crashed(faulty):
     assert pick(faulty("crash", ends=-11)["first"], "check name launch_a") == ("crash", "store(int*)", 2)
 

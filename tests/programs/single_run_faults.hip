@@ -20,6 +20,10 @@ __global__ void logarithm(float *out, const float *in, int count) {
 
 __global__ void rectify(float *out, const float *in) { out[threadIdx.x] = fmaxf(in[threadIdx.x], 0); }
 
+__global__ void count_every_other(float *counts, int first, int slips) {
+  counts[2 * threadIdx.x + first - (int(threadIdx.x) == slips)] += 1;
+}
+
 // Writes where `address` points, with its bits flipped so that no argument leads there.
 __global__ void scribble(uintptr_t address) {
   if (address) *reinterpret_cast<float *>(~address) = 7;
@@ -95,6 +99,18 @@ void nan_over_garbage() {
   print_sum("out", out, 64);
 }
 
+// Two streams count in the even and the odd elements, but in one late turn both take element 30.
+void late_collision() {
+  float *counts = zeros<float>(64);
+  hipStream_t even = new_stream(), odd = new_stream();
+  HIP(hipDeviceSynchronize());
+  for (int turn = 0; turn < 24; turn++) {
+    count_every_other<<<1, 32, 0, even>>>(counts, 0, -1);
+    count_every_other<<<1, 32, 0, odd>>>(counts, 1, turn == 19 ? 15 : -1);
+    HIP(hipDeviceSynchronize());
+  }
+}
+
 void overflows() {
   float *big = upload(std::vector<float>(64, 3e38f)), *doubled = zeros<float>(64), *out = zeros<float>(64);
   twice<<<1, 60>>>(doubled, big);
@@ -131,6 +147,7 @@ int main(int, char **argv) {
                              {"padded", padded},
                              {"pool_with_nan", pool_with_nan},
                              {"nan_over_garbage", nan_over_garbage},
+                             {"late_collision", late_collision},
                              {"overflows", overflows},
                              {"healthy", healthy}});
 }

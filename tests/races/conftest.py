@@ -29,6 +29,6 @@ def doubts(make):
 
     def doubts(program, *, ignore=(), **options):
         with Run(make(program, **options)) as run:
-            return [race.doubt for race in find_races(run, load_rules(ignore=ignore))]
+            return [race.doubt for race in find_races(run, load_rules(ignore=ignore)).races]
 
     return doubts

@@ -25,7 +25,7 @@ def old(make):
 
 def doubts_in(path):
     with Run(path) as run:
-        return [race.doubt for race in find_races(run, Rules())]
+        return [race.doubt for race in find_races(run, Rules()).races]
 
 
 def staging(run, between=lambda run: None, *, waited=True):

@@ -176,7 +176,7 @@ def test_each_race_is_real_and_each_op_that_runs_into_one_is_named(programs):
     """Of several earlier ops that one races with, a later one may stand for the rest."""
     run, made = programs
     found = defaultdict(set)
-    for race in find_races(run, Rules()):
+    for race in find_races(run, Rules()).races:
         assert not race.doubt
         found[race.process].add((race.earlier.op.number, race.later.op.number))
     racy = 0
