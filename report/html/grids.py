@@ -11,6 +11,7 @@ from hiptrace.model.ops import Site
 
 _MOST_TILES, _MOST_TILE_ROWS, _MOST_TILE_COLUMNS = 8192, 64, 256
 _FEWEST_PERIODS = 3
+_SHORTEST_PATTERN = 64  # Elements. Among fewer, wrong ones are often evenly spaced by chance.
 _MOST_BANDS = 16  # Separate runs of wrong columns that a period may hold.
 
 
@@ -72,7 +73,7 @@ def grid_of(window: range, count: int, layout: Layout | None, site: Site, wrong:
         if whole and (len(wrong) == 0 or layout.holds(wrong).any()):
             return Grid(window, layout.shape[axes[-1]], "from the tensor's shape", layout)
         return Grid(window, sorted(layout.strides[axis] for axis in axes)[1], "from the tensor's strides")
-    if period := _period(wrong):
+    if period := _period(wrong, min(_SHORTEST_PATTERN, count // 2)):
         return Grid(window, period, "the stride at which the wrong elements repeat")
     if width := _launch_width(site, count):
         return Grid(window, width, "guessed from the launch's grid")
@@ -80,12 +81,15 @@ def grid_of(window: range, count: int, layout: Layout | None, site: Site, wrong:
     return Grid(window, side if side * side == count else 1 << side.bit_length(), "a guess")
 
 
-def _period(wrong: Array) -> int | None:
+def _period(wrong: Array, shortest: int) -> int | None:
     """The row width at which most rows are wrong in the same columns, if there is one."""
     starts = wrong[np.diff(wrong, prepend=-2) > 1]
+    extent = int(np.ptp(starts)) if len(starts) else 0
+    if extent < shortest:
+        return None
     for bands in range(1, min(len(starts) // _FEWEST_PERIODS, _MOST_BANDS) + 1):
         period = int(np.gcd.reduce(starts[bands:] - starts[:-bands]))
-        if period > 2 * bands - 1 and 2 * len(starts) * period > bands * (starts[-1] - starts[0]):
+        if period >= 2 * bands and 2 * len(starts) * period > bands * extent:
             return period
     return None
 

@@ -4,6 +4,7 @@ The list has every element of a small operand, and otherwise those that differ. 
 has the worst of each tile of the heat map. The page draws only what is listed, so all it shows can be read.
 """
 
+from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,7 +14,7 @@ import numpy as np
 from hiptrace.compare.values.comparer import BLOCK_BYTES, ValueComparer, unequal
 from hiptrace.compare.values.scalars import scales_of
 from hiptrace.compare.values.tolerance import Tolerance
-from hiptrace.model.elements import Array, ElementType, is_float
+from hiptrace.model.elements import Array, ElementType, Field, is_float
 from hiptrace.model.layouts import Layout
 from hiptrace.model.ops import Site
 from hiptrace.report.html.grids import Grid, grid_of
@@ -195,13 +196,10 @@ def _worst_of_tiles(region: Region, codes: Array, grid: Grid) -> Array:
 
 
 def _entries(region: Region, contents: Sequence[Snapshot], listed: Array, codes: Array) -> Json:
-    """Columns with an entry for each element. A vector or record has one more for each further part of note.
-
-    Values go as text, since JavaScript's numbers hold neither every integer nor a float32's shortest form.
-    """
+    """Columns with an entry for each element, and for each further part of one that differs or is NaN."""
     element = region.element
     rows = [_picked(region, content, listed) for content in contents]
-    parts, owners, numbers, texts = list[Json](), list[Array](), list[Array](), list[Array]()
+    parts, owners, numbers, words = list[Json](), list[Array](), list[Array](), list[Array]()
     taken = np.zeros(len(listed), np.int64)
     for field in element.fields if len(listed) else ():
         values = [field.values_in(each) for each in rows]
@@ -214,8 +212,8 @@ def _entries(region: Region, contents: Sequence[Snapshot], listed: Array, codes:
         used, number = np.unique(lane, return_inverse=True)
         owners.append(owner)
         numbers.append(len(parts) + number)
-        texts.append(np.array([_texts(each[wanted]) for each in values], object))
-        kind = "integer" if not is_float(field.scalar) else f"float{max(8 * field.scalar.itemsize, 32)}"
+        kind, wide = _kind_of(field)
+        words.append(np.array([each[wanted].astype(wide).view("<u8") for each in values]))
         parts += [{"name": shown(element.lane_name(field, each)), "kind": kind} for each in used.tolist()]
     if not parts:
         return {"parts": [], "steps": [], "part": [], "codes": [], "values": []}
@@ -226,7 +224,7 @@ def _entries(region: Region, contents: Sequence[Snapshot], listed: Array, codes:
         "steps": np.diff(listed[owner[order]], prepend=0).tolist(),  # From one index to the next.
         "part": np.concatenate(numbers)[order].tolist(),
         "codes": codes[owner[order]].tolist(),
-        "values": np.concatenate(texts, axis=1)[:, order].tolist(),
+        "values": [_by_planes(column[order]) for column in np.concatenate(words, axis=1)],
     }
 
 
@@ -239,10 +237,13 @@ def _picked(region: Region, content: Snapshot, indices: Array) -> Array:
     return np.concatenate(pieces)
 
 
-def _texts(values: Array) -> Array:
-    """The fewest digits that give each value back. A narrow float is written as the float32 it equals."""
-    bits, places = np.unique(values.view(f"u{values.itemsize}"), return_inverse=True)
-    if not is_float(values.dtype):
-        return (bits.view(values.dtype) if values.dtype.kind != "b" else bits).astype(str)[places]
-    texts = bits.view(values.dtype).astype(np.float64 if values.itemsize == 8 else np.float32).astype(str)
-    return np.char.replace(np.char.replace(texts, "nan", "NaN"), "inf", "Inf")[places] if len(bits) else texts
+def _kind_of(field: Field) -> tuple[str, str]:
+    """How the page writes its values, and the type of 64 bits that holds each exactly."""
+    if is_float(field.scalar):
+        return "float64" if field.scalar.itemsize == 8 else "float32", "<f8"
+    return ("signed", "<i8") if field.scalar.kind == "i" else ("unsigned", "<u8")
+
+
+def _by_planes(words: Array) -> str:
+    """All first bytes, then all second ones, and so on. So the zeros that widen a value pack well."""
+    return b64encode(words.view(np.uint8).reshape(-1, 8).T.tobytes()).decode()

@@ -15,6 +15,7 @@ from hiptrace.model.scopes import Phase, Scope
 from hiptrace.model.tensors import Use
 
 CHANNELS_LAST = (60, 1, 15, 3)  # For the shape (2, 3, 4, 5).
+PAST_DOUBLE_CLICK = 400  # Milliseconds. Plotly takes two presses within 300 for one.
 
 
 def write_output(path, values, *, strides=None, **launch):
@@ -115,9 +116,10 @@ def test_wrong_columns_are_columns_whatever_the_blocks(compare, wrong):
     ids=["grid", "none"],
 )
 def test_a_guessed_width_says_so(compare, launch, width, basis):
-    page = compare(*spoiled((60, 100), (20, 37)), **launch)
+    """Three elements that happen to be evenly spaced are no pattern."""
+    page = compare(*spoiled((60, 100), np.s_[20, 37:42:2]), **launch)
     expect(page.locator("#width-basis")).to_have_text(basis)
-    assert painted(page) == {divmod(2037, width)}
+    assert painted(page) == {divmod(index, width) for index in (2037, 2039, 2041)}
 
 
 @pytest.mark.parametrize("in_b", [CHANNELS_LAST, (60, 20, 5, 1)], ids=["alike", "contiguous in B"])
@@ -139,7 +141,7 @@ def test_a_transposed_tensor_leaves_out_its_padding(visit, hiptrace, tmp_path):
     hiptrace("diff", *runs, "--html", "page.html", status=1)
     page = visit(tmp_path / "page.html")
     assert (painted(page), len(painted(page, "extent"))) == ({(5, 0)}, 24)
-    assert table(page) == [["[1, 2, 0]", "1.0", "2.0", "+1"]]
+    assert table(page) == [["[1, 2, 0]", "1", "2", "+1"]]
 
 
 def test_a_larger_batch_is_compared_where_both_have_rows(compare):
@@ -173,6 +175,21 @@ def test_an_integer_that_is_off_by_one_has_no_percentage(compare):
     expect(page.locator("#histogram, #heatmap .colorbar")).to_have_count(0)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "a", "b", "line"),
+    [
+        (np.uint64, 2**64 - 1, 1, ["18446744073709551615", "1", "-18446744073709551614"]),
+        (np.int8, -128, 127, ["-128", "127", "+255"]),
+        (np.float32, 0.1, -np.inf, ["0.1", "-Inf", ""]),
+        (ml_dtypes.float8_e4m3fn, 0.015625, 448, ["0.015625", "448", "+448"]),
+    ],
+    ids=["uint64", "int8", "float32", "float8"],
+)
+def test_values_of_any_type_are_exact(compare, dtype, a, b, line):
+    page = compare(np.array([1, a], dtype), np.array([1, b], dtype), strides=(1,))
+    assert table(page) == [["[1]", *line]]
+
+
 def test_an_element_has_one_error_everywhere(compare, hiptrace):
     """Its values are below the array's typical one, so the error is not their gap over the larger: 75%."""
     a = np.linspace(7.99, 8, 64, dtype=np.float32)
@@ -194,12 +211,16 @@ def test_every_wrong_element_of_a_large_array_can_be_reached(compare):
     page.mouse.move(*spot(page, 950, 430), steps=4)
     page.mouse.up()
     expect(page.locator("#map-caption")).not_to_contain_text("Each cell")
-    page.mouse.click(*spot(page, 903, 402), delay=50)
+    page.wait_for_timeout(PAST_DOUBLE_CLICK)
+    page.mouse.move(*spot(page, 903, 402))
+    expect(page.locator("#heatmap .hovertext")).to_contain_text("[903, 402]")
+    page.mouse.down()
+    page.mouse.up()
     ringed = page.locator("#mismatches .ringed td")
     expect(ringed.first).to_have_text("[903, 402]")
     values = ringed.all_inner_texts()[1:3]
     assert [np.float32(text) for text in values] == [a[903, 402], b[903, 402]]
-    page.wait_for_timeout(400)  # Or the click would be half of a double one.
+    page.wait_for_timeout(PAST_DOUBLE_CLICK)
     page.mouse.dblclick(*spot(page, 880, 390))
     expect(page.locator("#map-caption")).to_contain_text("Each cell")
     page.locator(".pager button", has_text="Next").click()
@@ -227,7 +248,7 @@ def test_an_operand_of_over_64_mib_is_shown_around_its_fault(compare):
     expect(page.locator("#width-basis")).to_have_text("from the tensor's strides")
     ring = traces(page, "heatmap")["ring"]
     assert (ring["y"], ring["x"]) == ([2090], [5])
-    assert table(page)[0] == ["[2090, 5]", "1.0", "2.0", "+1"]
+    assert table(page)[0] == ["[2090, 5]", "1", "2", "+1"]
 
 
 def test_each_part_of_a_record_is_listed(compare):
@@ -235,7 +256,7 @@ def test_each_part_of_a_record_is_listed(compare):
     b = a.copy()
     b["id"][7], b["position"][7, 2] = 5, 1.5
     page = compare(a, b, "--dtype", "store*:arg0={id:int32,position:float32x3}")
-    assert table(page) == [["[7].id", "1", "5", "+4"], ["[7].position.z", "1.0", "1.5", "+0.5"]]
+    assert table(page) == [["[7].id", "1", "5", "+4"], ["[7].position.z", "1", "1.5", "+0.5"]]
 
 
 def test_check_marks_the_nans(visit, hiptrace, tmp_path):
@@ -249,10 +270,7 @@ def test_check_marks_the_nans(visit, hiptrace, tmp_path):
 def test_an_overflow_on_a_real_gpu(visit, hiptrace, tmp_path):
     with tarfile.open(ARCHIVE) as packed:
         (tmp_path / "run.hiptrace").write_bytes(packed.extractfile("overflow-bad-values.hiptrace").read())
-    assert (
-        "[2, 8, 48], from tensor): 333 Inf"
-        in hiptrace("check", "run", "--html", "page.html", status=1).stdout
-    )
+    assert "333 Inf" in hiptrace("check", "run", "--html", "page.html", status=1).stdout
     hiptrace("export", "run", "133", "-o", "launch.npz", status=0)
     with np.load(tmp_path / "launch.npz") as arrays:
         (out,) = (

@@ -1,4 +1,5 @@
 // The elements of an operand that the page holds. report/html/values.py makes the list, with the same codes.
+import { bytesOf } from "./common.js";
 
 const CODES_PER_DECADE = 6;
 const CODE_OF_ONE = 120;
@@ -31,18 +32,44 @@ function coordinatesOf({ shape, strides }, byStride, index) {
 export const tensorAxes = (layout) =>
   layout ? [...layout.shape.keys()].filter((axis) => layout.shape[axis] > 1 && layout.strides[axis]) : [];
 
+// Reads the value at a place in a column, whose 64-bit words arrive a byte plane at a time.
+function columnReader(base64) {
+  const planes = bytesOf(base64);
+  const count = planes.length / 8;
+  const words = new DataView(planes.map((_, at) => planes[(at % 8) * count + Math.floor(at / 8)]).buffer);
+  const getters = { signed: "getBigInt64", unsigned: "getBigUint64" };
+  return (at, kind) => words[getters[kind] ?? "getFloat64"](8 * at, true);
+}
+
+export const isBroken = (value) => !Number.isFinite(Number(value));
+
 // One entry for each element, or for each listed part of a vector or record, in the order of memory.
 export function entriesOf({ steps, part, parts, codes, values, layout, compared }) {
   const byStride = tensorAxes(layout).sort((x, y) => layout.strides[y] - layout.strides[x]);
+  const readers = values.map(columnReader);
   let index = 0;
   return steps.map((step, at) => {
     index += step;
-    const texts = values.map((column) => column[at]);
-    const ofNote = compared ? texts[0] !== texts[1] || texts[0] === "NaN" : !Number.isFinite(Number(texts.at(-1)));
+    const own = parts[part[at]];
+    const numbers = readers.map((read) => read(at, own.kind));
+    // The code is the whole element's.
+    const ofNote = compared ? !Object.is(...numbers) || Number.isNaN(numbers[0]) : isBroken(numbers.at(-1));
     const coordinates = layout && coordinatesOf(layout, byStride, index);
-    return { index, coordinates, texts, part: parts[part[at]], code: ofNote ? codes[at] : 0 };
+    return { index, coordinates, numbers, part: own, code: ofNote ? codes[at] : 0 };
   });
 }
+
+// The fewest digits that give the value back. A narrower float is written as the float32 that it equals.
+function numberText(number, kind) {
+  if (Object.is(number, -0)) return "-0";
+  for (let digits = 6; kind === "float32" && digits <= 9; digits++) {
+    const short = Number(number.toPrecision(digits));
+    if (Math.fround(short) === number) return numberText(short);
+  }
+  return String(number).replace("Infinity", "Inf");
+}
+
+export const entryTexts = ({ numbers, part }) => numbers.map((number) => numberText(number, part.kind));
 
 // As the terminal writes it.
 export function entryName({ index, coordinates, part }, layout) {
@@ -50,11 +77,7 @@ export function entryName({ index, coordinates, part }, layout) {
   return part.name ? `${place}.${part.name}` : place;
 }
 
-// B - A. A float32's text names it only among float32s, so it is rounded to one first.
-export function entryGap({ texts, part }) {
-  const number = part.kind === "integer" ? BigInt : part.kind === "float32" ? Math.fround : Number;
-  return number(texts.at(-1)) - number(texts[0]);
-}
+export const entryGap = ({ numbers }) => numbers.at(-1) - numbers[0];
 
 export function gapText(gap) {
   const sign = gap > 0 ? "+" : "";

@@ -1,6 +1,6 @@
 // A table of an operand's elements with their values in full, a page at a time.
 import { element, grouped } from "./common.js";
-import { entryGap, entryName, gapText, meaningOf } from "./elements.js";
+import { entryGap, entryName, entryTexts, gapText, meaningOf } from "./elements.js";
 
 const FIGURES_PER_PAGE = 8;
 
@@ -80,7 +80,7 @@ export class FigureTable {
 
   line(entry) {
     const { layout, compared } = this.operand;
-    const texts = [entryName(entry, layout), ...entry.texts, ...(compared ? [gapText(entryGap(entry))] : [])];
+    const texts = [entryName(entry, layout), ...entryTexts(entry), ...(compared ? [gapText(entryGap(entry))] : [])];
     const style = `${meaningOf(entry.code).wrong ? "wrong" : ""} ${entry === this.chosen ? "ringed" : ""}`;
     const line = element("tr", { class: style }, texts.map((text) => element("td", {}, text)));
     line.addEventListener("click", () => {

@@ -1,6 +1,6 @@
 // Draws an operand's elements as a heat map, and their errors as a histogram.
 import { axisTitle, colour, errorText, grouped, plot, plotText } from "./common.js";
-import { entryName, meaningOf } from "./elements.js";
+import { entryName, entryTexts, isBroken, meaningOf } from "./elements.js";
 import { multiplesIn, rowMarks } from "./grid.js";
 
 // More cells than pixels would hide some, so neighbours merge and the worst is shown.
@@ -51,8 +51,8 @@ export function drawHeatMap(target, operand, { grid, view, cells, side, ringed }
   const flat = (name, tone, test) =>
     sheet(name, (...cell) => (test(...cell) ? 1 : null), { colorscale: toneScale([tone, tone]) });
   const inside = (_, y, x) => grid.holds((down.first + y) * down.size, (across.first + x) * across.size);
-  const value = (entry) => (entry ? Number(entry.texts[side]) : null);
-  const broken = (entry) => entry && (side < 0 ? meaningOf(entry.code).broken : !Number.isFinite(value(entry)));
+  const value = (entry) => (entry ? Number(entry.numbers[side]) : null);
+  const broken = (entry) => entry && (side < 0 ? meaningOf(entry.code).broken : isBroken(value(entry)));
   const bar = { thickness: 10, outlinewidth: 0 };
   const traces = [
     flat("extent", colour("sunk"), inside),
@@ -123,9 +123,9 @@ function errorSheets({ histogram }, sheet, bar) {
 }
 
 function hoverLabel({ layout, sides, compared }, entry) {
-  const lines = [entryName(entry, layout), ...sides.map((side, at) => `${side}: ${entry.texts[at]}`)];
+  const lines = [entryName(entry, layout), ...entryTexts(entry).map((text, at) => `${sides[at]}: ${text}`)];
   if (compared && entry.code) lines.push(meaningOf(entry.code).wrong ? "beyond tolerance" : "within tolerance");
-  else if (compared && entry.texts[0] !== entry.texts[1]) lines.push("the op left it as it was");
+  else if (compared && !Object.is(...entry.numbers)) lines.push("the op left it as it was");
   return lines.map(plotText).join("<br>");
 }
 
