@@ -10,6 +10,9 @@ from hiptrace.compare.align.places import Places, place_of
 from hiptrace.compare.align.regions import Tensor
 from hiptrace.model.layouts import Layout, layout_of
 from hiptrace.model.ops import Operand
+from hiptrace.store.snapshots import Snapshot
+
+REARRANGED_BYTES = 256 << 20  # A tensor in another layout is held in memory.
 
 
 class Fit(Enum):
@@ -48,6 +51,18 @@ def fit_of(a: Operand, b: Operand) -> Fit:
     if len(x.shape) != len(y.shape):
         return Fit.NONE
     return Fit.ROWS if x.shape[1:] == y.shape[1:] else Fit.RAGGED
+
+
+def rearranged(a: Snapshot, ours: Layout, b: Snapshot, theirs: Layout, element_size: int) -> bytes:
+    """B's tensor, laid out as A's is. What only A has, and the gaps between its elements, come from A."""
+    content = a.read(0, a.size).copy()
+    shared = tuple(slice(min(counts)) for counts in zip(ours.shape, theirs.shape, strict=True))
+    target, source = (
+        layout.view(raw[: layout.span * element_size].view(f"V{element_size}"))
+        for layout, raw in ((ours, content), (theirs, b.read(0, b.size)))
+    )
+    target[shared] = source[shared]
+    return content.tobytes()
 
 
 def match_tensors(

@@ -11,7 +11,7 @@ from hiptrace.compare.align.operands import Pair
 from hiptrace.compare.align.pages import in_both_runs
 from hiptrace.compare.align.places import Places
 from hiptrace.compare.align.sides import Side, Sides
-from hiptrace.compare.align.tensors import Fit
+from hiptrace.compare.align.tensors import REARRANGED_BYTES, Fit, rearranged
 from hiptrace.compare.evidence.kept import KeptBlocks, is_soon_rewritten
 from hiptrace.compare.rules import Rules, Treatment
 from hiptrace.compare.values.comparer import BLOCK_BYTES, ValueComparer, any_in, unequal
@@ -36,7 +36,6 @@ _UNSURE = (TypeSource.GUESS, TypeSource.TEMPLATE)
 _SPANS_PER_BLOCK = 64
 _SEAM_BYTES = 256
 _REMEMBERED_GUESSES = 4096
-_REARRANGED_BYTES = 256 << 20  # A tensor in another layout is held in memory.
 
 
 class Block(NamedTuple):
@@ -80,25 +79,19 @@ class Scanner:
         return self._in_one_layout(pair, x, y) if x and y else None
 
     def _in_one_layout(self, pair: Pair, a: Snapshot, b: Snapshot) -> Both | None:
-        """Lays B's tensor out as A's is. What only A has, and the gaps between its elements, come from A."""
+        """Lays B's tensor out as A's is."""
         if (fit := pair.fit) is Fit.BYTES:
             return a, b
         ours, theirs = layout_of(pair.a), layout_of(pair.b)
         typed = self.declaration(pair).typed
-        if fit is Fit.NONE or not (ours and theirs and typed) or max(a.size, b.size) > _REARRANGED_BYTES:
+        if fit is Fit.NONE or not (ours and theirs and typed) or max(a.size, b.size) > REARRANGED_BYTES:
             return None
         key = (a.digest, b.digest, ours, theirs)
         if key not in self._rearranged:
             if len(self._rearranged) > 3:
                 self._rearranged.clear()
-            content, size = a.read(0, a.size).copy(), typed.element.size
-            shared = tuple(slice(min(counts)) for counts in zip(ours.shape, theirs.shape, strict=True))
-            target, source = (
-                layout.view(raw[: layout.span * size].view(f"V{size}"))
-                for layout, raw in ((ours, content), (theirs, b.read(0, b.size)))
-            )
-            target[shared] = source[shared]
-            self._rearranged[key] = self.sides[1].snapshots.in_memory(content.tobytes())
+            content = rearranged(a, ours, b, theirs, typed.element.size)
+            self._rearranged[key] = self.sides[1].snapshots.in_memory(content)
         return a, self._rearranged[key]
 
     def treatment(self, pair: Pair) -> Treatment:

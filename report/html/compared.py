@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from hiptrace.compare.align.tensors import Fit, fit_of
+from hiptrace.compare.align.tensors import REARRANGED_BYTES, Fit, fit_of, rearranged
 from hiptrace.compare.results import OperandResult, OpResult
 from hiptrace.compare.rules import Rules
 from hiptrace.model.elements import ElementType
@@ -15,8 +15,6 @@ from hiptrace.report.json.values import Json
 from hiptrace.report.wording.differences import details, estimate_text, summary, type_text
 from hiptrace.report.wording.operands import array_text, compared_layout, compared_name, shown_path
 from hiptrace.store.snapshots import Snapshot
-
-_REARRANGED_BYTES = 256 << 20
 
 
 def remark_on(operand: OperandResult) -> str:
@@ -82,21 +80,9 @@ def _contents(
     if (fit := fit_of(a, b)) is Fit.BYTES:
         return ours, theirs
     x, y = layout_of(a, element), layout_of(b, element)
-    if fit is Fit.NONE or not (x and y) or max(a.size, b.size) > _REARRANGED_BYTES:
+    if fit is Fit.NONE or not (x and y) or max(a.size, b.size) > REARRANGED_BYTES:
         return None
-    return ours, sources[1].snapshots.in_memory(_rearranged(ours, x, theirs, y, element.size))
-
-
-def _rearranged(a: Snapshot, ours: Layout, b: Snapshot, theirs: Layout, element_size: int) -> bytes:
-    """B's tensor, laid out as A's is. What only A has, and the gaps between its elements, come from A."""
-    content = a.read(0, a.size).copy()
-    shared = tuple(slice(min(counts)) for counts in zip(ours.shape, theirs.shape, strict=True))
-    target, source = (
-        layout.view(raw[: layout.span * element_size].view(f"V{element_size}"))
-        for layout, raw in ((ours, content), (theirs, b.read(0, b.size)))
-    )
-    target[shared] = source[shared]
-    return content.tobytes()
+    return ours, sources[1].snapshots.in_memory(rearranged(ours, x, theirs, y, element.size))
 
 
 def _shared_layout(a: Operand, b: Operand, element: ElementType) -> tuple[Layout | None, str]:
