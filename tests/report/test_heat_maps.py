@@ -18,7 +18,7 @@ CHANNELS_LAST = (60, 1, 15, 3)  # For the shape (2, 3, 4, 5).
 PAST_DOUBLE_CLICK = 400  # Milliseconds. Plotly takes two presses within 300 for one.
 
 
-def write_output(path, values, *, strides=None, **launch):
+def write_output(path, values, *, strides=None, name="out", **launch):
     """One kernel stores `values`. With `strides`, they are an operator's tensor."""
     with SyntheticRun(path) as run:
         if strides is None:
@@ -28,7 +28,7 @@ def write_output(path, values, *, strides=None, **launch):
                 out.values[:] = values.ravel()
         else:
             out = run.upload(np.zeros(1 + np.dot(np.subtract(values.shape, 1), strides), values.dtype))
-            tensor = out.tensor(values.shape, strides=strides, use=Use.OUTPUT, name="out")
+            tensor = out.tensor(values.shape, strides=strides, use=Use.OUTPUT, name=name)
             with run.within(Scope(("aten::mul",), "model", Phase.FORWARD)), run.launch("store", tensor):
                 steps = [stride * values.itemsize for stride in strides]
                 np.ndarray(values.shape, values.dtype, out.bytes, 0, steps)[:] = values
@@ -257,6 +257,13 @@ def test_each_part_of_a_record_is_listed(compare):
     b["id"][7], b["position"][7, 2] = 5, 1.5
     page = compare(a, b, "--dtype", "store*:arg0={id:int32,position:float32x3}")
     assert table(page) == [["[7].id", "1", "5", "+4"], ["[7].position.z", "1", "1.5", "+0.5"]]
+
+
+def test_a_tensors_name_stays_text(compare):
+    name = "<img src=x onerror=window.hacked=1>"
+    page = compare(*spoiled((4, 4), (1, 2)), strides=(4, 1), name=name)
+    expect(page.locator("#operand-words")).to_contain_text(name)
+    assert page.evaluate("[window.hacked, document.images.length]") == [None, 0]
 
 
 def test_check_marks_the_nans(visit, hiptrace, tmp_path):
