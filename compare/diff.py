@@ -92,6 +92,7 @@ def diff_runs(
         result.comparison += f", beyond the noise of {len(baselines)} baseline{'s' * (len(baselines) > 1)}"
     result.processes = max(len(a.processes), len(b.processes))
     result.lists_all, result.is_job = keep_all, b.info.rank is not None
+    result.is_port = len({each.info.platform for run in (a, b) for each in run.processes}) > 1
     result.ran_freely = not any(run.info.attached or run.info.steering for run in (a, b))
     result.a_has_values = a.info.capture is Capture.VALUES and not any(
         count.gaps & Gap.SIZE_LIMIT for process in a.processes for count in process.gaps

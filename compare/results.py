@@ -378,6 +378,7 @@ class DiffResult:
     a_has_values: bool = False  # Of all that it captured.
     processes: int = 1  # In the run that has more.
     is_job: bool = False  # Whether a launcher started a recorder for each of B's ranks.
+    is_port: bool = False  # Whether one ran on HIP and the other on CUDA.
     false_starts: dict[FalseStart, str] = field(default_factory=dict)  # Each with "A", "B" or "AB".
 
     @property

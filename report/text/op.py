@@ -170,7 +170,7 @@ def _operands(op: Json, brevity: _Brevity) -> Iterator[tuple[str, list[str]]]:
         path, lines = operand["path"], list(_operand(operand))
         first = seen.setdefault(tuple(lines), path) if operand["allocation"] is not None else path
         if first != path:
-            yield path, [f"the same as {first}"]
+            yield from [] if brevity.operand_lines else [(path, [f"the same as {first}"])]
         elif brevity.operand_lines:
             yield path, _briefly(operand, lines)[: brevity.operand_lines[path not in op.get("changed", ())]]
         else:

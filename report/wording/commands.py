@@ -80,7 +80,7 @@ def next_commands(result: DiffResult) -> list[str]:
     if found := result.leading_false_start:
         return [f"hiptrace check {shlex.quote(result.run_b if 'B' in found[1] else result.run_a)}"]
     if result.lapse and result.ran_freely and not result.hunted:
-        return [_hunt(result), *_look_closer(result)]
+        return [*_hunt(result), *_look_closer(result)]
     if _experiment_could_settle(result):
         return [*_experiment(result), *_look_closer(result)]
     # Equal inputs would show a fault that is smaller than the rounding around it.
@@ -112,16 +112,19 @@ def _experiment(result: DiffResult) -> list[str]:
             shlex.join(["hiptrace", "record", *words]) + _launcher_hint(result),
             shlex.join(["hiptrace", "diff", result.run_a, name, *result.options]),
         ]
-    return [_hunt(result, "--confirm")]
+    return _hunt(result, "--confirm")
 
 
 def _launcher_hint(result: DiffResult) -> str:
     return "  # behind your launcher, as before" * result.is_job
 
 
-def _hunt(result: DiffResult, *options: str) -> str:
+def _hunt(result: DiffResult, *options: str) -> list[str]:
+    """A hunt starts both commands itself, on one machine and with no launcher."""
+    if result.is_port or result.is_job:
+        return []
     good, bad = shlex.join(result.command_a), shlex.join(result.command)
-    return shlex.join(["hiptrace", "hunt", *options, "--good", good, "--bad", bad, *result.options])
+    return [shlex.join(["hiptrace", "hunt", *options, "--good", good, "--bad", bad, *result.options])]
 
 
 def _look_closer(result: DiffResult) -> list[str]:

@@ -15,7 +15,8 @@ from synthetic import SyntheticRun
 
 from hiptrace.model.ops import Frame
 from hiptrace.model.runs import Ending, EndKind
-from hiptrace.report.wording.stacks import brief_stack_lines, stack_lines
+from hiptrace.model.scopes import Scope
+from hiptrace.report.wording.stacks import brief_stack_lines, call_site, source_text, stack_lines
 
 KERNELS = [f"void stage{n}<{', '.join(f'ns::Policy{k}' for k in range(40))}>(float*)" for n in range(70)]
 SITE = "/env/lib/python3.12/site-packages"
@@ -136,3 +137,14 @@ def test_stacks_lead_with_the_users_own_frames(stack, own):
     assert brief_stack_lines(stack, 8) == [*own, f"and {len(stack) - len(own)} other frames"]
     lines = stack_lines(stack)
     assert (lines[: len(own)], len(lines)) == (own, len(own) + 1 + len(stack))
+
+
+def test_a_source_path_is_shown_from_the_current_folder(tmp_path, monkeypatch):
+    stack = [Frame(None, 0, "step", str(tmp_path / "src/train.py"), 88)]
+    assert source_text(stack, Scope()) == call_site(stack) == f"{tmp_path}/src/train.py:88"
+    monkeypatch.chdir(tmp_path)
+    assert (source_text(stack, Scope()), stack_lines(stack)) == (
+        "src/train.py:88",
+        ["step at src/train.py:88"],
+    )
+    assert call_site(stack) == f"{tmp_path}/src/train.py:88"  # As JSON has it.

@@ -3,6 +3,7 @@
 import shlex
 
 import pytest
+import rig
 from diffing import diff_files
 from tiny_model import write_attention, write_layers
 
@@ -71,3 +72,18 @@ def test_a_hunt_repairs_an_operator_by_its_module(tmp_path):
 
     Confirmer(*programs, comparer, 1 << 30, pytest.fail, record_against).confirm(found)
     assert repairs == [[], ["model.attention"]]
+
+
+@pytest.mark.parametrize("kind", ["job", "port"])
+def test_no_hunt_is_offered_that_could_not_start_both_programs(noisy, kind):
+    a, b = noisy(capture="digests", **({"rank": 0, "world_size": 1} if kind == "job" else {}))
+    if kind == "port":
+        rig.edit(
+            a, "UPDATE processes SET info = json_set(info, '$.platform', 'cuda', '$.environment.CUDA_X', '1')"
+        )
+    else:
+        rig.edit(b, "UPDATE processes SET info = json_set(info, '$.host', 'node7')")
+    outcome = diff_files(a, b)
+    assert [each.split()[1] for each in outcome["next"]] == ["record", "record", "diff"]
+    assert outcome["next"][0].endswith("# behind your launcher, as before") == (kind == "job")
+    assert ("host node7" if kind == "job" else "1 variable only in A") in outcome.text
