@@ -65,7 +65,9 @@ class RaceFinder:
         self._clocks = clocks = Clocks(process)
         self._accesses = Accesses(process, rules, snapshots, watched.shared | watched.lent)
         self._signals = Signals(process, clocks, watched.launched_apart)
-        self._reads, self._writes, self._frees = (Pending(clocks.ended) for _ in range(3))
+        self._reads, self._writes, self._frees = (
+            Pending(clocks.ended, self._accesses.tighten) for _ in range(3)
+        )
         self._waits_for_each = process.file.info.capture is Capture.VALUES or process.digests_on_host
         self._loans = Loans(watched.lent, clocks.ended, self._waits_for)
         is_old = process.info.from_format_1

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from hiptrace.compare.facts.clocks import Clock, Placement, Presumed
@@ -20,12 +20,14 @@ _Key = tuple[int, int, int, int, int]  # A start, a stop, a lane, and what tells
 class Pending:
     """An access takes the place of an earlier one that used the same bytes, so a loop adds nothing."""
 
-    def __init__(self, ended: Clock) -> None:
+    def __init__(self, ended: Clock, tighten: Callable[[Access], None]) -> None:
+        self._tighten = tighten
         self._ended = ended  # The host's clock.
         self._accesses: OrderedDict[_Key, Access] = OrderedDict()  # The oldest first.
         # Sorted keys, by the bits in their range's size. That bounds how far below a range a search begins.
         self._by_size: dict[int, list[_Key]] = {}
-        self._latest: Clock = {}  # Each lane's last access.
+        # The oldest first, each with the lane's latest op when it was added.
+        self._by_lane: defaultdict[int, OrderedDict[_Key, int]] = defaultdict(OrderedDict)
         self._forgotten, self._credit = Forgotten(ended), _HEAD_START
         self.is_cut_short = False  # Whether a bound kept `unordered` from an access that may matter.
 
@@ -37,12 +39,19 @@ class Pending:
             stop,
             access.place.lane,
             access.extent,
-            has_holes and hash((access.op.site.id, access.axes)),
+            has_holes and hash((access.op.site.id, access.axes, access.is_loose)),
         )
-        if self._accesses.pop(key, None) is None:
+        if (replaced := self._accesses.pop(key, None)) is None:
             insort(self._by_size.setdefault((stop - start).bit_length(), []), key)
         self._accesses[key] = access
-        self._latest[access.place.lane] = access.op.number
+        of_lane = self._by_lane[access.place.lane]
+        of_lane[key] = max(access.op.number, next(reversed(of_lane.values()), 0))
+        of_lane.move_to_end(key)
+        # A loose range is its whole operand's, so it does not show that the two wrote the same bytes.
+        if replaced and access.is_loose and replaced.op.number > self._ended[access.place.lane]:
+            self._tighten(replaced)
+            if replaced.start < replaced.stop:
+                self.add(replaced)
         if len(self._accesses) > _MAX_RANGES:
             first, oldest = next(iter(self._accesses.items()))
             if oldest.op.number > self._ended[oldest.place.lane]:
@@ -60,17 +69,8 @@ class Pending:
 
         Those of fewer than `least` bytes could prove no race, so it is no loss if a crowd hides them.
         """
-        near, is_crowded = list[_Key](), False
         self._credit += _SEARCHED
-        for bits, keys in self._by_size.items():
-            low, high = bisect_left(keys, (start - (1 << bits) + 2,)), bisect_left(keys, (stop,))
-            if high - low > _SEARCHED:
-                matters = 1 << bits > least and self._has_unordered(place)
-                if not (matters and self._afford(high - low)):
-                    low, is_crowded = high - _SEARCHED, True
-            near += keys[low:high]
-        if is_crowded:  # The latest are the likeliest to race.
-            near = list({*near, *islice(reversed(self._accesses), _SEARCHED)})
+        near = self._near(start, stop, place, least)
         if not self.is_cut_short and (stretches := self._forgotten.near(start, stop, place, least)):
             is_met = (self._forgotten.is_unordered(each, place) for each in stretches)
             self.is_cut_short = not self._afford(len(stretches)) or any(is_met)
@@ -93,11 +93,27 @@ class Pending:
                 break
             self._drop(key)
 
-    def _has_unordered(self, place: Placement) -> bool:
-        self._latest = {lane: last for lane, last in self._latest.items() if last > self._ended[lane]}
-        return any(
-            lane != place.lane and last > place.after.get(lane, 0) for lane, last in self._latest.items()
-        )
+    def _near(self, start: int, stop: int, place: Placement, least: int) -> Iterable[_Key]:
+        """By address. In a crowd, the few that are not in order with `place` are quicker to go through."""
+        found = [
+            (bits, keys, bisect_left(keys, (start - (1 << bits) + 2,)), bisect_left(keys, (stop,)))
+            for bits, keys in self._by_size.items()
+        ]
+        if all(high - low <= _SEARCHED for _, _, low, high in found):
+            return [key for _, keys, low, high in found for key in keys[low:high]]
+        near = set(islice(self._not_followed(place), _SEARCHED + 1))
+        for bits, keys, low, high in found if len(near) > _SEARCHED else ():
+            is_whole = high - low <= _SEARCHED or (1 << bits > least and self._afford(high - low))
+            near.update(keys[low if is_whole else high - _SEARCHED : high])
+        return near
+
+    def _not_followed(self, place: Placement) -> Iterator[_Key]:
+        for lane, keys in self._by_lane.items():
+            followed = max(self._ended[lane], place.after.get(lane, 0))
+            for key, latest in reversed(keys.items()) if lane != place.lane else ():
+                if latest <= followed:
+                    break
+                yield key
 
     def _afford(self, looks: int) -> bool:
         if looks > self._credit:
@@ -110,6 +126,9 @@ class Pending:
         bits = (key[1] - key[0]).bit_length()
         keys = self._by_size[bits]
         del self._accesses[key], keys[bisect_left(keys, key)]
+        del self._by_lane[key[2]][key]
+        if not self._by_lane[key[2]]:
+            del self._by_lane[key[2]]
         if not keys:
             del self._by_size[bits]
 

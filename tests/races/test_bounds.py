@@ -74,6 +74,36 @@ def test_a_crowd_of_ranges_hides_no_race(verdict, lower, count, module, bounds):
     assert verdict(behind_a_crowd, count) == "inconclusive"
 
 
+def test_a_crowd_that_is_in_order_costs_nothing(verdict, lower):
+    lower("races.pending", HEAD_START=-(1 << 20))
+
+    def program(run):
+        """A front spreads, so that no two writes have the same range."""
+        x, y = zeros(run, 2 * N), zeros(run)
+        for turn in range(300):
+            write(run, x, slice(N + turn))
+            sync(run, "hipEventRecord", 1, event=1)
+            sync(run, "hipStreamWaitEvent", 2, event=1)
+            write(run, y)
+            read(run, x)
+            sync(run, "hipEventRecord", 2, event=2)
+            sync(run, "hipStreamWaitEvent", 1, event=2)
+        run.sync()
+        read(run, y)
+
+    assert verdict(program) == "passed"
+
+
+def test_a_write_to_a_large_array_does_not_hide_the_one_before_it(verdict):
+    def program(run):
+        x = zeros(run, 1 << 21)
+        for start in (0, N, 2 * N):
+            write(run, x, slice(start, start + N))
+        run.download(x, N, call="hipMemcpyAsync", stream=2)
+
+    assert verdict(program) == "failed"
+
+
 def slices(run, last):
     """Two streams fill alternate elements. A third may then read the first, with or without a wait."""
     x = zeros(run)
