@@ -239,7 +239,9 @@ class _Judge:
             label + gap for gap in (*search.gaps, *self._strays.gaps[:1], *self._unswept())
         ]
         self._tally.doubts += [label + gap for gap in (self._fill.gaps if self._fill else ())]
-        self._tally.result.notes += [label + note for note in self._numbers.verdicts.notes]
+        self._tally.result.notes += [
+            label + note for note in (*self._numbers.verdicts.notes, *self._strays.notes)
+        ]
 
     def _unswept(self) -> Iterator[str]:
         spared = self._source.spared

@@ -23,6 +23,8 @@ from hiptrace.compare.check.regions import Region, memory_kind, regions_of
 from hiptrace.compare.check.specials import typed_specials
 from hiptrace.compare.check.transfers import copied_bytes, digest_of_fill
 from hiptrace.compare.facts.content import blocks
+from hiptrace.compare.facts.pools import ends_early
+from hiptrace.compare.facts.spared import saving_of
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.model.declarations import Typed
 from hiptrace.model.ops import Op, Operand, OpKind, Role
@@ -114,7 +116,7 @@ class FillCheck:
 
     def _launch(self, op: Op) -> None:
         uses = [(_Use(op, each), self._array(each.operand)) for each in self._regions(op)]
-        had_effect = any(each.before is None or each.before != each.after for each in op.operands)
+        had_effect = not all(self._is_unchanged(op, each) for each in op.operands)
         for use, array in uses:
             operand = use.region.operand
             array.is_ignored |= self._source.rules.treatment(op, operand).ignore
@@ -127,6 +129,11 @@ class FillCheck:
                 self._note_reader(use, array.idle)
         if not had_effect:
             self._note_idle([each for each in uses if self._is_unwritten(*each)])
+
+    def _is_unchanged(self, op: Op, operand: Operand) -> bool:
+        """Not if its digest was spared, or it covers only a part of what the launch can reach in a pool."""
+        is_whole = not (saving_of(op, operand) or ends_early(self._source.process, operand))
+        return operand.before is not None and operand.before == operand.after and is_whole
 
     def _note_idle(self, unwritten: list[tuple[_Use, _Array]]) -> None:
         """Of a chain of idle launches, the first stands for the rest."""

@@ -46,6 +46,7 @@ class StrayCheck:
         self._examined = 0
         self._has_unfinished = False  # Whether an op was left to run, and so may write at any time.
         self.gaps: list[str] = []
+        self.notes: list[str] = []
 
     def add(self, op: Op) -> Iterator[Finding]:
         if is_unseen(op) or (op.status and op.site.kind.moves_data):
@@ -96,6 +97,10 @@ class StrayCheck:
         if writers.is_open(allocation) or source.rules.treatment(op, operand).ignore:
             return None
         self._examined += 1
+        if self._examined == _EXAMINED + 1:
+            self.notes.append(
+                f"after {_EXAMINED:,} allocations had changed between ops, no more were examined"
+            )
         if self._examined > _EXAMINED or not writers.contested(allocation).isdisjoint((last.op, op.number)):
             return None
         lapse = lapse_before(self._process, source.snapshots, op, operand, since=last.op)

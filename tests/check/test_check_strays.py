@@ -57,6 +57,13 @@ def test_memory_that_others_are_meant_to_write(check, kind):
     assert summary(check()) == []
 
 
+def test_it_says_when_it_stops_examining(check, monkeypatch):
+    monkeypatch.setattr("hiptrace.compare.check.strays._EXAMINED", 0)
+    with check.recording() as run:
+        serve(run)
+    assert "no more were examined" in check()["text"]
+
+
 def test_an_op_that_was_not_captured_may_have_been_given_it(check):
     with check.recording() as run:
         serve(run, gaps=Gap.UNSELECTED)
