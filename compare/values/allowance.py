@@ -72,7 +72,7 @@ class Allowance(NamedTuple):
 
     whole: float
     worst: float
-    inherited: float  # The error of its inputs as a whole.
+    inherited: float  # The error of its inputs as a whole, or more if one element stands out.
     rounding: float
     gain: float  # The output's error over the inputs', plus one rounding.
     excess: float  # The output's error over what is allowed.

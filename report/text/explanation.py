@@ -114,6 +114,7 @@ def _allowance(op: OpResult, allowance: Allowance) -> Rows:
     )
     yield "allowed", f"from {inherited}{error_text(allowance.rounding)} of its own rounding{launches}"
     if allowance.inherited:
+        yield "allowed", "the inputs' figure is their error as a whole, or more if one element stands out"
         yield "gain", f"it multiplies its inputs' error by {ratio_text(allowance.gain)}"
         yield "gain", _other_gains(op.other_gains)
 
