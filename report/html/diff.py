@@ -1,52 +1,38 @@
 """The page of `diff --html`."""
 
-from array import array
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from hiptrace.compare.races.records import Race
-from hiptrace.compare.reasons import Reason, Status
-from hiptrace.compare.results import Cause, DiffResult, OpResult, Pairing, Stretch
+from hiptrace.compare.reasons import Status
+from hiptrace.compare.results import DiffResult, OpResult, Pairing, Stretch
 from hiptrace.compare.rules import Rules
 from hiptrace.model.ops import Op
-from hiptrace.model.runs import Capture
+from hiptrace.report.html.columns import figure
 from hiptrace.report.html.compared import compared_views, remark_on
 from hiptrace.report.html.details import MOST_VIEWS, Annotation, Source, own_views
+from hiptrace.report.html.observed import Observed, judged_output
 from hiptrace.report.html.report import Track, write_report
 from hiptrace.report.html.samples import sampled_victim
-from hiptrace.report.html.sequence import CODES, OpIndex, OpSequence
+from hiptrace.report.html.sequence import CODES, Grounds, OpIndex, OpSequence, op_key
+from hiptrace.report.json.values import Json
+from hiptrace.report.selection import numbered_processes
 from hiptrace.report.text.verdict import verdict_lines
-from hiptrace.report.wording.differences import numbered
+from hiptrace.report.wording.differences import numbered, victims_text
 from hiptrace.report.wording.jobs import title
-from hiptrace.report.wording.layout import counted
 from hiptrace.report.wording.operands import shown_path
 from hiptrace.report.wording.races import race_notes
-from hiptrace.report.wording.steps import has_several_ops, step_text
+from hiptrace.report.wording.steps import step_text
 from hiptrace.store.reader import Run
 
-_KEPT_RESULTS = 1500  # Differing ops whose whole result is kept, for notes and pictures.
+_KEPT_RESULTS = 1500  # Differing ops whose whole result is kept, for notes and pictures. As many if blamed.
 _SAMPLED = 1000  # Unmeasured victims whose error is estimated, over all processes.
-
-
-class _PlacedStretch(NamedTuple):
-    position: int  # How many single results came before it.
-    stretch: Stretch
-
-
-class _Steps:
-    """A process's results as columns, since there may be millions."""
-
-    def __init__(self) -> None:
-        self.a, self.b, self.status, self.error = array("q"), array("q"), array("b"), array("d")
-        self.stretches: list[_PlacedStretch] = []
-        self.kept: list[OpResult] = []
-        self.tolerances: Counter[float] = Counter()
 
 
 class DiffReport:
@@ -54,150 +40,165 @@ class DiffReport:
 
     def __init__(self, a: Run, b: Run, rules: Rules) -> None:
         self._runs, self._rules = (a, b), rules
-        self._steps: dict[Pairing, _Steps] = defaultdict(_Steps)
-        self._room = _KEPT_RESULTS
+        self._observed: dict[Pairing, Observed] = defaultdict(Observed)
+        self._kept: dict[Pairing, list[OpResult]] = defaultdict(list)
+        self._room = dict.fromkeys((False, True), _KEPT_RESULTS)
+        self._pairings: list[Pairing] = []  # In the page's order.
 
     def observe(self, step: OpResult | Stretch) -> None:
-        steps = self._steps[step.pairing]
-        if isinstance(step, Stretch):
-            steps.stretches.append(_PlacedStretch(len(steps.a), step))
+        self._observed[step.pairing].add(step)
+        if isinstance(step, Stretch) or not self._room[step.status.blames]:
             return
-        steps.a.append(step.a.number if step.a else 0)
-        steps.b.append(step.b.number if step.b else 0)
-        steps.status.append(_code(step))
-        steps.error.append(step.error)
-        if step.rtol > 0:
-            steps.tolerances[step.rtol] += 1
-        if self._room and (step.status is not Status.SAME or step.operands):
-            steps.kept.append(step)
-            self._room -= 1
+        if step.status is not Status.SAME or step.operands:
+            self._kept[step.pairing].append(step)
+            self._room[step.status.blames] -= 1
 
     def write(self, path: Path, result: DiffResult) -> None:
         growth = result.growth
         grown = [growth.began, growth.exceeded, growth.first_integer] if growth else []
-        named = [op for op in (*result.origins, *grown, *result.suspects, result.first_bit_difference) if op]
-        first = named[0].pairing if named else None
-        named = [op for op in named if self._covers(op.b is not None, op.op)]
-        pairings = sorted({*self._steps, *(op.pairing for op in named)}, key=lambda pairing: pairing.b)
-        tracks = [
-            self._track(place, pairing, [op for op in named if op.pairing == pairing])
-            for place, pairing in enumerate(pairings)
-        ]
-        for race in result.races:
-            for pairing, track in zip(pairings, tracks, strict=True):
-                if pairing.numbers[race.side] == race.process and self._covers(race.side, race.later.op):
-                    _mark_race(track, race)
-                    first = first if result.origins or race is not result.races[0] else pairing
-        lines = verdict_lines(result)
-        write_report(path, self._runs, tracks, lines, pairings.index(first) if first in pairings else 0)
+        leading = (*result.origins, *result.suspects, *grown, result.first_bit_difference, result.shapes)
+        pairings = {*self._observed, *(op.pairing for op in leading if op)}
+        self._pairings = sorted(pairings, key=lambda pairing: pairing.b)
+        named = [op for op in leading if op and self._key(op)]
+        tracks = [self._track(pairing, result, named) for pairing in self._pairings]
+        tracks += self._lone_tracks()
+        known = {self._key(op) for op in (*named, result.results.worst) if op}
+        for op in named:
+            writers = (writer for operand in op.operands for writer in operand.writers)
+            place = self._pairings.index(op.pairing)
+            known |= {op_key(place, "AB".index(writer.run), writer.op.number) for writer in writers}
+        first, race = result.first or result.first_bit_difference, result.leading_race
+        at_fault = (
+            place
+            for place, pairing in enumerate(self._pairings)
+            if (_is_in(race, pairing) if race else first and first.pairing == pairing)
+        )
+        certainty = first.certainty if first and not race else None
+        write_report(path, self._runs, tracks, verdict_lines(result), next(at_fault, 0), known, certainty)
+
+    def _track(self, pairing: Pairing, result: DiffResult, named: Sequence[OpResult]) -> Track:
+        own = list(dict.fromkeys(op for op in named if op.pairing == pairing))
+        results = list(dict.fromkeys([*own, *self._kept[pairing]]))
+        processes = (self._runs[0].processes[pairing.a], self._runs[1].processes[pairing.b])
+        indexes = [OpIndex(process) for process in processes]
+        sequence = self._observed[pairing].sequence(
+            self._pairings.index(pairing), indexes, results, self._key
+        )
+        track = Track(sequence, [Source(process, self._rules) for process in processes])
+        self._annotate(track, pairing, results, len(own))
+        for race in (*result.races, *result.possible_races):
+            if _is_in(race, pairing) and self._covers(race.side, race.later.op):
+                _mark_race(track, race, leads=race is result.leading_race)
+        blamed = [*result.origins, *result.suspects, *filter(None, [result.raced])]
+        if len(blamed) == 1 and (key := self._key(blamed[0])):
+            _give_source(sequence, key)
+        return track
+
+    def _key(self, result: OpResult) -> str:
+        """Empty if the page lacks the op."""
+        side = int(result.b is not None)
+        if result.pairing not in self._pairings or not self._covers(side, result.op):
+            return ""
+        return op_key(self._pairings.index(result.pairing), side, result.op.number)
 
     def _covers(self, side: int, op: Op) -> bool:
         """Whether that run holds the op. A hunt's verdict may name one from an earlier window."""
         return op.window_launch >= self._runs[side].info.first_launch
 
-    def _track(self, place: int, pairing: Pairing, named: Sequence[OpResult]) -> Track:
-        steps = self._steps[pairing]
-        processes = (self._runs[0].processes[pairing.a], self._runs[1].processes[pairing.b])
-        sources = [Source(process, self._rules) for process in processes]
-        sequence = _sequence(place, [OpIndex(process) for process in processes], steps)
-        track = Track(sequence, sources, tolerances=[rtol for rtol, _ in steps.tolerances.most_common(3)])
-        victims = np.flatnonzero(sequence.unmeasured)
-        # At random, since a fixed stride would keep meeting the same kernel of a loop.
-        sample = np.sort(np.random.default_rng(0).permutation(victims)[: _SAMPLED // len(self._steps) + 1])
-        sequence.unmeasured[sample] = False
-        sampled = [sampled_victim(pairing, sources, numbers) for numbers in sequence.numbers[sample].tolist()]
-        for result in dict.fromkeys([*named, *steps.kept, *sampled]):
+    def _annotate(self, track: Track, pairing: Pairing, results: Sequence[OpResult], named: int) -> None:
+        """The verdict names the first `named` of `results`."""
+        sequence, sources = track.sequence, track.sources
+        for rank, result in enumerate(results):
             row = sequence.row_of(int(result.b is not None), result.op.number)
-            if row is not None and row not in track.annotations:
-                sequence.status[row] = _code(result)  # An extra op may have become an origin since.
-                sequence.error[row] = result.error
-                track.annotations[row] = _annotation(result, sources, self._rules)
-                if result in named:
-                    track.named.append(row)
-        for result in dict.fromkeys([*named, *steps.kept]):
-            _mark_step(track, result)
-        if any(run.info.capture is not Capture.VALUES for run in self._runs):
-            # The page reads an infinite error as "NaN or Inf", which digests cannot show. NaN means unknown.
-            sequence.error[np.isinf(sequence.error)] = np.nan
-        return track
+            if row is None or row in track.annotations:
+                continue
+            track.annotations[row] = _annotation(
+                result, sources, self._rules, in_step=sequence.step[row] >= 0
+            )
+            track.measures[row] = list(_measures(result)) if sequence.step[row] < 0 else []
+            if rank < named:
+                track.named.append(row)
+        # At random, since a fixed stride would keep meeting the same kernel of a loop.
+        victims = np.random.default_rng(0).permutation(np.flatnonzero(sequence.unmeasured))
+        for row in np.sort(victims[: _SAMPLED // len(self._observed) + 1]).tolist():
+            result = sampled_victim(pairing, sources, sequence.numbers[row].tolist())
+            sequence.unmeasured[row], sequence.error[row] = False, result.error
+            track.annotations.setdefault(row, _annotation(result, sources, self._rules))
+
+    def _lone_tracks(self) -> Iterator[Track]:
+        """For the processes that did work on a GPU, and were compared with none."""
+        place = len(self._pairings)
+        for side, run in enumerate(self._runs):
+            paired = [run.processes[(each.a, each.b)[side]] for each in self._pairings]
+            others = numbered_processes(self._runs[1 - side])
+            for number, process in numbered_processes(run).items():
+                if process in paired or not (index := OpIndex(process)).moves_data.any():
+                    continue
+                is_alone = number not in others or not others[number].launches
+                state = f"{'only in' if is_alone else 'not compared, in'} {'AB'[side]}"
+                numbers = index.number[index.moves_data, None] * (np.arange(2) == side)
+                sequence = OpSequence(place, [index] * 2, numbers, np.full(len(numbers), CODES["not judged"]))
+                sequence.grounds[:] = sequence.all_grounds[Grounds(f"its process is {state}")]
+                yield Track(sequence, [Source(process, self._rules)] * 2, state=state)
+                place += 1
 
 
-def _code(result: OpResult) -> int:
-    if result.reason is Reason.PART_OF_STEP:
-        return CODES["step"]
-    return CODES["missing" if result.status is Status.EXTRA and result.b is None else result.status]
+def _is_in(race: Race, pairing: Pairing) -> bool:
+    return pairing.numbers[race.side] == race.process
 
 
-def _mark_race(track: Track, race: Race) -> None:
+def _give_source(sequence: OpSequence, key: str) -> None:
+    """With one op at fault, the victims that were not traced back can be no other's."""
+    victims = sequence.status == CODES["victim"]
+    all_grounds = list(sequence.all_grounds)
+    for code in np.unique(sequence.grounds[victims]).tolist():
+        if not all_grounds[code].sources:
+            traced = sequence.all_grounds[all_grounds[code]._replace(sources=(key,))]
+            sequence.grounds[victims & (sequence.grounds == code)] = traced
+
+
+def _mark_race(track: Track, race: Race, *, leads: bool) -> None:
+    sequence, code, rows = track.sequence, CODES["maybe race" if race.doubt else "race"], []
     for party in sorted(race.parties, key=lambda party: party is not race.writer):
-        if (row := track.sequence.row_of(race.side, party.op.number)) is None:
+        if (row := sequence.row_of(race.side, party.op.number)) is None:
             continue
         views = partial(own_views, track.sources[race.side], party.op, {party.operand.path: None})
         track.annotations.setdefault(row, Annotation(views=views)).notes[:0] = race_notes(race)
-        track.lanes[row] = "race"
-        if party is race.writer:
-            track.sequence.status[row] = CODES[Status.ORIGIN]
-        if row not in track.named:
-            track.named.append(row)
+        if sequence.status[row] < code:
+            sequence.status[row], sequence.grounds[row], sequence.step[row] = code, 0, -1
+            track.lanes[row] = "race"
+        rows.append(row)
+    track.named = list(dict.fromkeys([*rows, *track.named] if leads else [*track.named, *rows]))
 
 
-def _mark_step(track: Track, result: OpResult) -> None:
-    """Ops without a partner may be found only later to do the same job as the other run's."""
-    sequence = track.sequence
-    for side, ops in enumerate(result.ops if result.a and result.b and has_several_ops(result) else ()):
-        for op in ops:
-            row = sequence.row_of(side, op.number)
-            if row is not None and sequence.status[row] in (CODES["missing"], CODES["extra"], CODES["step"]):
-                sequence.status[row] = CODES["step"]
-                note = (
-                    f"It is part of the step that ends with {numbered(result.op)} of B: {step_text(result)}."
-                )
-                track.annotations[row] = Annotation([note])
+def _measures(result: OpResult) -> Iterator[Json]:
+    """The evidence that the rules weighed: the inputs' error, what that allows, and the output's."""
+    output, allowance = judged_output(result), result.allowance
+    if not (output and allowance and output.whole and output.error < math.inf) or output.integers:
+        return
+    lines = {"as a whole": (allowance.inherited, allowance.whole, output.whole)}
+    if any(operand.values is output for operand in result.operands):  # A sketch knows no elements.
+        lines["worst element"] = (result.input_error, allowance.worst, output.error)
+    for label, errors in lines.items():
+        yield {"label": label, "errors": [figure(e) if e < math.inf else "no bound" for e in errors]}
 
 
-def _sequence(place: int, indexes: Sequence[OpIndex], steps: _Steps) -> OpSequence:
-    """One row for each op: the diff's single results, and between them the ops of each stretch."""
-    positions, stretched, spoiled = [np.arange(0)], [np.zeros((0, 2), np.int64)], [np.zeros(0, bool)]
-    moving = [index.number[index.moves_data] for index in indexes]
-    for position, stretch in steps.stretches:
-        starts = (np.searchsorted(moving[0], stretch.first_a), np.searchsorted(moving[1], stretch.first_b))
-        stretched.append(
-            np.column_stack([ops[at : at + stretch.ops] for ops, at in zip(moving, starts, strict=True)])
-        )
-        positions.append(np.full(stretch.ops, position))
-        spoiled.append(np.isin(np.arange(stretch.ops), stretch.victims))
-    at, added, victims = (np.concatenate(parts) for parts in (positions, stretched, spoiled))
-    unseen = np.zeros(len(added), bool)
-    for side, index in enumerate(indexes):
-        unseen |= index.gaps[index.places(added[:, side])] != 0
-        unseen |= index.process.file.info.capture is Capture.CALLS
-    numbers = np.insert(np.column_stack([steps.a, steps.b]).astype(np.int64), at, added, axis=0)
-    codes = np.select([victims, unseen], [CODES["victim"], CODES["unknown"]], CODES["same"])
-    status = np.insert(np.array(steps.status, np.int8), at, codes)
-    error = np.insert(np.array(steps.error), at, np.where(victims, np.nan, 0))
-    sequence = OpSequence(place, indexes, numbers, status, error)
-    sequence.unmeasured = np.insert(np.zeros(len(steps.a), bool), at, victims)
-    return sequence
-
-
-def _annotation(result: OpResult, sources: Sequence[Source], rules: Rules) -> Annotation:
-    certainty = f"{result.certainty.capitalize()}: " if result.certainty else "Rule: "
-    notes = [f"{certainty}{result.rule}."] * (
-        result.reason is not Reason.EQUAL and result.cause is not Cause.INPUT
-    )
-    notes += result.notes
-    if result.a is None or result.b is None:
+def _annotation(
+    result: OpResult, sources: Sequence[Source], rules: Rules, *, in_step: bool = False
+) -> Annotation:
+    notes = [f"Cause: {'; '.join(result.notes)}."] * bool(result.notes)
+    if (result.a is None or result.b is None) and not in_step:
         notes.append(f"Only run {'B' if result.b else 'A'} has this op.")
     if step := step_text(result):
         notes.append(f"It stands for a step: {step}.")
     if result.context:
         notes.append(f"Context: {'; '.join(result.context)}.")
     if result.victims:
-        notes.append(f"{counted(result.victims, 'later op')} inherited its difference.")
+        notes.append(f"Later, {victims_text(result)}.")
     for operand in result.operands:
         for writer in operand.writers if operand.stale_bytes or operand.only_a or operand.only_b else ():
-            where = f"op {writer.op.number}, {title(writer.op)}"
-            notes.append(f"In {writer.run}, those bytes of {operand.path} were last written by {where}.")
+            where = f"{numbered(writer.op)} of {writer.run}, {title(writer.op)}"
+            notes.append(f"Those bytes of {operand.path} were last written by {where}.")
     inputs = [operand for operand in result.operands if operand.input_differs or operand.stale_bytes]
     suspicious = max(inputs, key=lambda operand: operand.input_error, default=None)
     read = [

@@ -22,8 +22,9 @@ from hiptrace.report.wording.printable import printable
 
 _ASSETS = Path(__file__).with_name("assets")
 _OPERAND_SCRIPTS = ("elements", "grid", "heatmap", "figures", "operand")
-_SCRIPTS = ("common", "chart", "list", *_OPERAND_SCRIPTS, "detail", "main")  # Each after its imports.
-_MOST_LINES, _LONGEST_TEXT = 200, 2000
+# Each after those that it imports.
+_SCRIPTS = ("common", "rows", "tree", "chart", "list", *_OPERAND_SCRIPTS, "detail", "main")
+_LONGEST_TEXT = 2000
 
 
 def shown(text: object) -> str:
@@ -41,7 +42,7 @@ def write_page(path: Path, top: Top, data: dict[str, Any], summarised: Sequence[
         finalize=lambda value: value if isinstance(value, Markup) else shown(value),
     )
     page = templates.from_string(_asset("page.html")).render(
-        top=top._replace(findings=top.findings[:_MOST_LINES], context=top.context[:_MOST_LINES]),
+        top=top,
         summarised=summarised,
         version=VERSION,
         style=Markup(_asset("page.css") + _asset("operand.css")),
@@ -60,9 +61,13 @@ def _asset(name: str) -> str:
 
 
 def _bundle() -> str:
-    """An inline script cannot import, so the modules are joined and share one scope for their names."""
-    sources = (_asset(f"{name}.js") for name in _SCRIPTS)
-    return re.sub(r"(?m)^import .*\n|^export ", "", "\n".join(sources))
+    """An inline script cannot import, so the modules are joined, each in a scope of its own."""
+    parts = []
+    for source in (_asset(f"{name}.js") for name in _SCRIPTS):
+        exports = ", ".join(re.findall(r"(?m)^export \w+ (\w+)", source))
+        body = re.sub(r"(?m)^import .*\n|^export ", "", source)
+        parts.append(f"const {{{exports}}} = await (async () => {{\n{body}return {{{exports}}};\n}})();")
+    return "\n".join(parts)
 
 
 def _plotly() -> str:

@@ -4,7 +4,7 @@ import json
 import shlex
 import time
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, zip_longest
@@ -14,19 +14,19 @@ from typing import NamedTuple
 import numpy as np
 
 from hiptrace.model.paths import short_name
+from hiptrace.report.html.columns import Columns
 from hiptrace.report.html.details import Annotation, Describer, Source
+from hiptrace.report.html.links import Linker
 from hiptrace.report.html.page import shown, write_page
-from hiptrace.report.html.sequence import CODES, Name, OpSequence
+from hiptrace.report.html.sequence import CODES, STATUSES, OpSequence
 from hiptrace.report.html.top import top_of
 from hiptrace.report.json.values import Json
 from hiptrace.report.selection import numbered_processes
-from hiptrace.report.wording.jobs import scoped_name
-from hiptrace.report.wording.layout import clipped, counted
-from hiptrace.report.wording.names import short_names
+from hiptrace.report.wording.layout import counted
 from hiptrace.store.reader import Process, Run
 
 # Budgets for the whole page, which its processes share.
-_MOST_ROWS = 40_000  # In the list of ops.
+_MOST_ROWS = 150_000  # In the list of ops.
 _MOST_POINTS = 4_000  # On the chart.
 _MOST_DETAILS = 2_000  # Ops with their arguments, writers and stack.
 _MOST_NAMED = 500  # Ops that the verdict names, which are listed with their neighbours.
@@ -35,7 +35,6 @@ _DETAIL_BYTES = 1 << 20  # Compressed, as is the next.
 _VIEW_BYTES = 2 << 20
 _MOST_VIEWS = 600  # Pictures of operands.
 _VIEWED_ELEMENTS = 1 << 27  # Elements read for those pictures.
-_NAME_BYTES = 1 << 20  # Of kernel names in full.
 
 
 @dataclass
@@ -46,7 +45,8 @@ class Track:
     sources: Sequence[Source]
     named: list[int] = field(default_factory=list)  # The rows that the verdict speaks of, in its order.
     annotations: dict[int, Annotation] = field(default_factory=dict)
-    tolerances: Sequence[float] = ()
+    measures: dict[int, list[Json]] = field(default_factory=dict)  # A row's errors, beside what was allowed.
+    state: str = ""  # What the list of processes says of it, if not its worst status.
     lanes: dict[int, str] = field(default_factory=dict)  # Labels on the chart, for rows without an error.
 
 
@@ -67,75 +67,69 @@ class _Candidate(NamedTuple):
 
 
 def write_report(
-    path: Path, runs: Sequence[Run], tracks: Sequence[Track], lines: Sequence[str], opening: int
+    path: Path,
+    runs: Sequence[Run],
+    tracks: Sequence[Track],
+    lines: Sequence[str],
+    opening: int,
+    known: Iterable[str] = (),
+    certainty: str | None = None,
 ) -> None:
-    """`lines` are the verdict as the terminal has it. The page opens on the track `opening`."""
-    share, names, rows, processes = max(len(tracks), 1), dict[Name, int](), list[Json](), []
-    numbers = [{process: number for number, process in numbered_processes(run).items()} for run in runs]
+    """`lines` are the verdict as the terminal has it. The page opens on the track `opening`.
+
+    `known` are the keys of ops that the verdict may mention, besides those that the tracks name.
+    """
+    share, columns = max(len(tracks), 1), Columns()
+    numbers = {process: number for run in runs for number, process in numbered_processes(run).items()}
+    own = {track.sequence: numbers[track.sources[track.sequence.side].process] for track in tracks}
+    linker = Linker(own, {*known, *(track.sequence.key(row) for track in tracks for row in track.named)})
+    top, processes = top_of(runs, lines, linker, certainty), []
     for track in tracks:
         sequence = track.sequence
+        track.named = list(dict.fromkeys([*track.named[:1], *linker.linked[sequence], *track.named]))
         sequence.choose(track.named[: _MOST_NAMED // share + 1], _MOST_ROWS // share, _MOST_POINTS // share)
-        own = list(sequence.rows(names))
-        places = {row["key"]: len(rows) + place for place, row in enumerate(own) if "key" in row}
-        rows += own
-        for row, lane in track.lanes.items():
-            if sequence.key(row) in places:
-                rows[places[sequence.key(row)]]["lane"] = lane
-        processes.append(_process(track, places, runs, numbers, _MOST_POINTS // share // 4 + 1))
-    details, stacks = _details(sorted(tracks, key=lambda track: track is not tracks[opening]))
-    paired = len(runs) > 1
-    data = {
-        "sides": [f"{label}: {shown(short_name(run.path))}" for label, run in zip("AB", runs, strict=True)]
-        if paired
+        processes.append(
+            _process(track, runs, numbers, _MOST_POINTS // share // 4 + 1) | columns.of(sequence)
+        )
+    details, stacks = _details(sorted(tracks, key=lambda track: track is not tracks[opening]), linker)
+    names = [shown(short_name(run.path)) for run in runs]
+    data = columns.tables() | {
+        "sides": [f"{label}: {name}" for label, name in zip("AB", names, strict=True)]
+        if names[1:]
         else ["#"],
-        "axis": "launch in B" if paired else "launch",
-        "floor": "equal" if paired else "no new finding",
-        "opening": processes[opening]["opening"] if processes else None,
+        "opening": opening,
         "processes": processes,
-        "names": list(_names(names)),
-        "rows": rows,
         "details": details,
         "stacks": stacks,
     }
-    write_page(path, top_of(runs, lines), data, list(_summarised(tracks, details)))
+    write_page(path, top, data, list(_summarised(tracks, details)))
 
 
-def _names(names: Collection[Name]) -> Iterator[Json]:
-    """The search reads the full form, so that has the module and the operator as well as the kernel."""
-    short = short_names((name.kernel for name in names), 64)
-    room = max(_NAME_BYTES // max(len(names), 1), 40)
-    for kernel, scope in names:
-        full = scoped_name(scope, kernel) + f", {kernel}" * bool(scope.operator)
-        yield {"short": shown(scoped_name(scope, short[kernel])), "full": clipped(shown(full), room)}
-
-
-def _process(
-    track: Track,
-    places: dict[str, int],
-    runs: Sequence[Run],
-    numbers: Sequence[dict[Process, int]],
-    spans: int,
-) -> Json:
-    sequence, sides = track.sequence, []
-    for run, numbered, source in zip(runs, numbers, track.sources, strict=True):
-        number = numbered[source.process]
-        name = shown(shlex.quote(short_name(run.path)))
-        sides.append({"run": name, "option": f" --process {number}" * (len(numbered) > 1)})
-    opening = [*track.named, *sequence.plotted[:1].tolist(), *sequence.listed[:1].tolist()]
-    worst = max(CODES, key=lambda status: CODES[status] == sequence.status.max(initial=0))
+def _process(track: Track, runs: Sequence[Run], numbers: Mapping[Process, int], spans: int) -> Json:
+    sequence, targets = track.sequence, []
+    for run, source in zip(runs, track.sources, strict=True):
+        option = f" --process {numbers[source.process]}" * (len(run.processes) > 1)
+        targets.append({"run": shown(shlex.quote(short_name(run.path))), "option": option})
+    worst = np.argsort(-sequence.status[sequence.listed], kind="stable")[:1]
+    opening = [*track.named, *sequence.listed[worst].tolist()]
+    process = track.sources[sequence.side].process
     return {
-        "label": f"{number}: {worst}",
-        "sides": sides,
+        "place": sequence.place,
+        "name": f"{'process' if process.info.rank is None else 'rank'} {numbers[process]}",
+        "state": track.state or STATUSES[sequence.status.max(initial=0)],
+        "targets": targets,
+        "side": sequence.side,
         "first": int(sequence.at.min()) if len(sequence) else 0,
         "last": int(sequence.at.max(initial=0)),
         "opening": sequence.key(opening[0]) if opening else None,
-        "plotted": [places[sequence.key(row)] for row in sequence.plotted.tolist()],
         "agreeing": sequence.agreeing(spans),
-        "tolerances": track.tolerances,
+        "lanes": {
+            sequence.key(row): track.lanes[row] for row in sequence.plotted.tolist() if row in track.lanes
+        },
     }
 
 
-def _details(tracks: Sequence[Track]) -> _Details:
+def _details(tracks: Sequence[Track], linker: Linker) -> _Details:
     """Describes ops until a budget runs out. The tracks take turns, so that no process gets it all."""
     details: dict[str, Json] = {}
     stacks: dict[_Stack, int] = {}
@@ -147,6 +141,8 @@ def _details(tracks: Sequence[Track]) -> _Details:
             continue
         annotation = track.annotations.get(row, Annotation())
         detail = describer.describe(track.sequence.numbers[row].tolist(), annotation)
+        detail["notes"] = [linker.parts(note, track.sequence) for note in detail["notes"]]
+        detail["measures"] = track.measures.get(row, [])
         stack = tuple(detail.pop("stack"))
         text_bytes += _weight([detail, None if stack in stacks else stack])
         detail |= {"stack": stacks.setdefault(stack, len(stacks)), "operands": []}
@@ -174,7 +170,7 @@ def _by_importance(track: Track) -> Iterator[_Candidate]:
 
 def _differs(sequence: OpSequence, side: int, number: int) -> bool:
     row = sequence.row_of(side, number)
-    return row is not None and bool(sequence.status[row] > CODES["unknown"])
+    return row is not None and bool(sequence.status[row] > CODES["not judged"])
 
 
 def _weight(data: object) -> int:
@@ -186,18 +182,18 @@ def _summarised(tracks: Sequence[Track], details: dict[str, Json]) -> Iterator[s
     """Sentences that tell the reader what the page left out."""
     sequences = [track.sequence for track in tracks]
     total, listed = sum(map(len, sequences)), sum(len(each.listed) for each in sequences)
-    remarkable = sum(int(np.count_nonzero(each.status > CODES["ran"])) for each in sequences)
+    remarkable = sum(int(np.count_nonzero(each.status > CODES["passed"])) for each in sequences)
     plotted = sum(len(each.plotted) for each in sequences)
     unmeasured = sum(int(each.unmeasured.sum()) for each in sequences)
     valued = sum(bool(detail["operands"]) for detail in details.values())
     if len(details) < total:
-        yield f"Summarised from {counted(total, 'op')}."
+        yield f"Summarised from {counted(total, 'op')}." if listed < total else "Every op is listed."
         if plotted < remarkable - unmeasured:
             yield f"The chart has {plotted:,} of {remarkable:,} points: the largest in each stretch."
         if unmeasured:
             yield f"The errors of later victims are estimates from a sample; {unmeasured:,} are not plotted."
         if listed < total:
-            yield f"The list and its search cover {listed:,}: the ends, the worst ops and their neighbours."
+            yield f"The list has {listed:,}: the ends, the worst ops and their neighbours."
         yield f"Arguments are included for {len(details):,}{f', and values for {valued:,}' * bool(valued)}."
     elif valued:
         yield f"Every op is listed. Values are included for {counted(valued, 'op')}."

@@ -10,6 +10,7 @@ from hiptrace.compare.values.comparer import ValueComparer, unequal
 from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.elements import ElementType
 from hiptrace.report.html.details import MOST_VIEWS, Source
+from hiptrace.report.html.sequence import figure_of
 from hiptrace.store.snapshots import Snapshot
 
 _READ_BYTES = 1 << 18
@@ -44,4 +45,4 @@ def _error(element: ElementType, a: Snapshot, b: Snapshot, before: Snapshot | No
     written = unequal(new, before.read(start, stop), element.size) if before else None
     comparer = ValueComparer(element, Tolerance(), detailed=False)
     comparer.add(a.read(start, stop), new, 0, written)
-    return comparer.finish().error
+    return figure_of(comparer.finish())

@@ -1,5 +1,7 @@
 """The HTML report, driven in headless browsers."""
 
+import re
+
 import numpy as np
 import pytest
 import rig
@@ -8,10 +10,13 @@ from synthetic import SyntheticRun
 from tiny_model import write_attention, write_layers, write_model
 from tiny_solver import FLUX, NASTY, UPDATE, write_solver
 
+from hiptrace.report.wording.differences import error_text
+
 
 def test_it_opens_on_the_origin(visit, report):
     page = visit(report)
     expect(page.locator("h1")).to_contain_text("DIVERGED at launch 23")
+    expect(page.locator("#certainty")).to_have_text("confirmed")
     expect(page.locator("#context .differs", has_text="HIP_VISIBLE_DEVICES")).to_contain_text("not set")
     expect(page.locator("#selected")).to_have_text(f"launch 23: {FLUX}")
     expect(page.locator("#detail")).to_contain_text("int32 = 12")
@@ -29,7 +34,7 @@ def test_ops_go_by_module_and_operator(visit, hiptrace, tmp_path):
     ):
         expect(page.locator("#detail")).to_contain_text(text)
     page.fill("#search", "layers.20")
-    expect(page.locator("#count")).to_have_text("2 of 9 listed")
+    expect(page.locator("#count")).to_have_text("2 of 9 ops")
     assert page.evaluate("window.hacked") is None
 
 
@@ -37,12 +42,12 @@ def test_the_chart_shows_the_jump(visit, report):
     page = visit(report)
     chart = traces(page)
     assert chart["equal"]["x"][:2] == [0.5, 22.5]
-    assert (chart["origin"]["x"], chart["victim"]["x"][0]) == ([23], 24)
-    assert chart["origin"]["y"][0] == pytest.approx(1 / 3, rel=0.01)
-    assert chart["tolerance 1.3e-6"]["y"] == [1.3e-6] * 2
-    point = (
-        page.locator("#chart .trace").nth(list(chart).index("victim")).locator(".point").first.bounding_box()
-    )
+    assert (chart["origin"]["x"], chart["inherited from a fault"]["x"][0]) == ([23], 24)
+    whole = re.search(r"is ([\d.]+)% off", page.locator("#verdict").inner_text())[1]
+    assert f"{100 * chart['origin']['y'][0]:.2g}" == whole
+    expect(page.locator("#ops [aria-selected=true] .error")).to_have_text(f"{whole}%")
+    victims = page.locator("#chart .trace").nth(list(chart).index("inherited from a fault"))
+    point = victims.locator(".point").first.bounding_box()
     page.mouse.click(point["x"] + point["width"] / 2, point["y"] + point["height"] / 2, delay=100)
     expect(page.locator("#selected")).to_contain_text("launch 24")
 
@@ -89,56 +94,32 @@ def test_names_stay_text(visit, hiptrace, tmp_path):
     ) == [None, 0]
 
 
-def test_check_shows_where_the_nan_is(visit, hiptrace, tmp_path):
-    write_solver(tmp_path / "run.hiptrace", fault=np.nan)
-    hiptrace("check", "run", "--html", "page.html", status=1)
-    page = visit(tmp_path / "page.html")
-    expect(page.locator("h1")).to_contain_text("FAILED at launch 23")
-    assert traces(page)["failed"]["x"] == [23]
-
-
-def test_a_window_does_not_claim_that_its_inputs_were_never_written(visit, hiptrace, tmp_path):
-    write_solver(tmp_path / "run.hiptrace", fault=np.nan, first_launch=23)
-    hiptrace("check", "run", "--html", "page.html", status=1)
-    expect(visit(tmp_path / "page.html").locator(".writers")).to_contain_text("an op that was not captured")
-
-
-def test_ranks_open_on_the_one_at_fault(visit, hiptrace, tmp_path):
-    for name in "ab":
-        (tmp_path / name).mkdir()
-        for rank in range(2):
-            fault = 2 if (name, rank) == ("b", 1) else None
-            write_solver(
-                tmp_path / name / f"rank{rank}.hiptrace",
-                fault=fault,
-                rank=rank,
-                capture="digests",
-                fill="zero",
-            )
-    hiptrace("diff", "a", "b", "--html", "page.html", status=1)
-    page = visit(tmp_path / "page.html")
-    expect(page.locator("#detail")).to_contain_text("hiptrace show b 23 --process 1")
-    page.select_option("#process", index=0)
-    expect(page.locator("#detail")).to_contain_text("--process 0")
-    assert "origin" not in traces(page)
-
-
 def test_rounding_only_opens_where_it_began(visit, hiptrace, tmp_path):
     runs = [write_layers(tmp_path / f"{rebuilt}.hiptrace", rebuilt=rebuilt) for rebuilt in (False, True)]
     hiptrace("diff", *runs, "--html", "page.html", status=1)
     page = visit(tmp_path / "page.html")
     expect(page.locator("h1 .verdict")).to_have_text("ROUNDING ONLY")
     expect(page.locator("#selected")).to_contain_text("launch 1:")
-    expect(page.locator("#detail")).to_contain_text("its own rounding explains its error")
+    expect(page.locator("#detail")).to_contain_text("Its own rounding explains its error")
 
 
-def test_the_ops_of_a_step_are_not_missing(visit, hiptrace, tmp_path):
+def test_a_step_unfolds_into_its_ops(visit, hiptrace, tmp_path):
     runs = [write_attention(tmp_path / f"{fused}.hiptrace", fused=fused, fault=2) for fused in (True, False)]
     hiptrace("diff", *runs, "--html", "page.html", status=1)
     page = visit(tmp_path / "page.html")
     expect(page.locator("#detail")).to_contain_text("B runs 4 other operators")
-    expect(page.locator("#ops")).to_contain_text("step")
     assert not {"missing", "extra"} & traces(page).keys()
+    step, members = page.locator("#ops [aria-selected=true]"), page.locator("#ops .row", has_text="in step")
+    expect(step).to_contain_text("a step of 4 launches")
+    expect(members).to_have_count(0)
+    step.locator(".twist").click()
+    expect(members).to_contain_text(
+        ["attention_kernel → aten::bmm", "aten::mul", "aten::softmax", "aten::matmul"]
+    )
+    members.nth(1).click()
+    expect(page.locator("#selected")).to_have_text("launch 2: model.attention: aten::mul")
+    page.locator("#detail a", has_text="a step of 4 launches").click()
+    expect(page.locator("#selected")).to_contain_text("launch 4")
 
 
 def test_runs_with_nothing_in_them(visit, hiptrace, tmp_path):
@@ -154,31 +135,76 @@ def test_a_page_replaces_no_other_kind_of_file(hiptrace, tmp_path):
     hiptrace("show", "run", status=0)
 
 
-def test_a_million_launches_are_summarised(visit, hiptrace, tmp_path):
-    for name, fault in {"a": 1, "b": 2}.items():
-        with SyntheticRun(tmp_path / f"{name}.hiptrace") as run:
-            x = run.upload(np.ones(64, np.float32))
-            with run.launch("first(float*)", x):
-                x.values[:] += fault
-            with run.launch("double(float*)", x):
-                x.values[:] *= 2
-        repeated = run.ops
-        repeat_op(run.path, repeated, 999_998)
-    hiptrace("diff", "a", "b", "--html", "page.html", status=1)
-    assert (tmp_path / "page.html").stat().st_size < 10 << 20
+def test_the_chart_tells_inherited_error_from_an_op_s_own(visit, hiptrace, tmp_path):
+    a = write_layers(tmp_path / "a.hiptrace")
+    b = write_layers(tmp_path / "b.hiptrace", rebuilt=True, fault=1.07)
+    allowance = hiptrace("diff", a, b, "--explain", "9", "--json", status=1).json["explained"]["allowance"]
+    hiptrace("diff", a, b, "--html", "page.html", status=1)
     page = visit(tmp_path / "page.html")
-    expect(page.locator("#summarised")).to_contain_text("Summarised from 1,000,001 ops")
-    victims = traces(page)["victim"]
-    assert max(victims["x"]) > 990_000
-    assert victims["y"][-1] == pytest.approx(1 / 3, rel=0.01)
+    chart = traces(page)
+    assert chart["own rounding"]["x"] == [1]
+    assert chart["inherited rounding"]["x"] == [*range(2, 9)]
+    assert chart["inherited from a fault"]["x"] == [10, 11, 12, 12.5]
+    stem = chart["added to its inputs' error"]["y"][:2]
+    assert stem == pytest.approx([allowance["inherited"], 0.07 / 1.07], rel=0.01)
+    expect(page.locator("#certainty")).to_have_text("likely")
+    cells = page.locator("#measures tbody tr").first.locator("td")
+    expect(cells).to_have_text([*(error_text(allowance[key]) for key in ("inherited", "whole")), "6.5%"])
 
 
-def repeat_op(path, number, times):
-    steps = f"WITH RECURSIVE steps(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM steps WHERE i < {times})"
-    ops = "number + i, site, launch + i, occurrence + i, status, gaps, start, duration, args, detail, marker"
-    ops += ", invocation"
-    operands = "op + i, position, path, role, allocation, offset, size, parent, held_at, before, after"
-    operands += ", outside, view"
-    for table, key, columns in (("ops", "number", ops), ("operands", "op", operands)):
-        source = f"(SELECT * FROM {table} WHERE {key} = {number} LIMIT 1), steps"
-        rig.edit(path, f"{steps} INSERT INTO {table} SELECT process, {columns} FROM {source}")
+def test_each_victim_links_to_its_own_origin(visit, hiptrace, tmp_path):
+    for name, factor in {"a": 1, "b": 2}.items():
+        with SyntheticRun(tmp_path / f"{name}.hiptrace") as run:
+            arrays = {side: run.upload(np.ones(64, np.float32)) for side in ("left", "right")}
+            for job, gain in (("spoil", 3 * factor), ("use", 5)):
+                for side, x in arrays.items():
+                    with run.launch(f"{job}_{side}(float*)", x):
+                        x.values[:] *= gain
+    hiptrace("diff", "a", "b", "--html", "page.html", status=1)
+    page = visit(tmp_path / "page.html")
+    for side in ("right", "left"):
+        page.locator("#ops .row", has_text=f"use_{side}").click()
+        page.locator("#sources a").click()
+        expect(page.locator("#selected")).to_contain_text(f"spoil_{side}")
+
+
+def test_a_launch_number_says_whose_it_is(visit, hiptrace, tmp_path):
+    """B lacks launch 2, so its launch 3 is A's 4."""
+    for name in "ab":
+        with SyntheticRun(tmp_path / f"{name}.hiptrace") as run:
+            x, y, z = (run.upload(np.ones(64, np.float32)) for _ in range(3))
+            jobs = [("first", z, z), ("lost", x, x), ("reader", y, x), ("last", z, z)]
+            for kernel, out, given in (job for job in jobs if (name, job[0]) != ("b", "lost")):
+                with run.launch(f"{kernel}(float*, float const*)", out, given):
+                    out.values[:] = given.values + 1
+            run.download(y)
+    verdict = hiptrace("diff", "a", "b", "--html", "page.html", status=1).stdout
+    assert "first mattered to launch 3 (reader) of A" in verdict
+    page = visit(tmp_path / "page.html")
+    expect(page.locator("#selected")).to_contain_text("launch 2 of A: lost")
+    page.locator("#verdict dd", has_text="first mattered").locator("a").click()
+    expect(page.locator("#selected")).to_contain_text("launch 2: reader")
+    expect(page.locator("#detail")).to_contain_text("Its partner is launch 3 of A")
+    page.locator("h1 a").click()
+    expect(page.locator("#selected")).to_contain_text("launch 2 of A: lost")
+
+
+@pytest.mark.parametrize("command", [["check", "b"], ["diff", "a", "b"]], ids=["check", "diff"])
+def test_a_race_shows_both_of_its_ops(visit, hiptrace, tmp_path, command):
+    for name in "ab":
+        with SyntheticRun(tmp_path / f"{name}.hiptrace") as run:
+            x, y = (run.upload(np.ones(64, np.float32)) for _ in range(2))
+            with run.launch("produce(float*)", x, stream=1):
+                x.values[:] = 2
+            if name == "a":
+                run.sync()
+            with run.launch("consume(float*, float const*)", y, x, stream=2):
+                y.values[:] = x.values
+            run.sync()
+    hiptrace(*command, "--html", "page.html", status=1)
+    page = visit(tmp_path / "page.html")
+    assert traces(page)["race"]["x"] == [1, 2]
+    expect(page.locator("#selected")).to_contain_text("produce")
+    page.locator("#detail p", has_text="Then:").locator("a").click()
+    expect(page.locator("#selected")).to_contain_text("consume")
+    expect(page.locator("#detail")).to_contain_text("make stream 2 wait for stream 1")

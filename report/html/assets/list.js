@@ -1,132 +1,262 @@
-// The aligned ops. Only the rows in view exist in the document.
-import { badge, byId, element, errorText, grouped } from "./common.js";
+// The tree of ops, with its search and filter. Only the lines in view exist in the document.
+import { badge, byId, element, errorBar, errorText, grouped } from "./common.js";
+import { leftOut, remarkable, rowsOf } from "./rows.js";
+import { trailTo, treeOf, viewsOf } from "./tree.js";
 
-const ROW_HEIGHT = 26;
-const UNREMARKABLE = new Set(["same", "step", "ran", "passed", "skipped"]);
-const remarkable = (row) => !UNREMARKABLE.has(row.status);
+const LINE_HEIGHT = 26;
+
+// "215", "61,234", "launch 215", "launch 215 of A" or "op 70".
+function numberIn(query) {
+  const [, word, digits, run] = /^(launch|op)?\s*#?(\d[\d,]*)(?:\s+(?:of|in)\s+([ab]))?$/.exec(query) ?? [];
+  return digits && { unit: word ?? "launch", number: Number(digits.replaceAll(",", "")), run };
+}
 
 export class OpList {
+  // `select(row, held)` is told whether a key is being held down.
   constructor(data, select) {
     this.data = data;
     this.select = select;
     this.box = byId("ops");
-    this.rows = [];
-    const digits = String(Math.max(...data.processes.map((process) => process.last))).length;
+    this.process = null;
+    this.lines = [];
+    this.matches = [];
+    const digits = String(Math.max(0, ...data.processes.map((process) => process.last))).length;
     byId("sequence").style.setProperty("--sides", data.sides.length);
     byId("sequence").style.setProperty("--digits", `${Math.max(digits, 3) + 0.5}ch`);
-    byId("ops-head").append(
-      ...data.sides.map((side) => element("span", { class: "number", title: side }, side[0])),
-      element("span", {}, "op"),
-      element("span", {}, "result"),
-      element("span", { class: "number" }, "error"),
-    );
-    const statuses = [...new Set(data.rows.filter(remarkable).map((row) => row.status))].sort();
-    byId("filter").append(
-      new Option("all ops", "all"),
-      new Option(data.sides.length > 1 ? "differences" : "findings", "remarkable"),
-      ...statuses.map((status) => new Option(status)),
+    byId("ops-head").prepend(
+      ...data.sides.map((side) => element("span", { class: "number", title: `Launch number. ${side}` }, side[0])),
     );
     this.listen();
   }
 
   listen() {
-    byId("search").addEventListener("input", () => this.refresh());
-    byId("filter").addEventListener("change", () => this.refresh());
+    for (const [id, event] of Object.entries({ search: "input", filter: "change", view: "change" })) {
+      byId(id).addEventListener(event, () => this.refresh());
+    }
     byId("search").addEventListener("keydown", (event) => {
       if (event.key !== "Enter" && event.key !== "ArrowDown") return;
       event.preventDefault();
-      if (!this.rows.includes(this.chosen)) this.move(1);
+      const found = this.exact ?? (this.matches.includes(this.chosen) ? this.chosen : this.matches[0]);
+      if (found) this.select(found);
       this.box.focus();
     });
     this.box.addEventListener("scroll", () => this.paint());
     new ResizeObserver(() => this.paint()).observe(this.box);
-    this.box.addEventListener("click", (event) => this.select(event.target.closest(".row")?.dataset.key));
+    this.box.addEventListener("click", ({ target }) => {
+      const node = this.lines[target.closest(".row")?.dataset.line];
+      if (node?.children && (!node.row || target.matches(".twist"))) this.fold(node, !this.isOpen(node));
+      else if (node?.id) this.moveTo(node);
+    });
     this.box.addEventListener("keydown", (event) => {
-      const page = Math.floor(this.box.clientHeight / ROW_HEIGHT) - 1;
-      const all = this.rows.length;
-      const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: all, Home: -all };
-      if (!(event.key in steps)) return;
+      if (event.ctrlKey || event.metaKey || event.altKey) return;
+      const action = this.actionFor(event);
+      if (!action) return;
       event.preventDefault();
-      this.move(steps[event.key]);
+      action();
     });
   }
 
-  // Moves the selection by `steps` wanted rows, backwards if negative, or as far as there are any.
-  move(steps, wanted = (row) => row.key) {
-    const direction = Math.sign(steps);
-    let left = Math.abs(steps);
-    let found;
-    for (let place = this.rows.indexOf(this.chosen) + direction; left && this.rows[place]; place += direction) {
-      if (wanted(this.rows[place])) {
-        found = this.rows[place];
-        left -= 1;
-      }
-    }
-    this.select(found?.key);
+  actionFor({ key, repeat }) {
+    const page = Math.floor(this.box.clientHeight / LINE_HEIGHT) - 1;
+    const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity }[key];
+    if (steps) return () => this.move(steps, repeat);
+    const node = this.cursor;
+    const open = node?.children && this.isOpen(node);
+    const toggle = () => node?.children && this.fold(node, !open);
+    return {
+      Enter: toggle,
+      " ": toggle,
+      ArrowRight: () => (open ? this.move(1) : toggle()),
+      ArrowLeft: () => (open ? toggle() : node?.parent && this.moveTo(node.parent)),
+    }[key];
   }
 
-  nextDifference(direction) {
-    this.move(direction, remarkable);
+  // Moves the cursor by `steps` lines, or as far as there are any.
+  move(steps, held) {
+    if (!this.cursor && Math.abs(steps) === 1) return this.next(steps, held, () => true);
+    const lines = this.lines.filter((node) => node.id);
+    const node = lines[Math.min(Math.max(lines.indexOf(this.cursor) + steps, 0), lines.length - 1)];
+    if (node) this.moveTo(node, held);
   }
 
-  show(process, chosen) {
+  moveTo(node, held) {
+    this.cursor = node;
+    if (node.row) this.select(node.row, held);
+    this.reveal();
+  }
+
+  // In the order in which the ops ran. The selected one need not pass the filter.
+  next(direction, held, wanted = remarkable) {
+    const from = this.chosen?.place ?? -1;
+    const isNext = (row) => (row.place - from) * direction > 0 && wanted(row);
+    const found = direction > 0 ? this.matches.find(isNext) : this.matches.findLast(isNext);
+    if (found) this.select(found, held);
+  }
+
+  show(chosen) {
+    const { process } = chosen;
     this.chosen = chosen;
-    if (process === this.process && this.rows.includes(chosen)) return this.reveal("nearest");
+    if (process !== this.process) return this.load(process);
+    if (this.cursor?.row?.key === chosen.key) return this.paint();
+    if (this.unfoldChosen() || !chosen.ops) return this.layOut();
+    this.clear();
+  }
+
+  load(process) {
     this.process = process;
+    const rows = process ? rowsOf(this.data, process) : [];
+    const view = byId("view").value;
+    this.views = viewsOf(rows);
+    byId("view").replaceChildren(...[...this.views.keys()].map((name) => new Option(name, name, false, name === view)));
+    const present = new Set(rows.filter(remarkable).map((row) => row.status));
+    const paired = this.data.sides.length > 1;
+    byId("filter").replaceChildren(
+      new Option("all ops", "all"),
+      new Option(paired ? "differences" : "findings", "remarkable"),
+      ...(paired ? [new Option("own error", "own")] : []),
+      ...this.data.statuses.filter((status) => present.has(status)).map((status) => new Option(status)).reverse(),
+    );
+    this.clear();
+  }
+
+  clear() {
     byId("search").value = "";
     byId("filter").value = "all";
     this.refresh();
   }
 
   refresh() {
+    const all = this.process?.rows ?? [];
     const query = byId("search").value.trim().toLowerCase();
     const filter = byId("filter").value;
-    const named = this.data.names.map((name) => name.full.toLowerCase().includes(query));
-    const found = (row) => row.ops?.some((op) => op && (named[op.name] || String(op.launch) === query));
-    const kept = (row) => filter === "all" || (filter === "remarkable" ? remarkable(row) : row.status === filter);
-    const own = this.data.rows.filter((row) => row.process === this.process);
-    this.rows = own.filter((row) => kept(row) && (!query || found(row)));
-    const count = (rows) => grouped(rows.filter((row) => row.key).length);
-    byId("count").textContent = `${count(this.rows)} of ${count(own)} listed`;
-    byId("ops-canvas").style.height = `${this.rows.length * ROW_HEIGHT}px`;
-    this.reveal("near the top");
+    const passes = { all: () => true, remarkable, own: (row) => row.own && row.error }[filter];
+    const kept = all.filter(passes ?? ((row) => row.status === filter));
+    const numbered = numberIn(query);
+    this.exact = undefined;
+    this.matches = numbered ? this.withNumber(numbered) : query ? this.withText(kept, query) : kept;
+    this.narrowed = Boolean(query) || filter !== "all";
+    this.folds = new Map();
+    const matched = new Set(this.matches);
+    const rows = this.matches.filter((row) => row.ops && !matched.has(row.step));
+    const pathOf = this.views.get(byId("view").value);
+    this.tree = treeOf(rows, pathOf);
+    if (!(pathOf || this.narrowed)) this.addSkipped();
+    this.tree.push(...this.matches.filter((row) => row.stretch).map((row) => ({ id: row.key, row })));
+    const count = this.narrowed ? `${grouped(this.matches.length)} of ` : "";
+    byId("count").textContent = `${count}${grouped(all.length)} ops${this.process?.skipped.length ? " listed" : ""}`;
+    this.unfoldChosen();
+    this.layOut();
   }
 
-  reveal(where) {
+  // A number is looked for in both runs, whatever the filter. B's is the one that verdicts give.
+  withNumber({ unit, number, run }) {
+    const { process } = this;
+    const sides = [...(process?.sides.keys() ?? [])].filter((side) => !run || "ab"[side] === run).reverse();
+    const field = unit === "op" ? "number" : "launch";
+    const inRun = (side) => process.rows.find((row) => row.ops[side]?.[field] === number);
+    const found = sides.map((side) => inRun(side) ?? leftOut(process, side, unit, number)).filter(Boolean);
+    [this.exact] = found;
+    return [...new Map(found.reverse().map((row) => [row.place, row])).values()].sort((x, y) => x.place - y.place);
+  }
+
+  withText(rows, query) {
+    const named = new Set(this.data.names.filter((name) => name.full.toLowerCase().includes(query)));
+    const ranges = new Set(this.data.ranges.filter((range) => range.toLowerCase().includes(query)));
+    return rows.filter((row) => named.has(row.name) || ranges.has(row.range) || row.ops.some((op) => named.has(op?.name)));
+  }
+
+  addSkipped() {
+    const notices = this.process?.skipped.map(({ before, text }) => ({ place: before - 0.5, text })) ?? [];
+    const placeOf = (node) => node.row?.place ?? node.place;
+    this.tree = this.tree.concat(notices).sort((x, y) => placeOf(x) - placeOf(y));
+  }
+
+  // What a search or a filter leaves is shown unfolded, except for steps.
+  isOpen(node) {
+    return this.folds.get(node.id) ?? (this.narrowed && !node.row);
+  }
+
+  fold(node, open) {
+    this.folds.set(node.id, open);
+    this.cursor = node;
+    this.layOut();
+  }
+
+  unfoldChosen() {
+    const { chosen } = this;
+    const trail = chosen.stretch ? this.tree.filter(({ id }) => id === chosen.key) : trailTo(this.tree, chosen.ops && chosen);
+    this.cursor = chosen.ops || chosen.stretch ? trail.pop() : undefined;
+    for (const node of this.cursor ? trail : []) this.folds.set(node.id, true);
+    return this.cursor;
+  }
+
+  layOut() {
+    this.lines = [];
+    const add = (nodes, parent, depth) => {
+      for (const [place, node] of nodes.entries()) {
+        this.lines.push(Object.assign(node, { parent, depth, position: place + 1, siblings: nodes.length }));
+        if (node.children && this.isOpen(node)) add(node.children, node, depth + 1);
+      }
+    };
+    add(this.tree, null, 0);
+    byId("ops-canvas").style.height = `${this.lines.length * LINE_HEIGHT}px`;
+    this.reveal();
+  }
+
+  // Scrolls as little as will do, or else puts the cursor a third of the way down.
+  reveal() {
     const { box } = this;
-    const top = Math.max(this.rows.indexOf(this.chosen), 0) * ROW_HEIGHT;
-    const nearest = Math.min(top, Math.max(box.scrollTop, top + ROW_HEIGHT - box.clientHeight));
-    const close = where === "nearest" && Math.abs(nearest - box.scrollTop) <= 2 * ROW_HEIGHT;
-    box.scrollTop = close ? nearest : top - 4 * ROW_HEIGHT;
+    const top = Math.max(this.lines.indexOf(this.cursor), 0) * LINE_HEIGHT;
+    const nearest = Math.min(top, Math.max(box.scrollTop, top + LINE_HEIGHT - box.clientHeight));
+    const close = Math.abs(nearest - box.scrollTop) <= 2 * LINE_HEIGHT;
+    box.scrollTop = close ? nearest : top - Math.floor(box.clientHeight / LINE_HEIGHT / 3) * LINE_HEIGHT;
     this.paint();
   }
 
   paint() {
-    const first = Math.max(Math.floor(this.box.scrollTop / ROW_HEIGHT) - 8, 0);
-    const visible = this.rows.slice(first, first + Math.ceil(this.box.clientHeight / ROW_HEIGHT) + 16);
-    byId("ops-canvas").replaceChildren(...visible.map((row, place) => this.line(row, first + place)));
-    this.box.setAttribute("aria-activedescendant", visible.includes(this.chosen) ? `row-${this.chosen.key}` : "");
+    const first = Math.max(Math.floor(this.box.scrollTop / LINE_HEIGHT) - 8, 0);
+    const visible = this.lines.slice(first, first + Math.ceil(this.box.clientHeight / LINE_HEIGHT) + 16);
+    const lines = visible.map((node, place) => this.line(node, first + place));
+    byId("ops-canvas").replaceChildren(...lines, lines.length ? "" : element("p", { class: "quiet" }, "No op matches."));
+    const active = visible.includes(this.cursor) ? `line-${this.lines.indexOf(this.cursor)}` : "";
+    this.box.setAttribute("aria-activedescendant", active);
   }
 
-  line(row, place) {
+  line(node, place) {
+    const { row, children } = node;
+    const kinds = { cursor: node === this.cursor, group: children && !row, skipped: node.text || row?.stretch };
     const attributes = {
-      role: "option",
-      style: `top: ${place * ROW_HEIGHT}px`,
-      "aria-posinset": place + 1,
-      "aria-setsize": this.rows.length,
+      id: `line-${place}`,
+      class: ["row", ...Object.keys(kinds).filter((kind) => kinds[kind])].join(" "),
+      role: "treeitem",
+      style: `top: ${place * LINE_HEIGHT}px; --depth: ${node.depth}`,
+      "data-line": place,
+      "aria-level": node.depth + 1,
+      "aria-posinset": node.position,
+      "aria-setsize": node.siblings,
+      "aria-selected": node.id === this.chosen.key,
+      ...(children && { "aria-expanded": this.isOpen(node) }),
     };
-    if (!row.key) return element("div", { ...attributes, class: "row skipped", "aria-disabled": true }, row.text);
-    const absent = { class: "absent", role: "img", title: "not in this run" };
-    const numbers = row.ops.map((op) => element("span", op ? { class: "number" } : absent, op && (op.launch ?? "·")));
-    const names = [...new Set(row.ops.filter(Boolean).map((op) => this.data.names[op.name]))];
-    const joined = (form) => names.map((name) => name[form]).join(" → ");
+    if (kinds.skipped) return element("div", attributes, node.text ?? `${row.unit} ${grouped(row.number)} was left out`);
+    const size = children && element("span", { class: "size" }, `${grouped(row ? children.length : node.count)} ops`);
+    const title = row ? [...new Set(row.ops.filter(Boolean).map((op) => op.name.full))].join(" → ") : node.label;
+    const paired = this.data.sides.length > 1;
     return element(
       "div",
-      { ...attributes, class: "row", id: `row-${row.key}`, "data-key": row.key, "aria-selected": row === this.chosen },
-      numbers,
-      element("span", { title: joined("full") }, joined("short")),
-      badge(row.status),
-      element("span", { class: "number" }, errorText(row.error)),
+      attributes,
+      this.data.sides.map((_, side) => numberCell(node, side)),
+      element("span", { class: "name", title }, element("span", { class: "twist" }), node.label, size),
+      badge(node.status),
+      paired && element("span", { class: "number error" }, errorText(node.error)),
+      paired ? errorBar(node.own, node.status) : errorBar(node.error, node.status, 1),
     );
   }
+}
+
+// A step goes by its last launch in each run.
+function numberCell({ row, children }, side) {
+  if (!row) return element("span", {});
+  const op = row.ops[side] ?? children?.map((child) => child.row.ops[side]).findLast(Boolean);
+  if (op) return element("span", { class: "number", title: `op ${op.number}` }, op.launch ?? "·");
+  return element("span", row.step || row.members ? {} : { class: "absent", role: "img", title: "not in this run" });
 }

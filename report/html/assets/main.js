@@ -1,8 +1,9 @@
-// Unpacks the page and ties its parts to one selection.
+// Unpacks the page and ties its parts to one selection, which the address holds.
 import { Chart } from "./chart.js";
 import { byId, bytesOf, element } from "./common.js";
 import { showDetail } from "./detail.js";
 import { OpList } from "./list.js";
+import { locate } from "./rows.js";
 
 function unpack(id) {
   const packed = new Blob([bytesOf(byId(id).textContent)]);
@@ -16,70 +17,79 @@ root.dataset.theme = prefersDark.matches ? "dark" : "light";
 const [json, library] = await Promise.all([unpack("data"), unpack("plotly")]);
 document.head.append(element("script", {}, library));
 const report = JSON.parse(json);
-// A link may name a row by its op in either run. The keys are those of op_key in report/html/sequence.py.
-const keysOf = (row) => (row.ops ?? []).flatMap((op, side) => (op ? `p${row.process}-${"ab"[side]}${op.number}` : []));
-report.byKey = new Map(report.rows.flatMap((row) => keysOf(row).map((key) => [key, row])));
 
 const chart = new Chart(report, select);
 const list = new OpList(report, select);
+const atAddress = () => locate(report, location.hash.slice(1));
 let chosen;
-let shownProcess;
-let nextFrame;
+let plotted;
+let resting;
 
-function select(key) {
-  const row = report.byKey.get(key);
-  if (!row || row === chosen) return;
+// A key that is held down selects faster than plots can be drawn or a browser takes addresses.
+// So both wait until it rests, and all the ops that it passed make one entry in the history.
+function select(row, held = false) {
+  if (row.key === chosen.key) return;
+  clearTimeout(resting);
   chosen = row;
-  history.replaceState(null, "", `#${row.key}`);
-  list.show(row.process, row);
-  // A key that is held down selects faster than the plots can be drawn, so only the latest selection is.
-  cancelAnimationFrame(nextFrame);
-  nextFrame = requestAnimationFrame(() => {
-    if (row.process !== shownProcess) return showProcess(row.process);
-    chart.mark(row);
-    showDetail(report, row);
-  });
+  list.show(row);
+  const settle = () => {
+    history[held ? "replaceState" : "pushState"](null, "", `#${row.key}`);
+    draw();
+  };
+  if (held) resting = setTimeout(settle, 100);
+  else settle();
 }
 
-function showProcess(process) {
-  shownProcess = process;
-  byId("process").value = process;
-  list.show(process, chosen);
+function followAddress() {
+  clearTimeout(resting);
+  chosen = atAddress();
+  list.show(chosen);
+  return draw();
+}
+
+function draw() {
+  const { process } = chosen;
   showDetail(report, chosen);
-  return chart.draw(process, chosen);
+  if (!process) return;
+  if (process === plotted) return chart.mark(chosen);
+  plotted = process;
+  byId("process").selectedIndex = process.place;
+  return chart.draw(chosen);
 }
 
 function setTheme(dark) {
   root.dataset.theme = dark ? "dark" : "light";
-  showProcess(shownProcess);
+  plotted = undefined;
+  draw();
 }
 
 byId("theme").addEventListener("click", () => setTheme(root.dataset.theme !== "dark"));
 prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
-addEventListener("hashchange", () => select(location.hash.slice(1)));
-
-byId("process-label").hidden = report.processes.length < 2;
-byId("process").append(...report.processes.map((process, place) => new Option(process.label, place)));
-byId("process").addEventListener("change", ({ target }) => {
-  chosen = report.byKey.get(report.processes[target.selectedIndex].opening);
-  showProcess(target.selectedIndex);
+addEventListener("hashchange", followAddress);
+addEventListener("click", ({ target }) => {
+  if (!target.closest("a")) return;
+  const { top } = byId("detail").getBoundingClientRect();
+  // After the browser has noted where the reader was, for Back.
+  if (top < 0 || top > innerHeight - 200) setTimeout(() => byId("workspace").scrollIntoView());
 });
 
+byId("process-label").hidden = report.processes.length < 2;
+byId("process").append(...report.processes.map(({ name, state }) => new Option(`${name}: ${state}`)));
+byId("process").addEventListener("change", ({ target }) => select(locate(report, `p${target.selectedIndex}`)));
+
 addEventListener("keydown", (event) => {
-  if (event.target.matches("input, select") || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target.matches("input, #detail select") || event.ctrlKey || event.metaKey || event.altKey) return;
   const action = {
-    "/": () => byId("search").focus(),
-    j: () => list.move(1),
-    k: () => list.move(-1),
-    n: () => list.nextDifference(1),
-    p: () => list.nextDifference(-1),
+    "/": () => byId("search").select(),
+    j: () => list.move(1, event.repeat),
+    k: () => list.move(-1, event.repeat),
+    n: () => list.next(1, event.repeat),
+    p: () => list.next(-1, event.repeat),
   }[event.key];
   if (!action) return;
   event.preventDefault();
   action();
 });
 
-chosen = report.byKey.get(location.hash.slice(1)) ?? report.byKey.get(report.opening);
-if (report.processes.length) await showProcess(chosen?.process ?? 0);
-else showDetail(report, null);
+await followAddress();
 root.dataset.ready = "yes";

@@ -1,0 +1,167 @@
+"""Gathers what a diff says of each op of one process. There may be millions, so it keeps columns."""
+
+import math
+from array import array
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hiptrace.compare.reasons import Reason, Status
+from hiptrace.compare.results import Cause, OpResult, Stretch
+from hiptrace.compare.values.mismatch import Mismatch
+from hiptrace.model.elements import Array
+from hiptrace.model.runs import Capture
+from hiptrace.model.scopes import Scope
+from hiptrace.report.html.sequence import CODES, Grounds, Name, OpIndex, OpSequence, Table, figure_of
+from hiptrace.report.wording.layout import counted
+from hiptrace.report.wording.steps import has_several_ops, is_compound, launches_of, module_of, own_ops
+
+# An op without a partner is judged again once a later op reads what it left. So many ops are waited for.
+_UNSETTLED = 4096
+_FIELDS = ("side", "number", "status", "grounds", "error", "inherited", "own")
+_JUDGED = np.dtype([(name, float) for name in _FIELDS])
+
+
+class _PlacedStretch(NamedTuple):
+    position: int  # How many single results came before it.
+    stretch: Stretch
+
+
+class Observed:
+    def __init__(self) -> None:
+        self._a, self._b = array("q"), array("q")
+        self._stretches: list[_PlacedStretch] = []
+        self._unsettled: deque[OpResult] = deque()
+        self._judged = array("d")  # Rows of `_JUDGED`. Of two for one op, the later counts.
+        self._rulings = Table[tuple[Grounds, tuple[OpResult, ...]]]()  # With the ops that it inherits from.
+        self._members = (array("q"), array("q"))  # For each run, pairs of an op and its step's judgement.
+        self._step_names: dict[int, Name] = {}  # By judgement.
+
+    def add(self, step: OpResult | Stretch) -> None:
+        if isinstance(step, Stretch):
+            self._stretches.append(_PlacedStretch(len(self._a), step))
+            return
+        self._a.append(step.a.number if step.a else 0)
+        self._b.append(step.b.number if step.b else 0)
+        if step.status is not Status.SAME or has_several_ops(step):
+            self._unsettled.append(step)
+            if len(self._unsettled) > _UNSETTLED:
+                self._judge(self._unsettled.popleft())
+
+    def sequence(
+        self,
+        place: int,
+        indexes: Sequence[OpIndex],
+        final: Sequence[OpResult],
+        key: Callable[[OpResult], str],
+    ) -> OpSequence:
+        """`final` are results that may have changed since they were added, the most telling first."""
+        for result in (*self._unsettled, *reversed(final)):
+            self._judge(result)
+        sequence, judged = self._rows(place, indexes), np.frombuffer(self._judged, _JUDGED)
+        rows = np.full(len(judged), -1)
+        for side in range(2):
+            chosen = judged["side"] == side
+            rows[chosen] = sequence.rows_of(side, judged["number"][chosen].astype(np.int64))
+        found, last = np.unique(rows[::-1], return_index=True)
+        found, latest = found[found >= 0], judged[::-1][last[found >= 0]]
+        sequence.status[found], sequence.error[found] = latest["status"], latest["error"]
+        sequence.inherited[found], sequence.own[found] = latest["inherited"], latest["own"]
+        all_grounds = [
+            sequence.all_grounds[grounds._replace(sources=tuple(filter(None, map(key, sources))))]
+            for grounds, sources in self._rulings
+        ]
+        sequence.grounds[found] = np.array(all_grounds, np.int64)[latest["grounds"].astype(np.int64)]
+        sequence.step_names = {int(rows[at]): name for at, name in self._step_names.items()}
+        self._fold_steps(sequence, rows)
+        return sequence
+
+    def _judge(self, result: OpResult) -> None:
+        at, side = len(self._judged) // len(_FIELDS), int(result.b is not None)
+        ruling = self._rulings[_grounds(result), tuple(result.sources)]
+        inherited = result.allowance.inherited if result.allowance else 0
+        figures = (_error_of(result), inherited if inherited < math.inf else math.nan, _is_own(result))
+        self._judged.extend((side, result.op.number, _code(result), ruling, *figures))
+        if result.a and result.b and has_several_ops(result):
+            for members, ops in zip(self._members, result.ops, strict=True):
+                members.extend(number for op in ops for number in (op.number, at))
+            if is_compound(result):
+                size = counted(len(launches_of(own_ops(result))), "launch", "launches")
+                scope = Scope(module=module_of(result), phase=result.op.site.scope.phase)
+                self._step_names[at] = Name(f"a step of {size}", scope, result.op.site.kind)
+
+    def _rows(self, place: int, indexes: Sequence[OpIndex]) -> OpSequence:
+        """One row for each op: the diff's single results, and between them the ops of each stretch."""
+        positions, stretched, spoiled = [np.arange(0)], [np.zeros((0, 2), np.int64)], [np.zeros(0, bool)]
+        moving = [index.number[index.moves_data] for index in indexes]
+        for position, stretch in self._stretches:
+            starts = np.searchsorted(moving[0], stretch.first_a), np.searchsorted(moving[1], stretch.first_b)
+            stretched.append(
+                np.column_stack([ops[at : at + stretch.ops] for ops, at in zip(moving, starts, strict=True)])
+            )
+            positions.append(np.full(stretch.ops, position))
+            spoiled.append(np.isin(np.arange(stretch.ops), stretch.victims))
+        at, added, victims = (np.concatenate(parts) for parts in (positions, stretched, spoiled))
+        unseen = np.zeros(len(added), bool)
+        for side, index in enumerate(indexes):
+            unseen |= index.gaps[index.places(added[:, side])] != 0
+            unseen |= index.process.file.info.capture is Capture.CALLS
+        numbers = np.insert(np.column_stack([self._a, self._b]).astype(np.int64), at, added, axis=0)
+        codes = np.select([victims, unseen], [CODES["victim"], CODES["not judged"]], CODES["same"])
+        status = np.insert(np.full(len(self._a), CODES["same"], np.int8), at, codes)
+        sequence = OpSequence(place, indexes, numbers, status)
+        sequence.unmeasured = np.insert(np.zeros(len(self._a), bool), at, victims)
+        sequence.error[sequence.unmeasured] = math.nan
+        return sequence
+
+    def _fold_steps(self, sequence: OpSequence, judged_rows: Array) -> None:
+        """Puts the ops that have no verdict of their own under the row of their step."""
+        pairs = [np.frombuffer(members, np.int64).reshape(-1, 2) for members in self._members]
+        rows = np.concatenate([sequence.rows_of(side, each[:, 0]) for side, each in enumerate(pairs)])
+        steps = judged_rows[np.concatenate(pairs)[:, 1]]
+        alone = (sequence.numbers == 0).any(axis=1) & (sequence.error == 0)
+        # Two ops may pair though only one ends its step. Their difference is then no result.
+        bare = (alone & (sequence.status <= CODES["victim"])) | (sequence.status == CODES["noise"])
+        chosen = (rows >= 0) & (steps >= 0) & bare[rows] & ~np.isin(rows, steps)
+        rows, steps = rows[chosen], steps[chosen]
+        sequence.step[rows[::-1]] = steps[::-1]  # An op that several steps share goes to the first.
+        sequence.status[rows], sequence.error[rows] = CODES["in step"], 0
+        sequence.grounds[rows] = sequence.all_grounds[Grounds(Reason.PART_OF_STEP.text)]
+
+
+def judged_output(result: OpResult) -> Mismatch | None:
+    """The one that decided the op's status, to which its allowance applies."""
+    outputs = [operand.output for operand in result.operands if operand.output]
+    return next((output for output in outputs if output.error == result.error), None)
+
+
+def _error_of(result: OpResult) -> float:
+    output = judged_output(result)
+    if output is None:
+        return math.nan if result.error else 0
+    return figure_of(output)
+
+
+def _is_own(result: OpResult) -> bool:
+    """The rules have already decided whether the op's inputs account for its error."""
+    if result.reason is Reason.ROUNDING or result.reason.status.blames:
+        return True
+    return result.inputs_equal and result.status is not Status.VICTIM
+
+
+def _grounds(result: OpResult) -> Grounds:
+    if result.cause is Cause.INPUT and result.status is Status.ORIGIN and not result.notes:
+        return Grounds("the host supplied other data; no kernel is to blame", result.certainty)
+    if result.reason.status.blames and not result.status.blames:
+        return Grounds(f"{result.rule}, but no result was seen to depend on it", aside=True)
+    return Grounds(result.rule, result.certainty, aside=result.reason is Reason.IGNORED)
+
+
+def _code(result: OpResult) -> int:
+    if result.reason is Reason.PART_OF_STEP:
+        return CODES["in step"]
+    if result.status is Status.UNKNOWN:
+        return CODES["not judged"]
+    return CODES["missing" if result.status is Status.EXTRA and result.b is None else result.status]
