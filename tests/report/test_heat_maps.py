@@ -1,5 +1,6 @@
 """An operand's values in the HTML report."""
 
+import re
 import tarfile
 
 import ml_dtypes
@@ -15,6 +16,7 @@ from hiptrace.model.scopes import Phase, Scope
 from hiptrace.model.tensors import Use
 
 CHANNELS_LAST = (60, 1, 15, 3)  # For the shape (2, 3, 4, 5).
+PERCENTAGE = re.compile(r"[\d.]+%")
 PAST_DOUBLE_CLICK = 400  # Milliseconds. Plotly takes two presses within 300 for one.
 
 
@@ -198,7 +200,9 @@ def test_an_element_has_one_error_everywhere(compare, hiptrace):
     words = "4 in A, 1 in B (off by 38% of a typical value)"
     expect(page.locator("#operand-words")).to_contain_text(words)
     assert words in page.verdict
-    assert "75% off" not in page.locator("body").inner_text() + page.verdict
+    explained = hiptrace("diff", "a", "b", "--explain", "1", status=1).stdout
+    shown = page.locator("#detail :is(p, td)").all_inner_texts()
+    assert set(PERCENTAGE.findall(" ".join(shown))) == set(PERCENTAGE.findall(explained)) == {"38%", "4.7%"}
 
 
 def test_every_wrong_element_of_a_large_array_can_be_reached(compare):
