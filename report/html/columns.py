@@ -53,6 +53,7 @@ class Columns:
             "range": ranges.tolist(),
             # How far on the row lies that stands for its step.
             "step": np.where(steps < 0, 0, np.searchsorted(rows, steps) - np.arange(len(rows))).tolist(),
+            "partner": sequence.partner[rows].tolist(),
             "stepNames": {
                 at: self._names[names[row]] for at, row in enumerate(rows.tolist()) if row in names
             },

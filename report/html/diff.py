@@ -28,7 +28,7 @@ from hiptrace.report.wording.differences import numbered, victims_text
 from hiptrace.report.wording.jobs import title
 from hiptrace.report.wording.operands import shown_path
 from hiptrace.report.wording.races import race_notes
-from hiptrace.report.wording.steps import step_text
+from hiptrace.report.wording.steps import is_compound, step_text
 from hiptrace.store.reader import Run
 
 _KEPT_RESULTS = 1500  # Differing ops whose whole result is kept, for notes and pictures. As many if blamed.
@@ -191,7 +191,7 @@ def _annotation(
         notes.append(f"Only run {'B' if result.b else 'A'} has this op.")
     if step := step_text(result):
         notes.append(f"It stands for a step: {step}.")
-    if result.context:
+    if result.context and not is_compound(result):
         notes.append(f"Context: {'; '.join(result.context)}.")
     if result.victims:
         notes.append(f"Later, {victims_text(result)}.")

@@ -20,7 +20,7 @@ from hiptrace.report.wording.steps import has_several_ops, is_compound, launches
 
 # An op without a partner is judged again once a later op reads what it left. So many ops are waited for.
 _UNSETTLED = 4096
-_FIELDS = ("side", "number", "status", "grounds", "error", "inherited", "own")
+_FIELDS = ("side", "number", "status", "grounds", "error", "inherited", "own", "partner")
 _JUDGED = np.dtype([(name, float) for name in _FIELDS])
 
 
@@ -69,6 +69,7 @@ class Observed:
         found, latest = found[found >= 0], judged[::-1][last[found >= 0]]
         sequence.status[found], sequence.error[found] = latest["status"], latest["error"]
         sequence.inherited[found], sequence.own[found] = latest["inherited"], latest["own"]
+        sequence.partner[found] = latest["partner"] * (sequence.numbers[found, 0] == 0)
         all_grounds = [
             sequence.all_grounds[grounds._replace(sources=tuple(filter(None, map(key, sources))))]
             for grounds, sources in self._rulings
@@ -83,7 +84,8 @@ class Observed:
         ruling = self._rulings[_grounds(result), tuple(result.sources)]
         inherited = result.allowance.inherited if result.allowance else 0
         figures = (_error_of(result), inherited if inherited < math.inf else math.nan, _is_own(result))
-        self._judged.extend((side, result.op.number, _code(result), ruling, *figures))
+        partner = result.a.launch if result.a and result.b and result.a.site.kernel else 0
+        self._judged.extend((side, result.op.number, _code(result), ruling, *figures, partner))
         if result.a and result.b and has_several_ops(result):
             for members, ops in zip(self._members, result.ops, strict=True):
                 members.extend(number for op in ops for number in (op.number, at))
@@ -121,12 +123,21 @@ class Observed:
         pairs = [np.frombuffer(members, np.int64).reshape(-1, 2) for members in self._members]
         rows = np.concatenate([sequence.rows_of(side, each[:, 0]) for side, each in enumerate(pairs)])
         steps = judged_rows[np.concatenate(pairs)[:, 1]]
+        rows, steps = (each[(rows >= 0) & (steps >= 0) & (rows != steps)] for each in (rows, steps))
+        # Two ops may pair, or seem to end a step, though one has more to do. Their difference is no result.
+        aside = np.array([grounds.aside for grounds in sequence.all_grounds])[sequence.grounds]
         alone = (sequence.numbers == 0).any(axis=1) & (sequence.error == 0)
-        # Two ops may pair though only one ends its step. Their difference is then no result.
-        bare = (alone & (sequence.status <= CODES["victim"])) | (sequence.status == CODES["noise"])
-        chosen = (rows >= 0) & (steps >= 0) & bare[rows] & ~np.isin(rows, steps)
+        bare = (alone | aside | (sequence.status == CODES["noise"])) & (sequence.status <= CODES["victim"])
+        chosen = bare[rows] & (~np.isin(rows, steps) | (aside[rows] & ~aside[steps]))
+        # An op that several steps share goes to the one of most concern, and of those to the first.
         rows, steps = rows[chosen], steps[chosen]
-        sequence.step[rows[::-1]] = steps[::-1]  # An op that several steps share goes to the first.
+        order = np.lexsort((steps, aside[steps], -sequence.status[steps]))
+        rows, first = np.unique(rows[order], return_index=True)
+        sequence.step[rows] = steps[order][first]
+        outer = sequence.step[sequence.step[rows]]
+        sequence.step[rows] = np.where(outer >= 0, outer, sequence.step[rows])
+        for row in sequence.step_names.keys() & rows.tolist():
+            del sequence.step_names[row]
         sequence.status[rows], sequence.error[rows] = CODES["in step"], 0
         sequence.grounds[rows] = sequence.all_grounds[Grounds(Reason.PART_OF_STEP.text)]
 
@@ -146,9 +157,9 @@ def _error_of(result: OpResult) -> float:
 
 def _is_own(result: OpResult) -> bool:
     """The rules have already decided whether the op's inputs account for its error."""
-    if result.reason is Reason.ROUNDING or result.reason.status.blames:
+    if result.status.blames or result.reason is Reason.ROUNDING:
         return True
-    return result.inputs_equal and result.status is not Status.VICTIM
+    return result.inputs_equal and result.status is not Status.VICTIM and not _grounds(result).aside
 
 
 def _grounds(result: OpResult) -> Grounds:
@@ -156,7 +167,7 @@ def _grounds(result: OpResult) -> Grounds:
         return Grounds("the host supplied other data; no kernel is to blame", result.certainty)
     if result.reason.status.blames and not result.status.blames:
         return Grounds(f"{result.rule}, but no result was seen to depend on it", aside=True)
-    return Grounds(result.rule, result.certainty, aside=result.reason is Reason.IGNORED)
+    return Grounds(result.rule, result.certainty, aside=result.reason in (Reason.IGNORED, Reason.HELD_INPUT))
 
 
 def _code(result: OpResult) -> int:

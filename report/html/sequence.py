@@ -45,7 +45,7 @@ class Grounds(NamedTuple):
 
     rule: str = ""
     certainty: str | None = None
-    aside: bool = False  # Whether it has an error of its own that does not count.
+    aside: bool = False  # Whether its error does not count, being ignored or in no result.
     sources: tuple[str, ...] = ()  # The keys of the ops whose fault it inherits.
 
 
@@ -96,6 +96,7 @@ class OpSequence:
         self.inherited = np.zeros(len(numbers))  # The error of its inputs.
         self.own = np.zeros(len(numbers), bool)  # Whether its inputs do not account for its error.
         self.step = np.full(len(numbers), -1)  # The row that stands for its step, if that is another.
+        self.partner = np.zeros(len(numbers), np.int64)  # A's launch, if it ends the step in another row.
         self.step_names: dict[int, Name] = {}  # For steps of several jobs.
         self.all_grounds = Table({Grounds(): 0})
         self.grounds = np.zeros(len(numbers), np.int64)

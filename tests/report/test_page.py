@@ -152,6 +152,15 @@ def test_the_chart_tells_inherited_error_from_an_op_s_own(visit, hiptrace, tmp_p
     expect(cells).to_have_text([*(error_text(allowance[key]) for key in ("inherited", "whole")), "6.5%"])
 
 
+def test_an_error_that_does_not_count_is_not_an_op_s_own(visit, hiptrace, report, tmp_path):
+    runs = [report.with_name(f"{name}.hiptrace") for name in "ab"]
+    hiptrace("diff", *runs, "--ignore", "flux", "--html", "page.html")
+    page = visit(tmp_path / "page.html")
+    assert traces(page)["set aside"]["x"][0] == 23
+    page.select_option("#view", "by kernel")
+    expect(page.locator("#ops .group", has_text="flux").locator(".error, .gauge")).to_have_text(["", ""])
+
+
 def test_each_victim_links_to_its_own_origin(visit, hiptrace, tmp_path):
     for name, factor in {"a": 1, "b": 2}.items():
         with SyntheticRun(tmp_path / f"{name}.hiptrace") as run:

@@ -5,11 +5,11 @@ import { mainOp, rowsOf } from "./rows.js";
 // In order of drawing, so that origins lie on top. A dot is inherited, and a diamond is an op's own.
 const MARKS = {
   "not judged": { tone: "quiet", symbol: "circle-open", size: 6 },
+  "set aside": { tone: "quiet", symbol: "circle", size: 4 },
   "inherited noise": { tone: "blue", symbol: "circle", size: 5 },
   "inherited rounding": { tone: "violet", symbol: "circle", size: 5 },
   "inherited from a fault": { tone: "amber", symbol: "circle", size: 5 },
   "own rounding": { tone: "teal", symbol: "diamond", size: 7 },
-  "own, but set aside": { tone: "quiet", symbol: "diamond", size: 7 },
   "has Inf": { tone: "violet", symbol: "circle", size: 6 },
   "has NaN": { tone: "amber", symbol: "circle", size: 6 },
   warning: { tone: "amber", symbol: "triangle-up", size: 10 },
@@ -25,8 +25,8 @@ const INHERITED = { noise: "inherited noise", growth: "inherited rounding", vict
 
 function seriesOf({ status, own, error, grounds }) {
   if (!(status in INHERITED)) return status;
-  if (!(own && error)) return INHERITED[status];
-  return grounds.aside ? "own, but set aside" : "own rounding";
+  if (grounds.aside) return "set aside";
+  return own && error ? "own rounding" : INHERITED[status];
 }
 
 const isSized = (error) => typeof error === "number" && error > 0;
@@ -58,7 +58,7 @@ function scaleFor(rows, floorLabel) {
       type: "log",
       tickvals: powers.map((power) => 10 ** power),
       ticktext: [...ticks.keys()],
-      range: [Math.min(...powers) - step / 2, Math.max(...powers) + step * 0.5],
+      range: [Math.min(...powers) - step / 2, Math.max(...powers) + step * 0.9],
     },
   };
 }
@@ -100,12 +100,12 @@ function marks(series, rows, scale, sparse) {
 }
 
 // Names the op that the page opens on, on whichever side has more room.
-function caption(row, { first, last }, scale) {
+function caption(row, { first, last }) {
   if (!row) return [];
   const right = row.at - first > (last - first) / 4;
-  const place = { x: row.at, y: Math.log10(scale.height(row)), xanchor: right ? "right" : "left", xshift: right ? -10 : 10 };
-  const style = { showarrow: false, bgcolor: colour("card"), opacity: 0.9, font: { color: colour("text") } };
-  return [{ ...place, ...style, yanchor: "bottom", text: plotText(row.name.short) }];
+  const place = { x: row.at, y: 1, yref: "paper", xanchor: right ? "right" : "left", xshift: right ? -4 : 4 };
+  const style = { showarrow: false, font: { color: colour("text") } };
+  return [{ ...place, ...style, yanchor: "top", text: plotText(row.name.short) }];
 }
 
 export class Chart {
@@ -147,7 +147,7 @@ export class Chart {
       hovermode: "closest",
       uirevision: `process ${process.place}`,
       shapes: cursorAt(chosen),
-      annotations: caption(rows.find((row) => row.key === process.opening), process, scale),
+      annotations: caption(rows.find((row) => row.key === process.opening), process),
     });
     target.removeAllListeners("plotly_click");
     target.on("plotly_click", ({ points }) => this.select(all[points[0].customdata]));

@@ -53,7 +53,7 @@ function heading(data, row, detail) {
   const { rule, certainty } = row.grounds;
   const sure = certainty && certainty !== row.status && element("span", { class: "badge certainty" }, certainty);
   const [inA] = row.ops;
-  const elsewhere = inA && inA !== op && (inA.name !== op.name || inA.launch !== op.launch);
+  const elsewhere = inA && inA !== op && !row.members && (inA.name !== op.name || inA.launch !== op.launch);
   const notes = detail?.notes.map((parts) => parts.map(([text, key]) => (key ? linkTo(key, text) : text)));
   return element(
     "div",
@@ -93,7 +93,7 @@ function measures(row, detail) {
   const head = ["", "inherited", "allowed", "its output"].map((text) => element("th", { scope: "col" }, text));
   const body = lines.map(({ label, errors }) => element("tr", {}, element("th", { scope: "row" }, label), errors.map(cell)));
   const table = element("table", { id: "measures" }, element("thead", {}, element("tr", {}, head)), element("tbody", {}, body));
-  const key = "It inherits the error of its inputs. That and its own rounding set what is allowed.";
+  const key = "What it inherits from its inputs, and its own rounding, set what is allowed.";
   return titled("Error", table, element("p", { class: "quiet" }, key));
 }
 

@@ -238,7 +238,7 @@ export class OpList {
       ...(children && { "aria-expanded": this.isOpen(node) }),
     };
     if (kinds.skipped) return element("div", attributes, node.text ?? `${row.unit} ${grouped(row.number)} was left out`);
-    const size = children && element("span", { class: "size" }, `${grouped(row ? children.length : node.count)} ops`);
+    const size = kinds.group && element("span", { class: "size" }, `${grouped(node.count)} ops`);
     const title = row ? [...new Set(row.ops.filter(Boolean).map((op) => op.name.full))].join(" → ") : node.label;
     const paired = this.data.sides.length > 1;
     return element(
@@ -247,16 +247,16 @@ export class OpList {
       this.data.sides.map((_, side) => numberCell(node, side)),
       element("span", { class: "name", title }, element("span", { class: "twist" }), node.label, size),
       badge(node.status),
-      paired && element("span", { class: "number error" }, errorText(node.error)),
+      paired && element("span", { class: "number error" }, row?.grounds.aside && node.error ? `(${errorText(node.error)})` : errorText(node.error)),
       paired ? errorBar(node.own, node.status) : errorBar(node.error, node.status, 1),
     );
   }
 }
 
-// A step goes by its last launch in each run.
-function numberCell({ row, children }, side) {
+function numberCell({ row, id }, side) {
   if (!row) return element("span", {});
-  const op = row.ops[side] ?? children?.map((child) => child.row.ops[side]).findLast(Boolean);
+  const op = row.ops[side];
+  if (!op && row.partner && id === row.key) return element("span", { class: "number" }, row.partner);
   if (op) return element("span", { class: "number", title: `op ${op.number}` }, op.launch ?? "·");
   return element("span", row.step || row.members ? {} : { class: "absent", role: "img", title: "not in this run" });
 }

@@ -80,7 +80,10 @@ byId("process").addEventListener("change", ({ target }) => select(locate(report,
 addEventListener("keydown", (event) => {
   if (event.target.matches("input, #detail select") || event.ctrlKey || event.metaKey || event.altKey) return;
   const action = {
-    "/": () => byId("search").select(),
+    "/": () => {
+      byId("search").focus();
+      byId("search").select();
+    },
     j: () => list.move(1, event.repeat),
     k: () => list.move(-1, event.repeat),
     n: () => list.next(1, event.repeat),

@@ -41,6 +41,7 @@ export function rowsOf(data, process) {
       error: process.error[place],
       inherited: process.inherited[place],
       own: Boolean(process.own[place]),
+      partner: process.partner[place],
       grounds: process.allGrounds[process.grounds[place]],
     };
   });

@@ -67,16 +67,17 @@ function groupIn(parent, { label, joint = " › " }) {
   return parent.groups.get(id);
 }
 
-// A group takes the worst of its children. One with an only child becomes one line with it.
+// A group takes the worst of its children, but for errors that do not count.
+// One with an only child becomes one line with it.
 function summarised({ id, label, joint, groups, leaves }) {
   const children = [...groups.values()].map(summarised).concat(leaves);
   const [first] = children;
   if (children.length === 1) return { ...first, joint, label: leaves.length ? label : label + first.joint + first.label };
   const group = { id, label, joint, children, count: 0, concern: -1, error: 0, own: 0 };
-  for (const { count, status, concern, error, own } of children) {
+  for (const { row, count, status, concern, error, own } of children) {
     group.count += count;
     if (concern > group.concern) Object.assign(group, { status, concern });
-    group.error = larger(group.error, error);
+    if (!row?.grounds.aside) group.error = larger(group.error, error);
     group.own = larger(group.own, own);
   }
   return group;
