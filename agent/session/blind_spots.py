@@ -23,7 +23,6 @@ class BlindSpot(Enum):
     STRUCTS = "digests miss pointers in the structs that {} takes, unless the host uploaded them"
     VARIABLES = "some device variables were not found, so they are not seen, as in the code of {}"
     NESTED_LAUNCH = "{} launches kernels itself, and their work counts as its own"
-    GRAPH_INPUT = "a graph reused its input's place, so what was written there earlier passes for stale"
     UNFILLED = "--fill did not reach the tensors that PyTorch's allocator handed out again"
     AMONG_DOUBLES = "an unaligned address among floats was taken for a coincidence, and not followed"
 

@@ -47,12 +47,8 @@ def test_digests_follow_a_table_in_a_place_that_joined_an_input(runtime, traced)
     assert recording.changed(recording.launches[1]) == ["arg0[0]"]
 
 
-def test_a_temporary_that_starts_below_an_input_is_noted(traced):
-    assert any("reused its input's place" in note for note in traced("below_input").process.info.notes)
-
-
 @pytest.mark.parametrize("level", ["values", "digests"])
-def test_an_input_keeps_its_history_when_such_a_temporary_takes_it_in(runtime, traced, level):
+def test_an_input_keeps_its_history_when_a_temporary_starts_below_it(runtime, traced, level):
     good, bad = (
         traced(scenario, options=["--capture", level], env=runtime.digest_env)
         for scenario in ("written_before_capture", "wrong_before_capture")

@@ -159,9 +159,8 @@ typedef enum {
   BLIND_STRUCTS = 6,
   BLIND_VARIABLES = 7,
   BLIND_NESTED_LAUNCH = 8,
-  BLIND_GRAPH_INPUT = 9,
-  BLIND_UNFILLED = 10,
-  BLIND_AMONG_DOUBLES = 11,
+  BLIND_UNFILLED = 9,
+  BLIND_AMONG_DOUBLES = 10,
 } BlindSpot;
 
 // The rest is from agent/session/channel.py.

@@ -32,7 +32,6 @@ static bool merge_with_graph_inputs(const TensorBounds *bounds) {
     // Rows count offsets from the input's start, so it needs a new allocation. Its birth says which it was.
     u64 born = lowest->base.born;
     tensor_map_put(start, end - start, bounds->identity, TENSOR_GRAPH_INPUT)->base.born = born;
-    blind_spot_report(BLIND_GRAPH_INPUT, NULL);
   }
   return lowest != NULL;
 }

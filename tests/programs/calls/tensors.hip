@@ -69,8 +69,8 @@ void stray_in_graph() {
 }
 
 // As under torch.compile, a graph reuses the place of its input, which is refilled before each replay.
-void reuse_input(size_t offset, long size, size_t input_offset = 0) {
-  int *input = take(input_offset, 1024);
+void reuse_input(size_t offset, long size) {
+  int *input = take(0, 1024);
   enqueue(input);
   hipGraphExec_t executable = capture([=] {
     enqueue(input);
@@ -135,7 +135,6 @@ int main(int, char **argv) {
                       {"stray_in_graph", stray_in_graph},
                       {"within_input", [] { reuse_input(0, 512); }},
                       {"across_input", [] { reuse_input(512, 1024); }},
-                      {"below_input", [] { reuse_input(0, 1024, 512); }},
                       {"written_before_capture", [] { written_before_capture(1); }},
                       {"wrong_before_capture", [] { written_before_capture(1.5); }},
                       {"table_beside_input", table_beside_input},
