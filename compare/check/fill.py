@@ -6,6 +6,8 @@ no byte. A signalling NaN would change, but no bytes are one in float32 and also
 What shows instead is an *idle* launch: one that changed nothing, though it was given the fill to write. If
 all of that array then reaches the host, the launch fails. Where only a part is the fill, that is padding if
 the launch's counts say so. Otherwise it depends on what the host reads, which is not seen.
+
+In integers the fill is -1, which a launch may well write. So they make no launch idle.
 """
 
 from collections import OrderedDict
@@ -174,7 +176,7 @@ class FillCheck:
     ) -> Iterator[Finding]:
         """`start` is where the array begins in the source, or before it."""
         idle, is_all = array and array.idle, found.size == found.copied
-        if idle and idle.had_work and is_all and start >= 0:
+        if idle and idle.had_work and idle.use.region.declaration.typed and is_all and start >= 0:
             yield self._fail(idle, f"it reached the host in op {op.number}")
             return
         first, writer = max(start, 0) + found.first, idle.use if idle else array and array.writer
@@ -264,10 +266,13 @@ class FillCheck:
 
     def _is_unwritten(self, use: _Use, array: _Array) -> bool:
         operand = use.region.operand
-        if array.is_ignored or not self._begins_with_fill(operand, operand.before):
+        is_exempt = array.is_ignored or not use.region.may_hold_floats
+        if is_exempt or not self._begins_with_fill(operand, operand.before):
             return False
         if array.idle or array.is_copy or self._ledger.never_written(operand):
             return True
+        if self._source.snapshots.get(operand.before, operand.size) is None:
+            return memory_kind(self._source, operand).host_visible  # The ledger needs values for such memory.
         return bool(
             self._ledger.stale(operand, 0, np.full(min(operand.size, _WORD), _BYTE, np.uint8), 1).all()
         )

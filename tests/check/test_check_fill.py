@@ -128,6 +128,28 @@ def test_it_says_where_it_cannot_tell(check, program):
     assert check(program, ignore=["add:arg0", "fill:arg0", "pick:arg0"])["coverage"]["gaps"].count(gap) == 0
 
 
+def test_managed_memory_from_digests(check):
+    assert check(managed, "digests")["verdict"] == "inconclusive"
+
+
+def none_found(run, kernel="find(int*, float const*, int)"):
+    with run.launch(kernel, index := fresh(run, 1, np.int32), run.upload(ONES), N):
+        index.values[0] = -1
+    run.download(index)
+
+
+def test_data_of_unknown_type_may_be_minus_one(check):
+    assert check(lambda run: none_found(run, "find"))["verdict"] == "inconclusive"
+
+
+def none_visited(run):
+    with run.launch("start(int*, int)", parents := fresh(run, N, np.int32), N):
+        parents.values[:] = -1
+    with run.launch("visit(int*, int const*, int)", depths := fresh(run, N, np.int32), parents, N):
+        depths.values[:] = 1
+    run.download(depths)
+
+
 def cleared(run):
     run.memset(total := fresh(run))
     run.download(add(run, total))
@@ -186,6 +208,8 @@ def repeated_with_an_unused_pointer(run):
         (padded_rows, 1),
         (compacted, 1),
         (integers, 1),
+        (none_found, 1),
+        (none_visited, 0),
     ],
 )
 def test_healthy_programs_pass(check, program, warnings):
