@@ -20,8 +20,15 @@ from hiptrace.report.wording.steps import has_several_ops, is_compound, launches
 
 # An op without a partner is judged again once a later op reads what it left. So many ops are waited for.
 _UNSETTLED = 4096
+_MOST_TRACED = 20_000  # Sets of origins that victims link to. A faulty kernel may be an origin in every turn.
 _FIELDS = ("side", "number", "status", "grounds", "error", "inherited", "own", "partner")
 _JUDGED = np.dtype([(name, float) for name in _FIELDS])
+_PASSED_OVER = Grounds("it was not compared: it is a compiler's trial, or outside what both runs cover")
+# For these, the rule's own words speak of an output that the op did not compute.
+_CAUSES = {
+    Cause.INPUT: "the runs got other data here, which no recorded op made",
+    Cause.MISSING: "one run lacks it, and that made a difference",
+}
 
 
 class _PlacedStretch(NamedTuple):
@@ -81,7 +88,7 @@ class Observed:
 
     def _judge(self, result: OpResult) -> None:
         at, side = len(self._judged) // len(_FIELDS), int(result.b is not None)
-        ruling = self._rulings[_grounds(result), tuple(result.sources)]
+        ruling = self._rulings[_grounds(result), tuple(result.sources) * (len(self._rulings) < _MOST_TRACED)]
         inherited = result.allowance.inherited if result.allowance else 0
         figures = (_error_of(result), inherited if inherited < math.inf else math.nan, _is_own(result))
         partner = result.a.launch if result.a and result.b and result.a.site.kernel else 0
@@ -95,7 +102,7 @@ class Observed:
                 self._step_names[at] = Name(f"a step of {size}", scope, result.op.site.kind)
 
     def _rows(self, place: int, indexes: Sequence[OpIndex]) -> OpSequence:
-        """One row for each op: the diff's single results, and between them the ops of each stretch."""
+        """One row for each op: the diff's single results, its stretches, and the ops that it passed over."""
         positions, stretched, spoiled = [np.arange(0)], [np.zeros((0, 2), np.int64)], [np.zeros(0, bool)]
         moving = [index.number[index.moves_data] for index in indexes]
         for position, stretch in self._stretches:
@@ -113,9 +120,17 @@ class Observed:
         numbers = np.insert(np.column_stack([self._a, self._b]).astype(np.int64), at, added, axis=0)
         codes = np.select([victims, unseen], [CODES["victim"], CODES["not judged"]], CODES["same"])
         status = np.insert(np.full(len(self._a), CODES["same"], np.int8), at, codes)
+        for side, ops in enumerate(moving):
+            passed = ops[~np.isin(ops, numbers[:, side])]
+            at = np.searchsorted(np.maximum.accumulate(numbers[:, side]), passed)
+            numbers = np.insert(numbers, at, passed[:, None] * (np.arange(2) == side), axis=0)
+            status = np.insert(status, at, CODES["not judged"])
         sequence = OpSequence(place, indexes, numbers, status)
-        sequence.unmeasured = np.insert(np.zeros(len(self._a), bool), at, victims)
+        sequence.unmeasured = status == CODES["victim"]
         sequence.error[sequence.unmeasured] = math.nan
+        sequence.grounds[(numbers == 0).any(axis=1) & (status == CODES["not judged"])] = sequence.all_grounds[
+            _PASSED_OVER
+        ]
         return sequence
 
     def _fold_steps(self, sequence: OpSequence, judged_rows: Array) -> None:
@@ -163,8 +178,8 @@ def _is_own(result: OpResult) -> bool:
 
 
 def _grounds(result: OpResult) -> Grounds:
-    if result.cause is Cause.INPUT and result.status is Status.ORIGIN and not result.notes:
-        return Grounds("the host supplied other data; no kernel is to blame", result.certainty)
+    if result.status is Status.ORIGIN and result.cause in _CAUSES:
+        return Grounds(_CAUSES[result.cause], result.certainty)
     if result.reason.status.blames and not result.status.blames:
         return Grounds(f"{result.rule}, but no result was seen to depend on it", aside=True)
     return Grounds(result.rule, result.certainty, aside=result.reason in (Reason.IGNORED, Reason.HELD_INPUT))

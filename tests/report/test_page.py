@@ -10,6 +10,7 @@ from synthetic import SyntheticRun
 from tiny_model import write_attention, write_layers, write_model
 from tiny_solver import FLUX, NASTY, UPDATE, write_solver
 
+from hiptrace.model.ops import Frame
 from hiptrace.report.wording.differences import error_text
 
 
@@ -120,6 +121,18 @@ def test_a_step_unfolds_into_its_ops(visit, hiptrace, tmp_path):
     expect(page.locator("#selected")).to_have_text("launch 2: model.attention: aten::mul")
     page.locator("#detail a", has_text="a step of 4 launches").click()
     expect(page.locator("#selected")).to_contain_text("launch 4")
+
+
+def test_ops_that_the_diff_passed_over_are_not_judged(visit, hiptrace, tmp_path):
+    tuner = [Frame("/lib/xla_plugin.so", 64, "xla::Autotuner::Run()", None, None)]
+    with SyntheticRun(tmp_path / "run.hiptrace") as run:
+        x, trial = (run.upload(np.ones(64, np.float32)) for _ in range(2))
+        for target, stack in ((x, None), (trial, tuner), (x, None)):
+            with run.launch("add(float*)", target, stack=stack):
+                target.values[:] += 1
+    hiptrace("diff", "run", "run", "--html", "page.html", status=0)
+    badges = visit(tmp_path / "page.html").locator("#ops .badge")
+    expect(badges).to_have_text([*["same"] * 3, "not judged", "not judged", "same"])
 
 
 def test_runs_with_nothing_in_them(visit, hiptrace, tmp_path):

@@ -15,7 +15,7 @@ export const bytesOf = (base64) => Uint8Array.from(atob(base64), (letter) => let
 const MEANINGS = {
   same: "It wrote the same bits in both runs",
   "in step": "One of several ops that do one job, and are compared by what they leave",
-  passed: "The check found nothing in it",
+  passed: "The check found no fault in it",
   "not judged": "The recording does not hold enough to judge it, or it was left out",
   noise: "Its difference is within tolerance, is ignored, or is no result",
   missing: "Only A has it, and nothing came of that",
@@ -43,12 +43,14 @@ export function errorText(error) {
   return `${error >= 0.1 ? Math.round(100 * error) : Number((100 * error).toPrecision(2))}%`;
 }
 
+export const briefErrorText = (error) => ({ unknown: "?", "NaN or Inf": "NaN/Inf" })[error] ?? errorText(error);
+
 // The figure on a bar. That is full at `most`, or else spans the eight decades up to 100%.
 export function errorBar(error, status, most) {
   const sized = most ? error / most : 1 + Math.log10(error) / 8;
   const length = typeof error === "number" ? Math.min(Math.max(sized, 0.03), 1) : Number(error === "NaN or Inf");
   const style = `--length: ${error ? Math.round(100 * length) : 0}%`;
-  return element("span", { class: `gauge ${classOf(status)}`, style }, errorText(error));
+  return element("span", { class: `gauge ${classOf(status)}`, style }, briefErrorText(error));
 }
 
 // Launch numbers are B's, so one of A's says so.

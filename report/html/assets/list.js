@@ -1,5 +1,5 @@
 // The tree of ops, with its search and filter. Only the lines in view exist in the document.
-import { badge, byId, element, errorBar, errorText, grouped } from "./common.js";
+import { badge, briefErrorText, byId, element, errorBar, grouped } from "./common.js";
 import { leftOut, remarkable, rowsOf } from "./rows.js";
 import { trailTo, treeOf, viewsOf } from "./tree.js";
 
@@ -247,7 +247,7 @@ export class OpList {
       this.data.sides.map((_, side) => numberCell(node, side)),
       element("span", { class: "name", title }, element("span", { class: "twist" }), node.label, size),
       badge(node.status),
-      paired && element("span", { class: "number error" }, row?.grounds.aside && node.error ? `(${errorText(node.error)})` : errorText(node.error)),
+      paired && element("span", { class: "number error" }, row?.grounds.aside && node.error ? `(${briefErrorText(node.error)})` : briefErrorText(node.error)),
       paired ? errorBar(node.own, node.status) : errorBar(node.error, node.status, 1),
     );
   }
