@@ -36,6 +36,13 @@ class Extent(IntEnum):
     ASSUMED = auto()  # It may use any, or none.
 
 
+class Comb(NamedTuple):
+    """A write changed no more than `width` bytes at each `stride` from its start, as in a matrix's column."""
+
+    stride: int
+    width: int
+
+
 @dataclass(slots=True, eq=False)
 class Access:
     op: Op
@@ -50,6 +57,7 @@ class Access:
     takes_all: bool = False  # Its launch has a thread for each element.
     has_fields: bool = False  # Its elements are structs or vectors, of which it may use only a part.
     is_loose: bool = False  # It is measured, but its range is still that of the whole operand.
+    comb: Comb | None = None  # Of a measured write, once another has come near.
 
     @property
     def is_exact(self) -> bool:

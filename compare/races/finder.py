@@ -10,6 +10,7 @@ from hiptrace.compare.races.overlap import (
     SAMPLE_BYTES,
     Overlap,
     changed_pieces,
+    interleave,
     least_to_prove,
     may_be_sure,
     overlap_of,
@@ -29,7 +30,7 @@ from hiptrace.store.snapshots import Snapshots
 
 # These keep the cost linear. Each access earns its share, and what it leaves is kept for later ones. Past the
 # first few, only pairs that could prove a race are compared or measured, and draw on that.
-_COMPARED, _FIRST_COMPARISONS = 32, 1 << 18  # Accesses of one lane; and the head start.
+_COMPARED, _FIRST_COMPARISONS = 32, 1 << 21  # Accesses of one lane; and the head start.
 _MEASUREMENTS = 8  # Of a pair of sites on the same ranges.
 _MEASURED_TIMES, _FIRST_BYTES, _LEAST_BYTES = 32, 1 << 30, 1 << 14  # Times its size, of at least the last.
 _REMEMBERED_PAIRS = 1 << 16
@@ -164,6 +165,8 @@ class RaceFinder:
         self._accesses.tighten(earlier)
         self._accesses.tighten(later)
         if max(earlier.start, later.start) >= min(earlier.stop, later.stop):
+            return False
+        if interleave(self._accesses, earlier, later):
             return False
         return self._overlap(earlier, later) >= self._least(earlier)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from hiptrace.compare.races.accesses import Access, Accesses, Extent
+from hiptrace.compare.races.accesses import Access, Accesses, Comb, Extent
 from hiptrace.model.elements import Array
 from hiptrace.model.spans import Span, common
 
@@ -42,6 +42,15 @@ def may_be_sure(x: Access, y: Access) -> bool:
     return shared >= max(least_to_prove(x), least_to_prove(y)) and (
         x.is_exact or y.is_exact or x.start == y.start
     )
+
+
+def interleave(source: Accesses, x: Access, y: Access) -> bool:
+    """Whether they are measured writes to different columns. Each is read once, not once for each pair."""
+    if not (x.extent is y.extent is Extent.MEASURED):
+        return False
+    x.comb, y.comb = x.comb or _comb_of(source, x), y.comb or _comb_of(source, y)
+    stride = math.gcd(x.comb.stride, y.comb.stride)
+    return bool(stride) and x.comb.width <= (y.start - x.start) % stride <= stride - y.comb.width
 
 
 def overlap_of(source: Accesses, x: Access, y: Access, *, sampled: bool) -> Overlap:
@@ -167,6 +176,24 @@ def _active_share(source: Accesses, vague: Access) -> float:
     )
     most, elements = max(written, default=0), (vague.stop - vague.start) / vague.unit
     return most / elements if most <= elements else 0  # Where a thread writes several, any may be idle.
+
+
+def _comb_of(source: Accesses, access: Access) -> Comb:
+    """A write with no holes has a stride of 0. The search ends once the stride leaves no room for another."""
+    stride = width = last_start = last_stop = 0
+    for low, high in _blocks(source.changed_chunks(access, access.start, access.stop)):
+        changed = source.changed(access, low, high)
+        edges = np.flatnonzero(np.diff(changed, prepend=False, append=False)) + (low - access.start)
+        if not len(edges):
+            continue
+        if edges[0] == last_stop:
+            edges[0] = last_start
+        last_start, last_stop = edges[-2:]
+        stride = math.gcd(stride, int(np.gcd.reduce(edges[::2])))
+        width = max(width, int((edges[1::2] - edges[::2]).max()))
+        if 0 < stride <= width:
+            break
+    return Comb(stride, width)
 
 
 def _share_used(source: Accesses, exact: Access, start: int, stop: int, unit: int) -> float:

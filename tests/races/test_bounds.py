@@ -33,11 +33,11 @@ def lower(monkeypatch):
 
 
 def late_collision(run, collides=True):
-    """Two streams write the even and the odd elements, until one slips in the 20th turn."""
-    x = zeros(run)
+    """Two streams share the elements out at random, until one slips in the 20th turn."""
+    x, (ours, theirs) = zeros(run), np.random.default_rng(0).permutation(N).reshape(2, -1)
     for turn in range(24):
-        write(run, x, slice(0, None, 2), name="even")
-        write(run, x, np.r_[1:N:2, [500] * (collides and turn == 19)].astype(int), stream=2, name="odd")
+        write(run, x, ours, name="ours")
+        write(run, x, [*theirs, *ours[: int(collides and turn == 19)]], stream=2, name="theirs")
         run.sync()
 
 
@@ -45,6 +45,20 @@ def test_every_turn_of_a_loop_is_measured(verdict, lower):
     assert (verdict(late_collision), verdict(late_collision, False)) == ("failed", "passed")
     lower("races.finder", FIRST_BYTES=0, MEASURED_TIMES=0)
     assert verdict(late_collision) == "inconclusive"
+
+
+@pytest.mark.parametrize(("last", "expected"), [(48, "passed"), (47, "failed")])
+def test_writes_to_different_columns_need_no_measuring_in_pairs(verdict, lower, last, expected):
+    lower("races.finder", FIRST_BYTES=0, MEASURED_TIMES=0)
+
+    def program(run):
+        """Some rows have a column that straddles two of the blocks in which memory is read."""
+        places = np.arange(700 * 51).reshape(700, 51)
+        x = zeros(run, places.size)
+        for turn, column in enumerate([*range(0, 48, 3), last]):
+            write(run, x, places[:, column : column + 3], stream=1 + turn % 2)
+
+    assert verdict(program) == expected
 
 
 def test_all_of_a_large_write_is_measured(verdict):
