@@ -18,7 +18,8 @@ _FRAMEWORK = re.compile(
 )
 _INSTALLED = re.compile(r"-packages/|/include/|/lib/python3\.\d+/|^<frozen ")
 _INSTALLED_BINARY = re.compile(
-    r"-packages/|^/(usr/)?lib(64)?/|/(rocm|cuda)[-\d.]*/|(^|/)(python[\d.]*$|lib(amdhip64|cuda|cudart|torch|c10)[._])"
+    r"-packages/|^/(usr/)?lib(64)?/|/(rocm|cuda)[-\d.]*/"
+    r"|(^|/)(__triton_launcher|python[\d.]*$|lib(amdhip64|cuda|cudart|torch|c10)[._])"
 )
 # What a compiler or a static runtime adds to the user's own binary.
 _GLUE = re.compile(r"__device_stub__|^(_start$|libcudart_static_|_*(cuda|hip)[A-Z])")

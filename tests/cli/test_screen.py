@@ -112,6 +112,7 @@ def test_a_listing_and_a_verdict_keep_their_columns(folder):
         (
             [
                 Frame(f"{SITE}/torch/lib/libtorch_hip.so", 16, "at::native::mul", None, None),
+                Frame("/cache/__triton_launcher.cpython-312-x86_64-linux-gnu.so", 24, "launch", None, None),
                 Frame("/usr/bin/python3.12", 32, "_PyEval_EvalFrameDefault", None, None),
                 Frame(None, 0, "_call_impl", f"{SITE}/torch/nn/modules/module.py", 1790),
                 Frame(None, 0, "step", "/src/train.py", 88),
