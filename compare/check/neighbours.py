@@ -1,6 +1,7 @@
 """Tells whether a NaN behind a launch's pointer lies in its own array, or further on in a pool."""
 
 import math
+from bisect import bisect_right
 from collections import OrderedDict, defaultdict
 from enum import IntEnum, auto
 from functools import cached_property
@@ -40,7 +41,9 @@ class Neighbours:
         region, operand = given.region, given.region.operand
         if region.is_tensor or not given.typed:
             return Owner.LAUNCH
-        starts = {*self._pointers.get(operand.allocation, ()), *self._uploads.get(operand.allocation, ())}
+        pointers = self._pointers.get(operand.allocation, [])
+        below = bisect_right(pointers, operand.offset)
+        starts = {*pointers[max(below - 1, 0) : below + 1], *self._uploads.get(operand.allocation, ())}
         if not starts:
             return Owner.LAUNCH
         unit = given.typed.element.size
@@ -68,8 +71,8 @@ class Neighbours:
         )
 
     @cached_property
-    def _pointers(self) -> dict[int | None, set[int]]:
+    def _pointers(self) -> dict[int | None, list[int]]:
         offsets: dict[int | None, set[int]] = defaultdict(set)
         for allocation, offset, _ in inner_pointers(self._source.process).tolist():
             offsets[allocation].add(offset)
-        return offsets
+        return {allocation: sorted(each) for allocation, each in offsets.items()}
