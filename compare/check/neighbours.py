@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import combinations
 
 from hiptrace.compare.check.census import Census
-from hiptrace.compare.check.lengths import counts_of
+from hiptrace.compare.check.lengths import counts_of, is_product
 from hiptrace.compare.facts.content import own_size
 from hiptrace.compare.facts.typed_process import TypedProcess
 from hiptrace.model.ops import Op, Operand
@@ -58,6 +58,9 @@ class Neighbours:
         farthest = max([stated, threads, *products])
         if index < (stated if index >= length else farthest):
             return Owner.LAUNCH
+        # A thread may take a whole column: through all the memory, or of a length that is compiled in.
+        if not stated or is_product(room, counts - {0}):
+            return Owner.UNKNOWN
         # Two things must agree: the launch's own size, and where its array ends or its writes do.
         ends_before = (
             2 * farthest > length if index >= length else self._writes_below(op, operand, index * unit)

@@ -356,6 +356,20 @@ def test_the_host_s_nan_in_a_pool_excuses_only_a_launch_that_can_have_read_it(ch
     assert ("further on in a pool (arg1 of launch 1" in found["text"]) == (verdict == "inconclusive")
 
 
+@pytest.mark.parametrize("counts", [(), (10, 10, 10)])
+def test_a_mean_over_planes_with_a_missing_value_does_not_fail(check, counts):
+    planes = np.ones((10, 100), np.float32)
+    planes[9, 7] = np.nan
+    with check.recording() as run:
+        field, out = run.allocate(planes.size), run.allocate(100)
+        for level, plane in enumerate(planes):
+            run.upload(plane, field + 100 * level)
+        name = f"mean(float*, float const*{', int' * len(counts)})"
+        with run.launch(name, out, field, *counts, block=(128, 1, 1)):
+            out.values[:] = planes.mean(axis=0)
+    assert check()["verdict"] == "inconclusive"
+
+
 @pytest.mark.parametrize(("hosts", "verdict"), [(slice(8, None), "inconclusive"), (slice(1), "passed")])
 def test_the_host_s_nan_in_an_output_is_no_excuse_unless_the_launch_may_have_moved_it(check, hosts, verdict):
     values = VALUES.copy()
