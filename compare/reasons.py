@@ -63,6 +63,7 @@ class Reason(Enum):
     MAYBE_READ = "a later op that went wrong may have read what it left", Status.SUSPECT
     MAYBE_RACE = "it may have raced with another op, which the recording cannot prove", Status.SUSPECT
     IN_FLIGHT = "it was one of the ops under way when one run crashed", Status.SUSPECT
+    OTHER_SCALAR = "it was given another scalar, and the slight difference that it left grew", Status.SUSPECT
     DIFFUSE = "its step goes wrong, but holds too many ops to name one", Status.SUSPECT
     BEYOND = (
         "its error is more than its inputs and rounding explain, but noise can do that too",

@@ -21,6 +21,7 @@ from hiptrace.compare.facts.footprints import footprints
 from hiptrace.compare.facts.lapses import last_given
 from hiptrace.compare.reasons import Reason, Status
 from hiptrace.compare.results import Cause, OperandResult, OpResult, Writer
+from hiptrace.compare.values.allowance import GAIN
 from hiptrace.compare.values.comparer import unequal
 from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.compare.values.tolerance import Limit
@@ -188,13 +189,24 @@ class Describer:
     def _explain_input(self, result: OpResult, pair: Pair, inputs: list[Input]) -> None:
         operand = next((each for each in result.operands if each.a is pair.a and each.b is pair.b), None)
         if inputs and operand:
-            worst = max(inputs, key=lambda item: item.error.worst)
-            operand.writers += self._writers(pair, worst.spans[0], (0, 1)) if worst.spans else []
+            operand.writers += self._input_writers(pair, inputs)
         elif pair.a.before != pair.b.before and (stale := self._stale_left(pair)):
             if operand is None:
                 result.operands.append(operand := OperandResult(pair.a, pair.b, pair.size))
             operand.stale_bytes = stale[0]
             operand.writers += self._writers(pair, stale[1], (0, 1))
+
+    def _input_writers(self, pair: Pair, inputs: list[Input]) -> list[Writer]:
+        worst = max(inputs, key=lambda item: item.error.worst)
+        if not worst.writers:
+            return self._writers(pair, worst.spans[0], (0, 1)) if worst.spans else []
+        # What a loop stores again unchanged keeps its old mark, so among like errors the latest counts.
+        alike = (item.writers for item in inputs if GAIN * item.error.worst >= worst.error.worst)
+        latest = max(filter(None, alike), key=lambda each: each.ops[0].number)
+        # Digests cannot tell a write through a lower pointer from one to a neighbour in the same block.
+        if latest.a.offset < pair.a.offset and not (pair.a.view or self._scanner.before(pair)):
+            return []
+        return [Writer(side.label, op, False) for side, op in zip(self._sides, latest.ops, strict=True)]
 
     def _stale_left(self, pair: Pair) -> tuple[int, Span] | None:
         """How many bytes differed before an op and were left so, and where the first of them lie."""

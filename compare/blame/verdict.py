@@ -1,11 +1,14 @@
 """Brings the findings of all processes together, and gives the one verdict."""
 
+import math
 from collections.abc import Sequence
 
+from hiptrace.compare.align.context import scalar_differences
 from hiptrace.compare.blame.findings import Findings
 from hiptrace.compare.evidence.records import Unjudged
-from hiptrace.compare.reasons import Status
-from hiptrace.compare.results import Cause, DiffResult, OpResult, Results
+from hiptrace.compare.reasons import Reason, Status
+from hiptrace.compare.results import Cause, Certainty, DiffResult, OpResult, Results
+from hiptrace.compare.values.allowance import VISIBLE
 
 
 def conclude(result: DiffResult, found: Sequence[Findings]) -> None:
@@ -52,6 +55,19 @@ def conclude(result: DiffResult, found: Sequence[Findings]) -> None:
     result.growth = (
         None if result.origins else min(growths, key=lambda each: each.began.op.launch, default=None)
     )
+    suspect_other_scalar(result)
+
+
+def suspect_other_scalar(result: DiffResult) -> None:
+    """What began with another constant, such as an epsilon, is no rounding, however small it began."""
+    amplified = result.origins and result.origins[0].certainty is Certainty.LIKELY
+    began = result.growth.began if result.growth else result.first_bit_difference if amplified else None
+    if not (began and began.a and began.b and began.inputs_equal) or began.status.blames:
+        return
+    floats = (each for each in scalar_differences(began.a, began.b) if each.certain and not each.integer)
+    if any(VISIBLE < each.error < math.inf for each in floats):
+        began.status, began.reason, result.growth = Status.SUSPECT, Reason.OTHER_SCALAR, None
+        result.suspects.insert(0, began)
 
 
 def _has_grown(findings: Findings) -> bool:

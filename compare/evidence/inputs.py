@@ -123,7 +123,10 @@ class Inputs:
         )
         beside &= not unmeasured or mark.joins(pair)
         words = first_differing_words(self._scanner, pair, spans) if trace.work is HELD else frozenset()
-        return Input(trace, error, Access.MAYBE if beside else Access.READ, pair, spans, words)
+        # An output that was found only at a later op has no content from before its step.
+        own = mark.pair if mark.pair and not mark.writers and mark.pair.a.before else None
+        access = Access.MAYBE if beside else Access.READ
+        return Input(trace, error, access, pair, spans, words, writers=own)
 
     def examined(self, item: Input, output: Output | None) -> Input:
         """Looks closer at whether a step read an input. `output` is what it left in the same operand."""

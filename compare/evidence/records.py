@@ -120,6 +120,7 @@ class Input(NamedTuple):
     # In what may be structs from the host, the first 8-byte words that differ.
     words: frozenset[int] = frozenset()
     completes: Trace | None = None  # A provisional trace that later ops have brought within tolerance.
+    writers: Pair | None = None  # The operands through which two paired ops left it.
 
 
 def ownerless(error: Error, pair: Pair | None = None) -> Input:

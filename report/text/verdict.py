@@ -207,6 +207,8 @@ def _suspects(result: DiffResult) -> Rows:
 def _suspicion(result: OpResult) -> str:
     if result.blind:
         return _BLIND
+    if result.reason is Reason.OTHER_SCALAR:
+        return f"{result.reason.text}; {context_text(result)}"
     if result.reason is Reason.UNMEASURED_OUTPUT and result.on_trust:
         return "its digests differ, but so may an input whose digests were spared"
     if result.reason is Reason.UNMEASURED_OUTPUT:

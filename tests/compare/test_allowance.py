@@ -301,3 +301,32 @@ def test_a_few_wrong_elements_in_periodic_data_echo_no_noise_by_chance():
         assert not _follows(np.diff(np.tile(fault, 4)), np.diff(np.tile(noise, 4))), seed
     noise = np.diff(np.tile(random.normal(size=1024), 4))
     assert _follows(1e4 * np.roll(noise, 1), noise)
+
+
+def softened(then):
+    """B's epsilon is 0, which changes a density by less than its tolerance. A later count changes."""
+
+    def program(run, bad):
+        counts, density, out = (run.upload(values) for values in np.ones((3, N), np.float32))
+        epsilon = 0.0 if bad else 5e-7
+        for turn in range(2):
+            with run.launch("count(float*)", counts):
+                counts.values[7] = 1 - turn
+            with run.launch("soften(float*, float const*, float)", density, counts, epsilon):
+                density.values[:] = counts.values + np.float32(epsilon)
+        with np.errstate(all="ignore"):
+            apply(run, "then", out, density, then, code=Code("same"))
+        run.download(out)
+
+    return program
+
+
+def test_growth_that_began_with_another_scalar_is_no_rounding(compare):
+    outcome = compare(softened(lambda values: values**40))
+    assert (named(outcome), outcome["growth"]) == ([("soften", 1, "suspect", "other_scalar")], None)
+
+
+def test_such_a_scalar_is_a_suspect_beside_the_kernel_that_made_a_nan_of_it(compare):
+    outcome = compare(softened(lambda values: values / values))
+    assert named(outcome) == [("then", 1, "likely", "far_beyond"), ("soften", 1, "suspect", "other_scalar")]
+    assert "last written by launch 4, soften" in outcome.text

@@ -24,6 +24,12 @@ def test_a_kernel_that_only_magnifies_rounding_is_cleared(hunt, hiptrace):
     assert found["coverage"]["notes"][0].startswith("replay cleared launch 2")
 
 
+def test_a_kernel_that_makes_nan_of_rounding_is_not_cleared(hunt):
+    found = hunt("fragile")
+    assert (blamed(found), found["growth"]) == ([(2, "likely")], None)
+    assert "fragile" in found["first"]["notes"][0]
+
+
 def test_a_fault_under_noise_is_confirmed(hunt):
     found = hunt("wrong_fraction")
     assert (blamed(found), found["first"]["reason"]) == ([(2, "confirmed")], "replayed")

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from hiptrace.compare.align.context import context_of, scalar_differences
 from hiptrace.compare.align.places import place_of
 from hiptrace.compare.align.sides import Side
+from hiptrace.compare.blame.verdict import suspect_other_scalar
 from hiptrace.compare.reasons import Reason, Status
 from hiptrace.compare.results import Cause, DiffResult, Growth, OpResult, Remark, Stretch, Topic, precedes
 from hiptrace.model.ops import Op, Role
@@ -45,11 +46,18 @@ def settle_by_replay(
         if cleared and len(cleared) == result.origin_count + len(result.suspects):
             cleared = judge.explain_without(cleared, outcome)
     _drop(result, cleared)
+    suspect_other_scalar(result)
 
 
 def _has_code(step: OpResult) -> bool:
     ops = [op for own in ops_of(step) for op in own]
     return bool(step.a and step.b) and all(op.site.kernel and op.site.kernel.image for op in ops)
+
+
+def _makes_nan(step: OpResult) -> bool:
+    """Or an Inf. Nobody can accept that as rounding, so the step that made it stays named."""
+    found = step.culprit and step.culprit.output
+    return bool(found and found.error == math.inf and not found.integers and step.status is Status.ORIGIN)
 
 
 @dataclass
@@ -74,6 +82,9 @@ class _Judge:
                 raise CannotReplayError("one run leaves elements unwritten")
         except CannotReplayError as error:
             self._note(f"replay could not settle {self._name(step)}: {error}")
+            return False
+        if _makes_nan(step):
+            step.notes.append("on A's inputs it gives A's output, so it is fragile rather than miscompiled")
             return False
         return True
 

@@ -17,9 +17,21 @@ __global__ void fraction(float *out, const float *in, float gain, int fault) {
 
 __global__ void shift(float *data, int fault) { data[global_id()] += BAD && fault ? 1.02f : 1; }
 
+// Where its sum is exactly `expected`, the root is of zero. Rounding can make that negative.
+__global__ void spread(float *out, const float *sums, const float *expected) {
+  out[global_id()] = sqrtf(sums[global_id()] - expected[global_id()]);
+}
+
 int main(int, char **argv) {
   float *sums = zeros<float>(N), *out = zeros<float>(N), gain = 1;
   sum<<<4, N / 4>>>(sums, upload(samples(N * TERMS)));
+  if (given(argv, "fragile")) {
+    std::vector<float> terms = samples(N * TERMS), expected(N);
+    for (int i = 0; i < N * TERMS; i++) expected[i / TERMS] += terms[i];
+    spread<<<4, N / 4>>>(out, sums, upload(expected));
+    print_sum("spread", out, N);
+    return 0;
+  }
   if (given(argv, "steered")) {  // The host computes the gain from the noisy sums.
     float total = 0;
     for (float each : download(sums, N)) total += each * 1024 - floorf(each * 1024);
