@@ -70,6 +70,7 @@ def test_a_prefix_is_not_equal(compare, download):
 def test_a_failed_launch_is_missing_and_says_why(compare):
     def program(run, bad):
         x = run.upload(samples())
+        update(run, "prepare", x)
         with run.launch("step(float*)", x, status=9 * bad, detail={"error": "hipErrorInvalidConfiguration"}):
             x.values[:] += not bad
         run.download(x)
