@@ -5,7 +5,7 @@
   `specials` knows their bits. `causes` tells a launch that made one from a launch that passed it on, `trails`
   remembers whose they are, `downloads` sees them reach the host, and `origins` decides which are faults.
   `scaling` counts the training steps that overflowed. `unchecked` lists the data in which one could have
-  gone unseen. `neighbours` tells an input's NaN from one further on in its pool.
+  gone unseen. `neighbours` says when an input's NaN may lie further on in its pool.
 - `fill`: the NaN of `--fill nan`, where no write shows it. It and `neighbours` go by a launch's `lengths`.
 - `transfers`: copies and memsets with a wrong result, and copies to the host of bytes that nothing wrote.
 - `const`: writes through a const pointer. `strays`: writes to memory that the writer was not given. `writers`

@@ -9,7 +9,7 @@ import numpy as np
 
 from hiptrace.compare.check.census import Census, Count, Counter
 from hiptrace.compare.check.findings import Check
-from hiptrace.compare.check.neighbours import Neighbours, Owner
+from hiptrace.compare.check.neighbours import Neighbours
 from hiptrace.compare.check.origins import Kind, Origin
 from hiptrace.compare.check.regions import Region, float_limits, memory_kind, read_regions
 from hiptrace.compare.check.specials import Specials, specials_in_arguments, typed_specials
@@ -143,16 +143,20 @@ class Case:
             return None
         return cause
 
-    def may_be_own(self, census: Census) -> bool:
-        """Whether it may have read none of the NaN that it seems to have passed on.
+    def may_be_own(self, census: Census, check: Check) -> bool:
+        """Whether it may have read none of what it seems to have passed on, and would then be at fault.
 
         They may lie further on in a pool, or be an output's old content, if it removed more than it wrote.
         """
-        written = census.counts[Check.NAN].number
-        causes = [cause for cause in self._causes(census, Check.NAN) if cause.check is Check.NAN]
-        return bool(causes) and all(
-            cause.given.removed > written or self._owner(cause, census) is Owner.UNKNOWN for cause in causes
-        )
+        causes = [cause for cause in self._causes(census, check) if cause.check is check]
+        if not causes or any(cause.origin.is_computed for cause in causes):
+            return False  # What a launch computed is judged there.
+        count = census.counts[check]
+        if check is Check.NAN:
+            return all(c.given.removed > count.number or self._may_be_neighbours(c, census) for c in causes)
+        # Healthy programs pass Inf on all the time, so it takes an index to doubt that.
+        is_doubtful = census.from_values and all(self._may_be_neighbours(c, census) for c in causes)
+        return bool(is_doubtful and count.positive) and self._inf(census).is_computed
 
     def origin(self, census: Census, check: Check) -> Origin:
         """For those that were not passed on."""
@@ -181,27 +185,22 @@ class Case:
                 either = f"either as garbage or from launch {writer.launch}, which would then be the origin"
                 return [f"{held}, {either}; --capture values will tell"]
             return [f"{held}, perhaps as garbage; it may have been read"]
-        for cause in self.inputs.causes:
-            if not cause.may_be_integers and self._owner(cause, census) is Owner.NEIGHBOUR:
-                return [f"{cause.path} reaches NaN or Inf in its pool, but past the end of its own array"]
         odd = [cause.path for cause in self.inputs.causes if cause.may_be_integers][:1]
         return [
             f"{path} reaches integers or poison with the bits of a NaN; they may have been read"
             for path in odd
         ]
 
-    def _owner(self, cause: Cause, census: Census) -> Owner:
-        """Only one that is no fault is asked about, since only that can hide a fault of this launch."""
-        index, written = cause.found.first, census.counts.get(cause.check)
-        if cause.origin.is_computed or (index is not None and written and written.first == index):
-            return Owner.LAUNCH
-        return self._investigator.neighbours.owner(self._op, cause.given, index)
+    def _may_be_neighbours(self, cause: Cause, census: Census) -> bool:
+        index = cause.found.first
+        if index is not None and census.counts[cause.check].first == index:
+            return False
+        return self._investigator.neighbours.may_hold(self._op, cause.given, index)
 
     def _causes(self, census: Census, check: Check) -> list[Cause]:
         """Those that can account for what it wrote."""
-        causes = [cause for cause in self.inputs.causes if self._owner(cause, census) is not Owner.NEIGHBOUR]
         is_usual = check is Check.NAN and census.counts[check].usual
-        return [cause for cause in causes if not (is_usual and cause.may_be_integers)]
+        return [cause for cause in self.inputs.causes if not (is_usual and cause.may_be_integers)]
 
     def _worst(self, census: Census, check: Check) -> Cause | None:
         causes = self._causes(census, check)

@@ -152,8 +152,8 @@ class NumberCheck:
             if check is Check.NAN and sure:
                 nan = origin
                 self._warn_if_passed_on(op, census, origin, cause)
-                if cause and cause.origin.kind is Kind.GIVEN and case.may_be_own(census):
-                    self._unchecked.add_perhaps_own(op, cause.given)
+            if sure and cause and case.may_be_own(census, check):
+                self._unchecked.add_perhaps_own(op, cause.given)
             for other in case.inputs.causes if sure else ():
                 if other.origin.root is not origin.root and origin.root.kind >= other.origin.root.kind:
                     other.origin.root.absorbed = True

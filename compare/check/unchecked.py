@@ -63,7 +63,7 @@ class Unchecked:
         self._unexplained.add(op)
 
     def add_perhaps_own(self, op: Op, given: Census) -> None:
-        """A launch wrote NaN, and the host's NaN that it can reach may have been no input."""
+        """A launch wrote NaN or Inf, and those that it can reach may have been no input."""
         if given.from_values:
             self._perhaps_own.add(op, given.region)
         else:
@@ -94,8 +94,8 @@ class Unchecked:
             )
         if self._perhaps_own.count:
             yield (
-                "a launch either made its NaN, or read one that the host put in its output or further on in"
-                f" a pool ({self._perhaps_own}); to tell, keep the host's NaN out of that allocation"
+                "a launch either made its NaN or Inf, or read one that lay in its output or further on in"
+                f" a pool ({self._perhaps_own}); to tell, keep other NaN and Inf out of that allocation"
             )
 
     def notes(self) -> Iterator[str]:

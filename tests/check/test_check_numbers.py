@@ -334,21 +334,22 @@ def test_integers_in_a_pool_do_not_excuse_a_nan(check):
 @pytest.mark.parametrize(
     ("hosts", "counts", "verdict"),
     [
-        (1200, (500,), "failed"),
+        (1200, (500,), "inconclusive"),  # Its depth may be compiled in.
         (300, (500,), "passed"),  # In its input.
         (1200, (1500,), "passed"),  # It takes the whole pool.
         (1200, (500, 3), "inconclusive"),  # It may take three rows.
         (1200, (), "inconclusive"),  # Nothing says how much its few threads take.
     ],
 )
-def test_the_host_s_nan_in_a_pool_excuses_only_a_launch_that_can_have_read_it(check, hosts, counts, verdict):
+@pytest.mark.parametrize("special", [np.nan, np.inf])
+def test_the_host_s_nan_in_a_pool_excuses_only_a_launch_that_took_it(check, special, hosts, counts, verdict):
     values = np.ones(1500, np.float32)
-    values[hosts] = np.nan
+    values[hosts] = special
     with check.recording() as run:
         pool, out = run.upload(values), run.allocate(500)
         with run.launch(f"map(float*, float const*{', int' * len(counts)})", out, pool, *counts):
             out.values[:] = 1
-            out.values[7] = np.nan
+            out.values[7] = special
         with run.launch("other(float const*)", pool + 500):
             pass
     found = check()
@@ -356,7 +357,7 @@ def test_the_host_s_nan_in_a_pool_excuses_only_a_launch_that_can_have_read_it(ch
     assert ("further on in a pool (arg1 of launch 1" in found["text"]) == (verdict == "inconclusive")
 
 
-@pytest.mark.parametrize("counts", [(), (10, 10, 10)])
+@pytest.mark.parametrize("counts", [(), (100,), (10, 10, 10)])
 def test_a_mean_over_planes_with_a_missing_value_does_not_fail(check, counts):
     planes = np.ones((10, 100), np.float32)
     planes[9, 7] = np.nan

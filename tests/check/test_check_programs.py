@@ -98,10 +98,14 @@ def test_a_fill_that_reaches_the_host_passes_only_as_padding(faulty, scenario, s
     assert pick(warning, "check first_index count") == ("unwritten", 240, 16)
 
 
-@pytest.mark.parametrize("scenario", ["pool_with_nan", "nan_over_garbage"])
-def test_another_nan_does_not_hide_a_launch_s_own(faulty, scenario):
-    assert pick(faulty(scenario)["first"], "check launch_a first_index") == ("nan", 1, 5)
-    assert faulty(scenario, "--capture", "digests", status=3)["verdict"] == "inconclusive"
+def test_garbage_does_not_hide_a_launch_s_own_nan(faulty):
+    assert pick(faulty("nan_over_garbage")["first"], "check launch_a first_index") == ("nan", 1, 5)
+    assert faulty("nan_over_garbage", "--capture", "digests", status=3)["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize("capture", ["values", "digests"])
+def test_a_nan_further_on_in_a_pool_does_not_pass_a_launch(faulty, capture):
+    assert faulty("pool_with_nan", "--capture", capture, status=3)["verdict"] == "inconclusive"
 
 
 @pytest.mark.parametrize("capture", ["values", "digests"])
