@@ -10,6 +10,7 @@ import numpy as np
 from hiptrace.compare.facts.clocks import HOST, Placement
 from hiptrace.compare.facts.content import Change, own_size
 from hiptrace.compare.races.arrays import Arrays
+from hiptrace.compare.races.byte_sets import ByteSet
 from hiptrace.compare.rules import Rules
 from hiptrace.model.declarations import declaration_of
 from hiptrace.model.elements import Array
@@ -58,6 +59,7 @@ class Access:
     has_fields: bool = False  # Its elements are structs or vectors, of which it may use only a part.
     is_loose: bool = False  # It is measured, but its range is still that of the whole operand.
     comb: Comb | None = None  # Of a measured write, once another has come near.
+    covers: ByteSet | None = None  # If it stands for several measured writes, what they changed.
 
     @property
     def is_exact(self) -> bool:
@@ -103,6 +105,8 @@ class Accesses:
 
     def changed(self, access: Access, start: int, stop: int) -> Array:
         """Which of these bytes lie in elements that a measured write changed."""
+        if access.covers:
+            return access.covers.members(start, stop)
         operand, unit, base = access.operand, access.unit, self.address_of(access.operand)
         low, high = (start - base) // unit * unit, min(-(-(stop - base) // unit) * unit, operand.size)
         before, after = self._values(operand)
@@ -112,6 +116,8 @@ class Accesses:
 
     def changed_chunks(self, access: Access, start: int, stop: int) -> list[Span]:
         """The parts of this range outside which a measured write surely changed nothing."""
+        if access.covers:
+            return access.covers.spans(start, stop)
         base, (before, after) = self.address_of(access.operand), self._values(access.operand)
         return [(base + low, base + high) for low, high in before.unlike(after, start - base, stop - base)]
 

@@ -66,9 +66,7 @@ class RaceFinder:
         self._clocks = clocks = Clocks(process)
         self._accesses = Accesses(process, rules, snapshots, watched.shared | watched.lent)
         self._signals = Signals(process, clocks, watched.launched_apart)
-        self._reads, self._writes, self._frees = (
-            Pending(clocks.ended, self._accesses.tighten) for _ in range(3)
-        )
+        self._reads, self._writes, self._frees = (Pending(clocks.ended, self._accesses) for _ in range(3))
         self._waits_for_each = process.file.info.capture is Capture.VALUES or process.digests_on_host
         self._loans = Loans(watched.lent, clocks.ended, self._waits_for)
         is_old = process.info.from_format_1
@@ -147,8 +145,41 @@ class RaceFinder:
         for pending in (self._writes, self._reads) if access.writes else (self._writes,):
             for of_lane in pending.unordered(access.start, access.stop, access.place, least):
                 for earlier in self._worth_comparing(of_lane, access):
-                    if self._may_race(earlier, access) and self._report_or_defer(earlier, access):
+                    if self._is_proven(earlier, access):
                         break
+
+    def _is_proven(self, earlier: Access, later: Access) -> bool:
+        """Reports any race with `earlier`, or else with the turns of its loop that it stands for."""
+        if self._may_race(earlier, later):
+            if self._report_or_defer(earlier, later):
+                return True
+            if self._overlap(earlier, later, again=False) is Overlap.SURE:
+                return False  # What leaves this one in doubt is the program's way to wait.
+        turn = self._racing_turn(earlier, later)
+        return turn is not None and self._report_or_defer(turn, later)
+
+    def _racing_turn(self, latest: Access, later: Access) -> Access | None:
+        turns, lane = self._writes.turns, latest.place.lane
+        followed = max(self._clocks.ended[lane], later.place.after.get(lane, 0))
+        if (loop := turns.loops.get(latest)) is None or loop.newest <= followed:
+            return None
+        if self._kind_of(latest, later) is None or are_atomic(latest, later):
+            return None
+        # While `latest` can be measured within the bound, the union at most doubles that.
+        if not may_be_sure(latest, later) or Bound.WRITES in self._bounds:
+            return None
+        source, union = self._accesses, turns.union_after(loop, followed)
+        is_clear = union is not None and (
+            interleave(source, union, later) or overlap_of(source, union, later, sampled=False) < Overlap.SURE
+        )
+        for turn in () if is_clear else loop.after(followed):
+            if self._overlap(turn, later) is Overlap.SURE:
+                return turn
+            if Bound.WRITES in self._bounds:
+                return None
+        if (loop.lost if is_clear else loop.dropped) > followed:
+            self._bounds.add(Bound.TURNS)
+        return None
 
     def _worth_comparing(self, of_lane: list[Access], later: Access) -> Iterator[Access]:
         yield from of_lane[:_COMPARED]

@@ -2,12 +2,13 @@
 
 from bisect import bisect_left, insort
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from hiptrace.compare.facts.clocks import Clock, Placement, Presumed
-from hiptrace.compare.races.accesses import Access, Extent
+from hiptrace.compare.races.accesses import Access, Accesses, Extent
 from hiptrace.compare.races.forgotten import Forgotten
+from hiptrace.compare.races.turns import Turns
 
 # These keep the cost linear in a program that queues without ever waiting. docs/races.md states them.
 _MAX_RANGES = 1 << 15
@@ -18,10 +19,10 @@ _Key = tuple[int, int, int, int, int]  # A start, a stop, a lane, and what tells
 
 
 class Pending:
-    """An access takes the place of an earlier one that used the same bytes, so a loop adds nothing."""
+    """An access takes the place of an earlier one with the same range, so a loop adds no ranges."""
 
-    def __init__(self, ended: Clock, tighten: Callable[[Access], None]) -> None:
-        self._tighten = tighten
+    def __init__(self, ended: Clock, accesses: Accesses) -> None:
+        self._tighten, self.turns = accesses.tighten, Turns(accesses, ended)
         self._ended = ended  # The host's clock.
         self._accesses: OrderedDict[_Key, Access] = OrderedDict()  # The oldest first.
         # Sorted keys, by the bits in their range's size. That bounds how far below a range a search begins.
@@ -43,6 +44,8 @@ class Pending:
         )
         if (replaced := self._accesses.pop(key, None)) is None:
             insort(self._by_size.setdefault((stop - start).bit_length(), []), key)
+        elif access.extent is Extent.MEASURED and not access.is_loose:
+            access = self._keep_turn(replaced, access)
         self._accesses[key] = access
         of_lane = self._by_lane[access.place.lane]
         of_lane[key] = max(access.op.number, next(reversed(of_lane.values()), 0))
@@ -58,9 +61,18 @@ class Pending:
                 self._forgotten.add(oldest)
             self._drop(first)
 
+    def _keep_turn(self, held: Access, added: Access) -> Access:
+        """Gives the later of the two. A loose write comes here only once another has taken its place."""
+        earlier, latest = (held, added) if held.op.number <= added.op.number else (added, held)
+        if earlier.op.number > self._ended[earlier.place.lane]:
+            self.turns.add(earlier, latest, held)
+        elif earlier is held:
+            self.turns.drop(held)
+        return latest
+
     def forget(self, presumed: Presumed) -> None:
         gone = {key: each for key, each in self._accesses.items() if presumed.covers(key[2], each.op.number)}
-        self._forgotten.add_presumed(list(gone.values()), presumed)
+        self._forgotten.add_presumed([*gone.values(), *self.turns.presumed_ended(presumed)], presumed)
         for key in gone:
             self._drop(key)
 
@@ -125,7 +137,8 @@ class Pending:
     def _drop(self, key: _Key) -> None:
         bits = (key[1] - key[0]).bit_length()
         keys = self._by_size[bits]
-        del self._accesses[key], keys[bisect_left(keys, key)]
+        self.turns.drop(self._accesses.pop(key))
+        del keys[bisect_left(keys, key)]
         del self._by_lane[key[2]][key]
         if not self._by_lane[key[2]]:
             del self._by_lane[key[2]]

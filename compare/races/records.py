@@ -35,6 +35,7 @@ class Bound(StrEnum):
 
     RANGES = "ranges in use that the host had not waited for"
     WRITES = "interleaved writes to measure"
+    TURNS = "turns of a loop that the host had not waited for"
     EVENTS = "events"
     VALUE_WAITS = "ops behind a wait for a value"
 

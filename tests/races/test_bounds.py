@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from diffing import diff_files
-from small_ops import ASYNCHRONOUSLY, N, read, sync, write, zeros
+from small_ops import ASYNCHRONOUSLY, NONE, PROVEN, N, read, sync, write, zeros
 
 from hiptrace.compare.check.checker import check_run
 from hiptrace.compare.rules import Rules
@@ -68,6 +68,66 @@ def test_all_of_a_large_write_is_measured(verdict):
         write(run, x, np.r_[1 : 1 << 20 : 2, 20_000], stream=2)
 
     assert verdict(program) == "failed"
+
+
+def scatter(run, other, *, turns=2, waits_after=None, size=N):
+    """One line writes the same first and last element in each turn, and element 6 only in the first."""
+    x = zeros(run, size)
+    for turn in range(turns):
+        write(run, x, [0, 6 + 2 * turn, size - 1])
+        if turn == waits_after:
+            sync(run, "hipEventRecord", 1, event=1)
+            sync(run, "hipStreamWaitEvent", 2, event=1)
+    write(run, x, [other], stream=2)
+
+
+@pytest.mark.parametrize("size", [N, 1 << 21])
+def test_an_earlier_turn_of_a_loop_is_not_hidden_by_the_latest(doubts, size):
+    assert doubts(lambda run: scatter(run, 6, turns=4, size=size)) == PROVEN
+    assert doubts(lambda run: scatter(run, 7, turns=4, size=size)) == NONE
+
+
+@pytest.mark.parametrize(("other", "expected"), [(6, "passed"), (8, "failed")])
+def test_only_the_turns_that_were_not_waited_for_race(verdict, other, expected):
+    assert verdict(lambda run: scatter(run, other, turns=4, waits_after=0)) == expected
+
+
+def test_a_reader_races_with_an_earlier_turn_that_wrote_everything(verdict):
+    def program(run):
+        x = zeros(run)
+        for part in (slice(None), [0, N - 1]):
+            write(run, x, part)
+        read(run, x)
+
+    assert verdict(program) == "failed"
+
+
+@pytest.mark.parametrize(("waits_after", "expected"), [(None, "inconclusive"), (7, "passed")])
+def test_a_forgotten_turn_matters_only_to_an_unordered_op(verdict, lower, waits_after, expected):
+    lower("races.turns", MAX_TURNS=4)
+    assert verdict(lambda run: scatter(run, 6, turns=10, waits_after=waits_after)) == expected
+
+
+def side_by_side(run, slip):
+    """Two streams scatter into their own elements. The host never waits. The last write may slip."""
+    x, random = zeros(run), np.random.default_rng(0)
+    shares = random.permutation(np.arange(4, N - 2)).reshape(2, -1)
+    for turn in range(60):
+        for stream, share in enumerate(shares):
+            once = [2] * (turn == 59 and slip if stream else turn == 0)
+            write(run, x, [stream, *random.choice(share, 9), *once, N - 1 - stream], stream=1 + stream)
+
+
+def test_each_turn_is_measured_once_and_not_for_each_pair(verdict, lower):
+    lower("races.finder", FIRST_BYTES=0, MEASURED_TIMES=2)
+    assert (verdict(side_by_side, False), verdict(side_by_side, True)) == ("passed", "failed")
+    lower("races.turns", MAX_TURNS=4)
+    assert (verdict(side_by_side, False), verdict(side_by_side, True)) == ("passed", "inconclusive")
+
+
+def test_turns_are_measured_one_by_one_if_their_union_has_no_room(verdict, lower):
+    lower("races.turns", MAX_UNION_BYTES=-1)
+    assert (verdict(scatter, 6), verdict(scatter, 7)) == ("failed", "passed")
 
 
 def behind_a_crowd(run, count, collides=True):
