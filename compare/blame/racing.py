@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from hiptrace.compare.evidence.records import Intruder
 from hiptrace.compare.races.records import Race, Search, signalled_note
 from hiptrace.compare.reasons import Reason, Status
 from hiptrace.compare.results import Cause, DiffResult, OperandResult, OpResult, Pairing, Remark, Topic
@@ -32,6 +33,7 @@ def blame_races(result: DiffResult, searches: tuple[Search, Search], pairings: S
             doubtful.append(origin)
     _acquit(result, doubtful, Reason.MAYBE_RACE)
     result.suspects[:0] = doubtful
+    _explain_arrivals(result, live)
     if not result.origins:
         has_values = result.coverage.capture == Capture.VALUES
         result.needs_values += [each for each in doubtful if not has_values or each.is_past_size_limit]
@@ -54,6 +56,30 @@ def adopt_races(result: DiffResult, other: DiffResult) -> None:
         _acquit(result, misled, Reason.AFTER_RACE)
         gaps = (gap for gap in result.coverage.gaps if gap.topic is not Topic.RACE)
         result.coverage.gaps = [Remark(_GAP, Topic.RACE), *gaps]
+
+
+def _explain_arrivals(result: DiffResult, live: list[list[Race]]) -> None:
+    """Memory that another stream changes under an op looks as if something untraced had written it."""
+    untraced = Intruder.OUTSIDE.value
+    for arrival in [each for each in result.suspects if untraced in each.notes]:
+        if race := _race_on_operands(arrival, live):
+            arrival.notes.remove(untraced)
+            others = (each for each in result.suspects if each is not arrival and each.op is arrival.op)
+            if (kept := next(others, arrival)) is not arrival:
+                result.suspects.remove(arrival)
+            if race.unordered_note not in kept.notes:
+                kept.notes.insert(0, race.unordered_note)
+
+
+def _race_on_operands(result: OpResult, found: Iterable[list[Race]]) -> Race | None:
+    """One on the very memory that the result is about."""
+    for run, races in enumerate(found):
+        op, operands = (result.a, result.b)[run], [(each.a, each.b)[run] for each in result.operands]
+        for race in (race for race in races if race.process == result.pairing.numbers[run]):
+            has_begun = op and op.number >= race.earlier.op.number
+            if has_begun and any(each and _reaches(each, race) for each in operands):
+                return race
+    return None
 
 
 def _acquit(result: DiffResult, ops: list[OpResult], reason: Reason) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import rig
 from diffing import diff_files
 from small_ops import ASYNCHRONOUSLY, N, read, sync, write, zeros
 
@@ -57,6 +58,26 @@ def test_digests_are_not_sure_of_a_reader_that_may_have_the_wrong_slot(make):
 
     outcome = diff_files(*(make(program, fires, capture="digests") for fires in (False, True)))
     assert (outcome.blamed, outcome["first"]["reason"], outcome["possible_races"]) == ([], "maybe_race", [])
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_memory_that_changes_under_a_race_has_no_untraced_writer(make, waits):
+    def program(run, bad):
+        x, out = zeros(run), zeros(run)
+        write(run, x)
+        if waits or not bad:
+            sync(run, "hipStreamSynchronize", 1)
+        x.values[N // 2 :] -= bad  # As if the reader's digest was taken halfway through the write.
+        with run.launch("total(float*, float*)", out, x, stream=2):
+            out.values[:] = x.values.sum()
+        run.sync()
+        run.download(out)
+
+    a, b = (make(program, bad, capture="digests") for bad in (False, True))
+    rig.edit(b, "UPDATE operands SET outside = before WHERE path = 'arg1'")
+    outcome = diff_files(a, b)
+    assert ("not traced" in outcome.text, "no wait is seen" in outcome.text) == (waits, not waits)
+    assert waits or [each["launch_b"] for each in outcome["suspects"]] == [2]
 
 
 def test_a_race_in_both_runs_prevents_same(make):
