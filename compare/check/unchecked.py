@@ -5,6 +5,7 @@ are none, or only as many as chance puts into integers, and a note is enough. Ev
 more, or if any reach the host. Digests without a sketch show nothing at all.
 """
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from hiptrace.model.sketch import format_of
 
 # Some 16 of the 65,536 halves are such patterns, so random data has one in 4,096. This is 16 times as many.
 _BEYOND_CHANCE = 256
+_NAMED_KERNELS = 8  # More make too long a command.
 
 
 @dataclass
@@ -41,18 +43,28 @@ class Unchecked:
     def __init__(self) -> None:
         self._untyped, self._suspicious, self._results = _Ops(), _Ops(), _Ops()
         self._unsketched, self._unsketched_floats, self._unexplained = _Ops(), _Ops(), _Ops()
-        self._perhaps_own = _Ops()
+        self._perhaps_own, self._mixed = _Ops(), _Ops()
+        self._mixed_type = ""  # The first struct that has floats and no sketch.
+        self._mixed_writers: dict[str, None] = {}  # The kernels that wrote any such struct.
 
     def add_write(self, op: Op, region: Region, census: Census | None) -> None:
         if census is None:
             if region.operand.before != region.operand.after or region.layout:
-                typed = region.declaration.typed
-                are_floats = typed is not None and format_of(typed.element) is not None
-                (self._unsketched_floats if are_floats else self._unsketched).add(op, region)
+                self._add_unsketched(op, region)
         elif census.suspicious * _BEYOND_CHANCE > census.examined:
             self._suspicious.add(op, region)
         elif region.declaration.typed is None:
             self._untyped.add(op, region)
+
+    def _add_unsketched(self, op: Op, region: Region) -> None:
+        if (typed := region.declaration.typed) is None:
+            self._unsketched.add(op, region)
+        elif format_of(typed.element):
+            self._unsketched_floats.add(op, region)
+        else:
+            self._mixed.add(op, region)
+            self._mixed_type = self._mixed_type or typed.element.name
+            self._mixed_writers[op.name] = None
 
     def add_result(self, op: Op) -> None:
         """A copy to the host of untyped data with such patterns."""
@@ -72,7 +84,7 @@ class Unchecked:
     def is_gap(self, op: Op) -> bool:
         """Whether the op that was added last is among `gaps`."""
         lacking = (self._suspicious, self._unsketched, self._unsketched_floats, self._unexplained)
-        return any(each.last is op for each in (*lacking, self._perhaps_own))
+        return any(each.last is op for each in (*lacking, self._perhaps_own, self._mixed))
 
     def gaps(self) -> Iterator[str]:
         fix = "give the type with --dtype, or build with -g"
@@ -82,8 +94,17 @@ class Unchecked:
             yield f"results of unknown type may hold NaN or Inf ({self._results}); {fix}"
         if self._unsketched.count:
             yield (
-                f"written data has no sketch, as it is not known to be plain floats ({self._unsketched});"
-                " record with --capture values, or with -g if a pointer or a variable only lacks its type"
+                f"written data has no sketch, as its type is not known ({self._unsketched});"
+                " record with --capture values, or build with -g if you have not"
+            )
+        if self._mixed.count:
+            kernels = dict.fromkeys(map(bare_name, self._mixed_writers))
+            only = "".join(f" --kernel {shlex.quote(each)}" for each in kernels)
+            yield (
+                f"digests cannot show a NaN in {self._mixed_type}, which is not all floats of one type"
+                f" ({self._mixed}); to check those launches, record with --capture values"
+                + only
+                * (len(kernels) <= _NAMED_KERNELS)
             )
         if self._unsketched_floats.count:
             yield f"written floats have no sketch ({self._unsketched_floats}); record with --capture values"

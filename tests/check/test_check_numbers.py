@@ -301,6 +301,23 @@ def test_digests_without_a_sketch_are_missing_evidence(check, name, sketches):
     assert check()["verdict"] == "inconclusive"
 
 
+def test_digests_name_the_kernels_that_write_a_struct_of_mixed_types(check):
+    types = [
+        {"name": name, "size": 4, "encoding": kind} for name, kind in [("float",) * 2, ("int", "signed")]
+    ]
+    fields = [{"name": name, "offset": 4 * at, "type": types[at]} for at, name in enumerate(["x", "cell"])]
+    debug = {0: {"pointer": {"name": "Body", "size": 8, "fields": fields}}}
+    with check.recording(capture="digests") as run:
+        bodies = run.upload(VALUES)
+        for name in ("push", "damp", "push"):
+            with run.launch(f"{name}(Body*)", bodies, debug=debug):
+                bodies.values[::2] += 1
+    found = check()
+    assert (found["verdict"], "cannot show a NaN in Body" in found["text"]) == ("inconclusive", True)
+    assert "--capture values --kernel push --kernel damp\n" in found["text"]
+    assert " -g" not in found["text"]
+
+
 def test_digests_do_not_pass_what_a_table_of_pointers_hides(check):
     with check.recording(capture="digests") as run:
         data, table = apply(run, run.upload(VALUES)), run.allocate(1, np.uint64)
