@@ -50,7 +50,7 @@ class Turns:
 
     def add(self, earlier: Access, latest: Access, holder: Access) -> None:
         """`holder` is the one of the two that has stood for the range so far."""
-        loop = self.loops[latest] = self.loops.pop(holder, None) or Loop()
+        loop = self.loops[latest] = self.loops.pop(holder) if holder in self.loops else Loop()
         for turns in (loop.turns, loop.unmeasured):
             if turns and earlier.op.number < turns[-1].op.number:
                 insort(turns, earlier, key=_number)
