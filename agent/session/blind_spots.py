@@ -14,7 +14,10 @@ from hiptrace.model.signatures import CType
 class BlindSpot(Enum):
     """The native agent knows each by its position. `{}` stands for the first kernel that showed it."""
 
-    BEFORE_POINTER = "{} was given a pointer into the middle of an allocation; memory before it is not seen"
+    BEFORE_POINTER = (
+        "{} was given a pointer into the middle of an allocation; memory before it is not seen,"
+        " which is harmless unless a kernel reaches back, as with u[-1]"
+    )
     FREED_TENSOR = "pointers to freed tensors in structs or tables were taken for leftovers, and not followed"
     HOST_MEMORY = "the GPU can use ordinary host memory, and pointers to it in arguments were not followed"
     TEXTURE = "textures are followed only over linear memory, and only where a launch's arguments name them"

@@ -51,6 +51,7 @@ def context_of(sides: Sides, a: Op, b: Op, pairs: list[Pair], *, padding: bool =
     """All that differs around two paired ops. Without `padding`, none of what may be a struct's padding."""
     x, y, found = a.site, b.site, []
     if x.kernel and y.kernel:
+        found += scalar_differences(a, b, padding=padding)  # First, as the likeliest cause.
         if a.name != b.name:
             found.append(Difference("another kernel"))
         else:
@@ -58,7 +59,6 @@ def context_of(sides: Sides, a: Op, b: Op, pairs: list[Pair], *, padding: bool =
         found += _unequal("grid", dimensions_text(x.grid), dimensions_text(y.grid))
         found += _unequal("block", dimensions_text(x.block), dimensions_text(y.block))
         found += _unequal("shared memory", f"{x.shared} bytes", f"{y.shared} bytes")
-        found += scalar_differences(a, b, padding=padding)
     elif x.kind is OpKind.MEMSET and detail_of(a).get("element") == detail_of(b).get("element"):
         found += _unequal("value", detail_of(a).get("value"), detail_of(b).get("value"))
     found += row_differences(a, b)

@@ -134,9 +134,11 @@ def _output(part: Part, field: Field) -> dict[str, Any]:
         settings |= tolerance.limits[scalar]._asdict()
         settings["type_is_guessed"] = part.typed.source is TypeSource.GUESS
         settings["ulp"] = min(settings["ulp"], _MOST_ULP)
+    names = (part.typed.element.lane_name(field, lane) for lane in range(field.lanes))
     written = [f".{name} = {value + 0!r}" for name, value in settings.items() if value]  # True becomes 1.
     return {
-        "name": (part.name or part.path) + f".{field.name}" * bool(field.name),
+        "name": part.name or part.path,
+        "lane_names": [f".{name}" * bool(name) for name in names],
         "part": part,
         "field": field,
         "elements": min(part.elements, tolerance.first or part.elements),

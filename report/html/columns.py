@@ -12,20 +12,24 @@ from hiptrace.model.scopes import Scope
 from hiptrace.report.html.page import shown
 from hiptrace.report.html.sequence import INTEGERS, STATUSES, Name, OpIndex, OpSequence, Table
 from hiptrace.report.json.values import Json
+from hiptrace.report.wording.code import definition_of
 from hiptrace.report.wording.jobs import scoped_name
 from hiptrace.report.wording.layout import clipped, counted
 from hiptrace.report.wording.names import short_names
+from hiptrace.report.wording.stacks import call_site, layer_site
 from hiptrace.store.queries.ops import marked_ops
 
 _NAME_BYTES = 1 << 20  # Of kernel names in full.
 _MOST_RANGES, _LONGEST_RANGE = 10_000, 200  # A program may give each of its launches a range of its own.
+_LONGEST_LINE = 200  # Of `file:line`.
 
 
 class Columns:
-    """The processes of a page share their names and ranges."""
+    """The processes of a page share their names, ranges and source lines."""
 
     def __init__(self) -> None:
         self._names, self._ranges = Table[Name](), Table({"": 0})
+        self._lines = Table[tuple[str, ...]]({(): 0})
 
     def of(self, sequence: OpSequence) -> Json:
         rows = sequence.listed
@@ -42,6 +46,7 @@ class Columns:
                     "number": _differences(index.number[places]),
                     "launch": _differences(index.launch[places]),
                     "name": self._names_at(index, places),
+                    "lines": self._lines_at(index, places),
                 }
                 for index, places in sides
             ],
@@ -68,6 +73,7 @@ class Columns:
             "statuses": STATUSES,
             "names": list(self._named()),
             "ranges": [shown(marker) for marker in self._ranges],
+            "lines": [[shown(line[-_LONGEST_LINE:]) for line in lines] for lines in self._lines],
         }
 
     def _names_at(self, index: OpIndex, places: Array) -> list[int]:
@@ -78,6 +84,22 @@ class Columns:
             kernel = site.kernel.name if site.kernel else site.call
             names[site.id] = self._names[Name(kernel, site.scope, site.kind, call)]
         return [names.get(site, 0) for site in sites]
+
+    def _lines_at(self, index: OpIndex, places: Array) -> list[int]:
+        """Where each op was called, and where its kernel is defined."""
+        process, found = index.process, {}
+        callers: dict[object, tuple[str | None, ...]] = {}
+        for site in map(process.site, np.unique(index.site[places[places > 0]]).tolist()):
+            key = (
+                site.stack,
+                site.scope.module is None,
+                site.scope.phase,
+            )  # The layers of a model share these.
+            if key not in callers:
+                stack = process.stack(site.stack)
+                callers[key] = call_site(stack), layer_site(stack, site.scope)
+            found[site.id] = self._lines[tuple(filter(None, (*callers[key], definition_of(site.kernel))))]
+        return [found.get(site, 0) for site in index.site[places].tolist()]
 
     def _ranges_at(self, index: OpIndex, places: Array) -> list[int]:
         ranges = dict.fromkeys(index.number[places].tolist(), 0)

@@ -24,7 +24,7 @@ from hiptrace.report.wording.differences import numbered, type_text
 from hiptrace.report.wording.jobs import callers, title
 from hiptrace.report.wording.layout import clipped, size_text
 from hiptrace.report.wording.operands import operand_text, use_text
-from hiptrace.report.wording.stacks import source_text, stack_lines
+from hiptrace.report.wording.stacks import brief_stack_lines, source_text, whole_stack_lines
 from hiptrace.store.queries.operands import has_uncaptured_write
 from hiptrace.store.reader import Process
 
@@ -32,6 +32,7 @@ MOST_VIEWS = 4  # Pictures of operands, for each op.
 _MOST_ARGUMENTS = 64
 _MOST_WRITERS = 8
 _CHAIN_LENGTH = 5
+_OWN_FRAMES, _MOST_FRAMES = 12, 64
 _SEARCHED_OPS = 20_000_000  # The search for a writer reads back through the run, so its total is capped.
 
 
@@ -43,6 +44,7 @@ class Annotation:
     remarks: Mapping[str, str] = field(default_factory=dict)  # By the path of an operand that differs.
     suspicious: str | None = None  # The input whose history matters most.
     views: Callable[[], Iterable[Json]] = tuple
+    unmapped: Callable[[], str] = str  # Why `views` gave nothing, if an operand differs.
 
 
 class _Interest(NamedTuple):
@@ -105,7 +107,13 @@ class Describer:
             "writers": [
                 self._chain(side, op, each, annotation) for each in islice(_inputs(op), _MOST_WRITERS)
             ],
-            "stack": [shown(line) for line in stack_lines(frames)[:64]],
+            "stack": tuple(
+                tuple(map(shown, lines))
+                for lines in (
+                    brief_stack_lines(frames, _OWN_FRAMES),
+                    whole_stack_lines(frames)[:_MOST_FRAMES],
+                )
+            ),
         }
 
     def _chain(self, side: int, op: Op, operand: Operand, annotation: Annotation) -> list[Json]:
@@ -144,7 +152,7 @@ def own_views(source: Source, op: Op, focus: Mapping[str, int | None]) -> Iterat
             indices = [index for index in [focus.get(operand.path)] if index is not None]
             layout = layout_of(operand, element)
             yield single_view(
-                Region(operand.path, lines, element, operand.size, indices, op.site, layout), moments
+                Region(operand.path, lines, element, operand.size, indices, op, layout), moments
             )
 
 

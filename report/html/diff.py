@@ -15,7 +15,7 @@ from hiptrace.compare.results import DiffResult, OpResult, Pairing, Stretch
 from hiptrace.compare.rules import Rules
 from hiptrace.model.ops import Op
 from hiptrace.report.html.columns import figure
-from hiptrace.report.html.compared import compared_views, remark_on
+from hiptrace.report.html.compared import compared_views, remark_on, why_unmapped
 from hiptrace.report.html.details import MOST_VIEWS, Annotation, Source, own_views
 from hiptrace.report.html.observed import Observed, judged_output
 from hiptrace.report.html.report import Track, write_report
@@ -206,7 +206,8 @@ def _annotation(
     ]
     return Annotation(
         notes,
-        {shown_path(operand): remark_on(operand) for operand in result.operands},
+        {shown_path(operand): remark_on(result, operand) for operand in result.operands},
         shown_path(suspicious) if suspicious else next(iter(read), None),
         lambda: islice(compared_views(result, sources, rules), MOST_VIEWS),
+        partial(why_unmapped, result, sources),
     )

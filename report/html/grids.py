@@ -1,18 +1,21 @@
 """Arranges an operand's elements in rows and columns. assets/grid.js places them in the same way."""
 
 import math
+import re
 from typing import NamedTuple
 
 import numpy as np
 
 from hiptrace.model.elements import Array
 from hiptrace.model.layouts import Layout
-from hiptrace.model.ops import Site
+from hiptrace.model.ops import Op, Site
 
 _MOST_TILES, _MOST_TILE_ROWS, _MOST_TILE_COLUMNS = 8192, 64, 256
 _FEWEST_PERIODS = 3
 _SHORTEST_PATTERN = 64  # Elements. Among fewer, wrong ones are often evenly spaced by chance.
 _MOST_BANDS = 16  # Separate runs of wrong columns that a period may hold.
+_MOST_ARGUMENT_BYTES = 256  # Among a library's hundreds of numbers, some divide any length.
+_HEIGHT = re.compile(r"h|m|ny|.*(height|rows)", re.IGNORECASE)  # Names of an argument that counts rows.
 
 
 class Grid(NamedTuple):
@@ -66,7 +69,7 @@ def _in_c_order(layout: Layout, indices: Array) -> tuple[Array, Array]:
     return indices, places
 
 
-def grid_of(window: range, count: int, layout: Layout | None, site: Site, wrong: Array) -> Grid:
+def grid_of(window: range, count: int, layout: Layout | None, op: Op, wrong: Array) -> Grid:
     """For an operand of `count` elements. `wrong` has the indices of the first that are at fault."""
     if layout and len(axes := axes_of(layout)) > 1:
         whole = window.start == 0 and layout.span <= window.stop
@@ -75,7 +78,9 @@ def grid_of(window: range, count: int, layout: Layout | None, site: Site, wrong:
         return Grid(window, sorted(layout.strides[axis] for axis in axes)[1], "from the tensor's strides")
     if period := _period(wrong, min(_SHORTEST_PATTERN, count // 2)):
         return Grid(window, period, "the stride at which the wrong elements repeat")
-    if width := _launch_width(site, count):
+    if width := _argument_width(op, count):
+        return Grid(window, width, "guessed from the launch's arguments")
+    if width := _launch_width(op.site, count):
         return Grid(window, width, "guessed from the launch's grid")
     side = math.isqrt(count)
     return Grid(window, side if side * side == count else 1 << side.bit_length(), "a guess")
@@ -92,6 +97,28 @@ def _period(wrong: Array, shortest: int) -> int | None:
         if period >= 2 * bands and 2 * len(starts) * period > bands * extent:
             return period
     return None
+
+
+def _argument_width(op: Op, count: int) -> int | None:
+    """An integer argument that divides the length, if the grid fits it or another argument is the height."""
+    args, kernel = op.args or b"", op.site.kernel
+    if len(args) > _MOST_ARGUMENT_BYTES:
+        return None
+    numbers = np.frombuffer(args, "<i4", len(args) // 4).tolist()
+    sides = {4 * at: side for at, side in enumerate(numbers) if 1 < side < count and count % side == 0}
+    (columns, rows, _), (across, down, _) = op.site.grid, op.site.block
+    names = {each.offset: each.name for each in (kernel and kernel.parameters) or ()}
+    ranked = [
+        (
+            count // side in sides.values(),
+            rows * down > 1 and math.ceil(side / max(across, 1)) == columns,
+            not _HEIGHT.fullmatch(names.get(at) or ""),
+            -at,
+        )
+        for at, side in sides.items()
+    ]
+    has_height, fits_grid, _, at = max(ranked, default=(False, False, False, 0))
+    return sides[-at] if has_height or fits_grid else None
 
 
 def _launch_width(site: Site, count: int) -> int | None:

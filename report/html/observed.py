@@ -44,6 +44,9 @@ class Observed:
         self._judged = array("d")  # Rows of `_JUDGED`. Of two for one op, the later counts.
         self._rulings = Table[tuple[Grounds, tuple[OpResult, ...]]]()  # With the ops that it inherits from.
         self._members = (array("q"), array("q"))  # For each run, pairs of an op and its step's judgement.
+        # For each run, pairs of an op that was set aside and its invocation, and the steps by invocation.
+        self._lone = (array("q"), array("q"))
+        self._invoked: tuple[dict[int, int], dict[int, int]] = ({}, {})
         self._step_names: dict[int, Name] = {}  # By judgement.
 
     def add(self, step: OpResult | Stretch) -> None:
@@ -93,7 +96,11 @@ class Observed:
         figures = (_error_of(result), inherited if inherited < math.inf else math.nan, _is_own(result))
         partner = result.a.launch if result.a and result.b and result.a.site.kernel else 0
         self._judged.extend((side, result.op.number, _code(result), ruling, *figures, partner))
+        if result.status is Status.EXTRA and result.reason is Reason.ONE_RUN_ONLY and result.op.invocation:
+            self._lone[side].extend((result.op.number, result.op.invocation))
         if result.a and result.b and has_several_ops(result):
+            for invoked, ops in zip(self._invoked, result.ops, strict=True):
+                invoked.update((op.invocation, at) for op in ops if op.invocation)
             for members, ops in zip(self._members, result.ops, strict=True):
                 members.extend(number for op in ops for number in (op.number, at))
             if is_compound(result):
@@ -135,6 +142,10 @@ class Observed:
 
     def _fold_steps(self, sequence: OpSequence, judged_rows: Array) -> None:
         """Puts the ops that have no verdict of their own under the row of their step."""
+        # What else a step's operator did, such as to clear its workspace, belongs with it.
+        for members, lone, invoked in zip(self._members, self._lone, self._invoked, strict=True):
+            for number, invocation in zip(lone[::2], lone[1::2], strict=True):
+                members.extend((number, invoked[invocation]) if invocation in invoked else ())
         pairs = [np.frombuffer(members, np.int64).reshape(-1, 2) for members in self._members]
         rows = np.concatenate([sequence.rows_of(side, each[:, 0]) for side, each in enumerate(pairs)])
         steps = judged_rows[np.concatenate(pairs)[:, 1]]

@@ -50,7 +50,7 @@ class Track:
     lanes: dict[int, str] = field(default_factory=dict)  # Labels on the chart, for rows without an error.
 
 
-_Stack = tuple[str, ...]  # The lines of a call stack.
+_Stack = tuple[tuple[str, ...], ...]  # The lines of the user's own frames, and those of the whole stack.
 
 
 class _Details(NamedTuple):
@@ -143,7 +143,7 @@ def _details(tracks: Sequence[Track], linker: Linker) -> _Details:
         detail = describer.describe(track.sequence.numbers[row].tolist(), annotation)
         detail["notes"] = [linker.parts(note, track.sequence) for note in detail["notes"]]
         detail["measures"] = track.measures.get(row, [])
-        stack = tuple(detail.pop("stack"))
+        stack = detail.pop("stack")
         text_bytes += _weight([detail, None if stack in stacks else stack])
         detail |= {"stack": stacks.setdefault(stack, len(stacks)), "operands": []}
         views = iter(annotation.views())
@@ -152,6 +152,9 @@ def _details(tracks: Sequence[Track], linker: Linker) -> _Details:
                 detail["operands"].append(view)
                 weight = max(_weight(view), _VIEW_BYTES // _MOST_VIEWS)
                 view_bytes, elements = view_bytes + weight, elements + view["elements"]
+        if not detail["operands"] and (reason := annotation.unmapped()):
+            has_room = view_bytes < _VIEW_BYTES and elements < _VIEWED_ELEMENTS
+            detail["unmapped"] = shown(reason) if has_room else "this page has no room for more"
         details[track.sequence.key(row)] = detail
         if text_bytes > _DETAIL_BYTES:
             break

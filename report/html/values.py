@@ -7,23 +7,25 @@ has the worst of each tile of the heat map. The page draws only what is listed, 
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from hiptrace.compare.values.comparer import BLOCK_BYTES, ValueComparer, unequal
-from hiptrace.compare.values.scalars import scales_of
+from hiptrace.compare.values.scalars import float_distance, scales_of
 from hiptrace.compare.values.tolerance import Tolerance
 from hiptrace.model.elements import Array, ElementType, Field, is_float
 from hiptrace.model.layouts import Layout
-from hiptrace.model.ops import Site
+from hiptrace.model.ops import Op
 from hiptrace.report.html.grids import Grid, grid_of
 from hiptrace.report.html.page import shown
 from hiptrace.report.json.values import Json
 from hiptrace.store.snapshots import Snapshot
 
-# An element's code is 0 if it agrees, and otherwise its error on a log scale, or one of the two kinds that
+# A value's code is 0 if it agrees, and otherwise its error on a log scale, or one of the two kinds that
 # have no size. _WRONG is added if it is beyond the tolerance. assets/elements.js has the same constants.
+# A vector or record has a code for each lane, and the largest is the element's.
 _CODES_PER_DECADE, _CODE_OF_ONE, _INTEGER, _NOT_FINITE, _WRONG = 6, 120, 126, 127, 128
 _MOST_VALUES = 1 << 14  # Of one operand in one run.
 _MOST_PARTS = 16  # Of one vector or record.
@@ -41,7 +43,7 @@ class Region(NamedTuple):
     element: ElementType
     size: int
     focus: Sequence[int]
-    site: Site
+    op: Op
     layout: Layout | None
 
     @property
@@ -67,15 +69,18 @@ def compared_view(
 
     def codes_of(block: range) -> Array:
         a, b = (_rows(content, element, block) for content in pair)
-        written, codes = np.ones(len(block), bool), np.zeros(len(block), np.uint8)
+        written, codes = np.ones(len(block), bool), np.zeros((len(block), _lanes(element)), np.uint8)
         if earlier:
             old_a, old_b = (_rows(content, element, block).ravel() for content in earlier)
             written = unequal(a.ravel(), old_a, element.size) | unequal(b.ravel(), old_b, element.size)
         if (written & unequal(a.ravel(), b.ravel(), element.size)).any():
             codes[written] = _error_codes(element, a[written], b[written])
-            wrong = comparer.locate(a.ravel(), b.ravel(), block.start, written) - block.start
+            wrong = np.zeros(codes.shape, bool)
+            wrong[comparer.locate(a.ravel(), b.ravel(), block.start, written) - block.start] = True
+            if _lanes(element) > 1 and wrong.any():
+                wrong[written] &= _lanes_beyond(element, a[written], b[written], tolerance)
             codes[wrong] |= _WRONG
-            codes[wrong[_are_broken(element, a[wrong]) | _are_broken(element, b[wrong])]] |= _NOT_FINITE
+            codes[wrong & (_are_broken(element, a) | _are_broken(element, b))] |= _NOT_FINITE
         return codes
 
     return _view(region, dict(zip("AB", pair, strict=True)), codes_of) | {"compared": True}
@@ -90,7 +95,7 @@ def single_view(region: Region, contents: Mapping[str, Snapshot]) -> Json:
     def codes_of(block: range) -> Array:
         broken = _are_broken(region.element, _rows(content, region.element, block))
         if within:  # What lies between and behind a tensor's elements is not its own.
-            broken[broken] = within.holds(block.start + np.flatnonzero(broken))
+            broken[broken] = within.holds(block.start + broken.nonzero()[0])
         return broken * np.uint8(_WRONG + _NOT_FINITE)
 
     return _view(region, contents, codes_of) | {"compared": False}
@@ -105,40 +110,56 @@ def _rows(content: Snapshot, element: ElementType, block: range) -> Array:
     return content.read(block.start * element.size, block.stop * element.size).reshape(-1, element.size)
 
 
+def _lanes(element: ElementType) -> int:
+    return sum(field.lanes for field in element.fields)
+
+
 def _are_broken(element: ElementType, rows: Array) -> Array:
-    broken = np.zeros(len(rows), bool)
+    return np.hstack([~np.isfinite(field.values_in(rows)) for field in element.fields])
+
+
+def _differ(x: Array, y: Array) -> Array:
+    return np.asarray(x.view(f"u{x.itemsize}") != y.view(f"u{x.itemsize}"))
+
+
+def _lanes_beyond(element: ElementType, a: Array, b: Array, tolerance: Tolerance) -> Array:
+    columns = []
     for field in element.fields:
-        if is_float(field.scalar) and len(rows):
-            broken |= ~np.isfinite(field.values_in(rows)).all(axis=1)
-    return broken
+        x, y = field.values_in(a).ravel(), field.values_in(b).ravel()
+        beyond = _differ(x, y)
+        if is_float(field.scalar) and not tolerance.exact and beyond.any():
+            limit = tolerance.limits[field.scalar.type.__name__]
+            beyond = float_distance(x, y, limit, scales_of(x, y, field.lanes), False, None).beyond
+        columns.append(beyond.reshape(-1, field.lanes))
+    return np.hstack(columns)
 
 
 def _error_codes(element: ElementType, a: Array, b: Array) -> Array:
     """As in a verdict, the error is relative to the value or, if that is larger, to the buffer's scale."""
-    worst = np.zeros(len(a), np.uint8)
+    columns = []
     for field in element.fields:
         x, y = field.values_in(a), field.values_in(b)
-        differs, codes = x.view(f"u{x.itemsize}") != y.view(f"u{x.itemsize}"), np.array(_INTEGER)
+        differs, codes = _differ(x, y), np.array(_INTEGER)
         if is_float(field.scalar):
             scale = scales_of(x.ravel(), y.ravel(), field.lanes)
             x, y = x.astype(np.float64), y.astype(np.float64)
             error = np.nan_to_num(np.abs(x - y) / np.maximum(np.maximum(np.abs(x), np.abs(y)), scale))
             codes = np.ceil(np.log10(error.clip(max=2)) * _CODES_PER_DECADE + _CODE_OF_ONE).clip(min=1)
-        np.maximum(worst, (codes * differs).max(axis=1).astype(np.uint8), out=worst)
-    return worst
+        columns.append((codes * differs).astype(np.uint8))
+    return np.hstack(columns)
 
 
 def _view(region: Region, contents: Mapping[str, Snapshot], codes_of: Callable[[range], Array]) -> Json:
     window = region.window
     codes, counts = np.empty(len(window), np.uint8), np.zeros(2 * _WRONG, np.int64)
     for block in _blocks(region):
-        found = codes[block.start - window.start :][: len(block)] = codes_of(block)
+        found = codes[block.start - window.start :][: len(block)] = codes_of(block).max(axis=1)
         counts += np.bincount(found[found > 0], minlength=len(counts))
     wrong, differing = int(counts[_WRONG:].sum()), int(counts.sum())
     least = _WRONG if wrong else 1
     first = _first(region, codes, least, _PATTERN_ELEMENTS)
-    grid = grid_of(window, region.length, region.layout, region.site, first)
-    room = _MOST_VALUES // min(sum(field.lanes for field in region.element.fields), _MOST_PARTS)
+    grid = grid_of(window, region.length, region.layout, region.op, first)
+    room = _MOST_VALUES // min(_lanes(region.element), _MOST_PARTS)
     complete, thinned = len(window) <= room, differing > room
     focus = [index for index in region.focus if index in window]
     if complete:
@@ -155,6 +176,8 @@ def _view(region: Region, contents: Mapping[str, Snapshot], codes_of: Callable[[
                 _first(region, codes, _WRONG, room * (wrong <= room)),
             ]
         listed = np.unique(np.concatenate(parts))
+    lanes = _lanes(region.element)
+    by_lane = _picked(region, codes_of, listed, lanes) if lanes > 1 else codes[listed - window.start, None]
     return {
         "title": shown(region.title),
         "lines": [shown(line) for line in region.lines if line],
@@ -168,7 +191,7 @@ def _view(region: Region, contents: Mapping[str, Snapshot], codes_of: Callable[[
         "focus": next(iter([*focus, *first[:1].tolist()]), None),
         "histogram": [[code, count] for code, count in enumerate(counts.tolist()) if count],
         "sides": list(contents),
-        **_entries(region, list(contents.values()), listed, codes[listed - window.start]),
+        **_entries(region, list(contents.values()), listed, by_lane),
     }
 
 
@@ -198,19 +221,23 @@ def _worst_of_tiles(region: Region, codes: Array, grid: Grid) -> Array:
 def _entries(region: Region, contents: Sequence[Snapshot], listed: Array, codes: Array) -> Json:
     """Columns with an entry for each element, and for each further part of one that differs or is NaN."""
     element = region.element
-    rows = [_picked(region, content, listed) for content in contents]
+    rows = [_picked(region, partial(_rows, content, element), listed, element.size) for content in contents]
     parts, owners, numbers, words = list[Json](), list[Array](), list[Array](), list[Array]()
-    taken = np.zeros(len(listed), np.int64)
+    taken, start, entry_codes = np.zeros(len(listed), np.int64), 0, list[Array]()
+    # Where an element has too many parts to list, noise in the first must not crowd out a wrong one.
+    crowded = ((codes > 0).sum(axis=1) >= _MOST_PARTS) & (codes >= _WRONG).any(axis=1)
     for field in element.fields if len(listed) else ():
         values = [field.values_in(each) for each in rows]
-        wanted = values[0].view(f"u{values[0].itemsize}") != values[-1].view(f"u{values[0].itemsize}")
-        wanted |= ~np.isfinite(values[-1])
+        own, start = codes[:, start : start + field.lanes], start + field.lanes
+        wanted = _differ(values[0], values[-1]) | ~np.isfinite(values[-1])
+        wanted[crowded] &= own[crowded] >= _WRONG
         wanted[:, 0] |= not parts
         wanted &= taken[:, None] + wanted.cumsum(axis=1) <= _MOST_PARTS
         taken += wanted.sum(axis=1)
         owner, lane = wanted.nonzero()
         used, number = np.unique(lane, return_inverse=True)
         owners.append(owner)
+        entry_codes.append(own[wanted])
         numbers.append(len(parts) + number)
         kind, wide = _kind_of(field)
         words.append(np.array([each[wanted].astype(wide).view("<u8") for each in values]))
@@ -223,17 +250,17 @@ def _entries(region: Region, contents: Sequence[Snapshot], listed: Array, codes:
         "parts": parts,
         "steps": np.diff(listed[owner[order]], prepend=0).tolist(),  # From one index to the next.
         "part": np.concatenate(numbers)[order].tolist(),
-        "codes": codes[owner[order]].tolist(),
+        "codes": np.concatenate(entry_codes)[order].tolist(),
         "values": [_by_planes(column[order]) for column in np.concatenate(words, axis=1)],
     }
 
 
-def _picked(region: Region, content: Snapshot, indices: Array) -> Array:
-    pieces = [np.empty((0, region.element.size), np.uint8)]
+def _picked(region: Region, rows_of: Callable[[range], Array], indices: Array, width: int) -> Array:
+    pieces = [np.empty((0, width), np.uint8)]
     for block in _blocks(region):
         inside = indices[slice(*indices.searchsorted((block.start, block.stop)))]
         if len(inside):
-            pieces.append(_rows(content, region.element, block)[inside - block.start])
+            pieces.append(rows_of(block)[inside - block.start])
     return np.concatenate(pieces)
 
 

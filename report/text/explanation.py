@@ -46,7 +46,7 @@ def _rows(result: DiffResult, op: OpResult) -> Rows:
         yield from _inputs(op)
     yield from stale_rows(op)
     for operand in distinct(each for each in op.operands if each.output_differs)[:_SHOWN]:
-        yield from (("output", line) for line in (words.summary(op, operand), *words.details(operand)))
+        yield from (("output", line) for line in (words.summary(op, operand), *words.details(op, operand)))
         yield "output", _standing(operand)
     if op.allowance:
         yield from _allowance(op, op.allowance)
@@ -104,15 +104,17 @@ def _allowance(op: OpResult, allowance: Allowance) -> Rows:
         yield "allowed", "rounding explains no other integer, NaN or Inf"
         return
     limits = f"{error_text(allowance.whole)} as a whole, and {error_text(allowance.worst)} in one element"
-    yield "allowed", f"{limits}; its error is {ratio_text(allowance.excess)} times that"
-    inherited = f"{GAIN} times its inputs' {error_text(allowance.inherited)}, plus " * bool(
-        allowance.inherited
-    )
+    subject = "its worst element" if words.is_judged_by_element(op) else "its error"
+    yield "allowed", f"{limits}; {subject} is {ratio_text(allowance.excess)} times that"
+    shares = [
+        f"{GAIN} times its inputs' {error_text(allowance.inherited)}" * bool(allowance.inherited),
+        f"{error_text(allowance.rounding)} of its own rounding" * bool(allowance.rounding),
+    ]
     depth = allowance.whole / (GAIN * allowance.inherited + allowance.rounding)
     launches = f", all times {ratio_text(depth)} for a step of several launches" * (
         not math.isclose(depth, 1)
     )
-    yield "allowed", f"from {inherited}{error_text(allowance.rounding)} of its own rounding{launches}"
+    yield "allowed", f"from {', plus '.join(filter(None, shares))}{launches}"
     if allowance.inherited:
         yield "allowed", "the inputs' figure is their error as a whole, or more if one element stands out"
         yield "gain", f"it multiplies its inputs' error by {ratio_text(allowance.gain)}"

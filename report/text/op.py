@@ -18,6 +18,7 @@ from hiptrace.report.wording.names import shorten
 from hiptrace.report.wording.operands import use_text
 from hiptrace.report.wording.printable import printable
 from hiptrace.report.wording.stacks import brief_stack_lines, from_here, source_text, stack_lines
+from hiptrace.report.wording.untyped import untyped_text
 
 _LISTED_FIELDS = 8
 _SPARED = {
@@ -115,11 +116,8 @@ def scalar_text(scalar: Json) -> str:
     name = f"{scalar['name']}{':' * (not scalar['dtype'])} " if scalar["name"] else ""
     if scalar["dtype"]:
         return f"{name}{clipped(scalar['dtype'], 60)} = {clipped(_value(scalar['value'], 17), 400)}"
-    words = re.findall(".{1,8}", scalar["value"][:256])
-    for at in scalar["pointers_at"]:
-        if at % 4 == 0 and at // 4 + 2 <= len(words):
-            words[at // 4 : at // 4 + 2] = "(pointer)", ""
-    return f"{name}{counted(scalar['bytes'], 'byte')} = {clipped(' '.join(filter(None, words)), 72)}"
+    numbers = untyped_text(bytes.fromhex(scalar["value"][:256]), scalar["pointers_at"])
+    return f"{name}{counted(scalar['bytes'], 'byte')}, read as {clipped(numbers, 72)}"
 
 
 def _remarks(op: Json) -> Iterator[str]:

@@ -25,7 +25,7 @@ def origin_rows(origin: OpResult) -> Rows:
     outputs = distinct(operand for operand in origin.operands if operand.exceeds)
     for operand in outputs[:SHOWN]:
         yield "output", words.summary(origin, operand)
-        yield from (("output", line) for line in words.details(operand) if operand is outputs[0])
+        yield from (("output", line) for line in words.details(origin, operand) if operand is outputs[0])
     if len(outputs) > SHOWN:
         yield "output", f"and {counted(len(outputs) - SHOWN, 'more operand')}, which --json lists"
     copied = origin.cause is Cause.COPY and origin.op.site.kind is OpKind.COPY and not origin.notes
@@ -157,5 +157,8 @@ def _certainty(origin: OpResult) -> str:
         ours, theirs = words.ratio_text(allowance.gain), words.ratio_text(max(gains))
         return f"likely: it multiplies error by {ours}, and the kernel's {others} by {theirs} at most"
     if allowance.excess < math.inf:
-        return f"likely: its error is {words.ratio_text(allowance.excess)} times what is explained"
+        excess, limit = words.ratio_text(allowance.excess), words.error_text(allowance.worst)
+        if words.is_judged_by_element(origin):
+            return f"likely: at its worst element, its error is {excess} times the {limit} that is explained"
+        return f"likely: its error is {excess} times what is explained"
     return f"likely: {origin.reason.text}"

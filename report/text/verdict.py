@@ -170,7 +170,18 @@ def _coverage(result: DiffResult) -> str:
         level = f"digests, and values of {coverage.with_values:,}"
     launches = max(coverage.launches_a, coverage.launches_b)
     waiting = waiting_text(*coverage.waiting)
-    return f"{coverage.compared:,}/{launches:,} launches, {level}; {waiting}"
+    rest = launches - coverage.compared
+    aside = f" ({rest:,} set aside)" * _are_set_aside(result, rest)
+    return f"{coverage.compared:,}/{launches:,} launches{aside}, {level}; {waiting}"
+
+
+def _are_set_aside(result: DiffResult, uncompared: int) -> bool:
+    """Whether that is why so many launches were not compared. Any other reason has a line of its own."""
+    coverage = result.coverage
+    extra = coverage.extra_a if coverage.launches_a > coverage.launches_b else coverage.extra_b
+    left_out = coverage.gaps or any(note.topic in (Topic.IGNORED, Topic.WINDOW) for note in coverage.notes)
+    paired = all(op.a and op.b for op in (*result.origins, *result.suspects))
+    return 0 < uncompared <= extra and paired and not left_out
 
 
 def _other_origins(result: DiffResult) -> Rows:
@@ -244,6 +255,8 @@ def _growth(result: DiffResult, growth: Growth) -> Rows:
     if growth.exceeded is not growth.first_integer:
         place = f"at {words.brief(growth.exceeded, result.processes)}"
         largest = f"; the worst element anywhere is {words.error_text(growth.largest_error)} off"
+        if growth.largest_error == math.inf:
+            largest = "; some elements differ in NaN or Inf"
         yield "grew", f"past the tolerance {'at once' if growth.exceeded is growth.began else place}{largest}"
     if flipped := growth.first_integer:
         yield "integer", f"first flipped at {words.brief(flipped, result.processes)}: {_outcome(flipped)}"

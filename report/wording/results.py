@@ -11,7 +11,8 @@ def results_text(result: DiffResult) -> str:
     if result.coverage.capture == "calls":
         return "not captured"
     experiment = None if result.confirmation else result.experiment  # A hunt keeps the free runs' results.
-    if experiment and experiment.replaced and experiment.repair is None:
+    agree = not (results.differing or results.unsure)
+    if experiment and experiment.replaced and experiment.repair is None and agree:
         return "say nothing, since they were replaced too"
     if results.differing:
         sized = not math.isnan(results.error)

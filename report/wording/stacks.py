@@ -92,6 +92,10 @@ def stack_lines(stack: Sequence[Frame]) -> list[str]:
     return [*_frame_lines(own), "the whole stack:", *(f"  {line}" for line in _frame_lines(whole))]
 
 
+def whole_stack_lines(stack: Sequence[Frame]) -> list[str]:
+    return _frame_lines(_python_first(stack))
+
+
 def brief_stack_lines(stack: Sequence[Frame], most: int) -> list[str]:
     """The innermost of the user's own frames, if any can be told, and a count of the rest."""
     lines = _frame_lines((_own_frames(stack) or _python_first(stack))[:most])

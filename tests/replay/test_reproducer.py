@@ -122,6 +122,12 @@ def test_it_judges_as_replay_does(runtime, nudged, tmp_path, launch, options, pa
     reproduce(runtime, tmp_path / "bug", "CFLAGS=-O0", succeeds=passes)
 
 
+def test_it_names_the_part_of_an_element(runtime, nudged, tmp_path):
+    options = ["--inputs", nudged[0], "--dtype", "nudge:arg0={id:int32,at:float32x3}"]
+    quickly("export", nudged[1], 3, *options, "--reproducer", tmp_path / "bug", status=0)
+    assert "[1].at.z is " in reproduce(runtime, tmp_path / "bug", "CFLAGS=-O0", succeeds=False)
+
+
 def test_a_replay_says_when_rounding_may_be_all(runtime, nudged):
     slight, gross = (
         replay(runtime, nudged[1], launch, "--inputs", nudged[0], "--ulp", 1, status=1) for launch in (1, 3)

@@ -290,3 +290,76 @@ def test_an_overflow_on_a_real_gpu(visit, hiptrace, tmp_path):
     page = visit(tmp_path / "page.html")
     assert painted(page, "NaN or Inf") == set(map(tuple, np.argwhere(np.isinf(out.reshape(16, 48))).tolist()))
     expect(page.locator("#listed")).to_have_text("1 to 8 of 333")
+
+
+def write_image(path, *, bad, names=("g", "u", "w", "h"), sides=(70, 45), capture="values"):
+    """Twice, noise and then a gradient that magnifies it. If `bad`, the gradient's last rows lack their y."""
+    random = np.random.default_rng(0)
+    with SyntheticRun(path, capture=capture) as run:
+        image = random.uniform(1, 2, 70 * 45).astype(np.float32)
+        u, g = run.upload(image), run.upload(np.zeros(2 * image.size, np.float32))
+        for _ in range(2):
+            with run.launch("blur(float*)", u, code_hash="ab"[bad]):
+                u.values[:] *= random.normal(0.9, 1e-7 * bad, image.size)
+            name = "gradient(HIP_vector_type<float, 2u>*, float const*, int, int)"
+            with run.launch(name, g, u, *sides, names=names):
+                g.values[::2], g.values[1::2] = (
+                    u.values - np.roll(u.values, 1),
+                    u.values - np.roll(u.values, 70),
+                )
+                g.values[2 * 3010 + 1 :: 2] *= not bad
+        run.download(g)
+
+
+@pytest.fixture
+def images(visit, hiptrace, tmp_path):
+    def open_diff(**options):
+        for name in "ab":
+            write_image(tmp_path / f"{name}.hiptrace", bad=name == "b", **options)
+        hiptrace("diff", "a", "b", "--html", "page.html", status=1)
+        return visit(tmp_path / "page.html")
+
+    return open_diff
+
+
+def test_under_noise_the_map_and_the_table_have_what_the_verdict_counts(images):
+    page = images()
+    expect(page.locator("#verdict")).to_contain_text("140 differ beyond noise, first at [3010].y")
+    expect(page.locator("#detail tr.differs", has_text="arg0")).to_contain_text("140 beyond noise")
+    expect(page.locator("#listing")).to_have_value("Beyond noise")
+    expect(page.locator("#listed")).to_have_text("1 to 8 of 140")
+    expect(page.locator("#mismatches .ringed td").first).to_have_text("[3010].y")
+    assert painted(page) == {(row, column) for row in (43, 44) for column in range(70)}
+    assert len(painted(page, "within")) > 1000
+    page.select_option("#listing", "Differing")
+    expect(page.locator("#listed")).to_contain_text(re.compile(r"values, in [\d,]+ elements"))
+
+
+def test_noise_in_a_records_first_parts_does_not_hide_a_wrong_one(compare):
+    a = np.ones(40, [("terms", np.float32, 24)])
+    b = a.copy()
+    b["terms"][7] = np.nextafter(np.float32(1), np.float32(2))
+    b["terms"][7, 20] = 3
+    page = compare(a, b, "--dtype", "store*:arg0={terms:float32x24}")
+    assert table(page) == [["[7].terms.20", "1", "3", "+2"]]
+
+
+@pytest.mark.parametrize("options", [{}, {"names": ("g", "u", "rows", "cols"), "sides": (45, 70)}])
+def test_a_width_comes_from_the_arguments(images, options):
+    page = images(**options)
+    expect(page.locator("#width")).to_have_value("70")
+    expect(page.locator("#width-basis")).to_have_text("guessed from the launch's arguments")
+
+
+def test_a_typed_width_stays_for_the_kernels_other_launches(images):
+    page = images()
+    set_width(page, 35)
+    for launch, width in {4: "35", 1: "64", 2: "35"}.items():
+        page.evaluate(f"location.hash = 'p0-b-launch{launch}'")
+        expect(page.locator("#selected")).to_contain_text(f"launch {launch}:")
+        expect(page.locator("#width")).to_have_value(width)
+
+
+def test_an_op_without_a_map_says_why(images):
+    page = images(capture="digests")
+    expect(page.locator("#detail")).to_contain_text("no heat map: A was recorded without the values of arg0")

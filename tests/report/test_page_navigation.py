@@ -161,3 +161,30 @@ def test_a_million_launches_are_summarised(visit, huge_report):
     expect(page.locator("#detail")).to_contain_text("hiptrace show b 612345")
     page.evaluate("location.hash = 'p0-b700001'")
     expect(page.locator("#selected")).to_have_text("op 700,001 was left out")
+
+
+def test_the_panel_comes_into_view(visit, report):
+    page = visit(report)
+    page.set_viewport_size({"width": 1440, "height": 700})
+    in_view = "() => { const {top} = detail.getBoundingClientRect(); return top >= 0 && top < 400; }"
+
+    def click_the_chart():
+        box = page.locator("#chart .point").last.bounding_box()
+        page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        expect(page.locator("#chart .hovertext")).to_be_visible()
+        page.mouse.down()
+        page.mouse.up()
+
+    def open_an_address():
+        page.goto("about:blank")
+        page.goto(f"{report.as_uri()}#p0-b-launch30")
+        page.wait_for_selector("html[data-ready]")
+
+    link = page.locator("#verdict h1 a")
+    for action in (link.click, link.click, click_the_chart, open_an_address):
+        page.evaluate("scrollTo(0, 0)")
+        assert not page.evaluate(in_view)
+        action()
+        expect(page.locator("#selected")).to_be_in_viewport()
+        expect(page.locator("#verdict h1")).not_to_be_in_viewport()
+        assert page.evaluate(in_view)

@@ -9,7 +9,10 @@ import rig
 from browsing import expect, traces
 from gpu_recordings import ARCHIVE
 from synthetic import SyntheticRun
-from tiny_model import BLAS, PYTHON
+from tiny_model import BLAS, PYTHON, write_model
+
+from hiptrace.model.scopes import Phase, Scope
+from hiptrace.model.tensors import Use
 
 
 @pytest.fixture(scope="module")
@@ -96,3 +99,53 @@ def test_other_programs_go_by_range_and_library_call(visit, hiptrace, tmp_path):
     page.select_option("#view", "by kernel")
     expect(line(page, "multiply").first).to_contain_text("2 ops")
     expect(line(page, "pack").locator(".badge")).to_have_text("same")
+
+
+@pytest.fixture
+def model(visit, hiptrace, tmp_path):
+    runs = [write_model(tmp_path / f"{n}.hiptrace", n) for n in (1, 2)]
+    hiptrace("diff", *runs, "--html", "page.html", status=1)
+    return visit(tmp_path / "page.html")
+
+
+def test_damage_outside_the_modules_stands_below_its_cause(model):
+    tops = model.locator("#ops .row[aria-level='1']")
+    expect(tops.locator(".name")).to_contain_text(["(before any module)", "model", "(no module)"])
+    expect(tops.locator(".badge")).to_have_text(["same", "origin", "victim"])
+
+
+def test_a_source_line_is_found(model):
+    for text, count in {"train.py:88": 6, "train.py:8": 0, "modeling_llama.py:155": 6}.items():
+        model.fill("#search", text)
+        expect(model.locator("#count")).to_have_text(f"{count} of 9 ops")
+
+
+def test_the_whole_stack_is_folded(model):
+    expect(model.locator("#stack li:visible")).to_have_text(["<module> at train.py:88", "and 4 other frames"])
+    model.click("#stack summary")
+    expect(model.locator("#stack li", has_text="_call_impl")).to_be_visible()
+
+
+def test_a_step_has_its_operators_memsets_and_a_map(visit, hiptrace, tmp_path):
+    """As cuDNN's attention, which clears a workspace and gives its output another shape."""
+    for name, operators in {"a": ["attention"], "b": ["bmm", "matmul"]}.items():
+        with SyntheticRun(tmp_path / f"{name}.hiptrace") as run:
+            x = run.upload(np.linspace(1, 2, 256, dtype=np.float32))
+            shape = {"shape": (8, 32), "strides": (1, 8)} if name == "a" else {"shape": (32, 8)}
+            for operator in operators:
+                out = run.allocate(256, kind="tensor")
+                with run.within(Scope((f"aten::{operator}",), "model.attention", Phase.FORWARD)):
+                    if name == "a":
+                        run.memset(run.allocate(4, kind="tensor"))
+                    with run.launch(operator, out.tensor(**shape, use=Use.OUTPUT), x.tensor(use=Use.INPUT)):
+                        out.values[:] = x.values * (9 if name == "a" else 3)
+                x = out
+            out = run.allocate(256, kind="tensor")
+            scope = Scope(("aten::add",), "model.out", Phase.FORWARD)
+            with run.within(scope), run.launch("add", out.tensor(use=Use.OUTPUT), x.tensor(use=Use.INPUT)):
+                out.values[:] = x.values + 1
+            run.download(out)
+    hiptrace("diff", "a", "b", "--html", "page.html", status=0)
+    page = visit(tmp_path / "page.html")
+    expect(page.locator("#filter option")).to_have_text(["all ops", "differences", "own error", "noise"])
+    expect(page.locator("#operand-words")).to_contain_text("the map is in memory order")

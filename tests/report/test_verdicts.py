@@ -1,6 +1,8 @@
 """What each kind of verdict says, on the terminal and in the other reports."""
 
+import re
 import shlex
+import struct
 from xml.etree import ElementTree
 
 import numpy as np
@@ -10,7 +12,13 @@ from synthetic import SyntheticRun
 from tiny_model import write_attention, write_layers
 
 import hiptrace as api
+from hiptrace.compare.diff import diff_runs
+from hiptrace.compare.values.allowance import Allowance
 from hiptrace.model.tensors import Use
+from hiptrace.report.text.explanation import explanation_lines
+from hiptrace.report.text.verdict import verdict_lines
+from hiptrace.report.wording.untyped import untyped_text
+from hiptrace.store.reader import Run
 
 
 def rows(text):
@@ -187,3 +195,65 @@ def test_explain_asks_for_a_launch_that_exists_and_for_one_process(hiptrace, tmp
     for rank, status in enumerate(("SAME", "ORIGIN")):
         text = hiptrace("diff", "a", "b", "--explain", 9, "--process", rank, status=1).stdout
         assert text.startswith(f"{status}: launch 9 on rank {rank}")
+
+
+def write_scaling(path, *, bad, spoil, extra=False):
+    """After a kernel that rounds otherwise if `bad`, one whose element 5 is then `spoil` times too large."""
+    random = np.random.default_rng(0)
+    with SyntheticRun(path) as run:
+        x, out = (
+            run.upload(random.uniform(1, 2, 4096).astype(np.float32)),
+            run.upload(np.zeros(4096, np.float32)),
+        )
+        with run.launch("noisy(float*)", x, code_hash="ab"[bad]):
+            x.values[:] *= random.normal(0.9, 1e-7 * bad, 4096)
+        if extra and bad:
+            unused = run.allocate(8)
+            with run.launch("warm(float*)", unused):
+                unused.values[:] = 1
+        with run.launch("scale(float*, float const*, int)", out, x, 128 - 16 * bad, block=(64 << bad, 1, 1)):
+            out.values[:] = 2 * x.values
+            out.values[5] *= spoil if bad else 1
+        run.download(out)
+    return path
+
+
+def test_each_figure_says_what_it_measures(tmp_path, hiptrace):
+    runs = [
+        write_scaling(tmp_path / f"{bad}.hiptrace", bad=bad, spoil=2, extra=True) for bad in (False, True)
+    ]
+    said = rows(diff_files(*runs).text)
+    assert said["context"] == "arg2 128 in A, 112 in B; block 64 in A, 128 in B"
+    assert said["covered"].startswith("2/3 launches (1 set aside), ")
+    ratio, limit = re.search(r"worst element, its error is (\S+) times the (\S+) that", said["sure"]).groups()
+    assert float(ratio.replace(",", "")) * float(limit) == pytest.approx(0.5, rel=0.05)
+    explained = hiptrace("diff", *runs, "--explain", 3, status=1).stdout
+    assert f"{limit} in one element; its worst element is {ratio} times that" in explained
+
+
+def test_a_largest_error_of_nan_and_a_rounding_of_zero_are_put_into_words(layers):
+    a, b = layers()
+    with Run(a) as x, Run(b) as y:
+        result = diff_runs(x, y)
+    result.growth.largest_error = float("inf")
+    assert rows("\n".join(verdict_lines(result)))["grew"].endswith("; some elements differ in NaN or Inf")
+    op = result.growth.began
+    op.allowance = Allowance(whole=0.375, worst=3, inherited=0.125, rounding=0, gain=0, excess=0)
+    assert any(line.endswith("from 3 times its inputs' 12%") for line in explanation_lines(result, op))
+
+
+@pytest.mark.parametrize(
+    ("content", "pointers", "text"),
+    [
+        (struct.pack("<i", 128), [], "128"),
+        (struct.pack("<q", -3), [], "-3"),
+        (struct.pack("<f", 0.1), [], "0.1"),
+        (struct.pack("<d", 1e-5), [], "1e-05"),
+        (bytes(8), [], "0"),
+        (struct.pack("<I", 0xF1F2F3F4), [], "0xf1f2f3f4"),
+        (struct.pack("<Qiif", 1 << 44, 70, 0, 0.5), [0], "(pointer) 70 0 0.5"),
+        (struct.pack("<iQi", 7, 1 << 44, 9), [4], "7 (pointer) 9"),
+    ],
+)
+def test_an_untyped_argument_is_read_as_numbers(content, pointers, text):
+    assert untyped_text(content, pointers) == text

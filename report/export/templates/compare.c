@@ -115,7 +115,7 @@ static size_t check_output(const Output *out, unsigned char *const bytes[3], siz
     for (size_t i = 0; i < count; i++)
       if (!agree(pairs[i], out->type, out->tolerance, last && i % 4 == 3 ? fmin(last, scale) : scale) &&
           wrong++ < SHOWN)
-        printf("%s[%zu] is %.9g, not %.9g\n", out->name, pairs[i].element,
+        printf("%s[%zu]%s is %.9g, not %.9g\n", out->name, pairs[i].element, out->lane_names[i % out->lanes],
                value_of(pairs[i].found, out->type), value_of(pairs[i].expected, out->type));
   }
   free(pairs);

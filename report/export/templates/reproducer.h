@@ -41,6 +41,7 @@ typedef struct {
 // An array to compare, or one field of an array of structs.
 typedef struct {
   const char *name;
+  const char *const *lane_names;  // What follows an index, such as ".y".
   size_t buffer, start, elements, element_size, field_offset, lanes;
   Type type;
   Tolerance tolerance;

@@ -15,8 +15,9 @@ export function showDetail(data, row) {
   purgePlots(panel);
   if (!row.ops) return panel.replaceChildren(...withoutRow(data, row));
   const detail = data.details[row.key];
-  const values = detail?.operands.length ? operandView(detail.operands) : null;
-  const parts = [heading(data, row, detail), data.sides.length > 1 && measures(row, detail), values?.node];
+  const values = detail?.operands.length ? operandView(detail.operands, mainOp(row).name.kernel) : null;
+  const unmapped = detail?.unmapped && titled("Values", paragraph(`There is no heat map: ${detail.unmapped}.`));
+  const parts = [heading(data, row, detail), data.sides.length > 1 && measures(row, detail), values?.node ?? unmapped];
   const op = mainOp(row);
   const inFull = !op.name.full.endsWith(row.name.short) && element("p", { class: "code quiet" }, op.name.full);
   if (detail) {
@@ -128,11 +129,13 @@ function writers(data, row, detail) {
   return listOf("ul", "writers", trees);
 }
 
-function stack(frames) {
-  return frames.length ? listOf("ol", "code stack", frames) : element("p", { class: "quiet" }, "None was recorded.");
+function stack([own, whole]) {
+  if (!whole.length) return element("p", { class: "quiet" }, "None was recorded.");
+  const folded = element("details", {}, element("summary", {}, "The whole stack"), listOf("ol", "code stack", whole));
+  return element("div", { id: "stack" }, listOf("ol", "code stack", own), `${own}` !== `${whole}` && folded);
 }
 
 function commands({ targets }, side, op) {
   const { run, option } = targets[side];
-  return titled("In a terminal", listOf("ul", "code", ["show", "export"].map((verb) => `hiptrace ${verb} ${run} ${op}${option}`)));
+  return titled("In a terminal, with the run files", listOf("ul", "code", ["show", "export"].map((verb) => `hiptrace ${verb} ${run} ${op}${option}`)));
 }

@@ -17,6 +17,9 @@ export function meaningOf(code) {
   };
 }
 
+// What a wrong element is beyond. An origin's count leaves out what its inputs and rounding explain.
+export const limitOf = ({ noise }) => (noise ? "noise" : "tolerance");
+
 // Of the element `index` from the pointer, or null if the tensor leaves it out.
 function coordinatesOf({ shape, strides }, byStride, index) {
   const found = shape.map(() => 0);
@@ -44,7 +47,7 @@ function columnReader(base64) {
 export const isBroken = (value) => !Number.isFinite(Number(value));
 
 // One entry for each element, or for each listed part of a vector or record, in the order of memory.
-export function entriesOf({ steps, part, parts, codes, values, layout, compared }) {
+export function entriesOf({ steps, part, parts, codes, values, layout }) {
   const byStride = tensorAxes(layout).sort((x, y) => layout.strides[y] - layout.strides[x]);
   const readers = values.map(columnReader);
   let index = 0;
@@ -52,10 +55,8 @@ export function entriesOf({ steps, part, parts, codes, values, layout, compared 
     index += step;
     const own = parts[part[at]];
     const numbers = readers.map((read) => read(at, own.kind));
-    // The code is the whole element's.
-    const ofNote = compared ? !Object.is(...numbers) || Number.isNaN(numbers[0]) : isBroken(numbers.at(-1));
     const coordinates = layout && coordinatesOf(layout, byStride, index);
-    return { index, coordinates, numbers, part: own, code: ofNote ? codes[at] : 0 };
+    return { index, coordinates, numbers, part: own, code: codes[at] };
   });
 }
 

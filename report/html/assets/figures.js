@@ -1,6 +1,6 @@
 // A table of an operand's elements with their values in full, a page at a time.
 import { element, grouped } from "./common.js";
-import { entryGap, entryName, entryTexts, gapText, meaningOf } from "./elements.js";
+import { entryGap, entryName, entryTexts, gapText, limitOf, meaningOf } from "./elements.js";
 
 const FIGURES_PER_PAGE = 8;
 
@@ -18,12 +18,13 @@ function largestGapsFirst(entries) {
 }
 
 // The lists to choose from, narrowest first.
-function listingsOf({ compared, complete }, entries) {
+function listingsOf(operand, entries) {
+  const { compared, complete } = operand;
   const sorted = entries.toSorted(byCoordinates);
   const wrong = sorted.filter(({ code }) => meaningOf(code).wrong);
   const marked = sorted.filter(({ code }) => code);
   return [
-    wrong.length > 0 && { name: compared ? "Beyond tolerance" : "NaN and Inf", listed: wrong },
+    wrong.length > 0 && { name: compared ? `Beyond ${limitOf(operand)}` : "NaN and Inf", listed: wrong },
     marked.length > wrong.length && { name: "Differing", listed: marked },
     compared && marked.length > 1 && { name: "Largest B - A first", listed: largestGapsFirst(marked) },
     sorted.length > marked.length && { name: complete ? "All elements" : "Nearby elements", listed: sorted },
@@ -72,7 +73,9 @@ export class FigureTable {
     const page = this.listed.slice(from, from + FIGURES_PER_PAGE);
     const [to, total] = [from + page.length, this.listed.length];
     this.from = from;
-    this.count.textContent = `${grouped(from + 1)} to ${grouped(to)} of ${grouped(total)}`;
+    const elements = this.operand.parts.length > 1 ? new Set(this.listed.map(({ index }) => index)).size : total;
+    const within = elements < total ? ` values, in ${grouped(elements)} element${elements > 1 ? "s" : ""}` : "";
+    this.count.textContent = `${grouped(from + 1)} to ${grouped(to)} of ${grouped(total)}${within}`;
     this.buttons[0].disabled = from === 0;
     this.buttons[1].disabled = to === total;
     this.body.replaceChildren(...page.map((entry) => this.line(entry)));

@@ -1,6 +1,6 @@
 // Draws an operand's elements as a heat map, and their errors as a histogram.
 import { axisTitle, colour, errorText, grouped, plot, plotText } from "./common.js";
-import { entryName, entryTexts, isBroken, meaningOf } from "./elements.js";
+import { entryName, entryTexts, isBroken, limitOf, meaningOf } from "./elements.js";
 import { multiplesIn, rowMarks } from "./grid.js";
 
 // More cells than pixels would hide some, so neighbours merge and the worst is shown.
@@ -122,15 +122,16 @@ function errorSheets({ histogram }, sheet, bar) {
   });
 }
 
-function hoverLabel({ layout, sides, compared }, entry) {
+function hoverLabel(operand, entry) {
+  const { layout, sides, compared } = operand;
   const lines = [entryName(entry, layout), ...entryTexts(entry).map((text, at) => `${sides[at]}: ${text}`)];
-  if (compared && entry.code) lines.push(meaningOf(entry.code).wrong ? "beyond tolerance" : "within tolerance");
+  if (compared && entry.code) lines.push(`${meaningOf(entry.code).wrong ? "beyond" : "within"} ${limitOf(operand)}`);
   else if (compared && !Object.is(...entry.numbers)) lines.push("the op left it as it was");
   return lines.map(plotText).join("<br>");
 }
 
 // `sized` has the meaning and the count of each code whose error has a size.
-export function drawHistogram(target, sized) {
+export function drawHistogram(target, sized, limit) {
   const powers = sized.map(({ power }) => power);
   const [low, high] = [Math.floor(Math.min(...powers)), Math.ceil(Math.max(...powers))];
   const bin = high - low > 3 ? 1 / 2 : 1 / 6;
@@ -148,7 +149,7 @@ export function drawHistogram(target, sized) {
       y: [...counts.values()],
       width: bin * 0.9,
       marker: { color: wrong ? BEYOND_TONES[2] : WITHIN_TONES[1] },
-      hovertext: [...counts.values()].map((count) => `${grouped(count)} ${name} tolerance`),
+      hovertext: [...counts.values()].map((count) => `${grouped(count)} ${name} ${limit}`),
       hoverinfo: "text",
     };
   });

@@ -162,7 +162,10 @@ export class OpList {
   withText(rows, query) {
     const named = new Set(this.data.names.filter((name) => name.full.toLowerCase().includes(query)));
     const ranges = new Set(this.data.ranges.filter((range) => range.toLowerCase().includes(query)));
-    return rows.filter((row) => named.has(row.name) || ranges.has(row.range) || row.ops.some((op) => named.has(op?.name)));
+    const isAt = (line) => /.:\d+$/.test(query) && line.toLowerCase().endsWith(query);
+    const lines = new Set(this.data.lines.filter((each) => each.some(isAt)));
+    const matches = (op) => op && (named.has(op.name) || lines.has(op.lines));
+    return rows.filter((row) => named.has(row.name) || ranges.has(row.range) || row.ops.some(matches));
   }
 
   addSkipped() {

@@ -10,6 +10,8 @@ function unpack(id) {
   return new Response(packed.stream().pipeThrough(new DecompressionStream("gzip"))).text();
 }
 
+// Marks an entry of the history. Going back to one leaves the scrolling to the browser.
+const VISITED = "visited";
 const root = document.documentElement;
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 root.dataset.theme = prefersDark.matches ? "dark" : "light";
@@ -18,7 +20,10 @@ const [json, library] = await Promise.all([unpack("data"), unpack("plotly")]);
 document.head.append(element("script", {}, library));
 const report = JSON.parse(json);
 
-const chart = new Chart(report, select);
+const chart = new Chart(report, (row) => {
+  select(row);
+  revealDetail();
+});
 const list = new OpList(report, select);
 const atAddress = () => locate(report, location.hash.slice(1));
 let chosen;
@@ -33,7 +38,7 @@ function select(row, held = false) {
   chosen = row;
   list.show(row);
   const settle = () => {
-    history[held ? "replaceState" : "pushState"](null, "", `#${row.key}`);
+    history[held ? "replaceState" : "pushState"](VISITED, "", `#${row.key}`);
     draw();
   };
   if (held) resting = setTimeout(settle, 100);
@@ -44,7 +49,17 @@ function followAddress() {
   clearTimeout(resting);
   chosen = atAddress();
   list.show(chosen);
-  return draw();
+  const drawn = draw();
+  if (location.hash && history.state !== VISITED) revealDetail();
+  history.replaceState(VISITED, "");
+  return drawn;
+}
+
+// The chart stays in view above the panel, if there is room for both.
+function revealDetail() {
+  const top = () => byId("detail").getBoundingClientRect().top;
+  if (top() < 0 || top() > innerHeight / 2) byId("workspace").scrollIntoView();
+  if (top() > innerHeight - 200) byId("detail").scrollIntoView();
 }
 
 function draw() {
@@ -67,10 +82,8 @@ byId("theme").addEventListener("click", () => setTheme(root.dataset.theme !== "d
 prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
 addEventListener("hashchange", followAddress);
 addEventListener("click", ({ target }) => {
-  if (!target.closest("a")) return;
-  const { top } = byId("detail").getBoundingClientRect();
-  // After the browser has noted where the reader was, for Back.
-  if (top < 0 || top > innerHeight - 200) setTimeout(() => byId("workspace").scrollIntoView());
+  // A link to the op that is selected changes no address.
+  if (target.closest("a")?.href === location.href) setTimeout(revealDetail);
 });
 
 byId("process-label").hidden = report.processes.length < 2;

@@ -1,17 +1,17 @@
 // One operand's values: a heat map with its controls, a table of elements, and a histogram of their errors.
-import { element, grouped } from "./common.js";
-import { entriesOf, meaningOf, tensorAxes } from "./elements.js";
+import { element, errorText, grouped } from "./common.js";
+import { entriesOf, limitOf, meaningOf, tensorAxes } from "./elements.js";
 import { FigureTable } from "./figures.js";
 import { memoryGrid, tensorGrid } from "./grid.js";
 import { cellsOf, drawHeatMap, drawHistogram } from "./heatmap.js";
 
-export function operandView(operands) {
+export function operandView(operands, kernel) {
   const choice = element("select", { id: "operand" }, operands.map((operand) => new Option(operand.title)));
   const body = element("div", {});
   const bar = element("div", { class: "bar" }, element("h3", {}, "Values"), element("label", {}, "Operand ", choice));
   const draw = () => {
     purgePlots(body);
-    new OperandPanel(operands[choice.selectedIndex]).fill(body);
+    new OperandPanel(operands[choice.selectedIndex], kernel).fill(body);
   };
   choice.addEventListener("change", draw);
   return { node: element("section", { class: "values" }, bar, body), draw };
@@ -23,9 +23,10 @@ export function purgePlots(container) {
 
 const IN_MEMORY = -1; // In place of the axis that runs across.
 const OF_ERRORS = -1; // In place of the column of values that is drawn.
+const typedWidths = new Map(); // By kernel and length, so that one holds for all launches on such an array.
 
 class OperandPanel {
-  constructor(operand) {
+  constructor(operand, kernel) {
     const { grid, layout, compared, complete, sides } = operand;
     this.operand = operand;
     this.entries = entriesOf(operand);
@@ -36,9 +37,10 @@ class OperandPanel {
       width: grid.width,
       side: compared || !complete ? OF_ERRORS : sides.length - 1,
     };
-    this.choices = operand.choices;
+    this.key = `${operand.length} ${kernel}`;
+    this.choices = { ...operand.choices, ...typedWidths.get(this.key) };
     const focused = this.entries.filter(({ index }) => index === operand.focus);
-    this.ringed = focused.find(({ code }) => code) ?? focused[0];
+    this.ringed = focused.find(({ code }) => meaningOf(code).wrong) ?? focused.find(({ code }) => code) ?? focused[0];
   }
 
   fill(body) {
@@ -58,7 +60,7 @@ class OperandPanel {
     const picture = { id: "histogram", role: "img", "aria-label": "Histogram of errors" };
     const bars = sized.length > 1 && element("div", picture);
     body.append(this.controls(), this.map, this.caption, element("div", { class: "beside" }, this.table.node, bars));
-    if (bars) drawHistogram(bars, sized);
+    if (bars) drawHistogram(bars, sized, limitOf(this.operand));
     this.arrange();
     this.map.on("plotly_relayout", (change) => this.zoom(change));
     this.map.on("plotly_click", ({ points: [{ pointIndex }] }) => {
@@ -76,8 +78,11 @@ class OperandPanel {
       made.value = choices[key];
       made.addEventListener("change", () => {
         choices[key] = Number(made.value);
+        operand.choices[key] = choices[key];
         if (key === "side") return this.draw();
         choices.width = choices.across === IN_MEMORY ? this.memoryWidth() : layout.shape[choices.across];
+        operand.choices.width = choices.width;
+        typedWidths.delete(this.key);
         this.width.value = choices.width;
         this.arrange();
       });
@@ -92,7 +97,8 @@ class OperandPanel {
     this.width = element("input", { id: "width", type: "number", min: 1, max: length, value: choices.width });
     this.width.addEventListener("input", () => {
       if (!(this.width.valueAsNumber >= 1)) return;
-      Object.assign(choices, { across: IN_MEMORY, width: Math.min(Math.floor(this.width.valueAsNumber), length) });
+      typedWidths.set(this.key, { across: IN_MEMORY, width: Math.min(Math.floor(this.width.valueAsNumber), length) });
+      Object.assign(choices, typedWidths.get(this.key));
       across.made.value = IN_MEMORY;
       this.arrange();
     });
@@ -122,7 +128,7 @@ class OperandPanel {
     const inMemory = choices.across === IN_MEMORY;
     this.grid = inMemory ? memoryGrid(operand, choices.width) : tensorGrid(operand.layout, choices.across);
     this.view = this.grid;
-    const other = inMemory ? "" : "from the tensor's shape";
+    const other = typedWidths.has(this.key) ? "as typed" : inMemory ? "" : "from the tensor's shape";
     this.basis.textContent = this.isAsFirst ? operand.grid.basis : other;
     this.draw();
   }
@@ -161,8 +167,8 @@ class OperandPanel {
     const meanings = this.operand.histogram.map(([code]) => meaningOf(code));
     const errors = this.choices.side === OF_ERRORS;
     return [
-      ["beyond", "beyond tolerance", errors && meanings.some(({ wrong, broken }) => wrong && !broken)],
-      ["within", "within tolerance", errors && meanings.some(({ wrong }) => !wrong)],
+      ["beyond", `beyond ${limitOf(this.operand)}`, errors && meanings.some(({ wrong, broken }) => wrong && !broken)],
+      ["within", `within ${limitOf(this.operand)}`, errors && meanings.some(({ wrong }) => !wrong)],
       ["broken", "NaN or Inf", meanings.some(({ broken }) => broken)],
     ].flatMap(([style, text, used]) => (used ? element("span", { class: `key ${style}` }, text) : []));
   }
@@ -177,6 +183,7 @@ class OperandPanel {
     const { operand, cells, entries } = this;
     const { tile, histogram, parts } = operand;
     const notes = this.windowNote();
+    if (operand.noise) notes.push(`Noise is an error of up to ${errorText(operand.noise)}, which is no fault of this op.`);
     const [down, across] = [cells.down.size, cells.across.size];
     if (down * across > 1) notes.push(`Each cell shows the worst of ${grouped(down)} × ${grouped(across)} elements.`);
     if (tile) {

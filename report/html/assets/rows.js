@@ -18,11 +18,12 @@ function summed(differences) {
 export function rowsOf(data, process) {
   if (process.rows) return process.rows;
   const at = summed(process.at);
-  const sides = process.sides.map(({ number, launch, name }, side) => {
+  const sides = process.sides.map(({ number, launch, name, lines }, side) => {
     const launches = summed(launch);
     return summed(number).map((op, place) => {
       const named = data.names[name[place]];
-      return op ? { side, number: op, launch: named.kind === "launch" ? launches[place] : null, name: named } : null;
+      const own = named?.kind === "launch" ? launches[place] : null;
+      return op ? { side, number: op, launch: own, name: named, lines: data.lines[lines[place]] } : null;
     });
   });
   process.rows = at.map((launch, place) => {
@@ -45,6 +46,8 @@ export function rowsOf(data, process) {
       grounds: process.allGrounds[process.grounds[place]],
     };
   });
+  const firstInModule = process.rows.findIndex(({ name }) => name.module);
+  for (const row of process.rows) row.early = row.place < firstInModule;
   for (const row of process.rows.filter(({ place }) => process.step[place])) {
     row.step = process.rows[row.place + process.step[row.place]];
     row.step.members ??= [];

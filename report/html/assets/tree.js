@@ -3,9 +3,10 @@ import { mainOp } from "./rows.js";
 
 const job = (name) => name.operator ?? name.kernel;
 
-function modulePath({ name }, phased) {
+// What prepares a model is kept apart from what reads its results, or their damage would stand above its cause.
+function modulePath({ name, early }, phased) {
   // A number stays with its list, as in "layers.9".
-  const modules = name.module?.split(/\.(?!\d+(?:\.|$))/) ?? ["(no module)"];
+  const modules = name.module?.split(/\.(?!\d+(?:\.|$))/) ?? [early ? "(before any module)" : "(no module)"];
   const parts = modules.map((label, depth) => ({ label, joint: depth ? "." : " › " }));
   return [...(phased && name.phase ? [{ label: name.phase }] : []), ...parts, { label: job(name), joint: ": " }];
 }
@@ -55,8 +56,9 @@ export function treeOf(rows, pathOf) {
   for (const row of rows) {
     if (!known.has(row.name)) known.set(row.name, new Map());
     const byRange = known.get(row.name);
-    if (!byRange.has(row.range)) byRange.set(row.range, pathOf(row).reduce(groupIn, root));
-    byRange.get(row.range).leaves.push(leafOf(row, ownLabel(row, (name) => name.kernel)));
+    const key = `${row.early} ${row.range}`;
+    if (!byRange.has(key)) byRange.set(key, pathOf(row).reduce(groupIn, root));
+    byRange.get(key).leaves.push(leafOf(row, ownLabel(row, (name) => name.kernel)));
   }
   return [...root.groups.values()].map(summarised);
 }
