@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import rig
 from diffing import diff_files
+from hunting import SyntheticHunt
 from small_ops import ASYNCHRONOUSLY, N, read, sync, write, zeros
 
 
@@ -37,6 +38,23 @@ def test_an_unproven_race_leaves_its_reader_a_suspect(make):
     assert (outcome.blamed, outcome["first"]["reason"], outcome["races"]) == ([], "maybe_race", [])
     assert "perhaps a race" in outcome.text
     assert "--launches 2:3 " in outcome["next"][0]
+
+
+@pytest.mark.parametrize("budget", [1 << 30, 40 * N])
+@pytest.mark.parametrize("a_waits", [False, True])
+def test_a_hunt_keeps_the_harm_of_a_race_that_only_its_values_prove(tmp_path, a_waits, budget):
+    def program(run, bad, turn):
+        write(run, x := zeros(run))
+        if a_waits and not bad:
+            sync(run, "hipStreamSynchronize", 1)
+        out = read(run, x, threads=64, error=bad and not turn)  # Too few threads for digests to be sure.
+        run.sync()
+        run.download(out)
+
+    result = SyntheticHunt(tmp_path, program).search(budget)
+    assert (result.first.cause, result.first.name) == ("race", "write(float*)")
+    assert not result.results.within_tolerance
+    assert any("did not come back" in warning for warning in result.coverage.warnings)
 
 
 @pytest.mark.parametrize("capture", ["values", "digests"])

@@ -78,6 +78,7 @@ class Reruns:
     record: Callable[[str, Sequence[str], LaunchRange, Fill | None, Tripwire | None], Path]
     left: int
     has_workers: bool = False  # If so, a launch's number may stand for another task in each run.
+    stayed_away: bool = False  # Whether a difference of the survey's did not come back with values.
     warnings: list[Remark] = field(default_factory=list)
     with_races: list[DiffResult] = field(default_factory=list)  # The diffs of the reruns that showed any.
 
@@ -116,6 +117,7 @@ class Reruns:
             self.warnings.append(warning)
 
     def warn_of_absence(self) -> None:
+        self.stayed_away = True
         self.warn(
             "the difference did not come back while values were recorded: it is rare, or waiting hides it"
             + ", or the workers took other tasks" * self.has_workers

@@ -3,7 +3,17 @@
 from collections.abc import Callable
 
 from hiptrace.compare.blame.racing import adopt_races
-from hiptrace.compare.results import Cause, Certainty, DiffResult, Remark, Topic
+from hiptrace.compare.reasons import Reason, Status
+from hiptrace.compare.results import (
+    Cause,
+    Certainty,
+    DiffResult,
+    OperandResult,
+    OpResult,
+    Pairing,
+    Remark,
+    Topic,
+)
 from hiptrace.workflows.hunt.inspection import Inspection
 from hiptrace.workflows.hunt.plan import NARROW, Plan
 from hiptrace.workflows.hunt.reruns import Outcome, Reruns, sure_differences
@@ -18,13 +28,34 @@ def search(reruns: Reruns, budget: int, say: Callable[[str], None]) -> Outcome:
     survey = reruns.comparer.diff(*reruns.surveyed, plan.observe)
     plan.start(survey)
     reruns.has_workers = plan.has_workers
+    differed = bool(survey.first) or not survey.results.within_tolerance
     outcome = _settle(survey, plan, reruns, say)
     outcome.result.coverage.warnings[:0] = reruns.warnings
     for other in (*reruns.with_races, survey):
         adopt_races(outcome.result, other)
+    if differed and reruns.stayed_away and not survey.coverage.waited:
+        _blame_the_race(outcome.result, survey)
     name_stray_writer(outcome, reruns, budget, say)
     outcome.result.hunted = True
     return outcome
+
+
+def _blame_the_race(result: DiffResult, survey: DiffResult) -> None:
+    """The values proved a race, and waited it away. In the survey it was free to do the harm seen there."""
+    step = survey.first or survey.first_bit_difference or survey.results.worst
+    if not (result.races and step) or result.raced:
+        return
+    race = result.races[0]
+    op, operand, _, stack = race.writer
+    a, b = (None, op) if race.side else (op, None)
+    own = OperandResult(a and operand, b and operand, operand.size)
+    pairing = step.pairing
+    if pairing.numbers[race.side] != race.process:
+        pairing = Pairing(0, 0, None, (race.process, race.process))
+    result.raced = OpResult(
+        pairing, a, b, Status.ORIGIN, Cause.RACE, Reason.RACE, operands=[own], stack=stack
+    )
+    result.growth = None
 
 
 def _settle(survey: DiffResult, plan: Plan, reruns: Reruns, say: Callable[[str], None]) -> Outcome:
@@ -70,8 +101,15 @@ def _by_all_values(survey: DiffResult, plan: Plan, reruns: Reruns) -> Outcome:
         window = window._replace(last=window.first + 2 * plan.launches)
     rerun = reruns.compare((window, window), sure_differences(survey))
     result = rerun.result
-    if result.origins or result.races or not rerun.absent or (result.first and not survey.origins):
-        return Outcome(rerun.result, rerun.proof)
+    if result.origins or not rerun.absent:
+        return Outcome(result, rerun.proof)
+    if result.races and not survey.origins:  # Only the values prove it, and only the digests show its harm.
+        reruns.warn_of_absence()
+        reruns.warn("`results` is that of the runs with digests")
+        result.results, result.identical = survey.results, False
+        return Outcome(result, rerun.proof)
+    if result.first and not survey.origins:
+        return Outcome(result, rerun.proof)
     rerun.discard()
     reruns.warn_of_absence()
     return Outcome(survey, reruns.digests)
