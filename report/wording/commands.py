@@ -77,6 +77,19 @@ def _spanning(steps: Iterable[OpResult]) -> LaunchRange:
 
 
 def next_commands(result: DiffResult) -> list[str]:
+    commands = _to_settle(result)
+    check = f"hiptrace check {shlex.quote(result.run_b)}"
+    return commands + [check] * (_has_new_nan(result) and check not in commands)
+
+
+def _has_new_nan(result: DiffResult) -> bool:
+    """Whether B holds a NaN or an Inf that A lacks. `check` follows it to where it began."""
+    steps = filter(None, (result.first, result.results.worst))
+    outputs = (each.output for step in steps for each in step.operands if each.output)
+    return any(each.nan_b > each.nan_a or each.inf_b > each.inf_a for each in outputs)
+
+
+def _to_settle(result: DiffResult) -> list[str]:
     if found := result.leading_false_start:
         return [f"hiptrace check {shlex.quote(result.run_b if 'B' in found[1] else result.run_a)}"]
     if result.lapse and result.ran_freely and not result.hunted:

@@ -2,9 +2,11 @@
 
 import shlex
 
+import numpy as np
 import pytest
 import rig
 from diffing import diff_files
+from synthetic import SyntheticRun
 from tiny_model import write_attention, write_layers
 
 from hiptrace.compare.config import load_rules
@@ -87,3 +89,17 @@ def test_no_hunt_is_offered_that_could_not_start_both_programs(noisy, kind):
     assert [each.split()[1] for each in outcome["next"]] == ["record", "record", "diff"]
     assert outcome["next"][0].endswith("# behind your launcher, as before") == (kind == "job")
     assert ("host node7" if kind == "job" else "1 variable only in A") in outcome.text
+
+
+@pytest.mark.parametrize("in_a", [False, True])
+def test_a_nan_that_only_b_holds_offers_check(tmp_path, in_a):
+    for name, has_nan, factor in (("a", in_a, 2), ("b", True, 3)):
+        with SyntheticRun(tmp_path / f"{name}.hiptrace") as run:
+            x = run.upload(np.ones(16, np.float32))
+            with run.launch("divide(float*)", x):
+                x.values[:] *= factor
+                x.values[3] = np.nan if has_nan else 0
+            run.download(x)
+    outcome = diff_files(tmp_path / "a.hiptrace", tmp_path / "b.hiptrace")
+    checked = [shlex.split(each)[2] for each in outcome["next"] if each.startswith("hiptrace check")]
+    assert checked == [str(tmp_path / "b")] * (not in_a)
