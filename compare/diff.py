@@ -25,6 +25,7 @@ from hiptrace.compare.races.finder import find_races
 from hiptrace.compare.reasons import Status
 from hiptrace.compare.results import Cause, DiffResult, OpResult, Pairing, Stretch
 from hiptrace.compare.rules import Rules
+from hiptrace.compare.steering.kept import add_kept_outputs
 from hiptrace.model.errors import HiptraceError
 from hiptrace.model.ops import Gap, OpKind
 from hiptrace.model.paths import short_name
@@ -103,6 +104,7 @@ def diff_runs(
     conclude(result, found)
     blame_races(result, (find_races(a, rules), find_races(b, rules)), pairings)
     add_experiment(result, (a, b), found)
+    add_kept_outputs(result)
     return result
 
 

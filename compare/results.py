@@ -18,6 +18,7 @@ from hiptrace.compare.values.mismatch import Mismatch
 from hiptrace.model.declarations import Typed
 from hiptrace.model.ops import Frame, Gap, MemoryKind, Op, Operand
 from hiptrace.model.runs import Steering
+from hiptrace.model.steering import Obstacle
 
 
 class Verdict(StrEnum):
@@ -329,6 +330,7 @@ class Experiment(NamedTuple):
     steering: Steering
     replaced: int  # Operands.
     repair: Repair | None
+    kept: Sequence[tuple[OpResult, Obstacle]] = ()  # The origins and suspects whose output stayed.
 
 
 class Confirmation(NamedTuple):

@@ -1,6 +1,7 @@
 """`record --against`: what the recorder and its guide say to each other, and what a run keeps of that."""
 
 from collections.abc import Callable, Generator, Sequence
+from enum import StrEnum, auto
 from typing import NamedTuple, Protocol
 
 from hiptrace.model.ops import Op, detail_of
@@ -10,6 +11,7 @@ from hiptrace.model.selectors import LaunchRange
 # The keys of an op's `detail`, for what was replaced before the op ran, and afterwards.
 REPLACED_KEYS = ("replaced_before", "replaced_after")
 PARTNER_KEY = "partner"
+KEPT_KEY = "kept"
 MAX_ORDER_BYTES = 15 << 16  # Whole chunks, and what goes with them still fits the agent's mailbox.
 
 
@@ -35,11 +37,47 @@ def partner_of(op: Op) -> int | None:
     return detail_of(op).get(PARTNER_KEY) if op.detail and PARTNER_KEY in op.detail else None
 
 
+class Obstacle(StrEnum):
+    """Why an output that differs was not replaced."""
+
+    INTEGERS = auto()
+    TYPE = auto()
+    VALUES = auto()
+    INPUTS = auto()
+    ARGUMENTS = auto()
+    GRID = auto()
+    LAYOUT = auto()
+    PARTNER = auto()
+
+    @property
+    def text(self) -> str:
+        return _OBSTACLES[self]
+
+
+_OBSTACLES = {
+    Obstacle.INTEGERS: "integers that it wrote differ, and those are never replaced",
+    Obstacle.TYPE: "its type is unknown, is not the same in both runs, or is ignored by a rule",
+    Obstacle.VALUES: "not all that it wrote could be compared",
+    Obstacle.INPUTS: "its inputs are not known to be the other run's",
+    Obstacle.ARGUMENTS: "an integer argument differs, so it may have done another job",
+    Obstacle.GRID: "its grid or wave size differs, so it may rightly hold other parts of a total",
+    Obstacle.LAYOUT: "it is so unlike the other run's that it may have another layout",
+    Obstacle.PARTNER: "no op of the other run was known to have done the same job",
+}
+
+
+def obstacles_of(op: Op) -> dict[int, Obstacle]:
+    """By the position of the output that it kept."""
+    listed = detail_of(op).get(KEPT_KEY, ()) if op.detail and KEPT_KEY in op.detail else ()
+    return {position: Obstacle(why) for position, why in listed if why in _OBSTACLES}
+
+
 class Outcome(NamedTuple):
     """What was done at one moment of an op."""
 
     replaced: Sequence[Replacement] = ()
     partner: int | None = None
+    kept: Sequence[tuple[int, Obstacle]] = ()  # The positions of outputs that differ and stay.
 
 
 class Read(NamedTuple):

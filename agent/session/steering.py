@@ -17,7 +17,7 @@ from hiptrace.model.ops import Op, Operand, Site
 from hiptrace.model.rows import Row, parse_kernel, parse_scope, parse_site, parse_view
 from hiptrace.model.schema import Table
 from hiptrace.model.scopes import Scope
-from hiptrace.model.steering import PARTNER_KEY, REPLACED_KEYS, Guide, Orders, Read
+from hiptrace.model.steering import KEPT_KEY, PARTNER_KEY, REPLACED_KEYS, Guide, Orders, Read
 from hiptrace.model.tensors import View
 
 # More than the agent remembers of either. It makes a new row for one that it has forgotten.
@@ -72,7 +72,7 @@ class SteeringAnswers:
             order = orders.send(reply)
         except StopIteration as end:
             del self._talks[number]
-            members = zip((REPLACED_KEYS[after], PARTNER_KEY), end.value, strict=True)
+            members = zip((REPLACED_KEYS[after], PARTNER_KEY, KEPT_KEY), end.value, strict=True)
             detail = "".join(f',"{key}":{json.dumps(value)}' for key, value in members if value)
             return words(OrderKind.DONE, 0, 0, 0) + counted(detail.encode())
         if isinstance(order, Read):

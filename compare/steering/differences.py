@@ -35,6 +35,7 @@ class Difference(NamedTuple):
     spans: list[Span]  # What was compared.
     element: ElementType
     samples: list[Array]  # For each patch, some elements that differ: the bytes of A's, and of B's.
+    beyond: Span | None  # From the first element that is beyond the tolerance to the last.
 
     @property
     def is_empty(self) -> bool:
@@ -172,6 +173,7 @@ class Differences:
     ) -> Difference | None:
         comparer, size = ValueComparer(element, Tolerance(), detailed=False), element.size
         others, patches, samples, stop = False, [], [], _size_of(pair, element)
+        beyond: Span | None = None
         try:
             for low, high in blocks(common(spans, both[0].unlike(both[1], 0, stop)), size, BLOCK_BYTES, stop):
                 a, b = both[0].read(low, high), both[1].read(low, high)
@@ -183,7 +185,8 @@ class Differences:
                     floats &= ~_by_kind(element, addresses)[0]
                 others |= bool((rest & (a != b)).any())
                 wanted = np.where(floats, a, b)
-                comparer.add(wanted, b, low // size, any_in(floats, size))
+                if len(off := comparer.locate(wanted, b, low // size, any_in(floats, size))):
+                    beyond = beyond[0] if beyond else int(off[0]), int(off[-1]) + 1
                 if len(at := unequal(wanted, b, size).nonzero()[0]):
                     first, last = int(at[0]) * size, (int(at[-1]) + 1) * size
                     patches.append((low + first, wanted[first:last].tobytes()))
@@ -191,7 +194,7 @@ class Differences:
                     samples.append(np.stack([each.reshape(-1, size)[picked] for each in (wanted, b)]))
         except UnfetchedError:
             return None
-        return Difference(comparer.finish(), others, patches, spans, element, samples)
+        return Difference(comparer.finish(), others, patches, spans, element, samples, beyond)
 
     def _addresses(self, ours: Snapshot, low: int, high: int, phase: int) -> Array:
         """A program may keep pointers in memory that it declares as floats. A's would be wild in B."""

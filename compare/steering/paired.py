@@ -1,7 +1,8 @@
 """Replaces the inputs and outputs of an op that has a partner."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable, Mapping
+from itertools import pairwise
 
 from hiptrace.compare.align.context import scalar_differences
 from hiptrace.compare.align.operands import Pair
@@ -16,7 +17,10 @@ from hiptrace.model.declarations import TypeSource
 from hiptrace.model.elements import ElementType
 from hiptrace.model.ops import Op, Role
 from hiptrace.model.spans import merged
-from hiptrace.model.steering import Orders, Outcome
+from hiptrace.model.steering import Obstacle, Orders, Outcome
+
+_FEWEST_BLOCKS = 8  # So that three quarters of an array reach over several blocks of either grid.
+_PROBES = 4
 
 
 class Paired:
@@ -82,21 +86,22 @@ class Paired:
         outputs = [pair for pair in pairs if any(pair.changed) and not pair.shadowed]
         named = patcher.is_named(a) or patcher.is_named(op)
         found = {pair: self._written(pair) for pair in outputs if named and pair.a.after != pair.b.after}
-        # Floats in A's order would not fit indices in B's.
-        same_job = self._is_same_job(partners) and all(each and not each.others for each in found.values())
-        left = False
+        unfit = _unfit_among(found.values()) or self._other_job(partners)
+        if not unfit:
+            self._note_grid_free_parts(found)
+        kept = []
         for pair in outputs:
             difference = found.get(pair)
             far = difference is not None and not difference.is_rounding(a, other_kernels=False)
             if pair not in found or (difference and difference.is_empty):
                 self._note_agreement(pair, as_computed=named)
-            elif difference and self._may_replace(pair, difference, far=far, same_job=same_job):
+            elif why := self._obstacle(pair, difference, unfit, far=far):
+                self._leave(pair, partners, why)
+                kept.append((pair.b.position, why))
+            elif difference:
                 self._note_agreement(pair, as_computed=not far)
                 if (yield from patcher.write(pair, difference)):
                     done.append(replacement_of(pair, far=far))
-            else:
-                self._leave(pair, partners)
-                left = True
         for pair in outputs if named and not a.site.kernel else ():  # One copy may be the longer.
             for marks, own in zip(patcher.marks, (pair.a, pair.b), strict=True):
                 marks.put(own, merged([(pair.size, own.size)]), Why.ALONE, chosen=bool(patcher.repair))
@@ -106,30 +111,80 @@ class Paired:
             ).replaced
         # A fill or one number agrees at many places, so it must not hold the diff to this one.
         telling = a.site.kernel or any(patcher.is_telling(pair.a, 0) for pair in outputs)
-        return Outcome(done, a.number if (named or partners.agree) and telling and not left else None)
+        return Outcome(done, a.number if (named or partners.agree) and telling and not kept else None, kept)
 
     def _written(self, pair: Pair) -> Difference | None:
         """Under a guessed type too, which can show that two outputs are equal."""
         return self._differences.written(pair, self._side.types.type_of(pair.ops[0], pair.a).element)
 
-    def _is_same_job(self, partners: Partners) -> bool:
+    def _other_job(self, partners: Partners) -> Obstacle | None:
         a, b = partners.ops
         # Under --repair, B's inputs are expected to differ. But its outputs must still fit its own order.
         unexplained = partners.votes[Vote.SCRAMBLED] or (
             (partners.are_apart or not partners.is_sure) and not self._patcher.repair
         )
-        return not a.site.kernel or (job_of(a) == job_of(b) and not (unexplained or _counts_differ(partners)))
+        if not a.site.kernel:
+            return None
+        if job_of(a) != job_of(b):
+            return Obstacle.PARTNER
+        return Obstacle.INPUTS if unexplained else Obstacle.ARGUMENTS if _counts_differ(partners) else None
 
-    def _may_replace(self, pair: Pair, difference: Difference, *, far: bool, same_job: bool) -> bool:
+    def _obstacle(
+        self, pair: Pair, difference: Difference | None, unfit: Obstacle | None, *, far: bool
+    ) -> Obstacle | None:
+        """`unfit` is what stands against all of the op's far outputs."""
         a = pair.ops[0]
+        if difference is None:
+            return Obstacle.VALUES
         if difference.others or not self._patcher.floats_in(pair):
-            return False
+            is_guess = self._side.types.type_of(a, pair.a).source is TypeSource.GUESS
+            return Obstacle.INTEGERS if difference.others and not is_guess else Obstacle.TYPE
         if not far:
-            return True
+            return None
         if a.site.kernel:
-            return same_job and (not self._may_follow_grid(pair) or self._is_grid_free(pair, difference))
+            follows_grid = self._may_follow_grid(pair) and not self._is_grid_free(pair, difference)
+            return unfit or (Obstacle.GRID if follows_grid else None)
+        if self._is_from_gpu(a):
+            return Obstacle.INPUTS
         # An unrelated upload may be the same matrix, in the layout that B's own kernels want.
-        return not self._is_from_gpu(a) and difference.floats.whole < RELATED and not difference.is_scrambled
+        return None if difference.floats.whole < RELATED and not difference.is_scrambled else Obstacle.LAYOUT
+
+    def _note_grid_free_parts(self, found: Mapping[Pair, Difference | None]) -> None:
+        """A launch that agrees over many blocks shows that its grid has no say, as an earlier one would.
+
+        That must hold for all of its outputs: one with a number for each block means that a fix-up follows.
+        """
+        far = {
+            pair: each
+            for pair, each in found.items()
+            if each and self._may_follow_grid(pair) and not each.is_rounding(pair.ops[0], other_kernels=False)
+        }
+        if all(self._is_off_in_one_part(*each) for each in far.items()):
+            for pair in far:
+                key = _grid_key(pair)
+                self._grid_free[key] = max(self._grid_free.get(key, 0), *self._patcher.ends_of(pair))
+
+    def _is_off_in_one_part(self, pair: Pair, difference: Difference) -> bool:
+        """Whether both runs wrote the same stretch, and differ only within one quarter of it.
+
+        What follows the grid recurs at the edges of the blocks, all over the array, unless the data is blank.
+        """
+        size, sites = difference.element.size, [op.site for op in pair.ops]
+        ours, theirs = (
+            (spans[0][0] // size, -(-spans[-1][1] // size)) if spans else None
+            for spans in self._patcher.changes_of(pair)
+        )
+        if not (ours and difference.beyond) or ours != theirs:
+            return False
+        (start, stop), length = difference.beyond, ours[1] - ours[0]
+        for blocks, threads in ((math.prod(each.grid), math.prod(each.block)) for each in sites):
+            if min(blocks, length // threads) < _FEWEST_BLOCKS or length <= PER_BLOCK * blocks:
+                return False
+        if 4 * (stop - start) > length:
+            return False
+        low, high = max((ours[0], start), (stop, ours[1]), key=lambda span: span[1] - span[0])
+        edges = [size * (low + (high - low) * each // _PROBES) for each in range(_PROBES + 1)]
+        return all(self._patcher.is_telling(pair.a, *span) for span in pairwise(edges))
 
     def _is_grid_free(self, pair: Pair, difference: Difference) -> bool:
         """Whether this output has agreed under these two grids before, and that still holds at this length.
@@ -168,11 +223,13 @@ class Paired:
             if is_further and self._patcher.is_telling(own, spans[0][0]):
                 self._grid_free[key] = end
 
-    def _leave(self, pair: Pair, partners: Partners) -> None:
+    def _leave(self, pair: Pair, partners: Partners, why: Obstacle) -> None:
         a, b = pair.ops
         typed = self._side.types.type_of(a, pair.a)
         if typed.source is TypeSource.GUESS and typed.element.has_floats and b.site.kernel:
             self._patcher.remarks.note_untyped(b, pair.b, typed.element)
+        elif b.site.kernel and why is not Obstacle.TYPE:
+            self._patcher.remarks.note_kept(b, pair.b, why)
         apart = a.site.kernel or (partners.are_apart and self._is_from_gpu(a))
         self._patcher.mark_written(pair, Why.APART if apart else Why.ALONE)
 
@@ -197,6 +254,13 @@ def _is_same_array(partners: Partners, pair: Pair, drifted: Difference, marks: l
     if job_of(partners.ops[0]) != job_of(partners.ops[1]) or _counts_differ(partners) or partners.are_apart:
         return False
     return pair.a.view is not None or drifted.floats.compared > PER_BLOCK * max(mark.blocks for mark in marks)
+
+
+def _unfit_among(outputs: Collection[Difference | None]) -> Obstacle | None:
+    """Floats in A's order would not fit indices in B's."""
+    if not all(outputs):
+        return Obstacle.VALUES
+    return Obstacle.INTEGERS if any(each and each.others for each in outputs) else None
 
 
 def _grid_key(pair: Pair) -> Hashable:

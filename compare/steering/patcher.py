@@ -79,18 +79,19 @@ class Patcher:
             if spans := self._changed(run, operand, size):
                 yield operand, size, spans
 
+    def changes_of(self, pair: Pair) -> list[list[Span]]:
+        """Roughly where each run's op wrote."""
+        return [self._changed(run, own, pair.size) for run, own in enumerate((pair.a, pair.b))]
+
     def ends_of(self, pair: Pair) -> list[int]:
         """The last byte that each run's op has changed."""
-        changes = (self._changed(run, own, pair.size) for run, own in enumerate((pair.a, pair.b)))
-        return [spans[-1][1] - 1 if spans else 0 for spans in changes]
+        return [spans[-1][1] - 1 if spans else 0 for spans in self.changes_of(pair)]
 
-    def is_telling(self, operand: Operand, start: int) -> bool:
+    def is_telling(self, operand: Operand, start: int, stop: int | None = None) -> bool:
         """Whether A's output is so varied from there on that to agree with it means something."""
         content = self.side.after(operand)
-        return (
-            content is not None
-            and len({*content.read(start, start + PROBED_BYTES).tobytes()}) >= _DISTINCT_BYTES
-        )
+        stop = start + PROBED_BYTES if stop is None else min(stop, start + PROBED_BYTES)
+        return content is not None and len({*content.read(start, stop).tobytes()}) >= _DISTINCT_BYTES
 
     def is_named(self, op: Op) -> bool:
         """Whether its outputs are to be replaced."""

@@ -6,6 +6,7 @@ from hiptrace.model.elements import ElementType
 from hiptrace.model.ops import Op, Operand
 from hiptrace.model.runs import ProcessInfo
 from hiptrace.model.selectors import bare_name
+from hiptrace.model.steering import Obstacle
 
 _LISTED = 3
 # Kernels that A never launches are no sign of a lost place, until there are this many with nothing in common.
@@ -19,9 +20,13 @@ class Remarks:
         self._call: int | None = None  # Of the first launch without a place.
         self._lost = self._limited = False
         self._untyped: set[str] = set()
+        self._keepers: set[str] = set()  # Kernels that were said to keep an output.
 
     def say(self, text: str) -> None:
         self._process.note(text)
+        self._tell(text)
+
+    def _tell(self, text: str) -> None:
         self._warn(text if self._process.rank is None else f"rank {self._process.rank}: {text}")
 
     def note_placed(self, op: Op) -> None:
@@ -49,6 +54,17 @@ class Remarks:
             self._untyped.add(kernel)
             option = f"{kernel}:{operand.path.replace('[', '[[]')}={guess}"
             self.say(f"--against replaces no output of unknown type; give it, as in --dtype '{option}'")
+
+    def note_kept(self, launch: Op, operand: Operand, why: Obstacle) -> None:
+        """The op keeps the reason, so the run needs no note. Other inputs follow from an earlier warning."""
+        kernel = bare_name(launch.name)
+        follows = why is Obstacle.INPUTS and bool(self._keepers or self._untyped)
+        if not (follows or kernel in self._keepers or len(self._keepers) >= _LISTED):
+            self._keepers.add(kernel)
+            self._tell(
+                f"--against did not replace {operand.path} of {kernel} at launch {launch.launch:,}:"
+                f" {why.text}. If that output is wrong, later faults can hide among its victims"
+            )
 
     def note_size_limit(self, op: Op) -> None:
         if not self._limited:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from hiptrace.compare.results import Confirmation, Experiment, Repair
+from hiptrace.report.wording.differences import brief
 from hiptrace.report.wording.layout import Rows, counted
 
 _REPAIRS = {
@@ -27,9 +28,23 @@ def experiment_rows(experiment: Experiment) -> Rows:
         done = f"got {other}'s values after each step, where that was safe ({count})"
         idle = f"was recorded against {other}, but nothing was replaced"
         yield "against", f"{steered} {done if experiment.replaced else idle}"
+        yield from _kept_rows(experiment)
         return
     yield "against", f"{steered} got {other}'s values after {repaired} ({count})"
+    yield from _kept_rows(experiment)
     yield "repair", _REPAIRS[experiment.repair].format(repaired)
+
+
+def _kept_rows(experiment: Experiment) -> Rows:
+    """For the first that later ops inherit from, since that one can hide most."""
+    if not experiment.kept:
+        return
+    step, why = next((each for each in experiment.kept if each[0].victims), experiment.kept[0])
+    yield "against", f"{brief(step, 1)}, kept its own output: {why.text}"
+    if others := len(experiment.kept) - 1:
+        yield "against", f"so did {counted(others, 'other origin or suspect', 'other origins or suspects')}"
+    if step.victims:
+        yield "against", "later faults can hide among its victims, until it is mended"
 
 
 def confirmation_rows(confirmation: Confirmation) -> Rows:

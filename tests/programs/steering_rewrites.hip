@@ -141,6 +141,35 @@ void scan() {
   print_rounded(out, N);
 }
 
+__global__ void differences(float *out, const float *x) { out[I] = x[I] - (threadIdx.x ? x[I - 1] : 0); }
+__global__ void mend_seams(float *out, const float *x) {
+  if (I && !threadIdx.x) out[I] -= x[I - 1];
+}
+
+// Nearly all elements agree, and the rest are unfinished. With `pulse` those lie close together.
+void seams(bool pulse) {
+  std::vector<float> host = samples(N);
+  for (int i = 0; i < N; ++i) host[i] *= !pulse || (i > 400 && i < 600);
+  float *x = upload(host), *out = upload(std::vector<float>(N, 7));
+  int threads = other ? 32 : 64;
+  differences<<<N / threads, threads>>>(out, x);
+  mend_seams<<<N / threads, threads>>>(out, x);
+  print_rounded(out, N);
+}
+
+__global__ void ramp(float *out, const float *x, float end) { out[I] = x[I] * (I < N - 40 ? 3 : end); }
+__global__ void scale(float *x, float gain) { x[I] *= gain; }
+
+// With `fault`, the first kernel is wrong at the end of the array, and the second throughout.
+void tail() {
+  float *x = sampled(), *out = zeros<float>(N);
+  int threads = other ? 32 : 64;
+  ramp<<<N / threads, threads>>>(out, x, fault ? 2 : 3);
+  scale<<<N / threads, threads>>>(out, fault ? 1.01f : 1.1f);
+  axpy EACH(x, 2, out);
+  print_rounded(x, N);
+}
+
 __global__ void collect(float *values, int *cells, const float *x) {
   int cell = threadIdx.x * gridDim.x + blockIdx.x;
   values[I] = 10 + x[cell], cells[I] = cell;
@@ -329,6 +358,9 @@ int main(int, char **argv) {
                              {"growing", growing},
                              {"host_sum", host_sum},
                              {"scan", scan},
+                             {"seams", [] { seams(false); }},
+                             {"pulse", [] { seams(true); }},
+                             {"tail", tail},
                              {"list", list},
                              {"transposed", transposed},
                              {"swapped", swapped},

@@ -1,6 +1,7 @@
 """`record --against` plants no fault in a harmless rewrite, and so makes no innocent op an origin."""
 
 import pytest
+import rig
 from experiments import Experiment, named
 
 
@@ -17,6 +18,9 @@ def lab(runtime, tmp_path):
         "zero_bias",
         "growing",
         "swapped",
+        "scan",
+        "seams",
+        "pulse",
         "scan --kernel add_offsets",
         "list --kernel deposit",
         "list --launches 2:3",
@@ -27,6 +31,20 @@ def test_what_is_unfinished_or_in_its_own_order_is_left_alone(lab, case):
     good = lab.good(scenario, options=selection)
     steered = lab.against(good, scenario, "other")
     assert (steered.stdout, named(lab.diff(good, steered))) == (good.stdout, [])
+
+
+def test_under_another_grid_a_local_fault_is_replaced_and_what_stays_is_told(lab):
+    good = lab.good("tail")
+    steered = lab.against(good, "tail", "other", "fault")
+    assert good.before(good.launches[1]) == steered.before(steered.launches[1])
+    assert named(lab.diff(good, steered)) == [("ramp", 1, "confirmed"), ("scale", 1, "confirmed")]
+    (warning,) = (line for line in steered.stderr.splitlines() if "did not replace" in line)
+    assert "arg0 of scale at launch 2: its grid" in warning
+    text = rig.run_hiptrace("diff", good.path, steered.path).stdout
+    assert "launch 2, scale(float*, float), kept its own output: its grid" in text
+    assert "later faults can hide among its victims" in text
+    assert "% apart" in text
+    assert "replaced too" not in text
 
 
 @pytest.mark.parametrize("kernel", ["collect", "react"])
