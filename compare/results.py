@@ -80,6 +80,7 @@ class OperandResult:
     only_a: int = 0
     only_b: int = 0
     # The rest is filled in for the ops that a result names.
+    noise: float = 0  # If not 0, the output's count leaves out the elements whose error is no larger.
     unwritten: bool = False  # Whether the run that did not change those is seen not to have written them.
     memory: MemoryKind | None = None
     footprint: Footprint | None = None

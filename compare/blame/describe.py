@@ -152,8 +152,10 @@ class Describer:
             tolerance = replace(tolerance, limits=dict.fromkeys(tolerance.limits, limit), exact=False)
         elif mismatch.first is not None:
             return
+        else:
+            floor = 0
         if not tolerance.unordered and (found := self._scanner.output(pair, tolerance, [], detailed=True)):
-            operand.output = replace(found.mismatch, rtol=mismatch.rtol)
+            operand.output, operand.noise = replace(found.mismatch, rtol=mismatch.rtol), floor
 
     def _note_unwritten(self, pair: Pair, operand: OperandResult, result: OpResult) -> None:
         """An element that one run did not change may have been stored again as it was.

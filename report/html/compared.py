@@ -13,12 +13,12 @@ from hiptrace.model.ops import Operand
 from hiptrace.report.html.details import Source, own_views
 from hiptrace.report.html.values import Region, compared_view
 from hiptrace.report.json.values import Json
-from hiptrace.report.wording.differences import details, estimate_text, noise_of, summary, type_text
+from hiptrace.report.wording.differences import details, estimate_text, summary, type_text
 from hiptrace.report.wording.operands import array_text, compared_layout, compared_name, shown_path
 from hiptrace.store.snapshots import Snapshot
 
 
-def remark_on(result: OpResult, operand: OperandResult) -> str:
+def remark_on(operand: OperandResult) -> str:
     output = operand.values
     parts = [
         "differs before" * operand.input_differs,
@@ -26,7 +26,7 @@ def remark_on(result: OpResult, operand: OperandResult) -> str:
         "points to other data" * operand.displaced,
     ]
     if operand.output_differs:
-        limit = "noise" if noise_of(result, operand) else "tolerance"
+        limit = "noise" if operand.noise else "tolerance"
         after = (
             "differs" if output is None else f"{output.count:,} beyond {limit}" if output.count else "noise"
         )
@@ -83,7 +83,7 @@ def _view(
     lines = [*_lines(result, operand, moment), shapes]
     region = Region(f"{shown_path(operand)} {moment}", lines, element, size, focus, result.b, layout)
     tolerance = rules.treatment(result.a, a).tolerance
-    if noise := noise_of(result, operand) * (moment == "after"):
+    if noise := operand.noise * (moment == "after"):
         limits = dict.fromkeys(tolerance.limits, Limit(rtol=noise, scaled=True))
         tolerance = replace(tolerance, limits=limits, exact=False)
     view = compared_view(region, pair, before if moment == "after" else None, tolerance)
@@ -127,7 +127,7 @@ def _shared_layout(a: Operand, b: Operand, element: ElementType) -> tuple[Layout
 def _lines(result: OpResult, operand: OperandResult, moment: str) -> list[str]:
     """In the terminal's words."""
     if moment == "after" and operand.output:
-        return [summary(result, operand), *details(result, operand)]
+        return [summary(result, operand), *details(operand)]
     assert operand.typed
     element, origin = operand.typed
     array = array_text(compared_name(result, operand), element, compared_layout(operand), operand.size)

@@ -206,7 +206,7 @@ def _annotation(
     ]
     return Annotation(
         notes,
-        {shown_path(operand): remark_on(result, operand) for operand in result.operands},
+        {shown_path(operand): remark_on(operand) for operand in result.operands},
         shown_path(suspicious) if suspicious else next(iter(read), None),
         lambda: islice(compared_views(result, sources, rules), MOST_VIEWS),
         partial(why_unmapped, result, sources),

@@ -46,7 +46,7 @@ def _rows(result: DiffResult, op: OpResult) -> Rows:
         yield from _inputs(op)
     yield from stale_rows(op)
     for operand in distinct(each for each in op.operands if each.output_differs)[:_SHOWN]:
-        yield from (("output", line) for line in (words.summary(op, operand), *words.details(op, operand)))
+        yield from (("output", line) for line in (words.summary(op, operand), *words.details(operand)))
         yield "output", _standing(operand)
     if op.allowance:
         yield from _allowance(op, op.allowance)

@@ -25,7 +25,7 @@ def origin_rows(origin: OpResult) -> Rows:
     outputs = distinct(operand for operand in origin.operands if operand.exceeds)
     for operand in outputs[:SHOWN]:
         yield "output", words.summary(origin, operand)
-        yield from (("output", line) for line in words.details(origin, operand) if operand is outputs[0])
+        yield from (("output", line) for line in words.details(operand) if operand is outputs[0])
     if len(outputs) > SHOWN:
         yield "output", f"and {counted(len(outputs) - SHOWN, 'more operand')}, which --json lists"
     copied = origin.cause is Cause.COPY and origin.op.site.kind is OpKind.COPY and not origin.notes

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 
 from hiptrace.compare.facts.footprints import Declarer
-from hiptrace.compare.reasons import Status
 from hiptrace.compare.results import OperandResult, OpResult, Writer
 from hiptrace.compare.values.estimates import Estimate
 from hiptrace.compare.values.mismatch import Mismatch, Sample, number_pair
@@ -104,15 +103,6 @@ def is_judged_by_element(result: OpResult) -> bool:
     )
 
 
-def noise_of(result: OpResult, operand: OperandResult) -> float:
-    """The error up to which an origin's count leaves elements out. 0 if the tolerance decides."""
-    allowance, found = result.allowance, operand.values
-    if not (result.reason.status is Status.ORIGIN and allowance and allowance.inherited and found):
-        return 0
-    is_sharpened = found.error == result.error and 0 < found.rtol < allowance.worst < found.error
-    return allowance.worst if is_sharpened else 0
-
-
 def victims_text(result: OpResult) -> str:
     count = result.victims
     return f"{counted(count, 'op') if count else 'no op'} inherit{'s' * (count < 2)} it"
@@ -154,7 +144,7 @@ def summary(result: OpResult, operand: OperandResult) -> str:
     if estimate := operand.estimate:
         return f"{array} {'is ' * _is_sized(estimate)}{estimate_text(estimate)}"
     if not _is_broad(mismatch):
-        return f"{array}: {_elements(mismatch, layout, noise_of(result, operand))}"
+        return f"{array}: {_elements(mismatch, layout, operand.noise)}"
     if mismatch.factor:
         whole = f"{error_text(mismatch.whole)} off{extent_text(operand)}"
         return f"{array} is {whole}, {describe_evenness(mismatch.factor)}"
@@ -197,11 +187,11 @@ def estimate_text(estimate: Estimate) -> str:
     return f"about {error_text(estimate.error)} off{where}, estimated from sketches{even}"
 
 
-def details(result: OpResult, operand: OperandResult) -> Iterator[str]:
+def details(operand: OperandResult) -> Iterator[str]:
     """What follows the summary, a line at a time."""
     mismatch, layout = operand.values, compared_layout(operand)
     if mismatch and _is_broad(mismatch):
-        yield _elements(mismatch, layout, noise_of(result, operand))
+        yield _elements(mismatch, layout, operand.noise)
     elif mismatch and mismatch.whole and mismatch.compared > 1 and mismatch.error < math.inf:
         yield _whole(operand, mismatch) * (not mismatch.integers)
     if mismatch and mismatch.count > 1 and mismatch.worst and mismatch.first and not mismatch.reordered:

@@ -175,16 +175,15 @@ def test_the_panel_comes_into_view(visit, report):
         page.mouse.down()
         page.mouse.up()
 
-    def open_an_address():
-        page.goto("about:blank")
-        page.goto(f"{report.as_uri()}#p0-b-launch30")
-        page.wait_for_selector("html[data-ready]")
-
     link = page.locator("#verdict h1 a")
-    for action in (link.click, link.click, click_the_chart, open_an_address):
+    for action in (link.click, link.click, click_the_chart):
         page.evaluate("scrollTo(0, 0)")
         assert not page.evaluate(in_view)
         action()
         expect(page.locator("#selected")).to_be_in_viewport()
         expect(page.locator("#verdict h1")).not_to_be_in_viewport()
         assert page.evaluate(in_view)
+    page.goto("about:blank")
+    page.goto(f"{report.as_uri()}#p0-b-launch30")
+    page.wait_for_selector("html[data-ready]")
+    assert page.evaluate(in_view)
