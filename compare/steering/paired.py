@@ -89,15 +89,18 @@ class Paired:
         unfit = _unfit_among(found.values()) or self._other_job(partners)
         if not unfit:
             self._note_grid_free_parts(found)
-        kept = []
+        kept, left = [], False
         for pair in outputs:
             difference = found.get(pair)
             far = difference is not None and not difference.is_rounding(a, other_kernels=False)
             if pair not in found or (difference and difference.is_empty):
                 self._note_agreement(pair, as_computed=named)
             elif why := self._obstacle(pair, difference, unfit, far=far):
-                self._leave(pair, partners, why)
-                kept.append((pair.b.position, why))
+                # Under --repair, floats are tried again when the next op reads them.
+                stays = not patcher.repair or why in (Obstacle.INTEGERS, Obstacle.TYPE)
+                self._leave(pair, partners, why if stays else None)
+                kept += [(pair.b.position, why)] * stays
+                left = True
             elif difference:
                 self._note_agreement(pair, as_computed=not far)
                 if (yield from patcher.write(pair, difference)):
@@ -111,7 +114,7 @@ class Paired:
             ).replaced
         # A fill or one number agrees at many places, so it must not hold the diff to this one.
         telling = a.site.kernel or any(patcher.is_telling(pair.a, 0) for pair in outputs)
-        return Outcome(done, a.number if (named or partners.agree) and telling and not kept else None, kept)
+        return Outcome(done, a.number if (named or partners.agree) and telling and not left else None, kept)
 
     def _written(self, pair: Pair) -> Difference | None:
         """Under a guessed type too, which can show that two outputs are equal."""
@@ -223,12 +226,12 @@ class Paired:
             if is_further and self._patcher.is_telling(own, spans[0][0]):
                 self._grid_free[key] = end
 
-    def _leave(self, pair: Pair, partners: Partners, why: Obstacle) -> None:
+    def _leave(self, pair: Pair, partners: Partners, why: Obstacle | None) -> None:
         a, b = pair.ops
         typed = self._side.types.type_of(a, pair.a)
         if typed.source is TypeSource.GUESS and typed.element.has_floats and b.site.kernel:
             self._patcher.remarks.note_untyped(b, pair.b, typed.element)
-        elif b.site.kernel and why is not Obstacle.TYPE:
+        elif b.site.kernel and why and why is not Obstacle.TYPE:
             self._patcher.remarks.note_kept(b, pair.b, why)
         apart = a.site.kernel or (partners.are_apart and self._is_from_gpu(a))
         self._patcher.mark_written(pair, Why.APART if apart else Why.ALONE)

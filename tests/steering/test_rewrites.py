@@ -47,6 +47,14 @@ def test_under_another_grid_a_local_fault_is_replaced_and_what_stays_is_told(lab
     assert "replaced too" not in text
 
 
+def test_a_repair_does_not_say_that_an_output_stays_which_its_reader_gets_replaced(lab):
+    good = lab.good("tail")
+    steered = lab.against(good, "tail", "other", "fault", options=["--repair", "ramp", "--repair", "scale"])
+    assert steered.stdout == good.stdout
+    assert "did not replace" not in steered.stderr
+    assert "kept its own" not in rig.run_hiptrace("diff", good.path, steered.path).stdout
+
+
 @pytest.mark.parametrize("kernel", ["collect", "react"])
 def test_a_repair_keeps_a_list_in_its_own_order(lab, kernel):
     good = lab.good("list")
