@@ -42,7 +42,7 @@ def blame_races(result: DiffResult, searches: tuple[Search, Search], pairings: S
     differs = result.suspects or result.growth or not result.results.within_tolerance
     race = result.races[0]
     if race.runs != "AB" or misled or (differs and any(live_and_proven)):
-        result.raced = _result_for(race, pairings)
+        result.raced = result_for_race(race, pairings)
         result.growth = None if any(live_and_proven) else result.growth
     result.coverage.gaps.insert(0, Remark(_GAP, Topic.RACE))
 
@@ -136,7 +136,7 @@ def _reaches(operand: Operand, race: Race) -> bool:
     return operand.allocation == race.later.operand.allocation  # The block's next owner.
 
 
-def _result_for(race: Race, pairings: Sequence[Pairing]) -> OpResult:
+def result_for_race(race: Race, pairings: Sequence[Pairing]) -> OpResult:
     (op, operand, _, stack), run = race.writer, race.side
     alone = Pairing(0, 0, None, (race.process, race.process))
     pairing = next((each for each in pairings if each.numbers[run] == race.process), alone)

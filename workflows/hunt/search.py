@@ -2,15 +2,11 @@
 
 from collections.abc import Callable
 
-from hiptrace.compare.blame.racing import adopt_races
-from hiptrace.compare.reasons import Reason, Status
+from hiptrace.compare.blame.racing import adopt_races, result_for_race
 from hiptrace.compare.results import (
     Cause,
     Certainty,
     DiffResult,
-    OperandResult,
-    OpResult,
-    Pairing,
     Remark,
     Topic,
 )
@@ -45,16 +41,7 @@ def _blame_the_race(result: DiffResult, survey: DiffResult) -> None:
     step = survey.first or survey.first_bit_difference or survey.results.worst
     if not (result.races and step) or result.raced:
         return
-    race = result.races[0]
-    op, operand, _, stack = race.writer
-    a, b = (None, op) if race.side else (op, None)
-    own = OperandResult(a and operand, b and operand, operand.size)
-    pairing = step.pairing
-    if pairing.numbers[race.side] != race.process:
-        pairing = Pairing(0, 0, None, (race.process, race.process))
-    result.raced = OpResult(
-        pairing, a, b, Status.ORIGIN, Cause.RACE, Reason.RACE, operands=[own], stack=stack
-    )
+    result.raced = result_for_race(result.races[0], [step.pairing])
     result.growth = None
 
 
