@@ -129,6 +129,17 @@ def own_rounding(output: Mismatch, step: Arithmetic) -> float:
     return max(in_sums, in_type, reduced, narrow)
 
 
+def _tf32_flips(output: Mismatch, inherited: float, step: Arithmetic) -> Error:
+    """A library may round float32 inputs to TF32, whose neighbouring values lie 2u apart.
+
+    Noise of δ below that moves a share δ / 2u of them to their neighbour, and leaves the others as they were.
+    """
+    spacing = 2 * _TF32
+    if not (step.library and output.unit == _FLOAT32 and 0 < inherited < spacing) or is_even(output):
+        return NO_ERROR
+    return Error(math.sqrt(inherited * spacing), spacing)
+
+
 def allowance_for(output: Mismatch, inputs: Error, step: Arithmetic) -> Allowance:
     """Integers and NaNs have none: their excess is infinite, unless an input was as far off."""
     unit = max(output.unit, step.unit)
@@ -137,10 +148,11 @@ def allowance_for(output: Mismatch, inputs: Error, step: Arithmetic) -> Allowanc
     depth = 1 if unit > _FLOAT32 and is_even(output) else math.sqrt(step.launches)
     inherited = max(inputs.whole, inputs.worst / _PEAK)
     inherited_worst = max(inputs.worst, _PEAK / 2 * inputs.whole)
-    rounding = own_rounding(output, step)
+    flips = _tf32_flips(output, inherited, step)
+    rounding = max(own_rounding(output, step), GAIN * flips.whole)
     whole = depth * (GAIN * inherited + rounding)
     # Rounding is spread over the array. It excuses a worst element only as far as the whole shows it.
-    lone_element = unit ** (2 / 3)
+    lone_element = max(unit ** (2 / 3), GAIN * flips.worst)
     peak = min(_PEAK, 2 * math.sqrt(output.spread))  # In a short array, a few wrong ones make the whole.
     worst = depth * (GAIN * inherited_worst + max(lone_element, peak * min(output.whole, rounding)))
     if inherited == math.inf:
@@ -149,7 +161,10 @@ def allowance_for(output: Mismatch, inputs: Error, step: Arithmetic) -> Allowanc
         return Allowance(whole, worst, inherited, rounding, math.inf, math.inf)
     if inputs.worst > _SATURATED:
         worst = inherited_worst = max(worst, 2)
-    gain = max(output.whole / (inherited + unit), output.peak / (inherited_worst + 2 * unit))
+    gain = max(
+        output.whole / (inherited + unit + flips.whole),
+        output.peak / (inherited_worst + 2 * unit + flips.worst),
+    )
     return Allowance(whole, worst, inherited, rounding, gain, max(output.whole / whole, output.peak / worst))
 
 

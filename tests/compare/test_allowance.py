@@ -58,6 +58,22 @@ def test_noise_that_is_passed_on_is_within_both_limits():
     assert not is_sparse(output)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_that_flips_a_few_inputs_of_a_tf32_product_is_allowed(seed):
+    def as_tf32(values):
+        return ((values.view(np.uint32) + 0x1000) & 0xFFFFE000).view(np.float32)
+
+    x, weights = (normal(seed + n).astype(np.float32).reshape(-1, 64) for n in (10, 20))
+    noisy_x = noisy(x.ravel(), 2e-7).astype(np.float32).reshape(x.shape)
+    a, b = ((as_tf32(each) @ as_tf32(weights).T).ravel() for each in (x, noisy_x))
+    inputs = error_of(compare_arrays(x.ravel(), noisy_x.ravel()))
+    library = Arithmetic(input_elements=COUNT, other_kernels=True, library=True)
+    assert allowance_for(compare_arrays(a, b), inputs, library).excess < 1
+    assert allowance_for(compare_arrays(a, b), inputs, library._replace(library=False)).excess > 1
+    b[5] += 0.05 * np.abs(a).mean()
+    assert allowance_for(compare_arrays(a, b), inputs, library).excess > 3
+
+
 def test_more_launches_excuse_more_noise_but_no_larger_scale():
     assert under_bf16_noise(lambda values: noisy(values, 0.06, seed=2), launches=7)[1].excess < 1
     assert under_bf16_noise(lambda values: 1.04 * values, launches=7)[1].excess > 1
