@@ -166,7 +166,12 @@ class Clocks:
 
     def is_behind_gate(self, number: int, place: Placement) -> bool:
         """Whether an op is behind a wait for a value, so that not all that precedes it is known yet."""
-        return any(place.follows(lane, gates[0].op, at=number) for lane, gates in self._gates.items())
+        return self.latest_gate(number, place) > 0
+
+    def latest_gate(self, number: int, place: Placement) -> int:
+        """The op number of the latest wait for a value that an op may be behind, or 0."""
+        behind = (own for lane, own in self._gates.items() if place.follows(lane, own[0].op, at=number))
+        return max((gates[-1].op for gates in behind), default=0)
 
     def _enqueue(self, op: Op, detail: dict[str, Any], earlier: list[Clock]) -> Placement:
         site, edge, lane = op.site, op.site.edge, self._stream(op)

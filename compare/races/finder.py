@@ -108,11 +108,12 @@ class RaceFinder:
             return
         self._signals.add(op, place)
         accesses = list(self._accesses.of(op, place))
+        gate = clocks.latest_gate(op.number, place)
         for access in accesses:
             if access.operand.allocation in self._watched.shared:
                 self._judge(access)
                 if place.lane != HOST and access.start < access.stop:
-                    (self._writes if access.writes else self._reads).add(access)
+                    (self._writes if access.writes else self._reads).add(access, gate)
                 if kind is OpKind.FREE:
                     self._frees.add(access)
         if self._watched.lent and place.lane != HOST:

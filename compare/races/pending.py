@@ -32,7 +32,8 @@ class Pending:
         self._forgotten, self._credit = Forgotten(ended), _HEAD_START
         self.is_cut_short = False  # Whether a bound kept `unordered` from an access that may matter.
 
-    def add(self, access: Access) -> None:
+    def add(self, access: Access, gate: int = 0) -> None:
+        """One behind a wait for a value, `gate`, may turn out to follow more than the earlier one does."""
         start, stop = access.start, access.stop
         has_holes = access.extent is Extent.MEASURED or bool(access.axes)
         key = (
@@ -40,7 +41,7 @@ class Pending:
             stop,
             access.place.lane,
             access.extent,
-            has_holes and hash((access.op.site.id, access.axes, access.is_loose)),
+            hash((access.op.site.id, access.axes, access.is_loose, gate)) if has_holes else gate,
         )
         if (replaced := self._accesses.pop(key, None)) is None:
             insort(self._by_size.setdefault((stop - start).bit_length(), []), key)

@@ -67,6 +67,18 @@ def test_a_value_that_is_written_later_orders_what_came_before_it(doubts, gates,
     assert doubts(program) == expected
 
 
+def test_a_write_behind_a_wait_for_a_value_does_not_stand_for_one_before_it(doubts):
+    def program(run):
+        x, flag = zeros(run), zeros(run, 1)
+        run.memset(x, 1, stream=1, edge=None)
+        sync(run, "hipStreamWaitValue32", 1, address=flag.address, value=1)
+        run.memset(x, 2, stream=1, edge=None)
+        run.memset(x, 3, stream=2, edge=None)
+        run.memset(flag, 1, stream=2, edge="value write")
+
+    assert doubts(program) == PROVEN
+
+
 def test_a_stream_of_another_device_ends_with_that_device(doubts):
     def program(run):
         x = zeros(run)
