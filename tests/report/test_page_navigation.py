@@ -31,6 +31,15 @@ def test_back_returns_to_the_previous_launch(visit, report):
         expect(page.locator("#ops [aria-selected=true]")).to_contain_text(str(launch))
 
 
+def test_a_scroll_during_a_click_does_not_lose_it(visit, report):
+    page = visit(report)
+    page.locator("#ops .row", has=page.get_by_text("26", exact=True)).hover()
+    page.mouse.down()
+    page.locator("#ops").dispatch_event("scroll")
+    page.mouse.up()
+    expect(page.locator("#selected")).to_contain_text("launch 26:")
+
+
 def test_a_key_that_is_held_down_makes_one_entry_in_the_history(visit, report):
     page = visit(report)
     for _ in range(6):

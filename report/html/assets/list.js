@@ -42,7 +42,13 @@ export class OpList {
     });
     this.box.addEventListener("scroll", () => this.paint());
     new ResizeObserver(() => this.paint()).observe(this.box);
-    this.box.addEventListener("click", ({ target }) => {
+    // A scroll between press and release replaces the row, and the browser then reports no click.
+    let pressed = false;
+    addEventListener("mousedown", ({ target, button }) => {
+      pressed = button === 0 && this.box.contains(target);
+    });
+    this.box.addEventListener("mouseup", ({ target }) => {
+      if (!pressed) return;
       const node = this.lines[target.closest(".row")?.dataset.line];
       if (node?.children && (!node.row || target.matches(".twist"))) this.fold(node, !this.isOpen(node));
       else if (node?.id) this.moveTo(node);
