@@ -23,6 +23,13 @@ NAMES = [
 ]
 
 
+def unpacked(folder):
+    with tarfile.open(ARCHIVE) as packed:
+        for entry in packed:
+            (folder / entry.name).write_bytes(packed.extractfile(entry).read())
+    return folder
+
+
 def record(path):
     scenario, variant, capture = path.stem.split("-")
     command = ["python", "torch_models.py", scenario, variant]

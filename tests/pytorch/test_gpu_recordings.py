@@ -1,10 +1,8 @@
 """What a user gets from real recordings of a tiny Llama."""
 
-import tarfile
-
 import pytest
 import rig
-from gpu_recordings import ARCHIVE, NAMES
+from gpu_recordings import NAMES, unpacked
 
 import hiptrace as api
 from hiptrace.compare.facts.footprints import footprints
@@ -14,11 +12,7 @@ from hiptrace.model.tensors import Use
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("gpu")
-    with tarfile.open(ARCHIVE) as packed:
-        for entry in packed:
-            (folder / entry.name).write_bytes(packed.extractfile(entry).read())
-    return folder
+    return unpacked(tmp_path_factory.mktemp("gpu"))
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -1,13 +1,12 @@
 """The report's tree of ops, mostly on recordings from a real GPU."""
 
 import re
-import tarfile
 
 import numpy as np
 import pytest
 import rig
 from browsing import expect, traces
-from gpu_recordings import ARCHIVE
+from gpu_recordings import unpacked
 from synthetic import SyntheticRun
 from tiny_model import BLAS, PYTHON, write_model
 
@@ -17,11 +16,7 @@ from hiptrace.model.tensors import Use
 
 @pytest.fixture(scope="module")
 def recordings(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("recordings")
-    with tarfile.open(ARCHIVE) as packed:
-        for member in packed:
-            (folder / member.name).write_bytes(packed.extractfile(member).read())
-    return folder
+    return unpacked(tmp_path_factory.mktemp("recordings"))
 
 
 def line(page, label):
